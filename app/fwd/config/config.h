@@ -1,0 +1,47 @@
+/* What the command line and the config file ask for, checked whole before anything is touched. */
+#pragma once
+
+#include <net/if.h>
+#include <sched.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "fwd/bounds.h"
+#include "fwd/error.h"
+#include "fwd/path/reason.h"
+#include "provision/provision.h"
+
+struct port_config {
+	char name[IFNAMSIZ];
+	char *device; /* DPDK devargs; a PCI address has its domain and is in lower case */
+	bool is_pci;
+	unsigned line; /* of the `device` key */
+	bool has_mac;  /* else the device's own is used */
+	uint8_t mac[MAC_BYTES];
+	unsigned mtu;
+	unsigned rx_queues; /* 0: one for each worker, as far as the device allows */
+	unsigned rx_descriptors;
+	unsigned tx_descriptors;
+};
+
+struct config {
+	char *path;
+
+	cpu_set_t cpus; /* empty: the last CPU that fwd may run on */
+	unsigned cpus_line;
+	char *netns; /* NULL: fwd's own */
+	char *socket;
+	char *variant; /* of the packet path: "scalar", "baseline", "avx2", or NULL for the best */
+
+	unsigned burst;
+	unsigned hz;
+	unsigned quota; /* 0: the queue's descriptor count */
+	bool idle_spin;
+
+	uint32_t punt_rates[PUNT_CLASSES];
+
+	struct port_config ports[PORTS_MAX];
+	unsigned port_count;
+
+	struct provision provision; /* addresses, neighbours and routes for Linux */
+};

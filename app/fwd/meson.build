@@ -1,0 +1,9 @@
+app_includes = include_directories('.')
+config_sources = []
+subdir('config')
+subdir('provision')
+
+libconfig = declare_dependency(
+  link_with: static_library('config', config_sources, dependencies: [libfwd, inih]),
+  include_directories: app_includes,
+  dependencies: [libfwd, inih])

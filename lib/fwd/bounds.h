@@ -1,0 +1,12 @@
+/* Bounds that the config, the ports and the packet path agree on. */
+#pragma once
+
+enum {
+	PORTS_MAX = 32,
+	WORKERS_MAX = 64,
+	RX_QUEUES_MAX = 64, /* of one port */
+	BURST_MAX = 512,
+	MTU_MIN = 68,
+	MTU_MAX = 9000,
+	MAC_BYTES = 6,
+};

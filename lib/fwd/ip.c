@@ -1,0 +1,74 @@
+#include "fwd/ip.h"
+
+#include <arpa/inet.h>
+#include <stdio.h>
+#include <string.h>
+
+int ip_socket_family(enum ip_family family)
+{
+	return family == IPV4 ? AF_INET : AF_INET6;
+}
+
+struct ip_address ip_address_of(enum ip_family family, const void *bytes)
+{
+	struct ip_address address = {.family = family};
+
+	memcpy(address.bytes, bytes, ip_bits(family) / 8);
+	return address;
+}
+
+bool ip_address_parse(const char *text, struct ip_address *address)
+{
+	*address = (struct ip_address){.family = strchr(text, ':') != NULL ? IPV6 : IPV4};
+	return inet_pton(ip_socket_family(address->family), text, address->bytes) == 1;
+}
+
+struct ip_text ip_address_text(const struct ip_address *address)
+{
+	struct ip_text out;
+
+	inet_ntop(ip_socket_family(address->family), address->bytes, out.text, sizeof(out.text));
+	return out;
+}
+
+struct ip_prefix ip_prefix_of(const struct ip_address *address, unsigned length)
+{
+	struct ip_prefix prefix = {.address.family = address->family, .length = length};
+	unsigned whole = length / 8;
+
+	memcpy(prefix.address.bytes, address->bytes, whole);
+	if (length % 8 != 0)
+		prefix.address.bytes[whole] = address->bytes[whole] & (0xff00 >> length % 8);
+	return prefix;
+}
+
+struct ip_prefix ip_host_prefix(const struct ip_address *address)
+{
+	return (struct ip_prefix){*address, ip_bits(address->family)};
+}
+
+bool ip_prefix_is_host(const struct ip_prefix *prefix)
+{
+	return prefix->length == ip_bits(prefix->address.family);
+}
+
+bool ip_prefix_contains(const struct ip_prefix *prefix, const struct ip_address *address)
+{
+	struct ip_prefix masked = ip_prefix_of(address, prefix->length);
+
+	return memcmp(&masked, prefix, sizeof(masked)) == 0;
+}
+
+bool ip_prefix_covers(const struct ip_prefix *outer, const struct ip_prefix *inner)
+{
+	return outer->length <= inner->length && ip_prefix_contains(outer, &inner->address);
+}
+
+struct ip_text ip_prefix_text(const struct ip_prefix *prefix)
+{
+	struct ip_text out = ip_address_text(&prefix->address);
+	size_t used = strlen(out.text);
+
+	snprintf(out.text + used, sizeof(out.text) - used, "/%u", prefix->length);
+	return out;
+}

@@ -1,0 +1,4 @@
+libfwd_sources += files(
+  'netlink.c',
+  'netns.c',
+)

@@ -1,0 +1,121 @@
+#include "fwd/linux/netns.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#define NAMES "/run/netns"
+#define OWN_NAMESPACE "/proc/thread-self/ns/net"
+
+static int enter(const struct netns *netns)
+{
+	return netns->path[0] == '\0' ? 0 : setns(netns->fd, CLONE_NEWNET);
+}
+
+/* Passes on the result of a system call made inside, as a value or -errno. */
+static int leave(const struct netns *netns, int result)
+{
+	if (result < 0)
+		result = -errno;
+	if (netns->path[0] != '\0' && setns(netns->home_fd, CLONE_NEWNET) != 0)
+		abort();
+	return result;
+}
+
+/* `ip netns` keeps its names on a shared mount, so that they show in every mount namespace. */
+static int share_names(void)
+{
+	if (mkdir(NAMES, 0755) != 0 && errno != EEXIST)
+		return -errno;
+	if (mount("", NAMES, "none", MS_SHARED | MS_REC, NULL) == 0)
+		return 0;
+	if (errno != EINVAL || mount(NAMES, NAMES, "none", MS_BIND | MS_REC, NULL) != 0 ||
+	    mount("", NAMES, "none", MS_SHARED | MS_REC, NULL) != 0)
+		return -errno;
+	return 0;
+}
+
+static int create(struct netns *netns)
+{
+	int result = share_names();
+
+	if (result != 0)
+		return result;
+	if (mknod(netns->path, S_IFREG, 0) != 0 && errno != EEXIST)
+		return -errno;
+	netns->created = true;
+	if (unshare(CLONE_NEWNET) != 0)
+		return -errno;
+	return leave(netns, mount(OWN_NAMESPACE, netns->path, "none", MS_BIND, NULL));
+}
+
+static bool is_namespace(const char *path)
+{
+	struct statfs info;
+
+	return statfs(path, &info) == 0 && info.f_type == NSFS_MAGIC;
+}
+
+int netns_open(struct netns *netns, const char *name, struct error *error)
+{
+	int result = 0;
+
+	*netns = (struct netns){.fd = -1, .home_fd = -1};
+	if (name == NULL)
+		return 0;
+	snprintf(netns->path, sizeof(netns->path), NAMES "/%s", name);
+	netns->home_fd = open(OWN_NAMESPACE, O_RDONLY | O_CLOEXEC);
+	if (netns->home_fd < 0)
+		result = -errno;
+	else if (!is_namespace(netns->path))
+		result = create(netns);
+	if (result == 0) {
+		netns->fd = open(netns->path, O_RDONLY | O_CLOEXEC);
+		result = netns->fd < 0 || enter(netns) != 0 ? -errno : leave(netns, 0);
+	}
+	if (result == 0)
+		return 0;
+	netns_close(netns, true);
+	return error_set(error, -result,
+	                 "cannot use the network namespace %s: %s\n"
+	                 "  run fwd as root, or with CAP_SYS_ADMIN and CAP_NET_ADMIN",
+	                 name, strerror(-result));
+}
+
+void netns_close(struct netns *netns, bool undo)
+{
+	if (netns->path[0] == '\0')
+		return;
+	if (netns->fd >= 0)
+		close(netns->fd);
+	if (netns->home_fd >= 0)
+		close(netns->home_fd);
+	if (undo && netns->created) {
+		umount2(netns->path, MNT_DETACH);
+		unlink(netns->path);
+	}
+	netns->path[0] = '\0';
+}
+
+int netns_socket(const struct netns *netns, int domain, int type, int protocol)
+{
+	if (enter(netns) != 0)
+		return -errno;
+	return leave(netns, socket(domain, type | SOCK_CLOEXEC, protocol));
+}
+
+int netns_open_file(const struct netns *netns, const char *path, int flags)
+{
+	if (enter(netns) != 0)
+		return -errno;
+	return leave(netns, open(path, flags | O_CLOEXEC));
+}

@@ -1,0 +1,14 @@
+libfwd_dependencies = [dpdk, mnl, threads]
+libfwd_includes = include_directories('..')
+
+libfwd_sources = files('error.c', 'ip.c', 'log.c')
+subdir('linux')
+subdir('path')
+
+libfwd = declare_dependency(
+  link_with: static_library('fwd', libfwd_sources,
+    include_directories: libfwd_includes,
+    implicit_include_directories: false,
+    dependencies: libfwd_dependencies),
+  include_directories: libfwd_includes,
+  dependencies: libfwd_dependencies)

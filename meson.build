@@ -1,0 +1,27 @@
+project('fwd', 'c',
+  version: '0.1.0',
+  meson_version: '>= 1.0',
+  default_options: ['buildtype=release', 'debug=true', 'c_std=gnu17', 'warning_level=2'])
+
+cc = meson.get_compiler('c')
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DALLOW_EXPERIMENTAL_API',
+  '-DFWD_VERSION="@0@"'.format(meson.project_version()),
+  # Packet headers are read through whichever type suits the stage.
+  '-fno-strict-aliasing',
+  cc.get_supported_arguments(
+    '-Wshadow', '-Wformat=2', '-Wvla', '-Wundef', '-Wstrict-prototypes', '-Wmissing-prototypes',
+    '-Wno-format-nonliteral', '-Wno-format-truncation'),
+  language: 'c')
+
+dpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
+mnl = dependency('libmnl')
+inih = dependency('inih')
+jansson = dependency('jansson')
+threads = dependency('threads')
+
+subdir('lib/fwd')
+subdir('app/fwd')
+subdir('tests/unit')

@@ -6,13 +6,17 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "config/options.h"
 #include "fwd/bounds.h"
 #include "fwd/error.h"
 #include "fwd/path/reason.h"
 #include "provision/provision.h"
 
+#define CONFIG_DEFAULT_SOCKET "/run/fwd/fwd.sock"
+
 struct port_config {
 	char name[IFNAMSIZ];
+	unsigned section_line;
 	char *device; /* DPDK devargs; a PCI address has its domain and is in lower case */
 	bool is_pci;
 	unsigned line; /* of the `device` key */
@@ -27,9 +31,9 @@ struct port_config {
 struct config {
 	char *path;
 
-	cpu_set_t cpus; /* empty: the last CPU that fwd may run on */
-	unsigned cpus_line;
-	char *netns; /* NULL: fwd's own */
+	cpu_set_t cpus;     /* empty: the last CPU that fwd may run on */
+	unsigned cpus_line; /* 0 unless the file chose them */
+	char *netns;        /* NULL: fwd's own */
 	char *socket;
 	char *variant; /* of the packet path: "scalar", "baseline", "avx2", or NULL for the best */
 
@@ -45,3 +49,11 @@ struct config {
 
 	struct provision provision; /* addresses, neighbours and routes for Linux */
 };
+
+/*
+ * Takes the defaults, then the file, then the flags, and checks it all. Needs no privileges or
+ * devices. What is doubtful but may be right is logged as a warning. After a failure there is
+ * nothing to free.
+ */
+int config_load(struct config *config, const struct options *options, struct error *error);
+void config_free(struct config *config);

@@ -1,1 +1,15 @@
-config_sources += files()
+config_sources += files(
+  'config.c',
+  'device.c',
+  'lines.c',
+  'options.c',
+  'reader.c',
+  'section.c',
+  'section_fwd.c',
+  'section_poll.c',
+  'section_port.c',
+  'section_punt.c',
+  'section_routes.c',
+  'suggest.c',
+  'value.c',
+)

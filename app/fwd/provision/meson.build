@@ -1,1 +1,3 @@
-config_sources += files()
+config_sources += files(
+  'provision.c',
+)

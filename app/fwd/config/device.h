@@ -1,0 +1,10 @@
+/* The value of a port's `device` key. */
+#pragma once
+
+#include "config/config.h"
+
+/* Sets the port's `device` and `is_pci`. */
+int device_parse(const char *text, struct port_config *port, struct error *error);
+
+/* Whether two parsed values name one device, whatever their arguments. */
+bool device_same(const char *a, const char *b);

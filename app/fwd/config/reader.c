@@ -1,0 +1,207 @@
+/*
+ * inih splits keys from values. It sees only clean lines, so that it takes no indented key for a
+ * continuation. Section headers are kept from it, as it cuts long ones short and says nothing of
+ * empty sections.
+ */
+#include "config/reader.h"
+
+#include <errno.h>
+#include <ini.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "config/lines.h"
+#include "config/section.h"
+
+struct reader {
+	struct lines lines;
+	struct setting setting;
+	const struct section *section;
+	unsigned section_line;
+	unsigned key_lines[SECTION_KINDS][SECTION_KEYS_MAX]; /* where each key was set */
+	unsigned *section_key_lines;
+	char *line;
+	int result;
+	struct error *error;
+};
+
+static char *trim(char *text)
+{
+	size_t length = strlen(text);
+
+	while (length > 0 && text[length - 1] == ' ')
+		text[--length] = '\0';
+	return text + strspn(text, " ");
+}
+
+static char *unquote(char *text)
+{
+	size_t length = strlen(text);
+
+	if (length < 2 || (text[0] != '"' && text[0] != '\'') || text[length - 1] != text[0])
+		return text;
+	text[length - 1] = '\0';
+	return text + 1;
+}
+
+static int at_this_line(const struct reader *reader, int result)
+{
+	if (result < SETTING_LOCATED)
+		return result - SETTING_LOCATED;
+	return locate_error(result, reader->lines.path, reader->lines.number, reader->error);
+}
+
+static int close_section(const struct reader *reader)
+{
+	if (reader->section == NULL || reader->section->close == NULL)
+		return 0;
+	return locate_error(reader->section->close(&reader->setting, reader->error),
+	                    reader->lines.path, reader->section_line, reader->error);
+}
+
+static int open_section(struct reader *reader, const char *kind, const char *name)
+{
+	struct error *error = reader->error;
+	int index = section_find(kind, error);
+	const struct section *section;
+
+	if (index < 0)
+		return index;
+	section = reader->section = sections[index];
+	reader->section_line = reader->setting.line = reader->lines.number;
+	reader->section_key_lines = reader->key_lines[index];
+	reader->setting.target = reader->setting.config;
+	if (section->lacking != NULL)
+		return error_set(error, ENOTSUP,
+		                 "this version of fwd lacks %s\n  remove the [%s] section",
+		                 section->lacking, section->kind);
+	if (section->open == NULL)
+		return *name == '\0'
+		               ? 0
+		               : error_set(error, EINVAL, "[%s] takes no name", section->kind);
+	if (*name == '\0')
+		return error_set(error, EINVAL, "[%s] needs a name\n  write [%s NAME]",
+		                 section->kind, section->kind);
+	memset(reader->key_lines[index], 0, sizeof(reader->key_lines[index]));
+	return section->open(&reader->setting, name, error);
+}
+
+static int read_header(struct reader *reader, char *line)
+{
+	char *end = strchr(line, ']'), *kind, *name;
+
+	if (end == NULL)
+		return error_set(reader->error, EINVAL, "the section header lacks its closing ]");
+	if (end[1] != '\0' && end[1] != '#' && end[1] != ';')
+		return error_set(
+			reader->error, EINVAL,
+			"`%.64s` follows the section header\n  move it to a line of its own",
+			trim(end + 1));
+	*end = '\0';
+	kind = trim(line + 1);
+	name = kind + strcspn(kind, " ");
+	if (*name != '\0')
+		*name++ = '\0';
+	return open_section(reader, kind, unquote(trim(name)));
+}
+
+static int read_setting(struct reader *reader, const char *name, char *value)
+{
+	struct setting setting = reader->setting;
+	struct error *error = reader->error;
+	struct key key;
+	int index;
+
+	if (reader->section == NULL)
+		return error_set(error, EINVAL,
+		                 "`%.64s` comes before any section\n"
+		                 "  put a header such as [fwd] or [port NAME] above it",
+		                 name);
+	index = section_find_key(reader->section, name, error);
+	if (index < 0)
+		return index;
+	key = section_key(reader->section, index);
+	if (!key.repeatable && reader->section_key_lines[index] != 0)
+		return error_set(error, EEXIST,
+		                 "%s is already set on line %u\n  keep one of the two", key.name,
+		                 reader->section_key_lines[index]);
+	if (!key.verbatim)
+		value[strcspn(value, "#;")] = '\0';
+	setting.key = &key;
+	setting.value = unquote(trim(value));
+	setting.line = reader->section_key_lines[index] = reader->lines.number;
+	if (*setting.value == '\0')
+		return error_set(error, EINVAL, "%s has no value\n  give one, or remove the line",
+		                 key.name);
+	return key.set(&setting, error);
+}
+
+/* inih would split `address 2001:db8::1/64` at its first colon. */
+static int check_shape(const char *line, struct error *error)
+{
+	size_t key_length = strcspn(line, " =:");
+	char separator = line[key_length + strspn(line + key_length, " ")];
+
+	if (key_length > 0 && (separator == '=' || separator == ':'))
+		return 0;
+	return error_set(error, EINVAL, "`%.64s` is neither `key = value` nor a [section]%s", line,
+	                 strncasecmp(line, "nexthop", key_length) == 0
+	                         ? "\n  keep a route on one line, or move it to a route file"
+	                         : "");
+}
+
+static char *feed_inih(char *buffer, int size, void *context)
+{
+	struct reader *reader = context;
+
+	while (reader->result == 0) {
+		int more = lines_next(&reader->lines, &reader->line, reader->error);
+
+		if (more <= 0) {
+			reader->result = more < 0 ? more : close_section(reader);
+			break;
+		}
+		if (reader->line[0] == '[') {
+			reader->result = close_section(reader);
+			if (reader->result == 0)
+				reader->result =
+					at_this_line(reader, read_header(reader, reader->line));
+			continue;
+		}
+		reader->result = at_this_line(reader, check_shape(reader->line, reader->error));
+		if (reader->result == 0) {
+			snprintf(buffer, size, "%s\n", reader->line);
+			return buffer;
+		}
+	}
+	return NULL;
+}
+
+static int take_from_inih(void *context, const char *section, const char *name, const char *value)
+{
+	struct reader *reader = context;
+
+	(void)section;
+	/* The value came from this line, so it fits, and there it may be changed. */
+	memcpy(reader->line, value, strlen(value) + 1);
+	reader->result = at_this_line(reader, read_setting(reader, name, reader->line));
+	return reader->result == 0;
+}
+
+int config_read(struct config *config, struct error *error)
+{
+	struct reader reader = {.setting.config = config, .error = error};
+	int result = lines_open(&reader.lines, config->path, error);
+
+	if (result != 0)
+		return result;
+	/* Debian's inih takes its options at run time. */
+	ini_use_stack = false;
+	ini_max_line = ini_initial_alloc = LINE_BYTES_MAX + 3;
+	ini_allow_inline_comments = false;
+	result = ini_parse_stream(feed_inih, &reader, take_from_inih, &reader);
+	lines_close(&reader.lines);
+	if (reader.result == 0 && result != 0)
+		return error_set(error, ENOMEM, "out of memory");
+	return reader.result;
+}

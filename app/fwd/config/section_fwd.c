@@ -1,0 +1,114 @@
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/un.h>
+
+#include "config/section.h"
+
+static bool take_cpu(const char **text, unsigned long *cpu)
+{
+	char *end;
+
+	*text += strspn(*text, " ");
+	if (!isdigit(**text))
+		return false;
+	*cpu = strtoul(*text, &end, 10);
+	*text = end + strspn(end, " ");
+	return *cpu < CPU_SETSIZE;
+}
+
+static bool parse_cpus(const char *text, cpu_set_t *cpus)
+{
+	CPU_ZERO(cpus);
+	while (*text != '\0') {
+		unsigned long first, last;
+
+		if (!take_cpu(&text, &first))
+			return false;
+		last = first;
+		if (*text == '-') {
+			text++;
+			if (!take_cpu(&text, &last) || last < first)
+				return false;
+		}
+		for (unsigned long cpu = first; cpu <= last; cpu++)
+			CPU_SET(cpu, cpus);
+		text += *text == ',';
+	}
+	return true;
+}
+
+static int set_cpus(const struct setting *setting, struct error *error)
+{
+	struct config *config = setting->config;
+
+	config->cpus_line = setting->line;
+	if (!parse_cpus(setting->value, &config->cpus))
+		return error_set(error, EINVAL,
+		                 "`%.64s` is not a list of CPUs\n"
+		                 "  give numbers under %d and rising ranges, as in 1,4-7",
+		                 setting->value, CPU_SETSIZE);
+	if (CPU_COUNT(&config->cpus) > WORKERS_MAX)
+		return error_set(error, EINVAL,
+		                 "cpus lists %d CPUs, and fwd runs at most %d workers",
+		                 CPU_COUNT(&config->cpus), WORKERS_MAX);
+	return 0;
+}
+
+static int set_netns(const struct setting *setting, struct error *error)
+{
+	const char *name = setting->value;
+
+	if (strlen(name) > NAME_MAX || strpbrk(name, "/ ") != NULL || strcmp(name, ".") == 0 ||
+	    strcmp(name, "..") == 0)
+		return error_set(error, EINVAL,
+		                 "`%.64s` cannot be the name of a network namespace\n"
+		                 "  give a name as `ip netns` lists it, without spaces or /",
+		                 name);
+	return set_text(setting, error);
+}
+
+static int set_socket(const struct setting *setting, struct error *error)
+{
+	size_t length = strlen(setting->value),
+	       limit = sizeof((struct sockaddr_un){0}.sun_path) - 1;
+
+	if (length > limit)
+		return error_set(error, ENAMETOOLONG,
+		                 "the socket's path has %zu bytes, and Linux allows %zu\n"
+		                 "  choose a shorter one, such as " CONFIG_DEFAULT_SOCKET,
+		                 length, limit);
+	if (setting->value[length - 1] == '/')
+		return error_set(error, EISDIR,
+		                 "the socket's path names a directory\n"
+		                 "  add a file name, as in " CONFIG_DEFAULT_SOCKET);
+	return set_text(setting, error);
+}
+
+static int set_variant(const struct setting *setting, struct error *error)
+{
+	static const char *const variants[] = {"auto", "scalar", "baseline", "avx2", NULL};
+	int choice = value_choice("variant", setting->value, variants, error);
+	struct setting canonical = *setting;
+
+	if (choice < 0)
+		return choice;
+	if (choice == 0) {
+		free(setting->config->variant);
+		setting->config->variant = NULL;
+		return 0;
+	}
+	canonical.value = variants[choice];
+	return set_text(&canonical, error);
+}
+
+static const struct key keys[] = {
+	{.name = "cpus", .set = set_cpus},
+	{"netns", set_netns, .offset = offsetof(struct config, netns)},
+	{"socket", set_socket, .verbatim = true, .offset = offsetof(struct config, socket)},
+	{"variant", set_variant, .offset = offsetof(struct config, variant)},
+	{0},
+};
+
+const struct section fwd_section = {.kind = "fwd", .keys = keys};

@@ -1,0 +1,22 @@
+#include "config/section.h"
+
+static int set_idle(const struct setting *setting, struct error *error)
+{
+	static const char *const modes[] = {"sleep", "spin", NULL};
+	int choice = value_choice("idle", setting->value, modes, error);
+
+	if (choice < 0)
+		return choice;
+	setting->config->idle_spin = choice == 1;
+	return 0;
+}
+
+static const struct key keys[] = {
+	{"burst", set_number, .offset = offsetof(struct config, burst), .range = {1, BURST_MAX, 0}},
+	{"hz", set_number, .offset = offsetof(struct config, hz), .range = {0, 1000000, 1000}},
+	{"quota", set_number, .offset = offsetof(struct config, quota), .range = {1, 65535, 1024}},
+	{.name = "idle", .set = set_idle},
+	{0},
+};
+
+const struct section poll_section = {.kind = "poll", .keys = keys};

@@ -1,0 +1,3 @@
+#include "config/section.h"
+
+const struct section routes_section = {.kind = "routes", .lacking = "configured routes"};

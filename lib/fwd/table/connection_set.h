@@ -1,0 +1,30 @@
+/* The TCP connections that Linux has, so that their punted segments can be told from a flood. */
+#pragma once
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "fwd/ip.h"
+
+struct connection {
+	struct ip_address remote, local;
+	uint8_t ports[4]; /* as in an arriving segment: the remote one, then ours */
+};
+
+/* Sorted by connection_compare(). It never changes once workers can reach it. */
+struct connection_set {
+	size_t count;
+	struct connection connections[];
+};
+
+static inline int connection_compare(const void *a, const void *b)
+{
+	return memcmp(a, b, sizeof(struct connection));
+}
+
+static inline bool connection_set_has(const struct connection_set *set,
+                                      const struct connection *connection)
+{
+	return set != NULL && bsearch(connection, set->connections, set->count, sizeof(*connection),
+	                              connection_compare) != NULL;
+}

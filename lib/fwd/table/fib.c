@@ -1,0 +1,65 @@
+#include "fwd/table/fib.h"
+
+#include <sys/mman.h>
+
+struct fib *fib_create(unsigned readers)
+{
+	struct fib *fib = mmap(NULL, sizeof(*fib), PROT_READ | PROT_WRITE,
+	                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (fib == MAP_FAILED)
+		return NULL;
+	hop_table_init(&fib->hops, &fib->reclaim);
+	if (reclaim_init(&fib->reclaim, readers) != 0 ||
+	    prefix_table_init(&fib->tables[IPV4], &fib->reclaim) != 0 ||
+	    prefix_table_init(&fib->tables[IPV6], &fib->reclaim) != 0) {
+		fib_destroy(fib);
+		return NULL;
+	}
+	return fib;
+}
+
+void fib_destroy(struct fib *fib)
+{
+	if (fib == NULL)
+		return;
+	for (unsigned hop = HOP_FIRST_NEIGHBOR; hop < fib->hops.fresh; hop++)
+		hop_set(&fib->hops, hop, NULL);
+	if (fib->reclaim.readers != NULL)
+		reclaim_wait(&fib->reclaim);
+	for (int family = 0; family < IP_FAMILIES; family++)
+		prefix_table_destroy(&fib->tables[family]);
+	free(fib->connections);
+	reclaim_destroy(&fib->reclaim);
+	munmap(fib, sizeof(*fib));
+}
+
+uint16_t fib_get(const struct fib *fib, const struct ip_prefix *prefix)
+{
+	return prefix_table_get(&fib->tables[prefix->address.family], prefix);
+}
+
+static void count_own_sources(struct fib *fib, const struct ip_prefix *prefix, int step)
+{
+	uint32_t first = rte_be_to_cpu_32(*(const unaligned_uint32_t *)prefix->address.bytes);
+	bool everywhere = 32 - prefix->length >= SOURCE_FILTER_BITS;
+	uint32_t count = everywhere ? SOURCE_FILTER_SLOTS : 1u << (32 - prefix->length);
+
+	for (uint32_t i = 0; i < count; i++) {
+		uint32_t slot = everywhere ? i : SOURCE_FILTER_SLOT(rte_cpu_to_be_32(first + i));
+
+		fib->source_filter_counts[slot] += step;
+		fib->source_filter[slot] = fib->source_filter_counts[slot] != 0;
+	}
+}
+
+int fib_set(struct fib *fib, const struct ip_prefix *prefix, uint16_t hop)
+{
+	bool was_own = hop_is_own(fib_get(fib, prefix));
+	int result = prefix_table_set(&fib->tables[prefix->address.family], prefix, hop);
+
+	if (prefix->address.family == IPV4 && hop_is_own(hop) != was_own &&
+	    fib_get(fib, prefix) == hop)
+		count_own_sources(fib, prefix, was_own ? -1 : 1);
+	return result;
+}

@@ -1,0 +1,9 @@
+libfwd_sources += files(
+  'fib.c',
+  'hop.c',
+  'node_pool.c',
+  'prefix_table.c',
+  'prefix_tree.c',
+  'reclaim.c',
+  'trie_node.c',
+)

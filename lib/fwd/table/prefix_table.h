@@ -1,0 +1,76 @@
+/*
+ * Longest-prefix match for one family, changed by the control thread while workers look up.
+ *
+ * The first 24 bits index `direct`, which answers most IPv4 lookups with one 2-byte load. Where
+ * longer prefixes exist it says HOP_DEEPER, and `subtrees` leads on to compressed trie nodes. Both
+ * arrays cost memory only where they have been written, and the default route stays out of them.
+ *
+ * A change rebuilds the nodes between its prefix and `subtrees` and publishes them with one store,
+ * so every lookup gives either the old answer or the new. Replaced nodes wait in `reclaim`.
+ */
+#pragma once
+
+#include <rte_byteorder.h>
+
+#include "fwd/table/hop.h"
+#include "fwd/table/prefix_tree.h"
+#include "fwd/table/trie_node.h"
+
+enum {
+	DIRECT_BYTES = 3,
+	DIRECT_SLOTS = 1 << 8 * DIRECT_BYTES,
+};
+
+struct prefix_table {
+	_Atomic uint16_t *direct;
+	_Atomic uint32_t *subtrees;
+	const uint8_t *nodes;
+	_Atomic uint16_t default_hop;
+
+	/* The rest is the control thread's, and off the line that workers read. */
+	_Alignas(64) struct prefix_tree tree;
+	struct node_pool pool;
+	struct reclaim *reclaim;
+};
+
+int prefix_table_init(struct prefix_table *table, struct reclaim *reclaim);
+void prefix_table_destroy(struct prefix_table *table);
+
+/* The hop set for exactly this prefix, or HOP_NONE. */
+uint16_t prefix_table_get(const struct prefix_table *table, const struct ip_prefix *prefix);
+
+/*
+ * Sets a prefix's hop; HOP_NONE removes the prefix.
+ *
+ * Returns 0, or -ENOMEM if lookups do not follow the change: either it was not taken, which
+ * prefix_table_get() tells, or the addresses around it now give HOP_SLOW.
+ */
+int prefix_table_set(struct prefix_table *table, const struct ip_prefix *prefix, uint16_t hop);
+
+/* Memory that comes and goes with prefixes, so not counting the two arrays. */
+size_t prefix_table_bytes(const struct prefix_table *table);
+
+static inline uint32_t direct_index(const uint8_t *address)
+{
+	return rte_be_to_cpu_32(*(const unaligned_uint32_t *)address) >> 8;
+}
+
+static inline const struct trie_node *node_at(const uint8_t *nodes, uint32_t entry)
+{
+	return (const struct trie_node *)(nodes + entry);
+}
+
+/* One lookup. Sixteen bytes must be readable at `address`, whatever its family. */
+static inline uint16_t prefix_table_lookup(const struct prefix_table *table, const uint8_t *address)
+{
+	uint32_t index = direct_index(address);
+	uint32_t entry = atomic_load_explicit(&table->direct[index], memory_order_acquire);
+
+	if (entry == HOP_DEEPER) {
+		entry = atomic_load_explicit(&table->subtrees[index], memory_order_acquire);
+		while (entry_is_node(entry))
+			entry = trie_node_step(node_at(table->nodes, entry), address);
+	}
+	return entry != HOP_NONE ? entry
+	                         : atomic_load_explicit(&table->default_hop, memory_order_acquire);
+}

@@ -1,0 +1,52 @@
+/*
+ * One step of a lookup past the 24th bit: 256 entries, chosen by one byte of the address, stored
+ * as runs of equal entries. Bytes on which no route branches are skipped and checked against
+ * `key` instead. A node never changes once workers can reach it.
+ *
+ * An entry is a hop, or the offset of another node in the node pool.
+ */
+#pragma once
+
+#include <emmintrin.h>
+#include <stdbool.h>
+
+#include "fwd/table/node_pool.h"
+
+enum {
+	NODE_SLOTS = 256
+};
+
+struct trie_node {
+	uint8_t key[15]; /* the first `depth` bytes of every address that belongs here */
+	uint8_t depth;
+	uint64_t run_starts[NODE_SLOTS / 64]; /* a bit for each slot that differs from the last */
+	uint8_t runs_before[NODE_SLOTS / 64];
+	/* The covering route's hop, for a mismatched key and slots before any run; then the runs.
+	 */
+	uint32_t entries[];
+};
+
+static inline bool entry_is_node(uint32_t entry)
+{
+	return entry >= NODE_OFFSET_MIN;
+}
+
+/* Sixteen bytes must be readable at `address`, whatever its family. */
+static inline uint32_t trie_node_step(const struct trie_node *node, const uint8_t *address)
+{
+	unsigned slot = address[node->depth], word = slot / 64;
+	unsigned run = node->runs_before[word] +
+	               __builtin_popcountll(node->run_starts[word] << (~slot % 64));
+	unsigned equal = _mm_movemask_epi8(_mm_cmpeq_epi8(
+		_mm_load_si128((const __m128i *)node), _mm_loadu_si128((const __m128i *)address)));
+	bool belongs = __builtin_ctz(~equal) >= node->depth;
+
+	return node->entries[run & -(unsigned)belongs];
+}
+
+/* Returns the new node's offset, or 0 if memory has run out. */
+uint32_t trie_node_make(struct node_pool *pool, const uint8_t *key, unsigned depth, uint16_t cover,
+                        const uint32_t slots[NODE_SLOTS]);
+
+/* A reclaim_function. */
+void trie_node_free(void *pool, void *node);

@@ -1,0 +1,6 @@
+libfwd_sources += files(
+  'negotiate.c',
+  'pool.c',
+  'port.c',
+  'probe.c',
+)

@@ -1,0 +1,26 @@
+/* Fits what the operator asked of a port to what its device can do. It touches no device. */
+#pragma once
+
+#include <rte_ethdev.h>
+
+#include "fwd/error.h"
+
+struct port_request {
+	unsigned mtu;
+	unsigned rx_queues; /* 0: one for each worker, as far as the device can spread packets */
+	unsigned rx_descriptors, tx_descriptors;
+	unsigned workers;
+	bool is_virtual; /* then a peer, not RSS, may be what spreads packets over queues */
+};
+
+struct port_terms {
+	uint16_t rx_queues, tx_queues;
+	uint16_t rx_descriptors, tx_descriptors;
+	uint16_t max_mtu;
+	uint64_t rss_types;    /* 0: no RSS */
+	char adjustments[256]; /* where the terms differ from the request, for the log; or "" */
+};
+
+/* Fails only for an MTU that the device cannot carry; all else is adjusted. */
+int port_negotiate(const struct port_request *request, const struct rte_eth_dev_info *device,
+                   struct port_terms *terms, struct error *error);

@@ -1,0 +1,30 @@
+/*
+ * The mbuf pools: on each NUMA node, one for standard frames and one for jumbo frames, made when
+ * first needed. A buffer always holds a whole frame, so no port needs to transmit a chain, and
+ * drivers keep their vector code. Each pool can fill every ring at once, so it cannot run dry.
+ */
+#pragma once
+
+#include <rte_mbuf.h>
+
+#include "fwd/error.h"
+
+struct pool_set {
+	unsigned mbufs; /* in each pool */
+	struct rte_mempool *pools[RTE_MAX_NUMA_NODES][2];
+};
+
+/* The mbufs that one pool needs, given the descriptors of all receive and transmit rings. */
+unsigned pool_mbufs_needed(unsigned descriptors, unsigned workers);
+
+/* The memory of such a pool. */
+size_t pool_bytes(unsigned mbufs, bool jumbo);
+
+bool pool_is_jumbo(unsigned mtu);
+
+/* The pool for a port on `node`. Returns NULL, with an error, if memory is short. */
+struct rte_mempool *pool_get(struct pool_set *set, unsigned node, unsigned mtu,
+                             struct error *error);
+
+void pool_set_count(const struct pool_set *set, unsigned *total, unsigned *in_use);
+void pool_set_free(struct pool_set *set);

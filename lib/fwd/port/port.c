@@ -1,0 +1,208 @@
+#include "fwd/port/port.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include <rte_errno.h>
+
+#include "fwd/log.h"
+#include "fwd/port/probe.h"
+
+/* net_tap reports its peer's MAC as its own, and two ends of one link must differ. */
+static void choose_mac(struct port *port, const char *devargs)
+{
+	struct rte_ether_addr *mac = (struct rte_ether_addr *)port->mac;
+
+	rte_eth_macaddr_get(port->ethdev, mac);
+	if (!rte_is_valid_assigned_ether_addr(mac) ||
+	    (port->tap_peer[0] != '\0' && strstr(devargs, ",mac=") == NULL)) {
+		rte_eth_random_addr(port->mac);
+		port->filter_is_wrong = port->tap_peer[0] == '\0';
+	}
+}
+
+int port_open(struct port *port, const char *name, const char *devargs, struct port_request request,
+              struct error *error)
+{
+	struct rte_eth_dev_info device;
+	int result = probe_device(devargs, &port->ethdev, &request.is_virtual, error);
+	int node;
+
+	if (result != 0)
+		return result;
+	port->opened = true;
+	snprintf(port->name, sizeof(port->name), "%s", name);
+	result = rte_eth_dev_info_get(port->ethdev, &device);
+	if (result != 0)
+		return error_set(error, -result, "its driver does not answer: %s",
+		                 strerror(-result));
+	result = port_negotiate(&request, &device, &port->terms, error);
+	if (result != 0)
+		return result;
+	if (port->terms.adjustments[0] != '\0')
+		log_info("%s: %s", name, port->terms.adjustments);
+
+	node = rte_eth_dev_socket_id(port->ethdev);
+	port->node = node >= 0 && node < RTE_MAX_NUMA_NODES ? node : rte_socket_id_by_idx(0);
+	port->driver = device.driver_name;
+	port->shares_tx = port->terms.tx_queues < request.workers;
+	if (strcmp(port->driver, "net_tap") == 0)
+		if_indextoname(device.if_index, port->tap_peer);
+	choose_mac(port, devargs);
+	return 0;
+}
+
+void port_close(struct port *port)
+{
+	if (!port->opened)
+		return;
+	if (port->pool != NULL)
+		rte_eth_dev_stop(port->ethdev);
+	rte_eth_dev_close(port->ethdev);
+	port->opened = false;
+}
+
+unsigned port_descriptors(const struct port *port)
+{
+	return port->terms.rx_queues * port->terms.rx_descriptors +
+	       port->terms.tx_queues * port->terms.tx_descriptors;
+}
+
+/* No offloads: a router needs none, and any on transmit turns off a driver's vector code. */
+static int configure(const struct port *port, unsigned mtu)
+{
+	struct rte_eth_conf conf = {
+		.rxmode.mtu = mtu,
+		.rxmode.mq_mode =
+			port->terms.rss_types != 0 ? RTE_ETH_MQ_RX_RSS : RTE_ETH_MQ_RX_NONE,
+		.rx_adv_conf.rss_conf.rss_hf = port->terms.rss_types,
+	};
+	int result = rte_eth_dev_configure(port->ethdev, port->terms.rx_queues,
+	                                   port->terms.tx_queues, &conf);
+
+	/* Some drivers only act on the separate call, and others lack it. */
+	if (result == 0 && mtu > RTE_ETHER_MTU)
+		rte_eth_dev_set_mtu(port->ethdev, mtu);
+	return result;
+}
+
+static int set_up_queues(const struct port *port)
+{
+	int result = 0;
+
+	for (unsigned queue = 0; result == 0 && queue < port->terms.rx_queues; queue++)
+		result = rte_eth_rx_queue_setup(port->ethdev, queue, port->terms.rx_descriptors,
+		                                port->node, NULL, port->pool);
+	for (unsigned queue = 0; result == 0 && queue < port->terms.tx_queues; queue++)
+		result = rte_eth_tx_queue_setup(port->ethdev, queue, port->terms.tx_descriptors,
+		                                port->node, NULL);
+	return result;
+}
+
+static void apply_filter(const struct port *port)
+{
+	if (port->promiscuous || port->filter_is_wrong)
+		rte_eth_promiscuous_enable(port->ethdev);
+	else
+		rte_eth_promiscuous_disable(port->ethdev);
+}
+
+static int refused(const struct port *port, const char *step, int result, struct error *error)
+{
+	return error_set(
+		error, -result,
+		"%s refused %s: %s\n"
+		"  its own message is above; try other mtu, rx_queues or descriptor counts",
+		port->driver, step, rte_strerror(-result));
+}
+
+int port_start(struct port *port, struct pool_set *pools, unsigned mtu, struct error *error)
+{
+	struct rte_mempool *pool = pool_get(pools, port->node, mtu, error);
+	int result;
+
+	if (pool == NULL)
+		return -ENOMEM;
+	if (port->pool != NULL)
+		rte_eth_dev_stop(port->ethdev);
+	port->pool = pool;
+	mtu = RTE_MAX(mtu, RTE_MIN((unsigned)RTE_ETHER_MTU, port->terms.max_mtu));
+	result = configure(port, mtu);
+	if (result != 0)
+		return refused(port, "the configuration", result, error);
+	result = set_up_queues(port);
+	if (result != 0)
+		return refused(port, "the queues", result, error);
+	result = rte_eth_dev_start(port->ethdev);
+	if (result != 0)
+		return refused(port, "to start", result, error);
+
+	/* Neighbour discovery and OSPF are multicast, which NICs filter unless told not to. */
+	if (rte_eth_allmulticast_enable(port->ethdev) != 0)
+		port->filter_is_wrong = true;
+	apply_filter(port);
+	port->mtu = mtu;
+	port->running = true;
+	return 0;
+}
+
+bool port_try_mtu(struct port *port, unsigned mtu)
+{
+	if (mtu <= port->mtu)
+		return true;
+	if (pool_is_jumbo(mtu) != pool_is_jumbo(port->mtu) ||
+	    rte_eth_dev_set_mtu(port->ethdev, mtu) != 0)
+		return false;
+	port->mtu = mtu;
+	return true;
+}
+
+void port_set_mac(struct port *port, const uint8_t mac[MAC_BYTES])
+{
+	struct rte_ether_addr address;
+
+	if (memcmp(port->mac, mac, MAC_BYTES) == 0)
+		return;
+	memcpy(port->mac, mac, MAC_BYTES);
+	memcpy(address.addr_bytes, mac, MAC_BYTES);
+	if (port->tap_peer[0] == '\0' &&
+	    rte_eth_dev_default_mac_addr_set(port->ethdev, &address) != 0) {
+		port->filter_is_wrong = true;
+		apply_filter(port);
+	}
+}
+
+void port_set_promiscuous(struct port *port, bool promiscuous)
+{
+	if (port->promiscuous == promiscuous)
+		return;
+	port->promiscuous = promiscuous;
+	apply_filter(port);
+}
+
+bool port_has_link(const struct port *port)
+{
+	struct rte_eth_link link;
+	int result = rte_eth_link_get_nowait(port->ethdev, &link);
+
+	if (!port->running)
+		return false;
+	if (result == -ENOTSUP || (result == 0 && link.link_status))
+		return true;
+	/* net_tap takes a peer that has moved to another namespace for one that is down. */
+	return port->tap_peer[0] != '\0' && if_nametoindex(port->tap_peer) == 0;
+}
+
+uint64_t port_fill_nanoseconds(const struct port *port)
+{
+	enum {
+		SMALLEST_FRAME_BITS = 8 * 84 /* with preamble and gap */
+	};
+	struct rte_eth_link link;
+	uint32_t megabits = RTE_ETH_SPEED_NUM_10G;
+
+	if (rte_eth_link_get_nowait(port->ethdev, &link) == 0 && link.link_speed > megabits &&
+	    link.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN)
+		megabits = link.link_speed;
+	return UINT64_C(1000) * SMALLEST_FRAME_BITS * port->terms.rx_descriptors / megabits;
+}

@@ -1,0 +1,61 @@
+/* One DPDK port. These calls are the control thread's; workers use port_io.h. */
+#pragma once
+
+#include <net/if.h>
+#include <stdatomic.h>
+
+#include <rte_spinlock.h>
+
+#include "fwd/bounds.h"
+#include "fwd/port/negotiate.h"
+#include "fwd/port/pool.h"
+
+struct tx_lock {
+	_Alignas(RTE_CACHE_LINE_SIZE) rte_spinlock_t spinlock;
+};
+
+struct port {
+	/* Workers leave a port alone, from their next quiescent state, while this is false. */
+	atomic_bool running;
+	bool shares_tx; /* it has fewer transmit queues than there are workers */
+	uint16_t ethdev;
+	struct rte_mempool *pool;
+	struct port_terms terms;
+
+	char name[IFNAMSIZ];
+	const char *driver;
+	bool opened;
+	char tap_peer[IFNAMSIZ]; /* for net_tap: the Linux interface at the far end of its cable */
+	unsigned node;
+	unsigned mtu; /* as set in the device, where it never shrinks: Linux's own MTU may be lower
+	               */
+	uint8_t mac[MAC_BYTES];
+	bool promiscuous;     /* asked for */
+	bool filter_is_wrong; /* the device refused our MAC or all multicast, so must take
+	                         everything */
+
+	struct tx_lock tx_locks[WORKERS_MAX];
+};
+
+/* Finds the device and negotiates with it. `port` is zeroed. */
+int port_open(struct port *port, const char *name, const char *devargs, struct port_request request,
+              struct error *error);
+void port_close(struct port *port);
+
+/* The descriptors of all its rings. */
+unsigned port_descriptors(const struct port *port);
+
+/* Configures and starts the device for `mtu`, restarting it if need be. `running` must be false. */
+int port_start(struct port *port, struct pool_set *pools, unsigned mtu, struct error *error);
+
+/* Whether the running device could be made to carry `mtu`. If not, port_start() may succeed. */
+bool port_try_mtu(struct port *port, unsigned mtu);
+
+void port_set_mac(struct port *port, const uint8_t mac[MAC_BYTES]);
+void port_set_promiscuous(struct port *port, bool promiscuous);
+
+/* Never waits for the link to settle. */
+bool port_has_link(const struct port *port);
+
+/* How long the smallest frames take to fill a receive ring at the link's speed. */
+uint64_t port_fill_nanoseconds(const struct port *port);

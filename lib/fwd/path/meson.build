@@ -1,3 +1,23 @@
 libfwd_sources += files(
+  'datapath.c',
+  'dispatch.c',
+  'doorbell.c',
+  'forward_scalar.c',
+  'frame_queue.c',
+  'pacer.c',
+  'policer.c',
+  'punt_exchange.c',
   'reason.c',
+  'triage.c',
+  'variant.c',
+  'worker.c',
 )
+
+# The baseline is DPDK's own, SSE4.2. variant.c chooses among these at start-up.
+libfwd_variants = []
+foreach name, flags : {'baseline': [], 'avx2': ['-mavx2', '-mbmi', '-mbmi2', '-mmovbe', '-mtune=generic']}
+  libfwd_variants += static_library('forward_' + name, 'vector/forward_vector.c',
+    c_args: flags + ['-DFORWARD_BURST=forward_burst_' + name],
+    include_directories: libfwd_includes,
+    dependencies: libfwd_dependencies)
+endforeach

@@ -1,0 +1,177 @@
+#include "fwd/path/datapath.h"
+
+#include <limits.h>
+
+#include <rte_launch.h>
+#include <rte_malloc.h>
+
+#include "fwd/clock.h"
+#include "fwd/log.h"
+
+struct assignment {
+	uint8_t owners[PORTS_MAX][RX_QUEUES_MAX];
+	unsigned loads[WORKERS_MAX];
+};
+
+/* The worker with the fewest queues, among those on the port's node if there are any. */
+static unsigned choose_owner(const struct datapath_settings *settings,
+                             const struct assignment *assignment, const struct port *port)
+{
+	unsigned best = 0, lowest = UINT_MAX;
+
+	for (unsigned worker = 0; worker < settings->worker_count; worker++) {
+		unsigned remote = settings->nodes[worker] != port->node;
+		unsigned cost = remote * PORTS_MAX * RX_QUEUES_MAX + assignment->loads[worker];
+
+		if (cost < lowest) {
+			lowest = cost;
+			best = worker;
+		}
+	}
+	return best;
+}
+
+static void assign_queues(struct assignment *assignment, const struct datapath_settings *settings,
+                          const struct port *ports, unsigned port_count)
+{
+	for (unsigned port = 0; port < port_count; port++) {
+		for (unsigned queue = 0; queue < ports[port].terms.rx_queues; queue++) {
+			unsigned owner = choose_owner(settings, assignment, &ports[port]);
+
+			assignment->owners[port][queue] = owner;
+			assignment->loads[owner]++;
+		}
+	}
+}
+
+static void hand_over_queues(struct worker *worker, const struct assignment *assignment,
+                             const struct polling *polling, unsigned port_count)
+{
+	uint64_t fill_time = UINT64_MAX;
+
+	for (unsigned index = 0; index < port_count; index++) {
+		const struct port *port = &worker->ports[index];
+
+		for (unsigned id = 0; id < port->terms.rx_queues; id++) {
+			if (assignment->owners[index][id] != worker->index)
+				continue;
+			worker->queues[worker->queue_count++] = (struct worker_queue){
+				.rx = {.port = port, .id = id},
+				.port = index,
+				.quota = polling->quota != 0 ? polling->quota
+			                                     : port->terms.rx_descriptors,
+				.allowance = UINT_MAX,
+			};
+			if (id == 0)
+				worker->exchange->sender_bells[index] = &worker->bell;
+			fill_time = RTE_MIN(fill_time, port_fill_nanoseconds(port));
+		}
+	}
+	pacer_init(&worker->pacer, polling, fill_time);
+}
+
+static struct worker *allocate_worker(unsigned queues, unsigned node)
+{
+	size_t size = sizeof(struct worker) + queues * sizeof(struct worker_queue);
+	struct worker *worker = rte_zmalloc_socket("worker", size, RTE_CACHE_LINE_SIZE, node);
+
+	if (worker == NULL)
+		worker = rte_zmalloc("worker", size, RTE_CACHE_LINE_SIZE);
+	if (worker != NULL && doorbell_init(&worker->bell) != 0) {
+		rte_free(worker);
+		return NULL;
+	}
+	return worker;
+}
+
+static int out_of_resources(struct error *error)
+{
+	return error_set(error, ENOMEM,
+	                 "cannot set up the workers: out of memory or file descriptors\n"
+	                 "  raise the limits, or use fewer cpus");
+}
+
+int datapath_init(struct datapath *datapath, const struct datapath_settings *settings,
+                  struct port *ports, unsigned port_count, const struct fib *fib,
+                  struct error *error)
+{
+	struct assignment assignment = {0};
+
+	datapath->exchange = punt_exchange_create(settings->worker_count, port_count,
+	                                          settings->punt_rates, NANOSECONDS_PER_SECOND);
+	if (datapath->exchange == NULL)
+		return out_of_resources(error);
+	assign_queues(&assignment, settings, ports, port_count);
+	for (unsigned index = 0; index < settings->worker_count; index++) {
+		struct worker *worker =
+			allocate_worker(assignment.loads[index], settings->nodes[index]);
+
+		if (worker == NULL)
+			return out_of_resources(error);
+		datapath->workers[datapath->worker_count++] = worker;
+		worker->ports = ports;
+		worker->ingress = datapath->ingress;
+		worker->exchange = datapath->exchange;
+		worker->rcu = fib->reclaim.readers;
+		worker->forward = settings->variant->forward;
+		worker->index = index;
+		worker->lcore = settings->lcores[index];
+		worker->burst_size = settings->polling.burst;
+		worker->forwarder = (struct forwarder){fib, worker->hops_used};
+		hand_over_queues(worker, &assignment, &settings->polling, port_count);
+		if (worker->queue_count == 0)
+			log_warning("worker %u has no receive queue, and will sleep\n"
+			            "  raise rx_queues, or list only CPUs on the ports' NUMA nodes",
+			            index);
+	}
+	return 0;
+}
+
+void datapath_start(struct datapath *datapath)
+{
+	for (unsigned i = 0; i < datapath->worker_count; i++)
+		rte_eal_remote_launch(worker_run, datapath->workers[i],
+		                      datapath->workers[i]->lcore);
+	datapath->started = true;
+}
+
+void datapath_stop(struct datapath *datapath)
+{
+	for (unsigned i = 0; datapath->started && i < datapath->worker_count; i++) {
+		struct worker *worker = datapath->workers[i];
+
+		worker->stopping = true;
+		doorbell_ring(&worker->bell);
+		rte_eal_wait_lcore(worker->lcore);
+	}
+	datapath->started = false;
+}
+
+void datapath_destroy(struct datapath *datapath)
+{
+	for (unsigned i = 0; i < datapath->worker_count; i++) {
+		struct worker *worker = datapath->workers[i];
+
+		for (unsigned queue = 0; queue < worker->queue_count; queue++)
+			rte_pktmbuf_free_bulk(worker->queues[queue].rx.spare,
+			                      worker->queues[queue].rx.spare_count);
+		doorbell_destroy(&worker->bell);
+		rte_free(worker);
+	}
+	punt_exchange_destroy(datapath->exchange);
+}
+
+bool datapath_hop_was_used(struct datapath *datapath, uint16_t hop)
+{
+	bool used = false;
+
+	for (unsigned i = 0; i < datapath->worker_count; i++) {
+		atomic_bool *flag = &datapath->workers[i]->hops_used[hop];
+
+		if (*flag) {
+			*flag = false;
+			used = true;
+		}
+	}
+	return used;
+}

@@ -1,0 +1,157 @@
+#include "fwd/path/dispatch.h"
+
+#include <emmintrin.h>
+
+#include "fwd/clock.h"
+
+enum {
+	SLICE = 64, /* packets sorted at a time, one to a bit */
+	LINUX_BURST = 32,
+};
+
+static void drop(struct worker *worker, unsigned port, enum reason reason,
+                 struct rte_mbuf **packets, unsigned count)
+{
+	counter_add(&worker->counters[port].reasons[reason], count);
+	rte_pktmbuf_free_bulk(packets, count);
+}
+
+static inline void transmit(struct worker *worker, unsigned to, struct rte_mbuf **packets,
+                            unsigned count)
+{
+	struct port *port = &worker->ports[to];
+	unsigned sent;
+
+	if (unlikely(!port_is_running(port))) {
+		drop(worker, to, DROP_PORT_DOWN, packets, count);
+		return;
+	}
+	sent = port_transmit(port, worker->index, packets, count);
+	counter_add(&worker->counters[to].sent, sent);
+	if (unlikely(sent < count))
+		drop(worker, to, DROP_TX_FULL, &packets[sent], count - sent);
+}
+
+/* What is queued here is counted by the punt thread, once Linux has taken or refused it. */
+static __rte_noinline void punt(struct worker *worker, unsigned from, enum reason reason,
+                                struct rte_mbuf **packets, unsigned count)
+{
+	struct punt_exchange *exchange = worker->exchange;
+	enum punt_class class = reasons[reason].class;
+	struct frame_queue *queue = &exchange->to_linux[worker->index][class];
+	unsigned admitted = policer_admit(&exchange->policers[from][class], clock_now(), count);
+	unsigned queued;
+
+	for (queued = 0; queued < admitted; queued++) {
+		const struct rte_mbuf *packet = packets[queued];
+		struct queued_frame *frame = frame_queue_reserve(queue, packet->data_len);
+
+		if (frame == NULL)
+			break;
+		*frame = (struct queued_frame){packet->data_len, from, reason};
+		memcpy(frame->bytes, rte_pktmbuf_mtod(packet, const void *), frame->length);
+		frame_queue_push(queue, frame);
+	}
+	if (queued > 0)
+		doorbell_ring(&exchange->punt_bell);
+	rte_pktmbuf_free_bulk(packets, queued);
+	drop(worker, from, punt_classes[class].excess, &packets[queued], count - queued);
+}
+
+static inline void deliver(struct worker *worker, unsigned from, fate_t fate,
+                           struct rte_mbuf **packets, unsigned count)
+{
+	if (likely(fate_is_port(fate)))
+		transmit(worker, fate, packets, count);
+	else if (reason_is_drop(reason_of_fate(fate)))
+		drop(worker, from, reason_of_fate(fate), packets, count);
+	else
+		punt(worker, from, reason_of_fate(fate), packets, count);
+}
+
+static inline uint64_t sharing_fate(const fate_t fates[SLICE], fate_t fate)
+{
+	uint64_t mask = 0;
+
+	for (unsigned at = 0; at < SLICE; at += sizeof(__m128i)) {
+		__m128i same = _mm_cmpeq_epi8(_mm_loadu_si128((const __m128i *)&fates[at]),
+		                              _mm_set1_epi8(fate));
+
+		mask |= (uint64_t)_mm_movemask_epi8(same) << at;
+	}
+	return mask;
+}
+
+/* Takes one fate at a time, so no branch depends on a single packet. */
+static inline void dispatch_slice(struct worker *worker, unsigned from, struct rte_mbuf **packets,
+                                  const fate_t fates[SLICE], unsigned count)
+{
+	const uint64_t all = UINT64_MAX >> (SLICE - count);
+
+	for (uint64_t pending = all; pending != 0;) {
+		fate_t fate = fates[__builtin_ctzll(pending)];
+		uint64_t members = sharing_fate(fates, fate) & pending;
+		struct rte_mbuf *group[SLICE];
+		unsigned size = 0;
+
+		if (members == all) {
+			deliver(worker, from, fate, packets, count);
+			return;
+		}
+		pending &= ~members;
+		for (; members != 0; members &= members - 1)
+			group[size++] = packets[__builtin_ctzll(members)];
+		deliver(worker, from, fate, group, size);
+	}
+}
+
+void dispatch(struct worker *worker, unsigned from)
+{
+	struct burst *burst = &worker->burst;
+
+	for (unsigned first = 0; first < burst->count; first += SLICE)
+		dispatch_slice(worker, from, &burst->packets[first], &burst->fates[first],
+		               RTE_MIN(burst->count - first, (unsigned)SLICE));
+}
+
+static enum reason copy_to_mbuf(const struct port *port, const struct queued_frame *frame,
+                                struct rte_mbuf **packet)
+{
+	char *data;
+
+	if (!port_is_running(port))
+		return DROP_PORT_DOWN;
+	*packet = rte_pktmbuf_alloc(port->pool);
+	if (*packet == NULL)
+		return DROP_NO_MBUF;
+	data = rte_pktmbuf_append(*packet, frame->length);
+	if (data == NULL) {
+		rte_pktmbuf_free(*packet);
+		return DROP_GIANT;
+	}
+	memcpy(data, frame->bytes, frame->length);
+	return REASON_NONE;
+}
+
+void dispatch_from_linux(struct worker *worker, unsigned port)
+{
+	struct frame_queue *queue = &worker->exchange->from_linux[port];
+	struct rte_mbuf *packets[LINUX_BURST];
+	unsigned count = 0;
+
+	for (unsigned taken = 0; taken < LINUX_BURST; taken++) {
+		const struct queued_frame *frame = frame_queue_peek(queue);
+		enum reason reason;
+
+		if (frame == NULL)
+			break;
+		counter_add(&worker->counters[port].from_linux, 1);
+		reason = copy_to_mbuf(&worker->ports[port], frame, &packets[count]);
+		if (reason == REASON_NONE)
+			count++;
+		else
+			counter_add(&worker->counters[port].reasons[reason], 1);
+		frame_queue_pop(queue, frame);
+	}
+	transmit(worker, port, packets, count);
+}

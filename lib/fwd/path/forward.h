@@ -1,0 +1,63 @@
+/*
+ * Decides the fate of every packet in a burst, and rewrites those that are forwarded.
+ *
+ * forward_packet() is the definition. The vector variants only prove, for many packets at once,
+ * that a packet is plain transit, and hand it any packet for which they cannot.
+ */
+#pragma once
+
+#include <rte_mbuf.h>
+
+#include "fwd/path/ingress.h"
+#include "fwd/path/reason.h"
+#include "fwd/table/fib.h"
+
+/* The port by which a packet leaves, or PORTS_MAX plus the reason that it does not. */
+typedef uint8_t fate_t;
+
+struct burst {
+	struct rte_mbuf *packets[BURST_MAX];
+	fate_t fates[BURST_MAX];
+	unsigned count;
+};
+
+/* One worker's means of forwarding. */
+struct forwarder {
+	const struct fib *fib;
+	atomic_bool *hops_used; /* HOPS flags, set for each hop that a packet takes */
+};
+
+/*
+ * Fills in `fates` for one packet or more. Packets may be regrouped by family, but keep their order
+ * within one. A forwarded packet is one segment, without padding; any other keeps its bytes.
+ */
+typedef void forward_function(const struct forwarder *forwarder, struct ingress ingress,
+                              struct burst *burst);
+
+forward_function forward_burst_scalar, forward_burst_baseline, forward_burst_avx2;
+
+fate_t forward_packet(const struct forwarder *forwarder, struct ingress ingress,
+                      struct rte_mbuf *packet);
+
+struct forward_variant {
+	const char *name;
+	forward_function *forward;
+};
+
+/* The named variant, or the fastest for NULL. Returns NULL if this CPU cannot run it. */
+const struct forward_variant *forward_variant_find(const char *name);
+
+static inline fate_t fate_of_reason(enum reason reason)
+{
+	return PORTS_MAX + reason;
+}
+
+static inline bool fate_is_port(fate_t fate)
+{
+	return fate < PORTS_MAX;
+}
+
+static inline enum reason reason_of_fate(fate_t fate)
+{
+	return fate - PORTS_MAX;
+}

@@ -1,0 +1,54 @@
+/* Where things lie in an untagged Ethernet frame, as offsets from its first byte. */
+#pragma once
+
+#include <rte_byteorder.h>
+#include <rte_ether.h>
+
+#include "fwd/ip.h"
+
+enum {
+	FRAME_TYPE = 12,
+	FRAME_IP = 14,
+
+	IPV4_LENGTH = FRAME_IP + 2,
+	IPV4_FRAGMENT = FRAME_IP + 6,
+	IPV4_TTL = FRAME_IP + 8,
+	IPV4_PROTOCOL = FRAME_IP + 9,
+	IPV4_CHECKSUM = FRAME_IP + 10,
+	IPV4_SOURCE = FRAME_IP + 12,
+	IPV4_DESTINATION = FRAME_IP + 16,
+	IPV4_PAYLOAD = FRAME_IP + 20,
+
+	IPV6_LENGTH = FRAME_IP + 4,
+	IPV6_NEXT_HEADER = FRAME_IP + 6,
+	IPV6_HOP_LIMIT = FRAME_IP + 7,
+	IPV6_SOURCE = FRAME_IP + 8,
+	IPV6_DESTINATION = FRAME_IP + 24,
+	IPV6_PAYLOAD = FRAME_IP + 40,
+};
+
+static inline uint16_t read_be16(const uint8_t *at)
+{
+	return rte_be_to_cpu_16(*(const unaligned_uint16_t *)at);
+}
+
+/* Four bytes as they lie, so the first is the lowest. */
+static inline uint32_t read_word(const uint8_t *at)
+{
+	return *(const unaligned_uint32_t *)at;
+}
+
+static inline uint16_t ether_type_of(enum ip_family family)
+{
+	return family == IPV4 ? RTE_ETHER_TYPE_IPV4 : RTE_ETHER_TYPE_IPV6;
+}
+
+static inline unsigned destination_offset(enum ip_family family)
+{
+	return family == IPV4 ? IPV4_DESTINATION : IPV6_DESTINATION;
+}
+
+static inline unsigned ipv4_header_size(const uint8_t *frame)
+{
+	return 4 * (frame[FRAME_IP] & 0xf);
+}

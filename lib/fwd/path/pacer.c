@@ -1,0 +1,50 @@
+#include "fwd/path/pacer.h"
+
+enum {
+	MICROSECOND = 1000,
+	MILLISECOND = 1000 * MICROSECOND,
+	SECOND = 1000 * MILLISECOND,
+
+	LINGER = 20 * MICROSECOND,  /* a shorter pause is not worth a system call */
+	SILENCE = 10 * MILLISECOND, /* after which naps grow */
+	FIRST_NAP_MAX = 100 * MICROSECOND,
+	LONGEST_NAP = MILLISECOND,
+};
+
+void pacer_init(struct pacer *pacer, const struct polling *polling, uint64_t fill_time)
+{
+	*pacer = (struct pacer){
+		/* Spinning polls between ticks as well, which leaves the ticks no effect. */
+		.period = polling->hz != 0 && !polling->spin ? SECOND / polling->hz : 0,
+		.spin = polling->spin,
+		.first_nap = fill_time / 2 < FIRST_NAP_MAX ? fill_time / 2 : FIRST_NAP_MAX,
+	};
+}
+
+bool pacer_tick(struct pacer *pacer, uint64_t now)
+{
+	if (now < pacer->next_tick)
+		return false;
+	pacer->next_tick = now - now % pacer->period + pacer->period;
+	return true;
+}
+
+uint64_t pacer_nap(struct pacer *pacer, uint64_t now)
+{
+	uint64_t quiet;
+
+	if (pacer->spin)
+		return 0;
+	if (pacer->period != 0)
+		return pacer->next_tick > now ? pacer->next_tick - now : 0;
+	if (pacer->quiet_since == 0)
+		pacer->quiet_since = now;
+	quiet = now - pacer->quiet_since;
+	if (quiet < LINGER)
+		return 0;
+	if (quiet < SILENCE)
+		return pacer->first_nap;
+	/* Each nap is as long as all since the silence began, so they double. */
+	quiet = pacer->first_nap + quiet - SILENCE;
+	return quiet < LONGEST_NAP ? quiet : LONGEST_NAP;
+}

@@ -1,0 +1,30 @@
+/*
+ * The packets of one family on their way through the vector stages, one array for each fact.
+ *
+ * No stage removes a packet. One that is not plain transit gets the length ODD, which fails the
+ * MTU check of the last stage, and only there does the code branch on it.
+ */
+#pragma once
+
+#include "fwd/path/forward.h"
+#include "fwd/path/headers.h"
+#include "fwd/path/vector/lanes.h"
+
+#define ODD UINT32_MAX
+
+/* Room for whole vectors past the last packet, and keeps the arrays from sharing cache sets. */
+#define BATCH_ROOM (BURST_MAX + 16)
+
+struct batch {
+	_Alignas(64) uint8_t *frames[BATCH_ROOM];
+	uint32_t lengths[BATCH_ROOM]; /* as received; once checked, without padding, or ODD */
+	uint32_t words[BATCH_ROOM];   /* the IP header's first; once checked, IPv4's new third */
+	uint32_t sources[BATCH_ROOM]; /* IPv4: the slot in the source filter */
+	uint32_t indexes[BATCH_ROOM]; /* into the prefix table's arrays */
+	uint16_t hops[BATCH_ROOM];
+};
+
+static inline lanes_t *lanes_at(uint32_t *array, unsigned first)
+{
+	return (lanes_t *)&array[first];
+}

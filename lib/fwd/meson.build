@@ -4,11 +4,14 @@ libfwd_includes = include_directories('..')
 libfwd_sources = files('error.c', 'ip.c', 'log.c')
 subdir('linux')
 subdir('path')
+subdir('port')
+subdir('table')
 
 libfwd = declare_dependency(
   link_with: static_library('fwd', libfwd_sources,
     include_directories: libfwd_includes,
     implicit_include_directories: false,
+    link_whole: libfwd_variants,
     dependencies: libfwd_dependencies),
   include_directories: libfwd_includes,
   dependencies: libfwd_dependencies)

@@ -1,4 +1,18 @@
 libfwd_sources += files(
+  'connections.c',
+  'detour.c',
+  'link.c',
+  'mirror/mirror.c',
+  'mirror/mirror_link.c',
+  'mirror/mirror_neighbor.c',
+  'mirror/mirror_route.c',
+  'mirror/neighbor_table.c',
+  'mirror/rib.c',
+  'mirror/route_message.c',
+  'mirror/select.c',
   'netlink.c',
   'netns.c',
+  'punt_thread.c',
+  'sysctl.c',
+  'twin.c',
 )

@@ -128,6 +128,16 @@ int netlink_read(struct netlink *netlink, netlink_reader *reader, void *context)
 	return read_datagram(netlink, MSG_DONTWAIT, reader, context);
 }
 
+bool netlink_discard(struct netlink *netlink)
+{
+	bool any = false;
+
+	while (netlink->socket != NULL &&
+	       (recv(netlink_fd(netlink), NULL, 0, MSG_DONTWAIT) >= 0 || errno == ENOBUFS))
+		any = true;
+	return any;
+}
+
 int netlink_call(struct netlink *netlink, netlink_reader *reader, void *context)
 {
 	int result = netlink_send(netlink);

@@ -44,6 +44,10 @@ int netlink_send(struct netlink *netlink);
  */
 int netlink_read(struct netlink *netlink, netlink_reader *reader, void *context);
 
+/* Throws away all waiting notifications. Returns whether there were any. The socket may be closed.
+ */
+bool netlink_discard(struct netlink *netlink);
+
 /* The error in an NLMSG_ERROR or NLMSG_DONE message, as 0 or -errno. Sets `refusal`. */
 int netlink_outcome(struct netlink *netlink, const struct nlmsghdr *message);
 

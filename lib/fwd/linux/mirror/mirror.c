@@ -1,0 +1,190 @@
+#include "fwd/linux/mirror/mirror_parts.h"
+
+#include <errno.h>
+#include <linux/netfilter/nfnetlink.h>
+#include <linux/rtnetlink.h>
+#include <linux/xfrm.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "fwd/linux/connections.h"
+
+enum {
+	NEWS_BUFFER_BYTES = 32 << 20, /* about 80,000 messages; more are lost and cost a resync */
+	NEWS_PER_TURN = 1024,
+};
+
+static const struct socket_plan {
+	int protocol;
+	int groups[10]; /* up to a zero */
+} plans[MIRROR_SOCKETS] = {
+	[NEWS_OF_ROUTES] = {NETLINK_ROUTE, {RTNLGRP_IPV4_ROUTE, RTNLGRP_IPV6_ROUTE}},
+	[NEWS_OF_LINKS] = {NETLINK_ROUTE,
+                           {RTNLGRP_LINK, RTNLGRP_NEIGH, RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV6_IFADDR,
+                            RTNLGRP_IPV4_NETCONF, RTNLGRP_IPV6_NETCONF, RTNLGRP_IPV4_RULE,
+                            RTNLGRP_IPV6_RULE, RTNLGRP_NEXTHOP}},
+	[NEWS_OF_NETFILTER] = {NETLINK_NETFILTER, {NFNLGRP_NFTABLES}},
+	[NEWS_OF_XFRM] = {NETLINK_XFRM, {XFRMNLGRP_POLICY}},
+	[ASK_FOR_ROUTES] = {NETLINK_ROUTE},
+	[ASK_OF_LINKS] = {NETLINK_ROUTE},
+	[ASK_OF_NETFILTER] = {NETLINK_NETFILTER},
+	[ASK_OF_XFRM] = {NETLINK_XFRM},
+	[ASK_OF_SOCKETS] = {NETLINK_SOCK_DIAG},
+};
+
+static int open_socket(struct mirror *mirror, enum mirror_socket which)
+{
+	const struct socket_plan *plan = &plans[which];
+	struct netlink *netlink = &mirror->sockets[which];
+	struct epoll_event event = {.events = EPOLLIN};
+	int result = netlink_open(netlink, mirror->netns, plan->protocol), size = NEWS_BUFFER_BYTES;
+
+	/* A kernel without the subsystem has nothing of it to follow. */
+	if (result == -EPROTONOSUPPORT && plan->protocol != NETLINK_ROUTE)
+		return 0;
+	for (size_t i = 0; result == 0 && i < RTE_DIM(plan->groups) && plan->groups[i] != 0; i++)
+		result = netlink_subscribe(netlink, plan->groups[i]);
+	if (result != 0 || plan->groups[0] == 0)
+		return result;
+	if (setsockopt(netlink_fd(netlink), SOL_SOCKET, SO_RCVBUFFORCE, &size, sizeof(size)) != 0)
+		setsockopt(netlink_fd(netlink), SOL_SOCKET, SO_RCVBUF, &size, sizeof(size));
+	return epoll_ctl(mirror->epoll_fd, EPOLL_CTL_ADD, netlink_fd(netlink), &event) == 0
+	               ? 0
+	               : -errno;
+}
+
+static int open_sockets(struct mirror *mirror)
+{
+	int result;
+
+	mirror->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	result = mirror->epoll_fd < 0 ? -errno : 0;
+	for (int which = 0; result == 0 && which < MIRROR_SOCKETS; which++)
+		result = open_socket(mirror, which);
+	return result;
+}
+
+struct mirror *mirror_create(const struct netns *netns, struct fib *fib, const int *ifindexes,
+                             unsigned port_count, struct mirror_client client, struct error *error)
+{
+	struct mirror *mirror = calloc(1, sizeof(*mirror));
+	int result = -ENOMEM;
+
+	if (mirror != NULL) {
+		mirror->netns = netns;
+		mirror->client = client;
+		mirror->port_count = port_count;
+		memcpy(mirror->ifindexes, ifindexes, port_count * sizeof(*ifindexes));
+		mirror->links_changed = mirror->detours_changed = mirror->neighbors_lost = true;
+		mirror->routes = (struct route_sync){.wanted = true};
+		selection_init(&mirror->selection, fib);
+		result = open_sockets(mirror);
+	}
+	if (result == 0)
+		return mirror;
+	mirror_destroy(mirror);
+	error_format(
+		error,
+		"cannot follow Linux over netlink: %s\n  run fwd as root, on Linux 5.3 or later",
+		strerror(-result));
+	return NULL;
+}
+
+void mirror_destroy(struct mirror *mirror)
+{
+	if (mirror == NULL)
+		return;
+	for (int which = 0; which < MIRROR_SOCKETS; which++)
+		netlink_close(&mirror->sockets[which]);
+	if (mirror->epoll_fd >= 0)
+		close(mirror->epoll_fd);
+	selection_destroy(&mirror->selection);
+	free(mirror);
+}
+
+int mirror_fd(const struct mirror *mirror)
+{
+	return mirror->epoll_fd;
+}
+
+static void take_link_news(const struct nlmsghdr *message, void *mirror)
+{
+	if (message->nlmsg_type == RTM_NEWNEIGH || message->nlmsg_type == RTM_DELNEIGH)
+		mirror_neighbor_news(mirror, message);
+	else
+		mirror_link_news(mirror, message);
+}
+
+/* Returns true once none is left. */
+static bool read_link_news(struct mirror *mirror)
+{
+	for (unsigned count = 0; count < NEWS_PER_TURN; count++) {
+		int result = netlink_read(&mirror->sockets[NEWS_OF_LINKS], take_link_news, mirror);
+
+		if (result == -EAGAIN)
+			return true;
+		if (result < 0) {
+			netlink_discard(&mirror->sockets[NEWS_OF_LINKS]);
+			mirror->links_changed = mirror->detours_changed = true;
+			mirror->neighbors_lost = mirror->routes.wanted = true;
+		}
+	}
+	return false;
+}
+
+static void refresh_detours(struct mirror *mirror)
+{
+	struct detour_sources sources = {
+		.netns = mirror->netns,
+		.route = &mirror->sockets[ASK_OF_LINKS],
+		.netfilter = &mirror->sockets[ASK_OF_NETFILTER],
+		.xfrm = &mirror->sockets[ASK_OF_XFRM],
+	};
+
+	mirror->detours = detours_find(&sources);
+	mirror->detours_changed = false;
+	mirror->links_changed = true;
+}
+
+bool mirror_work(struct mirror *mirror)
+{
+	bool done = read_link_news(mirror);
+
+	mirror->detours_changed |= netlink_discard(&mirror->sockets[NEWS_OF_NETFILTER]);
+	mirror->detours_changed |= netlink_discard(&mirror->sockets[NEWS_OF_XFRM]);
+	if (mirror->detours_changed)
+		refresh_detours(mirror);
+	if (mirror->links_changed)
+		mirror_links_refresh(mirror);
+	if (mirror->neighbors_lost)
+		mirror_neighbors_resync(mirror);
+	done &= mirror_routes_turn(mirror);
+	return done && !mirror->links_changed && !mirror->neighbors_lost;
+}
+
+void mirror_tick(struct mirror *mirror)
+{
+	mirror->detours_changed = true;
+	mirror_neighbors_confirm(mirror);
+	mirror_routes_tick(mirror);
+	if (mirror->sockets[ASK_OF_SOCKETS].socket != NULL)
+		connections_refresh(&mirror->sockets[ASK_OF_SOCKETS], mirror->selection.fib);
+}
+
+struct mirror_stats mirror_stats(const struct mirror *mirror)
+{
+	const struct selection *selection = &mirror->selection;
+	struct mirror_stats stats = {
+		.next_hops = hop_count(&selection->fib->hops),
+		.bytes = rib_bytes(&selection->rib),
+		.resyncs = mirror->routes.completed,
+	};
+
+	for (int family = 0; family < IP_FAMILIES; family++) {
+		stats.routes[family] = selection->rib.route_counts[family];
+		stats.bytes += prefix_table_bytes(&selection->fib->tables[family]);
+	}
+	for (size_t at = 0; at < selection->neighbors.count; at++)
+		stats.neighbors += selection->neighbors.sorted[at]->resolved;
+	return stats;
+}

@@ -1,0 +1,49 @@
+/*
+ * Follows Linux's links, routes and neighbours over netlink, into the tables that workers read.
+ * For the control thread. It works in short turns, so that a large table holds up nothing else.
+ */
+#pragma once
+
+#include "fwd/linux/link.h"
+#include "fwd/table/fib.h"
+
+struct mirror;
+
+/* A twin as Linux has it. */
+struct twin_view {
+	struct link link;
+	const char *slow_causes[IP_FAMILIES]; /* why transit must go through Linux, or NULL */
+};
+
+struct mirror_client {
+	/*
+	 * Called before the tables follow, so that a port is ready for what they then send it.
+	 * Returns false if it has undone part of the change in Linux; the twin is then read again.
+	 */
+	bool (*twin_changed)(void *context, unsigned port, const struct twin_view *view);
+	bool (*hop_was_used)(void *context, uint16_t hop);
+	void *context;
+};
+
+struct mirror_stats {
+	size_t routes[IP_FAMILIES];
+	size_t neighbors, next_hops;
+	size_t bytes;
+	uint64_t resyncs;
+};
+
+/* `ifindexes` are the twins', by port. Returns NULL with an error. */
+struct mirror *mirror_create(const struct netns *netns, struct fib *fib, const int *ifindexes,
+                             unsigned port_count, struct mirror_client client, struct error *error);
+void mirror_destroy(struct mirror *mirror);
+
+/* Readable when Linux has news. */
+int mirror_fd(const struct mirror *mirror);
+
+/* Takes one turn. Returns true if all that Linux had announced is now in the tables. */
+bool mirror_work(struct mirror *mirror);
+
+/* Once a second: reads what changes in silence, and has Linux confirm the neighbours in use. */
+void mirror_tick(struct mirror *mirror);
+
+struct mirror_stats mirror_stats(const struct mirror *mirror);

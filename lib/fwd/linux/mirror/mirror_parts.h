@@ -1,0 +1,77 @@
+/* The mirror's state, shared by its files for links, neighbours and routes. */
+#pragma once
+
+#include "fwd/linux/detour.h"
+#include "fwd/linux/mirror/mirror.h"
+#include "fwd/linux/mirror/select.h"
+
+enum mirror_socket {
+	/* Notifications. Routes have their own, so that a neighbour's news never waits behind them.
+	 */
+	NEWS_OF_ROUTES,
+	NEWS_OF_LINKS,
+	NEWS_OF_NETFILTER,
+	NEWS_OF_XFRM,
+	/* Requests. */
+	ASK_FOR_ROUTES,
+	ASK_OF_LINKS,
+	ASK_OF_NETFILTER,
+	ASK_OF_XFRM,
+	ASK_OF_SOCKETS,
+	MIRROR_SOCKETS
+};
+
+/* How far the routes are in being read afresh. */
+enum resync_stage {
+	RESYNC_IDLE,
+	RESYNC_DUMPING, /* notifications wait, to be applied on top */
+	RESYNC_CATCHING_UP,
+	RESYNC_SWEEPING, /* a walk is removing what the dump did not show */
+};
+
+struct route_sync {
+	bool wanted;
+	enum resync_stage stage;
+	uint8_t generation;
+	bool raced[IP_FAMILIES];        /* the dump may have gaps */
+	bool starved[IP_FAMILIES];      /* memory has run out since the dump began */
+	bool untrusted[IP_FAMILIES];    /* it has run out since the last good resync */
+	unsigned retry_in, retry_delay; /* seconds */
+	uint64_t completed;
+	bool saw_nexthop_objects;
+
+	bool walking; /* selecting every prefix again */
+	bool walk_again;
+	struct ip_prefix cursor;
+};
+
+struct mirror {
+	const struct netns *netns;
+	struct mirror_client client;
+	int ifindexes[PORTS_MAX];
+	unsigned port_count;
+	int epoll_fd;
+
+	bool links_changed, detours_changed;
+	struct detours detours;
+	struct twin_view views[PORTS_MAX];
+	uint8_t neighbor_generation;
+	bool neighbors_lost;
+	struct route_sync routes;
+	struct selection selection;
+	struct netlink sockets[MIRROR_SOCKETS];
+};
+
+/* mirror_link.c */
+void mirror_link_news(struct mirror *mirror, const struct nlmsghdr *message);
+void mirror_links_refresh(struct mirror *mirror);
+
+/* mirror_neighbor.c */
+void mirror_neighbor_news(struct mirror *mirror, const struct nlmsghdr *message);
+void mirror_neighbors_resync(struct mirror *mirror);
+void mirror_neighbors_confirm(struct mirror *mirror);
+
+/* mirror_route.c. The turn returns true if nothing is left to do. */
+bool mirror_routes_turn(struct mirror *mirror);
+void mirror_routes_tick(struct mirror *mirror);
+void mirror_routes_reselect(struct mirror *mirror);

@@ -1,0 +1,263 @@
+/*
+ * Follows route notifications, and reads the tables afresh when they are not enough: at the start,
+ * after an overflow, and whenever Linux may have deleted routes in silence.
+ *
+ * A resync marks and sweeps, so workers go on forwarding. Notifications that arrive during the dump
+ * are applied after it; each may repeat what the dump showed, and so must be harmless to repeat.
+ */
+#include <errno.h>
+#include <linux/rtnetlink.h>
+
+#include "fwd/linux/mirror/mirror_parts.h"
+#include "fwd/linux/mirror/route_message.h"
+
+enum {
+	NEWS_PER_TURN = 512,
+	DUMP_PARTS_PER_TURN = 2,
+	PREFIXES_PER_TURN = 2048,
+	RETRY_DELAY_MAX = 64,
+};
+
+/* Makes way for `route`, which NLM_F_REPLACE has put in the place of one of its rank. */
+static void remove_replaced(struct mirror *mirror, const struct ip_prefix *prefix,
+                            const struct route *route)
+{
+	struct rib *rib = &mirror->selection.rib;
+	unsigned rivals = 0, siblings = 0;
+
+	for (struct route *old = rib_routes(rib, prefix); old != NULL; old = old->next) {
+		rivals += route_is_of_rank(old, route);
+		siblings += route_is_of_rank(old, route) && old->may_have_siblings;
+	}
+	if (rivals <= 1 || siblings == rivals) {
+		rib_remove_if(rib, prefix, route_is_of_rank, route);
+		return;
+	}
+	/* The message does not say which of several unlike routes has gone. */
+	for (struct route *old = rib_routes(rib, prefix); old != NULL; old = old->next)
+		old->doubtful |= route_is_of_rank(old, route);
+	mirror->routes.wanted = true;
+}
+
+static void take_route(const struct nlmsghdr *message, void *context)
+{
+	struct mirror *mirror = context;
+	struct route_sync *sync = &mirror->routes;
+	struct selection *selection = &mirror->selection;
+	bool replaces = message->nlmsg_flags & NLM_F_REPLACE,
+	     dumped = sync->stage == RESYNC_DUMPING;
+	enum placement placement = message->nlmsg_flags & NLM_F_APPEND ? PLACE_LAST : PLACE_FIRST;
+	struct route_message decoder;
+	const struct ip_prefix *prefix = &decoder.prefix;
+	struct route route;
+
+	if (!route_message_open(&decoder, message, mirror->ifindexes, mirror->port_count))
+		return;
+	sync->saw_nexthop_objects |= decoder.uses_nexthop_object;
+	while (route_message_next(&decoder, &route)) {
+		if (message->nlmsg_type == RTM_DELROUTE) {
+			rib_remove_if(&selection->rib, prefix, route_is_same, &route);
+			/* An IPv6 dump resumes by counting, so a deletion makes it skip a route. */
+			sync->raced[IPV6] |=
+				sync->stage == RESYNC_CATCHING_UP && prefix->address.family == IPV6;
+			continue;
+		}
+		if (replaces && !dumped)
+			remove_replaced(mirror, prefix, &route);
+		replaces = false;
+		route.generation = sync->generation;
+		if (rib_add(&selection->rib, prefix, &route,
+		            dumped ? PLACE_AS_DUMPED : placement) != 0)
+			selection->starved[prefix->address.family] = true;
+	}
+	/* Halfway through its dump, a prefix's routes of equal rank are out of order. */
+	if (!dumped)
+		select_prefix(selection, prefix);
+}
+
+static void retry_later(struct route_sync *sync)
+{
+	if (sync->retry_in != 0)
+		return;
+	sync->retry_delay = RTE_MIN(RTE_MAX(2 * sync->retry_delay, 1u), (unsigned)RETRY_DELAY_MAX);
+	sync->retry_in = sync->retry_delay;
+}
+
+static void begin_dump(struct mirror *mirror)
+{
+	struct netlink *netlink = &mirror->sockets[ASK_FOR_ROUTES];
+	struct route_sync *sync = &mirror->routes;
+
+	/*
+	 * Linux announces a change before it has finished making it. An empty change of our own
+	 * queues for the same lock, so after it the tables hold all that was announced.
+	 */
+	netlink_discard(&mirror->sockets[NEWS_OF_ROUTES]);
+	link_change(netlink, LOOPBACK_IFINDEX, (struct link_change){0});
+
+	sync->wanted = false;
+	sync->generation++;
+	sync->stage = RESYNC_DUMPING;
+	netlink_begin(netlink, RTM_GETROUTE, NLM_F_DUMP, sizeof(struct rtmsg));
+	sync->raced[IPV4] = sync->raced[IPV6] = netlink_send(netlink) != 0;
+}
+
+static void read_dump(struct mirror *mirror)
+{
+	struct netlink *netlink = &mirror->sockets[ASK_FOR_ROUTES];
+	struct route_sync *sync = &mirror->routes;
+	int result = 1;
+
+	for (unsigned count = 0; result > 0 && count < DUMP_PARTS_PER_TURN; count++)
+		result = netlink_read(netlink, take_route, mirror);
+	if (result > 0)
+		return;
+	if (result < 0 || netlink->interrupted)
+		sync->raced[IPV4] = sync->raced[IPV6] = true;
+	sync->stage = RESYNC_CATCHING_UP;
+}
+
+/* Returns true once none is left. */
+static bool read_news(struct mirror *mirror)
+{
+	struct route_sync *sync = &mirror->routes;
+
+	for (unsigned count = 0; count < NEWS_PER_TURN; count++) {
+		int result = netlink_read(&mirror->sockets[NEWS_OF_ROUTES], take_route, mirror);
+
+		if (result == -EAGAIN)
+			return true;
+		if (result < 0) {
+			sync->wanted = true;
+			sync->raced[IPV6] |= sync->stage == RESYNC_CATCHING_UP;
+		}
+	}
+	return false;
+}
+
+struct sweep {
+	uint8_t generation;
+	bool raced;
+};
+
+/* If the dump may have had gaps, an unseen route is kept but left to Linux, which is never wrong.
+ */
+static bool has_gone(struct route *route, const void *context)
+{
+	const struct sweep *sweep = context;
+
+	if (route->generation == sweep->generation)
+		return false;
+	route->generation = sweep->generation - 1;
+	route->doubtful = true;
+	return !sweep->raced;
+}
+
+static void finish_resync(struct mirror *mirror)
+{
+	struct route_sync *sync = &mirror->routes;
+	bool clean = true;
+
+	sync->stage = RESYNC_IDLE;
+	sync->completed++;
+	for (int family = 0; family < IP_FAMILIES; family++) {
+		/* Only a resync that had memory throughout makes up for what was not held. */
+		if (sync->untrusted[family] && !sync->starved[family] && !sync->raced[family]) {
+			sync->untrusted[family] = false;
+			mirror->links_changed = true;
+		}
+		clean &= !sync->raced[family] && !sync->untrusted[family];
+	}
+	if (clean)
+		sync->retry_in = sync->retry_delay = 0;
+	else
+		retry_later(sync);
+}
+
+void mirror_routes_reselect(struct mirror *mirror)
+{
+	/* A walk in progress goes on, so that a flapping link cannot keep it from ever ending. */
+	mirror->routes.walk_again = true;
+}
+
+static void walk(struct mirror *mirror)
+{
+	struct route_sync *sync = &mirror->routes;
+	struct selection *selection = &mirror->selection;
+	struct ip_prefix *cursor = &sync->cursor;
+
+	for (unsigned count = 0; sync->walking && count < PREFIXES_PER_TURN; count++) {
+		enum ip_family family = cursor->address.family;
+		struct sweep sweep = {sync->generation, sync->raced[family]};
+
+		selection->rebuilding = sync->untrusted[family];
+		if (sync->stage == RESYNC_SWEEPING)
+			rib_remove_if(&selection->rib, cursor, has_gone, &sweep);
+		select_prefix(selection, cursor);
+		if (prefix_tree_next(&selection->rib.trees[family], cursor))
+			continue;
+		*cursor = (struct ip_prefix){.address.family = IPV6};
+		sync->walking = family == IPV4;
+	}
+}
+
+static void begin_walk(struct route_sync *sync)
+{
+	sync->walking = true;
+	sync->walk_again = false;
+	sync->cursor = (struct ip_prefix){.address.family = IPV4};
+}
+
+/* A table that lacks a route would send its traffic by a cover, so none of the family may use it.
+ */
+static void heed_selection(struct mirror *mirror)
+{
+	struct route_sync *sync = &mirror->routes;
+	struct selection *selection = &mirror->selection;
+
+	sync->walk_again |= selection->claims_changed;
+	selection->claims_changed = false;
+	for (int family = 0; family < IP_FAMILIES; family++) {
+		if (!selection->starved[family])
+			continue;
+		selection->starved[family] = false;
+		mirror->links_changed |= !sync->untrusted[family];
+		sync->untrusted[family] = sync->starved[family] = true;
+		retry_later(sync);
+	}
+}
+
+bool mirror_routes_turn(struct mirror *mirror)
+{
+	struct route_sync *sync = &mirror->routes;
+	bool caught_up;
+
+	if (sync->wanted && sync->stage == RESYNC_IDLE) {
+		sync->starved[IPV4] = sync->starved[IPV6] = false;
+		begin_dump(mirror);
+	}
+	if (sync->stage == RESYNC_DUMPING)
+		read_dump(mirror);
+	caught_up = sync->stage != RESYNC_DUMPING && read_news(mirror);
+	if (caught_up && sync->stage == RESYNC_CATCHING_UP) {
+		sync->stage = RESYNC_SWEEPING;
+		begin_walk(sync);
+	} else if (sync->walk_again && !sync->walking) {
+		begin_walk(sync);
+	}
+	if (sync->walking)
+		walk(mirror);
+	heed_selection(mirror);
+	if (!sync->walking && sync->stage == RESYNC_SWEEPING)
+		finish_resync(mirror);
+	return caught_up && sync->stage == RESYNC_IDLE && !sync->wanted && !sync->walking &&
+	       !sync->walk_again;
+}
+
+void mirror_routes_tick(struct mirror *mirror)
+{
+	struct route_sync *sync = &mirror->routes;
+
+	if (sync->retry_in != 0 && --sync->retry_in == 0)
+		sync->wanted = true;
+}

@@ -1,0 +1,25 @@
+/*
+ * Moves frames between the punt exchange and the twins. It is a thread of its own so that nothing
+ * the control thread does, such as loading a million routes, delays a keepalive.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "fwd/linux/twin.h"
+#include "fwd/path/counters.h"
+#include "fwd/path/punt_exchange.h"
+
+struct punt_thread {
+	struct punt_exchange *exchange;
+	int twin_fds[PORTS_MAX]; /* -1 once a twin has been deleted */
+	pthread_t thread;
+	bool started;
+	atomic_bool stopping;
+	struct port_counters counters[PORTS_MAX];
+};
+
+/* `punt` is zeroed. The thread inherits the caller's CPUs. */
+int punt_thread_start(struct punt_thread *punt, struct punt_exchange *exchange,
+                      const struct twin *twins, struct error *error);
+void punt_thread_stop(struct punt_thread *punt);

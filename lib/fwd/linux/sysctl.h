@@ -1,0 +1,17 @@
+/* Turns on the sysctls that make Linux a router, and logs them. */
+#pragma once
+
+#include "fwd/linux/netns.h"
+
+/* The namespace-wide settings that were off, so that a failed start can put them back. */
+struct sysctl_undo {
+	bool ipv6_forwarding;
+	bool multipath_use_neigh;
+};
+
+int sysctl_prepare_twin(const struct netns *netns, const char *name, struct error *error);
+
+/* `shared` says that the namespace has other interfaces, which IPv6 forwarding will affect. */
+int sysctl_prepare_namespace(const struct netns *netns, bool shared, struct sysctl_undo *undo,
+                             struct error *error);
+void sysctl_restore_namespace(const struct netns *netns, const struct sysctl_undo *undo);

@@ -3,6 +3,10 @@ project('fwd', 'c',
   meson_version: '>= 1.0',
   default_options: ['buildtype=release', 'debug=true', 'c_std=gnu17', 'warning_level=2'])
 
+if host_machine.cpu_family() != 'x86_64' or host_machine.system() != 'linux'
+  error('fwd runs on x86-64 Linux only')
+endif
+
 cc = meson.get_compiler('c')
 
 add_project_arguments(
@@ -24,4 +28,5 @@ threads = dependency('threads')
 
 subdir('lib/fwd')
 subdir('app/fwd')
+subdir('app/fwdctl')
 subdir('tests/unit')

@@ -7,3 +7,14 @@ libconfig = declare_dependency(
   link_with: static_library('config', config_sources, dependencies: [libfwd, inih]),
   include_directories: app_includes,
   dependencies: [libfwd, inih])
+
+executable('fwd',
+  'control_loop.c',
+  'control_socket.c',
+  'eal.c',
+  'interface.c',
+  'main.c',
+  'router.c',
+  'stats.c',
+  dependencies: [libconfig, jansson],
+  install: true)

@@ -1,0 +1,126 @@
+#include "control_loop.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "fwd/clock.h"
+#include "fwd/log.h"
+#include "interface.h"
+#include "stats.h"
+
+#define LINK_POLL_PERIOD (100 * NANOSECONDS_PER_MILLISECOND)
+
+struct timer {
+	uint64_t period; /* 0: never */
+	uint64_t due;
+};
+
+struct loop {
+	struct router *router;
+	bool in_step; /* the tables hold all that Linux announced before the requests came */
+	struct timer links, tick, rates;
+	struct rate_report report;
+};
+
+int control_loop_take_signals(void)
+{
+	sigset_t signals;
+
+	signal(SIGPIPE, SIG_IGN);
+	/* net_tap signals every packet, and Linux falls back on SIGIO when too many are queued. */
+	signal(SIGIO, SIG_IGN);
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGHUP);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	return signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+}
+
+static bool asks_to_stop(int signal_fd)
+{
+	struct signalfd_siginfo signal;
+
+	if (read(signal_fd, &signal, sizeof(signal)) != sizeof(signal))
+		return false;
+	if (signal.ssi_signo == SIGHUP)
+		log_info("ignoring SIGHUP: the config file is read only at the start");
+	return signal.ssi_signo != SIGHUP;
+}
+
+static json_t *run_command(void *context, const char *command, struct error *error)
+{
+	struct loop *loop = context;
+
+	if (strcmp(command, "stats") == 0)
+		return stats_snapshot(loop->router);
+	if (strcmp(command, "sync") == 0)
+		return loop->in_step ? json_object() : NULL;
+	error_format(error, "this fwd knows only the commands stats and sync");
+	return NULL;
+}
+
+static struct timer timer_every(uint64_t period)
+{
+	return (struct timer){period, period != 0 ? clock_now() + period : UINT64_MAX};
+}
+
+static bool timer_fires(struct timer *timer, uint64_t now)
+{
+	if (now < timer->due)
+		return false;
+	timer->due += ((now - timer->due) / timer->period + 1) * timer->period;
+	return true;
+}
+
+static void run_timers(struct loop *loop, uint64_t now)
+{
+	if (timer_fires(&loop->links, now))
+		interfaces_poll_links(loop->router);
+	if (timer_fires(&loop->tick, now))
+		mirror_tick(loop->router->mirror);
+	if (timer_fires(&loop->rates, now))
+		stats_print_rates(loop->router, &loop->report);
+}
+
+static int milliseconds_to_wait(const struct loop *loop, bool reclaiming)
+{
+	uint64_t now = clock_now(),
+		 due = RTE_MIN(RTE_MIN(loop->links.due, loop->tick.due), loop->rates.due);
+
+	if (!loop->in_step || due <= now)
+		return 0;
+	return reclaiming ? 1 : (due - now) / NANOSECONDS_PER_MILLISECOND + 1;
+}
+
+void control_loop_run(struct router *router, struct control_socket *control, int signal_fd,
+                      double stats_period)
+{
+	struct pollfd waits[] = {
+		{.fd = signal_fd, .events = POLLIN},
+		{.fd = control->epoll_fd, .events = POLLIN},
+		{.fd = mirror_fd(router->mirror), .events = POLLIN},
+	};
+	struct loop loop = {
+		.router = router,
+		.links = timer_every(LINK_POLL_PERIOD),
+		.tick = timer_every(NANOSECONDS_PER_SECOND),
+		.rates = timer_every(stats_period * NANOSECONDS_PER_SECOND),
+	};
+
+	while (waits[0].revents == 0 || !asks_to_stop(signal_fd)) {
+		uint64_t now = clock_now();
+		int timeout;
+
+		run_timers(&loop, now);
+		control_socket_receive(control, now);
+		loop.in_step = mirror_work(router->mirror);
+		control_socket_answer(control, now, run_command, &loop);
+		timeout = milliseconds_to_wait(&loop, reclaim_poll(&router->fib->reclaim));
+		/* Signals from net_tap interrupt the wait, and are no reason for a turn. */
+		while (poll(waits, RTE_DIM(waits), timeout) < 0 && errno == EINTR && timeout > 0)
+			timeout = milliseconds_to_wait(&loop, false);
+	}
+}

@@ -1,0 +1,12 @@
+/*
+ * How fwdctl talks to fwd: on a Unix stream socket, one line of JSON each way, then the end.
+ *
+ *   {"command": "stats"}    is answered by    {"result": ...}  or  {"error": "cause"}
+ */
+#pragma once
+
+#define CONTROL_DEFAULT_SOCKET "/run/fwd/fwd.sock"
+
+enum {
+	CONTROL_REQUEST_MAX = 4096
+};

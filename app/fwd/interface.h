@@ -1,0 +1,9 @@
+/* Keeps each port and its twin alike: settings go from the twin to the port, and the link back. */
+#pragma once
+
+#include "router.h"
+
+/* The mirror's twin_changed. */
+bool interface_follow_twin(void *router, unsigned index, const struct twin_view *view);
+
+void interfaces_poll_links(struct router *router);

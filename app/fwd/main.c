@@ -1,0 +1,65 @@
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "control_loop.h"
+#include "fwd/log.h"
+
+enum {
+	EXIT_USAGE = 2
+};
+
+static int run(const struct config *config, const struct options *options, struct error *error)
+{
+	int signal_fd = control_loop_take_signals();
+	struct control_socket control;
+	struct router *router;
+
+	if (signal_fd < 0)
+		return error_set(error, errno, "cannot receive signals: %s", strerror(errno));
+	if (control_socket_open(&control, config->socket, error) != 0)
+		return -EIO;
+	router = router_start(config, options, error);
+	if (router == NULL) {
+		control_socket_close(&control);
+		return -EIO;
+	}
+	log_info("ready: %u port%s, %u worker%s, %s variant", config->port_count,
+		 config->port_count == 1 ? "" : "s", router->settings.worker_count,
+		 router->settings.worker_count == 1 ? "" : "s", router->settings.variant->name);
+	control_loop_run(router, &control, signal_fd, options->stats_period);
+	router_stop(router);
+	control_socket_close(&control);
+	return 0;
+}
+
+int main(int argc, char **argv)
+{
+	struct options options;
+	struct config config;
+	struct error error;
+	int result;
+
+	if (options_parse(&options, argc, argv, &error) != 0) {
+		fprintf(stderr, "fwd: %s\n", error.text);
+		return EXIT_USAGE;
+	}
+	if (options.help) {
+		options_print_help(stdout);
+		return EXIT_SUCCESS;
+	}
+	if (options.version) {
+		puts("fwd " FWD_VERSION);
+		return EXIT_SUCCESS;
+	}
+	result = config_load(&config, &options, &error);
+	if (result == 0) {
+		if (options.check)
+			printf("%s: ok\n", config.path);
+		else
+			result = run(&config, &options, &error);
+		config_free(&config);
+	}
+	if (result != 0)
+		fprintf(stderr, "%s\n", error.text);
+	return result == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}

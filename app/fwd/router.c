@@ -1,0 +1,232 @@
+#include "router.h"
+
+#include <unistd.h>
+
+#include "eal.h"
+#include "fwd/clock.h"
+#include "fwd/log.h"
+#include "fwd/port/probe.h"
+#include "interface.h"
+
+static int blame_port(const struct router *router, unsigned index, int result, struct error *error)
+{
+	const struct port_config *port = &router->config->ports[index];
+
+	error_prefix(error, "%s:%u: port %s: ", router->config->path, port->line, port->name);
+	return result;
+}
+
+/* All that can be found wrong with the machine before anything is touched. */
+static int check_machine(struct router *router, struct error *error)
+{
+	const struct config *config = router->config;
+
+	router->settings.variant = forward_variant_find(config->variant);
+	if (router->settings.variant == NULL)
+		return error_set(error, ENOTSUP,
+		                 "this CPU cannot run the %s variant\n  set variant = auto",
+		                 config->variant);
+	for (unsigned i = 0; i < config->port_count; i++) {
+		int result = config->ports[i].is_pci
+		                     ? probe_check_pci("/sys", config->ports[i].device, error)
+		                     : 0;
+
+		if (result != 0)
+			return blame_port(router, i, result, error);
+	}
+	return eal_check_cpus(config, error);
+}
+
+static int create_twins(struct router *router, struct error *error)
+{
+	const struct config *config = router->config;
+	int result = netns_open(&router->netns, config->netns, error);
+	bool shared;
+
+	if (result != 0)
+		return result;
+	result = netlink_open(&router->netlink, &router->netns, NETLINK_ROUTE);
+	if (result != 0)
+		return error_set(error, -result, "cannot open netlink: %s\n  run fwd as root",
+		                 strerror(-result));
+	shared = link_count(&router->netlink) > 1;
+	for (unsigned i = 0; i < config->port_count; i++) {
+		result = twin_create(&router->twins[i], &router->netns, config->ports[i].name,
+		                     error);
+		if (result == 0)
+			result = sysctl_prepare_twin(&router->netns, config->ports[i].name, error);
+		if (result != 0)
+			return blame_port(router, i, result, error);
+	}
+	/* Without it, the router cannot reach its own addresses. */
+	if (config->netns != NULL)
+		link_change(&router->netlink, LOOPBACK_IFINDEX,
+		            (struct link_change){.bring_up = true});
+	return sysctl_prepare_namespace(&router->netns, shared, &router->sysctls, error);
+}
+
+static int open_ports(struct router *router, struct error *error)
+{
+	const struct config *config = router->config;
+	unsigned descriptors = 0;
+
+	for (unsigned i = 0; i < config->port_count; i++) {
+		const struct port_config *port = &config->ports[i];
+		struct port_request request = {
+			.mtu = port->mtu,
+			.rx_queues = port->rx_queues,
+			.rx_descriptors = port->rx_descriptors,
+			.tx_descriptors = port->tx_descriptors,
+			.workers = router->settings.worker_count,
+		};
+		int result = port_open(&router->ports[i], port->name, port->device, request, error);
+
+		if (result != 0)
+			return blame_port(router, i, result, error);
+		descriptors += port_descriptors(&router->ports[i]);
+	}
+	router->pools.mbufs = pool_mbufs_needed(descriptors, router->settings.worker_count);
+	return 0;
+}
+
+static int start_ports(struct router *router, struct error *error)
+{
+	for (unsigned i = 0; i < router->config->port_count; i++) {
+		const struct port_config *wanted = &router->config->ports[i];
+		struct port *port = &router->ports[i];
+		int result = port_start(port, &router->pools, wanted->mtu, error);
+
+		if (result == 0 && wanted->has_mac)
+			port_set_mac(port, wanted->mac);
+		if (result == 0)
+			result = twin_bring_up(&router->twins[i], &router->netlink, port->mac,
+			                       wanted->mtu, error);
+		if (result != 0)
+			return blame_port(router, i, result, error);
+		log_info("%s: %s, MTU %u, %u x %u receive and %u x %u transmit descriptors",
+		         port->name, port->driver, wanted->mtu, port->terms.rx_queues,
+		         port->terms.rx_descriptors, port->terms.tx_queues,
+		         port->terms.tx_descriptors);
+	}
+	return 0;
+}
+
+static int prepare_workers(struct router *router, struct error *error)
+{
+	const struct config *config = router->config;
+	struct datapath_settings *settings = &router->settings;
+
+	settings->polling =
+		(struct polling){config->burst, config->hz, config->quota, config->idle_spin};
+	memcpy(settings->punt_rates, config->punt_rates, sizeof(settings->punt_rates));
+	router->fib = fib_create(settings->worker_count);
+	if (router->fib == NULL)
+		return error_set(error, ENOMEM,
+		                 "cannot reserve address space for the routing tables\n"
+		                 "  raise the limit on virtual memory (ulimit -v)");
+	return datapath_init(&router->datapath, settings, router->ports, config->port_count,
+	                     router->fib, error);
+}
+
+static int provision(struct router *router, struct error *error)
+{
+	int result = provision_apply(&router->config->provision, &router->netns, error);
+
+	router->provisioned = result == 0;
+	return result;
+}
+
+static bool hop_was_used(void *context, uint16_t hop)
+{
+	struct router *router = context;
+
+	return datapath_hop_was_used(&router->datapath, hop);
+}
+
+static int start_mirror(struct router *router, struct error *error)
+{
+	struct mirror_client client = {interface_follow_twin, hop_was_used, router};
+	int ifindexes[PORTS_MAX];
+
+	for (unsigned i = 0; i < router->config->port_count; i++)
+		ifindexes[i] = router->twins[i].ifindex;
+	interfaces_poll_links(router);
+	router->mirror = mirror_create(&router->netns, router->fib, ifindexes,
+	                               router->config->port_count, client, error);
+	if (router->mirror == NULL)
+		return -EIO;
+	while (!mirror_work(router->mirror))
+		reclaim_poll(&router->fib->reclaim);
+	return 0;
+}
+
+static int start_threads(struct router *router, struct error *error)
+{
+	int result =
+		punt_thread_start(&router->punt, router->datapath.exchange, router->twins, error);
+
+	if (result == 0)
+		datapath_start(&router->datapath);
+	return result;
+}
+
+static void take_down(struct router *router, bool failed)
+{
+	datapath_stop(&router->datapath);
+	punt_thread_stop(&router->punt);
+	mirror_destroy(router->mirror);
+	if (router->provisioned)
+		provision_withdraw(&router->config->provision, &router->netns);
+	for (unsigned i = 0; i < router->config->port_count; i++) {
+		twin_destroy(&router->twins[i]);
+		port_close(&router->ports[i]);
+	}
+	datapath_destroy(&router->datapath);
+	fib_destroy(router->fib);
+	pool_set_free(&router->pools);
+	if (router->has_eal)
+		rte_eal_cleanup();
+	if (failed)
+		sysctl_restore_namespace(&router->netns, &router->sysctls);
+	netlink_close(&router->netlink);
+	netns_close(&router->netns, failed);
+	free(router);
+}
+
+struct router *router_start(const struct config *config, const struct options *options,
+                            struct error *error)
+{
+	static int (*const later_steps[])(struct router *, struct error *) = {
+		open_ports, start_ports, prepare_workers, provision, start_mirror, start_threads,
+	};
+	struct router *router = aligned_alloc(_Alignof(struct router), sizeof(*router));
+	int result;
+
+	if (router == NULL) {
+		error_format(error, "out of memory");
+		return NULL;
+	}
+	memset(router, 0, sizeof(*router));
+	router->config = config;
+	router->started_at = clock_now();
+	for (unsigned i = 0; i < PORTS_MAX; i++)
+		router->twins[i].fd = -1;
+
+	result = check_machine(router, error);
+	if (result == 0)
+		result = create_twins(router, error);
+	if (result == 0)
+		result = eal_start(config, options, &router->settings, error);
+	router->has_eal = result == 0;
+	for (size_t step = 0; result == 0 && step < RTE_DIM(later_steps); step++)
+		result = later_steps[step](router, error);
+	if (result == 0)
+		return router;
+	take_down(router, true);
+	return NULL;
+}
+
+void router_stop(struct router *router)
+{
+	take_down(router, false);
+}

@@ -1,0 +1,34 @@
+/* The whole running router, as the control thread sees it. */
+#pragma once
+
+#include "config/config.h"
+#include "fwd/linux/mirror/mirror.h"
+#include "fwd/linux/punt_thread.h"
+#include "fwd/linux/sysctl.h"
+#include "fwd/path/datapath.h"
+
+struct router {
+	const struct config *config;
+	uint64_t started_at;
+	bool has_eal, provisioned;
+
+	struct netns netns;
+	struct netlink netlink;
+	struct sysctl_undo sysctls;
+	struct twin twins[PORTS_MAX];
+	struct twin_view views[PORTS_MAX];
+
+	struct pool_set pools;
+	struct port ports[PORTS_MAX];
+	struct datapath_settings settings;
+	struct datapath datapath;
+	struct punt_thread punt;
+
+	struct fib *fib;
+	struct mirror *mirror;
+};
+
+/* Returns once packets flow. A failure gives NULL, and leaves the machine as it was. */
+struct router *router_start(const struct config *config, const struct options *options,
+                            struct error *error);
+void router_stop(struct router *router);

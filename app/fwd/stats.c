@@ -1,0 +1,168 @@
+#include "stats.h"
+
+#include <stdio.h>
+
+#include "eal.h"
+#include "fwd/clock.h"
+
+static void gather(const struct router *router, unsigned port, struct port_counters *sum)
+{
+	port_counters_add(sum, &router->punt.counters[port]);
+	for (unsigned i = 0; i < router->datapath.worker_count; i++)
+		port_counters_add(sum, &router->datapath.workers[i]->counters[port]);
+}
+
+static uint64_t sum_of_reasons(const struct port_counters *counters, bool drops)
+{
+	uint64_t sum = 0;
+
+	for (int reason = REASON_NONE + 1; reason < REASONS; reason++)
+		sum += reason_is_drop(reason) == drops ? counters->reasons[reason] : 0;
+	return sum;
+}
+
+static json_t *reasons_json(const struct port_counters *counters, bool drops)
+{
+	json_t *object = json_object();
+
+	for (int reason = REASON_NONE + 1; reason < REASONS; reason++) {
+		if (reason_is_drop(reason) == drops)
+			json_object_set_new(object, reasons[reason].name,
+			                    json_integer(counters->reasons[reason]));
+	}
+	return object;
+}
+
+static json_t *with_counters(json_t *object, const struct port_counters *counters)
+{
+	const struct {
+		const char *name;
+		uint64_t value;
+	} fields[] = {
+		{"received", counters->received}, {"from_linux", counters->from_linux},
+		{"sent", counters->sent},         {"punted", sum_of_reasons(counters, false)},
+		{"consumed", counters->consumed}, {"dropped", sum_of_reasons(counters, true)},
+	};
+
+	for (size_t i = 0; i < RTE_DIM(fields); i++)
+		json_object_set_new(object, fields[i].name, json_integer(fields[i].value));
+	json_object_set_new(object, "punts", reasons_json(counters, false));
+	json_object_set_new(object, "drops", reasons_json(counters, true));
+	return object;
+}
+
+static json_t *port_json(const struct router *router, unsigned index,
+                         const struct port_counters *counters)
+{
+	const struct port *port = &router->ports[index];
+	const struct twin_view *view = &router->views[index];
+	struct rte_eth_stats device = {0};
+	json_t *object = json_object();
+
+	rte_eth_stats_get(port->ethdev, &device);
+	json_object_set_new(object, "name", json_string(port->name));
+	json_object_set_new(object, "device", json_string(router->config->ports[index].device));
+	json_object_set_new(object, "driver", json_string(port->driver));
+	json_object_set_new(object, "mac",
+	                    json_sprintf("%02x:%02x:%02x:%02x:%02x:%02x", port->mac[0],
+	                                 port->mac[1], port->mac[2], port->mac[3], port->mac[4],
+	                                 port->mac[5]));
+	json_object_set_new(object, "link", json_boolean(router->twins[index].carrier));
+	json_object_set_new(object, "mtu", json_integer(view->link.mtu));
+	json_object_set_new(object, "rx_queues", json_integer(port->terms.rx_queues));
+	json_object_set_new(object, "tx_queues", json_integer(port->terms.tx_queues));
+	json_object_set_new(object, "slow_path",
+	                    json_pack("{s:s?, s:s?}", "ipv4", view->slow_causes[IPV4], "ipv6",
+	                              view->slow_causes[IPV6]));
+	json_object_set_new(object, "missed", json_integer(device.imissed));
+	json_object_set_new(object, "rx_errors", json_integer(device.ierrors));
+	json_object_set_new(object, "tx_errors", json_integer(device.oerrors));
+	json_object_set_new(object, "rx_bytes", json_integer(device.ibytes));
+	json_object_set_new(object, "tx_bytes", json_integer(device.obytes));
+	return with_counters(object, counters);
+}
+
+static json_t *workers_json(const struct router *router)
+{
+	json_t *array = json_array();
+
+	for (unsigned i = 0; i < router->datapath.worker_count; i++) {
+		const struct worker *worker = router->datapath.workers[i];
+		json_int_t received = 0;
+
+		for (unsigned port = 0; port < router->config->port_count; port++)
+			received += worker->counters[port].received;
+		json_array_append_new(array, json_pack("{s:i, s:i, s:I}", "cpu",
+		                                       eal_cpu_of(worker->lcore), "rx_queues",
+		                                       worker->queue_count, "received", received));
+	}
+	return array;
+}
+
+static json_t *tables_json(const struct router *router)
+{
+	struct mirror_stats stats = mirror_stats(router->mirror);
+	json_t *object = json_object();
+
+	json_object_set_new(object, "ipv4_routes", json_integer(stats.routes[IPV4]));
+	json_object_set_new(object, "ipv6_routes", json_integer(stats.routes[IPV6]));
+	json_object_set_new(object, "neighbors", json_integer(stats.neighbors));
+	json_object_set_new(object, "next_hops", json_integer(stats.next_hops));
+	json_object_set_new(object, "bytes", json_integer(stats.bytes));
+	json_object_set_new(object, "resyncs", json_integer(stats.resyncs));
+	return object;
+}
+
+static double seconds_between(uint64_t earlier, uint64_t later)
+{
+	return (double)(later - earlier) / NANOSECONDS_PER_SECOND;
+}
+
+json_t *stats_snapshot(struct router *router)
+{
+	json_t *snapshot = json_object(), *ports = json_array();
+	struct port_counters totals = {0};
+	unsigned mbufs, mbufs_in_use;
+
+	json_object_set_new(snapshot, "version", json_string(FWD_VERSION));
+	json_object_set_new(snapshot, "uptime_seconds",
+	                    json_real(seconds_between(router->started_at, clock_now())));
+	json_object_set_new(snapshot, "variant", json_string(router->settings.variant->name));
+	json_object_set_new(snapshot, "hugepages", json_boolean(rte_eal_has_hugepages()));
+	for (unsigned index = 0; index < router->config->port_count; index++) {
+		struct port_counters counters = {0};
+
+		gather(router, index, &counters);
+		port_counters_add(&totals, &counters);
+		json_array_append_new(ports, port_json(router, index, &counters));
+	}
+	pool_set_count(&router->pools, &mbufs, &mbufs_in_use);
+	json_object_set_new(snapshot, "totals", with_counters(json_object(), &totals));
+	json_object_set_new(snapshot, "ports", ports);
+	json_object_set_new(snapshot, "workers", workers_json(router));
+	json_object_set_new(snapshot, "tables", tables_json(router));
+	json_object_set_new(snapshot, "mbufs",
+	                    json_pack("{s:i, s:i}", "total", mbufs, "in_use", mbufs_in_use));
+	return snapshot;
+}
+
+void stats_print_rates(struct router *router, struct rate_report *last)
+{
+	uint64_t now = clock_now();
+	double kilo =
+		1000 * seconds_between(last->time != 0 ? last->time : router->started_at, now);
+
+	for (unsigned port = 0; port < router->config->port_count; port++) {
+		struct port_counters counters = {0}, *before = &last->counters[port];
+
+		gather(router, port, &counters);
+		printf("%-8s in %9.1f  out %9.1f  punted %7.1f  dropped %9.1f  kpps\n",
+		       router->ports[port].name, (counters.received - before->received) / kilo,
+		       (counters.sent - before->sent) / kilo,
+		       (sum_of_reasons(&counters, false) - sum_of_reasons(before, false)) / kilo,
+		       (sum_of_reasons(&counters, true) - sum_of_reasons(before, true)) / kilo);
+		*before = counters;
+	}
+	fflush(stdout);
+	last->time = now;
+}

@@ -1,0 +1,18 @@
+/* The router's counters, read without disturbing a worker. */
+#pragma once
+
+#include <jansson.h>
+
+#include "router.h"
+
+/* The answer to `fwdctl stats`; docs/counters.md lists its fields. NULL if memory has run out. */
+json_t *stats_snapshot(struct router *router);
+
+/* What --stats-period remembers from one report to the next. Starts zeroed. */
+struct rate_report {
+	uint64_t time;
+	struct port_counters counters[PORTS_MAX];
+};
+
+/* Prints each port's rates since the last call, or since the start. */
+void stats_print_rates(struct router *router, struct rate_report *last);

@@ -1,0 +1,94 @@
+#include "print_stats.h"
+
+#include <stdbool.h>
+#include <stdio.h>
+
+static json_int_t number(const json_t *object, const char *key)
+{
+	return json_integer_value(json_object_get(object, key));
+}
+
+static const char *text(const json_t *object, const char *key)
+{
+	const char *value = json_string_value(json_object_get(object, key));
+
+	return value != NULL ? value : "";
+}
+
+static void print_ports(json_t *ports)
+{
+	json_t *port;
+	size_t index;
+
+	printf("%-15s %-4s %14s %11s %14s %11s %11s %11s\n", "port", "link", "received",
+	       "from Linux", "sent", "punted", "dropped", "missed");
+	json_array_foreach(ports, index, port) {
+		printf("%-15s %-4s %14lld %11lld %14lld %11lld %11lld %11lld\n", text(port, "name"),
+		       json_is_true(json_object_get(port, "link")) ? "up" : "down",
+		       number(port, "received"), number(port, "from_linux"), number(port, "sent"),
+		       number(port, "punted"), number(port, "dropped"), number(port, "missed"));
+	}
+}
+
+static void print_reasons(json_t *ports, const char *key, const char *heading)
+{
+	bool headed = false;
+	const char *reason;
+	json_t *port, *count;
+	size_t index;
+
+	json_array_foreach(ports, index, port) {
+		json_object_foreach(json_object_get(port, key), reason, count) {
+			if (json_integer_value(count) == 0)
+				continue;
+			if (!headed)
+				printf("\n%s\n", heading);
+			headed = true;
+			printf("  %-13s %-20s %14lld\n", text(port, "name"), reason,
+			       json_integer_value(count));
+		}
+	}
+}
+
+static void print_slow_paths(json_t *ports)
+{
+	static const char *const families[][2] = {{"ipv4", "IPv4"}, {"ipv6", "IPv6"}};
+	json_t *port;
+	size_t index;
+
+	json_array_foreach(ports, index, port) {
+		for (size_t i = 0; i < 2; i++) {
+			const char *cause =
+				text(json_object_get(port, "slow_path"), families[i][0]);
+
+			if (cause[0] != '\0')
+				printf("%s: %s transit is left to Linux, because %s\n",
+				       text(port, "name"), families[i][1], cause);
+		}
+	}
+}
+
+void print_stats(json_t *stats)
+{
+	json_t *ports = json_object_get(stats, "ports"), *tables = json_object_get(stats, "tables");
+	json_t *mbufs = json_object_get(stats, "mbufs"), *worker;
+	size_t index;
+
+	printf("fwd %s, up %.0f s, %s variant, %s hugepages\n\n", text(stats, "version"),
+	       json_number_value(json_object_get(stats, "uptime_seconds")), text(stats, "variant"),
+	       json_is_true(json_object_get(stats, "hugepages")) ? "with" : "without");
+	print_ports(ports);
+	print_reasons(ports, "punts", "punted to Linux");
+	print_reasons(ports, "drops", "dropped");
+	putchar('\n');
+	json_array_foreach(json_object_get(stats, "workers"), index, worker) {
+		printf("worker %zu: CPU %lld, %lld receive queues, %lld packets\n", index,
+		       number(worker, "cpu"), number(worker, "rx_queues"),
+		       number(worker, "received"));
+	}
+	printf("tables: %lld IPv4 and %lld IPv6 routes, %lld neighbours, %lld next hops\n",
+	       number(tables, "ipv4_routes"), number(tables, "ipv6_routes"),
+	       number(tables, "neighbors"), number(tables, "next_hops"));
+	printf("mbufs: %lld of %lld in use\n", number(mbufs, "in_use"), number(mbufs, "total"));
+	print_slow_paths(ports);
+}

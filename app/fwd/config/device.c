@@ -75,7 +75,7 @@ static int check_devargs(const char *text, struct error *error)
 
 int device_parse(const char *text, struct port_config *port, struct error *error)
 {
-	char squeezed[DEVICE_BYTES_MAX + 1], pci[sizeof(squeezed) + 16];
+	char squeezed[DEVICE_BYTES_MAX + 1] = "", pci[sizeof(squeezed) + 16];
 	const char *name = squeezed;
 	int result;
 

@@ -136,6 +136,14 @@ static char take_plain(const char **text)
 			return lookalikes[i].plain;
 		}
 	}
+	if (byte == '\033' && (*text)[1] == '[') { /* a colour, as from `ip -color` */
+		const char *end = *text + 2 + strspn(*text + 2, "0123456789;");
+
+		if (*end == 'm') {
+			*text = end + 1;
+			return 0;
+		}
+	}
 	(*text)++;
 	return byte == '\t' || byte == '\f' || byte == '\v' ? ' ' : byte;
 }

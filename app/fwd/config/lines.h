@@ -1,6 +1,6 @@
 /*
  * Reads a text file as people save it, and gives clean lines: any line ending, no byte order
- * marks, every kind of space as ' ', and no comments, indentation or trailing space.
+ * marks or colours, every kind of space as ' ', and no comments, indentation or trailing space.
  *
  * A comment starts at a '#' or ';' that begins a line or follows a space, outside quotes.
  */

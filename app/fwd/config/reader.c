@@ -44,10 +44,17 @@ static char *unquote(char *text)
 	return text + 1;
 }
 
+/* The line reader leaves a comment that has no space before it. */
+static void cut_comment(char *value)
+{
+	char *closing = value[0] == '"' || value[0] == '\'' ? strchr(value + 1, value[0]) : NULL;
+	char *rest = closing != NULL ? closing : value;
+
+	rest[strcspn(rest, "#;")] = '\0';
+}
+
 static int at_this_line(const struct reader *reader, int result)
 {
-	if (result < SETTING_LOCATED)
-		return result - SETTING_LOCATED;
 	return locate_error(result, reader->lines.path, reader->lines.number, reader->error);
 }
 
@@ -105,9 +112,9 @@ static int read_header(struct reader *reader, char *line)
 	return open_section(reader, kind, unquote(trim(name)));
 }
 
-static int read_setting(struct reader *reader, const char *name, char *value)
+/* Returns the index of the key in the current section, or -errno. */
+static int admit_key(const struct reader *reader, const char *name)
 {
-	struct setting setting = reader->setting;
 	struct error *error = reader->error;
 	struct key key;
 	int index;
@@ -125,15 +132,31 @@ static int read_setting(struct reader *reader, const char *name, char *value)
 		return error_set(error, EEXIST,
 		                 "%s is already set on line %u\n  keep one of the two", key.name,
 		                 reader->section_key_lines[index]);
+	return index;
+}
+
+static int read_setting(struct reader *reader, const char *name, char *value)
+{
+	struct setting setting = reader->setting;
+	struct error *error = reader->error;
+	int index = admit_key(reader, name), result;
+	struct key key;
+
+	if (index < 0)
+		return at_this_line(reader, index);
+	key = section_key(reader->section, index);
 	if (!key.verbatim)
-		value[strcspn(value, "#;")] = '\0';
+		cut_comment(value);
 	setting.key = &key;
 	setting.value = unquote(trim(value));
 	setting.line = reader->section_key_lines[index] = reader->lines.number;
 	if (*setting.value == '\0')
-		return error_set(error, EINVAL, "%s has no value\n  give one, or remove the line",
-		                 key.name);
-	return key.set(&setting, error);
+		return at_this_line(reader,
+		                    error_set(error, EINVAL,
+		                              "%s has no value\n  give one, or remove the line",
+		                              key.name));
+	result = key.set(&setting, error);
+	return key.locates_errors ? result : at_this_line(reader, result);
 }
 
 /* inih would split `address 2001:db8::1/64` at its first colon. */
@@ -184,7 +207,7 @@ static int take_from_inih(void *context, const char *section, const char *name, 
 	(void)section;
 	/* The value came from this line, so it fits, and there it may be changed. */
 	memcpy(reader->line, value, strlen(value) + 1);
-	reader->result = at_this_line(reader, read_setting(reader, name, reader->line));
+	reader->result = read_setting(reader, name, reader->line);
 	return reader->result == 0;
 }
 

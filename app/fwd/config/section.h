@@ -1,6 +1,6 @@
 /*
  * What a section of the config file consists of. Each kind is defined in a section_*.c of its own,
- * declared here and listed in section.c. Its errors name no file or line: the reader adds those.
+ * declared here and listed in section.c. The reader puts the file and line before its errors.
  */
 #pragma once
 
@@ -12,8 +12,6 @@
 enum {
 	SECTION_KINDS = 7,
 	SECTION_KEYS_MAX = 16,
-	/* Added to the result of a key whose error already names a line, in some other file. */
-	SETTING_LOCATED = -(1 << 16),
 };
 
 /* One `key = value`, or a flag that stands for one. */
@@ -28,10 +26,11 @@ struct setting {
 struct key {
 	const char *name;
 	int (*set)(const struct setting *setting, struct error *error);
-	bool repeatable;
-	bool verbatim;             /* '#' and ';' may be part of the value */
 	size_t offset;             /* for set_number() and set_text(): the field in the target */
 	struct number_range range; /* for set_number() */
+	bool repeatable;
+	bool locates_errors; /* set() names the file and line itself */
+	bool verbatim;       /* '#' and ';' may be part of the value */
 };
 
 struct section {
@@ -54,6 +53,11 @@ extern const struct section *const sections[SECTION_KINDS];
 int section_find(const char *kind, struct error *error);
 int section_find_key(const struct section *section, const char *name, struct error *error);
 struct key section_key(const struct section *section, unsigned index);
+
+static inline struct origin setting_origin(const struct setting *setting)
+{
+	return (struct origin){setting->config->path, setting->line};
+}
 
 /* Setters for a uint32_t, and for a string that the config owns. */
 int set_number(const struct setting *setting, struct error *error);

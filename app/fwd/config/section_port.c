@@ -68,7 +68,7 @@ static int set_address(const struct setting *setting, struct error *error)
 	struct config *config = setting->config;
 
 	return provision_add_address(&config->provision, port->name, setting->value,
-	                             (struct origin){config->path, setting->line}, error);
+	                             setting_origin(setting), error);
 }
 
 static int set_mac(const struct setting *setting, struct error *error)
@@ -90,7 +90,7 @@ static int set_mac(const struct setting *setting, struct error *error)
 
 static const struct key keys[] = {
 	{"device", set_device, .verbatim = true},
-	{"address", set_address, .repeatable = true},
+	{"address", set_address, .repeatable = true, .locates_errors = true},
 	{.name = "mac", .set = set_mac},
 	{"mtu", set_number, FIELD(mtu), .range = {MTU_MIN, MTU_MAX, 0}},
 	{"rx_queues", set_number, FIELD(rx_queues), .range = {1, RX_QUEUES_MAX, 0}},

@@ -1,4 +1,7 @@
-/* Addresses, neighbours and routes that fwd hands to Linux at start. */
+/*
+ * Addresses, neighbours and routes that fwd hands to Linux at start: they are added from text,
+ * checked together, applied, and at last withdrawn.
+ */
 #pragma once
 
 #include <net/if.h>
@@ -15,12 +18,6 @@ struct origin {
 	unsigned line;
 };
 
-struct provision_address {
-	struct origin origin;
-	struct ip_prefix prefix; /* with its host bits */
-	char device[IFNAMSIZ];
-};
-
 /* The namespace that the entries are meant for, as far as the config describes it. */
 struct provision_site {
 	struct provision_twin {
@@ -33,15 +30,40 @@ struct provision_site {
 
 /* Starts zeroed. */
 struct provision {
-	struct provision_address *addresses;
+	struct address *addresses;
 	size_t address_count;
+	struct neighbor *neighbors;
+	size_t neighbor_count;
+	struct route *routes;
 	size_t route_count;
+
+	uint32_t *route_slots; /* a hash table by prefix, of indices plus one */
+	size_t route_slot_count;
+	void *route_specs; /* a search tree of the distinct ones */
+	char **paths;      /* of the route files */
+	size_t path_count;
+
+	struct ledger *ledger; /* what provision_apply() changed */
 };
 
+/* The errors of these four, and of provision_check(), name their file and line. */
 int provision_add_address(struct provision *provision, const char *twin, const char *text,
                           struct origin origin, struct error *error);
+int provision_add_neighbor(struct provision *provision, const char *text, struct origin origin,
+                           struct error *error);
+int provision_add_route(struct provision *provision, const char *text, struct origin origin,
+                        struct error *error);
+/* A relative `name` starts from the directory of the file that names it. */
+int provision_add_file(struct provision *provision, const char *name, struct origin origin,
+                       struct error *error);
+
+/*
+ * Refuses what Linux is sure to refuse, and warns of what needs an interface other than a twin.
+ * Call it once, after the last addition and before provision_apply().
+ */
 int provision_check(struct provision *provision, const struct provision_site *site,
                     struct error *error);
+
 void provision_free(struct provision *provision);
 
 /*
@@ -51,5 +73,8 @@ void provision_free(struct provision *provision);
 int provision_apply(const struct provision *provision, const struct netns *netns,
                     struct error *error);
 
-/* Takes back what would outlive the twins, such as blackhole routes. */
+/*
+ * Takes back what would outlive the twins, such as blackhole routes, and restores what was
+ * replaced. Does nothing unless provision_apply() succeeded.
+ */
 void provision_withdraw(const struct provision *provision, const struct netns *netns);

@@ -1,0 +1,308 @@
+/*
+ * Checks the entries against each other and against the ports.
+ *
+ * A twin has only what the config gives it, so a fault on a twin is certain. Whatever needs another
+ * interface is a doubt: an error if fwd is about to create the namespace, and otherwise a warning.
+ */
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "config/lines.h"
+#include "config/suggest.h"
+#include "fwd/log.h"
+#include "provision/address.h"
+#include "provision/ledger.h"
+#include "provision/neighbor.h"
+#include "provision/route.h"
+
+enum {
+	IPV6_MTU_MIN = 1280, /* RFC 8200 5 */
+	IPV6_CONNECTED_METRIC = 256,
+	WARNINGS_MAX = 10,
+};
+
+struct checker {
+	struct provision *provision;
+	const struct provision_site *site;
+	bool namespace_is_new;
+	struct origin origin; /* of the entry being checked */
+	unsigned doubts;
+	struct error *error;
+};
+
+static bool is_missing_namespace(const char *name)
+{
+	char path[PATH_MAX];
+
+	if (name == NULL)
+		return false;
+	snprintf(path, sizeof(path), "/run/netns/%s", name);
+	return access(path, F_OK) != 0 && errno == ENOENT;
+}
+
+/* Takes the result of error_set(). */
+static int doubt(struct checker *checker, int result)
+{
+	if (checker->namespace_is_new)
+		return result;
+	if (checker->doubts++ < WARNINGS_MAX)
+		log_warning("%s:%u: unless another interface in the namespace provides for it, %s",
+		            checker->origin.path, checker->origin.line, checker->error->text);
+	return 0;
+}
+
+static const struct provision_twin *find_twin(const struct checker *checker, const char *name)
+{
+	for (unsigned i = 0; i < checker->site->twin_count; i++) {
+		if (strcmp(name, checker->site->twins[i].name) == 0)
+			return &checker->site->twins[i];
+	}
+	return NULL;
+}
+
+static int refuse_device(const struct checker *checker, const char *name)
+{
+	struct suggestion suggestion = {.word = name};
+
+	for (unsigned i = 0; i < checker->site->twin_count; i++)
+		suggestion_offer(&suggestion, checker->site->twins[i].name);
+	return error_set(checker->error, ENODEV, "dev %s names no port%s", name,
+	                 suggestion_cure(&suggestion));
+}
+
+static int check_mtu(const struct checker *checker, const char *device, enum ip_family family)
+{
+	const struct provision_twin *twin = find_twin(checker, device);
+
+	if (twin != NULL && family == IPV6 && twin->mtu < IPV6_MTU_MIN)
+		return error_set(
+			checker->error, EINVAL,
+			"port %s has no IPv6, as its MTU is %u\n  raise its mtu to %d or more",
+			twin->name, twin->mtu, IPV6_MTU_MIN);
+	return 0;
+}
+
+static int check_neighbor(const struct checker *checker, struct neighbor *neighbor)
+{
+	if (neighbor->device[0] == '\0') {
+		const struct address *link =
+			address_on_link_with(checker->provision, "", &neighbor->address);
+
+		if (link == NULL || address_is_ipv6_link_local(&neighbor->address))
+			return error_set(
+				checker->error, EINVAL,
+				"no subnet tells the port of the neighbour %s\n  add `dev PORT`",
+				ip_address_text(&neighbor->address).text);
+		memcpy(neighbor->device, link->device, IFNAMSIZ);
+	}
+	if (find_twin(checker, neighbor->device) == NULL)
+		return refuse_device(checker, neighbor->device);
+	return check_mtu(checker, neighbor->device, neighbor->address.family);
+}
+
+static bool leads_directly(const struct route_spec *spec, const char *device)
+{
+	if (spec->family == IPV4 && spec->scope < RT_SCOPE_LINK)
+		return false;
+	return spec->hop_count > 0 && !spec->hops[0].has_gateway &&
+	       (device[0] == '\0' || strcmp(device, spec->hops[0].device) == 0);
+}
+
+static bool has_direct_route(const struct provision *provision, const struct route_hop *hop)
+{
+	for (unsigned length = 0; length <= ip_bits(hop->gateway.family); length++) {
+		struct ip_prefix prefix = ip_prefix_of(&hop->gateway, length);
+		const struct route *route;
+
+		for (size_t cursor = 0;
+		     (route = route_find(provision, &prefix, &cursor)) != NULL;) {
+			if (leads_directly(route->spec, hop->device))
+				return true;
+		}
+	}
+	return false;
+}
+
+static bool is_broadcast_of(const struct address *link, const struct ip_address *address)
+{
+	uint32_t host_mask = UINT32_MAX >> (link->prefix.length % 32), value;
+
+	memcpy(&value, address->bytes, sizeof(value));
+	return address->family == IPV4 && link->prefix.length < 31 &&
+	       (be32toh(value) & host_mask) == host_mask;
+}
+
+static int check_gateway(struct checker *checker, const struct route_hop *hop,
+                         const struct address *link)
+{
+	const struct ip_address *gateway = &hop->gateway;
+	bool link_local = address_is_ipv6_link_local(gateway);
+	const char *scope = link_local || gateway->family == IPV4 ? hop->device : "";
+	struct ip_text text = ip_address_text(gateway);
+
+	if ((gateway->family == IPV6 || hop->onlink) &&
+	    address_equal_to(checker->provision, scope, gateway) != NULL)
+		return error_set(checker->error, EINVAL,
+		                 "the gateway %s is the router's own address", text.text);
+	if (link != NULL && is_broadcast_of(link, gateway))
+		return error_set(checker->error, EINVAL,
+		                 "the gateway %s is the broadcast address of port %s", text.text,
+		                 link->device);
+	if (link != NULL || link_local || hop->onlink || has_direct_route(checker->provision, hop))
+		return 0;
+	if (hop->device[0] != '\0')
+		return error_set(checker->error, ENETUNREACH,
+		                 "the gateway %s is on no subnet of port %s\n"
+		                 "  give the port an address beside it, or add `onlink`",
+		                 text.text, hop->device);
+	return doubt(checker,
+	             error_set(checker->error, ENETUNREACH,
+	                       "the gateway %s is on no port's subnet\n"
+	                       "  give a port an address beside it, or add `dev PORT onlink`",
+	                       text.text));
+}
+
+static int check_hop(struct checker *checker, struct route_spec *spec, const struct route_hop *hop)
+{
+	const struct address *link = NULL;
+	int result;
+
+	if (hop->device[0] != '\0' && find_twin(checker, hop->device) == NULL) {
+		spec->outlives_twins = true;
+		return strcmp(hop->device, "lo") == 0
+		               ? 0
+		               : doubt(checker, refuse_device(checker, hop->device));
+	}
+	result = check_mtu(checker, hop->device,
+	                   hop->has_gateway ? hop->gateway.family : spec->family);
+	if (result != 0 || !hop->has_gateway)
+		return result;
+	link = address_on_link_with(checker->provision, hop->device, &hop->gateway);
+	spec->outlives_twins |= link == NULL && hop->device[0] == '\0';
+	return check_gateway(checker, hop, link);
+}
+
+static int check_source(struct checker *checker, const struct route_spec *spec)
+{
+	const struct ip_address *source = &spec->source;
+	int result;
+
+	if (!spec->has_source || address_is_loopback(source) ||
+	    address_is_ipv6_link_local(source) ||
+	    address_equal_to(checker->provision, "", source) != NULL)
+		return 0;
+	result = error_set(checker->error, EADDRNOTAVAIL,
+	                   "src %s is not an address of any port\n"
+	                   "  add it as an `address` under its [port NAME]",
+	                   ip_address_text(source).text);
+	/* Linux's own routes have a source on their own interface. */
+	return spec->protocol == RTPROT_KERNEL && !spec->outlives_twins ? result
+	                                                                : doubt(checker, result);
+}
+
+static int check_spec(struct checker *checker, struct route_spec *spec)
+{
+	int result = 0;
+
+	spec->checked = true;
+	spec->outlives_twins = spec->hop_count == 0;
+	for (unsigned i = 0; result == 0 && i < spec->hop_count; i++)
+		result = check_hop(checker, spec, &spec->hops[i]);
+	return result ?: check_source(checker, spec);
+}
+
+/* A listing also shows the routes that come with an interface or address. */
+static bool is_automatic(const struct route *route)
+{
+	const struct route_spec *spec = route->spec;
+
+	return spec->protocol == RTPROT_KERNEL && spec->hop_count == 1 &&
+	       !spec->hops[0].has_gateway &&
+	       (spec->table == RT_TABLE_LOCAL || address_is_loopback(&route->prefix.address) ||
+	        (address_is_ipv6_link_local(&route->prefix.address) && route->prefix.length == 64 &&
+	         spec->table == RT_TABLE_MAIN));
+}
+
+static bool restates_subnet(const struct route_spec *spec, const struct address *address)
+{
+	return spec->type == RTN_UNICAST && spec->hop_count == 1 && !route_has_metrics(spec) &&
+	       leads_directly(spec, address->device) &&
+	       (!spec->has_source ||
+	        memcmp(&spec->source, &address->prefix.address, sizeof(spec->source)) == 0);
+}
+
+/* Looks at the routes that would stand where Linux puts the address's connected route. */
+static int check_subnet(struct checker *checker, const struct address *address)
+{
+	struct ip_prefix subnet = address_subnet(address);
+	uint32_t metric = subnet.address.family == IPV4 ? 0 : IPV6_CONNECTED_METRIC;
+	struct route *route;
+
+	if (subnet.address.family == IPV4 && ip_prefix_is_host(&subnet))
+		return 0;
+	for (size_t cursor = 0;
+	     (route = route_find(checker->provision, &subnet, &cursor)) != NULL;) {
+		if (route->metric != metric || route->spec->table != RT_TABLE_MAIN)
+			continue;
+		checker->origin = (struct origin){route->spec->path, route->line};
+		if (restates_subnet(route->spec, address))
+			route->stage = STAGE_NEVER;
+		else if (route->verb == VERB_ADD && route->stage != STAGE_NEVER)
+			return error_set(
+				checker->error, EEXIST,
+				"%s is the subnet of port %s, so Linux has a route to it\n"
+				"  give this one another metric, or start it with `route replace`",
+				ip_prefix_text(&subnet).text, address->device);
+	}
+	return 0;
+}
+
+static int check_entries(struct checker *checker)
+{
+	struct provision *provision = checker->provision;
+	int result = 0;
+
+	for (size_t i = 0; result == 0 && i < provision->address_count; i++) {
+		const struct address *address = &provision->addresses[i];
+
+		checker->origin = address->origin;
+		result = check_mtu(checker, address->device, address->prefix.address.family)
+		                 ?: check_subnet(checker, address);
+	}
+	for (size_t i = 0; result == 0 && i < provision->neighbor_count; i++) {
+		checker->origin = provision->neighbors[i].origin;
+		result = check_neighbor(checker, &provision->neighbors[i]);
+	}
+	for (size_t i = 0; result == 0 && i < provision->route_count; i++) {
+		struct route *route = &provision->routes[i];
+
+		checker->origin = (struct origin){route->spec->path, route->line};
+		if (!route->spec->checked)
+			result = check_spec(checker, route->spec);
+		if (is_automatic(route))
+			route->stage = STAGE_NEVER;
+	}
+	return locate_error(result, checker->origin.path, checker->origin.line, checker->error);
+}
+
+int provision_check(struct provision *provision, const struct provision_site *site,
+                    struct error *error)
+{
+	struct checker checker = {
+		.provision = provision,
+		.site = site,
+		.namespace_is_new = is_missing_namespace(site->netns),
+		.error = error,
+	};
+	int result = check_entries(&checker) ?: neighbor_check_repeats(provision, error);
+
+	if (checker.doubts > WARNINGS_MAX)
+		log_warning("%u more routes need an interface that is not a port",
+		            checker.doubts - WARNINGS_MAX);
+	if (result != 0)
+		return result;
+	provision->ledger = ledger_new(provision);
+	return provision->ledger == NULL ? error_set(error, ENOMEM, "out of memory") : 0;
+}

@@ -1,0 +1,23 @@
+/* Static neighbours on the twins. */
+#pragma once
+
+#include "provision/command.h"
+#include "provision/provision.h"
+
+struct neighbor {
+	struct origin origin;
+	size_t order; /* among the neighbours as written */
+	char device[IFNAMSIZ];
+	struct ip_address address;
+	uint8_t mac[MAC_BYTES];
+	uint8_t flags;  /* NTF_* */
+	uint16_t state; /* NUD_* */
+	bool replaces;  /* it may repeat an earlier one */
+};
+
+/* Parses what follows the command and adds it. The error is located. */
+int neighbor_add(struct provision *provision, const struct command *command, struct words *words,
+                 const char *path, struct error *error);
+
+/* Refuses a neighbour that is given twice. Sorts them, and needs their devices. */
+int neighbor_check_repeats(struct provision *provision, struct error *error);

@@ -1,0 +1,25 @@
+/*
+ * Puts the request that adds or deletes an entry into a batch. Each returns NULL, or the name of an
+ * interface that does not exist, in which case nothing is requested.
+ */
+#pragma once
+
+#include "provision/address.h"
+#include "provision/batch.h"
+#include "provision/neighbor.h"
+#include "provision/route.h"
+
+enum request {
+	REQUEST_ADD,
+	REQUEST_DELETE,
+};
+
+const char *request_address(struct batch *batch, enum request request,
+                            const struct address *address, uint32_t tag);
+const char *request_neighbor(struct batch *batch, enum request request,
+                             const struct neighbor *neighbor, uint32_t tag);
+const char *request_route(struct batch *batch, enum request request, const struct route *route,
+                          uint32_t tag);
+
+/* Adds a route again, from the message in which Linux dumped it. */
+void request_dumped_route(struct batch *batch, const struct nlmsghdr *dumped);

@@ -1,0 +1,70 @@
+/*
+ * Routes as they wait for Linux. A full table has a million prefixes and few ways to reach them,
+ * so all that routes can have in common is a spec, stored once.
+ */
+#pragma once
+
+#include <linux/rtnetlink.h>
+
+#include "provision/command.h"
+#include "provision/provision.h"
+
+enum {
+	ROUTE_HOPS_MAX = 256,
+	ROUTE_METRICS = RTAX_MAX + 1,
+};
+
+struct route_hop {
+	char device[IFNAMSIZ]; /* "": Linux finds it from the gateway */
+	struct ip_address gateway;
+	bool has_gateway;
+	bool onlink;
+	uint8_t extra_weight; /* the weight less one, as Linux has it */
+};
+
+/* Compared as bytes, so whatever is unused is zero. */
+struct route_spec {
+	const char *path; /* of the file that has the routes */
+	uint32_t table;
+	uint32_t expires;                /* seconds; 0 is never */
+	uint32_t metrics[ROUTE_METRICS]; /* by RTAX_*; 0 is unset */
+	char congestion_control[16];
+	struct ip_address source;
+	bool has_source;
+	uint8_t family, type, scope, protocol, preference;
+	bool checked, outlives_twins; /* set by provision_check(), once no more are compared */
+	uint16_t hop_count;
+	struct route_hop hops[];
+};
+
+/* Linux takes a gateway only once a direct route leads to it, and no blackhole hides it. */
+enum route_stage {
+	STAGE_DIRECT,
+	STAGE_GATEWAY,
+	STAGE_NO_HOP,
+	STAGES,
+	STAGE_NEVER = STAGES, /* Linux makes this route by itself */
+};
+
+struct route {
+	struct route_spec *spec;
+	uint32_t line;
+	uint32_t metric;
+	struct ip_prefix prefix;
+	uint8_t verb;  /* enum verb: add, append, prepend or replace */
+	uint8_t stage; /* enum route_stage */
+};
+
+static inline size_t route_spec_size(unsigned hop_count)
+{
+	return offsetof(struct route_spec, hops) + hop_count * sizeof(struct route_hop);
+}
+
+bool route_has_metrics(const struct route_spec *spec);
+
+/* Adds a copy of `route` and its spec, or has it replace an earlier one. The error has no line. */
+int route_store(struct provision *provision, const struct route *route, struct error *error);
+
+/* Gives each route to exactly `prefix` in turn, then NULL. `cursor` starts at 0. */
+struct route *route_find(const struct provision *provision, const struct ip_prefix *prefix,
+                         size_t *cursor);

@@ -24,8 +24,8 @@ static int run(const struct config *config, const struct options *options, struc
 		return -EIO;
 	}
 	log_info("ready: %u port%s, %u worker%s, %s variant", config->port_count,
-		 config->port_count == 1 ? "" : "s", router->settings.worker_count,
-		 router->settings.worker_count == 1 ? "" : "s", router->settings.variant->name);
+	         config->port_count == 1 ? "" : "s", router->settings.worker_count,
+	         router->settings.worker_count == 1 ? "" : "s", router->settings.variant->name);
 	control_loop_run(router, &control, signal_fd, options->stats_period);
 	router_stop(router);
 	control_socket_close(&control);

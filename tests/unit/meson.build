@@ -1,4 +1,17 @@
 criterion = dependency('criterion', required: get_option('tests'), disabler: true)
 
-test('ip', executable('test_ip', 'test_ip.c', dependencies: [criterion, libfwd]))
+foreach name, sources : {
+  'ip': ['test_ip.c'],
+  'path': ['path/lab.c', 'path/test_fates.c', 'path/test_frame_queue.c', 'path/test_pacing.c',
+           'path/test_variants.c', 'path/test_worker.c'],
+  'port': ['port/test_negotiate.c', 'port/test_probe.c'],
+  'table': ['table/test_concurrent.c', 'table/test_prefix_table.c'],
+}
+  test(name,
+    executable('test_' + name, sources,
+      c_args: '-Wno-missing-field-initializers',
+      dependencies: [criterion, libfwd]),
+    timeout: 600)
+endforeach
+
 subdir('config')

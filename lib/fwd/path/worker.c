@@ -34,6 +34,12 @@ static bool linux_has_frames(const struct worker *worker, const struct worker_qu
 	       !frame_queue_is_empty(&worker->exchange->from_linux[queue->port]);
 }
 
+void worker_tick(struct worker *worker)
+{
+	for (unsigned i = 0; i < worker->queue_count; i++)
+		worker->queues[i].allowance = worker->queues[i].quota;
+}
+
 bool worker_round(struct worker *worker)
 {
 	bool worked = false;
@@ -87,10 +93,8 @@ int worker_run(void *argument)
 	prctl(PR_SET_TIMERSLACK, 1);
 	rte_rcu_qsbr_thread_online(worker->rcu, worker->index);
 	while (!atomic_load_explicit(&worker->stopping, memory_order_relaxed)) {
-		if (worker->pacer.period != 0 && pacer_tick(&worker->pacer, clock_now())) {
-			for (unsigned i = 0; i < worker->queue_count; i++)
-				worker->queues[i].allowance = worker->queues[i].quota;
-		}
+		if (worker->pacer.period != 0 && pacer_tick(&worker->pacer, clock_now()))
+			worker_tick(worker);
 		if (worker_round(worker))
 			pacer_note_work(&worker->pacer);
 		else

@@ -41,6 +41,9 @@ struct worker {
 	struct worker_queue queues[];
 };
 
+/* With `hz`, lets each queue give its quota again. */
+void worker_tick(struct worker *worker);
+
 /* Visits each queue once. Returns whether there was any work. */
 bool worker_round(struct worker *worker);
 

@@ -47,21 +47,32 @@ static struct branch *child_of(const struct branch *branch, unsigned byte)
 	return twig != NULL ? twig->value.pointer : NULL;
 }
 
+/* Makes room for `count` twigs and half as many again. */
+static int resize(struct prefix_tree *tree, struct branch *branch, unsigned count)
+{
+	unsigned room = count + count / 2;
+	struct twig *twigs = NULL;
+
+	if (room > 0) {
+		twigs = reallocarray(branch->twigs, room, sizeof(*twigs));
+		if (twigs == NULL)
+			return -ENOMEM;
+	} else {
+		free(branch->twigs);
+	}
+	tree->bytes += room * sizeof(*twigs) - branch->room * sizeof(*twigs);
+	branch->twigs = twigs;
+	branch->room = room;
+	return 0;
+}
+
 static int insert(struct prefix_tree *tree, struct branch *branch, unsigned key,
                   union tree_value value)
 {
 	unsigned at = position(branch, key);
 
-	if (branch->count == branch->room) {
-		unsigned room = branch->room + branch->room / 2 + 1;
-		struct twig *twigs = reallocarray(branch->twigs, room, sizeof(*twigs));
-
-		if (twigs == NULL)
-			return -ENOMEM;
-		tree->bytes += (room - branch->room) * sizeof(*twigs);
-		branch->twigs = twigs;
-		branch->room = room;
-	}
+	if (branch->count == branch->room && resize(tree, branch, branch->count + 1) != 0)
+		return -ENOMEM;
 	memmove(&branch->twigs[at + 1], &branch->twigs[at],
 	        (branch->count++ - at) * sizeof(struct twig));
 	branch->twigs[at] = (struct twig){value, key};
@@ -71,12 +82,8 @@ static int insert(struct prefix_tree *tree, struct branch *branch, unsigned key,
 static void erase(struct prefix_tree *tree, struct branch *branch, struct twig *twig)
 {
 	memmove(twig, twig + 1, (&branch->twigs[--branch->count] - twig) * sizeof(*twig));
-	if (branch->count == 0) {
-		tree->bytes -= branch->room * sizeof(*twig);
-		free(branch->twigs);
-		branch->twigs = NULL;
-		branch->room = 0;
-	}
+	if (branch->count <= branch->room / 2)
+		resize(tree, branch, branch->count);
 }
 
 static struct branch *add_child(struct prefix_tree *tree, struct branch *branch, unsigned byte)

@@ -1,0 +1,49 @@
+/*
+ * A router in memory, and packets for it.
+ *
+ *   port 0: 198.18.0.1 and 2001:db8::1, where packets arrive
+ *   port 1: 198.19.0.0/16 and 2001:db8:100::/40, and one host of each family
+ *   port 2: the default routes, with an MTU of 9000
+ */
+#pragma once
+
+#include "fwd/path/forward.h"
+#include "fwd/path/headers.h"
+#include "support/prefixes.h"
+
+struct lab {
+	struct rte_mempool *pool;
+	struct fib *fib;
+	struct ingress ingress;
+	struct forwarder forwarder;
+	atomic_bool hops_used[HOPS];
+	uint16_t gateway_hop, host_hop, default_hop;
+};
+
+/* What is left zero takes the value of a sound transit packet of the family of `to`. */
+struct packet_spec {
+	const char *to, *from;
+	uint8_t ttl, protocol;
+	uint16_t source_port,
+		destination_port; /* for ICMP, the type is the source port's high byte */
+	uint16_t ip_length, frame_length;
+	uint16_t fragment; /* IPv4's flags and offset */
+	bool options;
+};
+
+void lab_open(struct lab *lab);
+
+/* Asserts that every mbuf has come back. */
+void lab_close(struct lab *lab);
+
+void lab_route(struct lab *lab, const char *prefix_text, uint16_t hop);
+struct rte_mbuf *lab_packet(struct lab *lab, struct packet_spec spec);
+struct rte_mbuf *lab_copy(struct lab *lab, const struct rte_mbuf *packet);
+
+static inline uint8_t *frame_of(const struct rte_mbuf *packet)
+{
+	return rte_pktmbuf_mtod(packet, uint8_t *);
+}
+
+void write_be16(uint8_t *at, uint16_t value);
+void set_ipv4_checksum(uint8_t *frame);

@@ -1,0 +1,190 @@
+/* Each vector variant against the scalar one, on seeded random tables and damaged packets. */
+#include "path/lab.h"
+#include "table/naive.h"
+
+enum {
+	ROUNDS = 3000
+};
+
+static struct lab lab;
+static struct naive routes[IP_FAMILIES];
+static atomic_bool hops_used_by_scalar[HOPS];
+
+static void add_random_routes(struct random *random)
+{
+	for (unsigned i = 0; i < 800; i++) {
+		struct ip_prefix drawn = naive_random_prefix(&routes[i % 2], random, i % 2);
+		struct adjacency adjacency = {{2, i, i >> 8},
+		                              {6, i},
+		                              1294 + random_below(random, 400),
+		                              random_below(random, PORTS_MAX)};
+		uint16_t hop = random_one_in(random, 12) ? 1 + random_below(random, HOP_UNRESOLVED)
+		                                         : hop_take(&lab.fib->hops);
+
+		/* A wide range of own addresses would make every IPv4 packet odd. */
+		if (drawn.length < 12 || (hop_is_own(hop) && drawn.length < 30))
+			continue;
+		if (hop >= HOP_FIRST_NEIGHBOR)
+			hop_set(&lab.fib->hops, hop, &adjacency);
+		naive_set(&routes[i % 2], drawn, hop);
+		cr_assert_eq(fib_set(lab.fib, &drawn, hop), 0);
+	}
+}
+
+static void draw_address(struct random *random, enum ip_family family, uint8_t *into)
+{
+	const struct naive *known = &routes[family];
+	struct ip_address drawn =
+		random_one_in(random, 8)
+			? random_address(random, family)
+			: random_address_in(
+				  random,
+				  &known->routes[random_below(random, known->count)].prefix);
+
+	memcpy(into, drawn.bytes, ip_bits(family) / 8);
+}
+
+static void damage(struct random *random, struct rte_mbuf *packet, enum ip_family family,
+                   bool ethernet_too)
+{
+	static const uint8_t edges[] = {0,    1,    2,    0x44, 0x45, 0x46, 0x5f,
+	                                0x60, 0x6f, 0x70, 126,  127,  128,  0xbf,
+	                                0xc0, 223,  224,  239,  240,  254,  255};
+	unsigned first = ethernet_too ? 0 : FRAME_IP,
+		 at = first + random_below(random, IPV4_DESTINATION - first);
+	uint8_t *frame = frame_of(packet);
+
+	switch (random_below(random, 5)) {
+	case 0:
+		packet->pkt_len = packet->data_len = random_below(random, packet->data_len + 30);
+		return;
+	case 1:
+		frame[at] ^= 1 << random_below(random, 8);
+		return;
+	case 2:
+		draw_address(random, family, frame + (family == IPV4 ? IPV4_SOURCE : IPV6_SOURCE));
+		break;
+	default:
+		frame[at] = random_among(random, edges);
+	}
+	if (family == IPV4)
+		set_ipv4_checksum(frame);
+}
+
+static struct rte_mbuf *draw_packet(struct random *random, enum ip_family family)
+{
+	struct packet_spec spec = {
+		.to = family == IPV4 ? "198.19.0.1" : "2001:db8:100::1",
+		.ttl = 2 + random_below(random, 254),
+		.ip_length = 44 + random_below(random, random_one_in(random, 20) ? 2200 : 30),
+	};
+	struct rte_mbuf *packet = lab_packet(&lab, spec);
+	uint8_t *frame = frame_of(packet);
+
+	draw_address(random, family, frame + destination_offset(family));
+	if (family == IPV4) {
+		write_be16(frame + IPV4_LENGTH + 2, random_next(random));
+		set_ipv4_checksum(frame);
+		/* Steer some onto the checksums where the carry matters. */
+		if (random_one_in(random, 8)) {
+			write_be16(frame + IPV4_LENGTH + 2, 0);
+			set_ipv4_checksum(frame);
+			write_be16(frame + IPV4_LENGTH + 2, read_be16(frame + IPV4_CHECKSUM) +
+			                                            0xfe + random_below(random, 5));
+			set_ipv4_checksum(frame);
+		}
+	}
+	return packet;
+}
+
+static void draw_burst(struct random *random, struct burst *burst)
+{
+	unsigned sixes_in_two = random_below(random, 3), damage_odds = 1 + random_below(random, 20);
+	bool ethernet_too = random_one_in(random, 3);
+
+	burst->count = 1 + random_below(random, random_one_in(random, 10) ? BURST_MAX : 70);
+	for (unsigned i = 0; i < burst->count; i++) {
+		enum ip_family family = random_below(random, 2) < sixes_in_two ? IPV6 : IPV4;
+
+		burst->packets[i] = draw_packet(random, family);
+		burst->packets[i]->hash.usr = i;
+		while (random_one_in(random, damage_odds + 1))
+			damage(random, burst->packets[i], family, ethernet_too);
+	}
+}
+
+/* Returns how many were forwarded. */
+static unsigned compare_bursts(const struct burst *vector, const struct burst *scalar)
+{
+	int last_forwarded[IP_FAMILIES] = {-1, -1};
+	bool seen[BURST_MAX] = {false};
+	unsigned forwarded = 0;
+
+	for (unsigned at = 0; at < vector->count; at++) {
+		const struct rte_mbuf *packet = vector->packets[at];
+		int origin = packet->hash.usr;
+		const struct rte_mbuf *expected = scalar->packets[origin];
+		int *last = &last_forwarded[read_be16(frame_of(packet) + FRAME_TYPE) ==
+		                            RTE_ETHER_TYPE_IPV6];
+
+		if (seen[origin] || vector->fates[at] != scalar->fates[origin])
+			cr_assert_fail("packet %d has fate %u, not %u", origin, vector->fates[at],
+			               scalar->fates[origin]);
+		if (packet->pkt_len != expected->pkt_len ||
+		    packet->data_len != expected->data_len ||
+		    memcmp(frame_of(packet), frame_of(expected), packet->data_len) != 0)
+			cr_assert_fail("packet %d differs", origin);
+		seen[origin] = true;
+		if (!fate_is_port(vector->fates[at]))
+			continue;
+		if (origin < *last)
+			cr_assert_fail("packet %d was overtaken", origin);
+		*last = origin;
+		forwarded++;
+	}
+	return forwarded;
+}
+
+static void equals_scalar(const char *name)
+{
+	const struct forward_variant *variant = forward_variant_find(name);
+	struct random random = random_seeded(42);
+	unsigned total = 0, forwarded = 0;
+	struct forwarder reference;
+
+	if (variant == NULL)
+		cr_skip_test("SKIPPED: this CPU cannot run the %s variant", name);
+	lab_open(&lab);
+	reference = (struct forwarder){lab.fib, hops_used_by_scalar};
+	add_random_routes(&random);
+	for (unsigned round = 0; round < ROUNDS; round++) {
+		struct burst vector, scalar;
+
+		draw_burst(&random, &vector);
+		scalar.count = vector.count;
+		for (unsigned i = 0; i < vector.count; i++)
+			scalar.packets[i] = lab_copy(&lab, vector.packets[i]);
+		lab.ingress.fast_families =
+			random_one_in(&random, 20) ? random_below(&random, 4) : 3;
+		variant->forward(&lab.forwarder, lab.ingress, &vector);
+		forward_burst_scalar(&reference, lab.ingress, &scalar);
+		forwarded += compare_bursts(&vector, &scalar);
+		total += vector.count;
+		rte_pktmbuf_free_bulk(vector.packets, vector.count);
+		rte_pktmbuf_free_bulk(scalar.packets, scalar.count);
+	}
+	cr_assert_arr_eq(lab.hops_used, hops_used_by_scalar, sizeof(lab.hops_used));
+	cr_assert(forwarded > total / 2 && forwarded < total * 9 / 10,
+	          "a poor mix: %u of %u were forwarded", forwarded, total);
+	lab_close(&lab);
+}
+
+Test(variants, baseline_equals_scalar)
+{
+	equals_scalar("baseline");
+}
+
+Test(variants, avx2_equals_scalar)
+{
+	equals_scalar("avx2");
+}

@@ -1,0 +1,115 @@
+#include <criterion/criterion.h>
+
+#include "fwd/port/negotiate.h"
+
+/* What the drivers advertise in DPDK 22.11. */
+static const struct rte_eth_dev_info em = {
+	.driver_name = "net_e1000_em",
+	.max_rx_queues = 2,
+	.max_tx_queues = 2,
+	.max_mtu = UINT16_MAX,
+	.max_rx_pktlen = 4096,
+	.rx_desc_lim = {4096, 32, 8},
+	.tx_desc_lim = {4096, 32, 8},
+};
+static const struct rte_eth_dev_info ixgbe = {
+	.driver_name = "net_ixgbe",
+	.max_rx_queues = 128,
+	.max_tx_queues = 64,
+	.max_mtu = 15854,
+	.max_rx_pktlen = 15872,
+	.flow_type_rss_offloads =
+		RTE_ETH_RSS_IPV4 | RTE_ETH_RSS_NONFRAG_IPV4_TCP | RTE_ETH_RSS_IPV6,
+	.rx_desc_lim = {4096, 64, 8},
+	.tx_desc_lim = {4096, 64, 8},
+};
+static const struct rte_eth_dev_info tap = {
+	.driver_name = "net_tap",
+	.max_rx_queues = 16,
+	.max_tx_queues = 16,
+	.max_mtu = UINT16_MAX,
+	.max_rx_pktlen = 1522,
+	.flow_type_rss_offloads = RTE_ETH_RSS_IP,
+	.rx_desc_lim = {UINT16_MAX, 0, 1},
+	.tx_desc_lim = {UINT16_MAX, 0, 1},
+};
+static const struct rte_eth_dev_info memif = {
+	.driver_name = "net_memif",
+	.max_rx_queues = 255,
+	.max_tx_queues = 255,
+	.max_mtu = UINT16_MAX,
+	.max_rx_pktlen = 1518,
+};
+
+static struct port_terms agree(const struct rte_eth_dev_info *device, struct port_request request)
+{
+	struct port_terms terms;
+	struct error error;
+
+	request.mtu = 1500;
+	request.rx_descriptors = request.rx_descriptors != 0 ? request.rx_descriptors : 1024;
+	request.tx_descriptors = request.tx_descriptors != 0 ? request.tx_descriptors : 1024;
+	cr_assert_eq(port_negotiate(&request, device, &terms, &error), 0);
+	return terms;
+}
+
+Test(negotiate, a_nic_without_rss_gets_one_pair_of_queues)
+{
+	struct port_terms unasked = agree(&em, (struct port_request){.workers = 4});
+	struct port_terms asked = agree(&em, (struct port_request){.workers = 4, .rx_queues = 4});
+
+	cr_assert(unasked.rx_queues == 1 && unasked.tx_queues == 1 && unasked.rss_types == 0);
+	cr_assert_str_eq(unasked.adjustments, "");
+	cr_assert(asked.rx_queues == 1 && asked.tx_queues == 1);
+	cr_assert_str_eq(asked.adjustments, "rx_queues is 1, not 4 (the port has no RSS)");
+}
+
+Test(negotiate, rss_gives_each_worker_a_queue_and_asks_only_for_advertised_types)
+{
+	struct port_terms many = agree(&ixgbe, (struct port_request){.workers = 6});
+	struct port_terms one = agree(&ixgbe, (struct port_request){.workers = 6, .rx_queues = 1});
+
+	cr_assert(many.rx_queues == 6 && many.tx_queues == 6);
+	cr_assert_eq(many.rss_types, ixgbe.flow_type_rss_offloads);
+	cr_assert(one.rx_queues == 1 && one.tx_queues == 6 && one.rss_types == 0);
+}
+
+Test(negotiate, virtual_ports_get_their_queues_in_pairs)
+{
+	struct port_terms terms = agree(
+		&tap, (struct port_request){.workers = 2, .rx_queues = 3, .is_virtual = true});
+
+	cr_assert(terms.rx_queues == 3 && terms.tx_queues == 3);
+	terms = agree(&memif, (struct port_request){.workers = 4, .is_virtual = true});
+	cr_assert(terms.rx_queues == 1 && terms.tx_queues == 1);
+	terms = agree(&memif,
+	              (struct port_request){.workers = 4, .rx_queues = 2, .is_virtual = true});
+	cr_assert(terms.rx_queues == 2 && terms.tx_queues == 2 && terms.rss_types == 0);
+}
+
+Test(negotiate, rings_are_fitted_and_the_change_announced)
+{
+	struct port_terms terms =
+		agree(&em, (struct port_request){
+				   .workers = 1, .rx_descriptors = 1001, .tx_descriptors = 65535});
+
+	cr_assert(terms.rx_descriptors == 1008 && terms.tx_descriptors == 4096);
+	cr_assert_str_eq(
+		terms.adjustments,
+		"rx_descriptors is 1008, not 1001 (the port takes 64 to 4096, in steps of 8); "
+		"tx_descriptors is 4096, not 65535 (the port takes 64 to 4096, in steps of 8)");
+	cr_assert_eq(agree(&tap, (struct port_request){.workers = 1, .rx_descriptors = 1})
+	                     .rx_descriptors,
+	             64);
+}
+
+Test(negotiate, the_mtu_is_bounded_by_the_frame_length_whatever_max_mtu_says)
+{
+	struct port_request request = {.mtu = 9000, .workers = 1};
+	struct port_terms terms;
+	struct error error;
+
+	cr_assert_eq(port_negotiate(&request, &ixgbe, &terms, &error), 0);
+	cr_assert_eq(port_negotiate(&request, &em, &terms, &error), -ERANGE);
+	cr_assert_not_null(strstr(error.text, "set mtu to 4078 or less"));
+}

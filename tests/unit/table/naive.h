@@ -1,0 +1,84 @@
+/* The oracle: a list of routes, searched from end to end. */
+#pragma once
+
+#include "fwd/table/hop.h"
+#include "support/prefixes.h"
+
+enum {
+	NAIVE_MAX = 1500
+};
+
+struct naive {
+	struct naive_route {
+		struct ip_prefix prefix;
+		uint16_t hop;
+	} routes[NAIVE_MAX];
+	unsigned count;
+};
+
+static inline void naive_set(struct naive *naive, struct ip_prefix prefix, uint16_t hop)
+{
+	unsigned at = 0;
+
+	while (at < naive->count && memcmp(&naive->routes[at].prefix, &prefix, sizeof(prefix)) != 0)
+		at++;
+	if (hop != HOP_NONE) {
+		naive->routes[at] = (struct naive_route){prefix, hop};
+		naive->count += at == naive->count;
+	} else if (at < naive->count) {
+		naive->routes[at] = naive->routes[--naive->count];
+	}
+}
+
+static inline bool naive_contains(const struct ip_prefix *prefix, const struct ip_address *address)
+{
+	for (unsigned bit = 0; bit < prefix->length; bit++) {
+		if ((prefix->address.bytes[bit / 8] ^ address->bytes[bit / 8]) & 0x80 >> bit % 8)
+			return false;
+	}
+	return true;
+}
+
+static inline uint16_t naive_lookup(const struct naive *naive, const struct ip_address *address)
+{
+	int longest = -1;
+	uint16_t hop = HOP_NONE;
+
+	for (unsigned at = 0; at < naive->count; at++) {
+		const struct naive_route *route = &naive->routes[at];
+
+		if (route->prefix.length > longest && naive_contains(&route->prefix, address)) {
+			longest = route->prefix.length;
+			hop = route->hop;
+		}
+	}
+	return hop;
+}
+
+/* Half of the time it lies in, or around, one that is already there. */
+static inline struct ip_prefix naive_random_prefix(const struct naive *naive, struct random *random,
+                                                   enum ip_family family)
+{
+	struct ip_address base = random_address(random, family);
+	unsigned shortest = random_one_in(random, 200) ? 0 : 12;
+
+	if (naive->count > 0 && random_one_in(random, 2))
+		base = random_address_in(random,
+		                         &naive->routes[random_below(random, naive->count)].prefix);
+	return ip_prefix_of(&base, shortest + random_below(random, ip_bits(family) + 1 - shortest));
+}
+
+/* A random addition, replacement or removal. Few hops, so that equal neighbours merge. */
+static inline struct naive_route naive_random_change(const struct naive *naive,
+                                                     struct random *random, enum ip_family family,
+                                                     bool growing)
+{
+	uint16_t hop = random_one_in(random, 8) ? HOP_DEEPER - 1
+	                                        : HOP_FIRST_NEIGHBOR + random_below(random, 6);
+
+	if (naive->count == 0 ||
+	    (naive->count < NAIVE_MAX && random_below(random, 4) < (growing ? 3u : 1u)))
+		return (struct naive_route){naive_random_prefix(naive, random, family), hop};
+	return (struct naive_route){naive->routes[random_below(random, naive->count)].prefix,
+	                            random_one_in(random, 4) ? hop : HOP_NONE};
+}

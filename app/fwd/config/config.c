@@ -11,7 +11,7 @@ static int set_defaults(struct config *config, const char *path, struct error *e
 {
 	*config = (struct config){
 		.path = strdup(path),
-		.socket = strdup(CONFIG_DEFAULT_SOCKET),
+		.socket = strdup(CONTROL_DEFAULT_SOCKET),
 		.burst = 64,
 	};
 	for (unsigned i = 0; i < PUNT_CLASSES; i++)

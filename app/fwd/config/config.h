@@ -7,12 +7,11 @@
 #include <stdint.h>
 
 #include "config/options.h"
+#include "control_protocol.h"
 #include "fwd/bounds.h"
 #include "fwd/error.h"
 #include "fwd/path/reason.h"
 #include "provision/provision.h"
-
-#define CONFIG_DEFAULT_SOCKET "/run/fwd/fwd.sock"
 
 struct port_config {
 	char name[IFNAMSIZ];

@@ -77,12 +77,12 @@ static int set_socket(const struct setting *setting, struct error *error)
 	if (length > limit)
 		return error_set(error, ENAMETOOLONG,
 		                 "the socket's path has %zu bytes, and Linux allows %zu\n"
-		                 "  choose a shorter one, such as " CONFIG_DEFAULT_SOCKET,
+		                 "  choose a shorter one, such as " CONTROL_DEFAULT_SOCKET,
 		                 length, limit);
 	if (setting->value[length - 1] == '/')
 		return error_set(error, EISDIR,
 		                 "the socket's path names a directory\n"
-		                 "  add a file name, as in " CONFIG_DEFAULT_SOCKET);
+		                 "  add a file name, as in " CONTROL_DEFAULT_SOCKET);
 	return set_text(setting, error);
 }
 

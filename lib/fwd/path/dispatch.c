@@ -42,7 +42,7 @@ static __rte_noinline void punt(struct worker *worker, unsigned from, enum reaso
 	unsigned admitted = policer_admit(&exchange->policers[from][class], clock_now(), count);
 	unsigned queued;
 
-	for (queued = 0; queued < admitted; queued++) {
+	for (queued = 0; queued < RTE_MIN(admitted, count); queued++) {
 		const struct rte_mbuf *packet = packets[queued];
 		struct queued_frame *frame = frame_queue_reserve(queue, packet->data_len);
 

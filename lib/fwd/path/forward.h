@@ -37,7 +37,7 @@ typedef void forward_function(const struct forwarder *forwarder, struct ingress 
 forward_function forward_burst_scalar, forward_burst_baseline, forward_burst_avx2;
 
 fate_t forward_packet(const struct forwarder *forwarder, struct ingress ingress,
-                      struct rte_mbuf *packet);
+                      struct rte_mbuf *mbuf);
 
 struct forward_variant {
 	const char *name;

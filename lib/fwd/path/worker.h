@@ -47,5 +47,5 @@ void worker_tick(struct worker *worker);
 /* Visits each queue once. Returns whether there was any work. */
 bool worker_round(struct worker *worker);
 
-/* An lcore_function_t. It returns once `stopping` is set and the bell rung. */
-int worker_run(void *worker);
+/* An lcore_function_t for a struct worker. It returns once `stopping` is set and the bell rung. */
+int worker_run(void *argument);

@@ -47,23 +47,18 @@ static struct branch *child_of(const struct branch *branch, unsigned byte)
 	return twig != NULL ? twig->value.pointer : NULL;
 }
 
-/* Makes room for `count` twigs and half as many again. */
-static int resize(struct prefix_tree *tree, struct branch *branch, unsigned count)
+/* Makes room for `count` twigs and half as many again, if memory allows. */
+static void resize(struct prefix_tree *tree, struct branch *branch, unsigned count)
 {
 	unsigned room = count + count / 2;
-	struct twig *twigs = NULL;
+	struct twig *twigs = reallocarray(branch->twigs, room, sizeof(*twigs));
 
-	if (room > 0) {
-		twigs = reallocarray(branch->twigs, room, sizeof(*twigs));
-		if (twigs == NULL)
-			return -ENOMEM;
-	} else {
-		free(branch->twigs);
-	}
+	/* For no room at all, glibc frees the array and returns NULL. */
+	if (twigs == NULL && room > 0)
+		return;
 	tree->bytes += room * sizeof(*twigs) - branch->room * sizeof(*twigs);
 	branch->twigs = twigs;
 	branch->room = room;
-	return 0;
 }
 
 static int insert(struct prefix_tree *tree, struct branch *branch, unsigned key,
@@ -71,7 +66,9 @@ static int insert(struct prefix_tree *tree, struct branch *branch, unsigned key,
 {
 	unsigned at = position(branch, key);
 
-	if (branch->count == branch->room && resize(tree, branch, branch->count + 1) != 0)
+	if (branch->count == branch->room)
+		resize(tree, branch, branch->count + 1);
+	if (branch->count == branch->room || branch->twigs == NULL)
 		return -ENOMEM;
 	memmove(&branch->twigs[at + 1], &branch->twigs[at],
 	        (branch->count++ - at) * sizeof(struct twig));
@@ -172,6 +169,8 @@ static int put_below(struct prefix_tree *tree, struct branch *branch, unsigned d
 		struct branch *child = twig != NULL ? twig->value.pointer
 		                                    : add_child(tree, branch, key - TWIG_CHILD);
 
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the union hides that a twig has it.
+		 */
 		return child != NULL ? put_below(tree, child, depth + 1, prefix, value) : -ENOMEM;
 	}
 	if (twig == NULL) {

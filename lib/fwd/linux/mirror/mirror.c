@@ -25,11 +25,11 @@ static const struct socket_plan {
                             RTNLGRP_IPV6_RULE, RTNLGRP_NEXTHOP}},
 	[NEWS_OF_NETFILTER] = {NETLINK_NETFILTER, {NFNLGRP_NFTABLES}},
 	[NEWS_OF_XFRM] = {NETLINK_XFRM, {XFRMNLGRP_POLICY}},
-	[ASK_FOR_ROUTES] = {NETLINK_ROUTE},
-	[ASK_OF_LINKS] = {NETLINK_ROUTE},
-	[ASK_OF_NETFILTER] = {NETLINK_NETFILTER},
-	[ASK_OF_XFRM] = {NETLINK_XFRM},
-	[ASK_OF_SOCKETS] = {NETLINK_SOCK_DIAG},
+	[ASK_FOR_ROUTES] = {.protocol = NETLINK_ROUTE},
+	[ASK_OF_LINKS] = {.protocol = NETLINK_ROUTE},
+	[ASK_OF_NETFILTER] = {.protocol = NETLINK_NETFILTER},
+	[ASK_OF_XFRM] = {.protocol = NETLINK_XFRM},
+	[ASK_OF_SOCKETS] = {.protocol = NETLINK_SOCK_DIAG},
 };
 
 static int open_socket(struct mirror *mirror, enum mirror_socket which)

@@ -44,7 +44,7 @@ static void apply(struct mirror *mirror, const struct neighbor *news)
 	struct neighbor_table *table = &mirror->selection.neighbors;
 	struct ip_prefix host = ip_host_prefix(&news->address);
 	struct neighbor *neighbor = news->resolved
-	                                    ? neighbor_add(table, &news->address, news->port)
+	                                    ? neighbor_intern(table, &news->address, news->port)
 	                                    : neighbor_find(table, &news->address, news->port);
 
 	/* Without memory it stays unresolved here, and its traffic is punted. */

@@ -43,8 +43,8 @@ struct neighbor *neighbor_find(const struct neighbor_table *table, const struct 
 	               : NULL;
 }
 
-struct neighbor *neighbor_add(struct neighbor_table *table, const struct ip_address *address,
-                              unsigned port)
+struct neighbor *neighbor_intern(struct neighbor_table *table, const struct ip_address *address,
+                                 unsigned port)
 {
 	struct neighbor *neighbor = neighbor_find(table, address, port);
 	size_t at;
@@ -130,7 +130,7 @@ static struct next_hop *add_next_hop(struct neighbor_table *table, struct neighb
 uint16_t next_hop_acquire(struct neighbor_table *table, const struct ip_address *address,
                           unsigned port, enum ip_family family, uint16_t route_mtu)
 {
-	struct neighbor *neighbor = neighbor_add(table, address, port);
+	struct neighbor *neighbor = neighbor_intern(table, address, port);
 	struct next_hop *next_hop;
 
 	if (neighbor == NULL)

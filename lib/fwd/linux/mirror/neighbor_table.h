@@ -42,8 +42,8 @@ struct neighbor *neighbor_find(const struct neighbor_table *table, const struct 
                                unsigned port);
 
 /* Finds the neighbour, or adds it unresolved. NULL if memory has run out. */
-struct neighbor *neighbor_add(struct neighbor_table *table, const struct ip_address *address,
-                              unsigned port);
+struct neighbor *neighbor_intern(struct neighbor_table *table, const struct ip_address *address,
+                                 unsigned port);
 
 /* Publishes a change to the neighbour or its link. This frees one that nothing keeps. */
 void neighbor_changed(struct neighbor_table *table, struct neighbor *neighbor);

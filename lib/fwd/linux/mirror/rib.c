@@ -78,6 +78,7 @@ int rib_add(struct rib *rib, const struct ip_prefix *prefix, const struct route 
 		free(copy);
 		return -ENOMEM;
 	}
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the union hides that the tree has it. */
 	rib->route_counts[prefix->address.family] += is_new;
 	return 0;
 }

@@ -44,8 +44,9 @@ static __rte_always_inline bool gather(struct batch *batch, enum ip_family famil
 		batch->words[i] = read_word(frame + FRAME_IP);
 		batch->indexes[i] = index;
 	}
-	for (size_t i = count; i % LANES != 0; i++) {
-		batch->frames[i] = batch->frames[0];
+	/* The lanes past the last packet need only something harmless to read. */
+	for (size_t i = count; i < count + LANES; i++) {
+		batch->frames[i] = (uint8_t *)batch;
 		batch->lengths[i] = batch->words[i] = 0;
 	}
 	return _mm_testz_si128(differences, ethernet_mask());

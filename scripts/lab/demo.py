@@ -1,0 +1,92 @@
+"""The body of scripts/demo. Its one argument is how many seconds to run."""
+
+import signal
+import sys
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from lab.network import BOB, DIAGRAM, ROUTES, Network
+from lab.screen import Crossing, Reading, open_screen
+from lab.waiting import LabError
+
+ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class Ending:
+    """Only notes a signal, so that none can cut short the building or clearing of the lab."""
+
+    def __init__(self) -> None:
+        self.asked = False
+        for number in ENDING_SIGNALS:
+            signal.signal(number, self._note)
+
+    def _note(self, *_: object) -> None:
+        self.asked = True
+
+    def sleep_until(self, moment: float) -> None:
+        while not self.asked and (left := moment - time.monotonic()) > 0:
+            time.sleep(min(left, 0.1))
+
+
+@dataclass
+class Counts:
+    time: float
+    routed: int
+    dropped: int
+
+
+def count(network: Network) -> Counts:
+    returned, now = network.generator.returned(), time.monotonic()
+    totals = network.fwd.stats()["totals"]
+    # What Linux itself sent is read last and left out, so `routed` never errs on the high side.
+    return Counts(now, returned - totals["from_linux"], totals["dropped"])
+
+
+def kpps(packets: int, seconds: float) -> float:
+    return max(packets, 0) / seconds / 1000
+
+
+def watch(network: Network, duration: float, ending: Ending) -> None:
+    screen = open_screen()
+    first = last = count(network)
+    crossed = False
+    while True:
+        crossings = [Crossing(str(bob), network.ping(bob), network.traceroute(bob)) for bob in BOB]
+        crossed |= any(crossing.milliseconds is not None for crossing in crossings)
+        ending.sleep_until(min(last.time + 1, first.time + duration))
+        now = count(network)
+        if not ending.asked:
+            screen.show(Reading(now.time - first.time,
+                                kpps(now.routed - last.routed, now.time - last.time),
+                                kpps(now.dropped - last.dropped, now.time - last.time),
+                                network.router.forwarded(), crossings))
+        last = now
+        if ending.asked or now.time >= first.time + duration:
+            break
+
+    routed, seconds = max(last.routed - first.routed, 0), last.time - first.time
+    if last.routed <= 0:
+        raise LabError(f"nothing was routed. fwd's counters:\n{network.fwd.ask('stats')}")
+    print(f"\nfwd routed {routed:,} packets in {seconds:.1f} s: {kpps(routed, seconds):,.0f} kpps, "
+          "on one core and virtual ports.")
+    if not crossed and not ending.asked:
+        raise LabError("no ping crossed the router")
+
+
+def main() -> int:
+    ending = Ending()
+    try:
+        with ExitStack() as stack:
+            network = Network(stack)
+            print(f"\n{DIAGRAM}\n\n   The smallest IPv4 and IPv6 packets, to {2 * ROUTES} routes. "
+                  f"To look inside:\n     sudo ip -n {network.router.name} route\n", flush=True)
+            watch(network, float(sys.argv[1]), ending)
+    except LabError as error:
+        print(f"demo: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,98 @@
+"""Network namespaces that last as long as a `with` block."""
+
+import ctypes
+import os
+import secrets
+import subprocess
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+from lab.waiting import LabError
+
+CLONE_NEWNET = 0x40000000
+LIBC = ctypes.CDLL(None, use_errno=True)
+
+
+def run(*command: str | Path, stdin: str = "", check: bool = True) -> str:
+    """Returns the command's output. It has its own session, out of reach of Ctrl-C."""
+    result = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=300,
+                            start_new_session=True)
+    if check and result.returncode:
+        words = " ".join(map(str, command))
+        raise LabError(f"`{words}` failed: {(result.stderr or result.stdout).strip()}")
+    return result.stdout
+
+
+def _join(descriptor: int) -> None:
+    if LIBC.setns(descriptor, CLONE_NEWNET):
+        raise OSError(ctypes.get_errno(), "setns failed")
+
+
+class Namespace:
+    def __init__(self, role: str) -> None:
+        self.name = f"fwd-{os.getpid()}-{secrets.token_hex(3)}-{role}"
+        self.path = Path("/run/netns", self.name)
+
+    def __enter__(self) -> Self:
+        run("ip", "netns", "add", self.name)
+        self.ip("link set lo up")
+        # Addresses are unique here, and usable at once without duplicate detection.
+        self.sysctl({"ipv6/conf/all/accept_dad": 0, "ipv6/conf/default/accept_dad": 0})
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.delete()
+
+    def delete(self) -> None:
+        if self.path.exists():
+            run("ip", "netns", "delete", self.name)
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        """Sockets, /proc files and processes opened inside the block stay in the namespace."""
+        with open("/proc/thread-self/ns/net") as home, self.path.open() as here:
+            _join(here.fileno())
+            try:
+                yield
+            finally:
+                _join(home.fileno())
+
+    def run(self, *command: str | Path, stdin: str = "", check: bool = True) -> str:
+        with self.entered():
+            return run(*command, stdin=stdin, check=check)
+
+    def ip(self, *lines: str) -> str:
+        """Runs each line as the arguments of `ip`, and stops at the first that fails."""
+        try:
+            return self.run("ip", "-batch", "-", stdin="".join(f"{line}\n" for line in lines))
+        except LabError as error:
+            raise LabError(f"{error}\n  the batch began: {lines[:8]}") from None
+
+    def sysctl(self, settings: Mapping[str, int]) -> None:
+        """Keys are paths under /proc/sys/net."""
+        with self.entered():
+            for key, value in settings.items():
+                Path("/proc/sys/net", key).write_text(str(value))
+
+    def proc(self, name: str) -> str:
+        with self.entered():
+            return Path("/proc/thread-self/net", name).read_text()
+
+    def forwarded(self) -> int:
+        """How many IPv4 and IPv6 packets Linux itself has forwarded here."""
+        names, values = (line.split() for line in self.proc("snmp").splitlines()[:2])
+        ipv6 = dict(line.split() for line in self.proc("snmp6").splitlines())
+        return int(values[names.index("ForwDatagrams")]) + int(ipv6["Ip6OutForwDatagrams"])
+
+    def plug_into(self, other: "Namespace", socket: str) -> None:
+        """Gives this host an eth0 that leads to a new interface, `socket`, in `other`."""
+        self.ip(f"link add eth0 up type veth peer name {socket} netns {other.name}")
+        other.ip(f"link set {socket} up")
+        # Left to offload, a veth sends 64 KB segments with their checksums unfilled.
+        self.run("ethtool", "--offload", "eth0", "tx", "off", "tso", "off", "gso", "off")
+
+    def silence(self) -> None:
+        """Keeps Linux from speaking on new interfaces, which then serve as bare cables."""
+        self.sysctl({"ipv6/conf/default/disable_ipv6": 1, "ipv4/conf/default/arp_ignore": 8})

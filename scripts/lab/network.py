@@ -1,0 +1,112 @@
+"""The demo's network: fwd between a generator's two links, and between two Linux hosts."""
+
+import os
+import re
+import tempfile
+from contextlib import ExitStack
+from ipaddress import IPv4Address, IPv6Address
+from pathlib import Path
+
+from lab.daemon import Daemon, Sections
+from lab.generator import Generator, memif
+from lab.namespace import Namespace
+from lab.traffic import udp_frame, write_capture
+
+DIAGRAM = """\
+                      ┌───────────────┐
+   testpmd ══ memif ══╡ gen0     gen1 ╞══ memif ══ testpmd
+                      │      fwd      │
+     alice ─── veth ──┤ lan       wan ├── veth ─── bob
+                      └───────────────┘"""
+
+PORTS = ("gen0", "gen1", "lan", "wan")
+LAN, WAN = 2, 3
+ROUTER, PEER = 1, 2
+ROUTES = 256  # of each family
+
+
+def ipv4(port: int, host: int) -> IPv4Address:
+    return IPv4Address(f"198.18.{port}.{host}")
+
+
+def ipv6(port: int, host: int) -> IPv6Address:
+    return IPv6Address(f"2001:db8:{port}::{host}")
+
+
+def mac(port: int, host: int) -> str:
+    return f"02:00:00:00:{port:02x}:{host:02x}"
+
+
+def addresses(port: int, host: int) -> list[str]:
+    return [f"{ipv4(port, host)}/24", f"{ipv6(port, host)}/64"]
+
+
+# IPv4 flows from gen0 to gen1, and IPv6 the other way, to one host behind each route.
+IPV4_NETWORKS = [IPv4Address(f"198.19.{n}.0") for n in range(ROUTES)]
+IPV6_NETWORKS = [IPv6Address(f"2001:db8:f{n:02x}::") for n in range(ROUTES)]
+BOB: list[IPv4Address | IPv6Address] = [ipv4(WAN, PEER), ipv6(WAN, PEER)]
+
+
+def router_config(folder: Path, netns: str, cpu: int) -> Sections:
+    devices = [memif(folder, 0, "server"), memif(folder, 1, "server"),
+               "net_af_packet0,iface=lan", "net_af_packet1,iface=wan"]
+    return {
+        "fwd": {"netns": netns, "cpus": cpu},
+        **{f"port {name}": {"device": devices[port], "mac": mac(port, ROUTER),
+                            "address": addresses(port, ROUTER)}
+           for port, name in enumerate(PORTS)},
+        "routes": {
+            "neighbor": [f"{ipv4(1, PEER)} lladdr {mac(1, PEER)} dev gen1",
+                         f"{ipv6(0, PEER)} lladdr {mac(0, PEER)} dev gen0"],
+            "route": [f"{network}/24 via {ipv4(1, PEER)}" for network in IPV4_NETWORKS]
+            + [f"{network}/48 via {ipv6(0, PEER)}" for network in IPV6_NETWORKS],
+        },
+    }
+
+
+def captures(folder: Path) -> list[Path]:
+    flows = ([(ipv4(0, PEER), network + 1) for network in IPV4_NETWORKS],
+             [(ipv6(1, PEER), network + 1) for network in IPV6_NETWORKS])
+    return [write_capture(folder / f"gen{port}.pcap",
+                          (udp_frame(mac(port, ROUTER), mac(port, PEER), *flow)
+                           for flow in flows[port])) for port in (0, 1)]
+
+
+class Network:
+    """Runs until `stack` closes, which takes all of it away."""
+
+    def __init__(self, stack: ExitStack) -> None:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fwd-")))
+        wires = stack.enter_context(Namespace("wires"))
+        wires.silence()
+        self.router = stack.enter_context(Namespace("router"))
+        # One traceroute a second is more than Linux answers by default.
+        unlimited = {"ipv4/icmp_ratemask": 0, "ipv6/icmp/ratelimit": 0}
+        self.router.sysctl(unlimited)
+        self.alice, bob = (stack.enter_context(Namespace(name)) for name in ("alice", "bob"))
+        for port, host in ((LAN, self.alice), (WAN, bob)):
+            host.sysctl(unlimited)
+            host.plug_into(wires, PORTS[port])
+            host.ip(*(f"address add {address} dev eth0" for address in addresses(port, PEER)),
+                    f"route add 0.0.0.0/0 via {ipv4(port, ROUTER)}",
+                    f"route add ::/0 via {ipv6(port, ROUTER)}")
+
+        cpus = sorted(os.sched_getaffinity(0))
+        self.fwd = stack.enter_context(
+            Daemon(wires, folder, router_config(folder, self.router.name, cpus[-1]),
+                   launcher=["env", f"RUNTIME_DIRECTORY={folder}"]))
+        self.generator = stack.enter_context(
+            Generator(wires, folder, captures(folder), cpus[-2:][0]))
+        self.generator.await_start()
+
+    def ping(self, target: IPv4Address | IPv6Address) -> float | None:
+        """From alice. Returns the round trip in milliseconds."""
+        output = self.alice.run("ping", "-n", "-c", "1", "-W", "0.5", str(target), check=False)
+        answer = re.search(r"time=([\d.]+) ms", output)
+        return float(answer[1]) if answer else None
+
+    def traceroute(self, target: IPv4Address | IPv6Address) -> list[str]:
+        """From alice. Returns each hop's address, or a star."""
+        output = self.alice.run("traceroute", "-n", "--queries=1", "--max-hops=3",
+                                "--wait=0.5,0,0", str(target), check=False)
+        return [line.split()[1] for line in output.splitlines()[1:]]

@@ -1,0 +1,65 @@
+import os
+
+import pytest
+from lab.daemon import FWD, FWDCTL
+from lab.namespace import Namespace
+
+pytest.register_assert_rewrite("rig")
+
+from rig.pair import fwd_router, router_pair  # noqa: E402
+from rig.plan import FAMILIES  # noqa: E402
+from rig.routers import CPUS  # noqa: E402
+
+
+@pytest.fixture(scope="session", autouse=True)
+def prerequisites():
+    if os.geteuid() != 0:
+        pytest.exit("the system tests need root: run sudo scripts/test", returncode=1)
+    if not (FWD.exists() and FWDCTL.exists()):
+        pytest.exit(f"{FWD} or {FWDCTL} is not built: run sudo scripts/test", returncode=1)
+
+
+@pytest.fixture(params=FAMILIES, ids=str)
+def family(request):
+    return request.param
+
+
+@pytest.fixture(scope="module", params=[1, 2], ids=["1_worker", "2_workers"])
+def workers(request):
+    if request.param > len(CPUS):
+        pytest.skip(f"needs {request.param} CPUs")
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def module_pair(workers):
+    with router_pair(workers=workers) as pair:
+        yield pair
+
+
+@pytest.fixture
+def pair(module_pair):
+    """Shared with other tests: change nothing but routes, next hops and neighbours."""
+    yield module_pair
+    for router in module_pair:
+        router.reset()
+        router.exchange([])
+    module_pair.fwd.at_rest()
+
+
+@pytest.fixture
+def own_pair(workers):
+    with router_pair(workers=workers) as pair:
+        yield pair
+
+
+@pytest.fixture
+def fwd():
+    with fwd_router() as router:
+        yield router
+
+
+@pytest.fixture
+def namespace():
+    with Namespace("outside") as outside:
+        yield outside

@@ -1,0 +1,283 @@
+"""The router under test, and the oracle.
+
+Both have em0 to em2 in the namespace `inside`. Each leads to a bare interface, wire0 to wire2, in
+the namespace `outside`: through a veth for plain Linux, through a net_tap port for fwd.
+"""
+
+import errno
+import os
+import select
+import socket
+import tempfile
+from collections import Counter
+from contextlib import ExitStack, contextmanager, nullcontext
+from pathlib import Path
+
+from lab.daemon import Daemon
+from lab.namespace import Namespace
+from lab.waiting import PATIENCE, LabError, wait_for
+
+from rig import plan
+from rig.frames import Frame, is_listener_report
+from rig.plan import PORTS, ROUTER
+
+TWINS = [f"em{port}" for port in PORTS]
+CPUS = sorted(os.sched_getaffinity(0))
+PUNT_CLASSES = ("neighbor", "routing", "connection", "local", "icmp_error", "unresolved", "transit")
+
+ETH_P_ALL, SO_RCVBUFFORCE, SOL_PACKET, PACKET_IGNORE_OUTGOING = 3, 33, 263, 23
+MARKER = bytes.fromhex("020000 00ffff 020000 00fffe 88b5") + b"nothing more is coming".ljust(46)
+
+# Takes chance and timers out of what Linux sends.
+PREDICTABLE = {
+    "ipv4/icmp_ratemask": 0, "ipv6/icmp/ratelimit": 0, "ipv6/auto_flowlabels": 0,
+    "ipv4/conf/all/send_redirects": 0, "ipv4/conf/default/send_redirects": 0,
+    "ipv4/conf/all/rp_filter": 0, "ipv4/conf/default/rp_filter": 0,
+    "ipv6/conf/default/router_solicitations": 0,
+}
+SLOW_TIMERS = {"retrans_time_ms": 600_000, "delay_first_probe_time": 600, "locktime": 0}
+
+
+def switches(twins):
+    """The sysctls that fwd turns on."""
+    return ["ipv6/conf/all/forwarding", "ipv4/fib_multipath_use_neigh",
+            *(f"{family}/conf/{twin}/{switch}" for family in plan.FAMILIES for twin in twins
+              for switch in ("forwarding", "ignore_routes_with_linkdown"))]
+
+
+def packet_socket(namespace, interface, protocol):
+    with namespace.entered():
+        sock = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0)
+    sock.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 32 << 20)
+    sock.setsockopt(SOL_PACKET, PACKET_IGNORE_OUTGOING, 1)
+    sock.bind((interface, protocol))
+    return sock
+
+
+def transmit(sock, data):
+    sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)  # forgets that the link was once down
+    sock.send(data)
+
+
+class Router(ExitStack):
+    def __init__(self, mtu=1500):
+        super().__init__()
+        self.mtu = mtu
+        self.live_ports = set()
+        self._wires, self._twins = {}, {}
+
+    def __enter__(self):
+        try:
+            self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="fwd-")))
+            self.outside = self.enter_context(Namespace("outside"))
+            self.inside = self.enter_context(Namespace("inside"))
+            self.outside.silence()
+            self.inside.sysctl(PREDICTABLE)
+            self.start()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def start(self):
+        self._make_ports()
+        for port in PORTS:
+            self.add_wire(port)
+        self.restore(*PORTS)
+
+    def add_wire(self, port):
+        self._wires[port] = self.enter_context(
+            packet_socket(self.outside, f"wire{port}", ETH_P_ALL))
+        self._twins[port] = self.enter_context(packet_socket(self.inside, f"em{port}", 0))
+        self.set_neighbor_timers(port, **SLOW_TIMERS)
+        self.await_link(port, True)
+
+    def restore(self, *ports):
+        """Gives ports their part of the plan."""
+        self.inside.ip(*(line for part in (plan.addresses, plan.neighbors, plan.routes)
+                         for port in ports for line in part(port)))
+        self.await_addresses()
+
+    def reset(self):
+        """Takes back the routes and neighbours that a test added."""
+        self.inside.run("ip", "-6", "route", "flush", "proto", "boot")
+        self.inside.ip("route flush proto boot", "nexthop flush",
+                       *(f"neighbor flush dev em{port} nud all" for port in PORTS))
+        self.restore(*PORTS)
+
+    def ip(self, *lines):
+        self.inside.ip(*lines)
+        self.sync()
+
+    def sysctl(self, settings):
+        self.inside.sysctl(settings)
+        self.sync()
+
+    def set_neighbor_timers(self, port, **timers):
+        self.inside.sysctl({f"{family.name}/neigh/em{port}/{key}": value
+                            for family in plan.FAMILIES for key, value in timers.items()})
+
+    def await_addresses(self):
+        """Linux finishes adding an IPv6 address in the background."""
+        def finished():
+            local = self.inside.run("ip", "-6", "route", "show", "table", "local")
+            return all(f"local {line.split()[1].partition('/')[0]} " in local
+                       for line in self.inside.ip("address show up").splitlines()
+                       if "inet6" in line)
+
+        wait_for("IPv6 addresses to be usable", finished)
+        self.sync()
+
+    def await_link(self, port, up):
+        def arrived():
+            state = self.inside.ip(f"link show em{port}")
+            return ("LOWER_UP" in state and "state DOWN" not in state) if up \
+                else "state DOWN" in state
+
+        wait_for(f"em{port} to be {'up' if up else 'down'}", arrived)
+        (self.live_ports.add if up else self.live_ports.discard)(port)
+        self.sync()
+
+    def set_cable(self, port, plugged):
+        self.outside.ip(f"link set wire{port} {'up' if plugged else 'down'}")
+        self.await_link(port, plugged)
+
+    def exchange(self, frames, at_once=False):
+        """Sends `frames` and returns all that comes of them, in order for each port."""
+        with self._delivering(len(frames), at_once):
+            for port, data in frames:
+                transmit(self._wires[port], data)
+        return self._collect()
+
+    def _collect(self):
+        """Linux sends a marker out of each port, behind whatever else it had to say."""
+        frames = []
+        for port in sorted(self.live_ports):
+            transmit(self._twins[port], MARKER)
+            while (data := self._receive(port)) != MARKER:
+                if not is_listener_report(data):
+                    frames.append(Frame(port, data))
+        return frames
+
+    def _receive(self, port):
+        while select.select([self._wires[port]], [], [], PATIENCE)[0]:
+            try:
+                return self._wires[port].recv(65536)
+            except OSError as error:
+                if error.errno != errno.ENETDOWN:
+                    raise
+        raise LabError(f"a frame that Linux sent on em{port} never reached the wire")
+
+
+class LinuxRouter(Router):
+    name = "Linux"
+
+    def _make_ports(self):
+        self.inside.ip(*(f"link add em{port} address {plan.mac(port, ROUTER)} mtu {self.mtu} up "
+                         f"type veth peer name wire{port} mtu 9000 netns {self.outside.name}"
+                         for port in PORTS))
+        self.inside.sysctl(dict.fromkeys(switches(TWINS), 1))
+        self.outside.ip(*(f"link set wire{port} up" for port in PORTS))
+
+    def sync(self):
+        pass
+
+    def exchange(self, frames, at_once=False):
+        # A veth queues frames on the CPU that sent them, so only on one CPU do they keep order.
+        os.sched_setaffinity(0, CPUS[:1])
+        try:
+            # What is still queued at the first marker has left by the second.
+            return super().exchange(frames) + self._collect()
+        finally:
+            os.sched_setaffinity(0, CPUS)
+
+    def _delivering(self, count, at_once):
+        return nullcontext()
+
+
+class FwdRouter(Router):
+    name = "fwd"
+
+    def __init__(self, mtu=1500, workers=1, jumbo=False, sections=None, **launch):
+        """`sections` adds to the config file, and `launch` goes to Daemon.
+
+        net_tap takes no MTU over 1500, so with `jumbo` the ports are net_pcap on veths.
+        """
+        super().__init__(mtu)
+        self.jumbo = jumbo
+        self.workers = workers
+        self.extra_sections = sections or {}
+        self.launch = launch
+
+    def sections(self):
+        sections = {
+            "fwd": {"netns": self.inside.name, "cpus": ",".join(map(str, CPUS[-self.workers:]))},
+            # So that no outcome depends on how fast a test sends.
+            "punt": dict.fromkeys(PUNT_CLASSES, 1_000_000),
+            **{f"port em{port}": {"mac": plan.mac(port, ROUTER), "mtu": self.mtu,
+                                  **self._device(port)}
+               for port in PORTS},
+        }
+        for name, keys in self.extra_sections.items():
+            sections[name] = {**sections.get(name, {}), **keys}
+        return sections
+
+    def _device(self, port):
+        if self.jumbo:
+            return {"device": f"net_pcap{port},iface=nic{port}"}
+        return {"device": f"net_tap{port},iface=wire{port}", "rx_queues": self.workers}
+
+    def _make_ports(self):
+        if self.jumbo:
+            self.outside.ip(*(line for port in PORTS for line in (
+                f"link add wire{port} mtu 9000 up type veth peer name nic{port} mtu 9000",
+                f"link set nic{port} up")))
+        self.daemon = self.enter_context(
+            Daemon(self.outside, self.folder, self.sections(), **self.launch))
+        self.outside.ip(*(f"link set wire{port} txqueuelen 8192" for port in PORTS))
+
+    def sync(self):
+        self.daemon.sync()
+
+    def stats(self):
+        return self.daemon.stats()
+
+    def port_stats(self, port):
+        return self.stats()["ports"][port]
+
+    def at_rest(self, received=0):
+        """Returns stats once `received` frames are in, and every frame is accounted for."""
+        totals = None
+
+        def balanced():
+            nonlocal totals
+            stats = self.stats()
+            totals = stats["totals"]
+            came = totals["received"] + totals["from_linux"]
+            went = sum(totals[way] for way in ("sent", "punted", "consumed", "dropped"))
+            return (totals["received"] >= received and came == went
+                    and self._taken_by_linux() >= totals["punted"]) and stats
+
+        try:
+            stats = wait_for(f"{received} frames in, and the counters to balance", balanced)
+        except LabError as error:
+            raise LabError(f"{error}: {totals}; Linux took {self._taken_by_linux()}") from None
+        assert totals["punted"] == sum(totals["punts"].values())
+        assert totals["dropped"] == sum(totals["drops"].values())
+        return stats
+
+    def _taken_by_linux(self):
+        rows = (line.replace(":", " ").split() for line in self.inside.proc("dev").splitlines())
+        return sum(int(row[2]) for row in rows if row[0] in TWINS)
+
+    @contextmanager
+    def _delivering(self, count, at_once):
+        """Leaves in `reasons` how the frames were punted or dropped."""
+        before = self.stats()["totals"]
+        with self.daemon.paused() if at_once else nullcontext():
+            yield
+        after = self.at_rest(before["received"] + count)["totals"]
+        self.reasons = (Counter(after["punts"] | after["drops"])
+                        - Counter(before["punts"] | before["drops"]))
+        if not self.live_ports >= set(PORTS):
+            del self.reasons["port_down"]  # Linux's own last words on a link that has gone

@@ -1,0 +1,107 @@
+"""More route changes than fwd can hear."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from rig.frames import udp
+from rig.plan import FAMILIES, HOST, V4, mac, neighbor
+from rig.probes import answered, forwarded
+
+
+def hosts(family, count):
+    """Addresses from far network 64 onwards."""
+    first = family.network(64)[0]
+    return [first + n for n in range(count)]
+
+
+def changes(family, verb, addresses, port):
+    return [f"route {verb} {address} via {family.gateway(port)}" for address in addresses]
+
+
+def netlink_drops(namespace):
+    return sum(int(line.split()[8]) for line in namespace.proc("netlink").splitlines()[1:])
+
+
+def overflow(namespace):
+    """Changes one route until some listener's queue is full, however large that is."""
+    before = netlink_drops(namespace)
+    flip = [f"route replace {V4.network(3)} via {V4.gateway(port)}" for port in (1, 2)]
+    for _ in range(100):
+        namespace.ip(*flip * 5000)
+        if netlink_drops(namespace) > before:
+            namespace.ip(f"route delete {V4.network(3)}")
+            return
+    pytest.fail("a million changes did not overflow fwd's netlink socket")
+
+
+def test_changes_lost_to_an_overflow_are_found(pair):
+    for family in FAMILIES:
+        pair.ip(*(f"route add {family.network(net)} via {family.gateway(1)}" for net in (50, 51)),
+                neighbor(family.near(1, 30), 1, mac(1, 30)))
+    before = pair.fwd.stats()["tables"]
+    unheard = [line for family in FAMILIES for line in (
+        f"route delete {family.network(50)}",
+        f"route replace {family.network(51)} via {family.gateway(2)}",
+        neighbor(family.near(1, HOST), 1, mac(1, 77)),
+        f"neighbor delete {family.near(1, 30)} dev em1",
+        *changes(family, "add", hosts(family, 5000), 2))]
+    pair.linux.ip(*unheard)
+    with pair.fwd.daemon.paused():
+        overflow(pair.fwd.inside)
+        pair.fwd.inside.ip(*unheard)
+    pair.fwd.sync()
+
+    after = pair.fwd.stats()["tables"]
+    assert after["resyncs"] > before["resyncs"]
+    for family in FAMILIES:
+        assert after[f"{family}_routes"] - before[f"{family}_routes"] == 5000 - 1
+        pair.check(answered(udp(family, family.far(50)), "no route", "no_route"),
+                   forwarded(udp(family, family.far(51)), 2),
+                   forwarded(udp(family, family.near(1, HOST)), 1, mac(1, 77)),
+                   *(forwarded(udp(family, str(host)), 2) for host in hosts(family, 5000)[::101]))
+
+
+def test_a_resync_amid_changes_keeps_forwarding_and_ends_right(pair, family):
+    addresses = hosts(family, 12000)
+    pair.ip(*changes(family, "add", addresses, 1))
+    later = (changes(family, "delete", addresses[::2], 1)
+             + changes(family, "replace", addresses[1::4], 2))
+    pair.linux.ip(*later)
+    steady = [forwarded(udp(family, str(address)), 1) for address in addresses[3::400]]
+    before = pair.fwd.stats()["tables"]
+
+    with ThreadPoolExecutor() as pool:
+        with pair.fwd.daemon.paused():
+            overflow(pair.fwd.inside)
+            work = pool.submit(pair.fwd.ip, *later)
+        while not work.done():
+            pair.check(*steady)
+        work.result()
+
+    after = pair.fwd.stats()["tables"]
+    assert after["resyncs"] > before["resyncs"]
+    assert before[f"{family}_routes"] - after[f"{family}_routes"] == len(addresses) // 2
+    pair.check(*steady,
+               *(forwarded(udp(family, str(address)), 2) for address in addresses[1::400]),
+               *(answered(udp(family, str(address)), "no route", "no_route")
+                 for address in addresses[::400]))
+
+
+@pytest.mark.slow
+def test_100000_adds_and_deletes_leave_the_tables_as_they_were(fwd, family):
+    addresses = hosts(family, 10000)[::10]
+
+    def cycle():
+        fwd.ip(*changes(family, "add", addresses, 1))
+        fwd.ip(*changes(family, "delete", addresses, 1))
+
+    start = fwd.stats()["tables"]
+    cycle()
+    warm = fwd.stats()["tables"]
+    for _ in range(99):
+        cycle()
+    end = fwd.stats()["tables"]
+    assert end["bytes"] <= warm["bytes"]
+    for count in ("ipv4_routes", "ipv6_routes", "neighbors", "next_hops"):
+        assert end[count] == start[count]

@@ -3,13 +3,13 @@ criterion = dependency('criterion', required: get_option('tests'), disabler: tru
 foreach name, sources : {
   'ip': ['test_ip.c'],
   'path': ['path/lab.c', 'path/test_fates.c', 'path/test_frame_queue.c', 'path/test_pacing.c',
-           'path/test_variants.c', 'path/test_worker.c'],
+           'path/test_reason.c', 'path/test_variants.c', 'path/test_worker.c'],
   'port': ['port/test_negotiate.c', 'port/test_probe.c'],
   'table': ['table/test_concurrent.c', 'table/test_prefix_table.c'],
 }
   test(name,
     executable('test_' + name, sources,
-      c_args: '-Wno-missing-field-initializers',
+      c_args: ['-Wno-missing-field-initializers', '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root())],
       dependencies: [criterion, libfwd]),
     timeout: 600)
 endforeach

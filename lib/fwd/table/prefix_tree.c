@@ -169,8 +169,7 @@ static int put_below(struct prefix_tree *tree, struct branch *branch, unsigned d
 		struct branch *child = twig != NULL ? twig->value.pointer
 		                                    : add_child(tree, branch, key - TWIG_CHILD);
 
-		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the union hides that a twig has it.
-		 */
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the twig keeps the child. */
 		return child != NULL ? put_below(tree, child, depth + 1, prefix, value) : -ENOMEM;
 	}
 	if (twig == NULL) {

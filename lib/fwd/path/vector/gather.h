@@ -45,9 +45,9 @@ static __rte_always_inline bool gather(struct batch *batch, enum ip_family famil
 		batch->indexes[i] = index;
 	}
 	/* The lanes past the last packet need only something harmless to read. */
-	for (size_t i = count; i < count + LANES; i++) {
-		batch->frames[i] = (uint8_t *)batch;
-		batch->lengths[i] = batch->words[i] = 0;
-	}
+	for (size_t lane = 0; lane < LANES; lane++)
+		batch->frames[count + lane] = (uint8_t *)batch;
+	memset(&batch->lengths[count], 0, sizeof(lanes_t));
+	memset(&batch->words[count], 0, sizeof(lanes_t));
 	return _mm_testz_si128(differences, ethernet_mask());
 }

@@ -68,8 +68,8 @@ def watch(network: Network, duration: float, ending: Ending) -> None:
     routed, seconds = max(last.routed - first.routed, 0), last.time - first.time
     if last.routed <= 0:
         raise LabError(f"nothing was routed. fwd's counters:\n{network.fwd.ask('stats')}")
-    print(f"\nfwd routed {routed:,} packets in {seconds:.1f} s: {kpps(routed, seconds):,.0f} kpps, "
-          "on one core and virtual ports.")
+    print(f"\nfwd routed {routed:,} packets in {seconds:.1f} s: "
+          f"{kpps(routed, seconds):,.0f} kpps over memif.")
     if not crossed and not ending.asked:
         raise LabError("no ping crossed the router")
 

@@ -11,6 +11,7 @@ from lab.daemon import Daemon, Sections
 from lab.generator import Generator, memif
 from lab.namespace import Namespace
 from lab.traffic import udp_frame, write_capture
+from lab.waiting import wait_for
 
 DIAGRAM = """\
                       ┌───────────────┐
@@ -98,6 +99,8 @@ class Network:
         self.generator = stack.enter_context(
             Generator(wires, folder, captures(folder), cpus[-2:][0]))
         self.generator.await_start()
+        wait_for("the generator's links", lambda: "NO-CARRIER" not in self.router.ip("link show"))
+        self.fwd.sync()
 
     def ping(self, target: IPv4Address | IPv6Address) -> float | None:
         """From alice. Returns the round trip in milliseconds."""

@@ -19,7 +19,7 @@ struct timer {
 
 struct loop {
 	struct router *router;
-	bool in_step; /* the tables hold all that Linux announced before the requests came */
+	enum mirror_progress progress; /* after a turn that began when the requests were in */
 	struct timer links, tick, rates;
 	struct rate_report report;
 };
@@ -57,7 +57,7 @@ static json_t *run_command(void *context, const char *command, struct error *err
 	if (strcmp(command, "stats") == 0)
 		return stats_snapshot(loop->router);
 	if (strcmp(command, "sync") == 0)
-		return loop->in_step ? json_object() : NULL;
+		return loop->progress == MIRROR_IN_STEP ? json_object() : NULL;
 	error_format(error, "this fwd knows only the commands stats and sync");
 	return NULL;
 }
@@ -90,7 +90,7 @@ static int milliseconds_to_wait(const struct loop *loop, bool reclaiming)
 	uint64_t now = clock_now(),
 		 due = RTE_MIN(RTE_MIN(loop->links.due, loop->tick.due), loop->rates.due);
 
-	if (!loop->in_step || due <= now)
+	if (loop->progress == MIRROR_BUSY || due <= now)
 		return 0;
 	return reclaiming ? 1 : (due - now) / NANOSECONDS_PER_MILLISECOND + 1;
 }
@@ -116,7 +116,7 @@ void control_loop_run(struct router *router, struct control_socket *control, int
 
 		run_timers(&loop, now);
 		control_socket_receive(control, now);
-		loop.in_step = mirror_work(router->mirror);
+		loop.progress = mirror_work(router->mirror);
 		control_socket_answer(control, now, run_command, &loop);
 		timeout = milliseconds_to_wait(&loop, reclaim_poll(&router->fib->reclaim));
 		/* Signals from net_tap interrupt the wait, and are no reason for a turn. */

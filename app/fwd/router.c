@@ -155,7 +155,7 @@ static int start_mirror(struct router *router, struct error *error)
 	                               router->config->port_count, client, error);
 	if (router->mirror == NULL)
 		return -EIO;
-	while (!mirror_work(router->mirror))
+	while (mirror_work(router->mirror) == MIRROR_BUSY)
 		reclaim_poll(&router->fib->reclaim);
 	return 0;
 }

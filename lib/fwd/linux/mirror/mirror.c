@@ -146,7 +146,7 @@ static void refresh_detours(struct mirror *mirror)
 	mirror->links_changed = true;
 }
 
-bool mirror_work(struct mirror *mirror)
+enum mirror_progress mirror_work(struct mirror *mirror)
 {
 	bool done = read_link_news(mirror);
 
@@ -159,7 +159,9 @@ bool mirror_work(struct mirror *mirror)
 	if (mirror->neighbors_lost)
 		mirror_neighbors_resync(mirror);
 	done &= mirror_routes_turn(mirror);
-	return done && !mirror->links_changed && !mirror->neighbors_lost;
+	if (!done || mirror->links_changed || mirror->neighbors_lost)
+		return MIRROR_BUSY;
+	return mirror->routes.retry_in != 0 ? MIRROR_UNSURE : MIRROR_IN_STEP;
 }
 
 void mirror_tick(struct mirror *mirror)

@@ -40,8 +40,14 @@ void mirror_destroy(struct mirror *mirror);
 /* Readable when Linux has news. */
 int mirror_fd(const struct mirror *mirror);
 
-/* Takes one turn. Returns true if all that Linux had announced is now in the tables. */
-bool mirror_work(struct mirror *mirror);
+enum mirror_progress {
+	MIRROR_BUSY,    /* it needs another turn at once */
+	MIRROR_UNSURE,  /* it will read the routes again at a later tick */
+	MIRROR_IN_STEP, /* all that Linux had announced is in the tables */
+};
+
+/* Takes one turn. */
+enum mirror_progress mirror_work(struct mirror *mirror);
 
 /* Once a second: reads what changes in silence, and has Linux confirm the neighbours in use. */
 void mirror_tick(struct mirror *mirror);

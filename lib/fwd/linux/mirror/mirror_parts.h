@@ -33,10 +33,11 @@ struct route_sync {
 	bool wanted;
 	enum resync_stage stage;
 	uint8_t generation;
-	bool raced[IP_FAMILIES];        /* the dump may have gaps */
-	bool starved[IP_FAMILIES];      /* memory has run out since the dump began */
-	bool untrusted[IP_FAMILIES];    /* it has run out since the last good resync */
-	unsigned retry_in, retry_delay; /* seconds */
+	bool raced[IP_FAMILIES];     /* the dump may have gaps */
+	bool starved[IP_FAMILIES];   /* memory has run out since the dump began */
+	bool untrusted[IP_FAMILIES]; /* it has run out since the last good resync */
+	unsigned retries;            /* since the last clean resync */
+	unsigned retry_in;           /* seconds, or 0 */
 	uint64_t completed;
 	bool saw_nexthop_objects;
 

@@ -15,7 +15,8 @@ enum {
 	NEWS_PER_TURN = 512,
 	DUMP_PARTS_PER_TURN = 2,
 	PREFIXES_PER_TURN = 2048,
-	RETRY_DELAY_MAX = 64,
+	PROMPT_RETRIES = 2,
+	RETRY_SECONDS_MAX = 30,
 };
 
 /* Makes way for `route`, which NLM_F_REPLACE has put in the place of one of its rank. */
@@ -75,12 +76,16 @@ static void take_route(const struct nlmsghdr *message, void *context)
 		select_prefix(selection, prefix);
 }
 
-static void retry_later(struct route_sync *sync)
+/* Two dumps seldom skip the same route, so the first retries are prompt. Then they slow down. */
+static void retry(struct route_sync *sync)
 {
 	if (sync->retry_in != 0)
 		return;
-	sync->retry_delay = RTE_MIN(RTE_MAX(2 * sync->retry_delay, 1u), (unsigned)RETRY_DELAY_MAX);
-	sync->retry_in = sync->retry_delay;
+	if (++sync->retries <= PROMPT_RETRIES)
+		sync->wanted = true;
+	else
+		sync->retry_in =
+			RTE_MIN(sync->retries - PROMPT_RETRIES, (unsigned)RETRY_SECONDS_MAX);
 }
 
 static void begin_dump(struct mirror *mirror)
@@ -169,9 +174,9 @@ static void finish_resync(struct mirror *mirror)
 		clean &= !sync->raced[family] && !sync->untrusted[family];
 	}
 	if (clean)
-		sync->retry_in = sync->retry_delay = 0;
+		sync->retry_in = sync->retries = 0;
 	else
-		retry_later(sync);
+		retry(sync);
 }
 
 void mirror_routes_reselect(struct mirror *mirror)
@@ -223,7 +228,8 @@ static void heed_selection(struct mirror *mirror)
 		selection->starved[family] = false;
 		mirror->links_changed |= !sync->untrusted[family];
 		sync->untrusted[family] = sync->starved[family] = true;
-		retry_later(sync);
+		if (sync->stage == RESYNC_IDLE)
+			retry(sync);
 	}
 }
 

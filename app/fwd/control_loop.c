@@ -5,6 +5,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "commands.h"
 #include "fwd/clock.h"
 #include "fwd/log.h"
 #include "interface.h"
@@ -19,7 +20,6 @@ struct timer {
 
 struct loop {
 	struct router *router;
-	enum mirror_progress progress; /* after a turn that began when the requests were in */
 	struct timer links, tick, rates;
 	struct rate_report report;
 };
@@ -50,18 +50,6 @@ static bool asks_to_stop(int signal_fd)
 	return signal.ssi_signo != SIGHUP;
 }
 
-static json_t *run_command(void *context, const char *command, struct error *error)
-{
-	struct loop *loop = context;
-
-	if (strcmp(command, "stats") == 0)
-		return stats_snapshot(loop->router);
-	if (strcmp(command, "sync") == 0)
-		return loop->progress == MIRROR_IN_STEP ? json_object() : NULL;
-	error_format(error, "this fwd knows only the commands stats and sync");
-	return NULL;
-}
-
 static struct timer timer_every(uint64_t period)
 {
 	return (struct timer){period, period != 0 ? clock_now() + period : UINT64_MAX};
@@ -79,8 +67,10 @@ static void run_timers(struct loop *loop, uint64_t now)
 {
 	if (timer_fires(&loop->links, now))
 		interfaces_poll_links(loop->router);
-	if (timer_fires(&loop->tick, now))
+	if (timer_fires(&loop->tick, now)) {
+		monitor_sample(loop->router);
 		mirror_tick(loop->router->mirror);
+	}
 	if (timer_fires(&loop->rates, now))
 		stats_print_rates(loop->router, &loop->report);
 }
@@ -90,7 +80,7 @@ static int milliseconds_to_wait(const struct loop *loop, bool reclaiming)
 	uint64_t now = clock_now(),
 		 due = RTE_MIN(RTE_MIN(loop->links.due, loop->tick.due), loop->rates.due);
 
-	if (loop->progress == MIRROR_BUSY || due <= now)
+	if (loop->router->progress == MIRROR_BUSY || due <= now)
 		return 0;
 	return reclaiming ? 1 : (due - now) / NANOSECONDS_PER_MILLISECOND + 1;
 }
@@ -116,8 +106,9 @@ void control_loop_run(struct router *router, struct control_socket *control, int
 
 		run_timers(&loop, now);
 		control_socket_receive(control, now);
-		loop.progress = mirror_work(router->mirror);
-		control_socket_answer(control, now, run_command, &loop);
+		/* Between the two, so that `sync` covers all that came before it was asked. */
+		router->progress = mirror_work(router->mirror);
+		control_socket_answer(control, now, commands_run, router);
 		timeout = milliseconds_to_wait(&loop, reclaim_poll(&router->fib->reclaim));
 		/* Signals from net_tap interrupt the wait, and are no reason for a turn. */
 		while (poll(waits, RTE_DIM(waits), timeout) < 0 && errno == EINTR && timeout > 0)

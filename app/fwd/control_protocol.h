@@ -1,7 +1,8 @@
 /*
  * How fwdctl talks to fwd: on a Unix stream socket, one line of JSON each way, then the end.
  *
- *   {"command": "stats"}    is answered by    {"result": ...}  or  {"error": "cause"}
+ *   {"command": "set", "arguments": ["hz", "2000"]}
+ *   {"result": ...}  or  {"error": "cause"}
  */
 #pragma once
 

@@ -180,7 +180,7 @@ static void prepare_reply(struct control_client *client, control_handler *handle
 	char *text;
 
 	if (command != NULL)
-		result = handler(context, command, &error);
+		result = handler(context, command, json_object_get(request, "arguments"), &error);
 	else
 		error_format(
 			&error,

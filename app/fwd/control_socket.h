@@ -17,7 +17,8 @@ enum {
  * Returns the result, or NULL with an error. NULL with an empty error means "not yet": the same
  * request is offered again at each later control_socket_answer().
  */
-typedef json_t *control_handler(void *context, const char *command, struct error *error);
+typedef json_t *control_handler(void *context, const char *command, json_t *arguments,
+                                struct error *error);
 
 struct control_client {
 	int fd; /* -1: the slot is free */

@@ -14,6 +14,8 @@ static int restart_for_mtu(struct router *router, struct port *port, unsigned mt
 	if (result != 0 && port_start(port, &router->pools, port->mtu, &second) != 0)
 		log_warning("%s: the port is out of use until fwd restarts: %s", port->name,
 		            second.text);
+	else
+		datapath_watch_port(&router->datapath, port);
 	return result;
 }
 
@@ -73,9 +75,12 @@ bool interface_follow_twin(void *context, unsigned index, const struct twin_view
 		port_set_promiscuous(port, view->link.promiscuous);
 	}
 	memcpy(ingress.mac, view->link.mac, MAC_BYTES);
-	for (int family = 0; family < IP_FAMILIES; family++)
+	for (int family = 0; family < IP_FAMILIES; family++) {
 		ingress.fast_families |= (view->slow_causes[family] == NULL) << family;
-	atomic_store(&router->datapath.ingress[index], ingress);
+		ingress.plainly_routed |= view->plainly_routed[family] << family;
+	}
+	router->datapath.live.mtus[index] = view->link.mtu;
+	router->datapath.live.ingress[index] = ingress;
 	announce(port->name, &router->views[index], view);
 	router->views[index] = *view;
 	return true;

@@ -9,11 +9,13 @@ libconfig = declare_dependency(
   dependencies: [libfwd, inih])
 
 executable('fwd',
+  'commands.c',
   'control_loop.c',
   'control_socket.c',
   'eal.c',
   'interface.c',
   'main.c',
+  'monitor.c',
   'router.c',
   'stats.c',
   dependencies: [libconfig, jansson],

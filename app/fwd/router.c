@@ -116,8 +116,7 @@ static int prepare_workers(struct router *router, struct error *error)
 	const struct config *config = router->config;
 	struct datapath_settings *settings = &router->settings;
 
-	settings->polling =
-		(struct polling){config->burst, config->hz, config->quota, config->idle_spin};
+	settings->polling = config_polling(config);
 	memcpy(settings->punt_rates, config->punt_rates, sizeof(settings->punt_rates));
 	router->fib = fib_create(settings->worker_count);
 	if (router->fib == NULL)
@@ -162,12 +161,14 @@ static int start_mirror(struct router *router, struct error *error)
 
 static int start_threads(struct router *router, struct error *error)
 {
-	int result =
-		punt_thread_start(&router->punt, router->datapath.exchange, router->twins, error);
+	int result = punt_thread_start(&router->punt, router->datapath.exchange, &router->netns,
+	                               router->twins, error);
 
-	if (result == 0)
-		datapath_start(&router->datapath);
-	return result;
+	if (result != 0)
+		return result;
+	monitor_sample(router);
+	datapath_start(&router->datapath);
+	return 0;
 }
 
 static void take_down(struct router *router, bool failed)

@@ -6,6 +6,7 @@
 #include "fwd/linux/punt_thread.h"
 #include "fwd/linux/sysctl.h"
 #include "fwd/path/datapath.h"
+#include "monitor.h"
 
 struct router {
 	const struct config *config;
@@ -26,6 +27,8 @@ struct router {
 
 	struct fib *fib;
 	struct mirror *mirror;
+	enum mirror_progress progress; /* after its last turn */
+	struct monitor monitor;
 };
 
 /* Returns once packets flow. A failure gives NULL, and leaves the machine as it was. */

@@ -2,15 +2,10 @@
 
 #include <stdio.h>
 
+#include <rte_cycles.h>
+
 #include "eal.h"
 #include "fwd/clock.h"
-
-static void gather(const struct router *router, unsigned port, struct port_counters *sum)
-{
-	port_counters_add(sum, &router->punt.counters[port]);
-	for (unsigned i = 0; i < router->datapath.worker_count; i++)
-		port_counters_add(sum, &router->datapath.workers[i]->counters[port]);
-}
 
 static uint64_t sum_of_reasons(const struct port_counters *counters, bool drops)
 {
@@ -39,9 +34,15 @@ static json_t *with_counters(json_t *object, const struct port_counters *counter
 		const char *name;
 		uint64_t value;
 	} fields[] = {
-		{"received", counters->received}, {"from_linux", counters->from_linux},
-		{"sent", counters->sent},         {"punted", sum_of_reasons(counters, false)},
-		{"consumed", counters->consumed}, {"dropped", sum_of_reasons(counters, true)},
+		{"received", counters->received},
+		{"from_linux", counters->from_linux},
+		{"generated", counters->generated},
+		{"sent", counters->sent},
+		{"punted", sum_of_reasons(counters, false)},
+		{"consumed", counters->consumed},
+		{"dropped", sum_of_reasons(counters, true)},
+		{"visits", counters->visits},
+		{"quota_hits", counters->quota_hits},
 	};
 
 	for (size_t i = 0; i < RTE_DIM(fields); i++)
@@ -71,6 +72,8 @@ static json_t *port_json(const struct router *router, unsigned index,
 	json_object_set_new(object, "mtu", json_integer(view->link.mtu));
 	json_object_set_new(object, "rx_queues", json_integer(port->terms.rx_queues));
 	json_object_set_new(object, "tx_queues", json_integer(port->terms.tx_queues));
+	json_object_set_new(object, "rx_descriptors", json_integer(port->terms.rx_descriptors));
+	json_object_set_new(object, "tx_descriptors", json_integer(port->terms.tx_descriptors));
 	json_object_set_new(object, "slow_path",
 	                    json_pack("{s:s?, s:s?}", "ipv4", view->slow_causes[IPV4], "ipv6",
 	                              view->slow_causes[IPV6]));
@@ -82,21 +85,34 @@ static json_t *port_json(const struct router *router, unsigned index,
 	return with_counters(object, counters);
 }
 
-static json_t *workers_json(const struct router *router)
+static json_t *worker_json(const struct router *router, unsigned index)
 {
-	json_t *array = json_array();
+	const struct worker *worker = router->datapath.workers[index];
+	const struct worker_window *lately = &router->monitor.window.workers[index];
+	json_t *object = json_object(), *bursts = json_array();
+	uint64_t quota_hits = 0;
 
-	for (unsigned i = 0; i < router->datapath.worker_count; i++) {
-		const struct worker *worker = router->datapath.workers[i];
-		json_int_t received = 0;
+	for (unsigned port = 0; port < router->config->port_count; port++)
+		quota_hits += worker->counters[port].quota_hits;
+	for (unsigned bucket = 0; bucket < BURST_BUCKETS; bucket++)
+		json_array_append_new(bursts, json_integer(worker->load.bursts[bucket]));
+	json_object_set_new(object, "cpu", json_integer(eal_cpu_of(worker->lcore)));
+	json_object_set_new(object, "rx_queues", json_integer(worker->queue_count));
+	json_object_set_new(object, "received", json_integer(worker->load.received));
+	json_object_set_new(object, "busy_cycles", json_integer(worker->load.busy_cycles));
+	json_object_set_new(object, "load", json_real(lately->load));
+	json_object_set_new(object, "cycles_per_packet", json_real(lately->cycles_per_packet));
+	json_object_set_new(object, "quota_hits", json_integer(quota_hits));
+	json_object_set_new(object, "bursts", bursts);
+	return object;
+}
 
-		for (unsigned port = 0; port < router->config->port_count; port++)
-			received += worker->counters[port].received;
-		json_array_append_new(array, json_pack("{s:i, s:i, s:I}", "cpu",
-		                                       eal_cpu_of(worker->lcore), "rx_queues",
-		                                       worker->queue_count, "received", received));
-	}
-	return array;
+json_t *stats_polling(const struct router *router)
+{
+	struct polling polling = router->datapath.live.polling;
+
+	return json_pack("{s:i, s:i, s:i, s:s}", "burst", polling.burst, "hz", polling.hz, "quota",
+	                 polling.quota, "idle", polling.spin ? "spin" : "sleep");
 }
 
 static json_t *tables_json(const struct router *router)
@@ -120,7 +136,8 @@ static double seconds_between(uint64_t earlier, uint64_t later)
 
 json_t *stats_snapshot(struct router *router)
 {
-	json_t *snapshot = json_object(), *ports = json_array();
+	json_t *snapshot = json_object(), *ports = json_array(), *workers = json_array();
+	const struct diagnosis *diagnosis = &router->monitor.diagnosis;
 	struct port_counters totals = {0};
 	unsigned mbufs, mbufs_in_use;
 
@@ -130,16 +147,22 @@ json_t *stats_snapshot(struct router *router)
 	json_object_set_new(snapshot, "variant", json_string(router->settings.variant->name));
 	json_object_set_new(snapshot, "hugepages", json_boolean(rte_eal_has_hugepages()));
 	for (unsigned index = 0; index < router->config->port_count; index++) {
-		struct port_counters counters = {0};
+		struct port_counters counters = monitor_port_counters(router, index);
 
-		gather(router, index, &counters);
 		port_counters_add(&totals, &counters);
 		json_array_append_new(ports, port_json(router, index, &counters));
 	}
+	for (unsigned index = 0; index < router->datapath.worker_count; index++)
+		json_array_append_new(workers, worker_json(router, index));
 	pool_set_count(&router->pools, &mbufs, &mbufs_in_use);
 	json_object_set_new(snapshot, "totals", with_counters(json_object(), &totals));
 	json_object_set_new(snapshot, "ports", ports);
-	json_object_set_new(snapshot, "workers", workers_json(router));
+	json_object_set_new(snapshot, "workers", workers);
+	json_object_set_new(snapshot, "cycles_per_second", json_integer(rte_get_tsc_hz()));
+	json_object_set_new(snapshot, "polling", stats_polling(router));
+	json_object_set_new(
+		snapshot, "diagnosis",
+		json_pack("{s:s, s:s}", "limit", diagnosis->limit, "text", diagnosis->text));
 	json_object_set_new(snapshot, "tables", tables_json(router));
 	json_object_set_new(snapshot, "mbufs",
 	                    json_pack("{s:i, s:i}", "total", mbufs, "in_use", mbufs_in_use));
@@ -153,9 +176,9 @@ void stats_print_rates(struct router *router, struct rate_report *last)
 		1000 * seconds_between(last->time != 0 ? last->time : router->started_at, now);
 
 	for (unsigned port = 0; port < router->config->port_count; port++) {
-		struct port_counters counters = {0}, *before = &last->counters[port];
+		struct port_counters counters = monitor_port_counters(router, port);
+		struct port_counters *before = &last->counters[port];
 
-		gather(router, port, &counters);
 		printf("%-8s in %9.1f  out %9.1f  punted %7.1f  dropped %9.1f  kpps\n",
 		       router->ports[port].name, (counters.received - before->received) / kilo,
 		       (counters.sent - before->sent) / kilo,
@@ -163,6 +186,8 @@ void stats_print_rates(struct router *router, struct rate_report *last)
 		       (sum_of_reasons(&counters, true) - sum_of_reasons(before, true)) / kilo);
 		*before = counters;
 	}
+	if (strcmp(router->monitor.diagnosis.limit, "none") != 0)
+		puts(router->monitor.diagnosis.text);
 	fflush(stdout);
 	last->time = now;
 }

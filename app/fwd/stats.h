@@ -8,6 +8,9 @@
 /* The answer to `fwdctl stats`; docs/counters.md lists its fields. NULL if memory has run out. */
 json_t *stats_snapshot(struct router *router);
 
+/* The settings in force, which are also part of the snapshot. */
+json_t *stats_polling(const struct router *router);
+
 /* What --stats-period remembers from one report to the next. Starts zeroed. */
 struct rate_report {
 	uint64_t time;

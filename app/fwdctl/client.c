@@ -45,7 +45,7 @@ static size_t receive(void *buffer, size_t size, void *fd)
 	return recv(*(int *)fd, buffer, size, 0);
 }
 
-json_t *client_ask(const char *path, const char *command, int patience_seconds)
+json_t *client_ask(const char *path, const json_t *request, int patience_seconds)
 {
 	int fd = connect_to(path, patience_seconds);
 	json_t *reply, *result;
@@ -57,7 +57,8 @@ json_t *client_ask(const char *path, const char *command, int patience_seconds)
 		return NULL;
 	}
 	/* Even if this fails, a refusal may be waiting. */
-	dprintf(fd, "{\"command\": \"%s\"}\n", command);
+	if (json_dumpfd(request, fd, JSON_COMPACT) == 0)
+		send(fd, "\n", 1, 0);
 	reply = json_load_callback(receive, &fd, JSON_DISABLE_EOF_CHECK, NULL);
 	close(fd);
 	result = json_incref(json_object_get(reply, "result"));

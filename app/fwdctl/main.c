@@ -14,12 +14,15 @@ enum {
 
 static const struct command {
 	const char *name;
+	const char *arguments; /* for the help; "" if it takes none */
 	const char *summary;
 	void (*print)(json_t *result); /* NULL: success is silent */
 	int patience_seconds;
 } commands[] = {
-	{"stats", "show packet counters, drop and punt reasons, and table sizes", print_stats, 10},
-	{"sync", "wait until fwd has applied every change that Linux has announced", NULL, 120},
+	{"stats", "", "show counters, reasons, load, and what limits forwarding", print_stats, 10},
+	{"set", "[KEY VALUE]...", "change burst, hz, quota or idle, and show them all",
+         print_polling, 10},
+	{"sync", "", "wait until fwd has applied every change that Linux has announced", NULL, 120},
 };
 
 enum {
@@ -30,9 +33,10 @@ static void print_help(void)
 {
 	puts("usage: fwdctl [--socket PATH] [--json] COMMAND\n");
 	for (size_t i = 0; i < COMMANDS; i++)
-		printf("  %-15s %s\n", commands[i].name, commands[i].summary);
-	puts("\n  --socket PATH   fwd's control socket (default " CONTROL_DEFAULT_SOCKET ")\n"
-	     "  --json          print the answer as JSON\n"
+		printf("  %-5s %-15s %s\n", commands[i].name, commands[i].arguments,
+		       commands[i].summary);
+	puts("\n  --socket PATH         fwd's control socket (default " CONTROL_DEFAULT_SOCKET ")\n"
+	     "  --json                print the answer as JSON\n"
 	     "  --help, --version");
 }
 
@@ -44,12 +48,28 @@ static int refuse(const char *cause, const char *word)
 	return EXIT_USAGE;
 }
 
-static int run(const struct command *command, const char *path, bool as_json)
+/* KEY=VALUE counts as two words, and a lone = as none, so a line of the config file will do. */
+static json_t *make_request(const struct command *command, char **words)
 {
-	json_t *result;
+	json_t *arguments = json_array();
+
+	for (; *words != NULL; words++) {
+		for (char *rest = *words, *word; (word = strtok_r(rest, "= ", &rest)) != NULL;) {
+			json_t *text = json_string(word);
+
+			json_array_append_new(arguments, text != NULL ? text : json_string("?"));
+		}
+	}
+	return json_pack("{s:s, s:o}", "command", command->name, "arguments", arguments);
+}
+
+static int run(const struct command *command, char **words, const char *path, bool as_json)
+{
+	json_t *request = make_request(command, words), *result;
 
 	signal(SIGPIPE, SIG_IGN);
-	result = client_ask(path, command->name, command->patience_seconds);
+	result = client_ask(path, request, command->patience_seconds);
+	json_decref(request);
 	signal(SIGPIPE, SIG_DFL);
 	if (result == NULL)
 		return EXIT_FAILURE;
@@ -102,9 +122,9 @@ int main(int argc, char **argv)
 	for (size_t i = 0; i < COMMANDS; i++) {
 		if (strcmp(argv[optind], commands[i].name) != 0)
 			continue;
-		if (optind + 1 < argc)
+		if (optind + 1 < argc && commands[i].arguments[0] == '\0')
 			return refuse("unexpected word: ", argv[optind + 1]);
-		return run(&commands[i], path, as_json);
+		return run(&commands[i], &argv[optind + 1], path, as_json);
 	}
 	return refuse("unknown command: ", argv[optind]);
 }

@@ -68,6 +68,34 @@ static void print_slow_paths(json_t *ports)
 	}
 }
 
+void print_polling(json_t *polling)
+{
+	printf("polling: burst %lld, hz %lld, ", number(polling, "burst"), number(polling, "hz"));
+	if (number(polling, "quota") != 0)
+		printf("quota %lld", number(polling, "quota"));
+	else
+		printf("quota as the descriptors");
+	printf(", idle %s\n", text(polling, "idle"));
+}
+
+static void print_worker(size_t index, json_t *worker)
+{
+	json_t *count;
+	size_t bucket;
+
+	printf("worker %zu: CPU %lld, %lld receive queues, %lld packets; lately %.0f%% busy, %.0f cycles a packet\n",
+	       index, number(worker, "cpu"), number(worker, "rx_queues"),
+	       number(worker, "received"), 100 * json_number_value(json_object_get(worker, "load")),
+	       json_number_value(json_object_get(worker, "cycles_per_packet")));
+	printf("  visits that hit the quota: %lld; bursts by size:", number(worker, "quota_hits"));
+	json_array_foreach(json_object_get(worker, "bursts"), bucket, count) {
+		if (json_integer_value(count) != 0)
+			printf("  %d%s: %lld", 1 << bucket, bucket > 0 ? "+" : "",
+			       json_integer_value(count));
+	}
+	putchar('\n');
+}
+
 void print_stats(json_t *stats)
 {
 	json_t *ports = json_object_get(stats, "ports"), *tables = json_object_get(stats, "tables");
@@ -82,13 +110,13 @@ void print_stats(json_t *stats)
 	print_reasons(ports, "drops", "dropped");
 	putchar('\n');
 	json_array_foreach(json_object_get(stats, "workers"), index, worker) {
-		printf("worker %zu: CPU %lld, %lld receive queues, %lld packets\n", index,
-		       number(worker, "cpu"), number(worker, "rx_queues"),
-		       number(worker, "received"));
+		print_worker(index, worker);
 	}
 	printf("tables: %lld IPv4 and %lld IPv6 routes, %lld neighbours, %lld next hops\n",
 	       number(tables, "ipv4_routes"), number(tables, "ipv6_routes"),
 	       number(tables, "neighbors"), number(tables, "next_hops"));
 	printf("mbufs: %lld of %lld in use\n", number(mbufs, "in_use"), number(mbufs, "total"));
+	print_polling(json_object_get(stats, "polling"));
 	print_slow_paths(ports);
+	printf("diagnosis: %s\n", text(json_object_get(stats, "diagnosis"), "text"));
 }

@@ -2,8 +2,10 @@ criterion = dependency('criterion', required: get_option('tests'), disabler: tru
 
 foreach name, sources : {
   'ip': ['test_ip.c'],
-  'path': ['path/lab.c', 'path/test_fates.c', 'path/test_frame_queue.c', 'path/test_pacing.c',
-           'path/test_reason.c', 'path/test_variants.c', 'path/test_worker.c'],
+  'path': ['path/lab.c', 'path/rig.c', 'path/test_diagnosis.c', 'path/test_fates.c',
+           'path/test_frame_queue.c', 'path/test_local.c', 'path/test_pacing.c',
+           'path/test_polling.c', 'path/test_reason.c', 'path/test_variants.c',
+           'path/test_worker.c'],
   'port': ['port/test_negotiate.c', 'port/test_probe.c'],
   'table': ['table/test_concurrent.c', 'table/test_prefix_table.c'],
 }

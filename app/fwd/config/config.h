@@ -10,6 +10,7 @@
 #include "control_protocol.h"
 #include "fwd/bounds.h"
 #include "fwd/error.h"
+#include "fwd/path/pacer.h"
 #include "fwd/path/reason.h"
 #include "provision/provision.h"
 
@@ -56,3 +57,9 @@ struct config {
  */
 int config_load(struct config *config, const struct options *options, struct error *error);
 void config_free(struct config *config);
+
+struct polling config_polling(const struct config *config);
+
+/* Changes `polling` as the line `name = value` under [poll] would. */
+int config_set_polling(struct polling *polling, const char *name, const char *value,
+                       struct error *error);

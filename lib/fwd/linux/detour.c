@@ -59,8 +59,11 @@ static void find_rules(struct netlink *netlink, enum ip_family family, struct de
 
 	request->family = ip_socket_family(family);
 	/* A kernel without policy routing refuses the request. */
-	if (netlink_call(netlink, count_rule, &count) == 0 && (count.other > 0 || count.stock < 2))
-		detours->causes[family] = "the namespace has its own ip rules";
+	if (netlink_call(netlink, count_rule, &count) != 0 ||
+	    (count.other == 0 && count.stock >= 2))
+		return;
+	detours->causes[family] = "the namespace has its own ip rules";
+	detours->reroutes[family] = true;
 }
 
 static void read_chain(const struct nlmsghdr *message, void *detours)
@@ -107,15 +110,18 @@ static bool lists_anything(const struct netns *netns, const char *path)
 	return found;
 }
 
-static void read_policy_counts(const struct nlmsghdr *message, void *detours)
+static void read_policy_counts(const struct nlmsghdr *message, void *context)
 {
+	struct detours *detours = context;
 	const struct nlattr *attributes[XFRMA_SPD_INFO + 1];
 	const struct xfrmu_spdinfo *counts;
 
 	netlink_attributes(message, sizeof(uint32_t), attributes, MNL_ARRAY_SIZE(attributes));
 	counts = netlink_payload(attributes[XFRMA_SPD_INFO], sizeof(*counts));
-	if (counts != NULL && counts->outcnt + counts->fwdcnt > 0)
-		note(detours, true, true, "the namespace has IPsec policies");
+	if (counts == NULL || counts->outcnt + counts->fwdcnt == 0)
+		return;
+	note(detours, true, true, "the namespace has IPsec policies");
+	detours->reroutes[IPV4] = detours->reroutes[IPV6] = true;
 }
 
 struct detours detours_find(const struct detour_sources *sources)

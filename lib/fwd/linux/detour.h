@@ -9,6 +9,7 @@
 
 struct detours {
 	const char *causes[IP_FAMILIES]; /* for the operator; NULL where there is none */
+	bool reroutes[IP_FAMILIES]; /* it may also give the router's own packets another way out */
 };
 
 /* The last two sockets are closed where the kernel lacks the subsystem. */

@@ -13,6 +13,7 @@ libfwd_sources += files(
   'netlink.c',
   'netns.c',
   'punt_thread.c',
+  'raw_output.c',
   'sysctl.c',
   'twin.c',
 )

@@ -10,18 +10,24 @@ enum {
 	BACKLOG_WAIT_MS = 1,
 };
 
+static bool hand_over(const struct punt_thread *punt, const struct queued_frame *frame)
+{
+	if (reason_is_reply(frame->reason))
+		return raw_output_send(&punt->raw_output, frame->bytes, frame->length,
+		                       punt->twins[frame->port].ifindex);
+	return write(punt->twin_fds[frame->port], frame->bytes, frame->length) > 0;
+}
+
 static void give_to_linux(struct punt_thread *punt, struct frame_queue *queue)
 {
 	for (unsigned count = 0; count < TURN; count++) {
 		const struct queued_frame *frame = frame_queue_peek(queue);
-		bool taken;
+		enum reason reason;
 
 		if (frame == NULL)
 			return;
-		taken = write(punt->twin_fds[frame->port], frame->bytes, frame->length) > 0;
-		counter_add(&punt->counters[frame->port]
-		                     .reasons[taken ? frame->reason : DROP_TWIN_REFUSED],
-		            1);
+		reason = hand_over(punt, frame) ? frame->reason : DROP_TWIN_REFUSED;
+		counter_add(&punt->counters[frame->port].reasons[reason], 1);
 		frame_queue_pop(queue, frame);
 	}
 }
@@ -103,18 +109,22 @@ static void *run(void *argument)
 }
 
 int punt_thread_start(struct punt_thread *punt, struct punt_exchange *exchange,
-                      const struct twin *twins, struct error *error)
+                      const struct netns *netns, const struct twin *twins, struct error *error)
 {
 	int result;
 
 	punt->exchange = exchange;
+	punt->twins = twins;
+	raw_output_open(&punt->raw_output, netns);
 	for (unsigned port = 0; port < exchange->ports; port++)
 		punt->twin_fds[port] = twins[port].fd;
 	result = pthread_create(&punt->thread, NULL, run, punt);
-	if (result != 0)
+	if (result != 0) {
+		raw_output_close(&punt->raw_output);
 		return error_set(error, result,
 		                 "cannot start the punt thread: %s\n  raise the limit on threads",
 		                 strerror(result));
+	}
 	pthread_setname_np(punt->thread, "fwd-punt");
 	punt->started = true;
 	return 0;
@@ -127,5 +137,6 @@ void punt_thread_stop(struct punt_thread *punt)
 	punt->stopping = true;
 	doorbell_ring(&punt->exchange->punt_bell);
 	pthread_join(punt->thread, NULL);
+	raw_output_close(&punt->raw_output);
 	punt->started = false;
 }

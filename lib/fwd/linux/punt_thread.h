@@ -6,12 +6,15 @@
 
 #include <pthread.h>
 
+#include "fwd/linux/raw_output.h"
 #include "fwd/linux/twin.h"
 #include "fwd/path/counters.h"
 #include "fwd/path/punt_exchange.h"
 
 struct punt_thread {
 	struct punt_exchange *exchange;
+	const struct twin *twins;
+	struct raw_output raw_output;
 	int twin_fds[PORTS_MAX]; /* -1 once a twin has been deleted */
 	pthread_t thread;
 	bool started;
@@ -21,5 +24,5 @@ struct punt_thread {
 
 /* `punt` is zeroed. The thread inherits the caller's CPUs. */
 int punt_thread_start(struct punt_thread *punt, struct punt_exchange *exchange,
-                      const struct twin *twins, struct error *error);
+                      const struct netns *netns, const struct twin *twins, struct error *error);
 void punt_thread_stop(struct punt_thread *punt);

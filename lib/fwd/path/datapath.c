@@ -1,7 +1,10 @@
 #include "fwd/path/datapath.h"
 
 #include <limits.h>
+#include <sys/epoll.h>
+#include <unistd.h>
 
+#include <rte_cycles.h>
 #include <rte_launch.h>
 #include <rte_malloc.h>
 
@@ -45,7 +48,7 @@ static void assign_queues(struct assignment *assignment, const struct datapath_s
 }
 
 static void hand_over_queues(struct worker *worker, const struct assignment *assignment,
-                             const struct polling *polling, unsigned port_count)
+                             unsigned port_count)
 {
 	uint64_t fill_time = UINT64_MAX;
 
@@ -58,16 +61,24 @@ static void hand_over_queues(struct worker *worker, const struct assignment *ass
 			worker->queues[worker->queue_count++] = (struct worker_queue){
 				.rx = {.port = port, .id = id},
 				.port = index,
-				.quota = polling->quota != 0 ? polling->quota
-			                                     : port->terms.rx_descriptors,
-				.allowance = UINT_MAX,
+
 			};
 			if (id == 0)
 				worker->exchange->sender_bells[index] = &worker->bell;
 			fill_time = RTE_MIN(fill_time, port_fill_nanoseconds(port));
 		}
 	}
-	pacer_init(&worker->pacer, polling, fill_time);
+	pacer_init(&worker->pacer, fill_time);
+}
+
+static void free_worker(struct worker *worker)
+{
+	for (unsigned i = 0; i < worker->queue_count; i++)
+		rte_pktmbuf_free_bulk(worker->queues[i].rx.spare, worker->queues[i].rx.spare_count);
+	if (worker->interrupts_fd >= 0)
+		close(worker->interrupts_fd);
+	doorbell_destroy(&worker->bell);
+	rte_free(worker);
 }
 
 static struct worker *allocate_worker(unsigned queues, unsigned node)
@@ -77,11 +88,13 @@ static struct worker *allocate_worker(unsigned queues, unsigned node)
 
 	if (worker == NULL)
 		worker = rte_zmalloc("worker", size, RTE_CACHE_LINE_SIZE);
-	if (worker != NULL && doorbell_init(&worker->bell) != 0) {
-		rte_free(worker);
+	if (worker == NULL)
 		return NULL;
-	}
-	return worker;
+	worker->interrupts_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (doorbell_init(&worker->bell) == 0 && worker->interrupts_fd >= 0)
+		return worker;
+	free_worker(worker);
+	return NULL;
 }
 
 static int out_of_resources(struct error *error)
@@ -101,6 +114,7 @@ int datapath_init(struct datapath *datapath, const struct datapath_settings *set
 	                                          settings->punt_rates, NANOSECONDS_PER_SECOND);
 	if (datapath->exchange == NULL)
 		return out_of_resources(error);
+	datapath->live.polling = settings->polling;
 	assign_queues(&assignment, settings, ports, port_count);
 	for (unsigned index = 0; index < settings->worker_count; index++) {
 		struct worker *worker =
@@ -110,20 +124,23 @@ int datapath_init(struct datapath *datapath, const struct datapath_settings *set
 			return out_of_resources(error);
 		datapath->workers[datapath->worker_count++] = worker;
 		worker->ports = ports;
-		worker->ingress = datapath->ingress;
+		worker->shared = &datapath->live;
+		worker->service = settings->service;
+		worker->nanoseconds_per_cycle = (NANOSECONDS_PER_SECOND << 32) / rte_get_tsc_hz();
 		worker->exchange = datapath->exchange;
 		worker->rcu = fib->reclaim.readers;
 		worker->forward = settings->variant->forward;
 		worker->index = index;
 		worker->lcore = settings->lcores[index];
-		worker->burst_size = settings->polling.burst;
 		worker->forwarder = (struct forwarder){fib, worker->hops_used};
-		hand_over_queues(worker, &assignment, &settings->polling, port_count);
+		hand_over_queues(worker, &assignment, port_count);
 		if (worker->queue_count == 0)
 			log_warning("worker %u has no receive queue, and will sleep\n"
 			            "  raise rx_queues, or list only CPUs on the ports' NUMA nodes",
 			            index);
 	}
+	for (unsigned port = 0; port < port_count; port++)
+		datapath_watch_port(datapath, &ports[port]);
 	return 0;
 }
 
@@ -149,16 +166,30 @@ void datapath_stop(struct datapath *datapath)
 
 void datapath_destroy(struct datapath *datapath)
 {
+	for (unsigned i = 0; i < datapath->worker_count; i++)
+		free_worker(datapath->workers[i]);
+	punt_exchange_destroy(datapath->exchange);
+}
+
+void datapath_set_polling(struct datapath *datapath, struct polling polling)
+{
+	datapath->live.polling = polling;
+	for (unsigned i = 0; i < datapath->worker_count; i++)
+		doorbell_ring(&datapath->workers[i]->bell);
+}
+
+void datapath_watch_port(struct datapath *datapath, const struct port *port)
+{
 	for (unsigned i = 0; i < datapath->worker_count; i++) {
 		struct worker *worker = datapath->workers[i];
 
-		for (unsigned queue = 0; queue < worker->queue_count; queue++)
-			rte_pktmbuf_free_bulk(worker->queues[queue].rx.spare,
-			                      worker->queues[queue].rx.spare_count);
-		doorbell_destroy(&worker->bell);
-		rte_free(worker);
+		for (unsigned at = 0; at < worker->queue_count; at++) {
+			struct worker_queue *queue = &worker->queues[at];
+
+			if (queue->rx.port == port)
+				port_watch_queue(port, queue->rx.id, worker->interrupts_fd, queue);
+		}
 	}
-	punt_exchange_destroy(datapath->exchange);
 }
 
 bool datapath_hop_was_used(struct datapath *datapath, uint16_t hop)

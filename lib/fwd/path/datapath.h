@@ -10,10 +10,11 @@ struct datapath_settings {
 	const struct forward_variant *variant;
 	struct polling polling;
 	uint32_t punt_rates[PUNT_CLASSES];
+	const struct local_service *service; /* or NULL */
 };
 
 struct datapath {
-	_Atomic struct ingress ingress[PORTS_MAX]; /* written by the control thread */
+	struct live_settings live;
 	struct punt_exchange *exchange;
 	struct worker *workers[WORKERS_MAX];
 	unsigned worker_count;
@@ -27,6 +28,12 @@ int datapath_init(struct datapath *datapath, const struct datapath_settings *set
 void datapath_start(struct datapath *datapath);
 void datapath_stop(struct datapath *datapath);
 void datapath_destroy(struct datapath *datapath);
+
+/* Each worker follows between two rounds, so no packet is in its hands. */
+void datapath_set_polling(struct datapath *datapath, struct polling polling);
+
+/* Lets the port's interrupts wake its workers. Needed again after each restart of the port. */
+void datapath_watch_port(struct datapath *datapath, const struct port *port);
 
 /* Whether any packet has taken `hop` since the last call. */
 bool datapath_hop_was_used(struct datapath *datapath, uint16_t hop);

@@ -2,10 +2,8 @@
 
 #include <emmintrin.h>
 
-#include "fwd/clock.h"
-
 enum {
-	SLICE = 64, /* packets sorted at a time, one to a bit */
+	SLICE = DISPATCH_SLICE,
 	LINUX_BURST = 32,
 };
 
@@ -39,7 +37,7 @@ static __rte_noinline void punt(struct worker *worker, unsigned from, enum reaso
 	struct punt_exchange *exchange = worker->exchange;
 	enum punt_class class = reasons[reason].class;
 	struct frame_queue *queue = &exchange->to_linux[worker->index][class];
-	unsigned admitted = policer_admit(&exchange->policers[from][class], clock_now(), count);
+	unsigned admitted = policer_admit(&exchange->policers[from][class], worker->now, count);
 	unsigned queued;
 
 	for (queued = 0; queued < RTE_MIN(admitted, count); queued++) {
@@ -65,6 +63,8 @@ static inline void deliver(struct worker *worker, unsigned from, fate_t fate,
 		transmit(worker, fate, packets, count);
 	else if (reason_is_drop(reason_of_fate(fate)))
 		drop(worker, from, reason_of_fate(fate), packets, count);
+	else if (reason_of_fate(fate) == PUNT_LOCAL && worker->service != NULL)
+		punt(worker, from, PUNT_LOCAL, packets, local_offer(worker, from, packets, count));
 	else
 		punt(worker, from, reason_of_fate(fate), packets, count);
 }
@@ -105,13 +105,12 @@ static inline void dispatch_slice(struct worker *worker, unsigned from, struct r
 	}
 }
 
-void dispatch(struct worker *worker, unsigned from)
+void dispatch(struct worker *worker, unsigned from, struct rte_mbuf **packets, const fate_t *fates,
+              unsigned count)
 {
-	struct burst *burst = &worker->burst;
-
-	for (unsigned first = 0; first < burst->count; first += SLICE)
-		dispatch_slice(worker, from, &burst->packets[first], &burst->fates[first],
-		               RTE_MIN(burst->count - first, (unsigned)SLICE));
+	for (unsigned first = 0; first < count; first += SLICE)
+		dispatch_slice(worker, from, &packets[first], &fates[first],
+		               RTE_MIN(count - first, (unsigned)SLICE));
 }
 
 static enum reason copy_to_mbuf(const struct port *port, const struct queued_frame *frame,

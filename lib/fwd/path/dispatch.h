@@ -3,8 +3,14 @@
 
 #include "fwd/path/worker.h"
 
-/* Disposes of the worker's burst, which arrived on port `from`. */
-void dispatch(struct worker *worker, unsigned from);
+enum {
+	DISPATCH_SLICE = 64 /* packets sorted at a time, one to a bit */
+};
+
+/* For packets that came in by port `from`. `fates` must be readable to the end of its last slice.
+ */
+void dispatch(struct worker *worker, unsigned from, struct rte_mbuf **packets, const fate_t *fates,
+              unsigned count);
 
 /* Transmits some of the frames that Linux has left for `port`. */
 void dispatch_from_linux(struct worker *worker, unsigned port);

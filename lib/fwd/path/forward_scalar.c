@@ -130,7 +130,7 @@ static enum reason check_ipv6_transit(const struct packet *packet)
 	const uint8_t *source = packet->frame + IPV6_SOURCE;
 
 	/* RFC 4291 2.5.2, 2.5.3 and 2.5.6: unspecified, loopback and link-local. */
-	if (read_word(source) == 0 || (read_be16(source) & 0xffc0) == 0xfe80)
+	if (read_word(source) == 0 || ipv6_is_link_local(source))
 		return PUNT_SUSPECT_SOURCE;
 	if (packet->frame[IPV6_NEXT_HEADER] == IPPROTO_HOPOPTS)
 		return PUNT_IP_OPTIONS;

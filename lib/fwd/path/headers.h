@@ -48,6 +48,11 @@ static inline unsigned destination_offset(enum ip_family family)
 	return family == IPV4 ? IPV4_DESTINATION : IPV6_DESTINATION;
 }
 
+static inline bool ipv6_is_link_local(const uint8_t *address)
+{
+	return (read_be16(address) & 0xffc0) == 0xfe80;
+}
+
 static inline unsigned ipv4_header_size(const uint8_t *frame)
 {
 	return 4 * (frame[FRAME_IP] & 0xf);

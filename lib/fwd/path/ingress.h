@@ -8,8 +8,9 @@
 
 struct ingress {
 	_Alignas(8) uint8_t mac[MAC_BYTES];
-	uint8_t fast_families; /* a bit for each enum ip_family whose transit need not go to Linux
-	                        */
+	/* These two have a bit for each enum ip_family. */
+	uint8_t fast_families;      /* its transit need not go to Linux */
+	uint8_t plainly_routed : 2; /* nor need a service's replies: the tables tell their way */
 	bool up : 1;
 	bool promiscuous : 1;
 };

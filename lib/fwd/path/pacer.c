@@ -11,13 +11,18 @@ enum {
 	LONGEST_NAP = MILLISECOND,
 };
 
-void pacer_init(struct pacer *pacer, const struct polling *polling, uint64_t fill_time)
+void pacer_init(struct pacer *pacer, uint64_t fill_time)
+{
+	*pacer = (struct pacer){.first_nap = fill_time / 2 < FIRST_NAP_MAX ? fill_time / 2
+	                                                                   : FIRST_NAP_MAX};
+}
+
+void pacer_set(struct pacer *pacer, struct polling polling)
 {
 	*pacer = (struct pacer){
-		/* Spinning polls between ticks as well, which leaves the ticks no effect. */
-		.period = polling->hz != 0 && !polling->spin ? SECOND / polling->hz : 0,
-		.spin = polling->spin,
-		.first_nap = fill_time / 2 < FIRST_NAP_MAX ? fill_time / 2 : FIRST_NAP_MAX,
+		.period = polling_ticks(polling) ? SECOND / polling.hz : 0,
+		.spin = polling.spin,
+		.first_nap = pacer->first_nap,
 	};
 }
 
@@ -47,4 +52,9 @@ uint64_t pacer_nap(struct pacer *pacer, uint64_t now)
 	/* Each nap is as long as all since the silence began, so they double. */
 	quiet = pacer->first_nap + quiet - SILENCE;
 	return quiet < LONGEST_NAP ? quiet : LONGEST_NAP;
+}
+
+bool pacer_is_silent(const struct pacer *pacer, uint64_t now)
+{
+	return pacer->quiet_since != 0 && now - pacer->quiet_since >= SILENCE;
 }

@@ -14,7 +14,7 @@ unsigned policer_admit(struct policer *policer, uint64_t now, unsigned count)
 	for (;;) {
 		uint64_t start = paid_until > now ? paid_until : now, affordable;
 
-		if (start + policer->cost > now + policer->credit)
+		if (count == 0 || start + policer->cost > now + policer->credit)
 			return 0;
 		affordable = (now + policer->credit - start) / policer->cost;
 		if (affordable > count)

@@ -45,6 +45,11 @@ const struct reason_info reasons[REASONS] = {
                                  "Matched a route of a kind that only Linux follows"),
 	[PUNT_SLOW_PORT] = PUNT("slow_port", CLASS_TRANSIT,
                                 "A setting sends all of this port's transit through Linux"),
+	[PUNT_REPLY_UNRESOLVED] =
+		PUNT("reply_unresolved", CLASS_UNRESOLVED,
+                     "From a service, while the next hop's MAC address is not known"),
+	[PUNT_REPLY_SLOW_ROUTE] = PUNT("reply_slow_route", CLASS_TRANSIT,
+                                       "From a service, by a route that only Linux follows"),
 
 	[DROP_RUNT] = DROP("runt", "Too short for its Ethernet or IP header"),
 	[DROP_GIANT] = DROP("giant", "Longer than a packet buffer"),
@@ -61,6 +66,8 @@ const struct reason_info reasons[REASONS] = {
 	[DROP_TX_FULL] = DROP("tx_full", "The outgoing port's transmit ring was full"),
 	[DROP_NO_MBUF] = DROP("no_mbuf", "No packet buffer was free for a frame from Linux"),
 	[DROP_TWIN_REFUSED] = DROP("twin_refused", "Linux would not take the punted frame"),
+	[DROP_REPLY_UNROUTABLE] =
+		DROP("reply_unroutable", "From a service, with no route or over the route's MTU"),
 	[DROP_EXCESS_NEIGHBOR] = DROP("excess_neighbor", "Too many punts of class neighbor"),
 	[DROP_EXCESS_ROUTING] = DROP("excess_routing", "Too many punts of class routing"),
 	[DROP_EXCESS_CONNECTION] = DROP("excess_connection", "Too many punts of class connection"),

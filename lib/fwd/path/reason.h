@@ -39,6 +39,8 @@ enum reason {
 	PUNT_PROMISCUOUS,
 	PUNT_SLOW_ROUTE,
 	PUNT_SLOW_PORT,
+	PUNT_REPLY_UNRESOLVED,
+	PUNT_REPLY_SLOW_ROUTE,
 
 	DROP_RUNT,
 	DROP_GIANT,
@@ -53,6 +55,7 @@ enum reason {
 	DROP_TX_FULL,
 	DROP_NO_MBUF,
 	DROP_TWIN_REFUSED,
+	DROP_REPLY_UNROUTABLE,
 	DROP_EXCESS_NEIGHBOR,
 	DROP_EXCESS_ROUTING,
 	DROP_EXCESS_CONNECTION,
@@ -81,4 +84,10 @@ extern const struct punt_class_info punt_classes[PUNT_CLASSES];
 static inline bool reason_is_drop(enum reason reason)
 {
 	return reason >= DROP_RUNT;
+}
+
+/* Linux is to send such a packet as its own, not receive it. */
+static inline bool reason_is_reply(enum reason reason)
+{
+	return reason == PUNT_REPLY_UNRESOLVED || reason == PUNT_REPLY_SLOW_ROUTE;
 }

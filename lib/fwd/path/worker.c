@@ -1,49 +1,76 @@
 #include "fwd/path/worker.h"
 
-#include <poll.h>
+#include <limits.h>
 #include <sys/prctl.h>
 
-#include "fwd/clock.h"
+#include <rte_cycles.h>
+
 #include "fwd/path/dispatch.h"
+#include "fwd/path/rest.h"
+
+static unsigned receive(struct worker *worker, struct worker_queue *queue)
+{
+	struct port_counters *counters = &worker->counters[queue->port];
+	unsigned wanted = RTE_MIN((unsigned)worker->polling.burst, queue->allowance);
+	unsigned count = port_receive(&queue->rx, worker->burst.packets, wanted);
+
+	/* A visit ends when the quota is spent or the ring is empty. */
+	if (worker->pacer.period != 0) {
+		counter_add(&counters->quota_hits, count > 0 && count == queue->allowance);
+		queue->allowance = count < wanted ? 0 : queue->allowance - count;
+	}
+	if (count > 0) {
+		counter_add(&counters->received, count);
+		worker_load_count_burst(&worker->load, count, count == wanted);
+	}
+	return count;
+}
 
 static bool serve_queue(struct worker *worker, struct worker_queue *queue)
 {
 	struct burst *burst = &worker->burst;
-	unsigned wanted = RTE_MIN(worker->burst_size, queue->allowance);
 	struct ingress ingress;
 
-	burst->count = port_receive(&queue->rx, burst->packets, wanted);
-	if (worker->pacer.period != 0)
-		queue->allowance = burst->count < wanted ? 0 : queue->allowance - wanted;
+	burst->count = receive(worker, queue);
 	if (burst->count == 0)
 		return false;
-	counter_add(&worker->counters[queue->port].received, burst->count);
-
-	ingress = atomic_load_explicit(&worker->ingress[queue->port], memory_order_acquire);
+	ingress = atomic_load_explicit(&worker->shared->ingress[queue->port], memory_order_acquire);
 	if (likely(ingress.up))
 		worker->forward(&worker->forwarder, ingress, burst);
 	else
 		memset(burst->fates, fate_of_reason(DROP_PORT_DOWN), burst->count);
-	dispatch(worker, queue->port);
+	dispatch(worker, queue->port, burst->packets, burst->fates, burst->count);
 	return true;
 }
 
-static bool linux_has_frames(const struct worker *worker, const struct worker_queue *queue)
+static void keep_pace(struct worker *worker)
 {
-	return queue->rx.id == 0 &&
-	       !frame_queue_is_empty(&worker->exchange->from_linux[queue->port]);
+	struct polling wanted =
+		atomic_load_explicit(&worker->shared->polling, memory_order_relaxed);
+
+	if (unlikely(!polling_equal(wanted, worker->polling))) {
+		worker->polling = wanted;
+		pacer_set(&worker->pacer, wanted);
+		for (unsigned i = 0; i < worker->queue_count; i++)
+			worker->queues[i].allowance = UINT_MAX;
+	}
+	if (worker->pacer.period == 0 || !pacer_tick(&worker->pacer, worker->now))
+		return;
+	for (unsigned i = 0; i < worker->queue_count; i++) {
+		struct worker_queue *queue = &worker->queues[i];
+
+		queue->allowance = polling_quota(wanted, queue->rx.port->terms.rx_descriptors);
+		counter_add(&worker->counters[queue->port].visits, 1);
+	}
 }
 
-void worker_tick(struct worker *worker)
-{
-	for (unsigned i = 0; i < worker->queue_count; i++)
-		worker->queues[i].allowance = worker->queues[i].quota;
-}
-
-bool worker_round(struct worker *worker)
+/* One burst from each queue in turn, so that a flooded port cannot starve a quiet one. */
+bool worker_round(struct worker *worker, uint64_t now)
 {
 	bool worked = false;
 
+	worker->now = now;
+	keep_pace(worker);
 	for (unsigned i = 0; i < worker->queue_count; i++) {
 		struct worker_queue *queue = &worker->queues[i];
 
@@ -54,51 +81,35 @@ bool worker_round(struct worker *worker)
 			worked = true;
 		}
 	}
+	if (worker->service != NULL)
+		worked |= worker->service->poll(worker->service->context, worker->index, now);
 	return worked;
 }
 
-static void nap(struct worker *worker, uint64_t length)
+static uint64_t nanoseconds(const struct worker *worker, uint64_t cycles)
 {
-	struct timespec timeout = {length / NANOSECONDS_PER_SECOND,
-	                           length % NANOSECONDS_PER_SECOND};
-	struct pollfd bell = {.fd = worker->bell.fd, .events = POLLIN};
-	bool wanted;
-
-	doorbell_arm(&worker->bell);
-	wanted = worker->stopping;
-	for (unsigned i = 0; i < worker->queue_count; i++)
-		wanted |= linux_has_frames(worker, &worker->queues[i]);
-	if (!wanted) {
-		rte_rcu_qsbr_thread_offline(worker->rcu, worker->index);
-		ppoll(&bell, 1, &timeout, NULL);
-		rte_rcu_qsbr_thread_online(worker->rcu, worker->index);
-	}
-	doorbell_disarm(&worker->bell, bell.revents != 0);
-}
-
-static void rest(struct worker *worker)
-{
-	uint64_t length = worker->queue_count > 0 ? pacer_nap(&worker->pacer, clock_now())
-	                                          : NANOSECONDS_PER_SECOND;
-
-	if (length > 0)
-		nap(worker, length);
+	return (unsigned __int128)cycles * worker->nanoseconds_per_cycle >> 32;
 }
 
 int worker_run(void *argument)
 {
 	struct worker *worker = argument;
+	uint64_t began = rte_rdtsc();
 
 	/* Linux would otherwise stretch each nap by up to 50 microseconds. */
 	prctl(PR_SET_TIMERSLACK, 1);
 	rte_rcu_qsbr_thread_online(worker->rcu, worker->index);
 	while (!atomic_load_explicit(&worker->stopping, memory_order_relaxed)) {
-		if (worker->pacer.period != 0 && pacer_tick(&worker->pacer, clock_now()))
-			worker_tick(worker);
-		if (worker_round(worker))
-			pacer_note_work(&worker->pacer);
-		else
+		if (worker_round(worker, nanoseconds(worker, began))) {
+			uint64_t ended = rte_rdtsc();
+
+			counter_add(&worker->load.busy_cycles, ended - began);
+			began = ended;
+			rest_end(worker);
+		} else {
 			rest(worker);
+			began = rte_rdtsc();
+		}
 		rte_rcu_qsbr_quiescent(worker->rcu, worker->index);
 	}
 	rte_rcu_qsbr_thread_offline(worker->rcu, worker->index);

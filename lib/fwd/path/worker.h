@@ -1,38 +1,53 @@
 /*
  * One run-to-completion lcore. It alone polls its receive queues and writes its counters. It never
- * allocates memory, and the only lock it takes is one that only other workers can hold.
+ * allocates memory, and the only locks it takes are ones that only other workers can hold.
  */
 #pragma once
 
 #include "fwd/path/counters.h"
 #include "fwd/path/forward.h"
+#include "fwd/path/local.h"
 #include "fwd/path/pacer.h"
 #include "fwd/path/punt_exchange.h"
 #include "fwd/port/port_io.h"
 
+/* What the control thread may change while workers run. */
+struct live_settings {
+	_Alignas(RTE_CACHE_LINE_SIZE) _Atomic struct polling polling;
+	_Atomic struct ingress ingress[PORTS_MAX];
+	_Atomic uint16_t mtus[PORTS_MAX]; /* the twins' */
+};
+
 struct worker_queue {
 	struct rx_queue rx;
 	uint8_t port;
-	unsigned quota;
-	unsigned allowance; /* packets left to take at this tick */
+	bool has_interrupted; /* so its interrupts are known to arrive */
+	unsigned allowance;   /* packets left to take at this tick */
 };
 
 struct worker {
-	/* Shared by all workers. */
+	/* The same for all workers. */
 	struct port *ports;
-	const _Atomic struct ingress *ingress; /* by port */
+	const struct live_settings *shared;
 	struct punt_exchange *exchange;
 	struct rte_rcu_qsbr *rcu;
 	forward_function *forward;
+	const struct local_service *service; /* or NULL */
+	uint64_t nanoseconds_per_cycle;      /* times 2^32 */
 
 	unsigned index;
 	unsigned lcore;
-	unsigned burst_size;
 	atomic_bool stopping;
-	struct forwarder forwarder;
+	uint64_t now; /* when this round began */
+	struct polling polling;
 	struct pacer pacer;
+	int interrupts_fd; /* an epoll set of its queues */
+	bool awaits_interrupts;
+
+	struct forwarder forwarder;
 	struct burst burst;
 	struct doorbell bell;
+	struct worker_load load;
 	struct port_counters counters[PORTS_MAX];
 	atomic_bool hops_used[HOPS];
 
@@ -41,11 +56,14 @@ struct worker {
 	struct worker_queue queues[];
 };
 
-/* With `hz`, lets each queue give its quota again. */
-void worker_tick(struct worker *worker);
+static inline bool linux_has_frames(const struct worker *worker, const struct worker_queue *queue)
+{
+	return queue->rx.id == 0 &&
+	       !frame_queue_is_empty(&worker->exchange->from_linux[queue->port]);
+}
 
-/* Visits each queue once. Returns whether there was any work. */
-bool worker_round(struct worker *worker);
+/* Visits each queue once, at `now` nanoseconds. Returns whether there was any work. */
+bool worker_round(struct worker *worker, uint64_t now);
 
 /* An lcore_function_t for a struct worker. It returns once `stopping` is set and the bell rung. */
 int worker_run(void *argument);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include <rte_errno.h>
+#include <rte_interrupts.h>
 
 #include "fwd/log.h"
 #include "fwd/port/probe.h"
@@ -49,6 +50,9 @@ int port_open(struct port *port, const char *name, const char *devargs, struct p
 	if (strcmp(port->driver, "net_tap") == 0)
 		if_indextoname(device.if_index, port->tap_peer);
 	choose_mac(port, devargs);
+	/* Drivers do not advertise them. The other virtual ones have none, and complain if asked.
+	 */
+	port->has_interrupts = !request.is_virtual || port->tap_peer[0] != '\0';
 	return 0;
 }
 
@@ -75,6 +79,7 @@ static int configure(const struct port *port, unsigned mtu)
 		.rxmode.mtu = mtu,
 		.rxmode.mq_mode =
 			port->terms.rss_types != 0 ? RTE_ETH_MQ_RX_RSS : RTE_ETH_MQ_RX_NONE,
+		.intr_conf.rxq = port->has_interrupts,
 		.rx_adv_conf.rss_conf.rss_hf = port->terms.rss_types,
 	};
 	int result = rte_eth_dev_configure(port->ethdev, port->terms.rx_queues,
@@ -116,6 +121,21 @@ static int refused(const struct port *port, const char *step, int result, struct
 		port->driver, step, rte_strerror(-result));
 }
 
+static int bring_up(const struct port *port, unsigned mtu, struct error *error)
+{
+	int result = configure(port, mtu);
+
+	if (result != 0)
+		return refused(port, "the configuration", result, error);
+	result = set_up_queues(port);
+	if (result != 0)
+		return refused(port, "the queues", result, error);
+	result = rte_eth_dev_start(port->ethdev);
+	if (result != 0)
+		return refused(port, "to start", result, error);
+	return 0;
+}
+
 int port_start(struct port *port, struct pool_set *pools, unsigned mtu, struct error *error)
 {
 	struct rte_mempool *pool = pool_get(pools, port->node, mtu, error);
@@ -127,15 +147,13 @@ int port_start(struct port *port, struct pool_set *pools, unsigned mtu, struct e
 		rte_eth_dev_stop(port->ethdev);
 	port->pool = pool;
 	mtu = RTE_MAX(mtu, RTE_MIN((unsigned)RTE_ETHER_MTU, port->terms.max_mtu));
-	result = configure(port, mtu);
+	result = bring_up(port, mtu, error);
+	if (result != 0 && port->has_interrupts) {
+		port->has_interrupts = false;
+		result = bring_up(port, mtu, error);
+	}
 	if (result != 0)
-		return refused(port, "the configuration", result, error);
-	result = set_up_queues(port);
-	if (result != 0)
-		return refused(port, "the queues", result, error);
-	result = rte_eth_dev_start(port->ethdev);
-	if (result != 0)
-		return refused(port, "to start", result, error);
+		return result;
 
 	/* Neighbour discovery and OSPF are multicast, which NICs filter unless told not to. */
 	if (rte_eth_allmulticast_enable(port->ethdev) != 0)
@@ -178,6 +196,13 @@ void port_set_promiscuous(struct port *port, bool promiscuous)
 		return;
 	port->promiscuous = promiscuous;
 	apply_filter(port);
+}
+
+void port_watch_queue(const struct port *port, unsigned queue, int epoll_fd, void *context)
+{
+	if (port->has_interrupts)
+		rte_eth_dev_rx_intr_ctl_q(port->ethdev, queue, epoll_fd, RTE_INTR_EVENT_ADD,
+		                          context);
 }
 
 bool port_has_link(const struct port *port)

@@ -34,6 +34,8 @@ struct port {
 	bool filter_is_wrong; /* the device refused our MAC or all multicast, so must take
 	                         everything */
 
+	bool has_interrupts;
+	rte_spinlock_t interrupt_lock; /* among workers: queues may share a mask register */
 	struct tx_lock tx_locks[WORKERS_MAX];
 };
 
@@ -53,6 +55,9 @@ bool port_try_mtu(struct port *port, unsigned mtu);
 
 void port_set_mac(struct port *port, const uint8_t mac[MAC_BYTES]);
 void port_set_promiscuous(struct port *port, bool promiscuous);
+
+/* Adds a queue's interrupt, if it has one, to an epoll set for rte_epoll_wait(). */
+void port_watch_queue(const struct port *port, unsigned queue, int epoll_fd, void *context);
 
 /* Never waits for the link to settle. */
 bool port_has_link(const struct port *port);

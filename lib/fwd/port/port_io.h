@@ -75,3 +75,15 @@ static inline unsigned port_transmit(struct port *port, unsigned worker, struct 
 	rte_spinlock_unlock(&port->tx_locks[queue].spinlock);
 	return sent;
 }
+
+static inline void port_set_interrupt(struct port *port, unsigned queue, bool on)
+{
+	if (!port->has_interrupts)
+		return;
+	rte_spinlock_lock(&port->interrupt_lock);
+	if (on)
+		rte_eth_dev_rx_intr_enable(port->ethdev, queue);
+	else
+		rte_eth_dev_rx_intr_disable(port->ethdev, queue);
+	rte_spinlock_unlock(&port->interrupt_lock);
+}

@@ -253,7 +253,7 @@ class FwdRouter(Router):
             nonlocal totals
             stats = self.stats()
             totals = stats["totals"]
-            came = totals["received"] + totals["from_linux"]
+            came = totals["received"] + totals["from_linux"] + totals["generated"]
             went = sum(totals[way] for way in ("sent", "punted", "consumed", "dropped"))
             return (totals["received"] >= received and came == went
                     and self._taken_by_linux() >= totals["punted"]) and stats

@@ -63,8 +63,10 @@ void lab_open(struct lab *lab)
 	                                    SOCKET_ID_ANY);
 	lab->fib = fib_create(2);
 	cr_assert(lab->pool != NULL && lab->fib != NULL);
-	lab->ingress = (struct ingress){
-		.mac = {2, 0, 0, 0, 0, 1}, .fast_families = 1 << IPV4 | 1 << IPV6, .up = true};
+	lab->ingress = (struct ingress){.mac = {2, 0, 0, 0, 0, 1},
+	                                .fast_families = 1 << IPV4 | 1 << IPV6,
+	                                .plainly_routed = 1 << IPV4 | 1 << IPV6,
+	                                .up = true};
 	lab->forwarder = (struct forwarder){lab->fib, lab->hops_used};
 	lab->gateway_hop = add_hop(lab, 1, 2, 1500);
 	lab->host_hop = add_hop(lab, 1, 7, 1500);

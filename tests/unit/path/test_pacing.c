@@ -11,7 +11,8 @@ Test(pacer, a_missed_tick_is_not_made_up)
 {
 	struct pacer pacer;
 
-	pacer_init(&pacer, &(struct polling){.hz = 1000}, 50000);
+	pacer_init(&pacer, 50000);
+	pacer_set(&pacer, (struct polling){.hz = 1000});
 	cr_assert(pacer_tick(&pacer, start));
 	cr_assert_not(pacer_tick(&pacer, start + 999999));
 	cr_assert(pacer_tick(&pacer, start + 7300000));
@@ -23,7 +24,8 @@ Test(pacer, spinning_never_sleeps_and_has_no_ticks)
 {
 	struct pacer pacer;
 
-	pacer_init(&pacer, &(struct polling){.hz = 1000, .spin = true}, 50000);
+	pacer_init(&pacer, 50000);
+	pacer_set(&pacer, (struct polling){.hz = 1000, .spin = true});
 	cr_assert_eq(pacer.period, 0);
 	cr_assert_eq(pacer_nap(&pacer, start), 0);
 	cr_assert_eq(pacer_nap(&pacer, 2 * start), 0);
@@ -34,14 +36,17 @@ Test(pacer, naps_stay_under_the_fill_time_for_10_ms_and_then_grow_to_1_ms)
 	uint64_t now = start, nap = 0;
 	struct pacer pacer;
 
-	pacer_init(&pacer, &(struct polling){0}, 50000);
+	pacer_init(&pacer, 50000);
+	pacer_set(&pacer, (struct polling){0});
 	for (; now < start + 10 * NANOSECONDS_PER_MILLISECOND; now += nap + 1000) {
 		nap = pacer_nap(&pacer, now);
 		cr_assert_lt(nap, 50000);
+		cr_assert_not(pacer_is_silent(&pacer, now));
 	}
 	for (unsigned i = 0; i < 8; i++, now += nap)
 		nap = pacer_nap(&pacer, now);
 	cr_assert_eq(nap, NANOSECONDS_PER_MILLISECOND);
+	cr_assert(pacer_is_silent(&pacer, now));
 	pacer_note_work(&pacer);
 	cr_assert_eq(pacer_nap(&pacer, now), 0);
 }

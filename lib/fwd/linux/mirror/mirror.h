@@ -13,6 +13,7 @@ struct mirror;
 struct twin_view {
 	struct link link;
 	const char *slow_causes[IP_FAMILIES]; /* why transit must go through Linux, or NULL */
+	bool plainly_routed[IP_FAMILIES];     /* the tables hold for the router's own packets */
 };
 
 struct mirror_client {

@@ -79,6 +79,13 @@ static void follow_link(struct mirror *mirror, unsigned port, const struct link 
 	}
 }
 
+static bool same_view(const struct twin_view *a, const struct twin_view *b)
+{
+	return link_equal(&a->link, &b->link) &&
+	       memcmp(a->slow_causes, b->slow_causes, sizeof(a->slow_causes)) == 0 &&
+	       memcmp(a->plainly_routed, b->plainly_routed, sizeof(a->plainly_routed)) == 0;
+}
+
 void mirror_links_refresh(struct mirror *mirror)
 {
 	mirror->links_changed = false;
@@ -89,10 +96,13 @@ void mirror_links_refresh(struct mirror *mirror)
 		if (link_query(&mirror->sockets[ASK_OF_LINKS], mirror->ifindexes[port],
 		               &view.link) != 0)
 			continue;
-		for (int family = 0; family < IP_FAMILIES; family++)
+		for (int family = 0; family < IP_FAMILIES; family++) {
 			view.slow_causes[family] = slow_cause(mirror, &view.link, family);
-		if (link_equal(&view.link, &known->link) &&
-		    memcmp(view.slow_causes, known->slow_causes, sizeof(view.slow_causes)) == 0)
+			view.plainly_routed[family] = !view.link.enslaved &&
+			                              !mirror->detours.reroutes[family] &&
+			                              !mirror->routes.untrusted[family];
+		}
+		if (same_view(&view, known))
 			continue;
 		if (!mirror->client.twin_changed(mirror->client.context, port, &view)) {
 			mirror->links_changed = true;

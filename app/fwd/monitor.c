@@ -1,0 +1,81 @@
+#include "monitor.h"
+
+#include <rte_cycles.h>
+
+#include "router.h"
+
+struct port_counters monitor_port_counters(const struct router *router, unsigned port)
+{
+	struct port_counters sum = {0};
+
+	port_counters_add(&sum, &router->punt.counters[port]);
+	for (unsigned i = 0; i < router->datapath.worker_count; i++)
+		port_counters_add(&sum, &router->datapath.workers[i]->counters[port]);
+	return sum;
+}
+
+static void sample_port(struct router *router, unsigned index)
+{
+	struct monitor *monitor = &router->monitor;
+	const struct port *port = &router->ports[index];
+	struct port_counters now = monitor_port_counters(router, index),
+			     *before = &monitor->counters[index];
+	struct port_window *window = &monitor->window.ports[index];
+	struct rte_eth_stats device = {0};
+
+	rte_eth_stats_get(port->ethdev, &device);
+	*window = (struct port_window){
+		.name = port->name,
+		.rx_queues = port->terms.rx_queues,
+		.rx_descriptors = port->terms.rx_descriptors,
+		.received = now.received - before->received,
+		/* A restart may clear the device's counters. */
+		.missed = device.imissed - RTE_MIN(device.imissed, monitor->missed[index]),
+		.tx_full = now.reasons[DROP_TX_FULL] - before->reasons[DROP_TX_FULL],
+		.visits = now.visits - before->visits,
+		.quota_hits = now.quota_hits - before->quota_hits,
+	};
+	for (int class = 0; class < PUNT_CLASSES; class ++) {
+		enum reason excess = punt_classes[class].excess;
+
+		window->excess[class] = now.reasons[excess] - before->reasons[excess];
+	}
+	*before = now;
+	monitor->missed[index] = device.imissed;
+}
+
+static void sample_worker(struct router *router, unsigned index, uint64_t cycles)
+{
+	const struct worker *worker = router->datapath.workers[index];
+	struct worker_sample *before = &router->monitor.workers[index];
+	struct worker_sample now = {worker->load.busy_cycles, worker->load.received,
+	                            worker->load.backlogged};
+	double busy = now.busy_cycles - before->busy_cycles;
+	uint64_t received = now.received - before->received;
+
+	router->monitor.window.workers[index] = (struct worker_window){
+		.load = RTE_MIN(busy / cycles, 1.0),
+		.cycles_per_packet = received > 0 ? busy / received : 0,
+		.received = received,
+		.backlogged = now.backlogged - before->backlogged,
+	};
+	*before = now;
+}
+
+void monitor_sample(struct router *router)
+{
+	struct monitor *monitor = &router->monitor;
+	struct window *window = &monitor->window;
+	uint64_t now = rte_rdtsc(), cycles = now - monitor->cycles;
+
+	window->seconds = (double)cycles / rte_get_tsc_hz();
+	window->polling = router->datapath.live.polling;
+	window->port_count = router->config->port_count;
+	window->worker_count = router->datapath.worker_count;
+	for (unsigned port = 0; port < window->port_count; port++)
+		sample_port(router, port);
+	for (unsigned worker = 0; worker < window->worker_count; worker++)
+		sample_worker(router, worker, cycles);
+	monitor->cycles = now;
+	monitor->diagnosis = diagnose(window);
+}

@@ -1,0 +1,78 @@
+#include "fwd/path/local.h"
+
+#include "fwd/path/dispatch.h"
+#include "fwd/path/headers.h"
+
+unsigned local_offer(struct worker *worker, unsigned port, struct rte_mbuf **frames, unsigned count)
+{
+	const struct local_service *service = worker->service;
+	unsigned left;
+
+	for (unsigned i = 0; i < count; i++) {
+		frames[i]->port = port;
+		rte_pktmbuf_adj(frames[i], FRAME_IP);
+	}
+	left = service->take(service->context, worker->index, frames, count, worker->now);
+	counter_add(&worker->counters[port].consumed, count - left);
+	for (unsigned i = 0; i < left; i++)
+		(void)rte_pktmbuf_prepend(frames[i], FRAME_IP);
+	return left;
+}
+
+/* Sixteen bytes must be readable at `peer`. */
+static uint16_t hop_towards(const struct worker *worker, enum ip_family family, const uint8_t *peer,
+                            unsigned port)
+{
+	struct ingress ingress =
+		atomic_load_explicit(&worker->shared->ingress[port], memory_order_acquire);
+	bool is_link_local = family == IPV6 && ipv6_is_link_local(peer);
+
+	if (is_link_local || !(ingress.plainly_routed >> family & 1))
+		return HOP_SLOW;
+	return prefix_table_lookup(&worker->forwarder.fib->tables[family], peer);
+}
+
+static fate_t route_reply(struct worker *worker, struct rte_mbuf *packet)
+{
+	uint8_t *frame = (uint8_t *)rte_pktmbuf_prepend(packet, FRAME_IP);
+	enum ip_family family = frame[FRAME_IP] >> 4 == 4 ? IPV4 : IPV6;
+	uint16_t hop =
+		hop_towards(worker, family, frame + destination_offset(family), packet->port);
+	const struct adjacency *adjacency = hop_adjacency(&worker->forwarder.fib->hops, hop);
+
+	*(unaligned_uint16_t *)(frame + FRAME_TYPE) = rte_cpu_to_be_16(ether_type_of(family));
+	if (likely(packet->pkt_len <= adjacency->max_frame)) {
+		memcpy(frame, adjacency, FRAME_TYPE);
+		atomic_store_explicit(&worker->hops_used[hop], true, memory_order_relaxed);
+		return adjacency->port;
+	}
+	if (hop == HOP_SLOW)
+		return fate_of_reason(PUNT_REPLY_SLOW_ROUTE);
+	if (hop >= HOP_UNRESOLVED && adjacency->max_frame == 0)
+		return fate_of_reason(PUNT_REPLY_UNRESOLVED);
+	return fate_of_reason(DROP_REPLY_UNROUTABLE);
+}
+
+void local_send(struct worker *worker, struct rte_mbuf **packets, unsigned count)
+{
+	while (count > 0) {
+		unsigned port = packets[0]->port, taken = 0;
+		fate_t fates[DISPATCH_SLICE] = {0};
+
+		for (; taken < RTE_MIN(count, RTE_DIM(fates)) && packets[taken]->port == port;
+		     taken++)
+			fates[taken] = route_reply(worker, packets[taken]);
+		counter_add(&worker->counters[port].generated, taken);
+		dispatch(worker, port, packets, fates, taken);
+		packets += taken;
+		count -= taken;
+	}
+}
+
+unsigned local_mtu(const struct worker *worker, const struct ip_address *peer, unsigned port)
+{
+	uint16_t hop = hop_towards(worker, peer->family, peer->bytes, port);
+	unsigned max_frame = hop_adjacency(&worker->forwarder.fib->hops, hop)->max_frame;
+
+	return max_frame != 0 ? max_frame - FRAME_IP : worker->shared->mtus[port];
+}

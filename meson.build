@@ -27,6 +27,7 @@ jansson = dependency('jansson')
 threads = dependency('threads')
 
 subdir('lib/fwd')
+subdir('lib/sockrx')
 subdir('app/fwd')
 subdir('app/fwdctl')
 subdir('tests/unit')

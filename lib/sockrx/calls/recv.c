@@ -1,0 +1,189 @@
+/*
+ * Reading. The stream discipline takes one lock, which no worker ever wants, takes one snapshot of
+ * what has arrived, copies it, and publishes once. The generic one is FreeBSD's older soreceive.
+ */
+#include "sockrx/stack/connection.h"
+
+enum { PREFETCH_BYTES = 512 };
+
+static int64_t read_deadline(const struct sockrx_socket *socket, int flags)
+{
+	return flags & SOCKRX_DONTWAIT ? 0 : deadline_after(atomic_load(&socket->recv_timeout));
+}
+
+static bool lock_out_readers(struct sockrx_socket *socket, int64_t deadline)
+{
+	if (!latch_take(&socket->reader.latch, deadline))
+		return false;
+	counter_add(&socket->reader.locks, 1);
+	return true;
+}
+
+static void lock_buffer(struct sockrx_socket *socket)
+{
+	latch_take(&socket->generic_latch, NEVER);
+	counter_add(&socket->reader.locks, 1);
+}
+
+static bool has_wanted(const void *subject)
+{
+	const struct sockrx_socket *socket = subject;
+
+	return socket_readable_at(socket, atomic_load(&socket->reader.wanted));
+}
+
+/* Waits for `size` bytes. Returns those queued, however few, or else why there are none. */
+static int64_t await_bytes(struct sockrx_socket *socket, int64_t size, int64_t deadline)
+{
+	int64_t head = socket->reader.cursor.position;
+	int64_t queued = atomic_load(&socket->inbound.tail) - head;
+
+	if (queued >= size)
+		return queued;
+	atomic_store(&socket->reader.wanted, head + size);
+	bell_await(&socket->readable, has_wanted, socket, deadline, atomic_load(&socket->busy_poll));
+
+	/* The reverse of the worker's order, so that no ending hides the bytes before it. */
+	int error = atomic_load(&socket->error);
+	bool ended = atomic_load(&socket->ended) & (ENDED_BY_PEER | ENDED_READING);
+
+	queued = atomic_load(&socket->inbound.tail) - head;
+	if (queued || ended)
+		return queued;
+	return error ?: -EAGAIN;
+}
+
+static int64_t bytes_to_await(const struct sockrx_socket *socket, int64_t size, int flags)
+{
+	if (!(flags & SOCKRX_WAITALL))
+		return min64(size, atomic_load(&socket->low_water));
+	/* Reading half a buffer at a time keeps the window open meanwhile. */
+	return min64(size, flags & SOCKRX_PEEK ? socket->rcvbuf : socket->rcvbuf / 2);
+}
+
+/* Each mbuf starts a new stream of cache misses, which the hardware cannot foresee. */
+static void prefetch_next(const struct cursor *cursor, int64_t limit)
+{
+	if (cursor->position == limit || cursor->index + 1 == BLOCK_SLICES)
+		return;
+	const uint8_t *data = cursor_slice(cursor)[1].data;
+
+	for (unsigned at = 0; at < PREFETCH_BYTES; at += RTE_CACHE_LINE_SIZE)
+		rte_prefetch0(data + at);
+}
+
+static __rte_always_inline uint32_t copy_slice(struct cursor *cursor, int64_t limit, uint8_t *to)
+{
+	const uint8_t *data;
+	uint32_t size = cursor_take(cursor, limit, &data);
+
+	prefetch_next(cursor, limit);
+	memcpy(to, data, size);
+	return size;
+}
+
+static void copy_stream(struct cursor *cursor, int64_t limit, uint8_t *to)
+{
+	while (cursor->position < limit)
+		to += copy_slice(cursor, limit, to);
+}
+
+/* Drops the buffer's lock around each copy, and accounts for each mbuf under it. */
+static void copy_generic(struct sockrx_socket *socket, struct cursor *cursor, int64_t room,
+                         uint8_t *to, bool peek)
+{
+	int64_t end = cursor->position + room, limit;
+
+	lock_buffer(socket);
+	while (cursor->position < (limit = min64(end, atomic_load(&socket->inbound.tail)))) {
+		latch_drop(&socket->generic_latch);
+		to += copy_slice(cursor, limit, to);
+		lock_buffer(socket);
+		if (!peek)
+			atomic_store_explicit(&socket->reader.head, cursor->position,
+			                      memory_order_release);
+	}
+	latch_drop(&socket->generic_latch);
+}
+
+static void consume_to(struct sockrx_socket *socket, const struct cursor *cursor)
+{
+	socket->reader.cursor = *cursor;
+	atomic_store_explicit(&socket->reader.head, cursor->position, memory_order_release);
+	worker_request(socket, REQUEST_LOOK);
+}
+
+ssize_t sockrx_recv(struct sockrx_socket *socket, void *buffer, size_t size, int flags)
+{
+	if (flags & ~(SOCKRX_DONTWAIT | SOCKRX_PEEK | SOCKRX_WAITALL) || size > INT64_MAX / 2)
+		return -EINVAL;
+	if (size == 0)
+		return 0;
+	int64_t deadline = read_deadline(socket, flags), done = 0, queued;
+	bool peek = flags & SOCKRX_PEEK;
+
+	if (!lock_out_readers(socket, deadline))
+		return -EAGAIN;
+	counter_add(&socket->reader.reads, 1);
+	do {
+		struct cursor cursor = socket->reader.cursor;
+		int64_t room = size - done, start = cursor.position;
+
+		queued = await_bytes(socket, bytes_to_await(socket, room, flags), deadline);
+		if (queued <= 0)
+			break;
+		if (socket->generic)
+			copy_generic(socket, &cursor, room, (uint8_t *)buffer + done, peek);
+		else
+			copy_stream(&cursor, start + min64(queued, room), (uint8_t *)buffer + done);
+		done += cursor.position - start;
+		if (!peek)
+			consume_to(socket, &cursor);
+	} while (flags & SOCKRX_WAITALL && !peek && done < (int64_t)size);
+	latch_drop(&socket->reader.latch);
+	return done ?: queued;
+}
+
+ssize_t sockrx_borrow(struct sockrx_socket *socket, struct iovec *pieces, unsigned *count,
+                      int flags)
+{
+	int64_t deadline = read_deadline(socket, flags);
+	unsigned capacity = *count;
+
+	*count = 0;
+	if (flags & ~SOCKRX_DONTWAIT || capacity == 0)
+		return -EINVAL;
+	if (!lock_out_readers(socket, deadline))
+		return -EAGAIN;
+	counter_add(&socket->reader.reads, 1);
+	int64_t queued = await_bytes(socket, atomic_load(&socket->low_water), deadline);
+
+	if (queued <= 0) {
+		latch_drop(&socket->reader.latch);
+		return queued;
+	}
+	struct cursor cursor = socket->reader.cursor;
+
+	for (int64_t limit = cursor.position + queued; cursor.position < limit && *count < capacity;) {
+		const uint8_t *data;
+		uint32_t size = cursor_take(&cursor, limit, &data);
+
+		pieces[(*count)++] = (struct iovec){(void *)data, size};
+	}
+	socket->reader.lent = cursor.position - socket->reader.cursor.position;
+	return socket->reader.lent;
+}
+
+int sockrx_release(struct sockrx_socket *socket, size_t size)
+{
+	if (!socket->reader.lent || size > (size_t)socket->reader.lent)
+		return -EINVAL;
+	struct cursor cursor = socket->reader.cursor;
+
+	cursor_skip_to(&cursor, cursor.position + size);
+	if (size)
+		consume_to(socket, &cursor);
+	socket->reader.lent = 0;
+	latch_drop(&socket->reader.latch);
+	return 0;
+}

@@ -1,0 +1,98 @@
+/*
+ * A connection, laid out by who writes it: its worker, its reader or its writer.
+ *
+ * Sequence numbers exist only on the wire. Inside, a position is a 64-bit offset into the stream,
+ * which cannot wrap: the SYN is at -1, the first byte at 0, and the FIN after the last byte.
+ */
+#pragma once
+
+#include "sockrx/stack/listener.h"
+#include "sockrx/stack/worker.h"
+#include "sockrx/tcp/state.h"
+
+enum ended {
+	ENDED_BY_PEER = 1, /* set after the last byte is published */
+	ENDED_READING = 2,
+	ENDED_WRITING = 4,
+};
+
+/* The limit that a socket counts against. */
+enum charge { CHARGE_HALF_OPEN, CHARGE_CONNECTION, CHARGE_TIME_WAIT };
+
+struct sockrx_socket {
+	struct watch watch; /* outlives the connection: a poller with a stale hint may look at it */
+
+	/* Fixed, or seldom written. */
+	struct sockrx *stack;
+	struct sockrx_worker *worker;
+	struct sockrx_listener *listener;
+	struct flow flow;
+	uint32_t rcvbuf, sndbuf;
+	bool generic;
+	_Atomic int error;
+	_Atomic uint32_t ended;
+	_Atomic int64_t low_water, recv_timeout, send_timeout, busy_poll;
+	struct sockrx_socket *next_arrival;
+	LIST_ENTRY(sockrx_socket) accepted_link;
+
+	struct sockbuf inbound, outbound;
+
+	/* The worker's news, besides inbound.tail. */
+	_Atomic int64_t acked __rte_cache_aligned;
+	_Atomic int64_t stalled_at; /* no more can arrive until the bytes below this are read */
+	struct bell readable, writable;
+
+	struct {
+		struct latch latch; /* the socket's lock: it excludes only other readers */
+		struct cursor cursor;
+		int64_t lent;
+		_Atomic uint64_t reads, locks;
+		/* What the worker reads is kept apart from what changes during a read. */
+		_Atomic int64_t head __rte_cache_aligned;
+		_Atomic int64_t wanted;
+	} reader;
+
+	struct {
+		struct latch latch;
+		_Atomic int64_t resume_at; /* writable again once this is acknowledged */
+		_Atomic uint64_t writes;
+	} writer __rte_cache_aligned;
+
+	struct latch generic_latch __rte_cache_aligned; /* FreeBSD's socket-buffer mutex */
+
+	_Atomic uint32_t requests __rte_cache_aligned;
+	struct sockrx_socket *next_request;
+
+	/* The worker's own; others only read the atomics, for statistics. */
+	struct tcp tcp __rte_cache_aligned;
+	struct bucket *bucket;
+	struct sockrx_socket *next_in_bucket, *next_touched;
+	struct alarm alarm;
+	enum charge charge;
+	bool touched;
+	bool held; /* by a listener's queue or a handle */
+	_Atomic int64_t shown_rtt, shown_cwnd, shown_mss;
+	struct tally tally;
+};
+
+static inline void listener_add(struct sockrx_listener *listener, struct sockrx_worker *worker,
+                                enum sockrx_counter counter, uint64_t amount)
+{
+	counter_add(&listener->tallies[worker->index].values[counter], amount);
+	counter_add(&worker->tally.values[counter], amount);
+}
+
+static inline void socket_add(struct sockrx_socket *socket, enum sockrx_counter counter,
+                              uint64_t amount)
+{
+	counter_add(&socket->tally.values[counter], amount);
+	listener_add(socket->listener, socket->worker, counter, amount);
+}
+
+static inline void socket_count(struct sockrx_socket *socket, enum sockrx_counter counter)
+{
+	socket_add(socket, counter, 1);
+}
+
+/* Adds the socket's first CALLER_COUNTERS counters to `totals`. */
+void socket_sum_calls(const struct sockrx_socket *socket, uint64_t *totals);

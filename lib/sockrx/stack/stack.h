@@ -1,0 +1,66 @@
+/*
+ * What the threads share.
+ *
+ * Sockets, listeners and pollers keep their type and address for the life of the stack, so a worker
+ * may hold a stale pointer to one and at worst cause a needless wake-up. `lock` is for ordinary
+ * threads only. Whatever a worker shares with another thread is atomic.
+ */
+#pragma once
+
+#include <pthread.h>
+#include <sys/queue.h>
+
+#include "sockrx/base/slab.h"
+#include "sockrx/base/sleep.h"
+#include "sockrx/driver.h"
+#include "sockrx/stats.h"
+
+enum { SECRET_SIZE = 16 };
+
+/* The counters below this are kept by the threads that call the socket half. */
+#define CALLER_COUNTERS SOCKRX_SEGMENTS_IN
+
+/* Each counter has one writer at a time. */
+struct tally {
+	_Atomic uint64_t values[SOCKRX_COUNTERS];
+} __rte_cache_aligned;
+
+static inline void counter_add(_Atomic uint64_t *counter, uint64_t amount)
+{
+	atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + amount,
+	                      memory_order_relaxed);
+}
+
+struct bucket {
+	_Atomic uint32_t owner; /* a worker's index plus one, or 0 */
+	struct sockrx_socket *first;
+};
+
+struct sockrx {
+	struct sockrx_config config;
+	struct sockrx_worker *workers;
+	struct bucket *buckets;
+	uint32_t bucket_mask;
+	struct sockrx_listener *listeners;
+	_Atomic uint32_t listener_slots; /* ever used */
+	_Atomic bool stopped;
+	struct {
+		uint8_t table[SECRET_SIZE], sequence[SECRET_SIZE], cookie[SECRET_SIZE];
+	} secrets;
+
+	struct slab sockets, blocks, receive_pages, send_pages;
+	_Atomic uint32_t connections, half_open, time_wait;
+
+	pthread_mutex_t lock __rte_cache_aligned;
+	LIST_HEAD(, sockrx_socket) accepted;
+	SLIST_HEAD(, sockrx_poller) pollers;
+	uint64_t closed_totals[CALLER_COUNTERS];
+};
+
+/* Copies a caller's structure that starts with its size; it may be older or newer than ours. */
+bool versioned_copy(void *ours, size_t our_size, const void *theirs, size_t first_size);
+
+uint64_t keyed_hash(const uint8_t secret[SECRET_SIZE], const void *data, size_t size);
+
+/* Zeroed memory on a cache line's boundary, for free(). */
+void *calloc_aligned(size_t size);

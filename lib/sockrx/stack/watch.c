@@ -1,0 +1,74 @@
+#include "sockrx/stack/watch.h"
+
+#include "sockrx/stack/connection.h"
+
+uint32_t socket_bit(const struct sockrx_socket *socket)
+{
+	return socket->stack->config.max_listeners + slab_index(&socket->stack->sockets, socket);
+}
+
+uint32_t listener_bit(const struct sockrx_listener *listener)
+{
+	return listener - listener->stack->listeners;
+}
+
+bool socket_readable_at(const struct sockrx_socket *socket, int64_t position)
+{
+	return atomic_load(&socket->inbound.tail) >= position || atomic_load(&socket->error) ||
+	       atomic_load(&socket->ended) & (ENDED_BY_PEER | ENDED_READING) ||
+	       atomic_load(&socket->stalled_at) > atomic_load(&socket->reader.head);
+}
+
+bool socket_writable(const struct sockrx_socket *socket)
+{
+	return atomic_load(&socket->acked) >= atomic_load(&socket->writer.resume_at) ||
+	       atomic_load(&socket->error) || atomic_load(&socket->ended) & ENDED_WRITING;
+}
+
+uint32_t socket_events(const struct sockrx_socket *socket)
+{
+	int64_t mark = atomic_load(&socket->reader.head) + atomic_load(&socket->low_water);
+
+	return (socket_readable_at(socket, mark) ? SOCKRX_READABLE : 0) |
+	       (socket_writable(socket) ? SOCKRX_WRITABLE : 0) |
+	       (atomic_load(&socket->error) ? SOCKRX_FAILED : 0);
+}
+
+uint32_t listener_events(const struct sockrx_listener *listener)
+{
+	if (!atomic_load(&listener->open))
+		return SOCKRX_READABLE | SOCKRX_FAILED;
+	return atomic_load(&listener->waiting) > 0 ? SOCKRX_READABLE : 0;
+}
+
+unsigned socket_announce(struct sockrx_socket *socket)
+{
+	struct sockrx_poller *poller = atomic_load(&socket->watch.poller);
+	unsigned wakeups = 0;
+
+	if (bell_is_awaited(&socket->readable) &&
+	    socket_readable_at(socket, atomic_load(&socket->reader.wanted)))
+		wakeups += bell_ring(&socket->readable);
+	if (bell_is_awaited(&socket->writable) && socket_writable(socket))
+		wakeups += bell_ring(&socket->writable);
+	if (poller && socket_events(socket) & atomic_load(&socket->watch.events))
+		wakeups += poller_hint(poller, socket_bit(socket));
+	return wakeups;
+}
+
+unsigned listener_announce(struct sockrx_listener *listener)
+{
+	struct sockrx_poller *poller = atomic_load(&listener->watch.poller);
+	unsigned wakeups = bell_ring(&listener->bell);
+
+	if (poller)
+		wakeups += poller_hint(poller, listener_bit(listener));
+	return wakeups;
+}
+
+void socket_fail(struct sockrx_socket *socket, int error)
+{
+	int none = 0;
+
+	atomic_compare_exchange_strong(&socket->error, &none, error);
+}

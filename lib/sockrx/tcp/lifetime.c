@@ -1,0 +1,188 @@
+/*
+ * A socket from birth to death. It is freed once TCP has ended and nobody holds it, whichever comes
+ * last, and only by tcp_settle, so every other function can rely on its socket staying.
+ */
+#include "sockrx/stack/flows.h"
+#include "sockrx/tcp/tcp.h"
+
+/* For TIME-WAIT, and for a closed socket whose peer never sends its own FIN. */
+#define LINGER (60 * SECOND)
+
+struct sockrx_socket *tcp_create(struct sockrx_worker *worker, struct sockrx_listener *listener,
+                                 const struct flow *flow, const struct terms *terms,
+                                 enum charge charge)
+{
+	struct sockrx_socket *socket = slab_take(&worker->stack->sockets, false);
+	struct tcp *tcp = &socket->tcp;
+	size_t kept = offsetof(struct sockrx_socket, stack);
+
+	memset((char *)socket + kept, 0, sizeof(*socket) - kept);
+	atomic_fetch_add(&listener->references, 1);
+	socket->stack = worker->stack;
+	socket->worker = worker;
+	socket->listener = listener;
+	socket->flow = *flow;
+	socket->charge = charge;
+	socket->rcvbuf = listener->config.rcvbuf;
+	socket->sndbuf = listener->config.sndbuf;
+	socket->generic = listener->config.receive == SOCKRX_GENERIC;
+	atomic_init(&socket->low_water, 1);
+	atomic_init(&socket->recv_timeout, SOCKRX_FOREVER);
+	atomic_init(&socket->send_timeout, SOCKRX_FOREVER);
+
+	tcp->terms = *terms;
+	tcp->heard_at = tcp->receiver.timestamp_at = worker->now;
+	tcp->due.loss = tcp->due.ack = tcp->due.resume = tcp->due.mtu = tcp->due.expiry = NEVER;
+	tcp->receiver.edge = min64(socket->rcvbuf, UINT16_MAX);
+	tcp->receiver.fin_at = NEVER;
+	tcp_enter(socket, STATE_SYN_RECEIVED);
+	worker_touch(socket);
+	return socket;
+}
+
+void tcp_enter(struct sockrx_socket *socket, enum tcp_state state)
+{
+	atomic_store_explicit(&socket->tcp.state, state, memory_order_relaxed);
+	if (state == STATE_TIME_WAIT || (state == STATE_FIN_WAIT_2 && !socket->held))
+		socket->tcp.due.expiry = socket->worker->now + LINGER;
+}
+
+static bool has_buffers(const struct sockrx_socket *socket)
+{
+	return socket->inbound.last_block;
+}
+
+void tcp_end(struct sockrx_socket *socket, int error)
+{
+	if (tcp_state(socket) == STATE_CLOSED)
+		return;
+	/* A reader that sees the failure must already see the bytes before it. */
+	tcp_publish(socket);
+	if (error)
+		socket_fail(socket, error);
+	reassembly_clear(socket);
+	alarms_cancel(&socket->worker->alarms, &socket->alarm);
+	flows_remove(socket);
+	tcp_enter(socket, STATE_CLOSED);
+	worker_touch(socket);
+}
+
+void tcp_abort(struct sockrx_socket *socket, int error)
+{
+	enum tcp_state state = tcp_state(socket);
+
+	if (state != STATE_CLOSED && state != STATE_TIME_WAIT) {
+		socket_count(socket, SOCKRX_RESETS_OUT);
+		tcp_send_bare(socket, socket->tcp.sender.next, RTE_TCP_RST_FLAG);
+	}
+	tcp_end(socket, error);
+}
+
+void tcp_serve(struct sockrx_socket *socket, uint32_t requests)
+{
+	struct sender *sender = &socket->tcp.sender;
+
+	worker_touch(socket);
+	tcp_reclaim(socket);
+	if (!sender->closing)
+		sender->end = atomic_load(&socket->outbound.tail);
+	if (requests & (REQUEST_FIN | REQUEST_CLOSE))
+		sender->closing = true;
+	if (requests & REQUEST_CLOSE) {
+		socket->held = false;
+		if (tcp_state(socket) == STATE_FIN_WAIT_2)
+			tcp_enter(socket, STATE_FIN_WAIT_2);
+	}
+	/* RFC 2525 2.17: closing on unread bytes loses them, which the peer must learn. */
+	if (requests & REQUEST_ABORT ||
+	    (!socket->held && socket->inbound.freed.position < socket->inbound.appended))
+		tcp_abort(socket, -ECONNABORTED);
+}
+
+void tcp_free_buffers(struct sockrx_socket *socket)
+{
+	struct sockrx_worker *worker = socket->worker;
+
+	if (!has_buffers(socket))
+		return;
+	reassembly_clear(socket);
+	worker_pin(worker, -(int64_t)sockbuf_fini(&socket->inbound, &worker->garbage));
+	sockbuf_fini(&socket->outbound, &worker->garbage);
+}
+
+static void destroy(struct sockrx_socket *socket)
+{
+	struct sockrx *stack = socket->stack;
+	_Atomic uint32_t *charged = socket->charge == CHARGE_HALF_OPEN    ? &stack->half_open
+	                            : socket->charge == CHARGE_CONNECTION ? &stack->connections
+	                                                                  : &stack->time_wait;
+
+	tcp_free_buffers(socket);
+	listener_release(socket->listener);
+	/* In this order, whoever takes the charge next is sure to find a socket. */
+	slab_give(&stack->sockets, socket);
+	atomic_fetch_sub(charged, 1);
+}
+
+/* What is left of a closed socket in TIME-WAIT keeps no new peer out. */
+static void retire(struct sockrx_socket *socket)
+{
+	struct sockrx *stack = socket->stack;
+
+	if (!quota_take(&stack->time_wait, stack->config.max_connections)) {
+		socket_count(socket, SOCKRX_LIMIT_TIME_WAIT);
+		tcp_end(socket, 0);
+		return;
+	}
+	tcp_free_buffers(socket);
+	socket->charge = CHARGE_TIME_WAIT;
+	atomic_fetch_sub(&stack->connections, 1);
+}
+
+static void show(_Atomic int64_t *shown, int64_t value)
+{
+	atomic_store_explicit(shown, value, memory_order_relaxed);
+}
+
+/* A store would take the cache line from a waiting thread even if it changed nothing. */
+static void tell(_Atomic int64_t *news, int64_t value)
+{
+	if (atomic_load_explicit(news, memory_order_relaxed) != value)
+		atomic_store(news, value);
+}
+
+static void report_to_callers(struct sockrx_socket *socket)
+{
+	struct receiver *receiver = &socket->tcp.receiver;
+	const struct sender *sender = &socket->tcp.sender;
+	int64_t acked = min64(sender->unacked, sender->end);
+
+	sockbuf_free_to(&socket->outbound, tcp_state(socket) == STATE_CLOSED ? sender->end : acked,
+	                &socket->worker->garbage);
+	tell(&socket->acked, acked);
+	if (receiver->short_of_memory || tcp_window_is_shut(socket))
+		tell(&socket->stalled_at, socket->inbound.appended);
+	receiver->short_of_memory = false;
+	show(&socket->shown_rtt, sender->srtt);
+	show(&socket->shown_cwnd, sender->cubic.window);
+	show(&socket->shown_mss, sender->mss);
+	socket_add(socket, SOCKRX_WAKEUPS, socket_announce(socket));
+}
+
+void tcp_settle(struct sockrx_socket *socket)
+{
+	if (tcp_state(socket) > STATE_SYN_RECEIVED) {
+		tcp_publish(socket);
+		tcp_output(socket);
+		tcp_arm_loss_timer(socket);
+	}
+	if (has_buffers(socket))
+		report_to_callers(socket);
+	if (tcp_state(socket) == STATE_TIME_WAIT && !socket->held && has_buffers(socket))
+		retire(socket);
+	socket->touched = false;
+	if (tcp_state(socket) != STATE_CLOSED)
+		tcp_set_alarm(socket);
+	else if (!socket->held)
+		destroy(socket);
+}

@@ -1,0 +1,69 @@
+/* The size of the segments sent, with path MTU discovery (RFC 1191, RFC 8201). */
+#include "sockrx/tcp/tcp.h"
+
+enum { DEFAULT_MTU = 1500, MIN_MTU_IPV4 = 576, MIN_MTU_IPV6 = 1280 };
+
+#define MTU_RETRY (600 * SECOND)
+
+static uint32_t mss_for(const struct flow *flow, int64_t mtu)
+{
+	int64_t least = flow->local.family == AF_INET ? MIN_MTU_IPV4 : MIN_MTU_IPV6;
+
+	return min64(max64(mtu, least), UINT16_MAX) - flow_header_size(flow);
+}
+
+static uint32_t option_space(const struct sockrx_socket *socket)
+{
+	return socket->tcp.terms.timestamps ? TIMESTAMP_SPACE : 0;
+}
+
+uint32_t tcp_route_mss(const struct sockrx_worker *worker, const struct flow *flow, uint16_t port)
+{
+	const struct sockrx_config *config = &worker->stack->config;
+	unsigned mtu = config->mtu ? config->mtu(config->context, worker->index, &flow->peer, port)
+	                           : DEFAULT_MTU;
+
+	return mss_for(flow, mtu ?: DEFAULT_MTU);
+}
+
+void tcp_reset_mss(struct sockrx_socket *socket)
+{
+	struct tcp *tcp = &socket->tcp;
+	unsigned room = rte_pktmbuf_data_room_size(socket->stack->config.pool);
+	int64_t mss = min64(tcp_route_mss(socket->worker, &socket->flow, tcp->terms.port),
+	                    mss_for(&socket->flow, room - RTE_PKTMBUF_HEADROOM));
+
+	tcp->sender.mss = min64(mss, tcp->terms.peer.mss) - option_space(socket);
+	tcp->due.mtu = NEVER;
+}
+
+static bool lower_mss(struct sockrx_socket *socket, uint32_t mss)
+{
+	struct tcp *tcp = &socket->tcp;
+
+	mss -= option_space(socket);
+	if (mss >= tcp->sender.mss)
+		return false;
+	tcp->sender.mss = mss;
+	tcp->due.mtu = socket->worker->now + MTU_RETRY;
+	socket_count(socket, SOCKRX_MTU_REDUCTIONS);
+	return true;
+}
+
+void tcp_follow_route_mtu(struct sockrx_socket *socket)
+{
+	lower_mss(socket, tcp_route_mss(socket->worker, &socket->flow, socket->tcp.terms.port));
+}
+
+void tcp_on_too_big(struct sockrx_socket *socket, const struct segment *message)
+{
+	struct sender *sender = &socket->tcp.sender;
+	int64_t quoted = position_of(message->sequence, socket->tcp.terms.local_isn, sender->next);
+
+	/* RFC 5927 4.1: believe only a message about bytes in flight. */
+	if (quoted >= sender->unacked && quoted < sender->next &&
+	    lower_mss(socket, mss_for(&socket->flow, message->too_big_mtu)))
+		tcp_resend_all(sender);
+	else
+		socket_count(socket, SOCKRX_DROP_ICMP);
+}

@@ -1,0 +1,198 @@
+/*
+ * From acceptable segments to the reader. A byte is acknowledged only once it is in the socket
+ * buffer, which never gives one up.
+ */
+#include "sockrx/tcp/tcp.h"
+
+/* A socket keeps mbufs only while they average this much, give or take a few. */
+enum { BYTES_PER_MBUF = 1024, SPARE_MBUFS = 4, QUICK_ACKS = 8 };
+
+#define ACK_DELAY (40 * MILLISECOND)
+
+static bool is_worth_pinning(const struct sockbuf *buffer, uint32_t size)
+{
+	int64_t queued = buffer->appended - buffer->freed.position + size;
+
+	return buffer->mbufs < SPARE_MBUFS + queued / BYTES_PER_MBUF &&
+	       !sockbuf_page_is_sparse(buffer);
+}
+
+static bool may_pin(struct sockrx_socket *socket)
+{
+	const struct sockrx_worker *worker = socket->worker;
+
+	/* The last eighth is left for reassembly, which cannot copy instead. */
+	if (worker_mbufs(worker) < worker->mbuf_limit - worker->mbuf_limit / 8)
+		return true;
+	socket_count(socket, SOCKRX_LIMIT_MBUFS);
+	return false;
+}
+
+/* Queues a single mbuf that starts at `next`. One that was SACKed has its place already. */
+static void deliver(struct sockrx_socket *socket, struct rte_mbuf *mbuf, bool sacked)
+{
+	struct sockbuf *buffer = &socket->inbound;
+	struct receiver *receiver = &socket->tcp.receiver;
+
+	if (!is_worth_pinning(buffer, mbuf->data_len) || !(sacked || may_pin(socket))) {
+		/* Pages are over half full, so this many hold any window. */
+		uint32_t max_pages = 3 * (socket->rcvbuf / SOCKBUF_PAGE) + 4;
+		size_t copied = sockbuf_append_copy(buffer, rte_pktmbuf_mtod(mbuf, void *),
+		                                    mbuf->data_len, max_pages);
+
+		socket_add(socket, SOCKRX_BYTES_COPIED, copied);
+		mbuf->data_off += copied;
+		mbuf->data_len -= copied;
+		if (mbuf->data_len && !sacked) {
+			socket_count(socket, SOCKRX_DROP_MEMORY);
+			receiver->short_of_memory = true;
+			receiver->ack_now = true;
+			mbuf->data_len = 0;
+		}
+	}
+	if (mbuf->data_len) {
+		sockbuf_append_mbuf(buffer, mbuf);
+		worker_pin(socket->worker, 1);
+	} else {
+		mbuf_batch_add(&socket->worker->garbage, mbuf);
+	}
+	receiver->next = buffer->appended;
+}
+
+/* Takes a chain apart. `at` is the position that its first byte, a header's, would have. */
+static void take_payload(struct sockrx_socket *socket, struct rte_mbuf *mbuf, int64_t at,
+                         struct range wanted)
+{
+	struct receiver *receiver = &socket->tcp.receiver;
+	bool in_order = wanted.start == receiver->next;
+
+	for (struct rte_mbuf *rest; mbuf; mbuf = rest) {
+		int64_t start = max64(at, wanted.start), end = min64(at + mbuf->data_len, wanted.end);
+		int64_t skip = start - at;
+
+		at += mbuf->data_len;
+		rest = mbuf->next;
+		if (rest) {
+			mbuf->next = NULL;
+			mbuf->nb_segs = 1;
+		}
+		if (start >= end || (in_order && start != receiver->next)) {
+			mbuf_batch_add(&socket->worker->garbage, mbuf);
+			continue;
+		}
+		mbuf->data_off += skip;
+		mbuf->data_len = end - start;
+		if (in_order)
+			deliver(socket, mbuf, false);
+		else
+			reassembly_add(socket, mbuf, start);
+	}
+}
+
+static void take_fin(struct sockrx_socket *socket)
+{
+	enum tcp_state state = tcp_state(socket);
+
+	socket->tcp.receiver.next++;
+	socket->tcp.receiver.ack_now = true;
+	reassembly_clear(socket);
+	tcp_enter(socket, state == STATE_ESTABLISHED  ? STATE_CLOSE_WAIT
+	                  : state == STATE_FIN_WAIT_1 ? STATE_CLOSING
+	                                              : STATE_TIME_WAIT);
+}
+
+/* RFC 5681 4.2. */
+static void schedule_ack(struct sockrx_socket *socket)
+{
+	struct tcp *tcp = &socket->tcp;
+	struct receiver *receiver = &tcp->receiver;
+
+	if (receiver->quick_acks < QUICK_ACKS) {
+		receiver->quick_acks++;
+		receiver->ack_now = true;
+	}
+	receiver->ack_now |= receiver->next - receiver->acked > receiver->largest_segment;
+	tcp->due.ack = min64(tcp->due.ack, socket->worker->now + ACK_DELAY);
+}
+
+void tcp_receive(struct sockrx_socket *socket, struct segment *segment, int64_t start)
+{
+	struct receiver *receiver = &socket->tcp.receiver;
+	int64_t end = start + segment->length;
+
+	if (segment->flags & RTE_TCP_FIN_FLAG && receiver->fin_at == NEVER &&
+	    end >= receiver->next && end <= receiver->edge)
+		receiver->fin_at = end;
+	struct range wanted = {max64(start, receiver->next),
+	                       min64(end, min64(receiver->edge, receiver->fin_at))};
+	bool beyond_hole = start > receiver->next;
+
+	if (beyond_hole || receiver->reassembly.first || wanted.end - wanted.start < end - start ||
+	    start == end) {
+		/* The peer is repairing a loss, with a small window and no time to spare. */
+		receiver->ack_now = true;
+		receiver->quick_acks = 0;
+	}
+	if (wanted.start < wanted.end) {
+		/* RFC 9293 3.6.1: the peer must learn that nobody will read this. */
+		if (!socket->held) {
+			tcp_abort(socket, -ECONNABORTED);
+			return;
+		}
+		receiver->largest_segment = max64(receiver->largest_segment, segment->length);
+		take_payload(socket, segment->mbuf, start - segment->payload_at, wanted);
+		segment->mbuf = NULL;
+		for (struct rte_mbuf *mbuf; receiver->reassembly.first &&
+		                            (mbuf = reassembly_take(socket));)
+			deliver(socket, mbuf, true);
+		schedule_ack(socket);
+	} else if (segment->length && start < receiver->next) {
+		receiver->duplicate = (struct range){start, min64(end, receiver->next)};
+		socket_count(socket, SOCKRX_DROP_DUPLICATE);
+	} else if (segment->length) {
+		socket_count(socket, SOCKRX_DROP_SEQUENCE);
+	}
+	if (receiver->next == receiver->fin_at)
+		take_fin(socket);
+	if (beyond_hole) {
+		socket_count(socket, SOCKRX_OUT_OF_ORDER);
+		/* Without SACK, the peer has only the number of our ACKs to go by. */
+		if (!socket->tcp.terms.peer.sack)
+			tcp_output(socket);
+	}
+}
+
+static void publish_tail(struct sockrx_socket *socket)
+{
+	struct sockbuf *buffer = &socket->inbound;
+	int64_t news = buffer->appended - atomic_load_explicit(&buffer->tail, memory_order_relaxed);
+
+	if (!news)
+		return;
+	if (socket->generic) {
+		latch_take(&socket->generic_latch, NEVER);
+		socket_count(socket, SOCKRX_WORKER_LOCKS);
+	}
+	atomic_store(&buffer->tail, buffer->appended);
+	if (socket->generic)
+		latch_drop(&socket->generic_latch);
+	socket_add(socket, SOCKRX_BYTES_RECEIVED, news);
+	socket_count(socket, SOCKRX_APPENDS);
+}
+
+void tcp_publish(struct sockrx_socket *socket)
+{
+	const struct receiver *receiver = &socket->tcp.receiver;
+
+	publish_tail(socket);
+	if (receiver->next > receiver->fin_at && !(atomic_load(&socket->ended) & ENDED_BY_PEER))
+		atomic_fetch_or(&socket->ended, ENDED_BY_PEER);
+}
+
+void tcp_reclaim(struct sockrx_socket *socket)
+{
+	struct sockrx_worker *worker = socket->worker;
+	int64_t head = atomic_load(&socket->reader.head);
+
+	worker_pin(worker, -(int64_t)sockbuf_free_to(&socket->inbound, head, &worker->garbage));
+}

@@ -1,0 +1,126 @@
+/*
+ * TCP (RFC 9293), for a connection's worker only. Segments, timers and requests change state and
+ * touch the socket; tcp_settle then publishes, sends and wakes once for all of them. That is the
+ * software LRO.
+ */
+#pragma once
+
+#include "sockrx/stack/connection.h"
+
+#define MIN_RTO (200 * MILLISECOND)
+#define MAX_RTO (60 * SECOND)
+
+/* handshake.c */
+
+/* Answers a segment that has no connection. The worker owns `bucket`. */
+void tcp_greet(struct sockrx_worker *worker, struct bucket *bucket, struct segment *segment);
+/* Takes a segment in SYN-RECEIVED. Returns whether that established the connection. */
+bool tcp_finish_handshake(struct sockrx_socket *socket, const struct segment *segment);
+void tcp_send_syn_ack(struct sockrx_socket *socket);
+
+/* cookie.c */
+
+uint32_t tcp_keyed_isn(const struct sockrx_worker *worker, const struct flow *flow,
+                       uint32_t *clock_offset);
+/* Makes local_isn a cookie. Fails if the MSS is too small for one to carry. */
+bool tcp_bake_cookie(const struct sockrx_worker *worker, const struct flow *flow,
+                     struct terms *terms);
+/* Checks local_isn against peer_isn, and restores what the peer offered. */
+bool tcp_open_cookie(const struct sockrx_worker *worker, const struct flow *flow,
+                     struct terms *terms);
+#define COOKIE_PERIOD (64 * SECOND)
+
+/* input.c */
+
+/* Returns false for a SYN that ended TIME-WAIT and now needs greeting. */
+bool tcp_input(struct sockrx_socket *socket, struct segment *segment);
+
+/* receive.c */
+
+/* Takes the payload and FIN of an acceptable segment that starts at `start`. */
+void tcp_receive(struct sockrx_socket *socket, struct segment *segment, int64_t start);
+/* Shows the reader what has arrived. */
+void tcp_publish(struct sockrx_socket *socket);
+/* Frees what the reader has finished with. */
+void tcp_reclaim(struct sockrx_socket *socket);
+
+/* reassembly.c */
+
+/* Takes a single mbuf of payload, to keep or to free. */
+void reassembly_add(struct sockrx_socket *socket, struct rte_mbuf *mbuf, int64_t start);
+/* Gives the next mbuf if it has come into order, trimmed to start at `next`. */
+struct rte_mbuf *reassembly_take(struct sockrx_socket *socket);
+void reassembly_clear(struct sockrx_socket *socket);
+void reassembly_report(const struct tcp *tcp, struct segment *segment);
+
+/* window.c */
+
+/* The window field to send now. Once it is sent, it is a promise. */
+uint16_t tcp_window_field(const struct sockrx_socket *socket);
+bool tcp_window_is_worth_updating(const struct sockrx_socket *socket);
+bool tcp_window_is_shut(const struct sockrx_socket *socket);
+
+/* ack.c */
+
+/* Takes the acknowledgement, window and SACK blocks. Returns false if they cannot be the peer's. */
+bool tcp_take_ack(struct sockrx_socket *socket, const struct segment *segment, int64_t start);
+void tcp_sample_rtt(struct sender *sender, int64_t rtt);
+
+/* recovery.c */
+
+int64_t tcp_rto(const struct sender *sender);
+int64_t tcp_in_flight(const struct tcp *tcp);
+void tcp_detect_loss(struct sockrx_socket *socket, bool advanced);
+void tcp_resend_all(struct sender *sender);
+void tcp_arm_loss_timer(struct sockrx_socket *socket);
+void tcp_on_loss_timer(struct sockrx_socket *socket);
+
+/* output.c */
+
+/* Sends what the windows allow, and any ACK that is due. */
+void tcp_output(struct sockrx_socket *socket);
+/* Sends one segment from the start of `span`. Returns where it ended: at the start if no mbuf. */
+int64_t tcp_send_span(struct sockrx_socket *socket, struct range span);
+/* Sends a segment without payload. */
+void tcp_send_bare(struct sockrx_socket *socket, int64_t position, uint8_t flags);
+uint32_t tcp_clock(const struct sockrx_worker *worker, const struct terms *terms);
+
+/* mtu.c */
+
+/* The MSS that the route towards the peer allows, before options. */
+uint32_t tcp_route_mss(const struct sockrx_worker *worker, const struct flow *flow, uint16_t port);
+void tcp_reset_mss(struct sockrx_socket *socket);
+/* Lowers the MSS if the route has changed to one with a smaller MTU. */
+void tcp_follow_route_mtu(struct sockrx_socket *socket);
+void tcp_on_too_big(struct sockrx_socket *socket, const struct segment *message);
+
+/* timers.c */
+
+void tcp_run_timers(struct sockrx_socket *socket);
+void tcp_set_alarm(struct sockrx_socket *socket);
+
+/* lifetime.c */
+
+/* Makes a socket in SYN-RECEIVED, for a charge that the caller has already taken. */
+struct sockrx_socket *tcp_create(struct sockrx_worker *worker, struct sockrx_listener *listener,
+                                 const struct flow *flow, const struct terms *terms,
+                                 enum charge charge);
+void tcp_serve(struct sockrx_socket *socket, uint32_t requests);
+void tcp_enter(struct sockrx_socket *socket, enum tcp_state state);
+/* Ends the connection in silence, or with a reset. An `error` of 0 is an orderly end. */
+void tcp_end(struct sockrx_socket *socket, int error);
+void tcp_abort(struct sockrx_socket *socket, int error);
+/* The only call that may free the socket. */
+void tcp_settle(struct sockrx_socket *socket);
+void tcp_free_buffers(struct sockrx_socket *socket);
+
+static inline enum tcp_state tcp_state(const struct sockrx_socket *socket)
+{
+	return atomic_load_explicit(&socket->tcp.state, memory_order_relaxed);
+}
+
+/* Where a segment without payload must be for the peer to take it, even if its window shrank. */
+static inline int64_t tcp_bare_position(const struct sender *sender)
+{
+	return min64(sender->next, max64(sender->edge, sender->unacked));
+}

@@ -1,0 +1,60 @@
+/* The receive window. Whatever was once inside it stays acceptable. */
+#include "sockrx/tcp/tcp.h"
+
+/*
+ * Once the shared memory is half gone, windows open only as far as the page that every socket is
+ * sure of. The other half is for what was promised before then.
+ */
+static int64_t capacity(const struct sockrx_socket *socket)
+{
+	const struct slab *pages = &socket->stack->receive_pages;
+
+	if (atomic_load_explicit(&pages->used, memory_order_relaxed) >= pages->limit / 2)
+		return min64(socket->rcvbuf, SOCKBUF_PAGE);
+	return socket->rcvbuf;
+}
+
+/* RFC 9293 3.8.6.2.2: the least by which the edge may move. */
+static int64_t least_step(const struct sockrx_socket *socket)
+{
+	return min64(capacity(socket) / 2,
+	             max64(socket->tcp.receiver.largest_segment, socket->tcp.sender.mss));
+}
+
+static int64_t promised(const struct receiver *receiver)
+{
+	return max64(receiver->edge - receiver->next, 0);
+}
+
+uint16_t tcp_window_field(const struct sockrx_socket *socket)
+{
+	const struct receiver *receiver = &socket->tcp.receiver;
+	unsigned shift = socket->tcp.terms.window_shift;
+	int64_t read = socket->inbound.freed.position, edge = read + capacity(socket);
+	int64_t window = promised(receiver), unit = INT64_C(1) << shift;
+
+	if (edge - receiver->edge >= max64(least_step(socket), unit))
+		return min64(max64(edge - receiver->next, 0) >> shift, UINT16_MAX);
+	/*
+	 * A scaled window must be rounded up for its edge not to move back (RFC 7323 2.4). A peer
+	 * that sent less than a unit at a time could ride that for ever, so it has a bound.
+	 */
+	if (receiver->edge < read + socket->rcvbuf + socket->rcvbuf / 4)
+		window += unit - 1;
+	return min64(window >> shift, UINT16_MAX);
+}
+
+bool tcp_window_is_worth_updating(const struct sockrx_socket *socket)
+{
+	const struct receiver *receiver = &socket->tcp.receiver;
+	int64_t known = promised(receiver);
+	int64_t gain = ((int64_t)tcp_window_field(socket) << socket->tcp.terms.window_shift) - known;
+
+	return receiver->next <= receiver->fin_at && socket->inbound.freed.position > 0 &&
+	       gain >= least_step(socket) / 2 && (gain >= known || gain >= socket->rcvbuf / 4);
+}
+
+bool tcp_window_is_shut(const struct sockrx_socket *socket)
+{
+	return promised(&socket->tcp.receiver) < least_step(socket);
+}

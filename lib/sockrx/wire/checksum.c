@@ -1,0 +1,81 @@
+#include "sockrx/wire/checksum.h"
+
+typedef uint32_t lanes __attribute__((vector_size(32), aligned(1), may_alias));
+
+static uint16_t fold(uint64_t sum)
+{
+	sum = (sum >> 32) + (uint32_t)sum;
+	sum = (sum >> 16) + (uint16_t)sum;
+	sum = (sum >> 16) + (uint16_t)sum;
+	return (sum >> 16) + sum;
+}
+
+/* An mbuf holds under 64 KiB, too little for a lane's sum of halves to overflow. */
+static __rte_always_inline uint16_t sum_bytes(const uint8_t *data, uint32_t size)
+{
+	lanes whole = {0}, high = {0};
+	uint64_t sum = 0;
+
+	for (; size >= sizeof(lanes); size -= sizeof(lanes), data += sizeof(lanes)) {
+		whole += *(const lanes *)data;
+		high += *(const lanes *)data >> 16;
+	}
+	whole += high - (high << 16);
+	for (unsigned lane = 0; lane < sizeof(lanes) / sizeof(uint32_t); lane++)
+		sum += whole[lane];
+	for (; size >= 2; size -= 2, data += 2) {
+		uint16_t word;
+
+		memcpy(&word, data, sizeof(word));
+		sum += word;
+	}
+	if (size)
+		sum += rte_cpu_to_be_16(*data << 8);
+	return fold(sum);
+}
+
+#ifdef RTE_ARCH_X86
+__attribute__((target("avx2"))) static uint16_t sum_bytes_avx2(const uint8_t *data, uint32_t size)
+{
+	return sum_bytes(data, size);
+}
+#endif
+
+static uint16_t sum_piece(const uint8_t *data, uint32_t size)
+{
+#ifdef RTE_ARCH_X86
+	/* Bare headers gain nothing from wide vectors. */
+	if (size > 128 && __builtin_cpu_supports("avx2"))
+		return sum_bytes_avx2(data, size);
+#endif
+	return sum_bytes(data, size);
+}
+
+uint16_t checksum_pseudo_header(const struct flow *flow, uint8_t protocol, uint32_t length)
+{
+	uint32_t words[8];
+	uint64_t sum = (uint64_t)rte_cpu_to_be_32(length) + rte_cpu_to_be_32(protocol);
+
+	memcpy(words, flow->local.ip, sizeof(flow->local.ip));
+	memcpy(words + 4, flow->peer.ip, sizeof(flow->peer.ip));
+	for (unsigned i = 0; i < RTE_DIM(words); i++)
+		sum += words[i];
+	return fold(sum);
+}
+
+uint16_t checksum_chain(const struct rte_mbuf *mbuf, uint32_t offset, uint32_t length, uint16_t sum)
+{
+	for (uint32_t done = 0; done < length; mbuf = mbuf->next) {
+		if (offset >= mbuf->data_len) {
+			offset -= mbuf->data_len;
+			continue;
+		}
+		uint32_t size = RTE_MIN(mbuf->data_len - offset, length - done);
+		uint16_t piece = sum_piece(rte_pktmbuf_mtod_offset(mbuf, uint8_t *, offset), size);
+
+		sum = fold((uint64_t)sum + (done & 1 ? rte_bswap16(piece) : piece));
+		done += size;
+		offset = 0;
+	}
+	return sum;
+}

@@ -1,0 +1,89 @@
+/* A TCP segment in host terms, and its translation from and to packets. */
+#pragma once
+
+#include <string.h>
+
+#include <rte_mbuf.h>
+#include <rte_tcp.h>
+
+#include "sockrx/socket.h"
+
+enum {
+	SACK_BLOCKS = 4,
+	TIMESTAMP_SPACE = 12,
+	MAX_WINDOW_SHIFT = 14,
+	ICMP_HEADER = 8,
+};
+
+enum tcp_option {
+	OPTION_END = 0,
+	OPTION_NOP = 1,
+	OPTION_MSS = 2,
+	OPTION_WINDOW_SCALE = 3,
+	OPTION_SACK_PERMITTED = 4,
+	OPTION_SACK = 5,
+	OPTION_TIMESTAMPS = 8,
+};
+
+/* Has no padding, so that it can be compared and hashed whole. */
+struct flow {
+	struct sockrx_address local, peer;
+};
+
+/* What a SYN proposes and a SYN-ACK agrees to. */
+struct tcp_offer {
+	uint16_t mss; /* 0 if absent */
+	uint8_t window_shift;
+	bool window_scale, sack;
+};
+
+struct segment {
+	struct flow flow;
+	uint32_t sequence, ack;
+	uint16_t window;
+	uint16_t port;
+	uint8_t flags;
+	uint8_t sack_count;
+	bool timestamps;
+	struct tcp_offer offer;
+	uint32_t timestamp, echo;
+	uint32_t too_big_mtu; /* set for an ICMP message, which quotes `flow` and `sequence` */
+
+	struct rte_mbuf *mbuf; /* whoever keeps it sets this to NULL */
+	uint32_t transport_at, payload_at, length;
+
+	struct {
+		uint32_t start, end;
+	} sack[SACK_BLOCKS];
+};
+
+enum parse_result {
+	PARSE_OK,
+	PARSE_FOREIGN,   /* neither TCP nor a "too big" about TCP; `flow` is not set */
+	PARSE_MALFORMED, /* from here on, `flow` is set */
+	PARSE_FRAGMENT,
+};
+
+enum parse_result segment_parse(struct rte_mbuf *packet, struct segment *segment);
+bool segment_checksum_is_good(const struct segment *segment);
+
+/* The bytes that the segment's options take. */
+unsigned segment_options_size(const struct segment *segment);
+
+/*
+ * Puts the headers into an empty mbuf. Once `length` bytes of payload follow, in it or chained to
+ * it, segment_seal fills in the checksum.
+ */
+void segment_write(struct segment *segment, struct rte_mbuf *packet);
+void segment_seal(const struct segment *segment, struct rte_mbuf *packet);
+
+static inline bool flow_equal(const struct flow *a, const struct flow *b)
+{
+	return memcmp(a, b, sizeof(*a)) == 0;
+}
+
+/* The IP and TCP headers without options. */
+static inline unsigned flow_header_size(const struct flow *flow)
+{
+	return flow->local.family == AF_INET ? 40 : 60;
+}

@@ -17,3 +17,4 @@ foreach name, sources : {
 endforeach
 
 subdir('config')
+subdir('sockrx')

@@ -177,6 +177,7 @@ static void time_out(struct sockrx_socket *socket)
 {
 	struct sender *sender = &socket->tcp.sender;
 
+	tcp_follow_route_mtu(socket);
 	if (!in_episode(sender))
 		begin_episode(sender);
 	sender->recover_at = sender->next;
@@ -186,7 +187,6 @@ static void time_out(struct sockrx_socket *socket)
 	/* RFC 2018 5.1: the peer may have discarded what it SACKed. */
 	sender->sacked.count = 0;
 	tcp_resend_all(sender);
-	tcp_follow_route_mtu(socket);
 	socket_count(socket, SOCKRX_TIMEOUTS);
 }
 

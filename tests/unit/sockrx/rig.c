@@ -1,0 +1,300 @@
+#include "rig.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "eal.h"
+
+enum { FIRST_PORT = 20000 };
+
+/* DPDK's own pools synchronise in ways that ThreadSanitizer cannot see. */
+struct locked_pool {
+	pthread_mutex_t lock;
+	unsigned count;
+	void *objects[RIG_MBUFS];
+};
+
+static int pool_alloc(struct rte_mempool *pool)
+{
+	pool->pool_data = calloc(1, sizeof(struct locked_pool));
+	return pool->pool_data ? 0 : -ENOMEM;
+}
+
+static void pool_free(struct rte_mempool *pool)
+{
+	free(pool->pool_data);
+}
+
+static int pool_put(struct rte_mempool *pool, void *const *objects, unsigned count)
+{
+	struct locked_pool *store = pool->pool_data;
+
+	pthread_mutex_lock(&store->lock);
+	RTE_VERIFY(store->count + count <= RIG_MBUFS);
+	memcpy(store->objects + store->count, objects, count * sizeof(*objects));
+	store->count += count;
+	pthread_mutex_unlock(&store->lock);
+	return 0;
+}
+
+static int pool_get(struct rte_mempool *pool, void **objects, unsigned count)
+{
+	struct locked_pool *store = pool->pool_data;
+
+	pthread_mutex_lock(&store->lock);
+	bool enough = count <= store->count;
+
+	if (enough) {
+		store->count -= count;
+		memcpy(objects, store->objects + store->count, count * sizeof(*objects));
+	}
+	pthread_mutex_unlock(&store->lock);
+	return enough ? 0 : -ENOBUFS;
+}
+
+static unsigned pool_count(const struct rte_mempool *pool)
+{
+	return ((const struct locked_pool *)pool->pool_data)->count;
+}
+
+static struct rte_mempool *make_pool(void)
+{
+	static const struct rte_mempool_ops ops = {.name = "locked",
+	                                           .alloc = pool_alloc,
+	                                           .free = pool_free,
+	                                           .enqueue = pool_put,
+	                                           .dequeue = pool_get,
+	                                           .get_count = pool_count};
+
+	if (rte_lcore_count() == 0) {
+		eal_start();
+		rte_mempool_register_ops(&ops);
+	}
+	return rte_pktmbuf_pool_create_by_ops("rig", RIG_MBUFS, 0, 0, RTE_MBUF_DEFAULT_BUF_SIZE,
+	                                      SOCKET_ID_ANY, ops.name);
+}
+
+static void record(void *context, const struct packet *packet)
+{
+	struct rig *rig = context;
+
+	if (rig->sent_count < RIG_HISTORY)
+		rig->sent[rig->sent_count] = *packet;
+	rig->sent_count++;
+	rig->last = *packet;
+}
+
+static void output(void *context, unsigned worker __rte_unused, struct rte_mbuf **mbufs,
+                   unsigned count)
+{
+	struct rig *rig = context;
+
+	for (unsigned i = 0; i < count; i++) {
+		struct peer *peer = &rig->peers[packet_peer_port(mbufs[i]) - FIRST_PORT];
+		struct packet packet;
+
+		RTE_VERIFY(packet_read(mbufs[i], peer, &packet));
+		RTE_VERIFY(mbufs[i]->pkt_len <= rig->mtu);
+		if (mbufs[i]->nb_segs > 1)
+			rig->chains++;
+		rig->hear(rig->hear_context, &packet);
+	}
+	rte_pktmbuf_free_bulk(mbufs, count);
+}
+
+static void wake(void *context, unsigned worker __rte_unused)
+{
+	atomic_fetch_add_explicit(&((struct rig *)context)->wakes, 1, memory_order_relaxed);
+}
+
+static unsigned mtu(void *context, unsigned worker __rte_unused,
+                    const struct sockrx_address *peer __rte_unused, uint16_t port __rte_unused)
+{
+	return ((struct rig *)context)->mtu;
+}
+
+struct rig *rig_start_with(struct sockrx_config config, struct sockrx_listen_config listen)
+{
+	struct rig *rig = calloc(1, sizeof(*rig));
+
+	RTE_VERIFY(rig);
+	rig->pool = make_pool();
+	rig->workers = config.workers ?: 1;
+	rig->mtu = 1500;
+	rig->hear = record;
+	rig->hear_context = rig;
+	config.size = sizeof(config);
+	config.pool = rig->pool;
+	config.context = rig;
+	config.output = output;
+	config.wake = wake;
+	config.mtu = mtu;
+	cr_assert_eq(sockrx_create(&config, &rig->stack), 0, "%s", sockrx_config_problem(&config));
+	listen.size = sizeof(listen);
+	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
+		listen.address = server_address(ipv6);
+		cr_assert_eq(sockrx_listen(rig->stack, &listen, &rig->listeners[ipv6]), 0);
+	}
+	return rig;
+}
+
+struct rig *rig_start(void)
+{
+	return rig_start_with((struct sockrx_config){0}, (struct sockrx_listen_config){0});
+}
+
+static void note_socket(void *context, const struct sockrx_listener *listener __rte_unused,
+                        struct sockrx_socket *socket)
+{
+	struct sockrx_socket ***end = context;
+
+	*(*end)++ = socket;
+}
+
+void rig_finish(struct rig *rig)
+{
+	struct sockrx_socket *open[RIG_PEERS], **end = open;
+
+	rig->hear = record;
+	rig->hear_context = rig;
+	sockrx_stop(rig->stack);
+	sockrx_list(rig->stack, note_socket, &end);
+	while (end > open)
+		sockrx_close(*--end);
+	rig_poll(rig);
+	for (unsigned gauge = 0; gauge < SOCKRX_GAUGES; gauge++)
+		cr_assert_eq(sockrx_gauge(rig->stack, gauge), 0, "%s", sockrx_gauge_name(gauge));
+	cr_assert_eq(rte_mempool_in_use_count(rig->pool), 0);
+	sockrx_destroy(rig->stack);
+	rte_mempool_free(rig->pool);
+	free(rig);
+}
+
+struct peer *rig_peer(struct rig *rig, bool ipv6)
+{
+	struct peer *peer = &rig->peers[rig->peer_count];
+
+	/* Every stream crosses the sequence wrap early on. */
+	*peer = (struct peer){ipv6, FIRST_PORT + rig->peer_count++, UINT32_MAX - 2000, 0, NULL};
+	return peer;
+}
+
+void rig_shake(struct rig *rig, struct peer *peer, struct packet syn)
+{
+	syn.flags |= SYN;
+	syn.at = -1;
+	cr_assert_eq(rig_burst(rig, peer, &syn, 1).flags, SYN | ACK);
+	rig->now += MS / 10;
+	say(rig, peer, .timestamps = syn.timestamps, .timestamp = syn.timestamp,
+	    .window = syn.window);
+}
+
+void rig_accept(struct rig *rig, struct peer *peer)
+{
+	cr_assert_eq(sockrx_accept(rig->listeners[peer->ipv6], 0, &peer->socket), 0);
+	rig_forget(rig);
+}
+
+struct peer *rig_connect(struct rig *rig)
+{
+	struct peer *peer = rig_peer(rig, false);
+
+	rig_shake(rig, peer,
+	          (struct packet){.mss = MSS, .sack_permitted = true, .scale = true, .shift = 4});
+	rig_accept(rig, peer);
+	return peer;
+}
+
+struct packet rig_poll(struct rig *rig)
+{
+	for (bool busy = true; busy;) {
+		busy = false;
+		for (unsigned i = 0; i < rig->workers; i++)
+			busy |= sockrx_poll(sockrx_worker(rig->stack, i), rig->now);
+	}
+	return rig->last;
+}
+
+struct packet rig_input(struct rig *rig, struct rte_mbuf **mbufs, unsigned count)
+{
+	sockrx_input(sockrx_worker(rig->stack, rig->worker), mbufs, count, rig->now);
+	return rig_poll(rig);
+}
+
+struct packet rig_burst(struct rig *rig, struct peer *peer, const struct packet *packets,
+                        unsigned count)
+{
+	struct rte_mbuf *mbufs[RIG_HISTORY];
+
+	for (unsigned i = 0; i < count; i++)
+		mbufs[i] = packet_build(rig->pool, peer, &packets[i]);
+	return rig_input(rig, mbufs, count);
+}
+
+struct packet rig_wait(struct rig *rig, int64_t nanoseconds)
+{
+	uint64_t end = rig->now + nanoseconds;
+
+	for (rig_poll(rig); rig->now < end; rig_poll(rig)) {
+		rig->now = end;
+		for (unsigned i = 0; i < rig->workers; i++)
+			rig->now = RTE_MIN(rig->now, sockrx_deadline(sockrx_worker(rig->stack, i)));
+	}
+	return rig->last;
+}
+
+int64_t rig_fill_window(struct rig *rig, struct peer *peer, int64_t at)
+{
+	for (;;) {
+		say(rig, peer, .at = at, .length = MSS);
+		struct packet reply = say(rig, peer, .at = at + MSS, .length = MSS);
+
+		if (reply.window == 0 || reply.ack == at)
+			return reply.ack;
+		at = reply.ack;
+	}
+}
+
+void rig_forget(struct rig *rig)
+{
+	rig->sent_count = 0;
+	rig->last = (struct packet){0};
+}
+
+uint64_t rig_counter(struct rig *rig, enum sockrx_counter counter)
+{
+	uint64_t values[SOCKRX_COUNTERS];
+
+	sockrx_counters(rig->stack, values, SOCKRX_COUNTERS);
+	return values[counter];
+}
+
+void rig_expect_bytes(struct peer *peer, int64_t at, size_t size)
+{
+	void *buffer = malloc(size + 1);
+	ssize_t got = sockrx_recv(peer->socket, buffer, size + 1, SOCKRX_DONTWAIT);
+	bool exact = got == (ssize_t)size && pattern_matches(buffer, at, size);
+
+	free(buffer);
+	cr_assert(exact, "read %zd bytes for %zu", got, size);
+}
+
+struct packet rig_write(struct rig *rig, struct peer *peer, int64_t at, size_t size)
+{
+	void *buffer = malloc(size);
+
+	pattern_fill(buffer, at, size);
+	ssize_t sent = sockrx_send(peer->socket, buffer, size, SOCKRX_DONTWAIT);
+
+	free(buffer);
+	cr_assert_eq(sent, (ssize_t)size);
+	return rig_poll(rig);
+}
+
+ssize_t rig_try_read(struct peer *peer)
+{
+	char byte;
+
+	return sockrx_recv(peer->socket, &byte, 1, SOCKRX_DONTWAIT);
+}

@@ -1,0 +1,219 @@
+/* What the writer queues, and what the peer gets. The rig checks every payload byte. */
+#include "rig.h"
+
+Test(sender, slow_start_begins_with_ten_segments_and_doubles)
+{
+	struct rig *rig = rig_start();
+	struct peer *peer = rig_connect(rig);
+
+	rig_write(rig, peer, 0, 100 * MSS);
+	cr_assert_eq(rig->sent_count, 10);
+	say(rig, peer, .ack = 10 * MSS);
+	cr_assert_eq(rig->sent_count, 30);
+	rig_finish(rig);
+}
+
+Test(sender, sack_repairs_only_the_holes_and_shrinks_the_window)
+{
+	struct rig *rig = rig_start();
+	struct peer *peer = rig_connect(rig);
+
+	rig_write(rig, peer, 0, 10 * MSS);
+	rig_forget(rig);
+	say(rig, peer, .sack_count = 2, .sack = {{5 * MSS, 10 * MSS}, {MSS, 4 * MSS}});
+	cr_assert_eq(rig->sent_count, 2);
+	cr_assert(rig->sent[0].at == 0 && rig->sent[1].at == 4 * MSS);
+	cr_assert_eq(sockrx_get(peer->socket, SOCKRX_CWND_BYTES), 7 * MSS);
+	cr_assert_eq(rig_counter(rig, SOCKRX_TIMEOUTS), 0);
+	rig_finish(rig);
+}
+
+Test(sender, a_lost_retransmission_is_noticed_without_a_timer)
+{
+	struct rig *rig = rig_start();
+	struct peer *peer = rig_connect(rig);
+
+	rig_write(rig, peer, 0, 50 * MSS);
+	say(rig, peer, .sack_count = 1, .sack = {{MSS, 10 * MSS}});
+	say(rig, peer, .sack_count = 1, .sack = {{MSS, 11 * MSS}});
+	say(rig, peer, .sack_count = 1, .sack = {{MSS, 12 * MSS}});
+	cr_assert_eq(rig_counter(rig, SOCKRX_RETRANSMISSIONS), 2);
+	rig_finish(rig);
+}
+
+Test(sender, slight_reordering_causes_no_retransmission)
+{
+	struct rig *rig = rig_start();
+	struct peer *peer = rig_connect(rig);
+
+	rig_write(rig, peer, 0, 4 * MSS);
+	say(rig, peer, .sack_count = 1, .sack = {{MSS, 2 * MSS}});
+	say(rig, peer, .ack = 4 * MSS);
+	rig_wait(rig, SECONDS);
+	cr_assert_eq(rig_counter(rig, SOCKRX_RETRANSMISSIONS), 0);
+	rig_finish(rig);
+}
+
+Test(sender, without_sack_three_duplicates_and_a_partial_ack_repair)
+{
+	struct rig *rig = rig_start();
+	struct peer *peer = rig_peer(rig, false);
+
+	rig_shake(rig, peer, (struct packet){.mss = MSS});
+	rig_accept(rig, peer);
+	rig_write(rig, peer, 0, 10 * MSS);
+	rig_forget(rig);
+	say(rig, peer, 0);
+	say(rig, peer, 0);
+	cr_assert_eq(rig->sent_count, 0);
+	cr_assert_eq(say(rig, peer, 0).length, MSS);
+	cr_assert_eq(say(rig, peer, .ack = 4 * MSS).at, 4 * MSS);
+	cr_assert_eq(rig->sent_count, 2);
+	rig_finish(rig);
+}
+
+Test(sender, a_silent_peer_gets_a_tail_probe_then_backoff_then_a_reset)
+{
+	struct rig *rig = rig_start();
+	struct peer *peer = rig_connect(rig);
+
+	rig_write(rig, peer, 0, 3 * MSS);
+	rig_forget(rig);
+	cr_assert_eq(rig_wait(rig, 199 * MS).at, 2 * MSS);
+	cr_assert_eq(rig->sent_count, 1);
+	cr_assert_eq(rig_wait(rig, 20 * MS).at, 0);
+	rig_wait(rig, 350 * MS);
+	cr_assert_eq(rig->sent_count, 2);
+	rig_wait(rig, 50 * MS);
+	cr_assert_eq(rig->sent_count, 3);
+	cr_assert(rig_wait(rig, 600 * SECONDS).flags & RST);
+	cr_assert_eq(rig_try_read(peer), -ETIMEDOUT);
+	rig_finish(rig);
+}
+
+Test(sender, two_shut_windows_cause_only_spaced_probes)
+{
+	struct rig *rig = rig_start();
+	struct peer *peer = rig_connect(rig);
+	int64_t end = rig_fill_window(rig, peer, 0);
+
+	say(rig, peer, .at = end, .window = ZERO_WINDOW);
+	rig_forget(rig);
+	rig_write(rig, peer, 0, 100);
+	for (unsigned second = 0; second < 3600; second++) {
+		unsigned probes = rig_wait(rig, SECONDS).at == -1 ? rig->sent_count : 0;
+
+		say(rig, peer, .at = end, .window = ZERO_WINDOW);
+		cr_assert_eq(rig->sent_count, probes);
+	}
+	cr_assert(rig->sent_count > 50 && rig->sent_count < 80);
+	cr_assert_eq(say(rig, peer, .at = end).length, 100);
+	rig_finish(rig);
+}
+
+Test(sender, keepalives_tell_a_quiet_peer_from_a_dead_one)
+{
+	struct rig *rig = rig_start();
+	struct peer *quiet = rig_connect(rig), *dead = rig_connect(rig);
+
+	cr_assert_eq(rig_wait(rig, 61 * SECONDS).at, -1);
+	say(rig, quiet, 0);
+	rig_wait(rig, 61 * SECONDS);
+	cr_assert_eq(rig_try_read(quiet), -EAGAIN);
+	cr_assert_eq(rig_try_read(dead), -ETIMEDOUT);
+	rig_finish(rig);
+}
+
+static struct packet too_big(struct rig *rig, struct peer *peer, int64_t at, unsigned mtu)
+{
+	struct rte_mbuf *mbuf = packet_build_too_big(rig->pool, peer, at, mtu);
+
+	rig_forget(rig);
+	return rig_input(rig, &mbuf, 1);
+}
+
+Test(sender, too_big_is_believed_only_about_bytes_in_flight_and_to_a_floor)
+{
+	struct rig *rig = rig_start();
+
+	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
+		struct peer *peer = rig_peer(rig, ipv6);
+
+		rig_shake(rig, peer, (struct packet){.mss = MSS});
+		rig_accept(rig, peer);
+		rig_write(rig, peer, 0, 2000);
+		cr_assert_eq(too_big(rig, peer, 2000, 1400).length, 0);
+		too_big(rig, peer, 0, 1400);
+		cr_assert(rig->sent_count == 2 && rig->sent[0].length == (ipv6 ? 1340 : 1360));
+		too_big(rig, peer, 0, 68);
+		cr_assert_eq(rig->sent[0].length, ipv6 ? 1220 : 536);
+		for (int i = 0; i < 11; i++) {
+			say(rig, peer, .ack = 2000);
+			rig_wait(rig, 59 * SECONDS);
+		}
+		cr_assert_eq(sockrx_get(peer->socket, SOCKRX_MSS_BYTES), ipv6 ? 1440 : 1460);
+	}
+	rig_finish(rig);
+}
+
+Test(sender, a_narrower_route_is_followed_after_a_timeout)
+{
+	struct rig *rig = rig_start();
+	struct peer *peer = rig_connect(rig);
+
+	rig_write(rig, peer, 0, MSS);
+	rig_wait(rig, 100 * MS);
+	rig->mtu = 1000;
+	cr_assert_eq(rig_wait(rig, 300 * MS).length, 960);
+	rig_finish(rig);
+}
+
+Test(sender, an_empty_pool_only_delays_output)
+{
+	struct rig *rig = rig_start();
+	struct peer *peer = rig_connect(rig);
+	struct rte_mbuf *all[RIG_MBUFS];
+
+	cr_assert_eq(rte_pktmbuf_alloc_bulk(rig->pool, all, RIG_MBUFS), 0);
+	cr_assert_eq(rig_write(rig, peer, 0, 100).length, 0);
+	cr_assert_eq(rig_counter(rig, SOCKRX_LIMIT_OUTPUT_POOL), 1);
+	rte_pktmbuf_free_bulk(all, RIG_MBUFS);
+	cr_assert_eq(rig_wait(rig, 2 * MS).length, 100);
+	rig_finish(rig);
+}
+
+static void count_call(void *calls)
+{
+	++*(int *)calls;
+}
+
+Test(sender, a_reference_is_returned_once_when_acknowledged_or_lost)
+{
+	uint8_t file[5000];
+
+	pattern_fill(file, 10, sizeof(file));
+	for (int chained = 0; chained < 2; chained++) {
+		struct rig *rig = rig_start_with(
+		        (struct sockrx_config){.flags = chained ? SOCKRX_CHAINED_OUTPUT : 0},
+		        (struct sockrx_listen_config){0});
+		struct peer *peers[] = {rig_connect(rig), rig_connect(rig)};
+		int calls = 0;
+
+		for (int i = 0; i < 2; i++) {
+			rig_write(rig, peers[i], 0, 10);
+			cr_assert_eq(sockrx_send_reference(peers[i]->socket, file, sizeof(file), 0,
+			                                   count_call, &calls),
+			             0);
+			rig_write(rig, peers[i], 5010, 10);
+		}
+		cr_assert_eq(rig->chains, chained ? 6 : 0);
+		say(rig, peers[0], .ack = 5009);
+		cr_assert_eq(calls, 0);
+		say(rig, peers[0], .ack = 5010);
+		cr_assert_eq(calls, 1);
+		say(rig, peers[1], .flags = RST);
+		cr_assert_eq(calls, 2);
+		rig_finish(rig);
+		cr_assert_eq(calls, 2);
+	}
+}

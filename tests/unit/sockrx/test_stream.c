@@ -1,0 +1,308 @@
+/* What the peer sends, and what the reader gets. */
+#include <stdlib.h>
+
+#include "rig.h"
+
+Test(stream, padding_is_not_data)
+{
+	struct rig *rig = rig_start();
+	struct peer *peer = rig_connect(rig);
+
+	say(rig, peer, .pad_to = 46);
+	cr_assert_eq(rig_try_read(peer), -EAGAIN);
+	say(rig, peer, .length = 1, .pad_to = 46);
+	cr_assert_eq(say(rig, peer, .at = 1, .flags = FIN, .pad_to = 46).ack, 2);
+	rig_expect_bytes(peer, 0, 1);
+	cr_assert_eq(rig_try_read(peer), 0);
+	rig_finish(rig);
+}
+
+Test(stream, one_byte_segments_to_a_paused_reader_pin_few_mbufs)
+{
+	struct rig *rig = rig_start();
+	struct peer *peer = rig_connect(rig);
+
+	for (int at = 0; at < 10000; at++)
+		say(rig, peer, .at = at, .length = 1);
+	cr_assert_eq(rig_wait(rig, 50 * MS).ack, 10000);
+	cr_assert_leq(rte_mempool_in_use_count(rig->pool), 16);
+	rig_expect_bytes(peer, 0, 10000);
+	rig_poll(rig);
+	cr_assert_eq(rte_mempool_in_use_count(rig->pool), 0);
+	cr_assert_eq(sockrx_gauge(rig->stack, SOCKRX_RECEIVE_MEMORY), 0);
+	rig_finish(rig);
+}
+
+Test(stream, overlapping_chains_in_any_order_give_the_exact_bytes)
+{
+	enum { SIZE = 12000 };
+	struct rig *rig = rig_start();
+
+	for (unsigned round = 0, seed = 1; round < 200; round++) {
+		struct peer *peer = rig_peer(rig, round % 2);
+
+		rig_shake(rig, peer, (struct packet){.sack_permitted = round % 3});
+		rig_accept(rig, peer);
+		while (rig->last.ack < SIZE) {
+			int at = rand_r(&seed) % (SIZE + 500) - 500, length = 1 + rand_r(&seed) % MSS;
+
+			at = RTE_MAX(at, 0);
+			say(rig, peer, .at = at, .length = RTE_MIN(length, SIZE - at),
+			    .piece = rand_r(&seed) % 2 ? 0 : 7 + rand_r(&seed) % 500);
+		}
+		rig_expect_bytes(peer, 0, SIZE);
+	}
+	rig_finish(rig);
+}
+
+Test(stream, the_burst_size_changes_neither_stream_nor_final_ack)
+{
+	enum { SEGMENTS = 96, SIZE = 500 };
+	static const unsigned bursts[] = {1, 4, 32};
+	struct rig *rig = rig_start();
+	struct packet trace[SEGMENTS], finals[3];
+
+	/* Every eighth segment is five places late, and the last repeats the first. */
+	for (int i = 0; i < SEGMENTS; i++) {
+		int place = i % 8 == 5 ? i - 5 : i % 8 < 5 ? i + 1 : i;
+
+		trace[i] = (struct packet){.at = place % (SEGMENTS - 1) * SIZE, .length = SIZE};
+	}
+	for (unsigned i = 0; i < RTE_DIM(bursts); i++) {
+		struct peer *peer = rig_connect(rig);
+
+		for (unsigned at = 0; at < SEGMENTS; at += bursts[i])
+			rig_burst(rig, peer, trace + at, bursts[i]);
+		finals[i] = rig_wait(rig, 50 * MS);
+		cr_assert_eq(finals[i].ack, (SEGMENTS - 1) * SIZE);
+		cr_assert_eq(finals[i].at, finals[0].at);
+		rig_expect_bytes(peer, 0, (SEGMENTS - 1) * SIZE);
+	}
+	rig_finish(rig);
+}
+
+Test(stream, data_with_fin_comes_before_eof)
+{
+	struct rig *rig = rig_start();
+	struct peer *peer = rig_connect(rig);
+
+	cr_assert_eq(say(rig, peer, .length = 100, .flags = FIN).ack, 101);
+	say(rig, peer, .at = 101, .length = 50);
+	rig_expect_bytes(peer, 0, 100);
+	cr_assert_eq(rig_try_read(peer), 0);
+	cr_assert_str_eq(sockrx_state(peer->socket), "CLOSE-WAIT");
+	rig_finish(rig);
+}
+
+Test(stream, fin_beyond_a_hole_gives_no_eof)
+{
+	struct rig *rig = rig_start();
+	struct peer *peer = rig_connect(rig);
+
+	cr_assert_eq(say(rig, peer, .at = 100, .length = 100, .flags = FIN).ack, 0);
+	cr_assert_eq(rig_try_read(peer), -EAGAIN);
+	cr_assert_eq(say(rig, peer, .length = 100).ack, 201);
+	rig_expect_bytes(peer, 0, 200);
+	cr_assert_eq(rig_try_read(peer), 0);
+	rig_finish(rig);
+}
+
+Test(stream, data_fin_and_reset_in_one_burst_tear_down_once)
+{
+	struct rig *rig = rig_start();
+	struct peer *peer = rig_connect(rig);
+	struct packet burst[] = {{.length = 100},
+	                         {.at = 100, .flags = FIN},
+	                         {.at = 101, .flags = RST},
+	                         {.at = 101, .flags = RST}};
+
+	rig_burst(rig, peer, burst, RTE_DIM(burst));
+	cr_assert_eq(rig_counter(rig, SOCKRX_RESETS_IN), 1);
+	cr_assert_eq(rig->sent_count, 0);
+	rig_expect_bytes(peer, 0, 100);
+	cr_assert_eq(rig_try_read(peer), 0);
+	cr_assert_eq(sockrx_send(peer->socket, "x", 1, 0), -ECONNRESET);
+	rig_finish(rig);
+}
+
+Test(stream, acknowledged_bytes_are_read_before_a_reset_is_reported)
+{
+	struct rig *rig = rig_start();
+	struct peer *peer = rig_connect(rig);
+
+	say(rig, peer, .length = 100);
+	say(rig, peer, .at = 100, .flags = RST);
+	rig_expect_bytes(peer, 0, 100);
+	cr_assert_eq(rig_try_read(peer), -ECONNRESET);
+	rig_finish(rig);
+}
+
+Test(stream, an_inexact_reset_or_syn_or_ack_is_challenged)
+{
+	struct rig *rig = rig_start();
+	struct peer *peer = rig_connect(rig);
+	struct packet forgeries[] = {{.at = 1, .flags = RST},
+	                             {.at = 500, .flags = SYN},
+	                             {.ack = 1, .length = 10},
+	                             {.ack = -100000, .length = 10}};
+
+	for (unsigned i = 0; i < RTE_DIM(forgeries); i++) {
+		rig_burst(rig, peer, &forgeries[i], 1);
+		struct packet reply = rig_burst(rig, peer, &forgeries[i], 1);
+
+		cr_assert_eq(rig->sent_count, i + 1);
+		cr_assert(reply.flags == ACK && reply.at == 0 && reply.ack == 0);
+		rig_wait(rig, SECONDS);
+	}
+	say(rig, peer, .at = 1 << 24, .flags = RST);
+	cr_assert_eq(rig->sent_count, RTE_DIM(forgeries));
+	cr_assert_eq(rig_try_read(peer), -EAGAIN);
+	rig_finish(rig);
+}
+
+Test(stream, an_old_timestamp_is_rejected)
+{
+	struct rig *rig = rig_start();
+	struct peer *peer = rig_peer(rig, true);
+
+	rig_shake(rig, peer, (struct packet){.timestamps = true, .timestamp = UINT32_MAX});
+	rig_accept(rig, peer);
+	cr_assert_eq(say(rig, peer, .length = 10, .timestamps = true, .timestamp = 5).echo, 5);
+	say(rig, peer, .at = 10, .length = 10, .timestamps = true, .timestamp = 4);
+	cr_assert_eq(rig_counter(rig, SOCKRX_DROP_PAWS), 1);
+	rig_expect_bytes(peer, 0, 10);
+	rig_finish(rig);
+}
+
+Test(stream, sack_reports_the_newest_block_first_and_duplicates_once)
+{
+	struct rig *rig = rig_start();
+	struct peer *peer = rig_connect(rig);
+
+	say(rig, peer, .at = 500, .length = 100);
+	say(rig, peer, .at = 100, .length = 100);
+	struct packet reply = say(rig, peer, .at = 200, .length = 100);
+
+	cr_assert_eq(reply.sack_count, 2);
+	cr_assert(reply.sack[0].start == 100 && reply.sack[0].end == 300);
+	cr_assert(reply.sack[1].start == 500 && reply.sack[1].end == 600);
+	cr_assert_eq(say(rig, peer, .length = 100).ack, 300);
+	reply = say(rig, peer, .length = 100);
+	cr_assert(reply.sack_count == 2 && reply.sack[0].start == 0 && reply.sack[0].end == 100);
+	cr_assert_eq(say(rig, peer, .at = 300, .length = 200).sack_count, 0);
+	rig_finish(rig);
+}
+
+Test(stream, a_lone_segment_is_acknowledged_late_and_a_second_at_once)
+{
+	struct rig *rig = rig_start();
+	struct peer *peer = rig_connect(rig);
+	int64_t at = 0;
+
+	for (; say(rig, peer, .at = at, .length = MSS).ack > at; at += MSS)
+		cr_assert_lt(at, 20 * MSS);
+	cr_assert_gt(at, 0);
+	cr_assert_eq(rig_wait(rig, 40 * MS).ack, at + MSS);
+	say(rig, peer, .at = at + MSS, .length = MSS);
+	cr_assert_eq(say(rig, peer, .at = at + 2 * MSS, .length = MSS).ack, at + 3 * MSS);
+	rig_finish(rig);
+}
+
+Test(stream, the_window_edge_never_moves_back)
+{
+	struct rig *rig = rig_start();
+	struct peer *peer = rig_peer(rig, false);
+	int64_t at = 0, edge = UINT16_MAX;
+
+	rig_shake(rig, peer, (struct packet){.scale = true});
+	unsigned shift = rig->last.shift, seed = 1;
+
+	rig_accept(rig, peer);
+	while (at < edge) {
+		unsigned length = RTE_MIN(1 + rand_r(&seed) % MSS, edge - at);
+
+		say(rig, peer, .at = at, .length = length);
+		struct packet reply = rig_wait(rig, 50 * MS);
+
+		at += length;
+		cr_assert_eq(reply.ack, at);
+		cr_assert_geq(at + (reply.window << shift), edge);
+		edge = at + (reply.window << shift);
+	}
+	cr_assert(at >= 256 << 10 && at < 260 << 10);
+	rig_expect_bytes(peer, 0, at);
+	rig_finish(rig);
+}
+
+Test(stream, a_probe_recovers_a_lost_window_update)
+{
+	struct rig *rig = rig_start();
+	struct peer *peer = rig_connect(rig);
+	int64_t end = rig_fill_window(rig, peer, 0);
+
+	cr_assert_eq(say(rig, peer, .at = end, .length = 1).ack, end);
+	rig_expect_bytes(peer, 0, end);
+	cr_assert_gt(rig_poll(rig).window, 0);
+	rig_forget(rig);
+	cr_assert_gt(say(rig, peer, .at = end - 1).window, 0);
+	rig_finish(rig);
+}
+
+Test(stream, checksums_are_verified_unless_the_nic_vouches)
+{
+	struct rig *rig = rig_start();
+	struct peer *peer = rig_connect(rig);
+	static const uint64_t flags[] = {0, RTE_MBUF_F_RX_L4_CKSUM_BAD, RTE_MBUF_F_RX_L4_CKSUM_GOOD};
+
+	for (unsigned i = 0; i < RTE_DIM(flags); i++) {
+		struct rte_mbuf *mbuf = packet_build(rig->pool, peer, &(struct packet){.length = 999});
+
+		cr_assert_eq(rig_try_read(peer), -EAGAIN);
+		*rte_pktmbuf_mtod_offset(mbuf, uint8_t *, 36) ^= 1;
+		mbuf->ol_flags = flags[i];
+		rig_input(rig, &mbuf, 1);
+	}
+	cr_assert_eq(rig_counter(rig, SOCKRX_DROP_CHECKSUM), 2);
+	rig_expect_bytes(peer, 0, 999);
+	rig_finish(rig);
+}
+
+Test(stream, a_truncated_packet_is_dropped_at_every_length)
+{
+	struct rig *rig = rig_start();
+	unsigned dropped = 0;
+
+	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
+		struct peer *peer = rig_peer(rig, ipv6);
+
+		for (unsigned cut = 1; cut <= 62U + 20 * ipv6; cut++, dropped++) {
+			struct rte_mbuf *mbuf = packet_build(
+			        rig->pool, peer, &(struct packet){.timestamps = true, .length = 10});
+
+			rte_pktmbuf_trim(mbuf, cut);
+			rig_input(rig, &mbuf, 1);
+		}
+	}
+	cr_assert_eq(rig_counter(rig, SOCKRX_DROP_MALFORMED), dropped);
+	cr_assert_eq(rig->sent_count, 0);
+	rig_finish(rig);
+}
+
+Test(stream, segments_may_arrive_at_any_worker)
+{
+	struct rig *rig = rig_start_with((struct sockrx_config){.workers = 3},
+	                                 (struct sockrx_listen_config){0});
+
+	rig->worker = 2;
+	struct peer *peer = rig_connect(rig);
+
+	cr_assert_eq(sockrx_get(peer->socket, SOCKRX_WORKER_INDEX), 2);
+	for (int i = 0; i < 30; i++) {
+		rig->worker = i % 3;
+		say(rig, peer, .at = i * MSS, .length = MSS);
+	}
+	cr_assert_eq(rig_counter(rig, SOCKRX_HANDOFFS), 20);
+	cr_assert_eq(rig->wakes, 20);
+	rig_expect_bytes(peer, 0, 30 * MSS);
+	rig_finish(rig);
+}

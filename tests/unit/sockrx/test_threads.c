@@ -1,0 +1,245 @@
+/* Real threads on both sides of every hand-off. Most telling under ThreadSanitizer. */
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+#include "client.h"
+
+enum { CLIENTS = 4, WORKERS = 2, SIZE = 2000000, BURST = 16, RCVBUF = 32768 };
+
+struct world {
+	struct rig *rig;
+	pthread_mutex_t lock; /* the clients and the clock */
+	struct client clients[CLIENTS];
+	atomic_uint next_worker;
+	atomic_bool finished;
+};
+
+static void from_server(void *context, const struct packet *packet)
+{
+	struct world *world = context;
+
+	pthread_mutex_lock(&world->lock);
+	client_hear(&world->clients[packet->peer_port - world->rig->peers[0].port], packet,
+	            world->rig->now);
+	pthread_mutex_unlock(&world->lock);
+}
+
+static void *work(void *context)
+{
+	struct world *world = context;
+	struct rig *rig = world->rig;
+	struct sockrx_worker *worker = sockrx_worker(rig->stack, world->next_worker++);
+
+	for (unsigned turn = 0; !world->finished; turn++) {
+		struct client *client = &world->clients[turn % CLIENTS];
+		struct rte_mbuf *burst[BURST];
+		struct packet packet;
+		unsigned count = 0;
+		bool done = true;
+
+		pthread_mutex_lock(&world->lock);
+		uint64_t now = rig->now += MS / 100;
+
+		while (count < BURST && client_speak(client, &packet, now))
+			burst[count++] = packet_build(rig->pool, client->peer, &packet);
+		for (unsigned i = 0; i < CLIENTS; i++)
+			done &= client_is_done(&world->clients[i]);
+		pthread_mutex_unlock(&world->lock);
+		sockrx_input(worker, burst, count, now);
+		if (!sockrx_poll(worker, now) && !count)
+			usleep(20);
+		if (done)
+			world->finished = true;
+	}
+	return NULL;
+}
+
+/* WAITALL asks for more than the socket's buffer holds. */
+static void *echo_blocking(void *socket)
+{
+	uint8_t buffer[3 * RCVBUF];
+	int64_t at = 0;
+
+	for (int turn = 0;; turn++) {
+		int flags = turn % 2 ? SOCKRX_WAITALL : 0;
+		ssize_t size = sockrx_recv(socket, buffer, sizeof(buffer), flags);
+
+		RTE_VERIFY(size >= 0 && pattern_matches(buffer, at, size));
+		at += size;
+		RTE_VERIFY(!flags || size == sizeof(buffer) || at == SIZE);
+		if (size == 0)
+			break;
+		RTE_VERIFY(sockrx_send(socket, buffer, size, 0) == size);
+	}
+	sockrx_close(socket);
+	return NULL;
+}
+
+static void *echo_polled(void *poller)
+{
+	struct sockrx_event event;
+
+	while (sockrx_poller_wait(poller, &event, 1, SOCKRX_FOREVER) == 1) {
+		struct iovec piece;
+		unsigned count = 1;
+		ssize_t size = sockrx_borrow(event.context, &piece, &count, SOCKRX_DONTWAIT);
+
+		if (size == 0)
+			sockrx_close(event.context);
+		if (size <= 0)
+			continue;
+		size = sockrx_send(event.context, piece.iov_base, size, SOCKRX_DONTWAIT);
+		sockrx_release(event.context, RTE_MAX(size, 0));
+		sockrx_watch(event.context, poller, size > 0 ? SOCKRX_READABLE : SOCKRX_WRITABLE,
+		             event.context);
+	}
+	return NULL;
+}
+
+static void inspect(void *context __rte_unused, const struct sockrx_listener *listener __rte_unused,
+                    struct sockrx_socket *socket)
+{
+	RTE_VERIFY(sockrx_get(socket, SOCKRX_UNREAD_BYTES) >= 0 && sockrx_state(socket));
+}
+
+static pthread_t spawn(void *(*run)(void *), void *context)
+{
+	pthread_t thread;
+
+	cr_assert_eq(pthread_create(&thread, NULL, run, context), 0);
+	return thread;
+}
+
+/* Meanwhile this thread does what a control thread would. */
+static void manage(struct world *world)
+{
+	struct sockrx_listen_config config = {.size = sizeof(config), .address = {AF_INET, 9, {0}}};
+	struct sockrx_listener *listener;
+
+	while (!world->finished) {
+		sockrx_list(world->rig->stack, inspect, NULL);
+		RTE_VERIFY(rig_counter(world->rig, SOCKRX_BYTES_READ) <= CLIENTS * SIZE);
+		RTE_VERIFY(sockrx_listen(world->rig->stack, &config, &listener) == 0);
+		usleep(500);
+		sockrx_listener_close(listener);
+	}
+}
+
+static void echo_on_threads(enum sockrx_receive receive)
+{
+	struct rig *rig =
+	        rig_start_with((struct sockrx_config){.workers = WORKERS},
+	                       (struct sockrx_listen_config){.rcvbuf = RCVBUF, .receive = receive});
+	struct world world = {.rig = rig, .lock = PTHREAD_MUTEX_INITIALIZER};
+	pthread_t threads[WORKERS + CLIENTS];
+	struct sockrx_poller *poller;
+	unsigned count = 0;
+
+	rig->hear = from_server;
+	rig->hear_context = &world;
+	for (unsigned i = 0; i < CLIENTS; i++) {
+		struct packet syn;
+
+		/* The rig learns sequence numbers from SYN-ACKs, without a lock. */
+		client_init(&world.clients[i], rig_peer(rig, false), SIZE, i);
+		client_speak(&world.clients[i], &syn, rig->now);
+		rig->worker = i % WORKERS;
+		rig_burst(rig, &rig->peers[i], &syn, 1);
+	}
+	cr_assert_eq(sockrx_poller_create(rig->stack, &poller), 0);
+	pthread_t polling = spawn(echo_polled, poller);
+
+	while (count < WORKERS)
+		threads[count++] = spawn(work, &world);
+	for (unsigned i = 0; i < CLIENTS; i++) {
+		struct sockrx_socket *socket;
+
+		cr_assert_eq(sockrx_accept(rig->listeners[0], SOCKRX_FOREVER, &socket), 0);
+		if (i % 2)
+			threads[count++] = spawn(echo_blocking, socket);
+		else
+			sockrx_watch(socket, poller, SOCKRX_READABLE, socket);
+	}
+	manage(&world);
+	sockrx_poller_interrupt(poller);
+	pthread_join(polling, NULL);
+	while (count)
+		pthread_join(threads[--count], NULL);
+	cr_assert_eq(rig_counter(rig, SOCKRX_BYTES_READ), CLIENTS * SIZE);
+	cr_assert(rig_counter(rig, SOCKRX_HANDOFFS) && rig_counter(rig, SOCKRX_WAKEUPS));
+	if (receive == SOCKRX_STREAM)
+		cr_assert_eq(rig_counter(rig, SOCKRX_READ_LOCKS), rig_counter(rig, SOCKRX_READS));
+	rig_finish(rig);
+	for (unsigned i = 0; i < CLIENTS; i++)
+		client_fini(&world.clients[i]);
+}
+
+Test(threads, stream_readers_echo_exactly)
+{
+	echo_on_threads(SOCKRX_STREAM);
+}
+
+Test(threads, generic_readers_echo_exactly)
+{
+	echo_on_threads(SOCKRX_GENERIC);
+}
+
+static void *read_much(void *socket)
+{
+	uint8_t buffer[RCVBUF];
+
+	RTE_VERIFY(sockrx_recv(socket, buffer, sizeof(buffer), 0) == 5000);
+	RTE_VERIFY(sockrx_recv(socket, buffer, sizeof(buffer), 0) == -ESHUTDOWN);
+	return NULL;
+}
+
+static void *write_much(void *socket)
+{
+	uint8_t buffer[RCVBUF];
+
+	pattern_fill(buffer, 0, sizeof(buffer));
+	RTE_VERIFY(sockrx_send(socket, buffer, sizeof(buffer), 0) == 4096);
+	RTE_VERIFY(sockrx_send(socket, buffer, sizeof(buffer), 0) == -ESHUTDOWN);
+	return NULL;
+}
+
+static void *accept_none(void *listener)
+{
+	struct sockrx_socket *socket;
+
+	RTE_VERIFY(sockrx_accept(listener, SOCKRX_FOREVER, &socket) == -ESHUTDOWN);
+	return NULL;
+}
+
+static void await_counter(struct rig *rig, enum sockrx_counter counter, uint64_t value)
+{
+	while (rig_counter(rig, counter) < value)
+		sched_yield();
+}
+
+Test(threads, a_reader_sleeps_to_its_low_water_mark_and_a_stop_ends_every_wait)
+{
+	struct rig *rig = rig_start_with((struct sockrx_config){0},
+	                                 (struct sockrx_listen_config){.sndbuf = 4096});
+	struct peer *peer = rig_connect(rig);
+	struct sockrx_poller *poller;
+
+	sockrx_set(peer->socket, SOCKRX_LOW_WATER, 5000);
+	cr_assert_eq(sockrx_poller_create(rig->stack, &poller), 0);
+	pthread_t threads[] = {spawn(read_much, peer->socket), spawn(write_much, peer->socket),
+	                       spawn(accept_none, rig->listeners[0]), spawn(echo_polled, poller)};
+
+	await_counter(rig, SOCKRX_READS, 1);
+	for (int at = 0; at < 5000; at += 10)
+		say(rig, peer, .at = at, .length = 10);
+	await_counter(rig, SOCKRX_READS, 2);
+	await_counter(rig, SOCKRX_BYTES_WRITTEN, 4096);
+	cr_assert_leq(rig_counter(rig, SOCKRX_WAKEUPS), 1);
+	sockrx_stop(rig->stack);
+	for (unsigned i = 0; i < RTE_DIM(threads); i++)
+		pthread_join(threads[i], NULL);
+	cr_assert(rig_poll(rig).flags & RST);
+	rig_finish(rig);
+}

@@ -40,15 +40,15 @@ struct sockrx_config {
 
 	/*
 	 * Takes ownership of complete IP packets, with checksums and the usual headroom. An mbuf's
-	 * `port` is the one that its connection's handshake came in by, which a link-local peer needs.
-	 * Runs on `worker`, and must not call sockrx_input or sockrx_poll.
+	 * `port` is the one that its connection's handshake came in by, which a link-local peer
+	 * needs. Runs on `worker`, and must not call sockrx_input or sockrx_poll.
 	 */
 	void (*output)(void *context, unsigned worker, struct rte_mbuf **packets, unsigned count);
 
 	/*
 	 * Says that `worker` has work. Runs on any thread, workers too, so must not block. A worker
-	 * announces its sleep, then asks sockrx_deadline, with a full barrier between. May be NULL if
-	 * workers never sleep.
+	 * announces its sleep, then asks sockrx_deadline, with a full barrier between. May be NULL
+	 * if workers never sleep.
 	 */
 	void (*wake)(void *context, unsigned worker);
 

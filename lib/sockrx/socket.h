@@ -96,7 +96,8 @@ ssize_t sockrx_recv(struct sockrx_socket *socket, void *buffer, size_t size, int
 ssize_t sockrx_borrow(struct sockrx_socket *socket, struct iovec *pieces, unsigned *count,
                       int flags);
 
-/* Ends a loan and consumes its first `size` bytes. -EINVAL, for more than was lent, does neither. */
+/* Ends a loan and consumes its first `size` bytes. -EINVAL, for more than was lent, does neither.
+ */
 int sockrx_release(struct sockrx_socket *socket, size_t size);
 
 /*

@@ -4,7 +4,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { RANGES_MAX = 48 };
+enum {
+	RANGES_MAX = 48
+};
 
 struct range {
 	int64_t start, end;

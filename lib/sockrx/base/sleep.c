@@ -9,8 +9,14 @@
 
 #include <rte_pause.h>
 
-enum { LATCH_FREE, LATCH_HELD, LATCH_CONTENDED };
-enum { LATCH_SPINS = 200 };
+enum {
+	LATCH_FREE,
+	LATCH_HELD,
+	LATCH_CONTENDED
+};
+enum {
+	LATCH_SPINS = 200
+};
 
 static int64_t monotonic_ns(void)
 {

@@ -123,10 +123,10 @@ bool sockbuf_append_reference(struct sockbuf *buffer, const void *data, uint32_t
 	if (!reference)
 		return false;
 	*reference = (struct reference){
-	        .shared = {.free_cb = finish_reference, .fcb_opaque = reference, .refcnt = 1},
-	        .slab = buffer->page_slab,
-	        .done = done,
-	        .context = context,
+		.shared = {.free_cb = finish_reference, .fcb_opaque = reference, .refcnt = 1},
+		.slab = buffer->page_slab,
+		.done = done,
+		.context = context,
 	};
 	append(buffer, SLICE_REFERENCE, reference, data, size);
 	return true;

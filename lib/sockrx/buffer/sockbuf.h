@@ -16,11 +16,19 @@
 #include "sockrx/base/ranges.h"
 #include "sockrx/base/slab.h"
 
-enum { SOCKBUF_PAGE = 16384, BLOCK_SLICES = 42, MBUF_BATCH = 64 };
+enum {
+	SOCKBUF_PAGE = 16384,
+	BLOCK_SLICES = 42,
+	MBUF_BATCH = 64
+};
 
 #define SLICE_SEALED UINT32_C(0x80000000)
 
-enum slice_kind { SLICE_MBUF, SLICE_PAGE, SLICE_REFERENCE };
+enum slice_kind {
+	SLICE_MBUF,
+	SLICE_PAGE,
+	SLICE_REFERENCE
+};
 
 struct slice {
 	const uint8_t *data;

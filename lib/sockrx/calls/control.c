@@ -41,8 +41,8 @@ int sockrx_shutdown(struct sockrx_socket *socket, int how)
 {
 	if (how != SHUT_RD && how != SHUT_WR && how != SHUT_RDWR)
 		return -EINVAL;
-	atomic_fetch_or(&socket->ended,
-	                (how != SHUT_WR ? ENDED_READING : 0) | (how != SHUT_RD ? ENDED_WRITING : 0));
+	atomic_fetch_or(&socket->ended, (how != SHUT_WR ? ENDED_READING : 0) |
+	                                        (how != SHUT_RD ? ENDED_WRITING : 0));
 	socket_announce(socket);
 	if (how != SHUT_RD) {
 		/* A send under way is leaving, and the FIN must follow whatever it queued. */

@@ -3,7 +3,11 @@
 
 #include "sockrx/stack/connection.h"
 
-enum { MIN_BUFFER = 4 << 10, DEFAULT_BUFFER = 256 << 10, MAX_BUFFER = 256 << 20 };
+enum {
+	MIN_BUFFER = 4 << 10,
+	DEFAULT_BUFFER = 256 << 10,
+	MAX_BUFFER = 256 << 20
+};
 
 static const char *prefix_problem(const struct sockrx_prefix *prefix)
 {

@@ -54,12 +54,9 @@ static const struct {
 };
 
 static const char *const GAUGES[SOCKRX_GAUGES] = {
-	[SOCKRX_CONNECTIONS] = "connections",
-	[SOCKRX_HALF_OPEN] = "half_open",
-	[SOCKRX_TIME_WAIT] = "time_wait",
-	[SOCKRX_MBUFS] = "mbufs",
-	[SOCKRX_RECEIVE_MEMORY] = "receive_memory",
-	[SOCKRX_SEND_MEMORY] = "send_memory",
+	[SOCKRX_CONNECTIONS] = "connections",       [SOCKRX_HALF_OPEN] = "half_open",
+	[SOCKRX_TIME_WAIT] = "time_wait",           [SOCKRX_MBUFS] = "mbufs",
+	[SOCKRX_RECEIVE_MEMORY] = "receive_memory", [SOCKRX_SEND_MEMORY] = "send_memory",
 };
 
 const char *sockrx_counter_name(enum sockrx_counter counter)

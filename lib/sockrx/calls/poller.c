@@ -79,7 +79,7 @@ static bool inspect(const struct sockrx_poller *poller, uint32_t bit, struct soc
 	const struct sockrx *stack = poller->stack;
 	uint32_t listeners = stack->config.max_listeners;
 	const struct sockrx_socket *socket =
-	        bit < listeners ? NULL : slab_item(&stack->sockets, bit - listeners);
+		bit < listeners ? NULL : slab_item(&stack->sockets, bit - listeners);
 	const struct watch *watch = socket ? &socket->watch : &stack->listeners[bit].watch;
 
 	if (atomic_load(&watch->poller) != poller)

@@ -4,7 +4,9 @@
  */
 #include "sockrx/stack/connection.h"
 
-enum { PREFETCH_BYTES = 512 };
+enum {
+	PREFETCH_BYTES = 512
+};
 
 static int64_t read_deadline(const struct sockrx_socket *socket, int flags)
 {
@@ -41,7 +43,8 @@ static int64_t await_bytes(struct sockrx_socket *socket, int64_t size, int64_t d
 	if (queued >= size)
 		return queued;
 	atomic_store(&socket->reader.wanted, head + size);
-	bell_await(&socket->readable, has_wanted, socket, deadline, atomic_load(&socket->busy_poll));
+	bell_await(&socket->readable, has_wanted, socket, deadline,
+	           atomic_load(&socket->busy_poll));
 
 	/* The reverse of the worker's order, so that no ending hides the bytes before it. */
 	int error = atomic_load(&socket->error);
@@ -164,7 +167,8 @@ ssize_t sockrx_borrow(struct sockrx_socket *socket, struct iovec *pieces, unsign
 	}
 	struct cursor cursor = socket->reader.cursor;
 
-	for (int64_t limit = cursor.position + queued; cursor.position < limit && *count < capacity;) {
+	for (int64_t limit = cursor.position + queued;
+	     cursor.position < limit && *count < capacity;) {
 		const uint8_t *data;
 		uint32_t size = cursor_take(&cursor, limit, &data);
 

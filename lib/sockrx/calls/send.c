@@ -2,7 +2,10 @@
 #include "sockrx/stack/connection.h"
 
 /* Pages beyond those that sndbuf needs: each reference takes one, whatever its size. */
-enum { SPARE_PAGES = 16, MAX_REFERENCE = 1 << 30 };
+enum {
+	SPARE_PAGES = 16,
+	MAX_REFERENCE = 1 << 30
+};
 
 struct message {
 	const uint8_t *data;
@@ -48,7 +51,8 @@ static size_t queue_some(struct sockrx_socket *socket, const struct message *mes
 
 	if (offset + queued < message->size)
 		atomic_store(&socket->writer.resume_at,
-		             buffer->appended - min64(buffer->appended - acked, socket->sndbuf) / 2);
+		             buffer->appended -
+		                     min64(buffer->appended - acked, socket->sndbuf) / 2);
 	if (queued) {
 		atomic_store_explicit(&buffer->tail, buffer->appended, memory_order_release);
 		worker_request(socket, REQUEST_LOOK);
@@ -59,7 +63,7 @@ static size_t queue_some(struct sockrx_socket *socket, const struct message *mes
 static ssize_t send_message(struct sockrx_socket *socket, const struct message *message, int flags)
 {
 	int64_t deadline =
-	        flags & SOCKRX_DONTWAIT ? 0 : deadline_after(atomic_load(&socket->send_timeout));
+		flags & SOCKRX_DONTWAIT ? 0 : deadline_after(atomic_load(&socket->send_timeout));
 	size_t sent = 0;
 	int error;
 
@@ -70,8 +74,9 @@ static ssize_t send_message(struct sockrx_socket *socket, const struct message *
 	counter_add(&socket->writer.writes, 1);
 	while (!(error = write_error(socket)) && sent < message->size) {
 		sent += queue_some(socket, message, sent);
-		if (sent < message->size && !bell_await(&socket->writable, is_writable, socket,
-		                                        deadline, atomic_load(&socket->busy_poll))) {
+		if (sent < message->size &&
+		    !bell_await(&socket->writable, is_writable, socket, deadline,
+		                atomic_load(&socket->busy_poll))) {
 			error = -EAGAIN;
 			break;
 		}
@@ -90,6 +95,6 @@ int sockrx_send_reference(struct sockrx_socket *socket, const void *data, size_t
 {
 	if (size == 0 || size > MAX_REFERENCE)
 		return -EMSGSIZE;
-	return min64(send_message(socket, &(struct message){data, size, true, done, context}, flags),
-	             0);
+	return min64(
+		send_message(socket, &(struct message){data, size, true, done, context}, flags), 0);
 }

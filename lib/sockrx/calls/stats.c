@@ -122,11 +122,11 @@ int64_t sockrx_get(const struct sockrx_socket *socket, enum sockrx_property prop
 const char *sockrx_state(const struct sockrx_socket *socket)
 {
 	static const char *const names[] = {
-	        [STATE_CLOSED] = "CLOSED",           [STATE_SYN_RECEIVED] = "SYN-RECEIVED",
-	        [STATE_ESTABLISHED] = "ESTABLISHED", [STATE_CLOSE_WAIT] = "CLOSE-WAIT",
-	        [STATE_LAST_ACK] = "LAST-ACK",       [STATE_FIN_WAIT_1] = "FIN-WAIT-1",
-	        [STATE_FIN_WAIT_2] = "FIN-WAIT-2",   [STATE_CLOSING] = "CLOSING",
-	        [STATE_TIME_WAIT] = "TIME-WAIT",
+		[STATE_CLOSED] = "CLOSED",           [STATE_SYN_RECEIVED] = "SYN-RECEIVED",
+		[STATE_ESTABLISHED] = "ESTABLISHED", [STATE_CLOSE_WAIT] = "CLOSE-WAIT",
+		[STATE_LAST_ACK] = "LAST-ACK",       [STATE_FIN_WAIT_1] = "FIN-WAIT-1",
+		[STATE_FIN_WAIT_2] = "FIN-WAIT-2",   [STATE_CLOSING] = "CLOSING",
+		[STATE_TIME_WAIT] = "TIME-WAIT",
 	};
 
 	return names[atomic_load(&socket->tcp.state)];

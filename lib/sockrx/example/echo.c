@@ -15,7 +15,13 @@
 #include <sockrx/driver.h>
 #include <sockrx/stats.h>
 
-enum { PORT = 0, BURST = 32, RING = 1024, MBUFS = 8191, ECHO_PORT = 7 };
+enum {
+	PORT = 0,
+	BURST = 32,
+	RING = 1024,
+	MBUFS = 8191,
+	ECHO_PORT = 7
+};
 
 static void require(bool done, const char *what)
 {
@@ -71,7 +77,8 @@ static void transmit(void *context, unsigned worker __rte_unused, struct rte_mbu
 
 	for (unsigned i = 0; i < count; i++) {
 		bool ipv4 = *rte_pktmbuf_mtod(packets[i], uint8_t *) >> 4 == 4;
-		struct rte_ether_hdr *header = (void *)rte_pktmbuf_prepend(packets[i], sizeof(*header));
+		struct rte_ether_hdr *header =
+			(void *)rte_pktmbuf_prepend(packets[i], sizeof(*header));
 
 		header->dst_addr = received->src_addr;
 		header->src_addr = received->dst_addr;
@@ -124,7 +131,8 @@ static void print_counters(struct sockrx *stack)
 int main(int argc, char **argv)
 {
 	struct rte_ether_hdr last;
-	struct sockrx_config config = {.size = sizeof(config), .context = &last, .output = transmit};
+	struct sockrx_config config = {
+		.size = sizeof(config), .context = &last, .output = transmit};
 	struct sockrx *stack;
 	sigset_t signals;
 
@@ -143,8 +151,8 @@ int main(int argc, char **argv)
 
 	puts("echo: ready");
 	fflush(stdout);
-	for (unsigned turn = 0; turn % 1024 || sigtimedwait(&signals, NULL, &(struct timespec){0}) < 0;
-	     turn++) {
+	for (unsigned turn = 0;
+	     turn % 1024 || sigtimedwait(&signals, NULL, &(struct timespec){0}) < 0; turn++) {
 		struct rte_mbuf *packets[BURST];
 		unsigned count = receive(stack, &last, packets);
 

@@ -17,7 +17,11 @@ enum ended {
 };
 
 /* The limit that a socket counts against. */
-enum charge { CHARGE_HALF_OPEN, CHARGE_CONNECTION, CHARGE_TIME_WAIT };
+enum charge {
+	CHARGE_HALF_OPEN,
+	CHARGE_CONNECTION,
+	CHARGE_TIME_WAIT
+};
 
 struct sockrx_socket {
 	struct watch watch; /* outlives the connection: a poller with a stale hint may look at it */

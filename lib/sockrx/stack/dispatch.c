@@ -2,7 +2,9 @@
 #include "sockrx/stack/flows.h"
 #include "sockrx/tcp/tcp.h"
 
-enum { PREFETCH_AHEAD = 4 };
+enum {
+	PREFETCH_AHEAD = 4
+};
 
 bool sockrx_owns(const struct sockrx *stack, const struct rte_mbuf *packet)
 {

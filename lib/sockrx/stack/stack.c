@@ -109,7 +109,7 @@ static bool create_slabs(struct sockrx *stack)
 
 	/* Every slice holds an mbuf or a page, and a buffer's end blocks may be nearly empty. */
 	uint32_t slices =
-	        config->max_mbufs + stack->receive_pages.capacity + stack->send_pages.capacity;
+		config->max_mbufs + stack->receive_pages.capacity + stack->send_pages.capacity;
 
 	return !slab_init(&stack->blocks, sizeof(struct slice_block), slices / BLOCK_SLICES + 1,
 	                  2 * 3 * connections);

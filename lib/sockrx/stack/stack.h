@@ -15,7 +15,9 @@
 #include "sockrx/driver.h"
 #include "sockrx/stats.h"
 
-enum { SECRET_SIZE = 16 };
+enum {
+	SECRET_SIZE = 16
+};
 
 /* The counters below this are kept by the threads that call the socket half. */
 #define CALLER_COUNTERS SOCKRX_SEGMENTS_IN

@@ -9,7 +9,7 @@
 struct sockrx_poller {
 	struct sockrx *stack;
 	SLIST_ENTRY(sockrx_poller) link;
-	bool open; /* under the stack's lock */
+	bool open;          /* under the stack's lock */
 	uint32_t resume_at; /* the bit that the next scan starts from, for fairness */
 
 	struct bell bell __rte_cache_aligned;

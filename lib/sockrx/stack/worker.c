@@ -3,7 +3,9 @@
 #include "sockrx/tcp/tcp.h"
 
 /* Keeps a crowd of simultaneous timers from holding up the caller's other work. */
-enum { ALARMS_PER_POLL = 64 };
+enum {
+	ALARMS_PER_POLL = 64
+};
 
 struct sockrx_worker *sockrx_worker(struct sockrx *stack, unsigned index)
 {

@@ -68,7 +68,8 @@ static void advance(struct sockrx_socket *socket, int64_t ack)
 	sender->timer = TIMER_OFF;
 	/* Without SACK, each segment now acknowledged but one was behind a duplicate ACK. */
 	sender->duplicate_acks =
-	        sender->recovering ? max64(0, sender->duplicate_acks + 1L - bytes / sender->mss) : 0;
+		sender->recovering ? max64(0, sender->duplicate_acks + 1L - bytes / sender->mss)
+				   : 0;
 	ranges_drop_below(&sender->sacked, ack);
 	/* The peer would have acknowledged these bytes too if it still had them (RFC 2018 8). */
 	if (sender->sacked.count && sender->sacked.at[0].start == ack)

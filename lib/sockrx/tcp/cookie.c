@@ -10,8 +10,7 @@ enum {
 	COOKIE_OFFER = 0xff,
 };
 
-static const uint16_t COOKIE_SIZES[COOKIE_MSS + 1] = {256,  536,  1220, 1360,
-                                                      1440, 1460, 8940, 8960};
+static const uint16_t COOKIE_SIZES[COOKIE_MSS + 1] = {256, 536, 1220, 1360, 1440, 1460, 8940, 8960};
 
 uint32_t tcp_keyed_isn(const struct sockrx_worker *worker, const struct flow *flow,
                        uint32_t *clock_offset)
@@ -55,10 +54,10 @@ bool tcp_open_cookie(const struct sockrx_worker *worker, const struct flow *flow
 	uint32_t offer = terms->local_isn & COOKIE_OFFER, shift = offer >> COOKIE_SCALE_AT;
 
 	terms->peer = (struct tcp_offer){
-	        .mss = COOKIE_SIZES[offer & COOKIE_MSS],
-	        .sack = offer & COOKIE_SACK,
-	        .window_scale = shift != COOKIE_NO_SCALE,
-	        .window_shift = shift != COOKIE_NO_SCALE ? shift : 0,
+		.mss = COOKIE_SIZES[offer & COOKIE_MSS],
+		.sack = offer & COOKIE_SACK,
+		.window_scale = shift != COOKIE_NO_SCALE,
+		.window_shift = shift != COOKIE_NO_SCALE ? shift : 0,
 	};
 	return terms->local_isn == cookie_for(worker, flow, terms, offer, 0) ||
 	       terms->local_isn == cookie_for(worker, flow, terms, offer, 1);

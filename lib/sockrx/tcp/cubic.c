@@ -15,7 +15,7 @@ static int64_t initial_window(int64_t mss)
 void cubic_init(struct cubic *cubic, uint32_t mss)
 {
 	*cubic = (struct cubic){
-	        .window = initial_window(mss), .threshold = INT64_MAX, .epoch_at = -1};
+		.window = initial_window(mss), .threshold = INT64_MAX, .epoch_at = -1};
 }
 
 void cubic_grow(struct cubic *cubic, int64_t acked, uint32_t mss, int64_t now, int64_t rtt)
@@ -23,7 +23,8 @@ void cubic_grow(struct cubic *cubic, int64_t acked, uint32_t mss, int64_t now, i
 	double window = cubic->window;
 
 	if (cubic->window < cubic->threshold) {
-		cubic->window = min64(cubic->window + min64(acked, cubic->window), cubic->threshold);
+		cubic->window =
+			min64(cubic->window + min64(acked, cubic->window), cubic->threshold);
 		return;
 	}
 	if (cubic->epoch_at < 0) {

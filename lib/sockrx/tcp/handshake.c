@@ -2,7 +2,10 @@
 #include "sockrx/stack/flows.h"
 #include "sockrx/tcp/tcp.h"
 
-enum { RESETS_PER_PERIOD = 256, MIN_PEER_MSS = 88 };
+enum {
+	RESETS_PER_PERIOD = 256,
+	MIN_PEER_MSS = 88
+};
 
 #define RESET_PERIOD (100 * MILLISECOND)
 #define ADMITTED SOCKRX_COUNTERS
@@ -47,19 +50,19 @@ static bool transmit_syn_ack(struct sockrx_worker *worker, const struct sockrx_l
                              const struct flow *flow, const struct terms *terms, uint32_t echo)
 {
 	struct segment syn_ack = {
-	        .flow = *flow,
-	        .port = terms->port,
-	        .flags = RTE_TCP_SYN_FLAG | RTE_TCP_ACK_FLAG,
-	        .sequence = terms->local_isn,
-	        .ack = terms->peer_isn + 1,
-	        .window = min64(listener->config.rcvbuf, UINT16_MAX),
-	        .offer = {.mss = tcp_route_mss(worker, flow, terms->port),
+		.flow = *flow,
+		.port = terms->port,
+		.flags = RTE_TCP_SYN_FLAG | RTE_TCP_ACK_FLAG,
+		.sequence = terms->local_isn,
+		.ack = terms->peer_isn + 1,
+		.window = min64(listener->config.rcvbuf, UINT16_MAX),
+		.offer = {.mss = tcp_route_mss(worker, flow, terms->port),
 	                  .window_scale = terms->peer.window_scale,
 	                  .window_shift = terms->window_shift,
 	                  .sack = terms->peer.sack},
-	        .timestamps = terms->timestamps,
-	        .timestamp = tcp_clock(worker, terms),
-	        .echo = echo,
+		.timestamps = terms->timestamps,
+		.timestamp = tcp_clock(worker, terms),
+		.echo = echo,
 	};
 
 	return transmit_bare(worker, &syn_ack);
@@ -166,7 +169,8 @@ bool tcp_finish_handshake(struct sockrx_socket *socket, const struct segment *se
 		socket_count(socket, SOCKRX_DROP_ACK);
 		answer_with_reset(socket->worker, segment);
 	} else {
-		enum sockrx_counter verdict = admit(socket->worker, socket->listener, segment, true);
+		enum sockrx_counter verdict =
+			admit(socket->worker, socket->listener, segment, true);
 
 		if (verdict == ADMITTED) {
 			atomic_fetch_sub(&socket->stack->half_open, 1);
@@ -211,7 +215,7 @@ static void on_syn(struct sockrx_worker *worker, struct bucket *bucket,
 
 	if (quota_take(&stack->half_open, stack->config.max_half_open)) {
 		struct sockrx_socket *socket =
-		        open_socket(worker, bucket, listener, syn, &terms, CHARGE_HALF_OPEN);
+			open_socket(worker, bucket, listener, syn, &terms, CHARGE_HALF_OPEN);
 
 		socket->tcp.sender.timed_end = 1;
 		socket->tcp.sender.timed_at = worker->now;
@@ -245,7 +249,7 @@ static void on_cookie(struct sockrx_worker *worker, struct bucket *bucket,
 	terms.window_shift = window_shift_for(listener, &terms);
 	tcp_keyed_isn(worker, &ack->flow, &terms.clock_offset);
 	struct sockrx_socket *socket =
-	        open_socket(worker, bucket, listener, ack, &terms, CHARGE_CONNECTION);
+		open_socket(worker, bucket, listener, ack, &terms, CHARGE_CONNECTION);
 
 	socket_count(socket, SOCKRX_COOKIES_ACCEPTED);
 	if (establish(socket, ack))

@@ -1,7 +1,11 @@
 /* The size of the segments sent, with path MTU discovery (RFC 1191, RFC 8201). */
 #include "sockrx/tcp/tcp.h"
 
-enum { DEFAULT_MTU = 1500, MIN_MTU_IPV4 = 576, MIN_MTU_IPV6 = 1280 };
+enum {
+	DEFAULT_MTU = 1500,
+	MIN_MTU_IPV4 = 576,
+	MIN_MTU_IPV6 = 1280
+};
 
 #define MTU_RETRY (600 * SECOND)
 

@@ -2,7 +2,10 @@
 #include "sockrx/tcp/tcp.h"
 
 /* A longer run would overflow a NIC's ring, and keep the worker from its other work. */
-enum { SEGMENTS_PER_TURN = 48, MIN_CHAINED = 512 };
+enum {
+	SEGMENTS_PER_TURN = 48,
+	MIN_CHAINED = 512
+};
 
 #define POOL_RETRY MILLISECOND
 
@@ -17,15 +20,15 @@ static void describe(const struct sockrx_socket *socket, struct segment *segment
 	const struct tcp *tcp = &socket->tcp;
 
 	*segment = (struct segment){
-	        .flow = socket->flow,
-	        .port = tcp->terms.port,
-	        .flags = flags | RTE_TCP_ACK_FLAG,
-	        .sequence = sequence_of(position, tcp->terms.local_isn),
-	        .ack = sequence_of(tcp->receiver.next, tcp->terms.peer_isn),
-	        .window = tcp_window_field(socket),
-	        .timestamps = tcp->terms.timestamps,
-	        .timestamp = tcp_clock(socket->worker, &tcp->terms),
-	        .echo = tcp->receiver.timestamp,
+		.flow = socket->flow,
+		.port = tcp->terms.port,
+		.flags = flags | RTE_TCP_ACK_FLAG,
+		.sequence = sequence_of(position, tcp->terms.local_isn),
+		.ack = sequence_of(tcp->receiver.next, tcp->terms.peer_isn),
+		.window = tcp_window_field(socket),
+		.timestamps = tcp->terms.timestamps,
+		.timestamp = tcp_clock(socket->worker, &tcp->terms),
+		.echo = tcp->receiver.timestamp,
 	};
 }
 
@@ -186,8 +189,9 @@ static void send_data(struct sockrx_socket *socket)
 			break;
 		if (sent == SEGMENTS_PER_TURN) {
 			/* The rest follows at twice the window's rate. */
-			tcp->due.resume = now + 1 + min64(sender->srtt, SECOND) * sent * sender->mss /
-			                                    (2 * sender->cubic.window);
+			tcp->due.resume = now + 1 +
+			                  min64(sender->srtt, SECOND) * sent * sender->mss /
+			                          (2 * sender->cubic.window);
 			break;
 		}
 		int64_t end = tcp_send_span(socket, span);

@@ -5,7 +5,10 @@
 #include "sockrx/tcp/tcp.h"
 
 /* Enough for a full window of the smallest segments that peers use in earnest. */
-enum { BYTES_PER_MBUF = 512, SPARE_MBUFS = 16 };
+enum {
+	BYTES_PER_MBUF = 512,
+	SPARE_MBUFS = 16
+};
 
 /* A queued mbuf keeps the low bits of its position in place of its receive hash. */
 static int64_t start_of(const struct receiver *receiver, const struct rte_mbuf *mbuf)

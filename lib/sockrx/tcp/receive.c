@@ -5,7 +5,11 @@
 #include "sockrx/tcp/tcp.h"
 
 /* A socket keeps mbufs only while they average this much, give or take a few. */
-enum { BYTES_PER_MBUF = 1024, SPARE_MBUFS = 4, QUICK_ACKS = 8 };
+enum {
+	BYTES_PER_MBUF = 1024,
+	SPARE_MBUFS = 4,
+	QUICK_ACKS = 8
+};
 
 #define ACK_DELAY (40 * MILLISECOND)
 
@@ -67,7 +71,8 @@ static void take_payload(struct sockrx_socket *socket, struct rte_mbuf *mbuf, in
 	bool in_order = wanted.start == receiver->next;
 
 	for (struct rte_mbuf *rest; mbuf; mbuf = rest) {
-		int64_t start = max64(at, wanted.start), end = min64(at + mbuf->data_len, wanted.end);
+		int64_t start = max64(at, wanted.start),
+			end = min64(at + mbuf->data_len, wanted.end);
 		int64_t skip = start - at;
 
 		at += mbuf->data_len;
@@ -142,8 +147,8 @@ void tcp_receive(struct sockrx_socket *socket, struct segment *segment, int64_t 
 		receiver->largest_segment = max64(receiver->largest_segment, segment->length);
 		take_payload(socket, segment->mbuf, start - segment->payload_at, wanted);
 		segment->mbuf = NULL;
-		for (struct rte_mbuf *mbuf; receiver->reassembly.first &&
-		                            (mbuf = reassembly_take(socket));)
+		for (struct rte_mbuf *mbuf;
+		     receiver->reassembly.first && (mbuf = reassembly_take(socket));)
 			deliver(socket, mbuf, true);
 		schedule_ack(socket);
 	} else if (segment->length && start < receiver->next) {

@@ -4,7 +4,11 @@
  */
 #include "sockrx/tcp/tcp.h"
 
-enum { DUPLICATE_THRESHOLD = 3, MAX_UNANSWERED = 12, MAX_BACKOFF = 16 };
+enum {
+	DUPLICATE_THRESHOLD = 3,
+	MAX_UNANSWERED = 12,
+	MAX_BACKOFF = 16
+};
 
 #define INITIAL_RTO SECOND
 #define MIN_PROBE_DELAY (5 * MILLISECOND)
@@ -55,8 +59,8 @@ static void mark_first_lost(struct sender *sender)
 {
 	sender->lost_end = max64(sender->lost_end, highest_sacked(sender));
 	if (!sender->sacked.count)
-		sender->lost_end = max64(sender->lost_end,
-		                         min64(sender->unacked + sender->mss, sender->next));
+		sender->lost_end =
+			max64(sender->lost_end, min64(sender->unacked + sender->mss, sender->next));
 	sender->repair_now = true;
 }
 
@@ -196,7 +200,8 @@ static void probe_window(struct sockrx_socket *socket)
 
 	socket_count(socket, SOCKRX_WINDOW_PROBES);
 	if (sender->edge > sender->next)
-		tcp_send_span(socket, (struct range){sender->next, min64(sender->edge, sender->end)});
+		tcp_send_span(socket,
+		              (struct range){sender->next, min64(sender->edge, sender->end)});
 	else
 		tcp_send_bare(socket, sender->unacked - 1, 0);
 }

@@ -52,7 +52,13 @@ struct receiver {
 	struct reassembly reassembly;
 };
 
-enum loss_timer { TIMER_OFF, TIMER_REORDER, TIMER_TAIL_PROBE, TIMER_RTO, TIMER_PERSIST };
+enum loss_timer {
+	TIMER_OFF,
+	TIMER_REORDER,
+	TIMER_TAIL_PROBE,
+	TIMER_RTO,
+	TIMER_PERSIST
+};
 
 /*
  * Loss is one model, whatever revealed it: every byte below `lost_end` that is neither acknowledged

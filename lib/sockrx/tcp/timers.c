@@ -1,7 +1,10 @@
 /* A connection's timers, which share one alarm. */
 #include "sockrx/tcp/tcp.h"
 
-enum { SYN_ACK_RETRIES = 5, KEEPALIVE_PROBES = 6 };
+enum {
+	SYN_ACK_RETRIES = 5,
+	KEEPALIVE_PROBES = 6
+};
 
 static int64_t keepalive_due(const struct sockrx_socket *socket)
 {
@@ -68,7 +71,8 @@ void tcp_run_timers(struct sockrx_socket *socket)
 void tcp_set_alarm(struct sockrx_socket *socket)
 {
 	const struct tcp *tcp = &socket->tcp;
-	int64_t at = min64(min64(tcp->due.loss, tcp->due.ack), min64(tcp->due.resume, tcp->due.mtu));
+	int64_t at =
+		min64(min64(tcp->due.loss, tcp->due.ack), min64(tcp->due.resume, tcp->due.mtu));
 
 	at = min64(at, min64(tcp->due.expiry, keepalive_due(socket)));
 	alarms_set_by(&socket->worker->alarms, &socket->alarm, at);

@@ -48,7 +48,8 @@ bool tcp_window_is_worth_updating(const struct sockrx_socket *socket)
 {
 	const struct receiver *receiver = &socket->tcp.receiver;
 	int64_t known = promised(receiver);
-	int64_t gain = ((int64_t)tcp_window_field(socket) << socket->tcp.terms.window_shift) - known;
+	int64_t gain =
+		((int64_t)tcp_window_field(socket) << socket->tcp.terms.window_shift) - known;
 
 	return receiver->next <= receiver->fin_at && socket->inbound.freed.position > 0 &&
 	       gain >= least_step(socket) / 2 && (gain >= known || gain >= socket->rcvbuf / 4);

@@ -7,7 +7,11 @@
 #include "sockrx/wire/checksum.h"
 #include "sockrx/wire/segment.h"
 
-enum { MAX_TCP_HEADER = 60, MAX_EXTENSION_HEADERS = 4, QUOTED_TCP = 8 };
+enum {
+	MAX_TCP_HEADER = 60,
+	MAX_EXTENSION_HEADERS = 4,
+	QUOTED_TCP = 8
+};
 
 /* What an IP header says, with offsets from the start of the packet. */
 struct datagram {
@@ -61,10 +65,10 @@ static __rte_always_inline bool parse_ip(const struct rte_mbuf *packet, uint32_t
 
 	if (ip && ip[0] >> 4 == 4) {
 		*datagram = (struct datagram){
-		        .transport_at = at + 4 * (ip[0] & 15),
-		        .end = at + load16(ip + 2),
-		        .protocol = ip[9],
-		        .fragment = load16(ip + 6) & RTE_IPV4_HDR_MF_FLAG,
+			.transport_at = at + 4 * (ip[0] & 15),
+			.end = at + load16(ip + 2),
+			.protocol = ip[9],
+			.fragment = load16(ip + 6) & RTE_IPV4_HDR_MF_FLAG,
 		};
 		set_address(source, AF_INET, ip + 12);
 		set_address(destination, AF_INET, ip + 16);
@@ -74,9 +78,9 @@ static __rte_always_inline bool parse_ip(const struct rte_mbuf *packet, uint32_t
 	if (!ip || ip[0] >> 4 != 6)
 		return false;
 	*datagram = (struct datagram){
-	        .transport_at = at + sizeof(copy),
-	        .end = at + sizeof(copy) + load16(ip + 4),
-	        .protocol = ip[6],
+		.transport_at = at + sizeof(copy),
+		.end = at + sizeof(copy) + load16(ip + 4),
+		.protocol = ip[6],
 	};
 	set_address(source, AF_INET6, ip + 8);
 	set_address(destination, AF_INET6, ip + 24);
@@ -91,7 +95,7 @@ static bool is_unicast(const struct sockrx_address *address)
 	return address->ip[0] != 0xff && memcmp(address->ip, &in6addr_any, 16) != 0;
 }
 
-static void parse_option(const uint8_t *option, unsigned size, struct segment *segment)
+static inline void parse_option(const uint8_t *option, unsigned size, struct segment *segment)
 {
 	if (option[0] == OPTION_TIMESTAMPS && size == 10) {
 		segment->timestamps = true;
@@ -115,6 +119,11 @@ static void parse_option(const uint8_t *option, unsigned size, struct segment *s
 
 static bool parse_options(const uint8_t *option, const uint8_t *end, struct segment *segment)
 {
+	/* RFC 7323 A: nearly every segment has this layout. */
+	if (end - option == TIMESTAMP_SPACE && load32(option) == 0x0101080a) {
+		parse_option(option + 2, 10, segment);
+		return true;
+	}
 	while (option < end && *option != OPTION_END) {
 		if (*option == OPTION_NOP) {
 			option++;

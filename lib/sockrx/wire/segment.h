@@ -25,7 +25,7 @@ enum tcp_option {
 	OPTION_TIMESTAMPS = 8,
 };
 
-/* Has no padding, so that it can be compared and hashed whole. */
+/* Has no padding, so that it can be hashed whole. */
 struct flow {
 	struct sockrx_address local, peer;
 };
@@ -77,9 +77,17 @@ unsigned segment_options_size(const struct segment *segment);
 void segment_write(struct segment *segment, struct rte_mbuf *packet);
 void segment_seal(const struct segment *segment, struct rte_mbuf *packet);
 
+/* Field by field: a load that spans several of the parser's fresh stores would stall. */
+static inline bool address_equal(const struct sockrx_address *a, const struct sockrx_address *b)
+{
+	if (a->family == AF_INET ? memcmp(a->ip, b->ip, 4) != 0 : memcmp(a->ip, b->ip, 16) != 0)
+		return false;
+	return a->port == b->port && a->family == b->family;
+}
+
 static inline bool flow_equal(const struct flow *a, const struct flow *b)
 {
-	return memcmp(a, b, sizeof(*a)) == 0;
+	return address_equal(&a->peer, &b->peer) && address_equal(&a->local, &b->local);
 }
 
 /* The IP and TCP headers without options. */

@@ -5,7 +5,9 @@
 #include "sockrx/wire/checksum.h"
 #include "sockrx/wire/segment.h"
 
-enum { HOP_LIMIT = 64 };
+enum {
+	HOP_LIMIT = 64
+};
 
 static uint8_t *put32(uint8_t *at, uint32_t value)
 {
@@ -54,11 +56,11 @@ static void write_ipv4(const struct flow *flow, struct rte_ipv4_hdr *ip, unsigne
 {
 	/* RFC 6864 4.1: a datagram that cannot be fragmented needs no identification. */
 	*ip = (struct rte_ipv4_hdr){
-	        .version_ihl = RTE_IPV4_VHL_DEF,
-	        .total_length = rte_cpu_to_be_16(sizeof(*ip) + tcp_length),
-	        .fragment_offset = RTE_BE16(RTE_IPV4_HDR_DF_FLAG),
-	        .time_to_live = HOP_LIMIT,
-	        .next_proto_id = IPPROTO_TCP,
+		.version_ihl = RTE_IPV4_VHL_DEF,
+		.total_length = rte_cpu_to_be_16(sizeof(*ip) + tcp_length),
+		.fragment_offset = RTE_BE16(RTE_IPV4_HDR_DF_FLAG),
+		.time_to_live = HOP_LIMIT,
+		.next_proto_id = IPPROTO_TCP,
 	};
 	memcpy(&ip->src_addr, flow->local.ip, sizeof(ip->src_addr));
 	memcpy(&ip->dst_addr, flow->peer.ip, sizeof(ip->dst_addr));
@@ -96,13 +98,13 @@ void segment_write(struct segment *segment, struct rte_mbuf *packet)
 		write_ipv6(flow, rte_pktmbuf_mtod(packet, void *), size + segment->length);
 
 	*tcp_header(segment, packet) = (struct rte_tcp_hdr){
-	        .src_port = rte_cpu_to_be_16(flow->local.port),
-	        .dst_port = rte_cpu_to_be_16(flow->peer.port),
-	        .sent_seq = rte_cpu_to_be_32(segment->sequence),
-	        .recv_ack = rte_cpu_to_be_32(segment->ack),
-	        .data_off = size / 4 << 4,
-	        .tcp_flags = segment->flags,
-	        .rx_win = rte_cpu_to_be_16(segment->window),
+		.src_port = rte_cpu_to_be_16(flow->local.port),
+		.dst_port = rte_cpu_to_be_16(flow->peer.port),
+		.sent_seq = rte_cpu_to_be_32(segment->sequence),
+		.recv_ack = rte_cpu_to_be_32(segment->ack),
+		.data_off = size / 4 << 4,
+		.tcp_flags = segment->flags,
+		.rx_win = rte_cpu_to_be_16(segment->window),
 	};
 	write_options(segment, (uint8_t *)(tcp_header(segment, packet) + 1));
 }
@@ -113,5 +115,5 @@ void segment_seal(const struct segment *segment, struct rte_mbuf *packet)
 	uint16_t sum = checksum_pseudo_header(&segment->flow, IPPROTO_TCP, length);
 
 	tcp_header(segment, packet)->cksum =
-	        ~checksum_chain(packet, segment->transport_at, length, sum);
+		~checksum_chain(packet, segment->transport_at, length, sum);
 }

@@ -3,7 +3,10 @@
 #include <rte_ip.h>
 #include <rte_tcp.h>
 
-enum { HEADERS = 52, LINK_HEADER = 14 };
+enum {
+	HEADERS = 52,
+	LINK_HEADER = 14
+};
 
 static struct rte_tcp_hdr *tcp_of(void *ip)
 {
@@ -26,7 +29,7 @@ struct rte_mbuf *feed_syn(struct feed *feed)
 struct rte_mbuf *feed_ack(struct feed *feed)
 {
 	struct rte_mbuf *model = packet_build(
-	        feed->pool, &feed->peer, &(struct packet){.timestamps = true, .length = feed->mss});
+		feed->pool, &feed->peer, &(struct packet){.timestamps = true, .length = feed->mss});
 
 	memcpy(feed->model, rte_pktmbuf_mtod(model, void *), feed->mtu);
 	feed->partial_sum = ~tcp_of(feed->model)->cksum;

@@ -6,7 +6,10 @@
 
 #include "packet.h"
 
-enum { FEED_BURST = 32, FEED_MAX_MTU = 9000 };
+enum {
+	FEED_BURST = 32,
+	FEED_MAX_MTU = 9000
+};
 
 struct feed {
 	struct rte_mempool *pool;

@@ -7,79 +7,95 @@
 #include "eal.h"
 #include "trial.h"
 
-enum { ROUNDS = 7, MBUFS = 4095, CACHE = 256, JUMBO_ROOM = 9344 };
+enum {
+	ROUNDS = 7,
+	MBUFS = 4095,
+	CACHE = 256,
+	JUMBO_ROOM = 9344
+};
 
 static const unsigned BUFFERS_KB[] = {64, 96, 128, 192, 256, 512, 1024};
 
 static const char USAGE[] =
-        "usage: sockrx-bench [--seconds S] [--headers-only] [--checksum] [--no-lro] [--sleep]\n"
-        "  --seconds S     the length of each of the 294 trials (0.1)\n"
-        "  --headers-only  the feed leaves payloads unwritten, so the reader may find them cached\n"
-        "  --checksum      verify checksums in software\n"
-        "  --no-lro        publish each segment by itself\n"
-        "  --sleep         the reader sleeps instead of spinning; the bare copy still spins\n";
+	"usage: sockrx-bench [--seconds S] [--headers-only] [--checksum] [--no-lro] [--sleep]\n"
+	"  --seconds S     the length of each of the 294 trials (0.1)\n"
+	"  --headers-only  the feed leaves payloads unwritten, so the reader may find them cached\n"
+	"  --checksum      verify checksums in software\n"
+	"  --no-lro        publish each segment by itself\n"
+	"  --sleep         the reader sleeps instead of spinning; the bare copy still spins\n";
 
-static int by_rate(const void *a, const void *b)
+enum column {
+	STREAM,
+	GENERIC,
+	COPY,
+	OVER_GENERIC,
+	OVER_COPY,
+	READER_COST,
+	LOCKS,
+	COLUMNS
+};
+
+static int by_value(const void *a, const void *b)
 {
-	double difference = ((const struct outcome *)a)->gigabits_per_second -
-	                    ((const struct outcome *)b)->gigabits_per_second;
+	double difference = *(const double *)a - *(const double *)b;
 
 	return (difference > 0) - (difference < 0);
 }
 
-/* The methods take turns, so that a drift in the machine's speed hits all alike. */
-static void measure(struct trial trial, struct rte_mempool *pool, struct outcome *medians)
+/* Ratios are taken within a round, since a virtual machine's speed can jump between rounds. */
+static void measure(struct trial trial, struct rte_mempool *pool, double *medians)
 {
-	struct outcome outcomes[METHODS][ROUNDS];
+	double samples[COLUMNS][ROUNDS];
 
-	for (int round = 0; round < ROUNDS; round++)
+	for (int round = 0; round < ROUNDS; round++) {
+		struct outcome of[METHODS];
+
 		for (trial.method = 0; trial.method < METHODS; trial.method++)
-			outcomes[trial.method][round] = trial_run(&trial, pool);
-	for (int method = 0; method < METHODS; method++) {
-		qsort(outcomes[method], ROUNDS, sizeof(struct outcome), by_rate);
-		medians[method] = outcomes[method][ROUNDS / 2];
+			of[trial.method] = trial_run(&trial, pool);
+		samples[STREAM][round] = of[METHOD_STREAM].gigabits_per_second;
+		samples[GENERIC][round] = of[METHOD_GENERIC].gigabits_per_second;
+		samples[COPY][round] = of[METHOD_BARE_COPY].gigabits_per_second;
+		samples[OVER_GENERIC][round] = samples[STREAM][round] / samples[GENERIC][round];
+		samples[OVER_COPY][round] = samples[STREAM][round] / samples[COPY][round];
+		samples[READER_COST][round] = of[METHOD_GENERIC].reader_ns_per_byte /
+		                              of[METHOD_STREAM].reader_ns_per_byte;
+		samples[LOCKS][round] = of[METHOD_GENERIC].locks_per_read;
+	}
+	for (int column = 0; column < COLUMNS; column++) {
+		qsort(samples[column], ROUNDS, sizeof(double), by_value);
+		medians[column] = samples[column][ROUNDS / 2];
 	}
 }
 
 static void sweep(struct trial trial)
 {
 	struct rte_mempool *pool = rte_pktmbuf_pool_create(
-	        "feed", MBUFS, CACHE, 0, trial.mtu > 1500 ? JUMBO_ROOM : RTE_MBUF_DEFAULT_BUF_SIZE,
-	        SOCKET_ID_ANY);
-	double peaks[METHODS] = {0}, rates[METHODS];
+		"feed", MBUFS, CACHE, 0, trial.mtu > 1500 ? JUMBO_ROOM : RTE_MBUF_DEFAULT_BUF_SIZE,
+		SOCKET_ID_ANY);
+	double peak = 0, row[COLUMNS];
 
 	RTE_VERIFY(pool);
-	printf("\nMTU %u\n buffer  stream generic    copy  stream/generic  stream/copy  "
-	       "generic locks/read\n",
+	printf("\nMTU %-4u            Gb/s      stream over:  generic's reader:\n"
+	       " buffer  stream generic    copy generic    copy  time  locks/read\n",
 	       trial.mtu);
 	for (unsigned i = 0; i < RTE_DIM(BUFFERS_KB); i++) {
-		struct outcome medians[METHODS];
-
 		trial.buffer = BUFFERS_KB[i] << 10;
-		measure(trial, pool, medians);
-		for (int method = 0; method < METHODS; method++) {
-			rates[method] = medians[method].gigabits_per_second;
-			peaks[method] = RTE_MAX(peaks[method], rates[method]);
-		}
-		printf("%6uK %7.1f %7.1f %7.1f %15.2f %12.2f %19.1f\n", BUFFERS_KB[i],
-		       rates[METHOD_STREAM], rates[METHOD_GENERIC], rates[METHOD_BARE_COPY],
-		       rates[METHOD_STREAM] / rates[METHOD_GENERIC],
-		       rates[METHOD_STREAM] / rates[METHOD_BARE_COPY],
-		       medians[METHOD_GENERIC].locks_per_read);
+		measure(trial, pool, row);
+		peak = RTE_MAX(peak, row[STREAM]);
+		printf("%6uK %7.1f %7.1f %7.1f %7.2f %7.2f %5.2f %11.1f\n", BUFFERS_KB[i],
+		       row[STREAM], row[GENERIC], row[COPY], row[OVER_GENERIC], row[OVER_COPY],
+		       row[READER_COST], row[LOCKS]);
 	}
-	printf("peaks: stream/generic %.2f, stream/copy %.2f; stream at 1024K is %.0f%% of its peak\n",
-	       peaks[METHOD_STREAM] / peaks[METHOD_GENERIC],
-	       peaks[METHOD_STREAM] / peaks[METHOD_BARE_COPY],
-	       100 * rates[METHOD_STREAM] / peaks[METHOD_STREAM]);
+	printf("stream at 1024K is %.0f%% of its peak\n", 100 * row[STREAM] / peak);
 	rte_mempool_free(pool);
 }
 
 static bool parse_options(int argc, char **argv, struct trial *trial)
 {
 	static const struct option options[] = {
-	        {"seconds", required_argument, NULL, 't'}, {"headers-only", no_argument, NULL, 'h'},
-	        {"checksum", no_argument, NULL, 'c'},      {"no-lro", no_argument, NULL, 'l'},
-	        {"sleep", no_argument, NULL, 's'},         {0}};
+		{"seconds", required_argument, NULL, 't'}, {"headers-only", no_argument, NULL, 'h'},
+		{"checksum", no_argument, NULL, 'c'},      {"no-lro", no_argument, NULL, 'l'},
+		{"sleep", no_argument, NULL, 's'},         {0}};
 
 	for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
 		if (option == '?')

@@ -9,7 +9,11 @@
 #include <sockrx/driver.h>
 #include <sockrx/stats.h>
 
-enum { READ_SIZE = 65536, RING_SIZE = 2048, PREFETCH_BYTES = 512 };
+enum {
+	READ_SIZE = 65536,
+	RING_SIZE = 2048,
+	PREFETCH_BYTES = 512
+};
 
 #define SECOND INT64_C(1000000000)
 
@@ -19,16 +23,21 @@ struct run {
 	struct rte_ring *full, *spent;
 	uint8_t *sink;
 	atomic_bool finished;
-	int64_t bytes;
+	int64_t bytes, reading_ns;
 	struct feed feed __rte_cache_aligned;
 };
 
-static int64_t now_ns(void)
+static int64_t clock_ns(clockid_t clock)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	clock_gettime(clock, &now);
 	return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+static int64_t now_ns(void)
+{
+	return clock_ns(CLOCK_MONOTONIC);
 }
 
 static void pin(pthread_t thread, int cpu)
@@ -40,14 +49,26 @@ static void pin(pthread_t thread, int cpu)
 	RTE_VERIFY(pthread_setaffinity_np(thread, sizeof(set), &set) == 0);
 }
 
+/* A reader that spins is timed around its reads, and one that sleeps by its CPU time. */
 static void *read_socket(void *context)
 {
 	struct run *run = context;
-	int64_t bytes = 0;
+	bool sleeps = run->trial->reader_sleeps;
+	int64_t bytes = 0, reading_ns = 0;
 
-	for (ssize_t size; (size = sockrx_recv(run->socket, run->sink, READ_SIZE, 0)) > 0;)
+	for (;;) {
+		while (!sleeps && !sockrx_get(run->socket, SOCKRX_UNREAD_BYTES) && !run->finished)
+			rte_pause();
+		int64_t start = now_ns();
+		ssize_t size = sockrx_recv(run->socket, run->sink, READ_SIZE, 0);
+
+		if (size <= 0)
+			break;
+		reading_ns += now_ns() - start;
 		bytes += size;
+	}
 	run->bytes = bytes;
+	run->reading_ns = sleeps ? clock_ns(CLOCK_THREAD_CPUTIME_ID) : reading_ns;
 	return NULL;
 }
 
@@ -60,8 +81,8 @@ static void *read_ring(void *context)
 	int64_t bytes = 0;
 
 	while (!run->finished) {
-		unsigned count = rte_ring_sc_dequeue_burst(run->full, (void **)mbufs, READ_SIZE / mss,
-		                                           NULL);
+		unsigned count =
+			rte_ring_sc_dequeue_burst(run->full, (void **)mbufs, READ_SIZE / mss, NULL);
 
 		for (unsigned i = 0; i < count; i++) {
 			for (unsigned at = 0; i + 1 < count && at < PREFETCH_BYTES;
@@ -134,18 +155,19 @@ static struct sockrx *connect_feed(struct run *run)
 	                               .mtu = route_mtu,
 	                               .flags = trial->no_lro ? SOCKRX_NO_LRO : 0};
 	struct sockrx_listen_config listen = {
-	        .size = sizeof(listen),
-	        .address = server_address(false),
-	        .rcvbuf = trial->buffer,
-	        .receive = trial->method == METHOD_GENERIC ? SOCKRX_GENERIC : SOCKRX_STREAM};
+		.size = sizeof(listen),
+		.address = server_address(false),
+		.rcvbuf = trial->buffer,
+		.receive = trial->method == METHOD_GENERIC ? SOCKRX_GENERIC : SOCKRX_STREAM};
 	struct sockrx_listener *listener;
 	struct sockrx *stack;
 
 	RTE_VERIFY(!sockrx_create(&config, &stack) && !sockrx_listen(stack, &listen, &listener));
-	sockrx_input(sockrx_worker(stack, 0), (struct rte_mbuf *[]){feed_syn(&run->feed)}, 1, now_ns());
-	sockrx_input(sockrx_worker(stack, 0), (struct rte_mbuf *[]){feed_ack(&run->feed)}, 1, now_ns());
+	sockrx_input(sockrx_worker(stack, 0), (struct rte_mbuf *[]){feed_syn(&run->feed)}, 1,
+	             now_ns());
+	sockrx_input(sockrx_worker(stack, 0), (struct rte_mbuf *[]){feed_ack(&run->feed)}, 1,
+	             now_ns());
 	RTE_VERIFY(sockrx_accept(listener, 0, &run->socket) == 0);
-	sockrx_set(run->socket, SOCKRX_BUSY_POLL_NS, trial->reader_sleeps ? 0 : SECOND);
 	return stack;
 }
 
@@ -184,11 +206,13 @@ struct outcome trial_run(const struct trial *trial, struct rte_mempool *pool)
 	int64_t start = now_ns();
 
 	transfer(&run, stack);
-	struct outcome outcome = {.gigabits_per_second = 8.0 * run.bytes / (now_ns() - start)};
+	struct outcome outcome = {.gigabits_per_second = 8.0 * run.bytes / (now_ns() - start),
+	                          .reader_ns_per_byte = (double)run.reading_ns / run.bytes};
 
 	sockrx_counters(stack, counters, SOCKRX_COUNTERS);
 	RTE_VERIFY(trial->method == METHOD_BARE_COPY || run.bytes == run.feed.next);
-	outcome.locks_per_read = counters[SOCKRX_READ_LOCKS] / RTE_MAX(counters[SOCKRX_READS] * 1.0, 1);
+	outcome.locks_per_read =
+		counters[SOCKRX_READ_LOCKS] / RTE_MAX(counters[SOCKRX_READS] * 1.0, 1);
 	sockrx_destroy(stack);
 	free_from(run.full);
 	free_from(run.spent);

@@ -3,7 +3,12 @@
 
 #include "feed.h"
 
-enum method { METHOD_STREAM, METHOD_GENERIC, METHOD_BARE_COPY, METHODS };
+enum method {
+	METHOD_STREAM,
+	METHOD_GENERIC,
+	METHOD_BARE_COPY,
+	METHODS
+};
 
 struct trial {
 	enum method method;
@@ -15,6 +20,7 @@ struct trial {
 
 struct outcome {
 	double gigabits_per_second;
+	double reader_ns_per_byte; /* the time spent reading, without that spent waiting */
 	double locks_per_read;
 };
 

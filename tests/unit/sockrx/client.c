@@ -2,7 +2,10 @@
 
 #include <stdlib.h>
 
-enum { LARGEST = 1400, FLIGHT = 40000 };
+enum {
+	LARGEST = 1400,
+	FLIGHT = 40000
+};
 
 #define RETRY (30 * MS)
 
@@ -50,7 +53,8 @@ void client_hear(struct client *client, const struct packet *packet, uint64_t no
 			client->acked = packet->ack;
 			client->retry_at = now + RETRY;
 		}
-		client->edge = RTE_MAX(client->edge, packet->ack + (packet->window << client->shift));
+		client->edge =
+			RTE_MAX(client->edge, packet->ack + (packet->window << client->shift));
 		take_text(client, packet);
 	}
 }

@@ -9,8 +9,9 @@
 void eal_start(void)
 {
 	char cpu[32];
-	char *arguments[] = {"sockrx", "--lcores", cpu,           "--no-huge",      "-m",
-	                     "256",    "--no-pci", "--no-shconf", "--no-telemetry", "--log-level=error"};
+	char *arguments[] = {
+		"sockrx", "--lcores", cpu,           "--no-huge",      "-m",
+		"256",    "--no-pci", "--no-shconf", "--no-telemetry", "--log-level=error"};
 	cpu_set_t allowed;
 
 	sched_getaffinity(0, sizeof(allowed), &allowed);

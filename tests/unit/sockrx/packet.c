@@ -6,7 +6,9 @@
 #include <rte_ip.h>
 #include <rte_tcp.h>
 
-enum { LARGEST = 9216 };
+enum {
+	LARGEST = 9216
+};
 
 static uint8_t pattern_at(int64_t at)
 {
@@ -79,7 +81,8 @@ static void write_ip(uint8_t *ip, const struct peer *peer, bool to_server, uint8
 	if (peer->ipv6) {
 		put(put(ip, 6 << 28, 4), length << 16 | protocol << 8 | 64, 4);
 	} else {
-		put(put(put(ip, 0x4500 << 16 | (20 + length), 4), 0x4000, 4), 64 << 8 | protocol, 2);
+		put(put(put(ip, 0x4500 << 16 | (20 + length), 4), 0x4000, 4), 64 << 8 | protocol,
+		    2);
 		((struct rte_ipv4_hdr *)ip)->hdr_checksum = rte_ipv4_cksum((void *)ip);
 	}
 }
@@ -101,7 +104,7 @@ static unsigned write_options(uint8_t *start, const struct peer *peer, const str
 	if (packet->sack_permitted)
 		at = put(at, 0x0402, 2);
 	if (packet->timestamps)
-		at = put(put(put(at, 0x080a, 2), packet->timestamp, 4), packet->echo, 4);
+		at = put(put(put(at, 0x0101080a, 4), packet->timestamp, 4), packet->echo, 4);
 	if (packet->sack_count)
 		at = put(at, 0x0502 + 8 * packet->sack_count, 2);
 	for (unsigned i = 0; i < packet->sack_count; i++)
@@ -193,7 +196,7 @@ static void read_option(const uint8_t *at, const struct peer *peer, struct packe
 	packet->sack_permitted |= at[0] == 4;
 	for (int i = 2; at[0] == 5 && i < at[1]; i += 8)
 		packet->sack[packet->sack_count++] = (struct block){
-		        get(at + i, 4) - peer->isn - 1, get(at + i + 4, 4) - peer->isn - 1};
+			get(at + i, 4) - peer->isn - 1, get(at + i + 4, 4) - peer->isn - 1};
 	if (at[0] == 8) {
 		packet->timestamps = true;
 		packet->timestamp = get(at + 2, 4);
@@ -204,18 +207,19 @@ static void read_option(const uint8_t *at, const struct peer *peer, struct packe
 bool packet_read(const struct rte_mbuf *mbuf, struct peer *peer, struct packet *packet)
 {
 	uint8_t copy[LARGEST] __rte_aligned(8), expected[40] __rte_aligned(8);
-	const uint8_t *ip = rte_pktmbuf_read(mbuf, 0, mbuf->pkt_len, copy), *tcp = ip + ip_size(peer);
+	const uint8_t *ip = rte_pktmbuf_read(mbuf, 0, mbuf->pkt_len, copy),
+		      *tcp = ip + ip_size(peer);
 	unsigned length = mbuf->pkt_len - ip_size(peer), header = 4 * (tcp[12] >> 4);
 
 	if (tcp[13] & SYN)
 		peer->server_isn = get(tcp + 4, 4);
 	*packet = (struct packet){
-	        .peer_port = get(tcp + 2, 2),
-	        .flags = tcp[13],
-	        .at = (int32_t)(get(tcp + 4, 4) - peer->server_isn - 1),
-	        .ack = (int32_t)(get(tcp + 8, 4) - peer->isn - 1),
-	        .length = length - header,
-	        .window = get(tcp + 14, 2),
+		.peer_port = get(tcp + 2, 2),
+		.flags = tcp[13],
+		.at = (int32_t)(get(tcp + 4, 4) - peer->server_isn - 1),
+		.ack = (int32_t)(get(tcp + 8, 4) - peer->isn - 1),
+		.length = length - header,
+		.window = get(tcp + 14, 2),
 	};
 	for (const uint8_t *at = tcp + 20; at < tcp + header; at += *at == 1 ? 1 : at[1]) {
 		if (*at == 0 || (*at > 5 && *at != 8))

@@ -9,8 +9,19 @@
 #include <rte_mbuf.h>
 #include <sockrx/socket.h>
 
-enum { FIN = 0x01, SYN = 0x02, RST = 0x04, PSH = 0x08, ACK = 0x10, ECE = 0x40, CWR = 0x80 };
-enum { SERVICE_PORT = 5001, ZERO_WINDOW = -1 };
+enum {
+	FIN = 0x01,
+	SYN = 0x02,
+	RST = 0x04,
+	PSH = 0x08,
+	ACK = 0x10,
+	ECE = 0x40,
+	CWR = 0x80
+};
+enum {
+	SERVICE_PORT = 5001,
+	ZERO_WINDOW = -1
+};
 
 struct peer {
 	bool ipv6;

@@ -6,7 +6,9 @@
 
 #include "eal.h"
 
-enum { FIRST_PORT = 20000 };
+enum {
+	FIRST_PORT = 20000
+};
 
 /* DPDK's own pools synchronise in ways that ThreadSanitizer cannot see. */
 struct locked_pool {

@@ -14,7 +14,12 @@
 #define MS INT64_C(1000000)
 #define SECONDS (1000 * MS)
 
-enum { MSS = 1460, RIG_MBUFS = 8191, RIG_PEERS = 10240, RIG_HISTORY = 256 };
+enum {
+	MSS = 1460,
+	RIG_MBUFS = 8191,
+	RIG_PEERS = 10240,
+	RIG_HISTORY = 256
+};
 
 struct rig {
 	struct rte_mempool *pool;

@@ -1,7 +1,9 @@
 /* The socket half's contracts. A call that wrongly slept here would hang the test. */
 #include "rig.h"
 
-enum { ROOM = 1 << 16 };
+enum {
+	ROOM = 1 << 16
+};
 
 static struct rig *start_in(enum sockrx_receive receive, uint32_t flags)
 {
@@ -74,7 +76,8 @@ Test(recv, waitall_with_dontwait_or_peek_neither_sleeps_nor_repeats)
 
 		int64_t queued = rig_fill_window(rig, peer, 2 * MSS) - 2 * MSS;
 
-		cr_assert_eq(sockrx_recv(socket, buffer, ROOM, SOCKRX_WAITALL | SOCKRX_PEEK), queued);
+		cr_assert_eq(sockrx_recv(socket, buffer, ROOM, SOCKRX_WAITALL | SOCKRX_PEEK),
+		             queued);
 		cr_assert(pattern_matches(buffer, 2 * MSS, queued));
 		rig_expect_bytes(peer, 2 * MSS, queued);
 		rig_finish(rig);
@@ -196,7 +199,8 @@ Test(stats, a_listener_keeps_the_totals_of_its_own_closed_sockets)
 {
 	struct rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
-	struct sockrx_address expected = client_address(peer), got = sockrx_peer_address(peer->socket);
+	struct sockrx_address expected = client_address(peer),
+			      got = sockrx_peer_address(peer->socket);
 	uint64_t socket[SOCKRX_COUNTERS], own[SOCKRX_COUNTERS], other[SOCKRX_COUNTERS];
 
 	cr_assert_arr_eq(&got, &expected, sizeof(got));

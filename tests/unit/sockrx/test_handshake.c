@@ -18,7 +18,9 @@ Test(handshake, a_syn_without_options_gets_none)
 
 Test(handshake, ecn_fast_open_and_mptcp_are_declined)
 {
-	static const char fast_open_and_mptcp[] = "\x22\x0a" "cookie!!" "\x1e\x04\x01\x01";
+	static const char fast_open_and_mptcp[] = "\x22\x0a"
+						  "cookie!!"
+						  "\x1e\x04\x01\x01";
 	struct rig *rig = rig_start();
 	struct peer *peer = rig_peer(rig, true);
 
@@ -103,8 +105,8 @@ Test(handshake, the_allow_list_is_checked_before_any_state_is_made)
 	struct sockrx_prefix allow[] = {{AF_INET, 31, {198, 18, 0, 2}},
 	                                {AF_INET6, 127, {0x20, 0x01, 0x0d, 0xb8}}};
 	struct rig *rig = rig_start_with(
-	        (struct sockrx_config){0},
-	        (struct sockrx_listen_config){.allow = allow, .allow_count = RTE_DIM(allow)});
+		(struct sockrx_config){0},
+		(struct sockrx_listen_config){.allow = allow, .allow_count = RTE_DIM(allow)});
 
 	cr_assert_eq(say(rig, rig_peer(rig, true), .flags = SYN, .at = -1).flags, RST | ACK);
 	cr_assert_eq(sockrx_gauge(rig->stack, SOCKRX_HALF_OPEN), 0);
@@ -124,7 +126,14 @@ static bool owns(struct rig *rig, struct rte_mbuf *mbuf, unsigned offset, uint8_
 
 Test(handshake, only_a_listeners_traffic_is_owned)
 {
-	enum { FRAGMENT = 6, PROTOCOL = 9, DESTINATION = 19, ICMP_CODE = 21, PORT = 23, QUOTED = 49 };
+	enum {
+		FRAGMENT = 6,
+		PROTOCOL = 9,
+		DESTINATION = 19,
+		ICMP_CODE = 21,
+		PORT = 23,
+		QUOTED = 49
+	};
 	struct rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
 	struct rte_mbuf *tcp = packet_build(rig->pool, peer, &(struct packet){0});
@@ -152,7 +161,8 @@ Test(handshake, closing_a_listener_spares_only_accepted_connections)
 {
 	struct rig *rig = rig_start();
 	struct peer *accepted = rig_connect(rig), *half_open = rig_peer(rig, false);
-	struct sockrx_listen_config again = {.size = sizeof(again), .address = server_address(false)};
+	struct sockrx_listen_config again = {.size = sizeof(again),
+	                                     .address = server_address(false)};
 
 	rig_shake(rig, rig_peer(rig, false), (struct packet){0});
 	say(rig, half_open, .flags = SYN, .at = -1);

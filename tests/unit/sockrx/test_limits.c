@@ -5,7 +5,9 @@
 
 Test(limits, ten_thousand_connections_work_and_pin_nothing_when_idle)
 {
-	enum { COUNT = 10000 };
+	enum {
+		COUNT = 10000
+	};
 	struct rig *rig = rig_start_with((struct sockrx_config){.max_connections = COUNT},
 	                                 (struct sockrx_listen_config){0});
 	struct sockrx_poller *poller;
@@ -38,7 +40,10 @@ Test(limits, ten_thousand_connections_work_and_pin_nothing_when_idle)
 
 Test(limits, hundreds_of_stalled_connections_shut_their_windows)
 {
-	enum { STALLED = 300, MBUFS = 1024 };
+	enum {
+		STALLED = 300,
+		MBUFS = 1024
+	};
 	struct rig *rig = rig_start_with((struct sockrx_config){.max_mbufs = MBUFS},
 	                                 (struct sockrx_listen_config){0});
 	int64_t ends[STALLED];
@@ -57,9 +62,11 @@ Test(limits, hundreds_of_stalled_connections_shut_their_windows)
 
 Test(limits, with_memory_gone_nothing_acknowledged_is_lost_and_a_reader_goes_on)
 {
-	enum { STALLED = 40 };
+	enum {
+		STALLED = 40
+	};
 	struct rig *rig =
-	        rig_start_with((struct sockrx_config){.max_mbufs = 64, .receive_memory = 1 << 20},
+		rig_start_with((struct sockrx_config){.max_mbufs = 64, .receive_memory = 1 << 20},
 	                       (struct sockrx_listen_config){0});
 	int64_t ends[STALLED];
 
@@ -159,7 +166,7 @@ Test(limits, a_worker_that_falls_behind_holds_a_bounded_inbox)
 
 	for (int i = 0; i < 100; i++) {
 		struct rte_mbuf *mbuf =
-		        packet_build(rig->pool, peer, &(struct packet){.at = i, .length = 1});
+			packet_build(rig->pool, peer, &(struct packet){.at = i, .length = 1});
 
 		sockrx_input(sockrx_worker(rig->stack, 1), &mbuf, 1, rig->now);
 	}

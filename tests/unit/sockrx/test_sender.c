@@ -194,8 +194,8 @@ Test(sender, a_reference_is_returned_once_when_acknowledged_or_lost)
 	pattern_fill(file, 10, sizeof(file));
 	for (int chained = 0; chained < 2; chained++) {
 		struct rig *rig = rig_start_with(
-		        (struct sockrx_config){.flags = chained ? SOCKRX_CHAINED_OUTPUT : 0},
-		        (struct sockrx_listen_config){0});
+			(struct sockrx_config){.flags = chained ? SOCKRX_CHAINED_OUTPUT : 0},
+			(struct sockrx_listen_config){0});
 		struct peer *peers[] = {rig_connect(rig), rig_connect(rig)};
 		int calls = 0;
 

@@ -3,7 +3,13 @@
 
 #include "client.h"
 
-enum { CLIENTS = 4, SIZE = 300000, IN_FLIGHT = 2048, SEEDS = 40, PIECES = 8 };
+enum {
+	CLIENTS = 4,
+	SIZE = 300000,
+	IN_FLIGHT = 2048,
+	SEEDS = 40,
+	PIECES = 8
+};
 
 struct flight {
 	uint64_t lands_at;
@@ -32,12 +38,13 @@ static unsigned index_of(const struct world *world, uint16_t port)
 
 static void launch(struct world *world, const struct packet *packet, bool to_server)
 {
-	for (int copies = 1 + (roll(world, 100) < 3); copies && world->flying < IN_FLIGHT; copies--) {
+	for (int copies = 1 + (roll(world, 100) < 3); copies && world->flying < IN_FLIGHT;
+	     copies--) {
 		uint64_t delay = MS + (roll(world, 100) < 5 ? roll(world, 8 * MS) : 0);
 
 		if (roll(world, 100) >= world->loss_percent)
 			world->flights[world->flying++] =
-			        (struct flight){world->rig->now + delay, to_server, *packet};
+				(struct flight){world->rig->now + delay, to_server, *packet};
 	}
 }
 
@@ -113,7 +120,8 @@ static bool step(struct world *world)
 	land(world);
 	for (int ipv6 = 0; ipv6 < 2; ipv6++)
 		while (sockrx_accept(rig->listeners[ipv6], 0, &socket) == 0)
-			rig->peers[index_of(world, sockrx_peer_address(socket).port)].socket = socket;
+			rig->peers[index_of(world, sockrx_peer_address(socket).port)].socket =
+				socket;
 	for (unsigned i = 0; i < CLIENTS; i++) {
 		/* Each reader stops for a while, so that windows shut. */
 		if (rig->peers[i].socket && (rig->now / (100 * MS) + i) % 4)
@@ -129,11 +137,12 @@ static bool step(struct world *world)
 static void simulate(unsigned seed, uint64_t *totals)
 {
 	struct world *world = calloc(1, sizeof(*world));
-	struct rig *rig = rig_start_with(
-	        (struct sockrx_config){.workers = 1 + seed % 2,
-	                               .flags = seed % 5 ? 0 : SOCKRX_NO_LRO,
-	                               .max_mbufs = seed % 7 ? 0 : 128},
-	        (struct sockrx_listen_config){.rcvbuf = 8192 << seed % 6, .sndbuf = 8192 << seed % 5});
+	struct rig *rig =
+		rig_start_with((struct sockrx_config){.workers = 1 + seed % 2,
+	                                              .flags = seed % 5 ? 0 : SOCKRX_NO_LRO,
+	                                              .max_mbufs = seed % 7 ? 0 : 128},
+	                       (struct sockrx_listen_config){.rcvbuf = 8192 << seed % 6,
+	                                                     .sndbuf = 8192 << seed % 5});
 
 	*world = (struct world){.rig = rig, .seed = seed, .loss_percent = seed % 11};
 	rig->hear = from_server;
@@ -156,9 +165,9 @@ static void simulate(unsigned seed, uint64_t *totals)
 Test(simulation, every_byte_arrives_exactly_once_and_no_mbuf_leaks)
 {
 	static const enum sockrx_counter exercised[] = {
-	        SOCKRX_OUT_OF_ORDER, SOCKRX_DROP_DUPLICATE, SOCKRX_FAST_RECOVERIES,
-	        SOCKRX_TIMEOUTS,     SOCKRX_TAIL_PROBES,    SOCKRX_BYTES_COPIED,
-	        SOCKRX_HANDOFFS,     SOCKRX_LIMIT_MBUFS,    SOCKRX_DROP_REASSEMBLY};
+		SOCKRX_OUT_OF_ORDER, SOCKRX_DROP_DUPLICATE, SOCKRX_FAST_RECOVERIES,
+		SOCKRX_TIMEOUTS,     SOCKRX_TAIL_PROBES,    SOCKRX_BYTES_COPIED,
+		SOCKRX_HANDOFFS,     SOCKRX_LIMIT_MBUFS,    SOCKRX_DROP_REASSEMBLY};
 	const char *wanted = getenv("SOCKRX_SEEDS");
 	uint64_t totals[SOCKRX_COUNTERS] = {0};
 

@@ -35,7 +35,9 @@ Test(stream, one_byte_segments_to_a_paused_reader_pin_few_mbufs)
 
 Test(stream, overlapping_chains_in_any_order_give_the_exact_bytes)
 {
-	enum { SIZE = 12000 };
+	enum {
+		SIZE = 12000
+	};
 	struct rig *rig = rig_start();
 
 	for (unsigned round = 0, seed = 1; round < 200; round++) {
@@ -44,7 +46,8 @@ Test(stream, overlapping_chains_in_any_order_give_the_exact_bytes)
 		rig_shake(rig, peer, (struct packet){.sack_permitted = round % 3});
 		rig_accept(rig, peer);
 		while (rig->last.ack < SIZE) {
-			int at = rand_r(&seed) % (SIZE + 500) - 500, length = 1 + rand_r(&seed) % MSS;
+			int at = rand_r(&seed) % (SIZE + 500) - 500,
+			    length = 1 + rand_r(&seed) % MSS;
 
 			at = RTE_MAX(at, 0);
 			say(rig, peer, .at = at, .length = RTE_MIN(length, SIZE - at),
@@ -57,7 +60,10 @@ Test(stream, overlapping_chains_in_any_order_give_the_exact_bytes)
 
 Test(stream, the_burst_size_changes_neither_stream_nor_final_ack)
 {
-	enum { SEGMENTS = 96, SIZE = 500 };
+	enum {
+		SEGMENTS = 96,
+		SIZE = 500
+	};
 	static const unsigned bursts[] = {1, 4, 32};
 	struct rig *rig = rig_start();
 	struct packet trace[SEGMENTS], finals[3];
@@ -252,10 +258,12 @@ Test(stream, checksums_are_verified_unless_the_nic_vouches)
 {
 	struct rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
-	static const uint64_t flags[] = {0, RTE_MBUF_F_RX_L4_CKSUM_BAD, RTE_MBUF_F_RX_L4_CKSUM_GOOD};
+	static const uint64_t flags[] = {0, RTE_MBUF_F_RX_L4_CKSUM_BAD,
+	                                 RTE_MBUF_F_RX_L4_CKSUM_GOOD};
 
 	for (unsigned i = 0; i < RTE_DIM(flags); i++) {
-		struct rte_mbuf *mbuf = packet_build(rig->pool, peer, &(struct packet){.length = 999});
+		struct rte_mbuf *mbuf =
+			packet_build(rig->pool, peer, &(struct packet){.length = 999});
 
 		cr_assert_eq(rig_try_read(peer), -EAGAIN);
 		*rte_pktmbuf_mtod_offset(mbuf, uint8_t *, 36) ^= 1;
@@ -276,8 +284,9 @@ Test(stream, a_truncated_packet_is_dropped_at_every_length)
 		struct peer *peer = rig_peer(rig, ipv6);
 
 		for (unsigned cut = 1; cut <= 62U + 20 * ipv6; cut++, dropped++) {
-			struct rte_mbuf *mbuf = packet_build(
-			        rig->pool, peer, &(struct packet){.timestamps = true, .length = 10});
+			struct rte_mbuf *mbuf =
+				packet_build(rig->pool, peer,
+			                     &(struct packet){.timestamps = true, .length = 10});
 
 			rte_pktmbuf_trim(mbuf, cut);
 			rig_input(rig, &mbuf, 1);

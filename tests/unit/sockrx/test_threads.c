@@ -6,7 +6,13 @@
 
 #include "client.h"
 
-enum { CLIENTS = 4, WORKERS = 2, SIZE = 2000000, BURST = 16, RCVBUF = 32768 };
+enum {
+	CLIENTS = 4,
+	WORKERS = 2,
+	SIZE = 2000000,
+	BURST = 16,
+	RCVBUF = 32768
+};
 
 struct world {
 	struct rig *rig;
@@ -130,7 +136,7 @@ static void manage(struct world *world)
 static void echo_on_threads(enum sockrx_receive receive)
 {
 	struct rig *rig =
-	        rig_start_with((struct sockrx_config){.workers = WORKERS},
+		rig_start_with((struct sockrx_config){.workers = WORKERS},
 	                       (struct sockrx_listen_config){.rcvbuf = RCVBUF, .receive = receive});
 	struct world world = {.rig = rig, .lock = PTHREAD_MUTEX_INITIALIZER};
 	pthread_t threads[WORKERS + CLIENTS];

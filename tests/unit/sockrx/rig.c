@@ -132,11 +132,11 @@ struct rig *rig_start_with(struct sockrx_config config, struct sockrx_listen_con
 	config.output = output;
 	config.wake = wake;
 	config.mtu = mtu;
-	cr_assert_eq(sockrx_create(&config, &rig->stack), 0, "%s", sockrx_config_problem(&config));
+	RTE_VERIFY(sockrx_create(&config, &rig->stack) == 0);
 	listen.size = sizeof(listen);
 	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
 		listen.address = server_address(ipv6);
-		cr_assert_eq(sockrx_listen(rig->stack, &listen, &rig->listeners[ipv6]), 0);
+		RTE_VERIFY(sockrx_listen(rig->stack, &listen, &rig->listeners[ipv6]) == 0);
 	}
 	return rig;
 }
@@ -166,8 +166,8 @@ void rig_finish(struct rig *rig)
 		sockrx_close(*--end);
 	rig_poll(rig);
 	for (unsigned gauge = 0; gauge < SOCKRX_GAUGES; gauge++)
-		cr_assert_eq(sockrx_gauge(rig->stack, gauge), 0, "%s", sockrx_gauge_name(gauge));
-	cr_assert_eq(rte_mempool_in_use_count(rig->pool), 0);
+		RTE_VERIFY(sockrx_gauge(rig->stack, gauge) == 0);
+	RTE_VERIFY(rte_mempool_in_use_count(rig->pool) == 0);
 	sockrx_destroy(rig->stack);
 	rte_mempool_free(rig->pool);
 	free(rig);
@@ -186,7 +186,7 @@ void rig_shake(struct rig *rig, struct peer *peer, struct packet syn)
 {
 	syn.flags |= SYN;
 	syn.at = -1;
-	cr_assert_eq(rig_burst(rig, peer, &syn, 1).flags, SYN | ACK);
+	RTE_VERIFY(rig_burst(rig, peer, &syn, 1).flags == (SYN | ACK));
 	rig->now += MS / 10;
 	say(rig, peer, .timestamps = syn.timestamps, .timestamp = syn.timestamp,
 	    .window = syn.window);
@@ -194,7 +194,7 @@ void rig_shake(struct rig *rig, struct peer *peer, struct packet syn)
 
 void rig_accept(struct rig *rig, struct peer *peer)
 {
-	cr_assert_eq(sockrx_accept(rig->listeners[peer->ipv6], 0, &peer->socket), 0);
+	RTE_VERIFY(sockrx_accept(rig->listeners[peer->ipv6], 0, &peer->socket) == 0);
 	rig_forget(rig);
 }
 
@@ -279,7 +279,7 @@ void rig_expect_bytes(struct peer *peer, int64_t at, size_t size)
 	bool exact = got == (ssize_t)size && pattern_matches(buffer, at, size);
 
 	free(buffer);
-	cr_assert(exact, "read %zd bytes for %zu", got, size);
+	RTE_VERIFY(exact);
 }
 
 struct packet rig_write(struct rig *rig, struct peer *peer, int64_t at, size_t size)
@@ -290,7 +290,7 @@ struct packet rig_write(struct rig *rig, struct peer *peer, int64_t at, size_t s
 	ssize_t sent = sockrx_send(peer->socket, buffer, size, SOCKRX_DONTWAIT);
 
 	free(buffer);
-	cr_assert_eq(sent, (ssize_t)size);
+	RTE_VERIFY(sent == (ssize_t)size);
 	return rig_poll(rig);
 }
 

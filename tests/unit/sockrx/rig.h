@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include <criterion/criterion.h>
+#include <errno.h>
 
 #include <sockrx/driver.h>
 #include <sockrx/stats.h>

@@ -1,4 +1,6 @@
 /* The socket half's contracts. A call that wrongly slept here would hang the test. */
+#include <criterion/criterion.h>
+
 #include "rig.h"
 
 enum {

@@ -1,4 +1,6 @@
 /* Opening and closing. */
+#include <criterion/criterion.h>
+
 #include "rig.h"
 
 Test(handshake, a_syn_without_options_gets_none)

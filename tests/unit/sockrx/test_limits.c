@@ -1,6 +1,8 @@
 /* Beyond a limit new peers are refused, and established ones go on. */
 #include <stdlib.h>
 
+#include <criterion/criterion.h>
+
 #include "rig.h"
 
 Test(limits, ten_thousand_connections_work_and_pin_nothing_when_idle)

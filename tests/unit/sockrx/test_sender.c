@@ -1,4 +1,6 @@
 /* What the writer queues, and what the peer gets. The rig checks every payload byte. */
+#include <criterion/criterion.h>
+
 #include "rig.h"
 
 Test(sender, slow_start_begins_with_ten_segments_and_doubles)

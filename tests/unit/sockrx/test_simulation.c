@@ -1,6 +1,8 @@
 /* Echoes through a seeded network that loses, delays, reorders and repeats, on a virtual clock. */
 #include <stdlib.h>
 
+#include <criterion/criterion.h>
+
 #include "client.h"
 
 enum {

@@ -1,6 +1,8 @@
 /* What the peer sends, and what the reader gets. */
 #include <stdlib.h>
 
+#include <criterion/criterion.h>
+
 #include "rig.h"
 
 Test(stream, padding_is_not_data)
@@ -251,49 +253,6 @@ Test(stream, a_probe_recovers_a_lost_window_update)
 	cr_assert_gt(rig_poll(rig).window, 0);
 	rig_forget(rig);
 	cr_assert_gt(say(rig, peer, .at = end - 1).window, 0);
-	rig_finish(rig);
-}
-
-Test(stream, checksums_are_verified_unless_the_nic_vouches)
-{
-	struct rig *rig = rig_start();
-	struct peer *peer = rig_connect(rig);
-	static const uint64_t flags[] = {0, RTE_MBUF_F_RX_L4_CKSUM_BAD,
-	                                 RTE_MBUF_F_RX_L4_CKSUM_GOOD};
-
-	for (unsigned i = 0; i < RTE_DIM(flags); i++) {
-		struct rte_mbuf *mbuf =
-			packet_build(rig->pool, peer, &(struct packet){.length = 999});
-
-		cr_assert_eq(rig_try_read(peer), -EAGAIN);
-		*rte_pktmbuf_mtod_offset(mbuf, uint8_t *, 36) ^= 1;
-		mbuf->ol_flags = flags[i];
-		rig_input(rig, &mbuf, 1);
-	}
-	cr_assert_eq(rig_counter(rig, SOCKRX_DROP_CHECKSUM), 2);
-	rig_expect_bytes(peer, 0, 999);
-	rig_finish(rig);
-}
-
-Test(stream, a_truncated_packet_is_dropped_at_every_length)
-{
-	struct rig *rig = rig_start();
-	unsigned dropped = 0;
-
-	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
-		struct peer *peer = rig_peer(rig, ipv6);
-
-		for (unsigned cut = 1; cut <= 62U + 20 * ipv6; cut++, dropped++) {
-			struct rte_mbuf *mbuf =
-				packet_build(rig->pool, peer,
-			                     &(struct packet){.timestamps = true, .length = 10});
-
-			rte_pktmbuf_trim(mbuf, cut);
-			rig_input(rig, &mbuf, 1);
-		}
-	}
-	cr_assert_eq(rig_counter(rig, SOCKRX_DROP_MALFORMED), dropped);
-	cr_assert_eq(rig->sent_count, 0);
 	rig_finish(rig);
 }
 

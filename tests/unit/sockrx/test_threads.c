@@ -1,7 +1,11 @@
-/* Real threads on both sides of every hand-off. Most telling under ThreadSanitizer. */
+/*
+ * Real threads on both sides of every hand-off. It is a plain program because Criterion cannot
+ * start under ThreadSanitizer.
+ */
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "client.h"
@@ -114,7 +118,7 @@ static pthread_t spawn(void *(*run)(void *), void *context)
 {
 	pthread_t thread;
 
-	cr_assert_eq(pthread_create(&thread, NULL, run, context), 0);
+	RTE_VERIFY(pthread_create(&thread, NULL, run, context) == 0);
 	return thread;
 }
 
@@ -133,7 +137,7 @@ static void manage(struct world *world)
 	}
 }
 
-static void echo_on_threads(enum sockrx_receive receive)
+static void readers_echo_exactly(enum sockrx_receive receive)
 {
 	struct rig *rig =
 		rig_start_with((struct sockrx_config){.workers = WORKERS},
@@ -154,7 +158,7 @@ static void echo_on_threads(enum sockrx_receive receive)
 		rig->worker = i % WORKERS;
 		rig_burst(rig, &rig->peers[i], &syn, 1);
 	}
-	cr_assert_eq(sockrx_poller_create(rig->stack, &poller), 0);
+	RTE_VERIFY(sockrx_poller_create(rig->stack, &poller) == 0);
 	pthread_t polling = spawn(echo_polled, poller);
 
 	while (count < WORKERS)
@@ -162,7 +166,7 @@ static void echo_on_threads(enum sockrx_receive receive)
 	for (unsigned i = 0; i < CLIENTS; i++) {
 		struct sockrx_socket *socket;
 
-		cr_assert_eq(sockrx_accept(rig->listeners[0], SOCKRX_FOREVER, &socket), 0);
+		RTE_VERIFY(sockrx_accept(rig->listeners[0], SOCKRX_FOREVER, &socket) == 0);
 		if (i % 2)
 			threads[count++] = spawn(echo_blocking, socket);
 		else
@@ -173,23 +177,13 @@ static void echo_on_threads(enum sockrx_receive receive)
 	pthread_join(polling, NULL);
 	while (count)
 		pthread_join(threads[--count], NULL);
-	cr_assert_eq(rig_counter(rig, SOCKRX_BYTES_READ), CLIENTS * SIZE);
-	cr_assert(rig_counter(rig, SOCKRX_HANDOFFS) && rig_counter(rig, SOCKRX_WAKEUPS));
+	RTE_VERIFY(rig_counter(rig, SOCKRX_BYTES_READ) == CLIENTS * SIZE);
+	RTE_VERIFY(rig_counter(rig, SOCKRX_HANDOFFS) && rig_counter(rig, SOCKRX_WAKEUPS));
 	if (receive == SOCKRX_STREAM)
-		cr_assert_eq(rig_counter(rig, SOCKRX_READ_LOCKS), rig_counter(rig, SOCKRX_READS));
+		RTE_VERIFY(rig_counter(rig, SOCKRX_READ_LOCKS) == rig_counter(rig, SOCKRX_READS));
 	rig_finish(rig);
 	for (unsigned i = 0; i < CLIENTS; i++)
 		client_fini(&world.clients[i]);
-}
-
-Test(threads, stream_readers_echo_exactly)
-{
-	echo_on_threads(SOCKRX_STREAM);
-}
-
-Test(threads, generic_readers_echo_exactly)
-{
-	echo_on_threads(SOCKRX_GENERIC);
 }
 
 static void *read_much(void *socket)
@@ -225,7 +219,7 @@ static void await_counter(struct rig *rig, enum sockrx_counter counter, uint64_t
 		sched_yield();
 }
 
-Test(threads, a_reader_sleeps_to_its_low_water_mark_and_a_stop_ends_every_wait)
+static void a_reader_sleeps_to_its_low_water_mark_and_a_stop_ends_every_wait(void)
 {
 	struct rig *rig = rig_start_with((struct sockrx_config){0},
 	                                 (struct sockrx_listen_config){.sndbuf = 4096});
@@ -233,7 +227,7 @@ Test(threads, a_reader_sleeps_to_its_low_water_mark_and_a_stop_ends_every_wait)
 	struct sockrx_poller *poller;
 
 	sockrx_set(peer->socket, SOCKRX_LOW_WATER, 5000);
-	cr_assert_eq(sockrx_poller_create(rig->stack, &poller), 0);
+	RTE_VERIFY(sockrx_poller_create(rig->stack, &poller) == 0);
 	pthread_t threads[] = {spawn(read_much, peer->socket), spawn(write_much, peer->socket),
 	                       spawn(accept_none, rig->listeners[0]), spawn(echo_polled, poller)};
 
@@ -242,10 +236,19 @@ Test(threads, a_reader_sleeps_to_its_low_water_mark_and_a_stop_ends_every_wait)
 		say(rig, peer, .at = at, .length = 10);
 	await_counter(rig, SOCKRX_READS, 2);
 	await_counter(rig, SOCKRX_BYTES_WRITTEN, 4096);
-	cr_assert_leq(rig_counter(rig, SOCKRX_WAKEUPS), 1);
+	RTE_VERIFY(rig_counter(rig, SOCKRX_WAKEUPS) <= 1);
 	sockrx_stop(rig->stack);
 	for (unsigned i = 0; i < RTE_DIM(threads); i++)
 		pthread_join(threads[i], NULL);
-	cr_assert(rig_poll(rig).flags & RST);
+	RTE_VERIFY(rig_poll(rig).flags & RST);
 	rig_finish(rig);
+}
+
+int main(void)
+{
+	readers_echo_exactly(SOCKRX_STREAM);
+	readers_echo_exactly(SOCKRX_GENERIC);
+	a_reader_sleeps_to_its_low_water_mark_and_a_stop_ends_every_wait();
+	puts("3 passed, 0 failed");
+	return 0;
 }

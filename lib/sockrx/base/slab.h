@@ -11,6 +11,7 @@
 
 #include <rte_common.h>
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): a cache line for each writer */
 struct slab {
 	char *items;
 	_Atomic uint32_t *links;

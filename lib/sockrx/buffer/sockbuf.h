@@ -48,6 +48,7 @@ struct cursor {
 	int64_t position;
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): a cache line for each writer */
 struct sockbuf {
 	struct slab *page_slab, *block_slab;
 	struct slice_block *last_block;

@@ -23,6 +23,7 @@ enum charge {
 	CHARGE_TIME_WAIT
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): a cache line for each writer */
 struct sockrx_socket {
 	struct watch watch; /* outlives the connection: a poller with a stale hint may look at it */
 

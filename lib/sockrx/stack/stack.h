@@ -38,6 +38,7 @@ struct bucket {
 	struct sockrx_socket *first;
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): a cache line for each writer */
 struct sockrx {
 	struct sockrx_config config;
 	struct sockrx_worker *workers;

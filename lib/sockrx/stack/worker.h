@@ -13,6 +13,7 @@ enum request {
 	REQUEST_CLOSE = 8,
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): a cache line for each writer */
 struct sockrx_worker {
 	struct sockrx *stack;
 	unsigned index;

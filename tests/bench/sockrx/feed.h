@@ -12,6 +12,7 @@ enum {
 };
 
 struct feed {
+	uint8_t model[FEED_MAX_MTU] __rte_cache_aligned;
 	struct rte_mempool *pool;
 	struct peer peer;
 	unsigned mtu, mss;
@@ -20,7 +21,6 @@ struct feed {
 	int64_t next, edge;
 	unsigned shift;
 	uint16_t partial_sum; /* of a segment with sequence number 0 */
-	uint8_t model[FEED_MAX_MTU] __rte_cache_aligned;
 };
 
 /* The SYN, and once its answer has been heard, the ACK. */
@@ -29,5 +29,5 @@ struct rte_mbuf *feed_ack(struct feed *feed);
 
 unsigned feed_burst(struct feed *feed, struct rte_mbuf **mbufs);
 
-/* sockrx's output callback. */
-void feed_hear(void *feed, unsigned worker, struct rte_mbuf **mbufs, unsigned count);
+/* sockrx's output callback, whose context is the feed. */
+void feed_hear(void *context, unsigned worker, struct rte_mbuf **mbufs, unsigned count);

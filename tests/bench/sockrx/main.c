@@ -8,7 +8,7 @@
 #include "trial.h"
 
 enum {
-	ROUNDS = 7,
+	ROUNDS = 15,
 	MBUFS = 4095,
 	CACHE = 256,
 	JUMBO_ROOM = 9344
@@ -18,19 +18,23 @@ static const unsigned BUFFERS_KB[] = {64, 96, 128, 192, 256, 512, 1024};
 
 static const char USAGE[] =
 	"usage: sockrx-bench [--seconds S] [--headers-only] [--checksum] [--no-lro] [--sleep]\n"
-	"  --seconds S     the length of each of the 294 trials (0.1)\n"
+	"  --seconds S     the length of each of the 630 trials (0.025)\n"
 	"  --headers-only  the feed leaves payloads unwritten, so the reader may find them cached\n"
 	"  --checksum      verify checksums in software\n"
 	"  --no-lro        publish each segment by itself\n"
 	"  --sleep         the reader sleeps instead of spinning; the bare copy still spins\n";
 
+enum {
+	BUFFERS = RTE_DIM(BUFFERS_KB)
+};
 enum column {
 	STREAM,
 	GENERIC,
 	COPY,
 	OVER_GENERIC,
 	OVER_COPY,
-	READER_COST,
+	OVER_1M,
+	READER,
 	LOCKS,
 	COLUMNS
 };
@@ -42,51 +46,66 @@ static int by_value(const void *a, const void *b)
 	return (difference > 0) - (difference < 0);
 }
 
-/* Ratios are taken within a round, since a virtual machine's speed can jump between rounds. */
-static void measure(struct trial trial, struct rte_mempool *pool, double *medians)
+static double median(double *samples)
 {
-	double samples[COLUMNS][ROUNDS];
-
-	for (int round = 0; round < ROUNDS; round++) {
-		struct outcome of[METHODS];
-
-		for (trial.method = 0; trial.method < METHODS; trial.method++)
-			of[trial.method] = trial_run(&trial, pool);
-		samples[STREAM][round] = of[METHOD_STREAM].gigabits_per_second;
-		samples[GENERIC][round] = of[METHOD_GENERIC].gigabits_per_second;
-		samples[COPY][round] = of[METHOD_BARE_COPY].gigabits_per_second;
-		samples[OVER_GENERIC][round] = samples[STREAM][round] / samples[GENERIC][round];
-		samples[OVER_COPY][round] = samples[STREAM][round] / samples[COPY][round];
-		samples[READER_COST][round] = of[METHOD_GENERIC].reader_ns_per_byte /
-		                              of[METHOD_STREAM].reader_ns_per_byte;
-		samples[LOCKS][round] = of[METHOD_GENERIC].locks_per_read;
-	}
-	for (int column = 0; column < COLUMNS; column++) {
-		qsort(samples[column], ROUNDS, sizeof(double), by_value);
-		medians[column] = samples[column][ROUNDS / 2];
-	}
+	qsort(samples, ROUNDS, sizeof(*samples), by_value);
+	return samples[ROUNDS / 2];
 }
 
+static void measure(struct trial trial, struct rte_mempool *pool, double (*row)[ROUNDS], int round)
+{
+	struct outcome of[METHODS];
+
+	for (trial.method = 0; trial.method < METHODS; trial.method++)
+		of[trial.method] = trial_run(&trial, pool);
+	row[STREAM][round] = of[METHOD_STREAM].gigabits_per_second;
+	row[GENERIC][round] = of[METHOD_GENERIC].gigabits_per_second;
+	row[COPY][round] = of[METHOD_BARE_COPY].gigabits_per_second;
+	row[OVER_GENERIC][round] = row[STREAM][round] / row[GENERIC][round];
+	row[OVER_COPY][round] = row[STREAM][round] / row[COPY][round];
+	row[READER][round] =
+		of[METHOD_GENERIC].reader_ns_per_byte / of[METHOD_STREAM].reader_ns_per_byte;
+	row[LOCKS][round] = of[METHOD_GENERIC].locks_per_read;
+}
+
+static void print_table(unsigned mtu, double (*rows)[COLUMNS][ROUNDS])
+{
+	double peak = 0;
+
+	printf("\nMTU %-4u           Gb/s      stream over:    generic's reader:\n"
+	       " buffer  stream generic    copy generic    copy  time  locks/read\n",
+	       mtu);
+	for (int i = 0; i < BUFFERS; i++) {
+		double(*row)[ROUNDS] = rows[i];
+
+		printf("%6uK %7.1f %7.1f %7.1f %7.2f %7.2f %5.2f %11.1f\n", BUFFERS_KB[i],
+		       median(row[STREAM]), median(row[GENERIC]), median(row[COPY]),
+		       median(row[OVER_GENERIC]), median(row[OVER_COPY]), median(row[READER]),
+		       median(row[LOCKS]));
+		peak = RTE_MAX(peak, median(row[OVER_1M]));
+	}
+	printf("stream at 1024K is %.0f%% of its peak\n", 100 / peak);
+}
+
+/* Every ratio is taken within a round, since a virtual machine's speed can jump between them. */
 static void sweep(struct trial trial)
 {
 	struct rte_mempool *pool = rte_pktmbuf_pool_create(
 		"feed", MBUFS, CACHE, 0, trial.mtu > 1500 ? JUMBO_ROOM : RTE_MBUF_DEFAULT_BUF_SIZE,
 		SOCKET_ID_ANY);
-	double peak = 0, row[COLUMNS];
+	double rows[BUFFERS][COLUMNS][ROUNDS];
 
 	RTE_VERIFY(pool);
-	printf("\nMTU %-4u            Gb/s      stream over:  generic's reader:\n"
-	       " buffer  stream generic    copy generic    copy  time  locks/read\n",
-	       trial.mtu);
-	for (unsigned i = 0; i < RTE_DIM(BUFFERS_KB); i++) {
-		trial.buffer = BUFFERS_KB[i] << 10;
-		measure(trial, pool, row);
-		peak = RTE_MAX(peak, row[STREAM]);
-		printf("%6uK %7.1f %7.1f %7.1f %7.2f %7.2f %5.2f %11.1f\n", BUFFERS_KB[i],
-		       row[STREAM], row[GENERIC], row[COPY], row[OVER_GENERIC], row[OVER_COPY],
-		       row[READER_COST], row[LOCKS]);
+	for (int round = 0; round < ROUNDS; round++) {
+		for (int i = 0; i < BUFFERS; i++) {
+			trial.buffer = BUFFERS_KB[i] << 10;
+			measure(trial, pool, rows[i], round);
+		}
+		for (int i = 0; i < BUFFERS; i++)
+			rows[i][OVER_1M][round] =
+				rows[i][STREAM][round] / rows[BUFFERS - 1][STREAM][round];
 	}
-	printf("stream at 1024K is %.0f%% of its peak\n", 100 * row[STREAM] / peak);
+	print_table(trial.mtu, rows);
 	rte_mempool_free(pool);
 }
 
@@ -127,7 +146,7 @@ static bool choose_cpus(struct trial *trial)
 
 int main(int argc, char **argv)
 {
-	struct trial trial = {.seconds = 0.1, .write_payload = true};
+	struct trial trial = {.seconds = 0.025, .write_payload = true};
 
 	if (!parse_options(argc, argv, &trial)) {
 		fprintf(stderr, "%s--checksum needs payloads, so not --headers-only\n", USAGE);

@@ -35,9 +35,9 @@ struct block {
 };
 
 struct packet {
+	int64_t at, ack;
 	uint16_t peer_port;
 	uint8_t flags; /* ACK is implied, except with SYN or RST */
-	int64_t at, ack;
 	unsigned length;
 	int window; /* the field; when building, 0 means 65535 */
 

@@ -68,7 +68,7 @@ class Echo(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
         root = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
-        run(["meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", root])
+        run(["meson", "install", "-C", BUILD, "--destdir", root])
         cls.libdir = next(root.rglob("libsockrx.so")).parent
         prefix = next(root.rglob("include/sockrx")).parents[1]
         description = next(root.rglob("sockrx.pc"))

@@ -8,7 +8,6 @@
 
 #include <rte_mbuf.h>
 
-#include "fwd/path/ingress.h"
 #include "fwd/path/reason.h"
 #include "fwd/table/fib.h"
 

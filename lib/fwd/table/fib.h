@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fwd/table/connection_set.h"
+#include "fwd/table/ingress.h"
 #include "fwd/table/prefix_table.h"
 
 enum {

@@ -14,6 +14,7 @@ struct twin_view {
 	struct link link;
 	const char *slow_causes[IP_FAMILIES]; /* why transit must go through Linux, or NULL */
 	bool plainly_routed[IP_FAMILIES];     /* the tables hold for the router's own packets */
+	struct ingress ingress;               /* all this, as workers need it */
 };
 
 struct mirror_client {

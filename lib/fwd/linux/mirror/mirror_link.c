@@ -96,11 +96,16 @@ void mirror_links_refresh(struct mirror *mirror)
 		if (link_query(&mirror->sockets[ASK_OF_LINKS], mirror->ifindexes[port],
 		               &view.link) != 0)
 			continue;
+		view.ingress = (struct ingress){
+			.port = port, .up = view.link.up, .promiscuous = view.link.promiscuous};
+		memcpy(view.ingress.mac, view.link.mac, MAC_BYTES);
 		for (int family = 0; family < IP_FAMILIES; family++) {
 			view.slow_causes[family] = slow_cause(mirror, &view.link, family);
 			view.plainly_routed[family] = !view.link.enslaved &&
 			                              !mirror->detours.reroutes[family] &&
 			                              !mirror->routes.untrusted[family];
+			view.ingress.fast_families |= (view.slow_causes[family] == NULL) << family;
+			view.ingress.plainly_routed |= view.plainly_routed[family] << family;
 		}
 		if (same_view(&view, known))
 			continue;

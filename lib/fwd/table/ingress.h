@@ -1,4 +1,4 @@
-/* What the packet path knows of the port on which a burst arrived. One atomic load reads it. */
+/* What the packet path knows of the port or VLAN on which a frame arrived. One load reads it. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,11 +6,19 @@
 
 #include "fwd/bounds.h"
 
+enum rp_filter {
+	RP_FILTER_OFF,
+	RP_FILTER_STRICT,
+	RP_FILTER_LOOSE,
+};
+
 struct ingress {
 	_Alignas(8) uint8_t mac[MAC_BYTES];
+	uint8_t port;
 	/* These two have a bit for each enum ip_family. */
-	uint8_t fast_families;      /* its transit need not go to Linux */
+	uint8_t fast_families : 2;  /* its transit need not go to Linux */
 	uint8_t plainly_routed : 2; /* nor need a service's replies: the tables tell their way */
+	uint8_t rp_filter : 2;
 	bool up : 1;
 	bool promiscuous : 1;
 };

@@ -1,0 +1,52 @@
+#include "config/transcript.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "provision/grow.h"
+
+/* Takes over the line's strings, of which one may be NULL for lack of memory. */
+static int add_line(struct transcript *transcript, struct transcript_line line, struct error *error)
+{
+	struct transcript_line *lines = grow(transcript->lines, transcript->count, sizeof(line));
+
+	if (lines != NULL)
+		transcript->lines = lines;
+	if (lines == NULL || line.section == NULL || line.value == NULL) {
+		free(line.section);
+		free(line.value);
+		return error_set(error, ENOMEM, "out of memory");
+	}
+	lines[transcript->count++] = line;
+	return 0;
+}
+
+int transcript_add_section(struct transcript *transcript, const char *kind, const char *name,
+                           struct error *error)
+{
+	char *section;
+
+	if (asprintf(&section, "%s%s%s", kind, *name != '\0' ? " " : "", name) < 0)
+		section = NULL;
+	return add_line(transcript, (struct transcript_line){kind, section, "", strdup("")}, error);
+}
+
+int transcript_add_key(struct transcript *transcript, const char *key, const char *value,
+                       struct error *error)
+{
+	const struct transcript_line *last = &transcript->lines[transcript->count - 1];
+	struct transcript_line line = {last->kind, strdup(last->section), key, strdup(value)};
+
+	return add_line(transcript, line, error);
+}
+
+void transcript_free(struct transcript *transcript)
+{
+	for (size_t i = 0; i < transcript->count; i++) {
+		free(transcript->lines[i].section);
+		free(transcript->lines[i].value);
+	}
+	free(transcript->lines);
+	*transcript = (struct transcript){0};
+}

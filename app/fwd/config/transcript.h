@@ -1,0 +1,27 @@
+/*
+ * A config file's settings as they were written. A reload compares two of these, so it notices a
+ * change to any key, also to one that it knows nothing of.
+ */
+#pragma once
+
+#include <stddef.h>
+
+#include "fwd/error.h"
+
+/* Starts zeroed. */
+struct transcript {
+	struct transcript_line {
+		const char *kind;
+		char *section;   /* "port em0" */
+		const char *key; /* "" for the section's header */
+		char *value;
+	} * lines;
+	size_t count;
+};
+
+/* `kind` and `key` are borrowed. A key belongs to the last section. */
+int transcript_add_section(struct transcript *transcript, const char *kind, const char *name,
+                           struct error *error);
+int transcript_add_key(struct transcript *transcript, const char *key, const char *value,
+                       struct error *error);
+void transcript_free(struct transcript *transcript);

@@ -1,0 +1,1 @@
+# The manual pages, which are made from docs/.

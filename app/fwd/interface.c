@@ -66,7 +66,6 @@ bool interface_follow_twin(void *context, unsigned index, const struct twin_view
 {
 	struct router *router = context;
 	struct port *port = &router->ports[index];
-	struct ingress ingress = {.up = view->link.up, .promiscuous = view->link.promiscuous};
 
 	if (view->link.exists) {
 		if (!follow_mtu(router, index, view->link.mtu))
@@ -74,13 +73,8 @@ bool interface_follow_twin(void *context, unsigned index, const struct twin_view
 		port_set_mac(port, view->link.mac);
 		port_set_promiscuous(port, view->link.promiscuous);
 	}
-	memcpy(ingress.mac, view->link.mac, MAC_BYTES);
-	for (int family = 0; family < IP_FAMILIES; family++) {
-		ingress.fast_families |= (view->slow_causes[family] == NULL) << family;
-		ingress.plainly_routed |= view->plainly_routed[family] << family;
-	}
 	router->datapath.live.mtus[index] = view->link.mtu;
-	router->datapath.live.ingress[index] = ingress;
+	router->datapath.live.ingress[index] = view->ingress;
 	announce(port->name, &router->views[index], view);
 	router->views[index] = *view;
 	return true;

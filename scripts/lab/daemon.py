@@ -32,12 +32,13 @@ class Daemon(Process):
     """Keeps its config, log and socket in `folder`. Entering it waits until it is ready."""
 
     def __init__(self, namespace: Namespace, folder: Path, sections: Sections,
-                 launcher: Sequence[str] = (), options: Sequence[str] = ()) -> None:
+                 launcher: Sequence[str] = (), options: Sequence[str] = (),
+                 binary: Path = FWD) -> None:
         self.socket = folder / "fwd.sock"
         self.config = folder / "fwd.conf"
         self.config.write_text(config_text(
             {**sections, "fwd": {**sections.get("fwd", {}), "socket": self.socket}}))
-        super().__init__(namespace, [*launcher, FWD, "--config", self.config, *options],
+        super().__init__(namespace, [*launcher, binary, "--config", self.config, *options],
                          folder / "fwd.log")
 
     def __enter__(self) -> Self:

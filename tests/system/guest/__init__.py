@@ -1,0 +1,1 @@
+"""A QEMU guest: Debian's kernel and emulated Intel NICs, over this machine's own files."""

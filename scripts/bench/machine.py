@@ -1,0 +1,61 @@
+"""The machine under the benchmark: its description, and its hugepages."""
+
+import platform
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from bench.programs import CPUS
+from lab.daemon import FWD, TOP
+from lab.namespace import run
+
+HUGEPAGES = Path("/sys/kernel/mm/hugepages/hugepages-2048kB")
+
+
+def describe(fwd: Path) -> dict[str, str]:
+    cpu = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+    commit = (run("git", "-c", f"safe.directory={TOP}", "-C", TOP, "describe", "--always",
+                  "--dirty", check=False).strip() if fwd == FWD and (TOP / ".git").exists() else "")
+    return {
+        "processor": f"{cpu['model name']} (family {cpu['cpu family']}, model {cpu['model']})",
+        "cpus": f"{len(CPUS)}{' virtual' if 'hypervisor' in cpu['flags'].split() else ''} CPUs",
+        "kernel": f"Linux {platform.release()}",
+        "dpdk": f"DPDK {run('pkg-config', '--modversion', 'libdpdk').strip()}",
+        "fwd": f"{run(fwd, '--version').strip()} {commit}".strip(),
+    }
+
+
+def _pages(name: str) -> int:
+    return int((HUGEPAGES / name).read_text())
+
+
+@contextmanager
+def hugepages(mebibytes: int) -> Iterator[bool]:
+    """Yields whether that much is free, after reserving what was lacking until the block ends."""
+    wanted = mebibytes // 2
+    if not wanted or not HUGEPAGES.exists():
+        yield False
+        return
+    before, lacking = _pages("nr_hugepages"), wanted - _pages("free_hugepages")
+    if lacking <= 0:
+        yield True
+        return
+    try:
+        try:
+            (HUGEPAGES / "nr_hugepages").write_text(str(before + lacking))
+        except OSError as error:
+            print(f"compare: {error}", file=sys.stderr)
+        if not (enough := _pages("free_hugepages") >= wanted):
+            print(f"compare: no room for {mebibytes} MiB of hugepages; running without",
+                  file=sys.stderr)
+            _restore(before)
+        yield enough
+    finally:
+        _restore(before)
+
+
+def _restore(count: int) -> None:
+    if _pages("nr_hugepages") != count:
+        (HUGEPAGES / "nr_hugepages").write_text(str(count))

@@ -1,0 +1,142 @@
+"""The command line. Run alone, it only checks: 0 for good options, 2 for bad, 3 after --help."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.panel import QUEUES
+from bench.programs import CPUS, is_pci
+from bench.workload import RECIPES
+from lab.daemon import BUILD, FWD
+
+SIMULATED, MEMIF, WIRED = "the simulated NIC", "memif", "--ports"
+
+# What each study shows, and the ports on which it can run.
+STUDIES = {
+    "versus": ("fwd beside testpmd and l3fwd, on each workload", (SIMULATED, MEMIF, WIRED)),
+}
+
+
+@dataclass
+class Options:
+    studies: list[str]
+    workloads: list[str]
+    table: Path | None
+    seed: int
+    frame_size: int
+    fwd: Path
+    baseline: Path | None
+    no_rivals: bool
+    memif: bool
+    ports: list[str]
+    cpus: list[int]
+    burst: int
+    descriptors: int
+    no_huge: bool
+    rounds: int
+    seconds: float
+    output: Path
+
+    @property
+    def medium(self) -> str:
+        return WIRED if self.ports else MEMIF if self.memif else SIMULATED
+
+
+def within(least: float, most: float, kind: type[float] = int) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not least <= kind(text) <= most:
+            raise argparse.ArgumentTypeError(f"{text} is not between {least} and {most}")
+        return kind(text)
+    return number
+
+
+def program(text: str) -> Path:
+    if not (os.path.isfile(text) and os.access(text, os.X_OK)):
+        raise argparse.ArgumentTypeError(f"{text} is not an executable file")
+    return Path(text).resolve()
+
+
+def cpu_list(text: str) -> list[int]:
+    cpus: set[int] = set()
+    for part in text.split(","):
+        first, _, last = part.partition("-")
+        cpus.update(range(int(first), min(int(last or first), int(first) + QUEUES) + 1))
+    if not 1 <= len(cpus) <= QUEUES:
+        raise argparse.ArgumentTypeError(f"name 1 to {QUEUES} CPUs, as in 2,4-5")
+    return sorted(cpus)
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "sudo scripts/compare", formatter_class=argparse.RawDescriptionHelpFormatter,
+        usage="%(prog)s [STUDY...] [OPTION...]",
+        description="Measures fwd beside testpmd and l3fwd, by default on a simulated NIC.",
+        epilog="\n".join([
+            "studies:", *(f"  {name:11}{about}" for name, (about, _) in STUDIES.items()),
+            f"  {'all':11}all that the ports allow", "",
+            "workloads:", *(f"  {name:11}{recipe.about}" for name, recipe in RECIPES.items()), "",
+            "It exits with 1 if a packet was forwarded wrongly, and 3 if fwd missed a target."]))
+    add = parser.add_argument
+    add("studies", nargs="*", metavar="STUDY", help="see below; default: versus")
+    add("--workload", dest="workloads", action="append", choices=RECIPES, metavar="NAME",
+        help="see below; repeatable. Default: the first five. Sweeps take the first given")
+    add("--table", type=Path, metavar="FILE",
+        help="the full table's prefixes, one a line; default: a generated table")
+    add("--seed", type=int, default=1, metavar="N", help="of the table and traffic; default: 1")
+    add("--frame-size", type=within(64, 1518), default=64, metavar="BYTES", help="default: 64")
+    add("--fwd", type=program, default=FWD, metavar="FILE", help="default: this tree's build")
+    add("--baseline", type=program, metavar="FILE",
+        help="another fwd, which versus pairs with the first in each round")
+    add("--no-rivals", action="store_true", help="leave out testpmd and l3fwd")
+    ports = parser.add_mutually_exclusive_group().add_argument
+    ports("--memif", action="store_true", help="over memif, with a generator on another CPU")
+    ports("--ports", nargs=2, default=[], metavar="DEVICE",
+          help="on two PCI addresses or DPDK devices, fed by a generator of yours")
+    add("--cpus", type=cpu_list, default=CPUS[-1:], metavar="LIST",
+        help="a worker runs on each; default: the last CPU")
+    add("--burst", type=int, choices=[1 << n for n in range(3, 9)], default=32, metavar="N",
+        help="a power of two from 8 to 256; default: 32, as in l3fwd")
+    add("--descriptors", type=int, choices=[1 << n for n in range(6, 13)], default=512,
+        metavar="N", help="of each ring, a power of two from 64 to 4096; default: 512")
+    add("--no-huge", action="store_true", help="reserve no hugepages")
+    add("--rounds", type=within(1, 1000), metavar="N", help="default: 9, or 3 with --ports")
+    add("--seconds", type=within(0.01, 600, float), metavar="S",
+        help="of each turn; default: 0.15, or 2 with --ports")
+    add("--output", type=Path, default=BUILD / "compare", metavar="FOLDER",
+        help="for report.md, results.json and the plots; default: build/compare")
+    return parser
+
+
+def parse() -> Options:
+    parser = make_parser()
+    options = Options(**vars(parser.parse_intermixed_args()))
+    possible = [name for name, (_, media) in STUDIES.items() if options.medium in media]
+    options.studies = possible if "all" in options.studies else options.studies or ["versus"]
+    for name in options.studies:
+        if name not in possible:
+            parser.error(f"no study '{name}' runs on {options.medium}: "
+                         f"choose from {', '.join(possible)}")
+    options.workloads = options.workloads or list(RECIPES)[:1 if options.ports else 5]
+    options.rounds = options.rounds or (3 if options.ports else 9)
+    options.seconds = options.seconds or (2 if options.ports else 0.15)
+    if options.table and not options.table.is_file():
+        parser.error(f"--table: {options.table} is not a file")
+    if options.ports and len(options.workloads) > 1:
+        parser.error("--ports takes one --workload, as your generator has to send it")
+    if options.memif and len(options.cpus) > 1:
+        parser.error("--memif takes one CPU in --cpus")
+    if options.ports != sorted(set(options.ports), key=lambda device: (
+            (0, device.lower()) if is_pci(device) else (1, options.ports.index(device)))):
+        parser.error("--ports takes two different devices in DPDK's order: "
+                     "PCI addresses first, and the lower before the higher")
+    return options
+
+
+if __name__ == "__main__":
+    try:
+        parse()
+    except SystemExit as ending:
+        sys.exit(ending.code or 3)

@@ -1,0 +1,126 @@
+"""How each contender is started, and what its output has to show."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from bench import l3fwd
+from bench.frames import HOPS, PORTS, gateway, hop_mac, port_addresses, port_mac
+from bench.panel import Verdict
+from bench.workload import Workload
+from lab.daemon import FWD, Sections
+
+CPUS = sorted(os.sched_getaffinity(0))
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A program and its settings. `name` is fwd, testpmd-MODE or l3fwd-LOOKUP."""
+
+    name: str
+    workload: Workload
+    cpus: Sequence[int]  # a worker on each, with a queue of each port
+    burst: int
+    descriptors: int
+    poll: Mapping[str, object] = field(default_factory=dict)  # more of fwd's [poll] section
+    blackhole: bool = False  # fwd's routes all discard
+    binary: Path = FWD
+
+    @property
+    def program(self) -> str:
+        return self.name.partition("-")[0]
+
+    @property
+    def variant(self) -> str:
+        return self.name.partition("-")[2]
+
+    @property
+    def duty(self) -> Verdict:
+        return {"fwd": Verdict.REWRITTEN, "l3fwd": Verdict.ROUTED,
+                "testpmd": Verdict.CROSSED}[self.program]
+
+    @property
+    def kept_share(self) -> float:
+        """Of what it receives, how much it has to send on. Only fwd knows a bad packet."""
+        return 0 if self.blackhole else self.workload.good_share if self.program == "fwd" else 1
+
+
+def is_pci(device: str) -> bool:
+    return re.match(r"([0-9a-f]+:)?[0-9a-f]+:[0-9a-f]+\.\d(,|$)", device, re.I) is not None
+
+
+def eal_options(lcores: Sequence[int], devices: Sequence[str], megabytes: int | None) -> list[str]:
+    """With `megabytes`, that much ordinary memory stands in for hugepages."""
+    return [
+        "--lcores", ",".join(f"{lcore}@{cpu}" for lcore, cpu in enumerate(lcores)),
+        "--no-telemetry",
+        *(["--no-huge", "--no-shconf", "-m", str(megabytes)] if megabytes else ["--in-memory"]),
+        *([] if any(map(is_pci, devices)) else ["--no-pci"]),
+        *(f"--allow={device}" if is_pci(device) else f"--vdev={device}" for device in devices)]
+
+
+def testpmd_command(contender: Contender, devices: Sequence[str], hugepages: bool) -> list[str]:
+    workers, descriptors = len(contender.cpus), contender.descriptors
+    mbufs = max(16384, 2 * len(devices) * workers * (descriptors + 512))
+    memory = None if hugepages else 128 + mbufs // 300
+    return ["dpdk-testpmd", *eal_options([CPUS[0], *contender.cpus], devices, memory), "--",
+            f"--forward-mode={contender.variant}", f"--burst={contender.burst}",
+            f"--nb-cores={workers}", f"--rxq={workers}", f"--txq={workers}",
+            f"--rxd={descriptors}", f"--txd={descriptors}", f"--total-num-mbufs={mbufs}",
+            f"--mbcache={max(250, contender.burst)}", "--no-flush-rx", "--no-mlockall",
+            "--disable-link-check"]
+
+
+def l3fwd_lookups(workload: Workload) -> list[str]:
+    """Those worth trying. rte_lpm takes quadratic time to load a full table."""
+    has_avx512 = "avx512dq" in Path("/proc/cpuinfo").read_text()
+    return ([] if workload.recipe.full else ["lpm"]) + ["fib"] + (["fib512"] if has_avx512 else [])
+
+
+def l3fwd_command(contender: Contender, devices: Sequence[str], hugepages: bool,
+                  folder: Path) -> list[str]:
+    # It insists on a route of each family, and on eight groups in an IPv6 address.
+    routes = {4: [("198.18.254.0/24", 0)], 6: [("2001:db8:fffe::/48", 0)]}
+    for family, some in (routes | contender.workload.routes).items():
+        (folder / f"rules{family}").write_text("".join(
+            f"R{prefix.replace('::', ':0' * (9 - prefix.count(':')))} {hop % 2}\n"
+            for prefix, hop in some))
+    room = 1 << 20 if contender.workload.recipe.full else 1 << 16
+    room = max(room, 2 * contender.workload.route_count)
+    queues = ",".join(f"({port},{worker},{worker})"
+                      for worker in range(len(contender.cpus)) for port in PORTS)
+    return [f"L3FWD_ROUTES={room}", str(l3fwd.build(contender.burst)),
+            *eal_options(contender.cpus, devices, None if hugepages else 512 + room // 1000),
+            *(["--force-max-simd-bitwidth=512"] if contender.variant == "fib512" else []), "--",
+            "-p3", "-P", f"--config={queues}", f"--lookup={contender.variant[:3]}",
+            f"--rx-queue-size={contender.descriptors}", f"--tx-queue-size={contender.descriptors}",
+            f"--rule_ipv4={folder}/rules4", f"--rule_ipv6={folder}/rules6"]
+
+
+def via(gateways: list[str], hop: int, paths: int) -> str:
+    if paths == 1:
+        return f"via {gateways[hop]}"
+    return " ".join(f"nexthop via {path}" for path in gateways[hop - hop % paths:][:paths])
+
+
+def fwd_config(contender: Contender, devices: Sequence[str], netns: str, folder: Path) -> Sections:
+    """fwd gives these routes to Linux, and learns them back as it would a routing daemon's."""
+    with (folder / "routes").open("w") as file:
+        for family, routes in contender.workload.routes.items():
+            gateways = [gateway(family, hop) for hop in range(HOPS)]
+            file.writelines(f"neigh add {address} lladdr {hop_mac(hop)} dev em{hop % 2}\n"
+                            for hop, address in enumerate(gateways))
+            ways = [via(gateways, hop, contender.workload.recipe.paths) for hop in range(HOPS)]
+            file.writelines(f"blackhole {prefix}\n" if contender.blackhole
+                            else f"{prefix} {ways[hop]}\n" for prefix, hop in routes)
+    return {
+        "fwd": {"cpus": ",".join(map(str, contender.cpus)), "netns": netns},
+        "poll": {"burst": contender.burst, **contender.poll},
+        **{f"port em{port}": {
+            "device": devices[port], "mac": port_mac(port), "address": port_addresses(port),
+            "rx_queues": len(contender.cpus), "rx_descriptors": contender.descriptors,
+            "tx_descriptors": contender.descriptors} for port in PORTS},
+        "routes": {"file": "routes"},
+    }

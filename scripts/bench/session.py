@@ -1,0 +1,96 @@
+"""What every study needs: workloads, contenders on their stands, and interleaved rounds."""
+
+import statistics
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from bench import workload
+from bench.options import Options
+from bench.panel import RECEIVED, SENT, Offer
+from bench.programs import Contender, l3fwd_lookups
+from bench.stand import MemifStand, Stand, WiredStand
+from bench.workload import Workload
+from lab.waiting import LabError
+
+Key = TypeVar("Key")
+Figure = TypeVar("Figure")
+
+
+def median_ratio(these: list[float], those: list[float]) -> float:
+    """Pairs figures from the same round, which saw the machine in much the same mood."""
+    return statistics.median(this / that for this, that in zip(these, those))
+
+
+class Session:
+    def __init__(self, options: Options, folder: Path, hugepages: bool) -> None:
+        self.options, self.folder, self.hugepages = options, folder, hugepages
+        self.verified = 0
+        self.cycles_per_second = 0
+
+    def workload(self, name: str | None = None, frame_size: int | None = None) -> Workload:
+        options = self.options
+        made = workload.make(name or options.workloads[0], self.folder, options.seed,
+                             options.table, frame_size or options.frame_size)
+        if options.ports:
+            captures = made.write_captures(options.output)
+            print(f"Replay {captures[0]} into {options.ports[0]} and {captures[1]} into "
+                  f"{options.ports[1]}, in a loop, until the results appear.", flush=True)
+        return made
+
+    def contender(self, name: str, load: Workload) -> Contender:
+        options = self.options
+        return Contender(name, load, options.cpus, options.burst, options.descriptors,
+                         binary=options.fwd)
+
+    def rivals(self, load: Workload) -> dict[str, Contender]:
+        """One of each program, for the sweeps."""
+        names = {"fwd": "fwd", "l3fwd": f"l3fwd-{l3fwd_lookups(load)[0]}",
+                 "testpmd-io": "testpmd-io"}
+        return {label: self.contender(name, load) for label, name in names.items()
+                if label == "fwd" or not self.options.no_rivals}
+
+    def _stand(self, contender: Contender) -> Stand:
+        if self.options.ports:
+            return WiredStand(contender, self.folder, self.hugepages, self.options.ports)
+        return (MemifStand if self.options.memif else Stand)(contender, self.folder, self.hugepages)
+
+    @contextmanager
+    def running(self, contenders: Mapping[Key, Contender]) -> Iterator[dict[Key, Stand]]:
+        stands = {key: self._stand(contender) for key, contender in contenders.items()}
+        with ExitStack() as stack:
+            for stand in stands.values():
+                stack.callback(stand.stop)
+                stand.start()
+            yield stands
+        self.verified += sum(stand.verified for stand in stands.values())
+        self.cycles_per_second = max(stand.panel.cycles_per_second for stand in stands.values())
+
+    def cycles(self, mpps: float) -> float:
+        """Of the TSC, that a saturated program spends on each packet."""
+        return len(self.options.cpus) * self.cycles_per_second / mpps / 1e6
+
+    def rounds(self, stands: Mapping[Key, Stand], measure: Callable[[Stand], Figure],
+               count: int | None = None) -> dict[Key, list[Figure]]:
+        figures: dict[Key, list[Figure]] = {key: [] for key in stands}
+        order = list(stands.items())
+        for _ in range(count or self.options.rounds):
+            order.reverse()  # so that a drift in the machine's speed favours nobody
+            for key, stand in order:
+                with stand.turn():
+                    figures[key].append(measure(stand))
+        return figures
+
+    def capacity(self, stand: Stand) -> float:
+        """Mpps over both ports, with rings that never run empty."""
+        trial = stand.trial(Offer(), self.options.seconds)
+        counter = RECEIVED if stand.contender.blackhole else SENT
+        if trial.steady.total(counter) == 0:
+            raise LabError(f"{stand.contender.name} handled nothing in its turn\n"
+                           "  keep the traffic flowing, or raise --seconds")
+        return trial.steady.mpps(counter)
+
+    def capacities(self, contenders: Mapping[Key, Contender]) -> dict[Key, list[float]]:
+        with self.running(contenders) as stands:
+            return self.rounds(stands, self.capacity)

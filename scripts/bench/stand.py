@@ -1,0 +1,213 @@
+"""One contender running on two ports, with the means to load it and to check its output."""
+
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from bench.frames import PORTS
+from bench.panel import MISSED, RECEIVED, SENT, SILENCE, Counts, Offer, Panel
+from bench.programs import CPUS, Contender, fwd_config, l3fwd_command, testpmd_command
+from lab.daemon import BUILD, Daemon
+from lab.namespace import Namespace
+from lab.process import Process
+from lab.waiting import LabError, wait_for
+
+SIMNIC = BUILD / "tests/bench/simnic/simnic.so"
+NULL_PORTS = ["net_null0", "net_null1"]
+LOADING_PATIENCE = 300  # seconds, for a full table or for someone to start a generator
+WARM_UP = 0.03
+AUDIT = 0.1  # seconds at the start, in which every packet is inspected
+
+
+class Here(Namespace):
+    """The namespace that we were started in, where a user's own devices are."""
+
+    def __init__(self) -> None:
+        self.path = Path(f"/proc/{os.getpid()}/ns/net")
+
+
+@dataclass
+class Trial:
+    steady: Counts  # after the warm-up, while the offer lasted
+    whole: Counts  # from rest to rest
+
+
+class Stand:
+    """On the simulated NIC. The program is paused except during its turns."""
+
+    can_offer = True
+
+    def __init__(self, contender: Contender, folder: Path, hugepages: bool) -> None:
+        self.contender, self.hugepages = contender, hugepages
+        self.folder = Path(tempfile.mkdtemp(dir=folder, prefix=""))
+        self.panel = Panel(self.folder / "panel", watch_only=not self.can_offer)
+        self.processes: list[Process] = []
+        self.verified = 0
+        self._running, self._paused = ExitStack(), ExitStack()
+
+    def _environment(self, preload: bool) -> list[str]:
+        simnic = [f"LD_PRELOAD={SIMNIC}", f"SIMNIC_PANEL={self.panel.path}",
+                  f"SIMNIC_TRAFFIC={self.contender.workload.file}"]
+        return ["env", f"RUNTIME_DIRECTORY={self.folder}", *(simnic if preload else [])]
+
+    def _start(self, namespace: Namespace, command: list[str], name: str) -> Process:
+        self.processes.append(self._running.enter_context(
+            Process(namespace, command, self.folder / f"{name}.log")))
+        return self.processes[-1]
+
+    def _start_contender(self, namespace: Namespace, devices: list[str], preload: bool) -> None:
+        contender, launcher = self.contender, self._environment(preload)
+        if contender.program != "fwd":
+            command = (testpmd_command(contender, devices, self.hugepages)
+                       if contender.program == "testpmd"
+                       else l3fwd_command(contender, devices, self.hugepages, self.folder))
+            self._start(namespace, launcher + command, contender.name)
+            return
+        twins = self._running.enter_context(Namespace("router"))
+        self.fwd = Daemon(namespace, self.folder,
+                          fwd_config(contender, devices, twins.name, self.folder), launcher,
+                          binary=contender.binary)
+        self._running.callback(self.fwd.stop)
+        self.processes.append(self.fwd)
+        wait_for("fwd to start", lambda: self._alive() and "fwd: ready" in self.fwd.log(),
+                 LOADING_PATIENCE)
+        wait_for("fwd's links", lambda: "NO-CARRIER" not in twins.ip("link show"))
+        twins.sysctl(contender.workload.recipe.sysctls)
+        self.fwd.sync()
+
+    def _connect(self) -> None:
+        self._start_contender(self._running.enter_context(Namespace("bench")), NULL_PORTS, True)
+
+    def _alive(self) -> bool:
+        for process in self.processes:
+            process.check_alive()
+        return True
+
+    def start(self) -> None:
+        self._connect()
+        counter = RECEIVED if self.contender.blackhole else SENT
+        before = self.panel.read()
+        self.panel.offer(Offer((1e5, 1e5)))
+        wait_for(f"{self.contender.name} to forward on both ports",
+                 lambda: self._alive() and all((self.panel.read() - before).total(counter, port)
+                                               > 1000 for port in PORTS), LOADING_PATIENCE)
+        self._come_to_rest()
+        self.trial(Offer(sample_every=1), AUDIT)
+        self._pause()
+
+    def stop(self) -> None:
+        self.panel.offer(SILENCE)
+        self._paused.close()
+        self._running.close()
+        self.processes.clear()
+
+    def _pause(self) -> None:
+        for process in self.processes:
+            self._paused.enter_context(process.paused())
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        self._paused.close()
+        yield
+        self._pause()
+
+    def _come_to_rest(self) -> None:
+        def still() -> bool:
+            before = self.panel.read()
+            time.sleep(0.01)
+            change = self.panel.read() - before
+            return self._alive() and not any(map(change.total, (RECEIVED, MISSED, SENT)))
+
+        self.panel.offer(SILENCE)
+        wait_for(f"{self.contender.name} to empty its rings", still)
+
+    def trial(self, offer: Offer, seconds: float) -> Trial:
+        """Call it during a turn. Raises LabError if any sampled packet was forwarded wrongly."""
+        start = self.panel.read()
+        self.panel.offer(offer)
+        time.sleep(WARM_UP)
+        warm = self.panel.read()
+        time.sleep(seconds)
+        steady = self.panel.read() - warm
+        self._come_to_rest()
+        whole = self.panel.read() - start
+        self._verify(whole)
+        self._check_kept(whole)
+        return Trial(steady, whole)
+
+    def _verify(self, counts: Counts) -> None:
+        contender, samples = self.contender, counts.samples()
+        self._alive()
+        wrong = samples if contender.blackhole else samples - counts.samples(contender.duty)
+        if wrong:
+            raise LabError(f"{contender.name} forwarded wrongly on {contender.workload.name}: "
+                           f"{wrong} of {samples} sampled packets were not "
+                           f"{'discarded' if contender.blackhole else contender.duty.name}")
+        self.verified += samples
+
+    def _check_kept(self, counts: Counts) -> None:
+        """With no transmit ring to fill, every good packet that was received has to come out."""
+        received, sent = counts.total(RECEIVED), counts.total(SENT)
+        if sent < 0.999 * self.contender.kept_share * received:
+            raise LabError(f"{self.contender.name} received {received} packets of "
+                           f"{self.contender.workload.name} and sent only {sent}")
+
+
+class MemifStand(Stand):
+    """A testpmd on another CPU carries the simulated NIC's traffic to memif ports and back."""
+
+    def _connect(self) -> None:
+        contender = self.contender
+        spare = [cpu for cpu in CPUS if cpu not in contender.cpus]
+        if not spare:
+            raise LabError("the memif generator needs a CPU of its own\n  give fewer --cpus")
+        ring = (contender.descriptors - 1).bit_length()
+        buffer = max(128, 1 << (contender.workload.frame_size - 1).bit_length())
+        server, client = ([f"net_memif{port},role={role},socket={self.folder}/memif{port},"
+                           f"socket-abstract=no,bsize={buffer},rsize={ring}" for port in PORTS]
+                          for role in ("server", "client"))
+        generator = replace(contender, name="testpmd-io", cpus=spare[-1:], burst=32)
+        namespace = self._running.enter_context(Namespace("bench"))
+        self._start(namespace, [*self._environment(True), "stdbuf", "-oL",
+                                *testpmd_command(generator, NULL_PORTS + server, self.hugepages),
+                                "--portlist=0,2,1,3"], "generator").await_log("Press enter")
+        self._start_contender(namespace, client, False)
+
+    def _check_kept(self, counts: Counts) -> None:
+        """A full memif ring drops packets, rightly."""
+
+
+class WiredStand(Stand):
+    """On a user's ports, which only one program can have at a time, fed from outside."""
+
+    can_offer = False
+
+    def __init__(self, contender: Contender, folder: Path, hugepages: bool,
+                 devices: list[str]) -> None:
+        super().__init__(contender, folder, hugepages)
+        self._devices = devices
+
+    def _connect(self) -> None:
+        self._start_contender(Here(), self._devices, True)
+
+    def start(self) -> None:
+        """Each turn starts the program afresh."""
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        super().start()
+        yield
+        self.stop()
+
+    def _pause(self) -> None:
+        pass
+
+    def _come_to_rest(self) -> None:
+        pass
+
+    def _check_kept(self, counts: Counts) -> None:
+        """A full transmit ring drops packets, rightly."""

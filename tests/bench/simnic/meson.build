@@ -1,0 +1,5 @@
+# scripts/compare preloads it into each program that it measures.
+shared_module('simnic',
+  'arrivals.c', 'ethdev.c', 'inspect.c', 'receive.c', 'traffic.c', 'transmit.c',
+  name_prefix: '',
+  dependencies: [dpdk, cc.find_library('dl', required: false)])

@@ -2,6 +2,7 @@ app_includes = include_directories('.')
 config_sources = []
 subdir('config')
 subdir('provision')
+subdir('command')
 
 libconfig = declare_dependency(
   link_with: static_library('config', config_sources, dependencies: [libfwd, inih]),
@@ -18,5 +19,6 @@ executable('fwd',
   'monitor.c',
   'router.c',
   'stats.c',
-  dependencies: [libconfig, jansson],
+  command_sources,
+  dependencies: [command_dependencies, libconfig, jansson],
   install: true)

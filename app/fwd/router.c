@@ -177,7 +177,10 @@ static void take_down(struct router *router, bool failed)
 	punt_thread_stop(&router->punt);
 	mirror_destroy(router->mirror);
 	if (router->provisioned)
-		provision_withdraw(&router->config->provision, &router->netns);
+		provision_withdraw(router_provision(router), &router->netns);
+	if (router->reloaded != NULL)
+		config_free(router->reloaded);
+	free(router->reloaded);
 	for (unsigned i = 0; i < router->config->port_count; i++) {
 		twin_destroy(&router->twins[i]);
 		port_close(&router->ports[i]);
@@ -208,6 +211,7 @@ struct router *router_start(const struct config *config, const struct options *o
 		return NULL;
 	}
 	memset(router, 0, sizeof(*router));
+	router->options = options;
 	router->config = config;
 	router->started_at = clock_now();
 	for (unsigned i = 0; i < PORTS_MAX; i++)

@@ -9,7 +9,9 @@
 #include "monitor.h"
 
 struct router {
-	const struct config *config;
+	const struct options *options;
+	const struct config *config; /* as at the start */
+	struct config *reloaded;     /* the latest whose provision Linux was given since, or NULL */
 	uint64_t started_at;
 	bool has_eal, provisioned;
 
@@ -30,6 +32,12 @@ struct router {
 	enum mirror_progress progress; /* after its last turn */
 	struct monitor monitor;
 };
+
+/* The addresses, neighbours and routes that Linux has from the config file. */
+static inline const struct provision *router_provision(const struct router *router)
+{
+	return &(router->reloaded != NULL ? router->reloaded : router->config)->provision;
+}
 
 /* Returns once packets flow. A failure gives NULL, and leaves the machine as it was. */
 struct router *router_start(const struct config *config, const struct options *options,

@@ -79,11 +79,13 @@ int config_load(struct config *config, const struct options *options, struct err
 void config_free(struct config *config)
 {
 	provision_free(&config->provision);
+	transcript_free(&config->transcript);
 	for (unsigned i = 0; i < config->port_count; i++)
 		free(config->ports[i].device);
 	free(config->path);
 	free(config->netns);
 	free(config->socket);
+	free(config->socket_group);
 	free(config->variant);
 	memset(config, 0, sizeof(*config));
 }

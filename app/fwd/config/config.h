@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "config/options.h"
+#include "config/transcript.h"
 #include "control_protocol.h"
 #include "fwd/bounds.h"
 #include "fwd/error.h"
@@ -35,6 +36,7 @@ struct config {
 	unsigned cpus_line; /* 0 unless the file chose them */
 	char *netns;        /* NULL: fwd's own */
 	char *socket;
+	char *socket_group; /* NULL: root alone */
 	char *variant; /* of the packet path: "scalar", "baseline", "avx2", or NULL for the best */
 
 	unsigned burst;
@@ -47,7 +49,8 @@ struct config {
 	struct port_config ports[PORTS_MAX];
 	unsigned port_count;
 
-	struct provision provision; /* addresses, neighbours and routes for Linux */
+	struct provision provision;   /* addresses, neighbours and routes for Linux */
+	struct transcript transcript; /* of all else in the file */
 };
 
 /*

@@ -11,5 +11,6 @@ config_sources += files(
   'section_punt.c',
   'section_routes.c',
   'suggest.c',
+  'transcript.c',
   'value.c',
 )

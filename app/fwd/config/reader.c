@@ -78,6 +78,9 @@ static int open_section(struct reader *reader, const char *kind, const char *nam
 	reader->section_line = reader->setting.line = reader->lines.number;
 	reader->section_key_lines = reader->key_lines[index];
 	reader->setting.target = reader->setting.config;
+	if (transcript_add_section(&reader->setting.config->transcript, section->kind, name,
+	                           error) != 0)
+		return -ENOMEM;
 	if (section->lacking != NULL)
 		return error_set(error, ENOTSUP,
 		                 "this version of fwd lacks %s\n  remove the [%s] section",
@@ -156,6 +159,10 @@ static int read_setting(struct reader *reader, const char *name, char *value)
 		                              "%s has no value\n  give one, or remove the line",
 		                              key.name));
 	result = key.set(&setting, error);
+	/* The keys that locate their errors are the provision's, and may be very many. */
+	if (result == 0 && !key.locates_errors)
+		result = transcript_add_key(&setting.config->transcript, key.name, setting.value,
+		                            error);
 	return key.locates_errors ? result : at_this_line(reader, result);
 }
 

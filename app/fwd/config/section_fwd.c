@@ -107,6 +107,7 @@ static const struct key keys[] = {
 	{.name = "cpus", .set = set_cpus},
 	{"netns", set_netns, .offset = offsetof(struct config, netns)},
 	{"socket", set_socket, .verbatim = true, .offset = offsetof(struct config, socket)},
+	{"socket_group", set_text, .offset = offsetof(struct config, socket_group)},
 	{"variant", set_variant, .offset = offsetof(struct config, variant)},
 	{0},
 };

@@ -10,6 +10,7 @@ enum {
 static void drop(struct worker *worker, unsigned port, enum reason reason,
                  struct rte_mbuf **packets, unsigned count)
 {
+	show(worker, (struct sighting){.port = port, .reason = reason}, packets, count);
 	counter_add(&worker->counters[port].reasons[reason], count);
 	rte_pktmbuf_free_bulk(packets, count);
 }
@@ -24,6 +25,7 @@ static inline void transmit(struct worker *worker, unsigned to, struct rte_mbuf 
 		drop(worker, to, DROP_PORT_DOWN, packets, count);
 		return;
 	}
+	show(worker, (struct sighting){.port = to, .leaving = true}, packets, count);
 	sent = port_transmit(port, worker->index, packets, count);
 	counter_add(&worker->counters[to].sent, sent);
 	if (unlikely(sent < count))
@@ -52,6 +54,7 @@ static __rte_noinline void punt(struct worker *worker, unsigned from, enum reaso
 	}
 	if (queued > 0)
 		doorbell_ring(&exchange->punt_bell);
+	show(worker, (struct sighting){.port = from, .reason = reason}, packets, queued);
 	rte_pktmbuf_free_bulk(packets, queued);
 	drop(worker, from, punt_classes[class].excess, &packets[queued], count - queued);
 }

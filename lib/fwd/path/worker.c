@@ -34,6 +34,7 @@ static bool serve_queue(struct worker *worker, struct worker_queue *queue)
 	burst->count = receive(worker, queue);
 	if (burst->count == 0)
 		return false;
+	show(worker, (struct sighting){.port = queue->port}, burst->packets, burst->count);
 	ingress = atomic_load_explicit(&worker->shared->ingress[queue->port], memory_order_acquire);
 	if (likely(ingress.up))
 		worker->forward(&worker->forwarder, ingress, burst);

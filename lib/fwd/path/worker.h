@@ -7,6 +7,7 @@
 #include "fwd/path/counters.h"
 #include "fwd/path/forward.h"
 #include "fwd/path/local.h"
+#include "fwd/path/observer.h"
 #include "fwd/path/pacer.h"
 #include "fwd/path/punt_exchange.h"
 #include "fwd/port/port_io.h"
@@ -14,6 +15,7 @@
 /* What the control thread may change while workers run. */
 struct live_settings {
 	_Alignas(RTE_CACHE_LINE_SIZE) _Atomic struct polling polling;
+	struct observer *_Atomic observer; /* or NULL */
 	_Atomic struct ingress ingress[PORTS_MAX];
 	_Atomic uint16_t mtus[PORTS_MAX]; /* the twins' */
 };
@@ -60,6 +62,12 @@ static inline bool linux_has_frames(const struct worker *worker, const struct wo
 {
 	return queue->rx.id == 0 &&
 	       !frame_queue_is_empty(&worker->exchange->from_linux[queue->port]);
+}
+
+static inline void show(const struct worker *worker, struct sighting sighting,
+                        struct rte_mbuf *const *packets, unsigned count)
+{
+	observe(&worker->shared->observer, worker->index, sighting, packets, count);
 }
 
 /* Visits each queue once, at `now` nanoseconds. Returns whether there was any work. */

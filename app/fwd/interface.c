@@ -2,38 +2,61 @@
 
 #include "fwd/log.h"
 
-static int restart_for_mtu(struct router *router, struct port *port, unsigned mtu,
-                           struct error *error)
+static void withdraw_from_workers(struct router *router, struct port *port)
+{
+	port->running = false;
+	reclaim_wait(&router->fib->reclaim);
+}
+
+/* If it fails, the port runs with its old MTU if it can. */
+static int restart(struct router *router, struct port *port, unsigned mtu, struct error *error)
 {
 	struct error second;
 	int result;
 
-	port->running = false;
-	reclaim_wait(&router->fib->reclaim);
+	withdraw_from_workers(router, port);
 	result = port_start(port, &router->pools, mtu, error);
 	if (result != 0 && port_start(port, &router->pools, port->mtu, &second) != 0)
-		log_warning("%s: the port is out of use until fwd restarts: %s", port->name,
-		            second.text);
+		log_warning("%s: the port is out of use until its twin is next brought up: %s",
+		            port->name, second.text);
 	else
 		datapath_watch_port(&router->datapath, port);
 	return result;
 }
 
-static int carry_mtu(struct router *router, struct port *port, unsigned mtu, struct error *error)
+/*
+ * A virtual port runs on while its twin is down, as stopping it would upset its peer for good.
+ *
+ * A larger MTU always takes a restart. em would accept a small rise while running, but then hands
+ * over the pieces of an oversized frame as if each were a packet.
+ */
+static int carry_state(struct router *router, struct port *port, bool up, unsigned mtu,
+                       struct error *error)
 {
+	bool wanted = up || port->is_virtual;
+
 	if (mtu > port->terms.max_mtu)
 		return error_set(error, ERANGE, "the port carries at most %u", port->terms.max_mtu);
-	return port_try_mtu(port, mtu) ? 0 : restart_for_mtu(router, port, mtu, error);
+	if (wanted && (!port->running || mtu > port->mtu))
+		return restart(router, port, mtu, error);
+	if (!wanted && port->running) {
+		withdraw_from_workers(router, port);
+		port_stop(port);
+	}
+	return 0;
 }
 
 /* Returns false if the port cannot follow, and the twin has been given its old MTU again. */
-static bool follow_mtu(struct router *router, unsigned index, unsigned mtu)
+static bool follow_state(struct router *router, unsigned index, const struct twin_view *view)
 {
 	struct port *port = &router->ports[index];
-	unsigned old = router->views[index].link.exists ? router->views[index].link.mtu : port->mtu;
+	const struct twin_view *before = &router->views[index];
+	unsigned old = before->link.exists ? RTE_MIN(before->link.mtu, port->mtu) : port->mtu;
+	unsigned mtu = view->link.exists ? view->link.mtu : old;
 	struct error error;
 
-	if (carry_mtu(router, port, mtu, &error) == 0)
+	if (carry_state(router, port, view->link.exists && view->link.up, mtu, &error) == 0 ||
+	    mtu <= old)
 		return true;
 	log_warning("%s: keeping MTU %u in place of %u: %s", port->name, old, mtu, error.text);
 	return link_change(&router->netlink, router->twins[index].ifindex,
@@ -67,9 +90,9 @@ bool interface_follow_twin(void *context, unsigned index, const struct twin_view
 	struct router *router = context;
 	struct port *port = &router->ports[index];
 
+	if (!follow_state(router, index, view))
+		return false;
 	if (view->link.exists) {
-		if (!follow_mtu(router, index, view->link.mtu))
-			return false;
 		port_set_mac(port, view->link.mac);
 		port_set_promiscuous(port, view->link.promiscuous);
 	}

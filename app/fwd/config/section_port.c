@@ -88,14 +88,27 @@ static int set_mac(const struct setting *setting, struct error *error)
 	return 0;
 }
 
+static int set_descriptors(const struct setting *setting, struct error *error)
+{
+	struct error cause;
+	int result = set_number(setting, &cause);
+
+	if (result != 0)
+		error_format(
+			error,
+			"%s\n  em and ixgbe ports take 64 to 4096, and fwd fits the number to the port",
+			cause.text);
+	return result;
+}
+
 static const struct key keys[] = {
 	{"device", set_device, .verbatim = true},
 	{"address", set_address, .repeatable = true, .locates_errors = true},
 	{.name = "mac", .set = set_mac},
 	{"mtu", set_number, FIELD(mtu), .range = {MTU_MIN, MTU_MAX, 0}},
 	{"rx_queues", set_number, FIELD(rx_queues), .range = {1, RX_QUEUES_MAX, 0}},
-	{"rx_descriptors", set_number, FIELD(rx_descriptors), .range = {1, UINT16_MAX, 1024}},
-	{"tx_descriptors", set_number, FIELD(tx_descriptors), .range = {1, UINT16_MAX, 1024}},
+	{"rx_descriptors", set_descriptors, FIELD(rx_descriptors), .range = {1, UINT16_MAX, 1024}},
+	{"tx_descriptors", set_descriptors, FIELD(tx_descriptors), .range = {1, UINT16_MAX, 1024}},
 	{0},
 };
 

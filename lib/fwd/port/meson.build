@@ -3,4 +3,5 @@ libfwd_sources += files(
   'pool.c',
   'port.c',
   'probe.c',
+  'quirks.c',
 )

@@ -55,8 +55,8 @@ struct rte_mempool *pool_get(struct pool_set *set, unsigned node, unsigned mtu, 
 	                                SOCKET_ID_ANY);
 	error_format(error,
 	             "NUMA node %u lacks %zu MiB for packet buffers\n"
-	             "  add them with: dpdk-hugepages.py --node %u --setup %zuM",
-	             node, mebibytes, node, 2 * RTE_ALIGN_CEIL(mebibytes, 64));
+	             "  set this mtu in the config file, and fwd --doctor says what to reserve",
+	             node, mebibytes);
 	if (*pool != NULL)
 		log_warning("using another node's memory, which is slower: %s", error->text);
 	return *pool;

@@ -22,6 +22,16 @@ static void choose_mac(struct port *port, const char *devargs)
 	}
 }
 
+/* Drivers do not advertise them. Of virtual ones only net_tap has any; others complain if asked. */
+static bool may_have_interrupts(const struct port *port)
+{
+	unsigned limit = port->quirks->interrupts_below;
+
+	if (port->is_virtual)
+		return port->tap_peer[0] != '\0';
+	return limit == 0 || port->terms.rx_queues < limit;
+}
+
 int port_open(struct port *port, const char *name, const char *devargs, struct port_request request,
               struct error *error)
 {
@@ -46,22 +56,31 @@ int port_open(struct port *port, const char *name, const char *devargs, struct p
 	node = rte_eth_dev_socket_id(port->ethdev);
 	port->node = node >= 0 && node < RTE_MAX_NUMA_NODES ? node : rte_socket_id_by_idx(0);
 	port->driver = device.driver_name;
+	port->quirks = quirks_of(port->driver);
+	port->is_virtual = request.is_virtual;
 	port->shares_tx = port->terms.tx_queues < request.workers;
 	if (strcmp(port->driver, "net_tap") == 0)
 		if_indextoname(device.if_index, port->tap_peer);
 	choose_mac(port, devargs);
-	/* Drivers do not advertise them. The other virtual ones have none, and complain if asked.
-	 */
-	port->has_interrupts = !request.is_virtual || port->tap_peer[0] != '\0';
+	port->has_interrupts = may_have_interrupts(port);
 	return 0;
+}
+
+void port_stop(struct port *port)
+{
+	if (!port->started)
+		return;
+	/* The reset would clear what the driver has not yet read. */
+	port_device_counters(port);
+	rte_eth_dev_stop(port->ethdev);
+	port->started = false;
 }
 
 void port_close(struct port *port)
 {
 	if (!port->opened)
 		return;
-	if (port->pool != NULL)
-		rte_eth_dev_stop(port->ethdev);
+	port_stop(port);
 	rte_eth_dev_close(port->ethdev);
 	port->opened = false;
 }
@@ -93,14 +112,19 @@ static int configure(const struct port *port, unsigned mtu)
 
 static int set_up_queues(const struct port *port)
 {
-	int result = 0;
+	struct rte_eth_dev_info device;
+	int result = rte_eth_dev_info_get(port->ethdev, &device);
 
+	/* Or one worker that falls behind would stall the queues of all. */
+	if (port->quirks->drops_by_queue)
+		device.default_rxconf.rx_drop_en = port->terms.rx_queues > 1;
 	for (unsigned queue = 0; result == 0 && queue < port->terms.rx_queues; queue++)
 		result = rte_eth_rx_queue_setup(port->ethdev, queue, port->terms.rx_descriptors,
-		                                port->node, NULL, port->pool);
+		                                port->pool->socket_id, &device.default_rxconf,
+		                                port->pool);
 	for (unsigned queue = 0; result == 0 && queue < port->terms.tx_queues; queue++)
 		result = rte_eth_tx_queue_setup(port->ethdev, queue, port->terms.tx_descriptors,
-		                                port->node, NULL);
+		                                port->pool->socket_id, NULL);
 	return result;
 }
 
@@ -110,6 +134,19 @@ static void apply_filter(const struct port *port)
 		rte_eth_promiscuous_enable(port->ethdev);
 	else
 		rte_eth_promiscuous_disable(port->ethdev);
+}
+
+/* A pause frame would hold up every flow on the link, and the routing protocols with them. */
+static void stop_pause_frames(const struct port *port)
+{
+	struct rte_eth_fc_conf control;
+	int result = rte_eth_dev_flow_ctrl_get(port->ethdev, &control);
+
+	control.mode = RTE_ETH_FC_NONE;
+	if (result == 0)
+		result = rte_eth_dev_flow_ctrl_set(port->ethdev, &control);
+	if (result != 0)
+		log_warning("%s: flow control stays on: %s", port->name, rte_strerror(-result));
 }
 
 static int refused(const struct port *port, const char *step, int result, struct error *error)
@@ -143,8 +180,7 @@ int port_start(struct port *port, struct pool_set *pools, unsigned mtu, struct e
 
 	if (pool == NULL)
 		return -ENOMEM;
-	if (port->pool != NULL)
-		rte_eth_dev_stop(port->ethdev);
+	port_stop(port);
 	port->pool = pool;
 	mtu = RTE_MAX(mtu, RTE_MIN((unsigned)RTE_ETHER_MTU, port->terms.max_mtu));
 	result = bring_up(port, mtu, error);
@@ -155,6 +191,9 @@ int port_start(struct port *port, struct pool_set *pools, unsigned mtu, struct e
 	if (result != 0)
 		return result;
 
+	port->started = true;
+	if (port->quirks->sends_pause_frames)
+		stop_pause_frames(port);
 	/* Neighbour discovery and OSPF are multicast, which NICs filter unless told not to. */
 	if (rte_eth_allmulticast_enable(port->ethdev) != 0)
 		port->filter_is_wrong = true;
@@ -162,17 +201,6 @@ int port_start(struct port *port, struct pool_set *pools, unsigned mtu, struct e
 	port->mtu = mtu;
 	port->running = true;
 	return 0;
-}
-
-bool port_try_mtu(struct port *port, unsigned mtu)
-{
-	if (mtu <= port->mtu)
-		return true;
-	if (pool_is_jumbo(mtu) != pool_is_jumbo(port->mtu) ||
-	    rte_eth_dev_set_mtu(port->ethdev, mtu) != 0)
-		return false;
-	port->mtu = mtu;
-	return true;
 }
 
 void port_set_mac(struct port *port, const uint8_t mac[MAC_BYTES])
@@ -208,14 +236,33 @@ void port_watch_queue(const struct port *port, unsigned queue, int epoll_fd, voi
 bool port_has_link(const struct port *port)
 {
 	struct rte_eth_link link;
-	int result = rte_eth_link_get_nowait(port->ethdev, &link);
+	int result;
 
+	/* Asked about a link that is down, ixgbe tries to bring it up. */
 	if (!port->running)
 		return false;
+	result = rte_eth_link_get_nowait(port->ethdev, &link);
 	if (result == -ENOTSUP || (result == 0 && link.link_status))
 		return true;
 	/* net_tap takes a peer that has moved to another namespace for one that is down. */
 	return port->tap_peer[0] != '\0' && if_nametoindex(port->tap_peer) == 0;
+}
+
+struct device_counters port_device_counters(const struct port *port)
+{
+	unsigned crc = port->quirks->counts_crc ? RTE_ETHER_CRC_LEN : 0;
+	struct rte_eth_stats device = {0};
+
+	rte_eth_stats_get(port->ethdev, &device);
+	for (unsigned i = 0; port->quirks->drops_by_queue && i < RTE_DIM(device.q_errors); i++)
+		device.imissed += device.q_errors[i];
+	return (struct device_counters){
+		.missed = device.imissed,
+		.rx_errors = device.ierrors,
+		.tx_errors = device.oerrors,
+		.rx_bytes = device.ibytes - RTE_MIN(crc * device.ipackets, device.ibytes),
+		.tx_bytes = device.obytes - RTE_MIN(crc * device.opackets, device.obytes),
+	};
 }
 
 uint64_t port_fill_nanoseconds(const struct port *port)

@@ -9,6 +9,7 @@
 #include "fwd/bounds.h"
 #include "fwd/port/negotiate.h"
 #include "fwd/port/pool.h"
+#include "fwd/port/quirks.h"
 
 struct tx_lock {
 	_Alignas(RTE_CACHE_LINE_SIZE) rte_spinlock_t spinlock;
@@ -24,19 +25,26 @@ struct port {
 
 	char name[IFNAMSIZ];
 	const char *driver;
-	bool opened;
+	const struct quirks *quirks;
+	bool opened, started;
+	bool is_virtual;
 	char tap_peer[IFNAMSIZ]; /* for net_tap: the Linux interface at the far end of its cable */
 	unsigned node;
-	unsigned mtu; /* as set in the device, where it never shrinks: Linux's own MTU may be lower
-	               */
+	unsigned mtu; /* as the device was started; Linux's own may since have been lowered */
 	uint8_t mac[MAC_BYTES];
 	bool promiscuous;     /* asked for */
-	bool filter_is_wrong; /* the device refused our MAC or all multicast, so must take
-	                         everything */
+	bool filter_is_wrong; /* it refused our MAC or all multicast, so must take everything */
 
 	bool has_interrupts;
 	rte_spinlock_t interrupt_lock; /* among workers: queues may share a mask register */
 	struct tx_lock tx_locks[WORKERS_MAX];
+};
+
+/* The device's own counts since it was opened, which mean the same whatever the driver. */
+struct device_counters {
+	uint64_t missed; /* found no room in a receive ring or in the device */
+	uint64_t rx_errors, tx_errors;
+	uint64_t rx_bytes, tx_bytes; /* without the CRC */
 };
 
 /* Finds the device and negotiates with it. `port` is zeroed. */
@@ -50,8 +58,8 @@ unsigned port_descriptors(const struct port *port);
 /* Configures and starts the device for `mtu`, restarting it if need be. `running` must be false. */
 int port_start(struct port *port, struct pool_set *pools, unsigned mtu, struct error *error);
 
-/* Whether the running device could be made to carry `mtu`. If not, port_start() may succeed. */
-bool port_try_mtu(struct port *port, unsigned mtu);
+/* On a NIC, the far end loses its link. `running` must be false. */
+void port_stop(struct port *port);
 
 void port_set_mac(struct port *port, const uint8_t mac[MAC_BYTES]);
 void port_set_promiscuous(struct port *port, bool promiscuous);
@@ -61,6 +69,8 @@ void port_watch_queue(const struct port *port, unsigned queue, int epoll_fd, voi
 
 /* Never waits for the link to settle. */
 bool port_has_link(const struct port *port);
+
+struct device_counters port_device_counters(const struct port *port);
 
 /* How long the smallest frames take to fill a receive ring at the link's speed. */
 uint64_t port_fill_nanoseconds(const struct port *port);

@@ -18,6 +18,7 @@ static const struct rte_eth_dev_info ixgbe = {
 	.max_tx_queues = 64,
 	.max_mtu = 15854,
 	.max_rx_pktlen = 15872,
+	.reta_size = 128,
 	.flow_type_rss_offloads =
 		RTE_ETH_RSS_IPV4 | RTE_ETH_RSS_NONFRAG_IPV4_TCP | RTE_ETH_RSS_IPV6,
 	.rx_desc_lim = {4096, 64, 8},
@@ -103,6 +104,26 @@ Test(negotiate, rings_are_fitted_and_the_change_announced)
 	             64);
 }
 
+Test(negotiate, ixgbe_gets_rings_that_its_vector_code_can_use)
+{
+	struct port_terms terms = agree(&ixgbe, (struct port_request){.workers = 1,
+	                                                              .rx_descriptors = 1025,
+	                                                              .tx_descriptors = 1000});
+
+	cr_assert(terms.rx_descriptors == 2048 && terms.tx_descriptors == 1024);
+	cr_assert_not_null(strstr(terms.adjustments, "a power of two from 64 to 4096"));
+	cr_assert_not_null(strstr(terms.adjustments, "in steps of 32"));
+}
+
+Test(negotiate, no_queue_lies_beyond_the_reach_of_rss)
+{
+	struct rte_eth_dev_info x550 = ixgbe;
+
+	x550.reta_size = 512;
+	cr_assert_eq(agree(&ixgbe, (struct port_request){.workers = 24}).rx_queues, 16);
+	cr_assert_eq(agree(&x550, (struct port_request){.workers = 24}).rx_queues, 24);
+}
+
 Test(negotiate, the_mtu_is_bounded_by_the_frame_length_whatever_max_mtu_says)
 {
 	struct port_request request = {.mtu = 9000, .workers = 1};
@@ -111,5 +132,5 @@ Test(negotiate, the_mtu_is_bounded_by_the_frame_length_whatever_max_mtu_says)
 
 	cr_assert_eq(port_negotiate(&request, &ixgbe, &terms, &error), 0);
 	cr_assert_eq(port_negotiate(&request, &em, &terms, &error), -ERANGE);
-	cr_assert_not_null(strstr(error.text, "set mtu to 4078 or less"));
+	cr_assert_not_null(strstr(error.text, "set mtu to 4074 or less"));
 }

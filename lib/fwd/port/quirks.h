@@ -1,0 +1,18 @@
+/* What DPDK's drivers need or do, and do not advertise. An unlisted driver is taken at its word. */
+#pragma once
+
+#include <stdbool.h>
+
+struct quirks {
+	const char *driver;
+	bool queues_in_pairs;       /* it insists on as many transmit queues as receive queues */
+	bool rx_ring_power_of_two;  /* any other size turns its vector code off */
+	unsigned tx_ring_step;      /* it refuses a ring that is no whole number of its batches */
+	unsigned small_table_reach; /* the most queues that an RSS table of 128 entries can name */
+	unsigned interrupts_below;  /* the count of queues from which to go without interrupts */
+	bool counts_crc;            /* in its byte counters */
+	bool drops_by_queue;        /* it can spare other queues when one is full; see q_errors */
+	bool sends_pause_frames;    /* after every start, until told not to */
+};
+
+const struct quirks *quirks_of(const char *driver);

@@ -2,6 +2,7 @@
 #include "config/options.h"
 
 #include <errno.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,6 +11,8 @@
 enum action {
 	CONFIG,
 	CHECK,
+	DOCTOR,
+	MAKE_NETNS,
 	OVERRIDE,
 	STATS_PERIOD,
 	HELP,
@@ -23,6 +26,9 @@ static const struct flag {
 } flags[] = {
 	{"--config", "FILE", CONFIG, .help = "the config file (" OPTIONS_DEFAULT_CONFIG ")"},
 	{"--check", NULL, CHECK, .help = "check the config and route files, then exit"},
+	{"--doctor", NULL, DOCTOR, .help = "also check binding, hugepages and CPUs, then exit"},
+	{"--make-netns", NULL, MAKE_NETNS,
+         .help = "create the config's netns if missing, then exit"},
 	{"--cpus", "LIST", OVERRIDE, "fwd", "cpus", "run a worker on each, as in 1,4-7"},
 	{"--socket", "PATH", OVERRIDE, "fwd", "socket", "the control socket, for fwdctl"},
 	{"--variant", "NAME", OVERRIDE, "fwd", "variant", "auto, scalar, baseline or avx2"},
@@ -128,6 +134,12 @@ static int act(struct options *options, const struct flag *flag, const char *val
 	case CHECK:
 		options->check = true;
 		break;
+	case DOCTOR:
+		options->doctor = true;
+		break;
+	case MAKE_NETNS:
+		options->make_netns = true;
+		break;
 	case OVERRIDE:
 		add_override(options, flag, value);
 		break;
@@ -190,4 +202,19 @@ int options_parse(struct options *options, int argc, char **argv, struct error *
 			return result;
 	}
 	return 0;
+}
+
+bool options_have_eal(const struct options *options, ...)
+{
+	bool found = false;
+	const char *name;
+	va_list names;
+
+	va_start(names, options);
+	while ((name = va_arg(names, const char *)) != NULL) {
+		for (int i = 0; i < options->eal_argc; i++)
+			found |= strncmp(options->eal_argv[i], name, strlen(name)) == 0;
+	}
+	va_end(names);
+	return found;
 }

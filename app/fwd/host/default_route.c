@@ -1,0 +1,88 @@
+#include "host/default_route.h"
+
+#include <linux/rtnetlink.h>
+#include <net/if.h>
+#include <string.h>
+
+#include "fwd/linux/netlink.h"
+#include "host/sysfs.h"
+
+enum {
+	STACK_MAX = 4096, /* interfaces: one NIC may carry every VLAN */
+};
+
+/* An interface, and all that stand on it. */
+struct stack {
+	unsigned ifindexes[STACK_MAX];
+	unsigned count;
+	bool carries_default;
+};
+
+static bool stack_has(const struct stack *stack, unsigned ifindex)
+{
+	for (unsigned i = 0; i < stack->count; i++) {
+		if (stack->ifindexes[i] == ifindex)
+			return true;
+	}
+	return false;
+}
+
+static void stack_add(struct stack *stack, const char *interface)
+{
+	unsigned ifindex = if_nametoindex(interface);
+
+	if (ifindex != 0 && stack->count < STACK_MAX && !stack_has(stack, ifindex))
+		stack->ifindexes[stack->count++] = ifindex;
+}
+
+static void stack_climb(struct stack *stack)
+{
+	for (unsigned i = 0; i < stack->count; i++) {
+		char name[IFNAMSIZ] = "";
+		glob_t uppers;
+
+		if_indextoname(stack->ifindexes[i], name);
+		uppers = sysfs_glob("class/net/%s/upper_*", name);
+		for (size_t at = 0; at < uppers.gl_pathc; at++)
+			stack_add(stack, basename(uppers.gl_pathv[at]) + strlen("upper_"));
+		globfree(&uppers);
+	}
+}
+
+static void read_route(const struct nlmsghdr *message, void *context)
+{
+	const struct rtmsg *route = netlink_header(message, sizeof(*route));
+	const struct nlattr *attributes[RTA_MAX + 1];
+	struct stack *stack = context;
+	const struct rtnexthop *hop;
+
+	if (route == NULL || route->rtm_dst_len != 0)
+		return;
+	netlink_attributes(message, sizeof(*route), attributes, RTA_MAX + 1);
+	stack->carries_default |= stack_has(stack, netlink_u32(attributes[RTA_OIF], 0));
+	hop = netlink_payload(attributes[RTA_MULTIPATH], sizeof(*hop));
+	if (hop == NULL)
+		return;
+	for (int left = mnl_attr_get_payload_len(attributes[RTA_MULTIPATH]);
+	     left >= (int)sizeof(*hop) && RTNH_OK(hop, left);
+	     left -= RTNH_ALIGN(hop->rtnh_len), hop = RTNH_NEXT(hop))
+		stack->carries_default |= stack_has(stack, hop->rtnh_ifindex);
+}
+
+bool default_route_uses(const char *interface)
+{
+	const struct netns own = {.fd = -1, .home_fd = -1};
+	struct netlink netlink = {0};
+	struct stack stack = {0};
+	int result;
+
+	stack_add(&stack, interface);
+	stack_climb(&stack);
+	result = netlink_open(&netlink, &own, NETLINK_ROUTE);
+	if (result == 0) {
+		netlink_begin(&netlink, RTM_GETROUTE, NLM_F_DUMP, sizeof(struct rtmsg));
+		result = netlink_call(&netlink, read_route, &stack);
+		netlink_close(&netlink);
+	}
+	return result != 0 || stack.carries_default;
+}

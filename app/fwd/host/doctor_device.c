@@ -1,0 +1,164 @@
+/*
+ * Binding and the IOMMU. No finding here may advise taking from Linux a device that carries its
+ * default route, or that is no NIC: whoever pasted the command would lose the machine.
+ */
+#include <string.h>
+
+#include "config/device.h"
+#include "host/doctor_parts.h"
+
+#define LIST_NICS "list the NICs with: dpdk-devbind.py --status-dev net"
+
+struct phrase {
+	char text[512];
+};
+
+#define APPEND(phrase, ...) \
+	snprintf((phrase)->text + strlen((phrase)->text), \
+	         sizeof((phrase)->text) - strlen((phrase)->text), __VA_ARGS__)
+
+/* dpdk-devbind.py passes over an interface that has routes, which it loses by going down. */
+static void append_bind_command(struct phrase *command, const struct pci_device *device)
+{
+	struct pci_interfaces interfaces = pci_interfaces(device);
+
+	if (command->text[0] != '\0')
+		APPEND(command, " && ");
+	else if (!sysfs_exists("bus/pci/drivers/vfio-pci"))
+		APPEND(command, "modprobe vfio-pci && ");
+	if (interfaces.up[0] != '\0')
+		APPEND(command, "ip link set %s down && ", interfaces.up);
+	APPEND(command, "dpdk-devbind.py --bind vfio-pci %s", device->address);
+}
+
+static struct phrase bind_command(const struct pci_device *device)
+{
+	struct phrase command = {""};
+
+	append_bind_command(&command, device);
+	return command;
+}
+
+static bool is_configured(const struct config *config, const struct pci_device *device)
+{
+	for (unsigned i = 0; i < config->port_count; i++) {
+		if (device_same(config->ports[i].device, device->address))
+			return true;
+	}
+	return false;
+}
+
+/* vfio gives out a group only when no kernel driver has any of it. Returns whether it can. */
+static bool examine_group(struct visit *visit, const struct pci_device *device)
+{
+	glob_t members = sysfs_glob(PCI_DEVICES "/%s/iommu_group/devices/*", device->address);
+	struct phrase names = {""}, command = {""};
+	bool spare = true;
+
+	for (size_t i = 0; i < members.gl_pathc; i++) {
+		struct pci_device sibling = pci_describe(basename(members.gl_pathv[i]));
+		bool is_uplink;
+
+		if (sibling.is_bridge || sibling.holder == PCI_UNBOUND ||
+		    sibling.holder == PCI_VFIO || strcmp(sibling.address, device->address) == 0)
+			continue;
+		is_uplink = pci_interfaces(&sibling).uplink[0] != '\0';
+		/* Another port of ours gets a finding of its own. */
+		if (is_configured(visit->config, &sibling) && sibling.holder == PCI_KERNEL &&
+		    sibling.is_nic && !is_uplink)
+			continue;
+		APPEND(&names, "%s%s (%s%s)", names.text[0] != '\0' ? ", " : "", sibling.address,
+		       sibling.driver.text, is_uplink ? ", with the default route" : "");
+		append_bind_command(&command, &sibling);
+		spare &= sibling.is_nic && !is_uplink;
+	}
+	globfree(&members);
+	if (names.text[0] != '\0')
+		doctor_find(
+			visit, FINDING_ERROR,
+			"%s shares IOMMU group %s with %s, and vfio takes a group only whole\n  %s%s",
+			device->address, device->group.text, names.text,
+			spare ? "if Linux can spare the rest, bind it too with: "
+			      : "Linux needs the rest: move the card to another slot, or turn on ACS in the firmware",
+			spare ? command.text : "");
+	return names.text[0] == '\0';
+}
+
+static bool examine_iommu(struct visit *visit, const struct pci_device *device)
+{
+	if (device->group.text[0] != '\0')
+		return examine_group(visit, device);
+	if (sysfs_line("module/vfio/parameters/enable_unsafe_noiommu_mode").text[0] == 'Y')
+		return true;
+	doctor_find(
+		visit, FINDING_ERROR,
+		"%s is behind no IOMMU, which vfio-pci needs\n"
+		"  turn on VT-d or AMD-Vi in the firmware, and boot with: intel_iommu=on iommu=pt\n"
+		"  or do without its protection: modprobe vfio-pci && "
+		"echo 1 > /sys/module/vfio/parameters/enable_unsafe_noiommu_mode",
+		device->address);
+	return false;
+}
+
+static void examine_unready(struct visit *visit, const struct pci_device *device)
+{
+	struct pci_interfaces interfaces = pci_interfaces(device);
+
+	if (interfaces.uplink[0] != '\0') {
+		doctor_find(visit, FINDING_ERROR,
+		            "%s is %s, which carries this machine's default route\n"
+		            "  leave it to Linux, and give fwd another; " LIST_NICS,
+		            device->address, interfaces.uplink);
+		return;
+	}
+	examine_iommu(visit, device);
+	if (device->holder == PCI_KERNEL)
+		doctor_find(visit, FINDING_ERROR,
+		            "%s is still bound to the kernel's %s driver\n  bind it with: %s",
+		            device->address, device->driver.text, bind_command(device).text);
+	else
+		doctor_find(visit, FINDING_ERROR, "%s is bound to no driver\n  bind it with: %s",
+		            device->address, bind_command(device).text);
+}
+
+static void examine_bound(struct visit *visit, const struct pci_device *device)
+{
+	struct sysfs_text domain = sysfs_line(PCI_DEVICES "/%s/iommu_group/type", device->address);
+	pid_t user = pci_user(device);
+
+	if (user != 0)
+		doctor_find(visit, FINDING_ERROR,
+		            "%s is in use by process %d\n  see what it is with: ps -f %d",
+		            device->address, user, user);
+	else if (device->holder == PCI_UIO && strncmp(domain.text, "DMA", 3) == 0)
+		doctor_find(visit, FINDING_ERROR,
+		            "%s is bound to %s, under which the IOMMU blocks every packet\n"
+		            "  bind it with: %s",
+		            device->address, device->driver.text, bind_command(device).text);
+	else if (pci_bypasses_iommu(device))
+		doctor_find(
+			visit, FINDING_WARNING,
+			"%s is bound to %s, and no IOMMU keeps it from writing all of memory\n"
+			"  if the machine has one, boot with intel_iommu=on iommu=pt and use vfio-pci",
+			device->address, device->driver.text);
+	else if (examine_iommu(visit, device))
+		doctor_find(visit, FINDING_OK, "%s is bound to vfio-pci, in IOMMU group %s",
+		            device->address, device->group.text);
+}
+
+void doctor_examine_device(struct visit *visit, const struct pci_device *device)
+{
+	if (!device->exists)
+		doctor_find(visit, FINDING_ERROR, "this machine has no PCI device %s\n  " LIST_NICS,
+		            device->address);
+	else if (!device->is_nic)
+		doctor_find(visit, FINDING_ERROR, "%s is not a network device\n  " LIST_NICS,
+		            device->address);
+	else if (device->holder == PCI_BIFURCATED)
+		doctor_find(visit, FINDING_OK, "%s stays bound to %s, which shares it with DPDK",
+		            device->address, device->driver.text);
+	else if (device->holder == PCI_VFIO || device->holder == PCI_UIO)
+		examine_bound(visit, device);
+	else
+		examine_unready(visit, device);
+}

@@ -1,0 +1,33 @@
+/* What the doctor's examinations share. */
+#pragma once
+
+#include "host/doctor.h"
+#include "host/pci.h"
+#include "host/plan.h"
+
+enum severity {
+	FINDING_OK,
+	FINDING_HINT,    /* tuning that the last few percent need */
+	FINDING_WARNING, /* fwd starts, but is slower or less safe */
+	FINDING_ERROR,
+	SEVERITIES
+};
+
+struct visit {
+	const struct config *config;
+	struct plan plan;
+	enum doctor_audience audience;
+	char subject[PATH_MAX + 64]; /* what the next findings are about: "fwd.conf:12: port em0" */
+	unsigned counts[SEVERITIES];
+};
+
+/* A cause and, on indented lines, its cure. */
+void doctor_find(struct visit *visit, enum severity severity, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+
+void doctor_examine_device(struct visit *visit, const struct pci_device *device);
+void doctor_examine_placement(struct visit *visit, const struct pci_device *device);
+void doctor_examine_cpus(struct visit *visit, bool has_nics);
+
+/* `bypasser` is a device that cannot do without hugepages, or "". */
+void doctor_examine_memory(struct visit *visit, const char *bypasser);

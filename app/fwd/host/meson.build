@@ -1,0 +1,12 @@
+host_sources = files(
+  'default_route.c',
+  'doctor.c',
+  'doctor_cpus.c',
+  'doctor_device.c',
+  'doctor_memory.c',
+  'dpdk_log.c',
+  'notify.c',
+  'pci.c',
+  'plan.c',
+  'sysfs.c',
+)

@@ -1,0 +1,1 @@
+"""Hardware that is not there: a sysfs tree, and an ixgbe NIC to go in it."""

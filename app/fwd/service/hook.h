@@ -1,0 +1,28 @@
+/* Joins the workers to sockrx and to the UDP services. */
+#pragma once
+
+#include <sockrx/driver.h>
+#include <sockrx/stats.h>
+
+#include "config/service.h"
+#include "fwd/path/datapath.h"
+#include "service/udp_discard.h"
+
+struct hook {
+	struct local_service calls;
+	struct datapath *datapath;
+	struct sockrx *stack;
+	bool trusts_checksums;
+	bool is_attached;
+	struct udp_table *_Atomic udp; /* or NULL */
+};
+
+/* Makes the stack, whose sockets may keep `mbufs`. `datapath` is set, and there are `ports`. */
+int hook_open(struct hook *hook, const struct tcp_config *tcp, unsigned mbufs, unsigned ports,
+              struct error *error);
+
+/* From now on, and for good, the workers call it. */
+void hook_attach(struct hook *hook);
+
+/* For when no worker can call it. */
+void hook_close(struct hook *hook);

@@ -1,0 +1,315 @@
+/* An iperf3 server for TCP tests. Unlike the stock one, it runs many at once. */
+#include "service/iperf3.h"
+
+#include "fwd/clock.h"
+
+enum {
+	TESTS_MAX = 64 /* for each reader */
+};
+
+#define PATIENCE (30 * NANOSECONDS_PER_SECOND)
+#define LAST_BYTES_PATIENCE NANOSECONDS_PER_SECOND
+
+static struct session *control_of(const struct iperf3_test *test)
+{
+	return &test->control->session;
+}
+
+/* Gathers `size` bytes over any number of calls. If the client has gone, it ends the session. */
+static bool gather(struct session *session, void *bytes, size_t size, size_t *done)
+{
+	ssize_t got;
+
+	if (*done == size)
+		return true;
+	got = sockrx_recv(session->socket, (uint8_t *)bytes + *done, size - *done, SOCKRX_DONTWAIT);
+	if (got <= 0 && got != -EAGAIN) {
+		session_close(session);
+		return false;
+	}
+	*done += RTE_MAX(got, 0);
+	return *done == size;
+}
+
+/* A socket always has room for a few bytes. If it has failed, the next read says so. */
+static void say(const struct session *session, const void *bytes, size_t size)
+{
+	sockrx_send(session->socket, bytes, size, SOCKRX_DONTWAIT);
+}
+
+static void say_state(const struct session *session, uint8_t state)
+{
+	say(session, &state, sizeof(state));
+}
+
+static void enter(struct iperf3_test *test, enum iperf3_phase phase)
+{
+	struct session *control = control_of(test);
+
+	free(test->message);
+	test->message = NULL;
+	test->prefix_done = test->message_done = 0;
+	test->phase = phase;
+	session_set_timer(control, control->reader->now + PATIENCE);
+}
+
+/* Returns false until the message is whole, and if the test has had to end. */
+static bool gather_message(struct iperf3_test *test)
+{
+	struct session *control = control_of(test);
+
+	if (!gather(control, &test->prefix, sizeof(test->prefix), &test->prefix_done))
+		return false;
+	test->message_size = rte_be_to_cpu_32(test->prefix);
+	if (test->message_size == 0 || test->message_size > IPERF3_MESSAGE_MAX) {
+		session_fail(control, "this is no iperf3 client");
+		return false;
+	}
+	test->message = test->message ?: malloc(test->message_size);
+	if (test->message == NULL) {
+		session_fail(control, "out of memory");
+		return false;
+	}
+	return gather(control, test->message, test->message_size, &test->message_done);
+}
+
+/* The protocol carries no text. The client prints its own, and our log has the detail. */
+static void refuse(struct session *control, const char *cause)
+{
+	const rte_be32_t numbers[] = {RTE_BE32(IPERF3_NOT_IMPLEMENTED), 0};
+	struct error error;
+
+	error_format(&error, "refused a test: %s", cause);
+	session_complain(control, error.text);
+	say_state(control, IPERF3_SERVER_ERROR);
+	say(control, numbers, sizeof(numbers));
+	session_close(control);
+}
+
+static void take_parameters(struct iperf3_test *test)
+{
+	const char *refusal;
+
+	if (!gather_message(test))
+		return;
+	refusal = iperf3_parse_request((char *)test->message, test->message_size, &test->request);
+	if (refusal != NULL) {
+		refuse(control_of(test), refusal);
+		return;
+	}
+	enter(test, AWAITING_STREAMS);
+	say_state(control_of(test), IPERF3_CREATE_STREAMS);
+}
+
+static void time_the_run(struct iperf3_test *test)
+{
+	const struct iperf3_request *request = &test->request;
+	uint64_t due = test->started_at + request->omitted_seconds * NANOSECONDS_PER_SECOND;
+
+	if (!test->is_omitting)
+		due = request->seconds != 0
+		              ? due + request->seconds * NANOSECONDS_PER_SECOND + PATIENCE
+		              : 0;
+	session_set_timer(control_of(test), due);
+}
+
+static void take_stream(struct iperf3_test *test, struct iperf3_session *stream)
+{
+	const struct iperf3_request *request = &test->request;
+	struct session *control = control_of(test);
+
+	if (test->phase != AWAITING_STREAMS) {
+		session_fail(&stream->session, "its test wants no more streams");
+		return;
+	}
+	iperf3_add_stream(test, stream);
+	if (test->stream_count <
+	    request->parallel * (request->client_sends + request->server_sends)) {
+		enter(test, AWAITING_STREAMS);
+		return;
+	}
+	enter(test, AWAITING_END);
+	iperf3_start_streams(test, control->reader->now);
+	say(control, (uint8_t[]){IPERF3_TEST_START, IPERF3_TEST_RUNNING}, 2);
+	test->is_omitting = request->omitted_seconds > 0;
+	time_the_run(test);
+}
+
+static void take_state(struct iperf3_test *test)
+{
+	struct session *control = control_of(test);
+	size_t done = 0;
+	uint8_t state;
+
+	if (!gather(control, &state, sizeof(state), &done))
+		return;
+	if (state == IPERF3_TEST_END && test->phase == AWAITING_END) {
+		iperf3_stop_streams(test);
+		enter(test, AWAITING_RESULTS);
+		say_state(control, IPERF3_EXCHANGE_RESULTS);
+	} else if (state == IPERF3_DONE || state == IPERF3_CLIENT_TERMINATE) {
+		session_close(control);
+	} else {
+		session_fail(control, "the client spoke out of turn");
+	}
+}
+
+static void send_results(struct iperf3_test *test)
+{
+	struct session *control = control_of(test);
+	ssize_t sent = sockrx_send(control->socket, test->message + test->message_done,
+	                           test->message_size - test->message_done, SOCKRX_DONTWAIT);
+
+	if (sent < 0 && sent != -EAGAIN) {
+		session_close(control);
+		return;
+	}
+	test->message_done += RTE_MAX(sent, 0);
+	if (test->message_done == test->message_size) {
+		enter(test, AWAITING_DONE);
+		session_await(control, SOCKRX_READABLE);
+	}
+}
+
+/* The client ends a test with bytes still in its own buffers. Those count, and so does their time.
+ */
+static void await_last_bytes(struct iperf3_test *test)
+{
+	struct session *control = control_of(test);
+	uint64_t now = control->reader->now;
+	struct iperf3_results results;
+
+	if (iperf3_bytes_received(test) < test->expected_bytes && now < test->expected_until) {
+		session_await(control, 0);
+		session_set_timer(control, now + NANOSECONDS_PER_MILLISECOND / 4);
+		return;
+	}
+	iperf3_measure(test, clock_now(), &results);
+	enter(test, AWAITING_ROOM);
+	test->message = iperf3_write_results(&test->request, &results, &test->message_size);
+	if (test->message == NULL)
+		session_fail(control, "out of memory");
+	else
+		session_await(control, SOCKRX_WRITABLE);
+}
+
+static void take_results(struct iperf3_test *test)
+{
+	if (!gather_message(test))
+		return;
+	if (!iperf3_parse_results((char *)test->message, test->message_size, &test->request,
+	                          &test->expected_bytes)) {
+		session_fail(control_of(test), "the client's results make no sense");
+		return;
+	}
+	enter(test, AWAITING_LAST_BYTES);
+	test->expected_until = control_of(test)->reader->now + LAST_BYTES_PATIENCE;
+	await_last_bytes(test);
+}
+
+static void serve_control(struct iperf3_test *test, uint32_t events)
+{
+	if (test->phase == AWAITING_LAST_BYTES) {
+		await_last_bytes(test);
+	} else if (events & SESSION_TIMER && test->phase == AWAITING_END && test->is_omitting) {
+		test->is_omitting = false;
+		iperf3_restart_counts(test, control_of(test)->reader->now);
+		time_the_run(test);
+	} else if (events & SESSION_TIMER) {
+		session_fail(control_of(test), "the client fell silent in the middle of a test");
+	} else if (test->phase == AWAITING_PARAMETERS) {
+		take_parameters(test);
+	} else if (test->phase == AWAITING_RESULTS) {
+		take_results(test);
+	} else if (test->phase == AWAITING_ROOM) {
+		send_results(test);
+	} else {
+		take_state(test);
+	}
+}
+
+/* A known cookie makes a connection a stream, and any other begins a test. */
+static void take_cookie(struct iperf3_session *client)
+{
+	struct session *session = &client->session;
+	struct iperf3_test *test;
+	unsigned tests = 0;
+
+	for (test = session->reader->state; test != NULL; test = test->next, tests++) {
+		if (memcmp(test->control->cookie, client->cookie, IPERF3_COOKIE_BYTES) == 0) {
+			take_stream(test, client);
+			return;
+		}
+	}
+	test = tests < TESTS_MAX ? calloc(1, sizeof(*test)) : NULL;
+	if (test == NULL) {
+		session_complain(session, "refused a test: too many are running");
+		say_state(session, IPERF3_ACCESS_DENIED);
+		session_close(session);
+		return;
+	}
+	test->control = client;
+	test->next = session->reader->state;
+	session->reader->state = client->test = test;
+	enter(test, AWAITING_PARAMETERS);
+	say_state(session, IPERF3_PARAM_EXCHANGE);
+}
+
+static void serve(struct session *session, uint32_t events)
+{
+	struct iperf3_session *client = (struct iperf3_session *)session;
+
+	if (client->test != NULL && client->test->control == client)
+		serve_control(client->test, events);
+	else if (client->test != NULL)
+		iperf3_serve_stream(client, events);
+	else if (events & SESSION_TIMER)
+		session_fail(session, "the client sent no iperf3 cookie");
+	else if (gather(session, client->cookie, IPERF3_COOKIE_BYTES, &client->cookie_size))
+		take_cookie(client);
+}
+
+static void begin(struct session *session)
+{
+	session_set_timer(session, session->reader->now + PATIENCE);
+}
+
+static void dismiss(struct iperf3_session *member, const struct session *leaving)
+{
+	member->test = NULL;
+	if (&member->session != leaving)
+		session_reset(&member->session);
+}
+
+/* A test ends with the first of its sessions to end. */
+static void end(struct session *session)
+{
+	struct iperf3_test *test = ((struct iperf3_session *)session)->test;
+	struct iperf3_test **link = (struct iperf3_test **)&session->reader->state;
+
+	if (test == NULL)
+		return;
+	while (*link != test)
+		link = &(*link)->next;
+	*link = test->next;
+	dismiss(test->control, session);
+	for (unsigned i = 0; i < test->stream_count; i++)
+		dismiss(test->streams[i], session);
+	free(test->message);
+	free(test);
+}
+
+static int open_service(struct service *service __rte_unused, struct error *error __rte_unused)
+{
+	iperf3_make_filler();
+	return 0;
+}
+
+const struct behavior iperf3_behavior = {
+	.session_size = sizeof(struct iperf3_session),
+	.groups_by_peer = true,
+	.open = open_service,
+	.begin = begin,
+	.end = end,
+	.serve = serve,
+};

@@ -1,0 +1,26 @@
+/* What lies behind services.h, for the two files that implement it. */
+#pragma once
+
+#include "service/file_cache.h"
+#include "service/hook.h"
+#include "service/service.h"
+#include "service/services.h"
+
+struct roster {
+	unsigned count;
+	struct service *members[SERVICES_MAX];
+};
+
+struct services {
+	struct hook hook;
+	struct reclaim *reclaim;
+	struct file_cache *file_cache;
+	struct tcp_config tcp;      /* in force while the hook has a stack */
+	unsigned socket_mbufs;      /* what the pools were given room for */
+	uint32_t mbufs_per_worker;  /* as the file had it then */
+	double retired_cpu_seconds; /* of readers that have ended */
+
+	struct roster running;
+	struct roster next; /* between prepare and commit; it shares those that stay */
+	struct udp_table *next_udp;
+};

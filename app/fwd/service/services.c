@@ -1,0 +1,228 @@
+#include <unistd.h>
+
+#include "fwd/log.h"
+#include "service/roster.h"
+
+enum {
+	FAREWELL_NAPS = 500 /* of a millisecond each */
+};
+
+static struct service *roster_find(const struct roster *roster, const char *name)
+{
+	for (unsigned i = 0; i < roster->count; i++) {
+		if (strcmp(roster->members[i]->settings.name, name) == 0)
+			return roster->members[i];
+	}
+	return NULL;
+}
+
+static bool roster_has(const struct roster *roster, const struct service *service)
+{
+	return roster_find(roster, service->settings.name) == service;
+}
+
+/* Empties `leaving`, and destroys those that are not also in `staying`. */
+static void dismiss(struct services *services, struct roster *leaving, const struct roster *staying)
+{
+	while (leaving->count > 0) {
+		struct service *service = leaving->members[--leaving->count];
+
+		if (roster_has(staying, service))
+			continue;
+		services->retired_cpu_seconds += service_cpu_seconds(service);
+		service_destroy(service);
+	}
+}
+
+static int open_stack(struct services *services, const struct config *config, struct error *error)
+{
+	services->tcp = config->tcp;
+	services->file_cache = file_cache_create(config->tcp.file_cache);
+	if (services->file_cache == NULL)
+		return error_set(error, ENOMEM, "out of memory\n  lower file_cache under [tcp]");
+	return hook_open(&services->hook, &config->tcp, services->socket_mbufs, config->port_count,
+	                 error);
+}
+
+static void close_stack(struct services *services)
+{
+	hook_close(&services->hook);
+	file_cache_destroy(services->file_cache);
+	services->file_cache = NULL;
+}
+
+static int prepare_stack(struct services *services, const struct config *config,
+                         struct error *error)
+{
+	if (config->tcp.mbufs_per_worker != services->mbufs_per_worker ||
+	    (services->hook.is_attached &&
+	     memcmp(&config->tcp, &services->tcp, sizeof(config->tcp)) != 0))
+		return error_set(error, EBUSY,
+		                 "%s: [tcp] cannot change while fwd runs\n"
+		                 "  put it back as it was, or restart fwd",
+		                 config->path);
+	if (services->hook.is_attached || config->service_count == 0)
+		return 0;
+	return open_stack(services, config, error);
+}
+
+static struct service_site site_of(const struct services *services)
+{
+	const struct datapath *datapath = services->hook.datapath;
+	struct service_site site = {
+		.stack = services->hook.stack,
+		.file_cache = services->file_cache,
+		.workers = datapath->worker_count,
+	};
+
+	for (unsigned i = 0; i < datapath->worker_count; i++) {
+		rte_cpuset_t cpus = rte_lcore_cpuset(datapath->workers[i]->lcore);
+
+		CPU_OR(&site.worker_cpus, &site.worker_cpus, &cpus);
+	}
+	return site;
+}
+
+static bool are_same(const struct service_settings *a, const struct service_settings *b)
+{
+	/* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): their padding is zero. */
+	return memcmp(a, b, sizeof(*a)) == 0;
+}
+
+static int prepare_service(struct services *services, const struct service_config *wanted,
+                           const char *path, struct error *error)
+{
+	struct service *service = roster_find(&services->running, wanted->settings.name);
+	struct service_site site = site_of(services);
+	int result = 0;
+
+	if (service == NULL || !are_same(&service->settings, &wanted->settings))
+		result = service_create(&service, wanted, path, &site, error);
+	if (result == 0)
+		services->next.members[services->next.count++] = service;
+	return result;
+}
+
+static int prepare_udp(struct services *services, struct error *error)
+{
+	for (unsigned i = 0; i < services->next.count; i++) {
+		const struct service *service = services->next.members[i];
+
+		if (service->udp == NULL)
+			continue;
+		if (services->next_udp == NULL)
+			services->next_udp = calloc(1, sizeof(*services->next_udp));
+		if (services->next_udp == NULL)
+			return error_set(error, ENOMEM, "out of memory");
+		services->next_udp->entries[services->next_udp->count++] =
+			(struct udp_entry){&service->settings, service->udp};
+	}
+	return 0;
+}
+
+int services_prepare(struct services *services, const struct config *config, struct error *error)
+{
+	int result = prepare_stack(services, config, error);
+
+	for (unsigned i = 0; result == 0 && i < config->service_count; i++)
+		result = prepare_service(services, &config->services[i], config->path, error);
+	if (result == 0)
+		result = prepare_udp(services, error);
+	if (result != 0)
+		services_cancel(services);
+	return result;
+}
+
+struct service_changes services_pending(const struct services *services)
+{
+	struct service_changes changes = {0};
+
+	for (unsigned i = 0; i < services->next.count; i++) {
+		const struct service *service = services->next.members[i];
+		const struct service *old = roster_find(&services->running, service->settings.name);
+
+		changes.added += old == NULL;
+		changes.changed += old != NULL && old != service;
+	}
+	changes.removed = services->running.count + changes.added - services->next.count;
+	return changes;
+}
+
+void services_cancel(struct services *services)
+{
+	dismiss(services, &services->next, &services->running);
+	free(services->next_udp);
+	services->next_udp = NULL;
+	if (!services->hook.is_attached)
+		close_stack(services);
+}
+
+/* The old go first, as the new may want their addresses. */
+static int change_over(struct services *services, struct error *error)
+{
+	struct udp_table *old_udp = atomic_exchange(&services->hook.udp, services->next_udp);
+	int result = 0;
+
+	if (old_udp != NULL)
+		reclaim_wait(services->reclaim);
+	free(old_udp);
+	services->next_udp = NULL;
+	dismiss(services, &services->running, &services->next);
+	services->running = services->next;
+	services->next.count = 0;
+	if (services->running.count > 0)
+		hook_attach(&services->hook);
+	for (unsigned i = 0; i < services->running.count; i++)
+		result = service_listen(services->running.members[i], error) ?: result;
+	return result;
+}
+
+void services_commit(struct services *services)
+{
+	bool is_first = !services->hook.is_attached && services->next.count > 0;
+	struct error error;
+
+	if (change_over(services, &error) != 0)
+		log_warning("%s\n  reload again in a minute", error.text);
+	if (is_first && services->mbufs_per_worker == 0)
+		log_info(
+			"fwd started without services, so sockets have only %u mbufs and will copy more\n"
+			"  restart it for their full speed",
+			services->socket_mbufs);
+}
+
+int services_start(struct services **made, const struct config *config, struct datapath *datapath,
+                   struct reclaim *reclaim, struct error *error)
+{
+	struct services *services = *made = calloc(1, sizeof(*services));
+
+	if (services == NULL)
+		return error_set(error, ENOMEM, "out of memory");
+	services->hook.datapath = datapath;
+	services->reclaim = reclaim;
+	services->socket_mbufs = config_socket_mbufs(config, datapath->worker_count);
+	services->mbufs_per_worker = config->tcp.mbufs_per_worker;
+	return services_prepare(services, config, error) ?: change_over(services, error);
+}
+
+void services_stop(struct services *services)
+{
+	struct error unused;
+
+	if (services == NULL || !services->hook.is_attached)
+		return;
+	/* With nothing prepared, every service leaves. */
+	change_over(services, &unused);
+	sockrx_stop(services->hook.stack);
+	for (int nap = 0;
+	     nap < FAREWELL_NAPS && sockrx_gauge(services->hook.stack, SOCKRX_CONNECTIONS) > 0;
+	     nap++)
+		usleep(1000);
+}
+
+void services_destroy(struct services *services)
+{
+	if (services != NULL)
+		close_stack(services);
+	free(services);
+}

@@ -1,0 +1,52 @@
+/*
+ * The services that the config names, as the control thread sees them.
+ *
+ *   worker: hook.c ─┬─▶ sockrx ─▶ reader.c, on its own thread ─▶ discard.c, echo.c, ...
+ *                   └─▶ udp_discard.c
+ *
+ * Until the first service starts there is no TCP stack, and the workers have no hook to call.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "config/config.h"
+#include "fwd/path/datapath.h"
+
+struct services;
+
+struct service_changes {
+	unsigned added, changed, removed;
+};
+
+/*
+ * Starts what `config` names. The ports have started, and their pools have room for
+ * config_service_mbufs(). `*made` needs destroying even after a failure.
+ */
+int services_start(struct services **made, const struct config *config, struct datapath *datapath,
+                   struct reclaim *reclaim, struct error *error);
+
+/* Resets every connection, while the workers still run. Takes NULL, as does the next. */
+void services_stop(struct services *services);
+
+/* For when the workers have stopped, and the pools still exist. */
+void services_destroy(struct services *services);
+
+/*
+ * Readies the services of `config`, of which it keeps nothing, out of clients' sight. A success
+ * must be followed by a commit or a cancel; a failure has changed nothing.
+ */
+int services_prepare(struct services *services, const struct config *config, struct error *error);
+struct service_changes services_pending(const struct services *services);
+
+/* A service whose settings are the same carries on. Any other loses its connections. */
+void services_commit(struct services *services);
+void services_cancel(struct services *services);
+
+/* The `services` and `tcp` of `fwdctl stats`, and `fwdctl sockets`. docs/services.md has the
+ * fields. */
+json_t *services_json(struct services *services);
+json_t *services_tcp_json(struct services *services);
+
+/* Lists up to `limit` sockets of the service `name`, or of all if that is NULL. */
+json_t *services_sockets_json(struct services *services, const char *name, size_t limit);

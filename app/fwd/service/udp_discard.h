@@ -1,0 +1,27 @@
+/* The UDP discard services. They run wholly on the workers, so no queue can lose a datagram. */
+#pragma once
+
+#include <rte_mbuf.h>
+
+#include "config/service.h"
+#include "fwd/path/counters.h"
+
+/* One worker's. Each datagram for the service adds to exactly one of the last five. */
+struct udp_counters {
+	_Alignas(RTE_CACHE_LINE_SIZE) counter_t bytes;
+	counter_t datagrams;
+	counter_t not_allowed, bad_checksums, malformed, fragments;
+};
+
+/* Workers only read it. The control thread replaces it whole. */
+struct udp_table {
+	unsigned count;
+	struct udp_entry {
+		const struct service_settings *settings;
+		struct udp_counters *counters; /* for each worker */
+	} entries[SERVICES_MAX];
+};
+
+/* Counts a packet, which starts at its IP header, if it is for a service. Says whether it was. */
+bool udp_discard(const struct udp_table *table, unsigned worker, const struct rte_mbuf *packet,
+                 bool verify);

@@ -1,0 +1,99 @@
+#include "dashboard/history.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <time.h>
+
+/* Each list ends with NULL. */
+static const char *const PORT_FIELDS[] = {
+	"name", "received", "sent", "rx_bytes", "tx_bytes", "missed", "punted", "dropped", NULL,
+};
+static const char *const WORKER_FIELDS[] = {"load", "bursts", NULL};
+static const char *const SERVICE_FIELDS[] = {
+	"name", "bytes_received", "bytes_acked", "bytes_read", "reads", "read_locks", NULL,
+};
+
+static json_t *excerpts(const json_t *objects, const char *const *fields)
+{
+	json_t *result = json_array(), *object;
+	size_t i;
+
+	json_array_foreach(objects, i, object) {
+		json_t *excerpt = json_object();
+
+		for (const char *const *field = fields; *field != NULL; field++)
+			json_object_set(excerpt, *field, json_object_get(object, *field));
+		json_array_append_new(result, excerpt);
+	}
+	return result;
+}
+
+static json_t *without_zeros(json_t *counters)
+{
+	json_t *result = json_object(), *count;
+	const char *name;
+
+	json_object_foreach(counters, name, count) {
+		if (json_integer_value(count) != 0)
+			json_object_set(result, name, count);
+	}
+	return result;
+}
+
+static json_t *sample_of(const json_t *snapshot)
+{
+	const json_t *totals = json_object_get(snapshot, "totals");
+	json_t *sample = json_object();
+
+	json_object_set(sample, "uptime_seconds", json_object_get(snapshot, "uptime_seconds"));
+	json_object_set_new(sample, "drops", without_zeros(json_object_get(totals, "drops")));
+	json_object_set_new(sample, "punts", without_zeros(json_object_get(totals, "punts")));
+	json_object_set_new(sample, "ports",
+	                    excerpts(json_object_get(snapshot, "ports"), PORT_FIELDS));
+	json_object_set_new(sample, "workers",
+	                    excerpts(json_object_get(snapshot, "workers"), WORKER_FIELDS));
+	json_object_set_new(sample, "services",
+	                    excerpts(json_object_get(snapshot, "services"), SERVICE_FIELDS));
+	return sample;
+}
+
+static json_int_t unix_microseconds(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+void history_add(struct history *history, const json_t *snapshot)
+{
+	char **slot = &history->samples[history->count % HISTORY_SAMPLES];
+	json_t *sample = sample_of(snapshot);
+	char *text = json_dumps(sample, JSON_COMPACT | JSON_REAL_PRECISION(13));
+
+	json_decref(sample);
+	if (text == NULL)
+		return;
+	free(*slot);
+	*slot = text;
+	if (history->count++ == 0)
+		history->run = unix_microseconds();
+}
+
+void history_write(const struct history *history, uint64_t first, FILE *out)
+{
+	if (history->count > HISTORY_SAMPLES && first < history->count - HISTORY_SAMPLES)
+		first = history->count - HISTORY_SAMPLES;
+	fprintf(out, "{\"run\":%" JSON_INTEGER_FORMAT ",\"next\":%" PRIu64 ",\"samples\":[",
+	        history->run, history->count);
+	for (uint64_t number = first; number < history->count; number++)
+		fprintf(out, "%s%s", number > first ? "," : "",
+		        history->samples[number % HISTORY_SAMPLES]);
+	fputs("]}", out);
+}
+
+void history_free(struct history *history)
+{
+	for (unsigned i = 0; i < HISTORY_SAMPLES; i++)
+		free(history->samples[i]);
+}

@@ -15,6 +15,7 @@ class Sysfs:
                          self.root]
         self.write("devices/system/cpu/online", ",".join(map(str, CPUS)))
         (self.root / "bus/pci/drivers/vfio-pci").mkdir(parents=True)
+        (self.root / "module").mkdir()
         for node, cpus in enumerate(nodes):
             self.write(f"devices/system/node/node{node}/cpulist", ",".join(map(str, cpus)))
             self.set_hugepages(0, node=node)

@@ -1,13 +1,16 @@
-/* The size of the segments sent, with path MTU discovery (RFC 1191, RFC 8201). */
+/* The size of the segments sent, with path MTU discovery (RFC 1191, RFC 8201, RFC 2923). */
 #include "sockrx/tcp/tcp.h"
 
 enum {
 	DEFAULT_MTU = 1500,
 	MIN_MTU_IPV4 = 576,
-	MIN_MTU_IPV6 = 1280
+	MIN_MTU_IPV6 = 1280,
+	TIMEOUTS_TO_NARROW = 3,
+	TIMEOUTS_TO_FLOOR = 6
 };
 
 #define MTU_RETRY (600 * SECOND)
+#define FIRST_GUESS_RETRY (10 * SECOND)
 
 static uint32_t mss_for(const struct flow *flow, int64_t mtu)
 {
@@ -54,9 +57,28 @@ static bool lower_mss(struct sockrx_socket *socket, uint32_t mss)
 	return true;
 }
 
-void tcp_follow_route_mtu(struct sockrx_socket *socket)
+/*
+ * RFC 2923 2.1: a path may swallow large packets and the messages about them too. An outage looks
+ * the same, so a first guess is soon withdrawn, and each further one is kept four times as long.
+ */
+static void suspect_black_hole(struct sockrx_socket *socket)
+{
+	struct sender *sender = &socket->tcp.sender;
+	uint32_t mss =
+		mss_for(&socket->flow,
+	                sender->unanswered < TIMEOUTS_TO_FLOOR ? MIN_MTU_IPV6 : MIN_MTU_IPV4);
+
+	if (sender->next - sender->unacked + option_space(socket) <= mss || !lower_mss(socket, mss))
+		return;
+	sender->guess_kept_for = min64(4 * sender->guess_kept_for ?: FIRST_GUESS_RETRY, MTU_RETRY);
+	socket->tcp.due.mtu = socket->worker->now + sender->guess_kept_for;
+}
+
+void tcp_doubt_mss(struct sockrx_socket *socket)
 {
 	lower_mss(socket, tcp_route_mss(socket->worker, &socket->flow, socket->tcp.terms.port));
+	if (socket->tcp.sender.unanswered >= TIMEOUTS_TO_NARROW)
+		suspect_black_hole(socket);
 }
 
 void tcp_on_too_big(struct sockrx_socket *socket, const struct segment *message)

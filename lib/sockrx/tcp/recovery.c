@@ -181,7 +181,7 @@ static void time_out(struct sockrx_socket *socket)
 {
 	struct sender *sender = &socket->tcp.sender;
 
-	tcp_follow_route_mtu(socket);
+	tcp_doubt_mss(socket);
 	if (!in_episode(sender))
 		begin_episode(sender);
 	sender->recover_at = sender->next;

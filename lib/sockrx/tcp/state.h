@@ -69,7 +69,8 @@ struct sender {
 	int64_t end; /* of the bytes written so far */
 	bool closing;
 	int64_t edge, edge_sequence, largest_window;
-	uint32_t mss; /* the payload beside timestamps */
+	uint32_t mss;           /* the payload beside timestamps */
+	int64_t guess_kept_for; /* the last MSS that was lowered without evidence */
 	struct cursor cursor;
 	int64_t last_sent_at;
 	int64_t window_used_until; /* what was sent below this made use of the congestion window */

@@ -90,8 +90,8 @@ uint32_t tcp_clock(const struct sockrx_worker *worker, const struct terms *terms
 /* The MSS that the route towards the peer allows, before options. */
 uint32_t tcp_route_mss(const struct sockrx_worker *worker, const struct flow *flow, uint16_t port);
 void tcp_reset_mss(struct sockrx_socket *socket);
-/* Lowers the MSS if the route has changed to one with a smaller MTU. */
-void tcp_follow_route_mtu(struct sockrx_socket *socket);
+/* After a timeout, lowers the MSS if the route has narrowed or the path seems a black hole. */
+void tcp_doubt_mss(struct sockrx_socket *socket);
 void tcp_on_too_big(struct sockrx_socket *socket, const struct segment *message);
 
 /* timers.c */

@@ -189,6 +189,19 @@ class Echo(unittest.TestCase):
             self.echo(connect(address), MEGABYTE)
         self.assertEqual(self.stop()["mtu_reductions"], 2)
 
+    def test_a_narrow_path_that_reports_nothing_is_crossed(self):
+        self.start()
+        inside(ROUTER, """nft -f - <<END
+            table inet tunnel {
+                chain swallow {
+                    type filter hook forward priority 0
+                    iifname echo0 meta length > 1300 drop
+                }
+            }\nEND""")
+        for address in (SERVER4, SERVER6):
+            self.echo(connect(address), MEGABYTE)
+        self.assertGreaterEqual(self.stop()["mtu_reductions"], 2)
+
     def test_the_options_are_agreed_and_ecn_declined(self):
         self.start()
         inside(CLIENT, "sysctl -q net.ipv4.tcp_ecn=1")

@@ -170,6 +170,64 @@ Test(sender, a_narrower_route_is_followed_after_a_timeout)
 	rig_finish(rig);
 }
 
+/* Acknowledges what fits through `mtu`, until `end`. Returns how long that took. */
+static int64_t cross_black_hole(struct rig *rig, struct peer *peer, unsigned mtu, int64_t at,
+                                int64_t end)
+{
+	uint64_t start = rig->now;
+
+	rig_forget(rig);
+	rig_write(rig, peer, at, end - at);
+	while (at < end) {
+		for (unsigned i = 0; i < rig->sent_count; i++)
+			if (rig->sent[i].at == at && rig->sent[i].length + 40 <= mtu)
+				at += rig->sent[i].length;
+		rig_forget(rig);
+		say(rig, peer, .ack = at);
+		rig_wait(rig, 10 * MS);
+		cr_assert_lt(rig->now - start, 60 * SECONDS);
+	}
+	return rig->now - start;
+}
+
+Test(sender, a_path_that_swallows_large_packets_in_silence_is_crossed)
+{
+	struct rig *rig = rig_start();
+	struct peer *tunnel = rig_connect(rig), *narrow = rig_connect(rig);
+
+	cr_assert_lt(cross_black_hole(rig, tunnel, 1400, 0, 20000), 2 * SECONDS);
+	cr_assert_eq(sockrx_get(tunnel->socket, SOCKRX_MSS_BYTES), 1240);
+	cr_assert_lt(cross_black_hole(rig, narrow, 600, 0, 20000), 15 * SECONDS);
+	cr_assert_eq(sockrx_get(narrow->socket, SOCKRX_MSS_BYTES), 536);
+	rig_finish(rig);
+}
+
+Test(sender, a_guess_at_a_black_hole_is_withdrawn_ever_later)
+{
+	struct rig *rig = rig_start();
+	struct peer *peer = rig_connect(rig);
+
+	for (int64_t at = 0, kept = 10 * SECONDS; at < 40000; at += 20000, kept *= 4) {
+		cross_black_hole(rig, peer, 1400, at, at + 20000);
+		rig_wait(rig, kept - SECONDS);
+		cr_assert_eq(sockrx_get(peer->socket, SOCKRX_MSS_BYTES), 1240);
+		rig_wait(rig, SECONDS);
+		cr_assert_eq(sockrx_get(peer->socket, SOCKRX_MSS_BYTES), MSS);
+	}
+	rig_finish(rig);
+}
+
+Test(sender, the_loss_of_a_small_segment_casts_no_doubt_on_the_mtu)
+{
+	struct rig *rig = rig_start();
+
+	rig_write(rig, rig_connect(rig), 0, 500);
+	rig_wait(rig, 60 * SECONDS);
+	cr_assert_geq(rig_counter(rig, SOCKRX_TIMEOUTS), 6);
+	cr_assert_eq(rig_counter(rig, SOCKRX_MTU_REDUCTIONS), 0);
+	rig_finish(rig);
+}
+
 Test(sender, an_empty_pool_only_delays_output)
 {
 	struct rig *rig = rig_start();

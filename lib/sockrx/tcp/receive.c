@@ -8,7 +8,8 @@
 enum {
 	BYTES_PER_MBUF = 1024,
 	SPARE_MBUFS = 4,
-	QUICK_ACKS = 8
+	QUICK_ACKS = 8,
+	LEAST_FULL_SEGMENT = 536
 };
 
 #define ACK_DELAY (40 * MILLISECOND)
@@ -106,7 +107,7 @@ static void take_fin(struct sockrx_socket *socket)
 	                                              : STATE_TIME_WAIT);
 }
 
-/* RFC 5681 4.2. */
+/* RFC 5681 4.2: every second full segment. Tiny ones do not pass for full. */
 static void schedule_ack(struct sockrx_socket *socket)
 {
 	struct tcp *tcp = &socket->tcp;
@@ -116,7 +117,9 @@ static void schedule_ack(struct sockrx_socket *socket)
 		receiver->quick_acks++;
 		receiver->ack_now = true;
 	}
-	receiver->ack_now |= receiver->next - receiver->acked > receiver->largest_segment;
+	receiver->ack_now |=
+		receiver->next - receiver->acked >
+		max64(receiver->largest_segment, min64(tcp->sender.mss, LEAST_FULL_SEGMENT));
 	tcp->due.ack = min64(tcp->due.ack, socket->worker->now + ACK_DELAY);
 }
 

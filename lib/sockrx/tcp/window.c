@@ -30,18 +30,16 @@ uint16_t tcp_window_field(const struct sockrx_socket *socket)
 {
 	const struct receiver *receiver = &socket->tcp.receiver;
 	unsigned shift = socket->tcp.terms.window_shift;
-	int64_t read = socket->inbound.freed.position, edge = read + capacity(socket);
-	int64_t window = promised(receiver), unit = INT64_C(1) << shift;
+	int64_t edge = socket->inbound.freed.position + capacity(socket);
+	int64_t unit = INT64_C(1) << shift;
 
 	if (edge - receiver->edge >= max64(least_step(socket), unit))
 		return min64(max64(edge - receiver->next, 0) >> shift, UINT16_MAX);
 	/*
 	 * A scaled window must be rounded up for its edge not to move back (RFC 7323 2.4). A peer
-	 * that sent less than a unit at a time could ride that for ever, so it has a bound.
+	 * that draws an ACK for less than a unit can ride that, but only to the socket's last page.
 	 */
-	if (receiver->edge < read + socket->rcvbuf + socket->rcvbuf / 4)
-		window += unit - 1;
-	return min64(window >> shift, UINT16_MAX);
+	return min64((promised(receiver) + unit - 1) >> shift, UINT16_MAX);
 }
 
 bool tcp_window_is_worth_updating(const struct sockrx_socket *socket)

@@ -216,30 +216,50 @@ Test(stream, a_lone_segment_is_acknowledged_late_and_a_second_at_once)
 	rig_finish(rig);
 }
 
-Test(stream, the_window_edge_never_moves_back)
+/* Sends to a paused reader until the window shuts or a segment is refused. Gives the bytes taken.
+ */
+static int64_t fill_watching_the_edge(unsigned rcvbuf, unsigned longest, int64_t pause)
 {
-	struct rig *rig = rig_start();
+	struct rig *rig = rig_start_with((struct sockrx_config){0},
+	                                 (struct sockrx_listen_config){.rcvbuf = rcvbuf});
 	struct peer *peer = rig_peer(rig, false);
 	int64_t at = 0, edge = UINT16_MAX;
+	bool moved_back = false;
 
 	rig_shake(rig, peer, (struct packet){.scale = true});
 	unsigned shift = rig->last.shift, seed = 1;
 
 	rig_accept(rig, peer);
-	while (at < edge) {
-		unsigned length = RTE_MIN(1 + rand_r(&seed) % MSS, edge - at);
+	while (at < edge && !rig_counter(rig, SOCKRX_DROP_MEMORY)) {
+		unsigned length = RTE_MIN(1 + rand_r(&seed) % longest, edge - at);
 
 		say(rig, peer, .at = at, .length = length);
-		struct packet reply = rig_wait(rig, 50 * MS);
+		struct packet reply = rig_wait(rig, pause);
 
 		at += length;
-		cr_assert_eq(reply.ack, at);
-		cr_assert_geq(at + (reply.window << shift), edge);
-		edge = at + (reply.window << shift);
+		moved_back |= reply.ack + (reply.window << shift) < edge && rig->sent_count;
+		edge = RTE_MAX(edge, reply.ack + (reply.window << shift));
 	}
-	cr_assert(at >= 256 << 10 && at < 260 << 10);
+	at = rig_wait(rig, 50 * MS).ack;
+	cr_assert_not(moved_back);
 	rig_expect_bytes(peer, 0, at);
 	rig_finish(rig);
+	return at;
+}
+
+Test(stream, the_window_edge_never_moves_back)
+{
+	cr_assert_eq(fill_watching_the_edge(256 << 10, MSS, 50 * MS) >> 12, 64);
+}
+
+Test(stream, tiny_segments_shut_a_scaled_window_too)
+{
+	cr_assert_eq(fill_watching_the_edge(256 << 10, 3, 0) >> 12, 64);
+}
+
+Test(stream, a_trickle_below_the_window_unit_keeps_its_edge_but_meets_a_bound)
+{
+	cr_assert_leq(fill_watching_the_edge(128 << 10, 1, 50 * MS), (3 * 128 + 64) << 10);
 }
 
 Test(stream, a_probe_recovers_a_lost_window_update)

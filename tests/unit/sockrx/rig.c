@@ -107,7 +107,11 @@ static void output(void *context, unsigned worker __rte_unused, struct rte_mbuf 
 
 static void wake(void *context, unsigned worker __rte_unused)
 {
-	atomic_fetch_add_explicit(&((struct rig *)context)->wakes, 1, memory_order_relaxed);
+	struct rig *rig = context;
+
+	atomic_fetch_add_explicit(&rig->wakes, 1, memory_order_relaxed);
+	if (rig->wake)
+		rig->wake(rig->hear_context);
 }
 
 static unsigned mtu(void *context, unsigned worker __rte_unused,

@@ -34,6 +34,7 @@ struct rig {
 
 	/* Takes the stack's packets in place of `sent`. */
 	void (*hear)(void *context, const struct packet *packet);
+	void (*wake)(void *context); /* optional; has the same context */
 	void *hear_context;
 
 	unsigned sent_count; /* since the last rig_forget */

@@ -4,6 +4,7 @@
  */
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -15,7 +16,8 @@ enum {
 	WORKERS = 2,
 	SIZE = 2000000,
 	BURST = 16,
-	RCVBUF = 32768
+	RCVBUF = 32768,
+	SLEEPER_WRITES = 3000
 };
 
 struct world {
@@ -186,6 +188,79 @@ static void readers_echo_exactly(enum sockrx_receive receive)
 		client_fini(&world.clients[i]);
 }
 
+struct sleeper {
+	struct rig *rig;
+	sem_t bell;
+	atomic_bool asleep, finished;
+	atomic_uint sleeps;
+	_Atomic int64_t heard;
+};
+
+static void ring_if_asleep(void *context)
+{
+	struct sleeper *sleeper = context;
+
+	if (atomic_exchange(&sleeper->asleep, false))
+		sem_post(&sleeper->bell);
+}
+
+static void note_heard(void *context, const struct packet *packet)
+{
+	((struct sleeper *)context)->heard = packet->at + packet->length;
+}
+
+/* The clock stands still, so no timer makes up for a lost wake-up. */
+static void *work_and_sleep(void *context)
+{
+	struct sleeper *sleeper = context;
+	struct rig *rig = sleeper->rig;
+
+	while (!sleeper->finished) {
+		rig_poll(rig);
+		say(rig, &rig->peers[0], .ack = sleeper->heard);
+		sleeper->asleep = true;
+		if (sockrx_deadline(sockrx_worker(rig->stack, 0)) > rig->now &&
+		    !sleeper->finished) {
+			sleeper->sleeps++;
+			sem_wait(&sleeper->bell);
+		}
+		sleeper->asleep = false;
+	}
+	return NULL;
+}
+
+static void a_sleeping_worker_misses_no_write(void)
+{
+	struct sleeper sleeper = {.rig = rig_start()};
+	struct rig *rig = sleeper.rig;
+	struct peer *peer = rig_connect(rig);
+
+	sem_init(&sleeper.bell, 0, 0);
+	rig->hear = note_heard;
+	rig->wake = ring_if_asleep;
+	rig->hear_context = &sleeper;
+	pthread_t worker = spawn(work_and_sleep, &sleeper);
+
+	/* Some writes race the worker on its way to sleep, and some find it there. */
+	for (int64_t at = 0; at < SLEEPER_WRITES; at++) {
+		uint8_t byte;
+
+		pattern_fill(&byte, at, 1);
+		RTE_VERIFY(sockrx_send(peer->socket, &byte, 1, 0) == 1);
+		for (unsigned spin = 0; sleeper.heard <= at || (at % 16 == 0 && !sleeper.asleep);
+		     spin++)
+			if (spin > 2000)
+				usleep(1);
+	}
+	sleeper.finished = true;
+	sem_post(&sleeper.bell);
+	pthread_join(worker, NULL);
+	RTE_VERIFY(sleeper.sleeps > 0);
+	rig->wake = NULL;
+	rig_finish(rig);
+	sem_destroy(&sleeper.bell);
+}
+
 static void *read_much(void *socket)
 {
 	uint8_t buffer[RCVBUF];
@@ -249,6 +324,7 @@ int main(void)
 	readers_echo_exactly(SOCKRX_STREAM);
 	readers_echo_exactly(SOCKRX_GENERIC);
 	a_reader_sleeps_to_its_low_water_mark_and_a_stop_ends_every_wait();
-	puts("3 passed, 0 failed");
+	a_sleeping_worker_misses_no_write();
+	puts("4 passed, 0 failed");
 	return 0;
 }

@@ -3,7 +3,7 @@ sockrx_dependencies = [dpdk, threads, dependency('libsodium'), cc.find_library('
 
 sockrx_sources = files(
   'base/alarms.c', 'base/ranges.c', 'base/slab.c', 'base/sleep.c',
-  'buffer/sockbuf.c',
+  'buffer/copy.c', 'buffer/sockbuf.c',
   'calls/control.c', 'calls/listen.c', 'calls/names.c', 'calls/poller.c', 'calls/recv.c',
   'calls/send.c', 'calls/stats.c',
   'stack/dispatch.c', 'stack/flows.c', 'stack/handoff.c', 'stack/listener.c', 'stack/stack.c',

@@ -2,10 +2,11 @@
  * Reading. The stream discipline takes one lock, which no worker ever wants, takes one snapshot of
  * what has arrived, copies it, and publishes once. The generic one is FreeBSD's older soreceive.
  */
+#include "sockrx/buffer/copy.h"
 #include "sockrx/stack/connection.h"
 
 enum {
-	PREFETCH_BYTES = 512
+	PIECES = 64
 };
 
 static int64_t read_deadline(const struct sockrx_socket *socket, int flags)
@@ -64,47 +65,52 @@ static int64_t bytes_to_await(const struct sockrx_socket *socket, int64_t size, 
 	return min64(size, flags & SOCKRX_PEEK ? socket->rcvbuf : socket->rcvbuf / 2);
 }
 
-/* Each mbuf starts a new stream of cache misses, which the hardware cannot foresee. */
-static void prefetch_next(const struct cursor *cursor, int64_t limit)
+/* Passes up to `capacity` pieces on the way to `limit`. Returns how many. */
+static unsigned gather(struct cursor *cursor, int64_t limit, struct iovec *pieces,
+                       unsigned capacity)
 {
-	if (cursor->position == limit || cursor->index + 1 == BLOCK_SLICES)
-		return;
-	const uint8_t *data = cursor_slice(cursor)[1].data;
+	struct cursor at = *cursor;
+	unsigned count = 0;
 
-	for (unsigned at = 0; at < PREFETCH_BYTES; at += RTE_CACHE_LINE_SIZE)
-		rte_prefetch0(data + at);
-}
+	while (at.position < limit && count < capacity) {
+		const uint8_t *data;
+		uint32_t size = cursor_take(&at, limit, &data);
 
-static __rte_always_inline uint32_t copy_slice(struct cursor *cursor, int64_t limit, uint8_t *to)
-{
-	const uint8_t *data;
-	uint32_t size = cursor_take(cursor, limit, &data);
-
-	prefetch_next(cursor, limit);
-	memcpy(to, data, size);
-	return size;
+		pieces[count++] = (struct iovec){(void *)data, size};
+	}
+	*cursor = at;
+	return count;
 }
 
 static void copy_stream(struct cursor *cursor, int64_t limit, uint8_t *to)
 {
-	while (cursor->position < limit)
-		to += copy_slice(cursor, limit, to);
+	while (cursor->position < limit) {
+		struct iovec pieces[PIECES], *end = pieces + gather(cursor, limit, pieces, PIECES);
+
+		for (const struct iovec *piece = pieces; piece < end; to += piece++->iov_len)
+			copy_piece(to, piece, end);
+	}
 }
 
-/* Drops the buffer's lock around each copy, and accounts for each mbuf under it. */
+/* The same, but drops the buffer's lock around each copy, and accounts for each mbuf under it. */
 static void copy_generic(struct sockrx_socket *socket, struct cursor *cursor, int64_t room,
                          uint8_t *to, bool peek)
 {
-	int64_t end = cursor->position + room, limit;
+	int64_t head = cursor->position, full = head + room, limit;
 
 	lock_buffer(socket);
-	while (cursor->position < (limit = min64(end, atomic_load(&socket->inbound.tail)))) {
-		latch_drop(&socket->generic_latch);
-		to += copy_slice(cursor, limit, to);
-		lock_buffer(socket);
-		if (!peek)
-			atomic_store_explicit(&socket->reader.head, cursor->position,
-			                      memory_order_release);
+	while (head < (limit = min64(full, atomic_load(&socket->inbound.tail)))) {
+		struct iovec pieces[PIECES], *end = pieces + gather(cursor, limit, pieces, PIECES);
+
+		for (const struct iovec *piece = pieces; piece < end; to += piece++->iov_len) {
+			latch_drop(&socket->generic_latch);
+			copy_piece(to, piece, end);
+			lock_buffer(socket);
+			head += piece->iov_len;
+			if (!peek)
+				atomic_store_explicit(&socket->reader.head, head,
+				                      memory_order_release);
+		}
 	}
 	latch_drop(&socket->generic_latch);
 }
@@ -167,13 +173,7 @@ ssize_t sockrx_borrow(struct sockrx_socket *socket, struct iovec *pieces, unsign
 	}
 	struct cursor cursor = socket->reader.cursor;
 
-	for (int64_t limit = cursor.position + queued;
-	     cursor.position < limit && *count < capacity;) {
-		const uint8_t *data;
-		uint32_t size = cursor_take(&cursor, limit, &data);
-
-		pieces[(*count)++] = (struct iovec){(void *)data, size};
-	}
+	*count = gather(&cursor, cursor.position + queued, pieces, capacity);
 	socket->reader.lent = cursor.position - socket->reader.cursor.position;
 	return socket->reader.lent;
 }

@@ -1,168 +1,141 @@
-/* Stream against generic receive, and against a bare copy, from an in-memory feed. */
-#include <getopt.h>
+/* Times transfers between sockrx and an in-memory feed, for scripts/tcp-experiments. */
+#include <inttypes.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "eal.h"
-#include "trial.h"
+#include "feed.h"
 
-enum {
-	ROUNDS = 15,
-	MBUFS = 4095,
-	CACHE = 256,
-	JUMBO_ROOM = 9344
+#define MIB (1L << 20)
+#define FIELD(name) #name, offsetof(struct trial, name)
+
+static const struct {
+	const char *name;
+	struct outcome (*run)(const struct trial *trial);
+} TRIALS[METHODS] = {
+	[METHOD_STREAM] = {"stream", trial_receive},
+	[METHOD_GENERIC] = {"generic", trial_receive},
+	[METHOD_BARE_COPY] = {"copy", trial_copy},
+	[METHOD_SEND_COPY] = {"send", trial_send},
+	[METHOD_SEND_REFERENCE] = {"send_reference", trial_send},
 };
 
-static const unsigned BUFFERS_KB[] = {64, 96, 128, 192, 256, 512, 1024};
-
-static const char USAGE[] =
-	"usage: sockrx-bench [--seconds S] [--headers-only] [--checksum] [--no-lro] [--sleep]\n"
-	"  --seconds S     the length of each of the 630 trials (0.025)\n"
-	"  --headers-only  the feed leaves payloads unwritten, so the reader may find them cached\n"
-	"  --checksum      verify checksums in software\n"
-	"  --no-lro        publish each segment by itself\n"
-	"  --sleep         the reader sleeps instead of spinning; the bare copy still spins\n";
-
-enum {
-	BUFFERS = RTE_DIM(BUFFERS_KB)
-};
-enum column {
-	STREAM,
-	GENERIC,
-	COPY,
-	OVER_GENERIC,
-	OVER_COPY,
-	OVER_1M,
-	READER,
-	LOCKS,
-	COLUMNS
+static const struct setting {
+	const char *name;
+	size_t offset;
+	long least, most, usual;
+	const char *help;
+} SETTINGS[] = {
+	{FIELD(milliseconds), 1, 60000, 25, "the length of the trial"},
+	{FIELD(mtu), 576, FEED_MAX_MTU, 1500, "the size of a packet"},
+	{FIELD(buffer), 16384, 2 * MIB, MIB / 4, "rcvbuf and sndbuf"},
+	{FIELD(arena), 0, 1024 * MIB, 32 * MIB,
+         "memory that segments or the file lie in; see feed.h"},
+	{FIELD(worker_cpu), 0, CPU_SETSIZE - 1, 1, "where the worker and the feed run"},
+	{FIELD(caller_cpu), UNPINNED, CPU_SETSIZE - 1, 0,
+         "where the reader or writer runs; -1 is anywhere"},
+	{FIELD(lro), 0, 1, 1, "publish once a burst"},
+	{FIELD(checksum), 0, 1, 0, "verify checksums in software"},
+	{FIELD(chained), 0, 1, 0, "SOCKRX_CHAINED_OUTPUT"},
+	{FIELD(spin), 0, 1000000, 1000000, "microseconds of polling before a call sleeps"},
+	{FIELD(low_water), 1, MIB, 1, "SOCKRX_LOW_WATER"},
 };
 
-static int by_value(const void *a, const void *b)
+static long *value_of(struct trial *trial, const struct setting *setting)
 {
-	double difference = *(const double *)a - *(const double *)b;
-
-	return (difference > 0) - (difference < 0);
+	return (long *)((char *)trial + setting->offset);
 }
 
-static double median(double *samples)
+static int usage(void)
 {
-	qsort(samples, ROUNDS, sizeof(*samples), by_value);
-	return samples[ROUNDS / 2];
+	fputs("usage: sockrx-bench METHOD[,SETTING=VALUE]... ...\n"
+	      "Runs a trial for each argument, and prints a line of JSON about it.\nMethods:",
+	      stderr);
+	for (unsigned i = 0; i < METHODS; i++)
+		fprintf(stderr, " %s", TRIALS[i].name);
+	for (const struct setting *setting = SETTINGS; setting < SETTINGS + RTE_DIM(SETTINGS);
+	     setting++)
+		fprintf(stderr, "\n  %-13s %s (%ld; from %ld to %ld)", setting->name, setting->help,
+		        setting->usual, setting->least, setting->most);
+	fputs("\n", stderr);
+	return 2;
 }
 
-static void measure(struct trial trial, struct rte_mempool *pool, double (*row)[ROUNDS], int round)
+static bool parse_setting(char *text, struct trial *trial)
 {
-	struct outcome of[METHODS];
+	const char *name = strsep(&text, "=");
 
-	for (trial.method = 0; trial.method < METHODS; trial.method++)
-		of[trial.method] = trial_run(&trial, pool);
-	row[STREAM][round] = of[METHOD_STREAM].gigabits_per_second;
-	row[GENERIC][round] = of[METHOD_GENERIC].gigabits_per_second;
-	row[COPY][round] = of[METHOD_BARE_COPY].gigabits_per_second;
-	row[OVER_GENERIC][round] = row[STREAM][round] / row[GENERIC][round];
-	row[OVER_COPY][round] = row[STREAM][round] / row[COPY][round];
-	row[READER][round] =
-		of[METHOD_GENERIC].reader_ns_per_byte / of[METHOD_STREAM].reader_ns_per_byte;
-	row[LOCKS][round] = of[METHOD_GENERIC].locks_per_read;
-}
+	for (unsigned i = 0; text && i < RTE_DIM(SETTINGS); i++) {
+		if (strcmp(name, SETTINGS[i].name) != 0)
+			continue;
+		char *end;
+		long value = *value_of(trial, &SETTINGS[i]) = strtol(text, &end, 10);
 
-static void print_table(unsigned mtu, double (*rows)[COLUMNS][ROUNDS])
-{
-	double peak = 0;
-
-	printf("\nMTU %-4u           Gb/s      stream over:    generic's reader:\n"
-	       " buffer  stream generic    copy generic    copy  time  locks/read\n",
-	       mtu);
-	for (int i = 0; i < BUFFERS; i++) {
-		double(*row)[ROUNDS] = rows[i];
-
-		printf("%6uK %7.1f %7.1f %7.1f %7.2f %7.2f %5.2f %11.1f\n", BUFFERS_KB[i],
-		       median(row[STREAM]), median(row[GENERIC]), median(row[COPY]),
-		       median(row[OVER_GENERIC]), median(row[OVER_COPY]), median(row[READER]),
-		       median(row[LOCKS]));
-		peak = RTE_MAX(peak, median(row[OVER_1M]));
+		return end > text && !*end && value >= SETTINGS[i].least &&
+		       value <= SETTINGS[i].most;
 	}
-	printf("stream at 1024K is %.0f%% of its peak\n", 100 / peak);
+	return false;
 }
 
-/* Every ratio is taken within a round, since a virtual machine's speed can jump between them. */
-static void sweep(struct trial trial)
-{
-	struct rte_mempool *pool = rte_pktmbuf_pool_create(
-		"feed", MBUFS, CACHE, 0, trial.mtu > 1500 ? JUMBO_ROOM : RTE_MBUF_DEFAULT_BUF_SIZE,
-		SOCKET_ID_ANY);
-	double rows[BUFFERS][COLUMNS][ROUNDS];
-
-	RTE_VERIFY(pool);
-	for (int round = 0; round < ROUNDS; round++) {
-		for (int i = 0; i < BUFFERS; i++) {
-			trial.buffer = BUFFERS_KB[i] << 10;
-			measure(trial, pool, rows[i], round);
-		}
-		for (int i = 0; i < BUFFERS; i++)
-			rows[i][OVER_1M][round] =
-				rows[i][STREAM][round] / rows[BUFFERS - 1][STREAM][round];
-	}
-	print_table(trial.mtu, rows);
-	rte_mempool_free(pool);
-}
-
-static bool parse_options(int argc, char **argv, struct trial *trial)
-{
-	static const struct option options[] = {
-		{"seconds", required_argument, NULL, 't'}, {"headers-only", no_argument, NULL, 'h'},
-		{"checksum", no_argument, NULL, 'c'},      {"no-lro", no_argument, NULL, 'l'},
-		{"sleep", no_argument, NULL, 's'},         {0}};
-
-	for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
-		if (option == '?')
-			return false;
-		if (option == 't')
-			trial->seconds = strtod(optarg, NULL);
-		trial->write_payload &= option != 'h';
-		trial->software_checksum |= option == 'c';
-		trial->no_lro |= option == 'l';
-		trial->reader_sleeps |= option == 's';
-	}
-	return optind == argc && trial->seconds > 0 &&
-	       (trial->write_payload || !trial->software_checksum);
-}
-
-static bool choose_cpus(struct trial *trial)
+static bool may_use(long cpu)
 {
 	cpu_set_t allowed;
 
 	sched_getaffinity(0, sizeof(allowed), &allowed);
-	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
-		if (CPU_ISSET(cpu, &allowed)) {
-			trial->reader_cpu = trial->worker_cpu;
-			trial->worker_cpu = cpu;
-		}
-	}
-	return CPU_COUNT(&allowed) >= 2;
+	return cpu == UNPINNED || CPU_ISSET(cpu, &allowed);
+}
+
+/* Says what is wrong with `text`, which it takes apart, or gives NULL. */
+static const char *parse_trial(char *text, struct trial *trial)
+{
+	const char *method = strsep(&text, ",");
+
+	for (trial->method = 0; strcmp(method, TRIALS[trial->method].name) != 0;)
+		if (++trial->method == METHODS)
+			return "the method is unknown";
+	for (unsigned i = 0; i < RTE_DIM(SETTINGS); i++)
+		*value_of(trial, &SETTINGS[i]) = SETTINGS[i].usual;
+	while (text)
+		if (!parse_setting(strsep(&text, ","), trial))
+			return "a setting is unknown or out of range";
+	if (!may_use(trial->worker_cpu) || !may_use(trial->caller_cpu))
+		return "worker_cpu or caller_cpu is not one that this process may use";
+	/* Slots are further apart than their payloads are long, and none may be reused unread. */
+	if ((trial->arena || trial->method >= METHOD_SEND_COPY) &&
+	    trial->arena < trial->buffer / (trial->mtu - FEED_HEADERS) * 2 * feed_room(trial))
+		return "the arena is too small for the buffer";
+	return NULL;
+}
+
+static void print_outcome(const struct outcome *outcome)
+{
+	printf("{\"bytes\": %" PRId64 ", \"seconds\": %.9f, \"worker_cpu_seconds\": %.9f, "
+	       "\"caller_cpu_seconds\": %.9f",
+	       outcome->bytes, outcome->elapsed_ns / 1e9, outcome->worker_cpu_ns / 1e9,
+	       outcome->caller_cpu_ns / 1e9);
+	for (unsigned i = 0; i < SOCKRX_COUNTERS; i++)
+		if (outcome->counters[i])
+			printf(", \"%s\": %" PRIu64, sockrx_counter_name(i), outcome->counters[i]);
+	puts("}");
 }
 
 int main(int argc, char **argv)
 {
-	struct trial trial = {.seconds = 0.025, .write_payload = true};
-
-	if (!parse_options(argc, argv, &trial)) {
-		fprintf(stderr, "%s--checksum needs payloads, so not --headers-only\n", USAGE);
-		return EXIT_FAILURE;
-	}
-	if (!choose_cpus(&trial)) {
-		fputs("only one CPU is allowed\n  run it on two or more, as with taskset -c 0,1\n",
-		      stderr);
-		return EXIT_FAILURE;
-	}
+	if (argc == 1 || argv[1][0] == '-')
+		return usage();
 	eal_start();
-	printf("In-memory feed, no NIC: worker on CPU %d, reader on CPU %d. Gb/s, median of %d.\n",
-	       trial.worker_cpu, trial.reader_cpu, ROUNDS);
-	trial.mtu = 1500;
-	sweep(trial);
-	trial.mtu = FEED_MAX_MTU;
-	sweep(trial);
+	for (int i = 1; i < argc; i++) {
+		struct trial trial;
+		const char *problem = parse_trial(argv[i], &trial);
+
+		if (problem) {
+			fprintf(stderr, "sockrx-bench: trial %d: %s\n", i, problem);
+			return usage();
+		}
+		struct outcome outcome = TRIALS[trial.method].run(&trial);
+
+		print_outcome(&outcome);
+	}
 	return EXIT_SUCCESS;
 }

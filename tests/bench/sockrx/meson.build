@@ -1,3 +1,10 @@
-benchmark('sockrx',
-  executable('sockrx-bench', 'feed.c', 'main.c', 'trial.c', dependencies: sockrx_packets),
-  timeout: 300)
+sockrx_bench = static_library('sockrx_bench',
+  'copy.c', 'feed.c', 'main.c', 'race.c', 'receive.c', 'send.c',
+  dependencies: sockrx_packets)
+
+executable('sockrx-bench', link_whole: sockrx_bench, dependencies: sockrx_packets)
+
+executable('sockrx-bench-witness', 'witness.c',
+  link_whole: sockrx_bench,
+  link_args: '-Wl,--wrap=latch_take,--wrap=latch_drop',
+  dependencies: sockrx_packets)

@@ -1,27 +1,39 @@
-/* One timed transfer from the feed, on this thread, to a reader on another. */
+/* One timed transfer between the feed, which runs on this thread, and a thread of its own. */
 #pragma once
 
-#include "feed.h"
+#include <stdint.h>
+
+#include <sockrx/stats.h>
 
 enum method {
 	METHOD_STREAM,
 	METHOD_GENERIC,
 	METHOD_BARE_COPY,
+	METHOD_SEND_COPY,
+	METHOD_SEND_REFERENCE,
 	METHODS
 };
 
+enum {
+	CALL_SIZE = 65536,
+	UNPINNED = -1
+};
+
+/* main.c describes each. */
 struct trial {
 	enum method method;
-	unsigned mtu, buffer;
-	int worker_cpu, reader_cpu;
-	bool write_payload, software_checksum, no_lro, reader_sleeps;
-	double seconds;
+	long milliseconds, mtu, buffer, arena;
+	long worker_cpu, caller_cpu;
+	long lro, checksum, chained;
+	long spin, low_water;
 };
 
 struct outcome {
-	double gigabits_per_second;
-	double reader_ns_per_byte; /* the time spent reading, without that spent waiting */
-	double locks_per_read;
+	int64_t bytes, elapsed_ns;
+	int64_t worker_cpu_ns, caller_cpu_ns;
+	uint64_t counters[SOCKRX_COUNTERS];
 };
 
-struct outcome trial_run(const struct trial *trial, struct rte_mempool *pool);
+struct outcome trial_receive(const struct trial *trial);
+struct outcome trial_copy(const struct trial *trial);
+struct outcome trial_send(const struct trial *trial);

@@ -2,17 +2,18 @@
 #include "sockrx/stack/flows.h"
 #include "sockrx/tcp/tcp.h"
 
-enum {
-	PREFETCH_AHEAD = 4
+/* The packets that follow the one in hand. */
+struct backlog {
+	struct rte_mbuf **packets;
+	unsigned count;
 };
 
 bool sockrx_owns(const struct sockrx *stack, const struct rte_mbuf *packet)
 {
-	struct segment segment;
+	struct sockrx_address local;
 
-	return atomic_load(&stack->listener_slots) &&
-	       segment_parse((struct rte_mbuf *)packet, &segment) != PARSE_FOREIGN &&
-	       listener_exists(stack, &segment.flow.local);
+	return atomic_load(&stack->listener_slots) && segment_parse_local(packet, &local) &&
+	       listener_exists(stack, &local);
 }
 
 static bool is_intact(struct sockrx_worker *worker, const struct segment *segment)
@@ -23,11 +24,31 @@ static bool is_intact(struct sockrx_worker *worker, const struct segment *segmen
 	return false;
 }
 
+static bool has_lro(const struct sockrx_worker *worker)
+{
+	return !(worker->stack->config.flags & SOCKRX_NO_LRO);
+}
+
+static bool merge_and_input(struct sockrx_socket *socket, struct segment *segment,
+                            struct backlog *backlog)
+{
+	if (has_lro(socket->worker) && tcp_expects(socket, segment)) {
+		unsigned taken = segment_merge(segment, backlog->packets, backlog->count);
+
+		backlog->packets += taken;
+		backlog->count -= taken;
+		socket_add(socket, SOCKRX_SEGMENTS_IN, taken);
+	}
+	return tcp_input(socket, segment);
+}
+
 /* Returns false if the segment ended an old connection, and is to start a new one. */
-static bool route_segment(struct sockrx_worker *worker, struct segment *segment)
+static bool route_segment(struct sockrx_worker *worker, struct segment *segment,
+                          struct backlog *backlog)
 {
 	if (worker->recent && flow_equal(&worker->recent->flow, &segment->flow))
-		return !is_intact(worker, segment) || tcp_input(worker->recent, segment);
+		return !is_intact(worker, segment) ||
+		       merge_and_input(worker->recent, segment, backlog);
 
 	struct bucket *bucket = flows_bucket(worker->stack, &segment->flow);
 	unsigned owner = flows_claim(bucket, worker);
@@ -40,7 +61,7 @@ static bool route_segment(struct sockrx_worker *worker, struct segment *segment)
 	if (is_intact(worker, segment)) {
 		worker->recent = flows_find(bucket, &segment->flow);
 		if (worker->recent)
-			done = tcp_input(worker->recent, segment);
+			done = merge_and_input(worker->recent, segment, backlog);
 		else if (segment->too_big_mtu)
 			worker_count(worker, SOCKRX_DROP_ICMP);
 		else
@@ -50,31 +71,40 @@ static bool route_segment(struct sockrx_worker *worker, struct segment *segment)
 	return done;
 }
 
-void worker_receive(struct sockrx_worker *worker, struct rte_mbuf *packet)
+static void receive_next(struct sockrx_worker *worker, struct backlog *backlog)
 {
 	struct segment segment;
-	enum parse_result result = segment_parse(packet, &segment);
+	enum parse_result result = segment_parse(*backlog->packets, &segment);
 
+	backlog->packets++;
+	backlog->count--;
 	if (result == PARSE_OK)
-		while (!route_segment(worker, &segment))
+		while (!route_segment(worker, &segment, backlog))
 			;
 	else
 		worker_count(worker, result == PARSE_FRAGMENT ? SOCKRX_DROP_FRAGMENT
 		                                              : SOCKRX_DROP_MALFORMED);
 	if (segment.mbuf)
 		mbuf_batch_add(&worker->garbage, segment.mbuf);
-	if (worker->stack->config.flags & SOCKRX_NO_LRO)
+	if (!has_lro(worker))
 		worker_settle(worker);
+}
+
+void worker_receive(struct sockrx_worker *worker, struct rte_mbuf **packets, unsigned count)
+{
+	struct backlog backlog = {packets, count};
+
+	for (unsigned i = 0; i < count; i++)
+		rte_prefetch0(rte_pktmbuf_mtod(packets[i], void *));
+	while (backlog.count)
+		receive_next(worker, &backlog);
 }
 
 void sockrx_input(struct sockrx_worker *worker, struct rte_mbuf **packets, unsigned count,
                   uint64_t now_ns)
 {
 	worker->now = max64(worker->now, now_ns);
-	for (unsigned i = 0; i < count; i++) {
-		if (i + PREFETCH_AHEAD < count)
-			rte_prefetch0(rte_pktmbuf_mtod(packets[i + PREFETCH_AHEAD], void *));
-		worker_receive(worker, packets[i]);
-	}
+	for (unsigned at = 0; at < count; at += MBUF_BATCH)
+		worker_receive(worker, packets + at, min64(count - at, MBUF_BATCH));
 	worker_finish(worker);
 }

@@ -53,9 +53,13 @@ void worker_read_inbox(struct sockrx_worker *worker)
 		oldest = packet;
 		mbufs += packet->nb_segs;
 	}
-	for (struct rte_mbuf *packet = oldest; packet; packet = next) {
-		next = link_of(packet);
-		worker_receive(worker, packet);
+	while (oldest) {
+		struct rte_mbuf *packets[MBUF_BATCH];
+		unsigned count = 0;
+
+		for (; oldest && count < MBUF_BATCH; oldest = link_of(oldest))
+			packets[count++] = oldest;
+		worker_receive(worker, packets, count);
 	}
 	atomic_fetch_sub(&worker->inbox_count, mbufs);
 }

@@ -45,8 +45,8 @@ void worker_hand_off(struct sockrx_worker *worker, unsigned owner, struct segmen
 void worker_read_inbox(struct sockrx_worker *worker);
 void worker_drop_inbox(struct sockrx_worker *worker);
 
-/* Takes one packet through TCP. */
-void worker_receive(struct sockrx_worker *worker, struct rte_mbuf *packet);
+/* Takes up to MBUF_BATCH packets through TCP. */
+void worker_receive(struct sockrx_worker *worker, struct rte_mbuf **packets, unsigned count);
 
 /* Has tcp_settle called for the socket before the worker's call returns. */
 void worker_touch(struct sockrx_socket *socket);

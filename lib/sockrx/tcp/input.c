@@ -102,6 +102,14 @@ static void on_text(struct sockrx_socket *socket, struct segment *segment, int64
 		tcp_receive(socket, segment, start);
 }
 
+bool tcp_expects(const struct sockrx_socket *socket, const struct segment *segment)
+{
+	const struct tcp *tcp = &socket->tcp;
+
+	return tcp_state(socket) > STATE_SYN_RECEIVED && !tcp->receiver.reassembly.first &&
+	       segment->sequence == sequence_of(tcp->receiver.next, tcp->terms.peer_isn);
+}
+
 bool tcp_input(struct sockrx_socket *socket, struct segment *segment)
 {
 	struct tcp *tcp = &socket->tcp;

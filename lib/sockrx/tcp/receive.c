@@ -147,7 +147,8 @@ void tcp_receive(struct sockrx_socket *socket, struct segment *segment, int64_t 
 			tcp_abort(socket, -ECONNABORTED);
 			return;
 		}
-		receiver->largest_segment = max64(receiver->largest_segment, segment->length);
+		receiver->largest_segment =
+			max64(receiver->largest_segment, segment->length - segment->merged);
 		take_payload(socket, segment->mbuf, start - segment->payload_at, wanted);
 		segment->mbuf = NULL;
 		for (struct rte_mbuf *mbuf;

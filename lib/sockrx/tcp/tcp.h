@@ -1,7 +1,7 @@
 /*
  * TCP (RFC 9293), for a connection's worker only. Segments, timers and requests change state and
- * touch the socket; tcp_settle then publishes, sends and wakes once for all of them. That is the
- * software LRO.
+ * touch the socket; tcp_settle then publishes, sends and wakes once for all of them. That and
+ * wire/merge.c are the software LRO.
  */
 #pragma once
 
@@ -32,6 +32,8 @@ bool tcp_open_cookie(const struct sockrx_worker *worker, const struct flow *flow
 
 /* input.c */
 
+/* Whether the segment starts at the next byte expected, with no hole to fill. */
+bool tcp_expects(const struct sockrx_socket *socket, const struct segment *segment);
 /* Returns false for a SYN that ended TIME-WAIT and now needs greeting. */
 bool tcp_input(struct sockrx_socket *socket, struct segment *segment);
 

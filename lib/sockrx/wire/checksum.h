@@ -1,6 +1,8 @@
 /* The Internet checksum (RFC 1071). Sums are in network order and not yet complemented. */
 #pragma once
 
+#include <netinet/in.h>
+
 #include "sockrx/wire/segment.h"
 
 uint16_t checksum_pseudo_header(const struct flow *flow, uint8_t protocol, uint32_t length);
@@ -8,3 +10,16 @@ uint16_t checksum_pseudo_header(const struct flow *flow, uint8_t protocol, uint3
 /* Adds `length` bytes of a chain, from `offset`, to `sum`. */
 uint16_t checksum_chain(const struct rte_mbuf *mbuf, uint32_t offset, uint32_t length,
                         uint16_t sum);
+
+/* For a TCP packet with headers like those of `segment`, and `payload` bytes behind them. */
+static inline bool checksum_is_good(const struct segment *segment, const struct rte_mbuf *packet,
+                                    uint32_t payload)
+{
+	uint32_t length = segment->payload_at + payload - segment->transport_at;
+
+	/* This bit is also set in L4_CKSUM_NONE, which vouches for the data too. */
+	return packet->ol_flags & RTE_MBUF_F_RX_L4_CKSUM_GOOD ||
+	       checksum_chain(packet, segment->transport_at, length,
+	                      checksum_pseudo_header(&segment->flow, IPPROTO_TCP, length)) ==
+	               UINT16_MAX;
+}

@@ -209,6 +209,7 @@ enum parse_result segment_parse(struct rte_mbuf *packet, struct segment *segment
 	segment->timestamps = false;
 	segment->timestamp = 0;
 	segment->too_big_mtu = 0;
+	segment->merged = 0;
 	if (!parse_ip(packet, 0, &datagram, &segment->flow.peer, &segment->flow.local))
 		return PARSE_FOREIGN;
 	segment->transport_at = datagram.transport_at;
@@ -220,17 +221,35 @@ enum parse_result segment_parse(struct rte_mbuf *packet, struct segment *segment
 	return PARSE_FOREIGN;
 }
 
+bool segment_parse_local(const struct rte_mbuf *packet, struct sockrx_address *local)
+{
+	struct segment segment;
+	struct datagram datagram;
+	uint8_t copy[QUOTED_TCP];
+
+	if (!parse_ip(packet, 0, &datagram, &segment.flow.peer, local))
+		return false;
+	if (datagram.protocol != IPPROTO_TCP) {
+		if (segment_parse((struct rte_mbuf *)packet, &segment) == PARSE_FOREIGN)
+			return false;
+		*local = segment.flow.local;
+		return true;
+	}
+	const uint8_t *tcp = rte_pktmbuf_read(packet, datagram.transport_at, QUOTED_TCP, copy);
+
+	if (tcp)
+		local->port = load16(tcp + 2);
+	return tcp;
+}
+
 bool segment_checksum_is_good(const struct segment *segment)
 {
 	uint32_t length = segment->payload_at + segment->length - segment->transport_at;
 	uint16_t sum = 0;
 
-	if (!segment->too_big_mtu) {
-		/* This bit is also set in L4_CKSUM_NONE, which vouches for the data too. */
-		if (segment->mbuf->ol_flags & RTE_MBUF_F_RX_L4_CKSUM_GOOD)
-			return true;
-		sum = checksum_pseudo_header(&segment->flow, IPPROTO_TCP, length);
-	} else if (segment->flow.local.family == AF_INET6) {
+	if (!segment->too_big_mtu)
+		return checksum_is_good(segment, segment->mbuf, segment->length);
+	if (segment->flow.local.family == AF_INET6) {
 		struct datagram datagram;
 		struct flow outer = {0};
 

@@ -51,6 +51,7 @@ struct segment {
 
 	struct rte_mbuf *mbuf; /* whoever keeps it sets this to NULL */
 	uint32_t transport_at, payload_at, length;
+	uint32_t merged; /* the bytes of `length` that later packets brought */
 
 	struct {
 		uint32_t start, end;
@@ -66,6 +67,12 @@ enum parse_result {
 
 enum parse_result segment_parse(struct rte_mbuf *packet, struct segment *segment);
 bool segment_checksum_is_good(const struct segment *segment);
+
+/* Finds only `flow.local`, and fails where segment_parse gives PARSE_FOREIGN. */
+bool segment_parse_local(const struct rte_mbuf *packet, struct sockrx_address *local);
+
+/* Chains on the payloads of the first packets, while they continue it. Returns how many did. */
+unsigned segment_merge(struct segment *segment, struct rte_mbuf *const *packets, unsigned count);
 
 /* The bytes that the segment's options take. */
 unsigned segment_options_size(const struct segment *segment);

@@ -4,6 +4,7 @@
 
 #include "eal.h"
 #include "fwd/clock.h"
+#include "fwd/linux/keeper.h"
 #include "fwd/log.h"
 #include "fwd/port/probe.h"
 #include "interface.h"
@@ -41,7 +42,7 @@ static int create_twins(struct router *router, struct error *error)
 {
 	const struct config *config = router->config;
 	int result = netns_open(&router->netns, config->netns, error);
-	bool shared;
+	bool shared, restarting = false;
 
 	if (result != 0)
 		return result;
@@ -51,13 +52,26 @@ static int create_twins(struct router *router, struct error *error)
 		                 strerror(-result));
 	shared = link_count(&router->netlink) > 1;
 	for (unsigned i = 0; i < config->port_count; i++) {
-		result = twin_create(&router->twins[i], &router->netns, config->ports[i].name,
-		                     error);
-		if (result == 0)
-			result = sysctl_prepare_twin(&router->netns, config->ports[i].name, error);
+		struct twin *twin = &router->twins[i];
+
+		result = twin_create(twin, &router->netns, &router->netlink, config->ports[i].name,
+		                     config->keep_twins > 0, error);
+		if (result == 0 && twin->adopted)
+			log_info("%s: adopted the twin of an earlier fwd", twin->name);
+		else if (result == 0)
+			result = sysctl_prepare_twin(&router->netns, twin->name, error);
+		restarting |= twin->adopted;
 		if (result != 0)
 			return blame_port(router, i, result, error);
 	}
+	if (config->keep_twins > 0)
+		router->keeper = keeper_start(&router->netns, router->twins, config->port_count,
+		                              config->keep_twins, error);
+	if (router->keeper < 0)
+		return router->keeper;
+	/* The namespace is as an earlier fwd set it up, or as the operator has changed it since. */
+	if (restarting)
+		return 0;
 	/* Without it, the router cannot reach its own addresses. */
 	if (config->netns != NULL)
 		link_change(&router->netlink, LOOPBACK_IFINDEX,
@@ -100,7 +114,7 @@ static int start_ports(struct router *router, struct error *error)
 			port_set_mac(port, wanted->mac);
 		if (result == 0)
 			result = twin_bring_up(&router->twins[i], &router->netlink, port->mac,
-			                       wanted->mtu, error);
+			                       wanted->has_mac, wanted->mtu, error);
 		if (result != 0)
 			return blame_port(router, i, result, error);
 		log_info("%s: %s, MTU %u, %u x %u receive and %u x %u transmit descriptors",
@@ -145,13 +159,13 @@ static bool hop_was_used(void *context, uint16_t hop)
 static int start_mirror(struct router *router, struct error *error)
 {
 	struct mirror_client client = {interface_follow_twin, hop_was_used, router};
-	int ifindexes[PORTS_MAX];
+	struct mirror_settings settings = {.port_count = router->config->port_count,
+	                                   .bypass = router->config->bypass};
 
 	for (unsigned i = 0; i < router->config->port_count; i++)
-		ifindexes[i] = router->twins[i].ifindex;
+		settings.ifindexes[i] = router->twins[i].ifindex;
 	interfaces_poll_links(router);
-	router->mirror = mirror_create(&router->netns, router->fib, ifindexes,
-	                               router->config->port_count, client, error);
+	router->mirror = mirror_create(&router->netns, router->fib, &settings, client, error);
 	if (router->mirror == NULL)
 		return -EIO;
 	while (mirror_work(router->mirror) == MIRROR_BUSY)
@@ -176,7 +190,12 @@ static void take_down(struct router *router, bool failed)
 	datapath_stop(&router->datapath);
 	punt_thread_stop(&router->punt);
 	mirror_destroy(router->mirror);
-	if (router->provisioned)
+	if (router->keeper > 0 && failed)
+		keeper_dismiss(router->keeper);
+	else if (router->keeper > 0)
+		log_info("keeping the twins for %u seconds, for the next fwd",
+		         router->config->keep_twins);
+	if (router->provisioned && (failed || router->keeper <= 0))
 		provision_withdraw(router_provision(router), &router->netns);
 	if (router->reloaded != NULL)
 		config_free(router->reloaded);

@@ -19,6 +19,7 @@ struct router {
 	struct netlink netlink;
 	struct sysctl_undo sysctls;
 	struct twin twins[PORTS_MAX];
+	pid_t keeper; /* if above 0 */
 	struct twin_view views[PORTS_MAX];
 
 	struct pool_set pools;

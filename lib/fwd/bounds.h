@@ -9,4 +9,5 @@ enum {
 	MTU_MIN = 68,
 	MTU_MAX = 9000,
 	MAC_BYTES = 6,
+	VLAN_IDS = 4096,
 };

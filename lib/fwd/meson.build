@@ -1,4 +1,4 @@
-libfwd_dependencies = [dpdk, mnl, threads]
+libfwd_dependencies = [dpdk, mnl, threads, cc.find_library('m')]
 libfwd_includes = include_directories('..')
 
 libfwd_sources = files('error.c', 'ip.c', 'log.c')

@@ -4,10 +4,8 @@ import random
 from ipaddress import ip_network
 
 import pytest
-from scapy.layers.inet import UDP, fragment
-from scapy.layers.inet6 import IPv6ExtHdrFragment, fragment6
 
-from rig.frames import Solicitation, arriving, header, leaving, udp, unfragmentable
+from rig.frames import Solicitation, arriving, udp, unfragmentable
 from rig.plan import HOST, V4, V6, mac, neighbor
 from rig.probes import Probe, answered, forwarded, lost
 
@@ -163,58 +161,6 @@ def test_a_throw_route_hides_its_cover(pair, family):
 def test_a_link_local_destination_stays_on_its_link(pair):
     pair.ip(f"route add ::/0 via {V6.gateway(2)}", neighbor("fe80::2", 0, mac(0, 77)))
     pair.check(Probe(arriving(udp(V6, "fe80::2"), 1), [Solicitation(1, "fe80::2")], "local"))
-
-
-def test_a_nexthop_object_is_followed_until_it_is_deleted(pair, family):
-    pair.ip(f"route add {family.default} via {family.gateway(0)}",
-            f"nexthop add id 7 via {family.gateway(1)} dev em1",
-            f"route add {family.network(NET)} nhid 7")
-    pair.check(goes_to(family, 1, reason="slow_route"))
-    pair.ip(f"nexthop replace id 7 via {family.gateway(2)} dev em2")
-    pair.check(goes_to(family, 2, reason="slow_route"))
-    pair.ip("nexthop delete id 7")
-    pair.check(goes_to(family, 0))
-
-
-def multipath(family):
-    return (f"route add {family.network(NET)} nexthop via {family.gateway(1)} "
-            f"nexthop via {family.gateway(2)}")
-
-
-def flows(family):
-    return [udp(family, family.far(NET, n)) for n in range(1, 65)]
-
-
-def test_ecmp_sends_each_flow_once_and_uses_every_path(pair, family):
-    pair.ip(multipath(family))
-    packets = flows(family)
-    for router in pair:
-        seen = router.exchange([arriving(packet) for packet in packets])
-        assert {frame.port for frame in seen} == {1, 2}
-        assert len(seen) == len(packets)
-        assert all(leaving(packet, 1) in seen or leaving(packet, 2) in seen for packet in packets)
-
-
-def test_ecmp_keeps_a_datagrams_fragments_together(pair, family):
-    pair.ip(multipath(family))
-    for host in range(1, 9):
-        if family is V4:
-            pieces = fragment(udp(V4, V4.far(NET, host), size=3000), 1000)
-        else:
-            whole = header(V6, V6.far(NET, host)) / IPv6ExtHdrFragment() / UDP() / bytes(3000)
-            pieces = fragment6(whole, 1280)
-        for router in pair:
-            seen = router.exchange([arriving(piece) for piece in pieces])
-            assert sorted(seen) in [sorted(leaving(piece, port) for piece in pieces)
-                                    for port in (1, 2)]
-
-
-def test_the_other_ecmp_member_carries_a_dead_ones_flows(own_pair, family):
-    own_pair.ip(multipath(family))
-    own_pair.set_cable(1, False)
-    # IPv6 keeps each member as a route of its own, so the one that is left is an ordinary route.
-    reason = "slow_route" if family is V4 else None
-    own_pair.check(*(forwarded(packet, 2, reason=reason) for packet in flows(family)))
 
 
 class Model:

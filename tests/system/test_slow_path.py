@@ -47,20 +47,6 @@ def test_ipv6_is_disabled_on_one_port(own_pair):
     assert_fast(own_pair, V4)
 
 
-@pytest.mark.parametrize("scope", ["em0", "all"])
-def test_rp_filter(own_pair, scope):
-    from_elsewhere, from_nowhere = (udp(V4, V4.far(1), src=V4.far(net)) for net in (2, 50))
-    own_pair.sysctl({f"ipv4/conf/{scope}/rp_filter": 1})
-    assert_slow(own_pair, V4, forwarded(udp(V4, V4.far(1)), 1, reason="slow_port"),
-                lost(from_elsewhere, "slow_port"), lost(from_nowhere, "slow_port"))
-    own_pair.sysctl({f"ipv4/conf/{scope}/rp_filter": 2})
-    assert_slow(own_pair, V4, forwarded(from_elsewhere, 1, reason="slow_port"),
-                lost(from_nowhere, "slow_port"))
-    assert_fast(own_pair, V6)
-    own_pair.sysctl({f"ipv4/conf/{scope}/rp_filter": 0})
-    own_pair.check(forwarded(from_nowhere, 1))
-
-
 def test_a_policy_rule(own_pair, family):
     special = family.new_source()
 

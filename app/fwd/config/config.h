@@ -39,6 +39,9 @@ struct config {
 	char *socket_group; /* NULL: root alone */
 	char *variant; /* of the packet path: "scalar", "baseline", "avx2", or NULL for the best */
 
+	unsigned bypass;     /* a bit for each enum detour_kind */
+	unsigned keep_twins; /* seconds after fwd's end */
+
 	unsigned burst;
 	unsigned hz;
 	unsigned quota; /* 0: the queue's descriptor count */

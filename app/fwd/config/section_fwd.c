@@ -1,10 +1,12 @@
 #include <ctype.h>
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/un.h>
 
 #include "config/section.h"
+#include "fwd/linux/detour.h"
 
 static bool take_cpu(const char **text, unsigned long *cpu)
 {
@@ -103,12 +105,43 @@ static int set_variant(const struct setting *setting, struct error *error)
 	return set_text(&canonical, error);
 }
 
+static int set_bypass(const struct setting *setting, struct error *error)
+{
+	static const char *const kinds[] = {[DETOUR_RULES] = "rules",
+	                                    [DETOUR_IPSEC] = "ipsec",
+	                                    [DETOUR_FIREWALL] = "firewall",
+	                                    [DETOUR_KINDS] = "none",
+	                                    NULL};
+	unsigned bypass = 0;
+
+	for (const char *text = setting->value; *(text += strspn(text, ", ")) != '\0';) {
+		size_t length = strcspn(text, ", ");
+		char word[32];
+		int choice;
+
+		snprintf(word, sizeof(word), "%.*s", (int)length, text);
+		choice = value_choice("bypass", word, kinds, error);
+		if (choice < 0)
+			return choice;
+		bypass |= 1 << choice;
+		text += length;
+	}
+	if (bypass > 1 << DETOUR_KINDS)
+		return error_set(error, EINVAL,
+		                 "bypass names both `none` and something\n  remove one");
+	setting->config->bypass = bypass & ~(1 << DETOUR_KINDS);
+	return 0;
+}
+
 static const struct key keys[] = {
 	{.name = "cpus", .set = set_cpus},
 	{"netns", set_netns, .offset = offsetof(struct config, netns)},
 	{"socket", set_socket, .verbatim = true, .offset = offsetof(struct config, socket)},
 	{"socket_group", set_text, .offset = offsetof(struct config, socket_group)},
 	{"variant", set_variant, .offset = offsetof(struct config, variant)},
+	{.name = "bypass", .set = set_bypass},
+	{"keep_twins", set_number, .offset = offsetof(struct config, keep_twins),
+         .range = {0, 3600, 0}},
 	{0},
 };
 

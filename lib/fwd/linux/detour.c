@@ -1,25 +1,26 @@
 #include "fwd/linux/detour.h"
 
 #include <arpa/inet.h>
-#include <fcntl.h>
 #include <linux/fib_rules.h>
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/rtnetlink.h>
 #include <linux/xfrm.h>
-#include <unistd.h>
+
+#include "fwd/linux/xtables.h"
 
 struct rule_count {
 	unsigned stock, other;
 };
 
-static void note(struct detours *detours, bool ipv4, bool ipv6, const char *cause)
+static void note(struct detours *detours, enum detour_kind kind, bool ipv4, bool ipv6,
+                 const char *cause)
 {
 	if (ipv4)
-		detours->causes[IPV4] = cause;
+		detours->causes[IPV4][kind] = cause;
 	if (ipv6)
-		detours->causes[IPV6] = cause;
+		detours->causes[IPV6][kind] = cause;
 }
 
 static bool selects_everything(const struct nlmsghdr *message, const struct fib_rule_hdr *rule)
@@ -59,11 +60,8 @@ static void find_rules(struct netlink *netlink, enum ip_family family, struct de
 
 	request->family = ip_socket_family(family);
 	/* A kernel without policy routing refuses the request. */
-	if (netlink_call(netlink, count_rule, &count) != 0 ||
-	    (count.other == 0 && count.stock >= 2))
-		return;
-	detours->causes[family] = "the namespace has its own ip rules";
-	detours->reroutes[family] = true;
+	if (netlink_call(netlink, count_rule, &count) == 0 && (count.other > 0 || count.stock < 2))
+		detours->causes[family][DETOUR_RULES] = "the namespace has its own ip rules";
 }
 
 static void read_chain(const struct nlmsghdr *message, void *detours)
@@ -80,14 +78,13 @@ static void read_chain(const struct nlmsghdr *message, void *detours)
 	if (netlink_u32(chain[NFTA_CHAIN_USE], 1) == 0 &&
 	    ntohl(netlink_u32(chain[NFTA_CHAIN_POLICY], 0)) == NF_ACCEPT)
 		return;
-	netlink_attributes_in(mnl_attr_get_payload(chain[NFTA_CHAIN_HOOK]),
-	                      mnl_attr_get_payload_len(chain[NFTA_CHAIN_HOOK]), hook,
-	                      MNL_ARRAY_SIZE(hook));
+	netlink_nested(chain[NFTA_CHAIN_HOOK], hook, MNL_ARRAY_SIZE(hook));
 	point = ntohl(netlink_u32(hook[NFTA_HOOK_HOOKNUM], 0));
 	family = header->nfgen_family;
 	if (family != NFPROTO_NETDEV && (point == NF_INET_LOCAL_IN || point == NF_INET_LOCAL_OUT))
 		return;
-	note(detours, family == NFPROTO_NETDEV || family == NFPROTO_INET || family == NFPROTO_IPV4,
+	note(detours, DETOUR_FIREWALL,
+	     family == NFPROTO_NETDEV || family == NFPROTO_INET || family == NFPROTO_IPV4,
 	     family == NFPROTO_NETDEV || family == NFPROTO_INET || family == NFPROTO_IPV6,
 	     "an nftables chain sees transit traffic");
 }
@@ -99,17 +96,6 @@ static void find_chains(struct netlink *netlink, struct detours *detours)
 	netlink_call(netlink, read_chain, detours);
 }
 
-static bool lists_anything(const struct netns *netns, const char *path)
-{
-	int fd = netns_open_file(netns, path, O_RDONLY);
-	char first;
-	bool found = fd >= 0 && read(fd, &first, 1) == 1;
-
-	if (fd >= 0)
-		close(fd);
-	return found;
-}
-
 static void read_policy_counts(const struct nlmsghdr *message, void *context)
 {
 	struct detours *detours = context;
@@ -118,26 +104,48 @@ static void read_policy_counts(const struct nlmsghdr *message, void *context)
 
 	netlink_attributes(message, sizeof(uint32_t), attributes, MNL_ARRAY_SIZE(attributes));
 	counts = netlink_payload(attributes[XFRMA_SPD_INFO], sizeof(*counts));
-	if (counts == NULL || counts->outcnt + counts->fwdcnt == 0)
-		return;
-	note(detours, true, true, "the namespace has IPsec policies");
-	detours->reroutes[IPV4] = detours->reroutes[IPV6] = true;
+	if (counts != NULL && counts->outcnt + counts->fwdcnt > 0)
+		note(detours, DETOUR_IPSEC, true, true, "the namespace has IPsec policies");
+}
+
+static void read_default_policy(const struct nlmsghdr *message, void *detours)
+{
+	const struct xfrm_userpolicy_default *policy = netlink_header(message, sizeof(*policy));
+
+	if (policy != NULL &&
+	    (policy->fwd == XFRM_USERPOLICY_BLOCK || policy->out == XFRM_USERPOLICY_BLOCK))
+		note(detours, DETOUR_IPSEC, true, true, "IPsec's default policy is to block");
+}
+
+static void find_policies(struct netlink *netlink, struct detours *detours)
+{
+	netlink_begin(netlink, XFRM_MSG_GETDEFAULT, 0, sizeof(struct xfrm_userpolicy_default));
+	netlink_call(netlink, read_default_policy, detours);
+	netlink_begin(netlink, XFRM_MSG_GETSPDINFO, 0, sizeof(uint32_t));
+	netlink_call(netlink, read_policy_counts, detours);
 }
 
 struct detours detours_find(const struct detour_sources *sources)
 {
 	struct detours detours = {0};
 
-	note(&detours, lists_anything(sources->netns, "/proc/thread-self/net/ip_tables_names"),
-	     lists_anything(sources->netns, "/proc/thread-self/net/ip6_tables_names"),
-	     "iptables-legacy is in use");
+	note(&detours, DETOUR_FIREWALL, xtables_sees_transit(sources->netns, IPV4),
+	     xtables_sees_transit(sources->netns, IPV6),
+	     "an iptables-legacy chain sees transit traffic");
 	if (sources->netfilter->socket != NULL)
 		find_chains(sources->netfilter, &detours);
-	if (sources->xfrm->socket != NULL) {
-		netlink_begin(sources->xfrm, XFRM_MSG_GETSPDINFO, 0, sizeof(uint32_t));
-		netlink_call(sources->xfrm, read_policy_counts, &detours);
-	}
+	if (sources->xfrm->socket != NULL)
+		find_policies(sources->xfrm, &detours);
 	for (int family = 0; family < IP_FAMILIES; family++)
 		find_rules(sources->route, family, &detours);
 	return detours;
+}
+
+const char *detours_cause(const struct detours *detours, enum ip_family family, unsigned kinds)
+{
+	for (int kind = 0; kind < DETOUR_KINDS; kind++) {
+		if (kinds >> kind & 1 && detours->causes[family][kind] != NULL)
+			return detours->causes[family][kind];
+	}
+	return NULL;
 }

@@ -7,9 +7,16 @@
 #include "fwd/ip.h"
 #include "fwd/linux/netlink.h"
 
+enum detour_kind {
+	DETOUR_RULES,
+	DETOUR_IPSEC,
+	DETOUR_FIREWALL,
+	DETOUR_KINDS
+};
+
+/* For the operator; NULL where there is none. */
 struct detours {
-	const char *causes[IP_FAMILIES]; /* for the operator; NULL where there is none */
-	bool reroutes[IP_FAMILIES]; /* it may also give the router's own packets another way out */
+	const char *causes[IP_FAMILIES][DETOUR_KINDS];
 };
 
 /* The last two sockets are closed where the kernel lacks the subsystem. */
@@ -19,3 +26,6 @@ struct detour_sources {
 };
 
 struct detours detours_find(const struct detour_sources *sources);
+
+/* The first cause among `kinds`, which has a bit for each enum detour_kind; or NULL. */
+const char *detours_cause(const struct detours *detours, enum ip_family family, unsigned kinds);

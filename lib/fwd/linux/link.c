@@ -1,12 +1,15 @@
 #include "fwd/linux/link.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <linux/if.h>
+#include <linux/if_ether.h>
 #include <linux/ip.h>
 #include <linux/ipv6.h>
-#include <linux/netconf.h>
 #include <linux/rtnetlink.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 /* Entry `index` of the array of sysctls in a family's part of IFLA_AF_SPEC, or 0. */
 static uint32_t sysctl_in(const struct nlattr *family, unsigned array, unsigned index)
@@ -14,8 +17,7 @@ static uint32_t sysctl_in(const struct nlattr *family, unsigned array, unsigned 
 	const struct nlattr *attributes[IFLA_INET6_CONF + 1];
 	const uint32_t *values;
 
-	netlink_attributes_in(mnl_attr_get_payload(family), mnl_attr_get_payload_len(family),
-	                      attributes, MNL_ARRAY_SIZE(attributes));
+	netlink_nested(family, attributes, MNL_ARRAY_SIZE(attributes));
 	values = netlink_payload(attributes[array], (index + 1) * sizeof(*values));
 	return values != NULL ? values[index] : 0;
 }
@@ -24,8 +26,7 @@ static void read_families(const struct nlattr *spec, struct link *link)
 {
 	const struct nlattr *parts[AF_INET6 + 1], *ipv4, *ipv6;
 
-	netlink_attributes_in(mnl_attr_get_payload(spec), mnl_attr_get_payload_len(spec), parts,
-	                      MNL_ARRAY_SIZE(parts));
+	netlink_nested(spec, parts, MNL_ARRAY_SIZE(parts));
 	ipv4 = parts[AF_INET];
 	ipv6 = parts[AF_INET6];
 	/* IPv4 numbers its sysctls from 1. */
@@ -47,16 +48,40 @@ static void read_families(const struct nlattr *spec, struct link *link)
 		};
 }
 
-static void read_link(const struct nlmsghdr *message, void *context)
+static void read_vlan(const struct nlattr *const *attributes, struct link *link)
+{
+	const struct nlattr *info[IFLA_INFO_DATA + 1], *data[IFLA_VLAN_PROTOCOL + 1];
+	const uint16_t *id, *protocol;
+
+	netlink_nested(attributes[IFLA_LINKINFO], info, MNL_ARRAY_SIZE(info));
+	if (!netlink_says(info[IFLA_INFO_KIND], "vlan"))
+		return;
+	netlink_nested(info[IFLA_INFO_DATA], data, MNL_ARRAY_SIZE(data));
+	id = netlink_payload(data[IFLA_VLAN_ID], sizeof(*id));
+	protocol = netlink_payload(data[IFLA_VLAN_PROTOCOL], sizeof(*protocol));
+	if (id == NULL || *id == 0 || *id >= VLAN_IDS || protocol == NULL ||
+	    ntohs(*protocol) != ETH_P_8021Q || data[IFLA_VLAN_EGRESS_QOS] != NULL ||
+	    attributes[IFLA_LINK_NETNSID] != NULL)
+		return;
+	link->parent = netlink_u32(attributes[IFLA_LINK], 0);
+	link->vlan = *id;
+}
+
+void link_read(const struct nlmsghdr *message, struct link *link)
 {
 	const struct ifinfomsg *header = netlink_header(message, sizeof(*header));
-	const struct nlattr *attributes[IFLA_PROMISCUITY + 1];
-	struct link *link = context;
+	const struct nlattr *attributes[IFLA_LINK_NETNSID + 1];
 	const uint8_t *mac;
 
+	memset(link, 0, sizeof(*link));
 	if (header == NULL)
 		return;
 	netlink_attributes(message, sizeof(*header), attributes, MNL_ARRAY_SIZE(attributes));
+	if (attributes[IFLA_IFNAME] != NULL)
+		snprintf(link->name, sizeof(link->name), "%.*s",
+		         (int)mnl_attr_get_payload_len(attributes[IFLA_IFNAME]),
+		         mnl_attr_get_str(attributes[IFLA_IFNAME]));
+	link->ifindex = header->ifi_index;
 	link->exists = true;
 	link->up = header->ifi_flags & IFF_UP;
 	link->carrier = header->ifi_flags & (IFF_RUNNING | IFF_LOWER_UP);
@@ -66,36 +91,13 @@ static void read_link(const struct nlmsghdr *message, void *context)
 	mac = netlink_payload(attributes[IFLA_ADDRESS], MAC_BYTES);
 	if (mac != NULL)
 		memcpy(link->mac, mac, MAC_BYTES);
-	if (attributes[IFLA_AF_SPEC] != NULL)
-		read_families(attributes[IFLA_AF_SPEC], link);
+	read_families(attributes[IFLA_AF_SPEC], link);
+	read_vlan(attributes, link);
 }
 
-static void read_conf_all(const struct nlmsghdr *message, void *context)
+static void take_link(const struct nlmsghdr *message, void *link)
 {
-	const struct netconfmsg *header = netlink_header(message, sizeof(*header));
-	const struct nlattr *all[NETCONFA_IGNORE_ROUTES_WITH_LINKDOWN + 1];
-	struct link_family *family = context;
-
-	if (header == NULL)
-		return;
-	netlink_attributes(message, sizeof(*header), all, MNL_ARRAY_SIZE(all));
-	if (header->ncm_family == AF_INET) {
-		family->rp_filter |= netlink_u32(all[NETCONFA_RP_FILTER], 0) != 0;
-		family->ignores_linkdown |=
-			netlink_u32(all[NETCONFA_IGNORE_ROUTES_WITH_LINKDOWN], 0) != 0;
-	} else {
-		family->forwarding &= netlink_u32(all[NETCONFA_FORWARDING], 0) != 0;
-		family->proxy_ndp |= netlink_u32(all[NETCONFA_PROXY_NEIGH], 0) != 0;
-	}
-}
-
-static int query_conf_all(struct netlink *netlink, enum ip_family family, struct link_family *into)
-{
-	struct netconfmsg *request = netlink_begin(netlink, RTM_GETNETCONF, 0, sizeof(*request));
-
-	request->ncm_family = ip_socket_family(family);
-	mnl_attr_put_u32(netlink_message(netlink), NETCONFA_IFINDEX, NETCONFA_IFINDEX_ALL);
-	return netlink_call(netlink, read_conf_all, into);
+	link_read(message, link);
 }
 
 int link_query(struct netlink *netlink, int ifindex, struct link *link)
@@ -103,20 +105,23 @@ int link_query(struct netlink *netlink, int ifindex, struct link *link)
 	struct ifinfomsg *request = netlink_begin(netlink, RTM_GETLINK, 0, sizeof(*request));
 	int result;
 
-	memset(link, 0, sizeof(*link));
+	*link = (struct link){.ifindex = ifindex};
 	request->ifi_index = ifindex;
 	mnl_attr_put_u32(netlink_message(netlink), IFLA_EXT_MASK, RTEXT_FILTER_SKIP_STATS);
-	result = netlink_call(netlink, read_link, link);
-	for (int family = 0; result == 0 && family < IP_FAMILIES; family++) {
-		if (link->families[family].mtu != 0)
-			result = query_conf_all(netlink, family, &link->families[family]);
-	}
+	result = netlink_call(netlink, take_link, link);
 	return result == -ENODEV ? 0 : result;
 }
 
 bool link_equal(const struct link *a, const struct link *b)
 {
 	return memcmp(a, b, sizeof(*a)) == 0;
+}
+
+unsigned link_mtu(const struct link *link, enum ip_family family, unsigned route_mtu)
+{
+	unsigned mtu = MIN(MIN(link->mtu, link->families[family].mtu), MTU_MAX);
+
+	return route_mtu != 0 ? MIN(mtu, route_mtu) : mtu;
 }
 
 int link_change(struct netlink *netlink, int ifindex, struct link_change change)

@@ -6,23 +6,31 @@
 #include "fwd/linux/netlink.h"
 
 enum {
-	LOOPBACK_IFINDEX = 1
+	LOOPBACK_IFINDEX = 1,
+	LINK_NAME_BYTES = 16,
 };
 
-/* The sysctls are given as they take effect, with those under conf/all counted in. */
+/* It has no padding, for link_equal(). */
 struct link {
-	bool exists, up, carrier, promiscuous, enslaved;
-	uint8_t mac[MAC_BYTES];
-	uint8_t unused; /* leaves no padding, for link_equal() */
+	char name[LINK_NAME_BYTES];
+	int ifindex;
+	int parent;    /* of an 802.1Q interface that adds nothing to frames but its id; else 0 */
+	uint16_t vlan; /* that id */
 	uint16_t mtu;
+	bool exists, up, carrier, promiscuous, enslaved;
+	bool numbered; /* it has an IPv4 address; only link_survey() tells */
+	uint8_t mac[MAC_BYTES];
 	struct link_family {
 		uint16_t mtu;
 		bool forwarding;
 		bool ignores_linkdown; /* ignore_routes_with_linkdown */
-		bool rp_filter;        /* IPv4 */
+		uint8_t rp_filter;     /* IPv4 */
 		bool proxy_ndp;        /* IPv6 */
 	} families[IP_FAMILIES];
 };
+
+/* Decodes RTM_NEWLINK. */
+void link_read(const struct nlmsghdr *message, struct link *link);
 
 bool link_equal(const struct link *a, const struct link *b);
 
@@ -31,6 +39,9 @@ static inline bool link_carries_routes(const struct link *link, enum ip_family f
 {
 	return link->up && (link->carrier || !link->families[family].ignores_linkdown);
 }
+
+/* The MTU for a family's packets, by a route whose own is `route_mtu`, or 0 if it has none. */
+unsigned link_mtu(const struct link *link, enum ip_family family, unsigned route_mtu);
 
 /* Zero leaves a thing as it is. */
 struct link_change {

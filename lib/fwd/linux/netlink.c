@@ -1,6 +1,7 @@
 #include "fwd/linux/netlink.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -138,6 +139,13 @@ bool netlink_discard(struct netlink *netlink)
 	return any;
 }
 
+bool netlink_has_news(const struct netlink *netlink)
+{
+	struct pollfd wait = {.fd = netlink_fd(netlink), .events = POLLIN};
+
+	return poll(&wait, 1, 0) != 0;
+}
+
 int netlink_call(struct netlink *netlink, netlink_reader *reader, void *context)
 {
 	int result = netlink_send(netlink);
@@ -175,11 +183,24 @@ void netlink_attributes(const struct nlmsghdr *message, size_t header_size,
 	                      size > skip ? size - skip : 0, table, count);
 }
 
+void netlink_nested(const struct nlattr *nest, const struct nlattr **table, unsigned count)
+{
+	netlink_attributes_in(nest != NULL ? mnl_attr_get_payload(nest) : "",
+	                      nest != NULL ? mnl_attr_get_payload_len(nest) : 0, table, count);
+}
+
 const void *netlink_payload(const struct nlattr *attribute, size_t size)
 {
 	if (attribute == NULL || mnl_attr_get_payload_len(attribute) < size)
 		return NULL;
 	return mnl_attr_get_payload(attribute);
+}
+
+bool netlink_says(const struct nlattr *attribute, const char *text)
+{
+	const char *payload = netlink_payload(attribute, strlen(text) + 1);
+
+	return payload != NULL && memcmp(payload, text, strlen(text) + 1) == 0;
 }
 
 uint32_t netlink_u32(const struct nlattr *attribute, uint32_t otherwise)

@@ -48,17 +48,21 @@ int netlink_read(struct netlink *netlink, netlink_reader *reader, void *context)
  */
 bool netlink_discard(struct netlink *netlink);
 
+bool netlink_has_news(const struct netlink *netlink);
+
 /* The error in an NLMSG_ERROR or NLMSG_DONE message, as 0 or -errno. Sets `refusal`. */
 int netlink_outcome(struct netlink *netlink, const struct nlmsghdr *message);
 
 /* Index attributes by type into `table`, which has `count` entries. Absent ones are NULL. */
 void netlink_attributes(const struct nlmsghdr *message, size_t header_size,
                         const struct nlattr **table, unsigned count);
+void netlink_nested(const struct nlattr *nest, const struct nlattr **table, unsigned count);
 void netlink_attributes_in(const void *start, size_t size, const struct nlattr **table,
                            unsigned count);
 
 /* The payload of an attribute that is present and holds at least `size` bytes, else NULL. */
 const void *netlink_payload(const struct nlattr *attribute, size_t size);
+bool netlink_says(const struct nlattr *attribute, const char *text);
 uint32_t netlink_u32(const struct nlattr *attribute, uint32_t otherwise);
 
 /* The family header of a message that is long enough to have one, else NULL. */

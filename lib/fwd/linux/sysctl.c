@@ -3,22 +3,70 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "fwd/log.h"
+#include "fwd/table/fib.h"
 
 #define IPV6_FORWARDING "ipv6/conf/all/forwarding"
 #define MULTIPATH_USE_NEIGH "ipv4/fib_multipath_use_neigh"
 
+enum {
+	HASH_POLICY_ADDRESSES = 0,
+	HASH_POLICY_PORTS = 1,
+	HASH_POLICY_CUSTOM = 3,
+};
+
+static int open_sysctl(const struct netns *netns, const char *name, int flags)
+{
+	char path[128];
+
+	snprintf(path, sizeof(path), "/proc/sys/net/%s", name);
+	return netns_open_file(netns, path, flags);
+}
+
+static unsigned read_number(const struct netns *netns, const char *name, unsigned otherwise)
+{
+	int fd = open_sysctl(netns, name, O_RDONLY);
+	char text[16] = "";
+
+	if (fd < 0)
+		return otherwise;
+	if (read(fd, text, sizeof(text) - 1) > 0)
+		otherwise = strtoul(text, NULL, 10);
+	close(fd);
+	return otherwise;
+}
+
+/* Where Linux would look inside a tunnel, the outer header stands for all the flows within. */
+uint8_t sysctl_flow_fields(const struct netns *netns, enum ip_family family)
+{
+	const unsigned addresses = FLOW_SOURCE | FLOW_DESTINATION;
+	const unsigned ports = FLOW_PROTOCOL | FLOW_SOURCE_PORT | FLOW_DESTINATION_PORT;
+	const int version = family == IPV4 ? 4 : 6;
+	unsigned policy, chosen;
+	char name[48];
+
+	snprintf(name, sizeof(name), "ipv%d/fib_multipath_hash_policy", version);
+	policy = read_number(netns, name, HASH_POLICY_ADDRESSES);
+	if (policy == HASH_POLICY_PORTS)
+		return addresses | ports;
+	snprintf(name, sizeof(name), "ipv%d/fib_multipath_hash_fields", version);
+	chosen = policy == HASH_POLICY_CUSTOM ? read_number(netns, name, 0) : 0;
+	chosen &= addresses | ports | FLOW_LABEL;
+	if (chosen != 0)
+		return chosen;
+	return family == IPV4 ? addresses : addresses | FLOW_PROTOCOL | FLOW_LABEL;
+}
+
 /* Returns 1 if the switch was changed, 0 if it was already so or the kernel lacks it, or -errno. */
 static int flip(const struct netns *netns, const char *name, bool on)
 {
-	char path[128], value = '0';
-	int fd, result = 0;
+	int fd = open_sysctl(netns, name, O_RDWR), result = 0;
+	char value = '0';
 
-	snprintf(path, sizeof(path), "/proc/sys/net/%s", name);
-	fd = netns_open_file(netns, path, O_RDWR);
 	if (fd < 0)
 		return fd == -ENOENT ? 0 : fd;
 	if (pread(fd, &value, 1, 0) < 0)

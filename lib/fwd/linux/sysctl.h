@@ -1,6 +1,7 @@
 /* Turns on the sysctls that make Linux a router, and logs them. */
 #pragma once
 
+#include "fwd/ip.h"
 #include "fwd/linux/netns.h"
 
 /* The namespace-wide settings that were off, so that a failed start can put them back. */
@@ -15,3 +16,6 @@ int sysctl_prepare_twin(const struct netns *netns, const char *name, struct erro
 int sysctl_prepare_namespace(const struct netns *netns, bool shared, struct sysctl_undo *undo,
                              struct error *error);
 void sysctl_restore_namespace(const struct netns *netns, const struct sysctl_undo *undo);
+
+/* What Linux hashes to choose among equal paths, as enum flow_field. */
+uint8_t sysctl_flow_fields(const struct netns *netns, enum ip_family family);

@@ -9,35 +9,94 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "fwd/clock.h"
 #include "fwd/linux/link.h"
 
-static int attach(struct twin *twin, const struct netns *netns)
-{
-	struct ifreq request = {.ifr_flags = (short)(IFF_TAP | IFF_NO_PI | IFF_TUN_EXCL)};
-	int control, result;
+/* Copper at 10G can take this long to train. */
+#define SETTLING_TIME (15 * NANOSECONDS_PER_SECOND)
 
-	memcpy(request.ifr_name, twin->name, IFNAMSIZ);
-	if (ioctl(twin->fd, TUNSETIFF, &request) != 0)
-		return -errno;
-	control = netns_socket(netns, AF_INET, SOCK_DGRAM, 0);
-	if (control < 0)
-		return control;
-	result = ioctl(control, SIOCGIFINDEX, &request) == 0 ? 0 : -errno;
-	close(control);
-	twin->ifindex = request.ifr_ifindex;
-	return result;
+/* A TAP with spare descriptors and no other is one that a keeper holds. */
+static void recognize_kept(const struct nlmsghdr *message, void *context)
+{
+	const struct nlattr *attributes[IFLA_LINKINFO + 1], *info[IFLA_INFO_DATA + 1],
+		*tun[IFLA_TUN_NUM_DISABLED_QUEUES + 1];
+	struct twin *twin = context;
+	struct link link;
+
+	netlink_attributes(message, sizeof(struct ifinfomsg), attributes,
+	                   MNL_ARRAY_SIZE(attributes));
+	netlink_nested(attributes[IFLA_LINKINFO], info, MNL_ARRAY_SIZE(info));
+	netlink_nested(info[IFLA_INFO_DATA], tun, MNL_ARRAY_SIZE(tun));
+	link_read(message, &link);
+	twin->ifindex = link.ifindex;
+	if (!netlink_says(info[IFLA_INFO_KIND], "tun") ||
+	    netlink_u32(tun[IFLA_TUN_NUM_QUEUES], 1) != 0 ||
+	    netlink_u32(tun[IFLA_TUN_NUM_DISABLED_QUEUES], 0) == 0)
+		return;
+	twin->adopted = true;
+	twin->carrier = link.carrier || !link.up;
+	twin->settles_until = clock_now() + SETTLING_TIME;
 }
 
-int twin_create(struct twin *twin, const struct netns *netns, const char *name, struct error *error)
+static int look_up(struct twin *twin, struct netlink *netlink)
+{
+	netlink_begin(netlink, RTM_GETLINK, 0, sizeof(struct ifinfomsg));
+	mnl_attr_put_strz(netlink_message(netlink), IFLA_IFNAME, twin->name);
+	return netlink_call(netlink, recognize_kept, twin);
+}
+
+/* Returns a descriptor, or -errno. */
+static int attach(const struct twin *twin, const struct netns *netns, unsigned flags)
+{
+	struct ifreq request = {.ifr_flags = (short)(IFF_TAP | IFF_NO_PI | flags |
+	                                             (twin->carrier ? 0 : IFF_NO_CARRIER))};
+	int fd = netns_open_file(netns, "/dev/net/tun", O_RDWR | O_NONBLOCK),
+	    carrier = twin->carrier;
+
+	memcpy(request.ifr_name, twin->name, IFNAMSIZ);
+	if (fd >= 0 && ioctl(fd, TUNSETIFF, &request) != 0) {
+		int result = -errno;
+
+		close(fd);
+		return result;
+	}
+	/* Before Linux 6.0, attaching always gives carrier. */
+	if (fd >= 0)
+		ioctl(fd, TUNSETCARRIER, &carrier);
+	return fd;
+}
+
+int twin_open_spare(const struct twin *twin, const struct netns *netns)
+{
+	struct ifreq request = {.ifr_flags = IFF_DETACH_QUEUE};
+	int fd = attach(twin, netns, IFF_MULTI_QUEUE);
+
+	if (fd < 0 || ioctl(fd, TUNSETQUEUE, &request) == 0)
+		return fd;
+	close(fd);
+	return -EINVAL;
+}
+
+int twin_create(struct twin *twin, const struct netns *netns, struct netlink *netlink,
+                const char *name, bool keepable, struct error *error)
 {
 	int result;
 
-	*twin = (struct twin){
-		.fd = netns_open_file(netns, "/dev/net/tun", O_RDWR | O_NONBLOCK),
-		.carrier = true,
-	};
+	*twin = (struct twin){.carrier = true};
 	snprintf(twin->name, sizeof(twin->name), "%s", name);
-	result = twin->fd < 0 ? twin->fd : attach(twin, netns);
+	look_up(twin, netlink);
+	if (twin->adopted)
+		twin->fd = attach(twin, netns, IFF_MULTI_QUEUE);
+	else
+		twin->fd = attach(twin, netns, IFF_TUN_EXCL | (keepable ? IFF_MULTI_QUEUE : 0));
+	result = twin->fd < 0 ? twin->fd : 0;
+	if (result == 0) {
+		int former = twin->ifindex;
+
+		/* The keeper may have let go just before, and then this is a new one after all. */
+		result = look_up(twin, netlink);
+		twin->adopted &= twin->ifindex == former;
+	}
 	if (result == 0)
 		return 0;
 	twin_destroy(twin);
@@ -79,17 +138,38 @@ static void add_link_local(const struct twin *twin, struct netlink *netlink,
 	netlink_call(netlink, NULL, NULL);
 }
 
-int twin_bring_up(const struct twin *twin, struct netlink *netlink, const uint8_t mac[MAC_BYTES],
-                  unsigned mtu, struct error *error)
+/* Setting even the same MAC would cost the twin its neighbours. */
+static int adjust_adopted(const struct twin *twin, struct netlink *netlink, const uint8_t *mac,
+                          unsigned mtu)
+{
+	struct link link;
+	int result = link_query(netlink, twin->ifindex, &link);
+
+	if (mac != NULL && memcmp(mac, link.mac, MAC_BYTES) == 0)
+		mac = NULL;
+	return result != 0 ? result
+	                   : link_change(netlink, twin->ifindex,
+	                                 (struct link_change){.mac = mac, .mtu = mtu});
+}
+
+static int prepare_new(const struct twin *twin, struct netlink *netlink, const uint8_t *mac,
+                       unsigned mtu)
 {
 	int result =
 		link_change(netlink, twin->ifindex, (struct link_change){.mac = mac, .mtu = mtu});
 
-	if (result == 0) {
-		add_link_local(twin, netlink, mac);
-		result =
-			link_change(netlink, twin->ifindex, (struct link_change){.bring_up = true});
-	}
+	if (result != 0)
+		return result;
+	add_link_local(twin, netlink, mac);
+	return link_change(netlink, twin->ifindex, (struct link_change){.bring_up = true});
+}
+
+int twin_bring_up(const struct twin *twin, struct netlink *netlink, const uint8_t mac[MAC_BYTES],
+                  bool insisted, unsigned mtu, struct error *error)
+{
+	int result = twin->adopted ? adjust_adopted(twin, netlink, insisted ? mac : NULL, mtu)
+	                           : prepare_new(twin, netlink, mac, mtu);
+
 	if (result != 0)
 		return error_set(error, -result,
 		                 "Linux would not bring %s up: %s\n  check its mac and mtu",
@@ -103,4 +183,14 @@ void twin_set_carrier(struct twin *twin, bool carrier)
 
 	ioctl(twin->fd, TUNSETCARRIER, &on);
 	twin->carrier = carrier;
+}
+
+bool twin_follow_link(struct twin *twin, bool has_link)
+{
+	if (has_link)
+		twin->settles_until = 0;
+	if (has_link == twin->carrier || clock_now() < twin->settles_until)
+		return false;
+	twin_set_carrier(twin, has_link);
+	return true;
 }

@@ -1,4 +1,4 @@
-/* A port's TAP interface, through which Linux sees the port. It lasts as long as its descriptor. */
+/* A port's TAP interface, through which Linux sees the port. It lasts as long as a descriptor. */
 #pragma once
 
 #include <net/if.h>
@@ -10,14 +10,27 @@ struct twin {
 	int fd;
 	int ifindex;
 	bool carrier;
+	bool adopted; /* from an earlier fwd's keeper */
+	uint64_t
+		settles_until; /* an adopted twin keeps its carrier while the port finds its link */
 	char name[IFNAMSIZ];
 };
 
-/* The twin starts down, so that sysctls can be set first, and with carrier. */
-int twin_create(struct twin *twin, const struct netns *netns, const char *name,
-                struct error *error);
+/*
+ * Adopts the twin that an earlier fwd has left, or makes one. That starts down, so that sysctls can
+ * be set first, and with carrier. Only a `keepable` one can have a spare descriptor.
+ */
+int twin_create(struct twin *twin, const struct netns *netns, struct netlink *netlink,
+                const char *name, bool keepable, struct error *error);
 void twin_destroy(struct twin *twin);
 
+/* A descriptor that carries no frames, but keeps the twin and its carrier. Or -errno. */
+int twin_open_spare(const struct twin *twin, const struct netns *netns);
+
+/* An adopted twin stays up or down, and keeps its MAC unless it is to be `insisted` on. */
 int twin_bring_up(const struct twin *twin, struct netlink *netlink, const uint8_t mac[MAC_BYTES],
-                  unsigned mtu, struct error *error);
+                  bool insisted, unsigned mtu, struct error *error);
 void twin_set_carrier(struct twin *twin, bool carrier);
+
+/* Gives the twin the port's link state. Returns whether that changed its carrier. */
+bool twin_follow_link(struct twin *twin, bool has_link);

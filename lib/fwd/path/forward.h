@@ -27,8 +27,9 @@ struct forwarder {
 };
 
 /*
- * Fills in `fates` for one packet or more. Packets may be regrouped by family, but keep their order
- * within one. A forwarded packet is one segment, without padding; any other keeps its bytes.
+ * Fills in `fates` for one packet or more. Packets may be regrouped by family and by whether they
+ * are tagged, but keep their order within a group. A forwarded packet is one segment, without
+ * padding; any other keeps its bytes.
  */
 typedef void forward_function(const struct forwarder *forwarder, struct ingress ingress,
                               struct burst *burst);

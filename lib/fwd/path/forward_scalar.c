@@ -6,13 +6,15 @@
 
 #include <rte_ip.h>
 
+#include "fwd/path/egress.h"
 #include "fwd/path/forward.h"
-#include "fwd/path/headers.h"
+#include "fwd/path/reverse_path.h"
 #include "fwd/path/triage.h"
 
 struct packet {
 	const struct fib *fib;
 	struct ingress ingress;
+	uint16_t vlan; /* if not 0, `frame` and `length` leave out the tag's bytes */
 	uint8_t *frame;
 	unsigned length; /* of the frame; without padding once the IP header has been checked */
 	enum ip_family family;
@@ -25,28 +27,59 @@ static enum reason for_linux(const struct packet *packet, enum reason otherwise)
 	return triage(packet->fib, packet->frame, packet->length, otherwise);
 }
 
-static enum reason check_ethernet(struct packet *packet)
+static bool is_ip(uint16_t type)
+{
+	return type == RTE_ETHER_TYPE_IPV4 || type == RTE_ETHER_TYPE_IPV6;
+}
+
+/* Takes IP for one of the port's VLAN interfaces as having arrived there. */
+static bool enter_vlan(struct packet *packet)
+{
+	const uint8_t *frame = packet->frame;
+	struct ingress ingress;
+
+	if (packet->length < TAG_BYTES + FRAME_IP || !frame_is_tagged(frame) ||
+	    !is_ip(read_be16(frame + TAG_BYTES + FRAME_TYPE)))
+		return false;
+	ingress = fib_vlan(packet->fib, packet->ingress.port, frame_vlan(frame));
+	if (!ingress.up || memcmp(frame, ingress.mac, MAC_BYTES) != 0)
+		return false;
+	packet->ingress = ingress;
+	packet->vlan = frame_vlan(frame);
+	packet->frame += TAG_BYTES;
+	packet->length -= TAG_BYTES;
+	return true;
+}
+
+static enum reason check_untagged(const struct packet *packet)
 {
 	const struct rte_ether_addr *destination = (const void *)packet->frame;
-	uint16_t type;
+	uint16_t type = read_be16(packet->frame + FRAME_TYPE);
 
-	if (packet->length < FRAME_IP)
-		return DROP_RUNT;
-	type = read_be16(packet->frame + FRAME_TYPE);
 	if (!rte_is_multicast_ether_addr(destination) &&
 	    memcmp(destination, packet->ingress.mac, MAC_BYTES) != 0)
 		return packet->ingress.promiscuous ? for_linux(packet, PUNT_PROMISCUOUS)
 		                                   : DROP_OTHER_MAC;
 	if (type == RTE_ETHER_TYPE_VLAN || type == RTE_ETHER_TYPE_QINQ)
 		return for_linux(packet, PUNT_VLAN);
-	if (type != RTE_ETHER_TYPE_IPV4 && type != RTE_ETHER_TYPE_IPV6)
+	if (!is_ip(type))
 		return for_linux(packet, PUNT_NOT_IP);
 	/* RFC 1812 5.3.4: what arrived as a link-layer broadcast or multicast is not forwarded. */
 	if (rte_is_multicast_ether_addr(destination))
 		return for_linux(packet, rte_is_broadcast_ether_addr(destination) ? PUNT_BROADCAST
 		                                                                  : PUNT_MULTICAST);
-	packet->family = type == RTE_ETHER_TYPE_IPV4 ? IPV4 : IPV6;
 	return REASON_NONE;
+}
+
+static enum reason check_ethernet(struct packet *packet)
+{
+	enum reason reason;
+
+	if (packet->length < FRAME_IP)
+		return DROP_RUNT;
+	reason = enter_vlan(packet) ? REASON_NONE : check_untagged(packet);
+	packet->family = read_be16(packet->frame + FRAME_TYPE) == RTE_ETHER_TYPE_IPV4 ? IPV4 : IPV6;
+	return reason;
 }
 
 /* RFC 1812 5.2.2 and 5.3.7. */
@@ -90,13 +123,27 @@ static enum reason check_ipv6_header(struct packet *packet)
 	return REASON_NONE;
 }
 
+static enum reason check_reverse_path(const struct packet *packet)
+{
+	const struct fib *fib = packet->fib;
+	uint16_t back;
+
+	if (packet->family != IPV4 || packet->ingress.rp_filter == RP_FILTER_OFF ||
+	    !ingress_is_fast(packet->ingress, IPV4))
+		return REASON_NONE;
+	back = prefix_table_lookup(&fib->tables[IPV4], packet->frame + IPV4_SOURCE);
+	return reverse_path_check(hop_adjacency(&fib->hops, back), packet->ingress, packet->vlan);
+}
+
 static enum reason check_destination(struct packet *packet)
 {
 	packet->hop = prefix_table_lookup(&packet->fib->tables[packet->family],
 	                                  packet->frame + destination_offset(packet->family));
 	switch (packet->hop) {
 	case HOP_LOCAL:
-		return for_linux(packet, PUNT_LOCAL);
+		/* Linux would make this check itself, but a service may take the packet first. */
+		return check_reverse_path(packet) == DROP_RP_FILTER ? DROP_RP_FILTER
+		                                                    : for_linux(packet, PUNT_LOCAL);
 	case HOP_BROADCAST:
 		return for_linux(packet, PUNT_BROADCAST);
 	case HOP_MULTICAST:
@@ -139,25 +186,25 @@ static enum reason check_ipv6_transit(const struct packet *packet)
 
 static enum reason check_way_out(struct packet *packet)
 {
+	const struct adjacency *adjacency = hop_adjacency(&packet->fib->hops, packet->hop);
 	bool is_ipv4 = packet->family == IPV4;
+	enum reason reason;
 
-	switch (packet->hop) {
-	case HOP_NONE:
-		return PUNT_NO_ROUTE;
-	case HOP_BLACKHOLE:
+	if (adjacency->kind == ADJACENCY_NONE)
+		return packet->hop == HOP_NONE ? PUNT_NO_ROUTE : PUNT_REJECT_ROUTE;
+	if (adjacency->kind == ADJACENCY_BLACKHOLE)
 		return DROP_BLACKHOLE;
-	case HOP_REJECT:
-		return PUNT_REJECT_ROUTE;
-	default:
-		break;
-	}
+	reason = check_reverse_path(packet);
+	if (reason != REASON_NONE)
+		return reason;
 	/* RFC 1812 5.3.1, RFC 8200 3. */
 	if (packet->frame[is_ipv4 ? IPV4_TTL : IPV6_HOP_LIMIT] <= 1)
 		return PUNT_TTL_EXPIRED;
-	if (packet->hop == HOP_SLOW)
+	if (adjacency->kind == ADJACENCY_SLOW)
 		return PUNT_SLOW_ROUTE;
-	packet->adjacency = hop_adjacency(&packet->fib->hops, packet->hop);
-	if (packet->adjacency->max_frame == 0)
+	packet->adjacency = egress_choose(packet->fib, adjacency, packet->frame, packet->length,
+	                                  packet->family);
+	if (packet->adjacency->kind == ADJACENCY_UNRESOLVED)
 		return PUNT_UNRESOLVED;
 	if (packet->length <= packet->adjacency->max_frame)
 		return REASON_NONE;
@@ -182,13 +229,11 @@ static enum reason check(struct packet *packet)
 	return reason;
 }
 
-static void rewrite(const struct packet *packet)
+static void age(const struct packet *packet)
 {
 	uint8_t *frame = packet->frame;
 	unsigned checksum;
 
-	memcpy(frame, packet->adjacency->destination, MAC_BYTES);
-	memcpy(frame + MAC_BYTES, packet->adjacency->source, MAC_BYTES);
 	if (packet->family == IPV6) {
 		frame[IPV6_HOP_LIMIT]--;
 		return;
@@ -196,9 +241,7 @@ static void rewrite(const struct packet *packet)
 	frame[IPV4_TTL]--;
 	/* RFC 1624 3: the carry goes round, and the result is never 0xffff. */
 	checksum = read_be16(frame + IPV4_CHECKSUM) + 0x100;
-	checksum += checksum >= 0xffff;
-	frame[IPV4_CHECKSUM] = checksum >> 8;
-	frame[IPV4_CHECKSUM + 1] = checksum;
+	write_be16(frame + IPV4_CHECKSUM, checksum + (checksum >= 0xffff));
 }
 
 fate_t forward_packet(const struct forwarder *forwarder, struct ingress ingress,
@@ -215,8 +258,8 @@ fate_t forward_packet(const struct forwarder *forwarder, struct ingress ingress,
 
 	if (reason != REASON_NONE)
 		return fate_of_reason(reason);
-	rewrite(&packet);
-	mbuf->pkt_len = mbuf->data_len = packet.length;
+	age(&packet);
+	egress_address(mbuf, packet.frame, packet.length, packet.adjacency);
 	atomic_store_explicit(&forwarder->hops_used[packet.hop], true, memory_order_relaxed);
 	return packet.adjacency->port;
 }

@@ -1,14 +1,20 @@
-/* Where things lie in an untagged Ethernet frame, as offsets from its first byte. */
+/*
+ * Where things lie in an untagged Ethernet frame, as offsets from its first byte. From FRAME_TYPE
+ * on they hold for a tagged frame too, if it is taken to begin TAG_BYTES later than it does.
+ */
 #pragma once
 
 #include <rte_byteorder.h>
 #include <rte_ether.h>
 
+#include "fwd/bounds.h"
 #include "fwd/ip.h"
 
 enum {
 	FRAME_TYPE = 12,
 	FRAME_IP = 14,
+	TAG_BYTES = 4,
+	TAG_CONTROL = 14, /* from the tagged frame's true beginning */
 
 	IPV4_LENGTH = FRAME_IP + 2,
 	IPV4_FRAGMENT = FRAME_IP + 6,
@@ -36,6 +42,27 @@ static inline uint16_t read_be16(const uint8_t *at)
 static inline uint32_t read_word(const uint8_t *at)
 {
 	return *(const unaligned_uint32_t *)at;
+}
+
+static inline void write_be16(uint8_t *at, uint16_t value)
+{
+	*(unaligned_uint16_t *)at = rte_cpu_to_be_16(value);
+}
+
+static inline bool frame_is_tagged(const uint8_t *frame)
+{
+	return read_be16(frame + FRAME_TYPE) == RTE_ETHER_TYPE_VLAN;
+}
+
+/* For a tagged frame, from its true beginning. */
+static inline uint16_t frame_vlan(const uint8_t *frame)
+{
+	return read_be16(frame + TAG_CONTROL) % VLAN_IDS;
+}
+
+static inline unsigned source_offset(enum ip_family family)
+{
+	return family == IPV4 ? IPV4_SOURCE : IPV6_SOURCE;
 }
 
 static inline uint16_t ether_type_of(enum ip_family family)

@@ -1,7 +1,7 @@
 #include "fwd/path/local.h"
 
 #include "fwd/path/dispatch.h"
-#include "fwd/path/headers.h"
+#include "fwd/path/egress.h"
 
 unsigned local_offer(struct worker *worker, unsigned port, struct rte_mbuf **frames, unsigned count)
 {
@@ -9,13 +9,16 @@ unsigned local_offer(struct worker *worker, unsigned port, struct rte_mbuf **fra
 	unsigned left;
 
 	for (unsigned i = 0; i < count; i++) {
+		bool tagged = frame_is_tagged(rte_pktmbuf_mtod(frames[i], const uint8_t *));
+
 		frames[i]->port = port;
-		rte_pktmbuf_adj(frames[i], FRAME_IP);
+		frames[i]->l2_len = FRAME_IP + (tagged ? TAG_BYTES : 0);
+		rte_pktmbuf_adj(frames[i], frames[i]->l2_len);
 	}
 	left = service->take(service->context, worker->index, frames, count, worker->now);
 	counter_add(&worker->counters[port].consumed, count - left);
 	for (unsigned i = 0; i < left; i++)
-		(void)rte_pktmbuf_prepend(frames[i], FRAME_IP);
+		(void)rte_pktmbuf_prepend(frames[i], frames[i]->l2_len);
 	return left;
 }
 
@@ -38,18 +41,20 @@ static fate_t route_reply(struct worker *worker, struct rte_mbuf *packet)
 	enum ip_family family = frame[FRAME_IP] >> 4 == 4 ? IPV4 : IPV6;
 	uint16_t hop =
 		hop_towards(worker, family, frame + destination_offset(family), packet->port);
-	const struct adjacency *adjacency = hop_adjacency(&worker->forwarder.fib->hops, hop);
+	const struct fib *fib = worker->forwarder.fib;
+	const struct adjacency *adjacency =
+		egress_choose(fib, hop_adjacency(&fib->hops, hop), frame, packet->pkt_len, family);
 
-	*(unaligned_uint16_t *)(frame + FRAME_TYPE) = rte_cpu_to_be_16(ether_type_of(family));
+	write_be16(frame + FRAME_TYPE, ether_type_of(family));
 	if (likely(packet->pkt_len <= adjacency->max_frame)) {
-		memcpy(frame, adjacency, FRAME_TYPE);
+		egress_address(packet, frame, packet->pkt_len, adjacency);
 		atomic_store_explicit(&worker->hops_used[hop], true, memory_order_relaxed);
 		return adjacency->port;
 	}
-	if (hop == HOP_SLOW)
-		return fate_of_reason(PUNT_REPLY_SLOW_ROUTE);
-	if (hop >= HOP_UNRESOLVED && adjacency->max_frame == 0)
+	if (adjacency->kind == ADJACENCY_UNRESOLVED)
 		return fate_of_reason(PUNT_REPLY_UNRESOLVED);
+	if (adjacency->kind == ADJACENCY_SLOW && hop >= HOP_SLOW)
+		return fate_of_reason(PUNT_REPLY_SLOW_ROUTE);
 	return fate_of_reason(DROP_REPLY_UNROUTABLE);
 }
 
@@ -72,7 +77,8 @@ void local_send(struct worker *worker, struct rte_mbuf **packets, unsigned count
 unsigned local_mtu(const struct worker *worker, const struct ip_address *peer, unsigned port)
 {
 	uint16_t hop = hop_towards(worker, peer->family, peer->bytes, port);
-	unsigned max_frame = hop_adjacency(&worker->forwarder.fib->hops, hop)->max_frame;
+	unsigned max_frame =
+		adjacency_surest_frame(hop_adjacency(&worker->forwarder.fib->hops, hop));
 
 	return max_frame != 0 ? max_frame - FRAME_IP : worker->shared->mtus[port];
 }

@@ -38,7 +38,8 @@ const struct reason_info reasons[REASONS] = {
                                         "IPv4 over the outgoing MTU, without the DF flag"),
 	[PUNT_IP_OPTIONS] = PUNT("ip_options", CLASS_TRANSIT,
                                  "Transit with IPv4 options or an IPv6 hop-by-hop header"),
-	[PUNT_VLAN] = PUNT("vlan", CLASS_TRANSIT, "Carries a VLAN tag"),
+	[PUNT_VLAN] = PUNT("vlan", CLASS_TRANSIT,
+                           "Tagged, and not IP for a VLAN interface that fwd follows"),
 	[PUNT_PROMISCUOUS] = PUNT("promiscuous", CLASS_TRANSIT,
                                   "For another MAC address, while the twin is promiscuous"),
 	[PUNT_SLOW_ROUTE] = PUNT("slow_route", CLASS_TRANSIT,
@@ -61,6 +62,8 @@ const struct reason_info reasons[REASONS] = {
 		DROP("bad_length", "The IP length is under the header or past the frame"),
 	[DROP_BAD_CHECKSUM] = DROP("bad_checksum", "A wrong IPv4 header checksum"),
 	[DROP_MARTIAN_SOURCE] = DROP("martian_source", "From a multicast or all-ones address"),
+	[DROP_RP_FILTER] =
+		DROP("rp_filter", "The route back to the source fails the check of rp_filter"),
 	[DROP_BLACKHOLE] = DROP("blackhole", "Matched a blackhole route"),
 	[DROP_PORT_DOWN] = DROP("port_down", "The port's twin is down, or the port is restarting"),
 	[DROP_TX_FULL] = DROP("tx_full", "The outgoing port's transmit ring was full"),

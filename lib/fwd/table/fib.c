@@ -10,6 +10,7 @@ struct fib *fib_create(unsigned readers)
 	if (fib == MAP_FAILED)
 		return NULL;
 	hop_table_init(&fib->hops, &fib->reclaim);
+	fib->flow_fields[IPV4] = fib->flow_fields[IPV6] = FLOW_SOURCE | FLOW_DESTINATION;
 	if (reclaim_init(&fib->reclaim, readers) != 0 ||
 	    prefix_table_init(&fib->tables[IPV4], &fib->reclaim) != 0 ||
 	    prefix_table_init(&fib->tables[IPV6], &fib->reclaim) != 0) {
@@ -23,10 +24,9 @@ void fib_destroy(struct fib *fib)
 {
 	if (fib == NULL)
 		return;
-	for (unsigned hop = HOP_FIRST_NEIGHBOR; hop < fib->hops.fresh; hop++)
-		hop_set(&fib->hops, hop, NULL);
 	if (fib->reclaim.readers != NULL)
 		reclaim_wait(&fib->reclaim);
+	hop_table_destroy(&fib->hops);
 	for (int family = 0; family < IP_FAMILIES; family++)
 		prefix_table_destroy(&fib->tables[family]);
 	free(fib->connections);

@@ -13,10 +13,22 @@ enum {
 /* For an address as it lies in a packet, or for a vector of them. */
 #define SOURCE_FILTER_SLOT(source) ((source)*0x9e3779b1u >> (32 - SOURCE_FILTER_BITS))
 
+/* What tells one flow from another. The values are those of Linux's fib_multipath_hash_fields. */
+enum flow_field {
+	FLOW_SOURCE = 1 << 0,
+	FLOW_DESTINATION = 1 << 1,
+	FLOW_PROTOCOL = 1 << 2,
+	FLOW_LABEL = 1 << 3,
+	FLOW_SOURCE_PORT = 1 << 4,
+	FLOW_DESTINATION_PORT = 1 << 5,
+};
+
 struct fib {
 	struct prefix_table tables[IP_FAMILIES];
+	_Atomic uint8_t flow_fields[IP_FAMILIES]; /* enum flow_field */
 	struct hop_table hops;
-	struct connection_set *_Atomic connections; /* from malloc(), or NULL */
+	_Atomic struct ingress vlans[PORTS_MAX][VLAN_IDS]; /* zeroed where there is none */
+	struct connection_set *_Atomic connections;        /* from malloc(), or NULL */
 
 	/*
 	 * Linux refuses IPv4 from its own and its broadcast addresses. Nonzero where such an
@@ -27,6 +39,11 @@ struct fib {
 
 	struct reclaim reclaim;
 };
+
+static inline struct ingress fib_vlan(const struct fib *fib, unsigned port, unsigned vlan)
+{
+	return atomic_load_explicit(&fib->vlans[port][vlan], memory_order_acquire);
+}
 
 static inline bool hop_is_own(uint16_t hop)
 {

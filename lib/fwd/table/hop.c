@@ -1,15 +1,27 @@
 #include "fwd/table/hop.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-static const struct adjacency dead_end;
+static const struct adjacency left_to_linux = {.kind = ADJACENCY_SLOW};
 
 void hop_table_init(struct hop_table *table, struct reclaim *reclaim)
 {
+	static const struct adjacency none = {.kind = ADJACENCY_NONE},
+				      blackhole = {.kind = ADJACENCY_BLACKHOLE};
+
 	table->reclaim = reclaim;
-	while (table->fresh < HOP_FIRST_NEIGHBOR)
-		table->adjacencies[table->fresh++] = &dead_end;
+	while (table->fresh < HOP_FIRST_TAKEN)
+		table->adjacencies[table->fresh++] = &left_to_linux;
+	table->adjacencies[HOP_NONE] = table->adjacencies[HOP_REJECT] = &none;
+	table->adjacencies[HOP_BLACKHOLE] = &blackhole;
+}
+
+void hop_table_destroy(struct hop_table *table)
+{
+	for (unsigned hop = HOP_FIRST_TAKEN; hop < table->fresh; hop++) {
+		if (table->adjacencies[hop] != &left_to_linux)
+			free((void *)table->adjacencies[hop]);
+	}
 }
 
 uint16_t hop_take(struct hop_table *table)
@@ -18,7 +30,7 @@ uint16_t hop_take(struct hop_table *table)
 		return table->spare[--table->spare_count];
 	if (table->fresh == HOP_DEEPER)
 		return HOP_NONE;
-	table->adjacencies[table->fresh] = &dead_end;
+	table->adjacencies[table->fresh] = &left_to_linux;
 	return table->fresh++;
 }
 
@@ -27,9 +39,9 @@ static void recycle(void *owner, void *slot)
 {
 	struct hop_table *table = owner;
 	uint16_t hop = (const struct adjacency *_Atomic *)slot - table->adjacencies;
-	const struct adjacency *last = atomic_exchange(&table->adjacencies[hop], &dead_end);
+	const struct adjacency *last = atomic_exchange(&table->adjacencies[hop], &left_to_linux);
 
-	if (last != &dead_end)
+	if (last != &left_to_linux)
 		free((void *)last);
 	table->spare[table->spare_count++] = hop;
 }
@@ -39,25 +51,40 @@ void hop_release(struct hop_table *table, uint16_t hop)
 	reclaim_defer(table->reclaim, recycle, table, &table->adjacencies[hop]);
 }
 
-void hop_set(struct hop_table *table, uint16_t hop, const struct adjacency *adjacency)
+static void publish(struct hop_table *table, uint16_t hop, const struct adjacency *made)
 {
 	const struct adjacency *old = hop_adjacency(table, hop);
-	struct adjacency *copy = NULL;
 
-	if (adjacency != NULL) {
-		if (memcmp(old, adjacency, offsetof(struct adjacency, port) + 1) == 0)
-			return;
-		copy = malloc(sizeof(*copy));
-		if (copy != NULL)
-			*copy = *adjacency;
-	}
-	atomic_store_explicit(&table->adjacencies[hop], copy != NULL ? copy : &dead_end,
+	atomic_store_explicit(&table->adjacencies[hop], made != NULL ? made : &left_to_linux,
 	                      memory_order_release);
-	if (old != &dead_end)
+	if (old != &left_to_linux)
 		reclaim_defer(table->reclaim, NULL, NULL, (void *)old);
+}
+
+void hop_set(struct hop_table *table, uint16_t hop, const struct adjacency *adjacency)
+{
+	struct adjacency *copy;
+
+	if (adjacency_equal(hop_adjacency(table, hop), adjacency))
+		return;
+	copy = malloc(sizeof(*copy));
+	if (copy != NULL) {
+		*copy = *adjacency;
+		copy->plain_frame = adjacency->vlan == 0 ? adjacency->max_frame : 0;
+	}
+	publish(table, hop, copy);
+}
+
+void hop_set_group(struct hop_table *table, uint16_t hop, const struct group_member *members,
+                   unsigned count)
+{
+	const struct adjacency *old = hop_adjacency(table, hop);
+
+	if (old->kind != ADJACENCY_GROUP || !hop_group_has(group_of(old), members, count))
+		publish(table, hop, (const struct adjacency *)hop_group_make(members, count));
 }
 
 unsigned hop_count(const struct hop_table *table)
 {
-	return table->fresh - HOP_FIRST_NEIGHBOR - table->spare_count;
+	return table->fresh - HOP_FIRST_TAKEN - table->spare_count;
 }

@@ -1,13 +1,14 @@
 /*
  * A hop is the 16-bit number that a prefix table gives for an address. Some are fixed verdicts.
- * The others lead to an adjacency, so a neighbour's change is one store for any number of routes.
+ * The others lead to an adjacency, so a change of neighbour, link or nexthop object is one store
+ * for any number of routes.
  */
 #pragma once
 
 #include <stdatomic.h>
 #include <stdint.h>
 
-#include "fwd/bounds.h"
+#include "fwd/table/hop_group.h"
 #include "fwd/table/reclaim.h"
 
 enum {
@@ -19,18 +20,9 @@ enum {
 	HOP_BLACKHOLE,
 	HOP_REJECT,
 	HOP_SLOW, /* only Linux knows the way */
-	HOP_UNRESOLVED,
-	HOP_FIRST_NEIGHBOR,
+	HOP_FIRST_TAKEN,
 	HOP_DEEPER = 0xffff, /* inside a prefix table only */
 	HOPS = 0x10000,
-};
-
-/* All that the rewrite needs, in one vector. It never changes once workers can reach it. */
-struct adjacency {
-	_Alignas(16) uint8_t destination[MAC_BYTES];
-	uint8_t source[MAC_BYTES];
-	uint16_t max_frame; /* the MTU and an Ethernet header; 0 if nothing can be sent */
-	uint8_t port;
 };
 
 struct hop_table {
@@ -51,13 +43,18 @@ static inline const struct adjacency *hop_adjacency(const struct hop_table *tabl
 /* `table` is zeroed. */
 void hop_table_init(struct hop_table *table, struct reclaim *reclaim);
 
-/* Returns a hop through which nothing can be sent yet, or HOP_NONE if all are taken. */
+/* Once nothing is left in `reclaim`. */
+void hop_table_destroy(struct hop_table *table);
+
+/* Returns a hop whose packets are left to Linux until it is set, or HOP_NONE if all are taken. */
 uint16_t hop_take(struct hop_table *table);
 
 /* For a hop that no prefix table gives any more. Its number is reused after a grace period. */
 void hop_release(struct hop_table *table, uint16_t hop);
 
-/* Publishes a copy of `adjacency`. With NULL, or without memory, nothing can be sent. */
+/* These publish a copy, unless it would change nothing. Without memory, Linux gets the packets. */
 void hop_set(struct hop_table *table, uint16_t hop, const struct adjacency *adjacency);
+void hop_set_group(struct hop_table *table, uint16_t hop, const struct group_member *members,
+                   unsigned count);
 
 unsigned hop_count(const struct hop_table *table);

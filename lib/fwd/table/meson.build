@@ -1,6 +1,7 @@
 libfwd_sources += files(
   'fib.c',
   'hop.c',
+  'hop_group.c',
   'node_pool.c',
   'prefix_table.c',
   'prefix_tree.c',

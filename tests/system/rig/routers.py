@@ -100,8 +100,9 @@ class Router(ExitStack):
 
     def reset(self):
         """Takes back the routes and neighbours that a test added."""
+        self.inside.ip("nexthop flush")
         self.inside.run("ip", "-6", "route", "flush", "proto", "boot")
-        self.inside.ip("route flush proto boot", "nexthop flush",
+        self.inside.ip("route flush proto boot",
                        *(f"neighbor flush dev em{port} nud all" for port in PORTS))
         self.restore(*PORTS)
 

@@ -9,10 +9,17 @@ enum {
 	MBUFS = 4096
 };
 
-static uint16_t add_hop(struct lab *lab, uint8_t port, uint8_t station, unsigned mtu)
+struct adjacency lab_neighbor(uint8_t port, uint8_t station, unsigned mtu)
 {
-	struct adjacency adjacency = {
-		{2, 0, 0, 0, port, station}, {2, 0, 0, 0, port, 1}, FRAME_IP + mtu, port};
+	return (struct adjacency){.destination = {2, 0, 0, 0, port, station},
+	                          .source = {2, 0, 0, 0, port, 1},
+	                          .port = port,
+	                          .kind = ADJACENCY_NEIGHBOR,
+	                          .max_frame = FRAME_IP + mtu};
+}
+
+uint16_t lab_hop(struct lab *lab, struct adjacency adjacency)
+{
 	uint16_t hop = hop_take(&lab->fib->hops);
 
 	hop_set(&lab->fib->hops, hop, &adjacency);
@@ -28,6 +35,8 @@ void lab_route(struct lab *lab, const char *prefix_text, uint16_t hop)
 
 static void add_routes(struct lab *lab)
 {
+	uint16_t unresolved =
+		lab_hop(lab, (struct adjacency){.port = 1, .kind = ADJACENCY_UNRESOLVED});
 	const struct {
 		const char *ipv4, *ipv6;
 		uint16_t hop;
@@ -35,12 +44,12 @@ static void add_routes(struct lab *lab)
 		{"0.0.0.0/0", "::/0", lab->default_hop},
 		{"198.19.0.0/16", "2001:db8:100::/40", lab->gateway_hop},
 		{"198.18.0.1/32", "2001:db8::1/128", HOP_LOCAL},
-		{"198.18.1.0/24", "2001:db8:1::/64", HOP_UNRESOLVED},
+		{"198.18.1.0/24", "2001:db8:1::/64", unresolved},
 		{"198.18.1.7/32", "2001:db8:1::7/128", lab->host_hop},
 		{"198.19.1.0/24", "2001:db8:101::/48", HOP_BLACKHOLE},
 		{"198.19.2.0/24", "2001:db8:102::/48", HOP_REJECT},
 		{"198.19.3.0/24", "2001:db8:103::/48", HOP_SLOW},
-		{"198.19.4.0/24", "2001:db8:104::/48", hop_take(&lab->fib->hops)},
+		{"198.19.4.0/24", "2001:db8:104::/48", unresolved},
 		{"127.0.0.0/8", "::/127", HOP_MARTIAN},
 		{"224.0.0.0/4", "ff00::/8", HOP_MULTICAST},
 	};
@@ -68,9 +77,9 @@ void lab_open(struct lab *lab)
 	                                .plainly_routed = 1 << IPV4 | 1 << IPV6,
 	                                .up = true};
 	lab->forwarder = (struct forwarder){lab->fib, lab->hops_used};
-	lab->gateway_hop = add_hop(lab, 1, 2, 1500);
-	lab->host_hop = add_hop(lab, 1, 7, 1500);
-	lab->default_hop = add_hop(lab, 2, 2, 9000);
+	lab->gateway_hop = lab_hop(lab, lab_neighbor(1, 2, 1500));
+	lab->host_hop = lab_hop(lab, lab_neighbor(1, 7, 1500));
+	lab->default_hop = lab_hop(lab, lab_neighbor(2, 2, 9000));
 	add_routes(lab);
 }
 
@@ -80,12 +89,6 @@ void lab_close(struct lab *lab)
 	fib_destroy(lab->fib);
 	rte_mempool_free(lab->pool);
 	rte_eal_cleanup();
-}
-
-void write_be16(uint8_t *at, uint16_t value)
-{
-	at[0] = value >> 8;
-	at[1] = value;
 }
 
 void set_ipv4_checksum(uint8_t *frame)
@@ -147,6 +150,18 @@ struct rte_mbuf *lab_packet(struct lab *lab, struct packet_spec spec)
 	payload = family == IPV4 ? write_ipv4(frame, &spec) : write_ipv6(frame, &spec);
 	write_be16(frame + payload, spec.source_port);
 	write_be16(frame + payload + 2, spec.destination_port);
+	return packet;
+}
+
+struct rte_mbuf *with_tag(struct rte_mbuf *packet, uint16_t control)
+{
+	uint8_t *frame = (uint8_t *)rte_pktmbuf_prepend(packet, TAG_BYTES);
+
+	if (frame == NULL)
+		abort();
+	memmove(frame, frame + TAG_BYTES, FRAME_TYPE);
+	write_be16(frame + FRAME_TYPE, RTE_ETHER_TYPE_VLAN);
+	write_be16(frame + TAG_CONTROL, control);
 	return packet;
 }
 

@@ -36,6 +36,8 @@ void lab_open(struct lab *lab);
 /* Asserts that every mbuf has come back. */
 void lab_close(struct lab *lab);
 
+struct adjacency lab_neighbor(uint8_t port, uint8_t station, unsigned mtu);
+uint16_t lab_hop(struct lab *lab, struct adjacency adjacency);
 void lab_route(struct lab *lab, const char *prefix_text, uint16_t hop);
 struct rte_mbuf *lab_packet(struct lab *lab, struct packet_spec spec);
 struct rte_mbuf *lab_copy(struct lab *lab, const struct rte_mbuf *packet);
@@ -45,5 +47,6 @@ static inline uint8_t *frame_of(const struct rte_mbuf *packet)
 	return rte_pktmbuf_mtod(packet, uint8_t *);
 }
 
-void write_be16(uint8_t *at, uint16_t value);
+/* Adds an 802.1Q tag, and returns the packet. */
+struct rte_mbuf *with_tag(struct rte_mbuf *packet, uint16_t control);
 void set_ipv4_checksum(uint8_t *frame);

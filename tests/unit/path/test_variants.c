@@ -1,34 +1,87 @@
 /* Each vector variant against the scalar one, on seeded random tables and damaged packets. */
+#include <netinet/in.h>
+
 #include "path/lab.h"
 #include "table/naive.h"
 
 enum {
-	ROUNDS = 3000
+	ROUNDS = 6000,
+	VLANS = 12,
 };
 
 static struct lab lab;
 static struct naive routes[IP_FAMILIES];
 static atomic_bool hops_used_by_scalar[HOPS];
+static uint8_t shapes[BURST_MAX]; /* packets of one shape must keep their order */
+
+static struct adjacency draw_adjacency(struct random *random, unsigned serial)
+{
+	struct adjacency adjacency = lab_neighbor(random_below(random, PORTS_MAX), serial,
+	                                          1280 + random_below(random, 400));
+
+	/* Half lead back to the port on which packets arrive, so that rp_filter passes some. */
+	adjacency.port *= random_one_in(random, 2);
+	adjacency.vlan = random_one_in(random, 3) ? random_below(random, VLANS) : 0;
+	if (random_one_in(random, 20)) {
+		adjacency.kind = ADJACENCY_UNRESOLVED;
+		adjacency.max_frame = 0;
+	}
+	return adjacency;
+}
+
+static uint16_t draw_hop(struct random *random, unsigned serial)
+{
+	struct group_member members[4];
+	uint16_t hop;
+
+	if (random_one_in(random, 12))
+		return 1 + random_below(random, HOP_SLOW);
+	if (!random_one_in(random, 4))
+		return lab_hop(&lab, draw_adjacency(random, serial));
+	for (unsigned i = 0; i < RTE_DIM(members); i++)
+		members[i] =
+			(struct group_member){draw_adjacency(random, serial + i),
+		                              random_next(random), 1 + random_below(random, 3)};
+	hop = hop_take(&lab.fib->hops);
+	hop_set_group(&lab.fib->hops, hop, members, 2 + random_below(random, 3));
+	return hop;
+}
 
 static void add_random_routes(struct random *random)
 {
 	for (unsigned i = 0; i < 800; i++) {
 		struct ip_prefix drawn = naive_random_prefix(&routes[i % 2], random, i % 2);
-		struct adjacency adjacency = {{2, i, i >> 8},
-		                              {6, i},
-		                              1294 + random_below(random, 400),
-		                              random_below(random, PORTS_MAX)};
-		uint16_t hop = random_one_in(random, 12) ? 1 + random_below(random, HOP_UNRESOLVED)
-		                                         : hop_take(&lab.fib->hops);
+		uint16_t hop = draw_hop(random, i);
 
 		/* A wide range of own addresses would make every IPv4 packet odd. */
 		if (drawn.length < 12 || (hop_is_own(hop) && drawn.length < 30))
 			continue;
-		if (hop >= HOP_FIRST_NEIGHBOR)
-			hop_set(&lab.fib->hops, hop, &adjacency);
 		naive_set(&routes[i % 2], drawn, hop);
 		cr_assert_eq(fib_set(lab.fib, &drawn, hop), 0);
 	}
+}
+
+static struct ingress draw_ingress(struct random *random)
+{
+	struct ingress ingress = lab.ingress;
+
+	ingress.fast_families = random_one_in(random, 20) ? random_below(random, 4) : 3;
+	ingress.rp_filter = random_one_in(random, 3) ? random_below(random, 3) : RP_FILTER_OFF;
+	return ingress;
+}
+
+/* The last VLAN stays unknown. */
+static void draw_settings(struct random *random)
+{
+	lab.ingress = draw_ingress(random);
+	for (unsigned vlan = 1; vlan < VLANS - 1; vlan++) {
+		struct ingress ingress = draw_ingress(random);
+
+		ingress.up = !random_one_in(random, 30);
+		ingress.mac[5] += random_one_in(random, 30);
+		lab.fib->vlans[0][vlan] = ingress;
+	}
+	lab.fib->flow_fields[random_below(random, IP_FAMILIES)] = random_below(random, 64);
 }
 
 static void draw_address(struct random *random, enum ip_family family, uint8_t *into)
@@ -62,7 +115,7 @@ static void damage(struct random *random, struct rte_mbuf *packet, enum ip_famil
 		frame[at] ^= 1 << random_below(random, 8);
 		return;
 	case 2:
-		draw_address(random, family, frame + (family == IPV4 ? IPV4_SOURCE : IPV6_SOURCE));
+		draw_address(random, family, frame + source_offset(family));
 		break;
 	default:
 		frame[at] = random_among(random, edges);
@@ -73,15 +126,21 @@ static void damage(struct random *random, struct rte_mbuf *packet, enum ip_famil
 
 static struct rte_mbuf *draw_packet(struct random *random, enum ip_family family)
 {
+	static const uint8_t protocols[] = {IPPROTO_UDP, IPPROTO_TCP, IPPROTO_ICMP, IPPROTO_ICMPV6,
+	                                    IPPROTO_FRAGMENT};
 	struct packet_spec spec = {
 		.to = family == IPV4 ? "198.19.0.1" : "2001:db8:100::1",
 		.ttl = 2 + random_below(random, 254),
+		.protocol = random_among(random, protocols),
+		.source_port = random_below(random, 4 << 8),
 		.ip_length = 44 + random_below(random, random_one_in(random, 20) ? 2200 : 30),
 	};
 	struct rte_mbuf *packet = lab_packet(&lab, spec);
 	uint8_t *frame = frame_of(packet);
 
 	draw_address(random, family, frame + destination_offset(family));
+	if (random_one_in(random, 2))
+		draw_address(random, family, frame + source_offset(family));
 	if (family == IPV4) {
 		write_be16(frame + IPV4_LENGTH + 2, random_next(random));
 		set_ipv4_checksum(frame);
@@ -100,6 +159,7 @@ static struct rte_mbuf *draw_packet(struct random *random, enum ip_family family
 static void draw_burst(struct random *random, struct burst *burst)
 {
 	unsigned sixes_in_two = random_below(random, 3), damage_odds = 1 + random_below(random, 20);
+	unsigned tagged_in_two = random_one_in(random, 2) ? random_below(random, 3) : 0;
 	bool ethernet_too = random_one_in(random, 3);
 
 	burst->count = 1 + random_below(random, random_one_in(random, 10) ? BURST_MAX : 70);
@@ -110,13 +170,17 @@ static void draw_burst(struct random *random, struct burst *burst)
 		burst->packets[i]->hash.usr = i;
 		while (random_one_in(random, damage_odds + 1))
 			damage(random, burst->packets[i], family, ethernet_too);
+		if (random_below(random, 2) < tagged_in_two)
+			with_tag(burst->packets[i],
+			         random_below(random, VLANS) + VLAN_IDS * random_below(random, 16));
+		shapes[i] = 2 * frame_is_tagged(frame_of(burst->packets[i])) + family;
 	}
 }
 
 /* Returns how many were forwarded. */
 static unsigned compare_bursts(const struct burst *vector, const struct burst *scalar)
 {
-	int last_forwarded[IP_FAMILIES] = {-1, -1};
+	int last_forwarded[] = {-1, -1, -1, -1};
 	bool seen[BURST_MAX] = {false};
 	unsigned forwarded = 0;
 
@@ -124,8 +188,7 @@ static unsigned compare_bursts(const struct burst *vector, const struct burst *s
 		const struct rte_mbuf *packet = vector->packets[at];
 		int origin = packet->hash.usr;
 		const struct rte_mbuf *expected = scalar->packets[origin];
-		int *last = &last_forwarded[read_be16(frame_of(packet) + FRAME_TYPE) ==
-		                            RTE_ETHER_TYPE_IPV6];
+		int *last = &last_forwarded[shapes[origin]];
 
 		if (seen[origin] || vector->fates[at] != scalar->fates[origin])
 			cr_assert_fail("packet %d has fate %u, not %u", origin, vector->fates[at],
@@ -164,8 +227,7 @@ static void equals_scalar(const char *name)
 		scalar.count = vector.count;
 		for (unsigned i = 0; i < vector.count; i++)
 			scalar.packets[i] = lab_copy(&lab, vector.packets[i]);
-		lab.ingress.fast_families =
-			random_one_in(&random, 20) ? random_below(&random, 4) : 3;
+		draw_settings(&random);
 		variant->forward(&lab.forwarder, lab.ingress, &vector);
 		forward_burst_scalar(&reference, lab.ingress, &scalar);
 		forwarded += compare_bursts(&vector, &scalar);

@@ -74,7 +74,7 @@ static inline struct naive_route naive_random_change(const struct naive *naive,
                                                      bool growing)
 {
 	uint16_t hop = random_one_in(random, 8) ? HOP_DEEPER - 1
-	                                        : HOP_FIRST_NEIGHBOR + random_below(random, 6);
+	                                        : HOP_FIRST_TAKEN + random_below(random, 6);
 
 	if (naive->count == 0 ||
 	    (naive->count < NAIVE_MAX && random_below(random, 4) < (growing ? 3u : 1u)))

@@ -58,7 +58,7 @@ static void plan(struct race *race)
 			change = (struct naive_route){
 				ip_prefix_of(&random_among(&random, race->probes),
 			                     bits - random_below(&random, bits - 19)),
-				HOP_FIRST_NEIGHBOR + race->change_count,
+				HOP_FIRST_TAKEN + race->change_count,
 			};
 		record(race, &naive, change);
 	}

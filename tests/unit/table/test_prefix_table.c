@@ -175,7 +175,7 @@ Test(prefix_table, long_prefixes_in_200000_different_places_need_no_tuning)
 		for (uint32_t i = 0; i < 200000; i++) {
 			rte_be32_t bytes = rte_cpu_to_be_32(i * 83 << 8 | 7);
 			struct ip_prefix host = {ip_address_of(IPV4, &bytes), 32};
-			uint16_t hop = HOP_FIRST_NEIGHBOR + i % 60000;
+			uint16_t hop = HOP_FIRST_TAKEN + i % 60000;
 
 			if (checking ? prefix_table_lookup(&fib->tables[IPV4],
 			                                   host.address.bytes) != hop

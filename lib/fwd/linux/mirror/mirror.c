@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 #include "fwd/linux/connections.h"
+#include "fwd/linux/sysctl.h"
+#include "fwd/log.h"
 
 enum {
 	NEWS_BUFFER_BYTES = 32 << 20, /* about 80,000 messages; more are lost and cost a resync */
@@ -18,7 +20,8 @@ static const struct socket_plan {
 	int protocol;
 	int groups[10]; /* up to a zero */
 } plans[MIRROR_SOCKETS] = {
-	[NEWS_OF_ROUTES] = {NETLINK_ROUTE, {RTNLGRP_IPV4_ROUTE, RTNLGRP_IPV6_ROUTE}},
+	[NEWS_OF_ROUTES] = {NETLINK_ROUTE,
+                            {RTNLGRP_IPV4_ROUTE, RTNLGRP_IPV6_ROUTE, RTNLGRP_NEXTHOP}},
 	[NEWS_OF_LINKS] = {NETLINK_ROUTE,
                            {RTNLGRP_LINK, RTNLGRP_NEIGH, RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV6_IFADDR,
                             RTNLGRP_IPV4_NETCONF, RTNLGRP_IPV6_NETCONF, RTNLGRP_IPV4_RULE,
@@ -27,6 +30,7 @@ static const struct socket_plan {
 	[NEWS_OF_XFRM] = {NETLINK_XFRM, {XFRMNLGRP_POLICY}},
 	[ASK_FOR_ROUTES] = {.protocol = NETLINK_ROUTE},
 	[ASK_OF_LINKS] = {.protocol = NETLINK_ROUTE},
+	[ASK_OF_NEXTHOPS] = {.protocol = NETLINK_ROUTE},
 	[ASK_OF_NETFILTER] = {.protocol = NETLINK_NETFILTER},
 	[ASK_OF_XFRM] = {.protocol = NETLINK_XFRM},
 	[ASK_OF_SOCKETS] = {.protocol = NETLINK_SOCK_DIAG},
@@ -64,8 +68,9 @@ static int open_sockets(struct mirror *mirror)
 	return result;
 }
 
-struct mirror *mirror_create(const struct netns *netns, struct fib *fib, const int *ifindexes,
-                             unsigned port_count, struct mirror_client client, struct error *error)
+struct mirror *mirror_create(const struct netns *netns, struct fib *fib,
+                             const struct mirror_settings *settings, struct mirror_client client,
+                             struct error *error)
 {
 	struct mirror *mirror = calloc(1, sizeof(*mirror));
 	int result = -ENOMEM;
@@ -73,11 +78,10 @@ struct mirror *mirror_create(const struct netns *netns, struct fib *fib, const i
 	if (mirror != NULL) {
 		mirror->netns = netns;
 		mirror->client = client;
-		mirror->port_count = port_count;
-		memcpy(mirror->ifindexes, ifindexes, port_count * sizeof(*ifindexes));
-		mirror->links_changed = mirror->detours_changed = mirror->neighbors_lost = true;
+		mirror->settings = *settings;
+		mirror->links_changed = mirror->settings_changed = mirror->neighbors_lost = true;
 		mirror->routes = (struct route_sync){.wanted = true};
-		selection_init(&mirror->selection, fib);
+		selection_init(&mirror->selection, fib, &mirror->sockets[ASK_OF_NEXTHOPS]);
 		result = open_sockets(mirror);
 	}
 	if (result == 0)
@@ -125,14 +129,15 @@ static bool read_link_news(struct mirror *mirror)
 			return true;
 		if (result < 0) {
 			netlink_discard(&mirror->sockets[NEWS_OF_LINKS]);
-			mirror->links_changed = mirror->detours_changed = true;
+			mirror->links_changed = mirror->settings_changed = true;
 			mirror->neighbors_lost = mirror->routes.wanted = true;
+			ways_reread_objects(&mirror->selection.ways);
 		}
 	}
 	return false;
 }
 
-static void refresh_detours(struct mirror *mirror)
+static void refresh_settings(struct mirror *mirror)
 {
 	struct detour_sources sources = {
 		.netns = mirror->netns,
@@ -140,9 +145,21 @@ static void refresh_detours(struct mirror *mirror)
 		.netfilter = &mirror->sockets[ASK_OF_NETFILTER],
 		.xfrm = &mirror->sockets[ASK_OF_XFRM],
 	};
+	struct detours found = detours_find(&sources);
 
-	mirror->detours = detours_find(&sources);
-	mirror->detours_changed = false;
+	for (int family = 0; family < IP_FAMILIES; family++) {
+		const char *cause = detours_cause(&found, family, mirror->settings.bypass);
+
+		if (cause != NULL &&
+		    cause != detours_cause(&mirror->detours, family, mirror->settings.bypass))
+			log_warning("%s, and %s on the fast path bypasses that, as configured",
+			            cause, ip_family_name(family));
+	}
+	mirror->detours = found;
+	for (int family = 0; family < IP_FAMILIES; family++)
+		mirror->selection.fib->flow_fields[family] =
+			sysctl_flow_fields(mirror->netns, family);
+	mirror->settings_changed = false;
 	mirror->links_changed = true;
 }
 
@@ -150,10 +167,10 @@ enum mirror_progress mirror_work(struct mirror *mirror)
 {
 	bool done = read_link_news(mirror);
 
-	mirror->detours_changed |= netlink_discard(&mirror->sockets[NEWS_OF_NETFILTER]);
-	mirror->detours_changed |= netlink_discard(&mirror->sockets[NEWS_OF_XFRM]);
-	if (mirror->detours_changed)
-		refresh_detours(mirror);
+	mirror->settings_changed |= netlink_discard(&mirror->sockets[NEWS_OF_NETFILTER]);
+	mirror->settings_changed |= netlink_discard(&mirror->sockets[NEWS_OF_XFRM]);
+	if (mirror->settings_changed)
+		refresh_settings(mirror);
 	if (mirror->links_changed)
 		mirror_links_refresh(mirror);
 	if (mirror->neighbors_lost)
@@ -164,9 +181,15 @@ enum mirror_progress mirror_work(struct mirror *mirror)
 	return mirror->routes.retry_in != 0 ? MIRROR_UNSURE : MIRROR_IN_STEP;
 }
 
+void mirror_recheck(struct mirror *mirror)
+{
+	mirror->settings_changed = true;
+}
+
 void mirror_tick(struct mirror *mirror)
 {
-	mirror->detours_changed = true;
+	mirror_recheck(mirror);
+	ways_reread_unread(&mirror->selection.ways);
 	mirror_neighbors_confirm(mirror);
 	mirror_routes_tick(mirror);
 	if (mirror->sockets[ASK_OF_SOCKETS].socket != NULL)
@@ -184,6 +207,8 @@ struct mirror_stats mirror_stats(const struct mirror *mirror)
 
 	for (int family = 0; family < IP_FAMILIES; family++) {
 		stats.routes[family] = selection->rib.route_counts[family];
+		stats.bypassed[family] =
+			detours_cause(&mirror->detours, family, mirror->settings.bypass);
 		stats.bytes += prefix_table_bytes(&selection->fib->tables[family]);
 	}
 	for (size_t at = 0; at < selection->neighbors.count; at++)

@@ -4,17 +4,18 @@
  */
 #pragma once
 
+#include "fwd/linux/detour.h"
 #include "fwd/linux/link.h"
 #include "fwd/table/fib.h"
 
 struct mirror;
 
-/* A twin as Linux has it. */
+/* A twin, or a VLAN on one, as Linux has it. */
 struct twin_view {
 	struct link link;
 	const char *slow_causes[IP_FAMILIES]; /* why transit must go through Linux, or NULL */
-	bool plainly_routed[IP_FAMILIES];     /* the tables hold for the router's own packets */
-	struct ingress ingress;               /* all this, as workers need it */
+
+	struct ingress ingress; /* all this, as workers need it */
 };
 
 struct mirror_client {
@@ -32,11 +33,19 @@ struct mirror_stats {
 	size_t neighbors, next_hops;
 	size_t bytes;
 	uint64_t resyncs;
+	const char *bypassed[IP_FAMILIES]; /* what the fast path ignores by choice, or NULL */
 };
 
-/* `ifindexes` are the twins', by port. Returns NULL with an error. */
-struct mirror *mirror_create(const struct netns *netns, struct fib *fib, const int *ifindexes,
-                             unsigned port_count, struct mirror_client client, struct error *error);
+struct mirror_settings {
+	int ifindexes[PORTS_MAX]; /* the twins' */
+	unsigned port_count;
+	unsigned bypass; /* a bit for each enum detour_kind that transit is not to take */
+};
+
+/* Returns NULL with an error. */
+struct mirror *mirror_create(const struct netns *netns, struct fib *fib,
+                             const struct mirror_settings *settings, struct mirror_client client,
+                             struct error *error);
 void mirror_destroy(struct mirror *mirror);
 
 /* Readable when Linux has news. */
@@ -51,7 +60,10 @@ enum mirror_progress {
 /* Takes one turn. */
 enum mirror_progress mirror_work(struct mirror *mirror);
 
-/* Once a second: reads what changes in silence, and has Linux confirm the neighbours in use. */
+/* Has the next turn read the settings that change in silence. */
+void mirror_recheck(struct mirror *mirror);
+
+/* Once a second: rechecks, and has Linux confirm the neighbours in use. */
 void mirror_tick(struct mirror *mirror);
 
 struct mirror_stats mirror_stats(const struct mirror *mirror);

@@ -1,7 +1,6 @@
 /* The mirror's state, shared by its files for links, neighbours and routes. */
 #pragma once
 
-#include "fwd/linux/detour.h"
 #include "fwd/linux/mirror/mirror.h"
 #include "fwd/linux/mirror/select.h"
 
@@ -15,6 +14,7 @@ enum mirror_socket {
 	/* Requests. */
 	ASK_FOR_ROUTES,
 	ASK_OF_LINKS,
+	ASK_OF_NEXTHOPS,
 	ASK_OF_NETFILTER,
 	ASK_OF_XFRM,
 	ASK_OF_SOCKETS,
@@ -40,6 +40,9 @@ struct route_sync {
 	unsigned retry_in;           /* seconds, or 0 */
 	uint64_t completed;
 	bool saw_nexthop_objects;
+	bool has_default_table; /* IPv4 has routes in the table of that name, which is not mirrored
+	                         */
+	uint8_t default_table_generation;
 
 	bool walking; /* selecting every prefix again */
 	bool walk_again;
@@ -49,13 +52,12 @@ struct route_sync {
 struct mirror {
 	const struct netns *netns;
 	struct mirror_client client;
-	int ifindexes[PORTS_MAX];
-	unsigned port_count;
+	struct mirror_settings settings;
 	int epoll_fd;
 
-	bool links_changed, detours_changed;
+	bool links_changed, settings_changed;
 	struct detours detours;
-	struct twin_view views[PORTS_MAX];
+
 	uint8_t neighbor_generation;
 	bool neighbors_lost;
 	struct route_sync routes;
@@ -75,4 +77,3 @@ void mirror_neighbors_confirm(struct mirror *mirror);
 /* mirror_route.c. The turn returns true if nothing is left to do. */
 bool mirror_routes_turn(struct mirror *mirror);
 void mirror_routes_tick(struct mirror *mirror);
-void mirror_routes_reselect(struct mirror *mirror);

@@ -9,6 +9,7 @@
 #include <linux/rtnetlink.h>
 
 #include "fwd/linux/mirror/mirror_parts.h"
+#include "fwd/linux/mirror/nexthop_object.h"
 #include "fwd/linux/mirror/route_message.h"
 
 enum {
@@ -40,40 +41,76 @@ static void remove_replaced(struct mirror *mirror, const struct ip_prefix *prefi
 	mirror->routes.wanted = true;
 }
 
-static void take_route(const struct nlmsghdr *message, void *context)
+static void add_route(struct mirror *mirror, const struct route_message *decoder,
+                      struct route *route, enum placement placement)
 {
-	struct mirror *mirror = context;
-	struct route_sync *sync = &mirror->routes;
 	struct selection *selection = &mirror->selection;
-	bool replaces = message->nlmsg_flags & NLM_F_REPLACE,
-	     dumped = sync->stage == RESYNC_DUMPING;
+	bool needs_way = route->kind == ROUTE_UNICAST;
+
+	route->generation = mirror->routes.generation;
+	route->way = needs_way ? way_acquire(&selection->ways, &decoder->way) : NULL;
+	if ((needs_way && route->way == NULL) ||
+	    rib_add(&selection->rib, &decoder->prefix, route, placement) != 0)
+		selection->starved[decoder->prefix.address.family] = true;
+	way_release(route->way);
+}
+
+static void apply(struct mirror *mirror, const struct nlmsghdr *message,
+                  struct route_message *decoder)
+{
+	struct route_sync *sync = &mirror->routes;
+	const struct ip_prefix *prefix = &decoder->prefix;
+	bool dumped = sync->stage == RESYNC_DUMPING;
+	bool replaces = !dumped && message->nlmsg_flags & NLM_F_REPLACE;
 	enum placement placement = message->nlmsg_flags & NLM_F_APPEND ? PLACE_LAST : PLACE_FIRST;
-	struct route_message decoder;
-	const struct ip_prefix *prefix = &decoder.prefix;
 	struct route route;
 
-	if (!route_message_open(&decoder, message, mirror->ifindexes, mirror->port_count))
-		return;
-	sync->saw_nexthop_objects |= decoder.uses_nexthop_object;
-	while (route_message_next(&decoder, &route)) {
+	sync->saw_nexthop_objects |= decoder->way.nexthop_id != 0;
+	for (; route_message_next(decoder, &route); replaces = false) {
 		if (message->nlmsg_type == RTM_DELROUTE) {
-			rib_remove_if(&selection->rib, prefix, route_is_same, &route);
+			rib_remove_if(&mirror->selection.rib, prefix, route_is_same, &route);
 			/* An IPv6 dump resumes by counting, so a deletion makes it skip a route. */
 			sync->raced[IPV6] |=
 				sync->stage == RESYNC_CATCHING_UP && prefix->address.family == IPV6;
 			continue;
 		}
-		if (replaces && !dumped)
+		if (replaces)
 			remove_replaced(mirror, prefix, &route);
-		replaces = false;
-		route.generation = sync->generation;
-		if (rib_add(&selection->rib, prefix, &route,
-		            dumped ? PLACE_AS_DUMPED : placement) != 0)
-			selection->starved[prefix->address.family] = true;
+		add_route(mirror, decoder, &route, dumped ? PLACE_AS_DUMPED : placement);
 	}
 	/* Halfway through its dump, a prefix's routes of equal rank are out of order. */
 	if (!dumped)
-		select_prefix(selection, prefix);
+		select_prefix(&mirror->selection, prefix);
+}
+
+/* Linux tries it when the main table has no route. Then fwd punts, except for rp_filter. */
+static void note_default_table(struct mirror *mirror, const struct nlmsghdr *message)
+{
+	struct route_sync *sync = &mirror->routes;
+
+	if (message->nlmsg_type == RTM_DELROUTE) {
+		sync->wanted = true;
+		return;
+	}
+	mirror->links_changed |= !sync->has_default_table;
+	sync->has_default_table = true;
+	sync->default_table_generation = sync->generation;
+}
+
+static void take_route(const struct nlmsghdr *message, void *context)
+{
+	struct mirror *mirror = context;
+	struct route_message decoder;
+
+	if (message->nlmsg_type == RTM_DELNEXTHOP)
+		ways_forget_object(&mirror->selection.ways, nexthop_object_id(message));
+	if ((message->nlmsg_type != RTM_NEWROUTE && message->nlmsg_type != RTM_DELROUTE) ||
+	    !route_message_open(&decoder, message))
+		return;
+	if (decoder.table == RT_TABLE_MAIN || decoder.table == RT_TABLE_LOCAL)
+		apply(mirror, message, &decoder);
+	else if (decoder.table == RT_TABLE_DEFAULT && decoder.prefix.address.family == IPV4)
+		note_default_table(mirror, message);
 }
 
 /* Two dumps seldom skip the same route, so the first retries are prompt. Then they slow down. */
@@ -165,6 +202,10 @@ static void finish_resync(struct mirror *mirror)
 
 	sync->stage = RESYNC_IDLE;
 	sync->completed++;
+	if (sync->has_default_table && sync->default_table_generation != sync->generation) {
+		sync->has_default_table = false;
+		mirror->links_changed = true;
+	}
 	for (int family = 0; family < IP_FAMILIES; family++) {
 		/* Only a resync that had memory throughout makes up for what was not held. */
 		if (sync->untrusted[family] && !sync->starved[family] && !sync->raced[family]) {
@@ -177,12 +218,6 @@ static void finish_resync(struct mirror *mirror)
 		sync->retry_in = sync->retries = 0;
 	else
 		retry(sync);
-}
-
-void mirror_routes_reselect(struct mirror *mirror)
-{
-	/* A walk in progress goes on, so that a flapping link cannot keep it from ever ending. */
-	mirror->routes.walk_again = true;
 }
 
 static void walk(struct mirror *mirror)
@@ -199,10 +234,7 @@ static void walk(struct mirror *mirror)
 		if (sync->stage == RESYNC_SWEEPING)
 			rib_remove_if(&selection->rib, cursor, has_gone, &sweep);
 		select_prefix(selection, cursor);
-		if (prefix_tree_next(&selection->rib.trees[family], cursor))
-			continue;
-		*cursor = (struct ip_prefix){.address.family = IPV6};
-		sync->walking = family == IPV4;
+		sync->walking = rib_next(&selection->rib, cursor);
 	}
 }
 
@@ -220,8 +252,9 @@ static void heed_selection(struct mirror *mirror)
 	struct route_sync *sync = &mirror->routes;
 	struct selection *selection = &mirror->selection;
 
-	sync->walk_again |= selection->claims_changed;
-	selection->claims_changed = false;
+	/* A walk in progress goes on, so that a flapping link cannot keep it from ever ending. */
+	sync->walk_again |= selection->claims_changed || selection->ways.choices_changed;
+	selection->claims_changed = selection->ways.choices_changed = false;
 	for (int family = 0; family < IP_FAMILIES; family++) {
 		if (!selection->starved[family])
 			continue;
@@ -236,6 +269,7 @@ static void heed_selection(struct mirror *mirror)
 bool mirror_routes_turn(struct mirror *mirror)
 {
 	struct route_sync *sync = &mirror->routes;
+	struct way_table *ways = &mirror->selection.ways;
 	bool caught_up;
 
 	if (sync->wanted && sync->stage == RESYNC_IDLE) {
@@ -245,6 +279,11 @@ bool mirror_routes_turn(struct mirror *mirror)
 	if (sync->stage == RESYNC_DUMPING)
 		read_dump(mirror);
 	caught_up = sync->stage != RESYNC_DUMPING && read_news(mirror);
+	/* A daemon often moves its routes off an object and then deletes it, which leaves none. */
+	if (caught_up && ways->has_new_orphans) {
+		sync->wanted |= ways_have_orphans(ways);
+		ways->has_new_orphans = false;
+	}
 	if (caught_up && sync->stage == RESYNC_CATCHING_UP) {
 		sync->stage = RESYNC_SWEEPING;
 		begin_walk(sync);

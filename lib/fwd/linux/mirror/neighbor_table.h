@@ -1,58 +1,41 @@
-/*
- * Neighbours on the ports, and the hops that lead to them. A neighbour is kept while Linux knows
- * its MAC or a prefix table gives one of its hops. Its adjacencies follow it and its link.
+/* Neighbours on the interfaces. One is kept while Linux knows its MAC, or a way leads through it.
  */
 #pragma once
 
-#include "fwd/linux/link.h"
-#include "fwd/table/hop.h"
+#include <stddef.h>
+#include <sys/queue.h>
 
-/* Routes of another family or MTU to the same neighbour need another adjacency. */
-struct next_hop {
-	struct next_hop *next;
-	struct neighbor *neighbor;
-	size_t uses;
-	uint16_t hop;
-	uint16_t route_mtu; /* or 0 */
-	uint8_t family;     /* of the packets */
-};
+#include "fwd/bounds.h"
+#include "fwd/ip.h"
 
 struct neighbor {
 	struct ip_address address;
-	uint8_t port;
+	int ifindex;
 	bool resolved;
 	bool stale;         /* Linux wants a reason to probe it */
+	bool in_use;        /* only while mirror_neighbors_confirm() runs */
 	uint8_t generation; /* of the last dump that showed it */
 	uint8_t mac[MAC_BYTES];
-	struct next_hop *next_hops;
+	LIST_HEAD(, member) members; /* of ways */
 };
 
 struct neighbor_table {
-	struct hop_table *hops;
-	const struct link *links; /* by port */
-	struct neighbor **sorted; /* by address, then port */
+	struct neighbor **sorted; /* by address, then ifindex */
 	size_t count, room;
-	struct next_hop *by_hop[HOPS];
 };
 
-/* The index in `sorted` of the first neighbour at or after `address`. */
+/* The index in `sorted` of the first neighbour at `address`, or of the first past it. */
 size_t neighbor_position(const struct neighbor_table *table, const struct ip_address *address);
+size_t neighbor_position_past(const struct neighbor_table *table, const struct ip_address *address);
 
 struct neighbor *neighbor_find(const struct neighbor_table *table, const struct ip_address *address,
-                               unsigned port);
+                               int ifindex);
 
 /* Finds the neighbour, or adds it unresolved. NULL if memory has run out. */
 struct neighbor *neighbor_intern(struct neighbor_table *table, const struct ip_address *address,
-                                 unsigned port);
+                                 int ifindex);
 
-/* Publishes a change to the neighbour or its link. This frees one that nothing keeps. */
-void neighbor_changed(struct neighbor_table *table, struct neighbor *neighbor);
-
-/* Takes one use of the hop to a neighbour. Returns HOP_NONE if hops or memory have run out. */
-uint16_t next_hop_acquire(struct neighbor_table *table, const struct ip_address *address,
-                          unsigned port, enum ip_family family, uint16_t route_mtu);
-
-/* Does nothing for a fixed hop. */
-void next_hop_release(struct neighbor_table *table, uint16_t hop);
+/* Frees the neighbour if nothing keeps it. */
+void neighbor_let_go(struct neighbor_table *table, struct neighbor *neighbor);
 
 void neighbor_table_clear(struct neighbor_table *table);

@@ -28,6 +28,16 @@ struct route *rib_routes(const struct rib *rib, const struct ip_prefix *prefix)
 	return prefix_tree_get(&rib->trees[prefix->address.family], prefix).pointer;
 }
 
+bool rib_next(const struct rib *rib, struct ip_prefix *cursor)
+{
+	enum ip_family family = cursor->address.family;
+
+	if (prefix_tree_next(&rib->trees[family], cursor))
+		return true;
+	*cursor = (struct ip_prefix){.address.family = IPV6};
+	return family == IPV4;
+}
+
 /* Can fail only for a prefix that has no routes yet. */
 static int set_routes(struct rib *rib, const struct ip_prefix *prefix, struct route *first)
 {
@@ -62,6 +72,7 @@ int rib_add(struct rib *rib, const struct ip_prefix *prefix, const struct route 
 	struct route *first = rib_routes(rib, prefix);
 	struct route **link = link_to_same(&first, route), *copy = *link;
 	bool is_new = copy == NULL;
+	struct way *former = is_new ? NULL : copy->way;
 
 	if (is_new)
 		copy = malloc(sizeof(*copy));
@@ -79,6 +90,8 @@ int rib_add(struct rib *rib, const struct ip_prefix *prefix, const struct route 
 		return -ENOMEM;
 	}
 	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the union hides that the tree has it. */
+	way_hold(route->way);
+	way_release(former);
 	rib->route_counts[prefix->address.family] += is_new;
 	return 0;
 }
@@ -97,6 +110,7 @@ void rib_remove_if(struct rib *rib, const struct ip_prefix *prefix, route_filter
 			continue;
 		}
 		*link = route->next;
+		way_release(route->way);
 		free(route);
 		removed++;
 	}

@@ -20,13 +20,18 @@ typedef bool route_filter(struct route *route, const void *context);
 
 struct route *rib_routes(const struct rib *rib, const struct ip_prefix *prefix);
 
-/* Adds a copy of `route`, or updates the one of the same rank and identity. 0 or -ENOMEM. */
+/* Moves on to the next prefix, from IPv4's of length 0 to IPv6's last; or returns false. */
+bool rib_next(const struct rib *rib, struct ip_prefix *cursor);
+
+/* Adds a copy of `route`, or updates the one of the same rank and identity. 0 or -ENOMEM.
+ * The copy has a use of the way. */
 int rib_add(struct rib *rib, const struct ip_prefix *prefix, const struct route *route,
             enum placement placement);
 
 void rib_remove_if(struct rib *rib, const struct ip_prefix *prefix, route_filter *filter,
                    const void *context);
 
+/* Leaves the ways to way_table_clear(). */
 void rib_clear(struct rib *rib);
 size_t rib_bytes(const struct rib *rib);
 

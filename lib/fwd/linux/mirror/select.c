@@ -1,7 +1,5 @@
 #include "fwd/linux/mirror/select.h"
 
-#include "fwd/log.h"
-
 /* Destinations that Linux never routes like others, whatever its tables say. */
 static const struct reserved {
 	struct ip_prefix prefix;
@@ -16,11 +14,13 @@ static const struct reserved {
 	{{{IPV6, {0xff}}, 8}, HOP_MULTICAST},
 };
 
-void selection_init(struct selection *selection, struct fib *fib)
+void selection_init(struct selection *selection, struct fib *fib, struct netlink *netlink)
 {
 	selection->fib = fib;
-	selection->neighbors.hops = &fib->hops;
-	selection->neighbors.links = selection->links;
+	selection->ways.hops = &fib->hops;
+	selection->ways.interfaces = &selection->interfaces;
+	selection->ways.neighbors = &selection->neighbors;
+	selection->ways.netlink = netlink;
 	for (size_t i = 0; i < RTE_DIM(reserved); i++)
 		selection->starved[reserved[i].prefix.address.family] |=
 			fib_set(fib, &reserved[i].prefix, reserved[i].hop) != 0;
@@ -29,12 +29,14 @@ void selection_init(struct selection *selection, struct fib *fib)
 void selection_destroy(struct selection *selection)
 {
 	rib_clear(&selection->rib);
+	way_table_clear(&selection->ways);
 	neighbor_table_clear(&selection->neighbors);
+	free(selection->interfaces.sorted);
 	for (int family = 0; family < IP_FAMILIES; family++)
 		prefix_tree_clear(&selection->claimed[family]);
 }
 
-static bool is_reserved(const struct ip_prefix *prefix)
+bool select_is_reserved(const struct ip_prefix *prefix)
 {
 	for (size_t i = 0; i < RTE_DIM(reserved); i++) {
 		if (ip_prefix_covers(&reserved[i].prefix, prefix))
@@ -43,101 +45,122 @@ static bool is_reserved(const struct ip_prefix *prefix)
 	return false;
 }
 
-/* The first route, from `route` on, that Linux would not pass over. */
-static const struct route *first_alive(const struct selection *selection, enum ip_family family,
-                                       const struct route *route)
+static bool is_alive(const struct route *route)
 {
-	while (route != NULL && route_uses_port(route) &&
-	       !link_carries_routes(&selection->links[route->port], family))
+	return route->way == NULL || route->way->alive;
+}
+
+const struct route *select_best(const struct selection *selection, const struct ip_prefix *prefix)
+{
+	const struct route *route = rib_routes(&selection->rib, prefix);
+
+	while (route != NULL && !is_alive(route))
 		route = route->next;
 	return route;
 }
 
-/* The route that Linux would take for `prefix` itself, or NULL. */
-static const struct route *best_route(const struct selection *selection,
-                                      const struct ip_prefix *prefix)
+const struct route *select_match(const struct selection *selection,
+                                 const struct ip_address *address, struct ip_prefix *prefix)
 {
-	static const struct route unknown = {.kind = ROUTE_OTHER};
-	enum ip_family family = prefix->address.family;
-	const struct route *best =
-		first_alive(selection, family, rib_routes(&selection->rib, prefix));
-	const struct route *second;
+	struct ip_prefix host = ip_host_prefix(address);
+	bool claimed = prefix_tree_match(&selection->claimed[address->family], &host).number != 0;
 
-	if (best == NULL || best->in_local_table)
-		return best;
-	/* Among equals IPv4 takes the first, while IPv6 shares traffic or weighs preferences. */
-	second = family == IPV6 ? first_alive(selection, family, best->next) : NULL;
-	if (best->doubtful || (second != NULL && route_compare_rank(best, second) == 0))
-		return &unknown;
-	return best;
-}
+	for (int length = host.length; length >= 0; length--) {
+		const struct route *route;
 
-static bool has_neighbor_at(const struct neighbor_table *neighbors,
-                            const struct ip_address *address)
-{
-	size_t at = neighbor_position(neighbors, address);
-
-	return at < neighbors->count &&
-	       memcmp(&neighbors->sorted[at]->address, address, sizeof(*address)) == 0;
-}
-
-/* The connected route by which Linux reaches `address` as a resolved neighbour, or NULL. */
-static const struct route *route_to_host(const struct selection *selection,
-                                         const struct ip_address *address)
-{
-	const struct route *route = NULL;
-	const struct neighbor *neighbor;
-
-	if (!has_neighbor_at(&selection->neighbors, address))
-		return NULL;
-	for (int length = ip_bits(address->family); route == NULL && length >= 0; length--) {
-		struct ip_prefix cover = ip_prefix_of(address, length);
-
-		route = best_route(selection, &cover);
+		*prefix = ip_prefix_of(address, length);
+		route = select_best(selection, prefix);
+		if (route != NULL && (route->in_local_table || !claimed))
+			return route;
 	}
-	if (route == NULL || route->kind != ROUTE_CONNECTED)
-		return NULL;
-	neighbor = neighbor_find(&selection->neighbors, address, route->port);
-	return neighbor != NULL && neighbor->resolved ? route : NULL;
+	return NULL;
 }
 
-static uint16_t hop_through(struct selection *selection, enum ip_family family,
-                            const struct route *route, const struct ip_address *neighbor)
+/* Among equals IPv4 takes the first, while IPv6 shares traffic or weighs preferences. */
+static bool has_rival(enum ip_family family, const struct route *best)
 {
-	uint16_t hop =
-		next_hop_acquire(&selection->neighbors, neighbor, route->port, family, route->mtu);
+	for (const struct route *other = best->next;
+	     family == IPV6 && other != NULL && route_compare_rank(other, best) == 0;
+	     other = other->next) {
+		if (is_alive(other))
+			return true;
+	}
+	return false;
+}
 
-	if (hop != HOP_NONE)
-		return hop;
-	if (!selection->out_of_hops)
-		log_warning(
-			"no room for more than %u next hops; traffic to others goes through Linux",
-			hop_count(&selection->fib->hops));
-	selection->out_of_hops = true;
-	return HOP_SLOW;
+/* The way of the IPv6 multipath route that begins at `best`; or NULL if it is not just that. */
+static struct way *acquire_siblings(struct selection *selection, const struct route *best)
+{
+	struct way_spec spec = {.family = IPV6};
+	struct path_list list;
+
+	list.count = 0;
+	for (const struct route *route = best;
+	     route != NULL && route_compare_rank(route, best) == 0; route = route->next) {
+		if (!route->may_have_siblings || route->doubtful || route->way == NULL ||
+		    route->way->spec.mtu != best->way->spec.mtu)
+			return NULL;
+		path_list_add(&list, &route->way->paths[0]);
+	}
+	spec.mtu = best->way->spec.mtu;
+	spec.paths = list.paths;
+	spec.path_count = list.count;
+	return way_acquire(&selection->ways, &spec);
+}
+
+/* The hop to a resolved neighbour that Linux reaches by a connected route, or HOP_NONE. */
+static uint16_t hop_to_host(struct selection *selection, const struct ip_address *address)
+{
+	const struct neighbor_table *neighbors = &selection->neighbors;
+	const struct neighbor *neighbor;
+	const struct route *route;
+	struct ip_prefix subnet;
+	struct path path;
+
+	if (neighbor_position(neighbors, address) == neighbor_position_past(neighbors, address))
+		return HOP_NONE;
+	route = select_match(selection, address, &subnet);
+	if (route == NULL || route->way == NULL || route->way->connected == 0 || route->doubtful ||
+	    has_rival(address->family, route))
+		return HOP_NONE;
+	neighbor = neighbor_find(neighbors, address, route->way->connected);
+	if (neighbor == NULL || !neighbor->resolved)
+		return HOP_NONE;
+	path = (struct path){.gateway = *address,
+	                     .has_gateway = true,
+	                     .ifindex = neighbor->ifindex,
+	                     .weight = 1};
+	return way_into_hop(
+		way_acquire(&selection->ways, &(struct way_spec){.mtu = route->way->spec.mtu,
+	                                                         .family = address->family,
+	                                                         .path_count = 1,
+	                                                         .paths = &path}));
 }
 
 /* Returns with one use of the hop. */
 static uint16_t choose_hop(struct selection *selection, const struct ip_prefix *prefix)
 {
 	static const uint16_t fixed[] = {
-		[ROUTE_CONNECTED] = HOP_UNRESOLVED, [ROUTE_LOCAL] = HOP_LOCAL,
-		[ROUTE_BROADCAST] = HOP_BROADCAST,  [ROUTE_BLACKHOLE] = HOP_BLACKHOLE,
-		[ROUTE_REJECT] = HOP_REJECT,        [ROUTE_OTHER] = HOP_SLOW,
+		[ROUTE_LOCAL] = HOP_LOCAL,         [ROUTE_BROADCAST] = HOP_BROADCAST,
+		[ROUTE_BLACKHOLE] = HOP_BLACKHOLE, [ROUTE_REJECT] = HOP_REJECT,
+		[ROUTE_OTHER] = HOP_SLOW,
 	};
 	enum ip_family family = prefix->address.family;
-	const struct route *route = best_route(selection, prefix), *connected;
+	const struct route *route = select_best(selection, prefix);
+	uint16_t host;
 
 	if (route != NULL && route->in_local_table)
 		return fixed[route->kind];
 	if (prefix_tree_match(&selection->claimed[family], prefix).number != 0)
 		return HOP_NONE;
-	connected = ip_prefix_is_host(prefix) ? route_to_host(selection, &prefix->address) : NULL;
-	if (connected != NULL)
-		return hop_through(selection, family, connected, &prefix->address);
-	if (route == NULL)
-		return HOP_NONE;
-	return route->kind == ROUTE_GATEWAY ? hop_through(selection, family, route, &route->gateway)
+	host = ip_prefix_is_host(prefix) ? hop_to_host(selection, &prefix->address) : HOP_NONE;
+	if (host != HOP_NONE || route == NULL)
+		return host;
+	if (route->doubtful)
+		return HOP_SLOW;
+	if (has_rival(family, route))
+		return way_into_hop(acquire_siblings(selection, route));
+	return route->kind == ROUTE_UNICAST ? way_into_hop(way_hold(route->way))
 	                                    : fixed[route->kind];
 }
 
@@ -146,7 +169,7 @@ static void select_one(struct selection *selection, const struct ip_prefix *pref
 	bool *starved = &selection->starved[prefix->address.family];
 	uint16_t old, hop;
 
-	if (is_reserved(prefix))
+	if (select_is_reserved(prefix))
 		return;
 	old = fib_get(selection->fib, prefix);
 	hop = choose_hop(selection, prefix);
@@ -155,7 +178,7 @@ static void select_one(struct selection *selection, const struct ip_prefix *pref
 		if (fib_get(selection->fib, prefix) != hop)
 			old = hop;
 	}
-	next_hop_release(&selection->neighbors, old);
+	way_release_hop(&selection->ways, old);
 }
 
 static void update_claim(struct selection *selection, const struct ip_prefix *prefix)
@@ -164,7 +187,7 @@ static void update_claim(struct selection *selection, const struct ip_prefix *pr
 	const struct route *first = rib_routes(&selection->rib, prefix);
 	union tree_value claim = {.number = first != NULL && first->in_local_table};
 
-	if (claim.number == prefix_tree_get(claimed, prefix).number || is_reserved(prefix))
+	if (claim.number == prefix_tree_get(claimed, prefix).number || select_is_reserved(prefix))
 		return;
 	selection->starved[prefix->address.family] |= prefix_tree_put(claimed, prefix, claim) != 0;
 	prefix_tree_prune(claimed, prefix);
@@ -186,9 +209,6 @@ void select_prefix(struct selection *selection, const struct ip_prefix *prefix)
 
 		/* Selecting may add or free gateways, so find the place again. */
 		select_one(selection, &host);
-		at = neighbor_position(neighbors, &host.address);
-		while (at < neighbors->count &&
-		       ip_prefix_contains(&host, &neighbors->sorted[at]->address))
-			at++;
+		at = neighbor_position_past(neighbors, &host.address);
 	}
 }

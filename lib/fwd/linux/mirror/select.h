@@ -5,15 +5,15 @@
  */
 #pragma once
 
-#include "fwd/linux/mirror/neighbor_table.h"
 #include "fwd/linux/mirror/rib.h"
 #include "fwd/table/fib.h"
 
 struct selection {
 	struct fib *fib;
 	struct rib rib;
-	struct link links[PORTS_MAX];
+	struct interface_table interfaces;
 	struct neighbor_table neighbors;
+	struct way_table ways;
 	/* Ranges in Linux's local table, inside which the main table does not count. */
 	struct prefix_tree claimed[IP_FAMILIES];
 
@@ -21,12 +21,21 @@ struct selection {
 
 	bool claims_changed;       /* every prefix must be selected again */
 	bool starved[IP_FAMILIES]; /* memory ran out, so the family's table cannot be trusted */
-	bool out_of_hops;
 };
 
-/* `selection` is zeroed. */
-void selection_init(struct selection *selection, struct fib *fib);
+/* `selection` is zeroed. `netlink` is for asking about nexthop objects. */
+void selection_init(struct selection *selection, struct fib *fib, struct netlink *netlink);
 void selection_destroy(struct selection *selection);
 
 /* After a change to the routes of `prefix`, or to the neighbour that a host prefix names. */
 void select_prefix(struct selection *selection, const struct ip_prefix *prefix);
+
+/* Whether all of `prefix` is kept from routes, as multicast and loopback addresses are. */
+bool select_is_reserved(const struct ip_prefix *prefix);
+
+/* The first route of `prefix` itself that Linux would not pass over, or NULL. */
+const struct route *select_best(const struct selection *selection, const struct ip_prefix *prefix);
+
+/* The same for the prefix that decides for `address`, which it gives too. */
+const struct route *select_match(const struct selection *selection,
+                                 const struct ip_address *address, struct ip_prefix *prefix);

@@ -1,5 +1,5 @@
 /*
- * The packets of one family on their way through the vector stages, one array for each fact.
+ * Packets of one shape on their way through the vector stages, one array for each fact.
  *
  * No stage removes a packet. One that is not plain transit gets the length ODD, which fails the
  * MTU check of the last stage, and only there does the code branch on it.
@@ -15,13 +15,26 @@
 /* Room for whole vectors past the last packet, and keeps the arrays from sharing cache sets. */
 #define BATCH_ROOM (BURST_MAX + 16)
 
+/* A constant in each copy of the stages. */
+struct shape {
+	enum ip_family family;
+	bool tagged;
+};
+
+struct lookups {
+	uint32_t indexes[BATCH_ROOM]; /* into the prefix table's arrays */
+	uint16_t hops[BATCH_ROOM];
+};
+
 struct batch {
-	_Alignas(64) uint8_t *frames[BATCH_ROOM];
+	_Alignas(64) uint8_t *frames[BATCH_ROOM]; /* with their lengths, as if they had no tag */
 	uint32_t lengths[BATCH_ROOM]; /* as received; once checked, without padding, or ODD */
 	uint32_t words[BATCH_ROOM];   /* the IP header's first; once checked, IPv4's new third */
 	uint32_t sources[BATCH_ROOM]; /* IPv4: the slot in the source filter */
-	uint32_t indexes[BATCH_ROOM]; /* into the prefix table's arrays */
-	uint16_t hops[BATCH_ROOM];
+	struct lookups to;
+
+	bool filters_sources;            /* rp_filter is on for some of the packets */
+	struct ingress vlans[BURST_MAX]; /* where each tagged frame came in */
 };
 
 static inline lanes_t *lanes_at(uint32_t *array, unsigned first)

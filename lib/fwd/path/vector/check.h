@@ -7,7 +7,7 @@
 #include "fwd/path/vector/batch.h"
 
 /* A longer frame may have arrived in several segments. */
-#define WHOLE_FRAME_MAX RTE_MBUF_DEFAULT_DATAROOM
+#define WHOLE_FRAME_MAX (RTE_MBUF_DEFAULT_DATAROOM - TAG_BYTES)
 
 /* A sound header's 16-bit words add up to a multiple of 0xffff, in either byte order. */
 static inline lanes_t bad_checksum(const lanes_t header[5])

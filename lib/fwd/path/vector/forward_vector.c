@@ -1,77 +1,122 @@
 /* The vector stages in order. This file is compiled once for each variant, as FORWARD_BURST. */
 #include "fwd/path/vector/check.h"
 #include "fwd/path/vector/gather.h"
-#include "fwd/path/vector/lookup.h"
 #include "fwd/path/vector/rewrite.h"
+#include "fwd/path/vector/sources.h"
 
-/* Returns false, having changed nothing, unless all the packets are of `family` and for the port.
- */
-static __rte_always_inline bool
-forward_family(enum ip_family family, const struct forwarder *forwarder, struct ingress ingress,
-               struct rte_mbuf *const *packets, fate_t *fates, unsigned count)
+/* Consecutive packets of a burst. */
+struct run {
+	struct rte_mbuf **packets;
+	fate_t *fates;
+	unsigned count;
+};
+
+/* Returns false, having changed nothing, unless all the packets fit the pattern of `shape`. */
+static __rte_always_inline bool run_stages(struct shape shape, const struct forwarder *forwarder,
+                                           struct ingress ingress, struct run run)
 {
+	const struct fib *fib = forwarder->fib;
 	struct batch batch;
 	bool padded;
 
-	if (!gather(&batch, family, forwarder->fib, ingress, packets, count))
+	if (!gather(&batch, shape, fib, ingress, run.packets, run.count))
 		return false;
-	padded = check(&batch, family, count);
-	look_up(&batch, family, forwarder->fib, count);
-	rewrite(&batch, family, forwarder, ingress, packets, fates, count);
-	if (padded)
-		trim(&batch, packets, count);
+	padded = check(&batch, shape.family, run.count);
+	if (shape.family == IPV4 && batch.filters_sources)
+		check_reverse_paths(&batch, shape.tagged, fib, ingress, run.count);
+	else if (shape.family == IPV4)
+		suspect_own_sources(&batch, fib, run.count);
+	look_up(&batch.to, &fib->tables[shape.family], batch.frames,
+	        destination_offset(shape.family), run.count);
+	rewrite(&batch, shape, forwarder, ingress, run.packets, run.fates, run.count);
+	if (padded && !shape.tagged)
+		trim(&batch, run.packets, run.count);
 	return true;
 }
 
-static bool forward_alike(enum ip_family family, const struct forwarder *forwarder,
-                          struct ingress ingress, struct rte_mbuf *const *packets, fate_t *fates,
-                          unsigned count)
+/* Each call makes a copy of the stages in which the shape is a constant. */
+static bool forward_alike(struct shape shape, const struct forwarder *forwarder,
+                          struct ingress ingress, struct run run)
 {
-	if (count == 0 || !ingress_is_fast(ingress, family))
+	if (shape.tagged)
+		return shape.family == IPV4
+		               ? run_stages((struct shape){IPV4, true}, forwarder, ingress, run)
+		               : run_stages((struct shape){IPV6, true}, forwarder, ingress, run);
+	if (!ingress_is_fast(ingress, shape.family))
 		return false;
-	/* Each call makes a copy of the stages in which the family is a constant. */
-	return family == IPV4 ? forward_family(IPV4, forwarder, ingress, packets, fates, count)
-	                      : forward_family(IPV6, forwarder, ingress, packets, fates, count);
+	return shape.family == IPV4
+	               ? run_stages((struct shape){IPV4, false}, forwarder, ingress, run)
+	               : run_stages((struct shape){IPV6, false}, forwarder, ingress, run);
 }
 
-/* Regroups the burst as IPv4, IPv6 and the rest, and counts each group. */
-static void sort_by_family(struct burst *burst, struct ingress ingress, unsigned counts[3])
+static void forward_singly(const struct forwarder *forwarder, struct ingress ingress,
+                           struct run run)
 {
-	__m128i ipv4 = ethernet_pattern(ingress, IPV4), ipv6 = ethernet_pattern(ingress, IPV6);
+	for (unsigned i = 0; i < run.count; i++)
+		run.fates[i] = forward_packet(forwarder, ingress, run.packets[i]);
+}
+
+/* Regroups the packets as IPv4, IPv6 and the rest, and counts the first two. */
+static void sort_by_family(struct run run, bool tagged, struct ingress ingress,
+                           unsigned counts[IP_FAMILIES])
+{
+	struct pattern ipv4 = pattern_of((struct shape){IPV4, tagged}, ingress),
+		       ipv6 = pattern_of((struct shape){IPV6, tagged}, ingress);
 	struct rte_mbuf *groups[2][BURST_MAX];
 	size_t fours = 0, sixes = 0;
 
-	for (size_t i = 0, count = burst->count; i < count; i++) {
-		struct rte_mbuf *packet = burst->packets[i];
-		const uint8_t *frame = rte_pktmbuf_mtod(packet, const uint8_t *);
+	for (size_t i = 0; i < run.count; i++) {
+		struct rte_mbuf *packet = run.packets[i];
+		const uint8_t *frame = frame_past_tag(packet, tagged);
 
-		burst->packets[fours] = groups[0][sixes] = groups[1][i - fours - sixes] = packet;
-		fours += _mm_testz_si128(ethernet_difference(frame, ipv4), ethernet_mask());
-		sixes += _mm_testz_si128(ethernet_difference(frame, ipv6), ethernet_mask());
+		run.packets[fours] = groups[0][sixes] = groups[1][i - fours - sixes] = packet;
+		fours += _mm_testz_si128(pattern_difference(ipv4, frame), ipv4.mask);
+		sixes += _mm_testz_si128(pattern_difference(ipv6, frame), ipv6.mask);
 	}
-	counts[0] = fours;
-	counts[1] = sixes;
-	counts[2] = burst->count - fours - sixes;
-	memcpy(&burst->packets[fours], groups[0], sixes * sizeof(struct rte_mbuf *));
-	memcpy(&burst->packets[fours + sixes], groups[1], counts[2] * sizeof(struct rte_mbuf *));
+	counts[IPV4] = fours;
+	counts[IPV6] = sixes;
+	memcpy(&run.packets[fours], groups[0], sixes * sizeof(struct rte_mbuf *));
+	memcpy(&run.packets[fours + sixes], groups[1],
+	       (run.count - fours - sixes) * sizeof(struct rte_mbuf *));
+}
+
+/* Forwards the IP packets that are `tagged`, or that are not, and returns what is left. */
+static struct run forward_mixed(bool tagged, const struct forwarder *forwarder,
+                                struct ingress ingress, struct run run)
+{
+	unsigned counts[IP_FAMILIES];
+
+	if (run.count == 0)
+		return run;
+	sort_by_family(run, tagged, ingress, counts);
+	for (int family = 0; family < IP_FAMILIES; family++) {
+		struct run alike = {run.packets, run.fates, counts[family]};
+
+		if (alike.count > 0 &&
+		    !forward_alike((struct shape){family, tagged}, forwarder, ingress, alike))
+			forward_singly(forwarder, ingress, alike);
+		run = (struct run){run.packets + alike.count, run.fates + alike.count,
+		                   run.count - alike.count};
+	}
+	return run;
+}
+
+static struct shape guess_shape(const struct rte_mbuf *packet)
+{
+	bool tagged = frame_is_tagged(frame_past_tag(packet, false));
+	uint16_t type = read_be16(frame_past_tag(packet, tagged) + FRAME_TYPE);
+
+	return (struct shape){type == RTE_ETHER_TYPE_IPV6 ? IPV6 : IPV4, tagged};
 }
 
 void FORWARD_BURST(const struct forwarder *forwarder, struct ingress ingress, struct burst *burst)
 {
-	const uint8_t *leader = rte_pktmbuf_mtod(burst->packets[0], const uint8_t *);
-	enum ip_family guess = read_be16(leader + FRAME_TYPE) == RTE_ETHER_TYPE_IPV6 ? IPV6 : IPV4;
-	unsigned counts[3], first = 0;
+	struct run run = {burst->packets, burst->fates, burst->count};
+	struct shape leader = guess_shape(run.packets[0]);
 
-	if (likely(forward_alike(guess, forwarder, ingress, burst->packets, burst->fates,
-	                         burst->count)))
+	if (likely(forward_alike(leader, forwarder, ingress, run)))
 		return;
-	sort_by_family(burst, ingress, counts);
-	for (unsigned group = 0; group < RTE_DIM(counts); first += counts[group++]) {
-		if (group < IP_FAMILIES &&
-		    forward_alike(group, forwarder, ingress, &burst->packets[first],
-		                  &burst->fates[first], counts[group]))
-			continue;
-		for (unsigned i = first; i < first + counts[group]; i++)
-			burst->fates[i] = forward_packet(forwarder, ingress, burst->packets[i]);
-	}
+	run = forward_mixed(leader.tagged, forwarder, ingress, run);
+	run = forward_mixed(!leader.tagged, forwarder, ingress, run);
+	forward_singly(forwarder, ingress, run);
 }

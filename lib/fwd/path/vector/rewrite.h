@@ -1,6 +1,7 @@
-/* The last stage: the MTU check, the new Ethernet addresses and the lowered TTL. */
+/* The last stage: the MTU check, the new Ethernet header and the lowered TTL. */
 #pragma once
 
+#include "fwd/path/egress.h"
 #include "fwd/path/vector/batch.h"
 
 static inline void write_addresses(uint8_t *frame, const struct adjacency *adjacency)
@@ -11,32 +12,76 @@ static inline void write_addresses(uint8_t *frame, const struct adjacency *adjac
 	                 _mm_blend_epi16(old, _mm_load_si128((const __m128i *)adjacency), 0x3f));
 }
 
-static __rte_always_inline void rewrite(struct batch *batch, enum ip_family family,
-                                        const struct forwarder *forwarder, struct ingress ingress,
-                                        struct rte_mbuf *const *packets, fate_t *fates,
-                                        size_t count)
+static inline void age(const struct batch *batch, enum ip_family family, size_t i, uint8_t *frame)
+{
+	if (family == IPV4)
+		*(unaligned_uint32_t *)(frame + IPV4_TTL) = batch->words[i];
+	else
+		frame[IPV6_HOP_LIMIT]--;
+}
+
+/* Does the untagged packets that need only new addresses. Lists the others, and counts them. */
+static __rte_always_inline size_t rewrite_plain(const struct batch *batch, enum ip_family family,
+                                                const struct forwarder *forwarder, fate_t *fates,
+                                                size_t count, uint16_t *others)
 {
 	const struct hop_table *hops = &forwarder->fib->hops;
 	atomic_bool *hops_used = forwarder->hops_used;
+	size_t left = 0;
 
 #pragma GCC unroll 4
 	for (size_t i = 0; i < count; i++) {
-		size_t hop = batch->hops[i];
+		size_t hop = batch->to.hops[i];
 		const struct adjacency *adjacency = hop_adjacency(hops, hop);
 		uint8_t *frame = batch->frames[i];
 
-		if (unlikely(batch->lengths[i] > adjacency->max_frame)) {
-			fates[i] = forward_packet(forwarder, ingress, packets[i]);
-			batch->lengths[i] = ODD;
+		if (unlikely(batch->lengths[i] > adjacency->plain_frame)) {
+			others[left++] = i;
 			continue;
 		}
 		fates[i] = adjacency->port;
 		write_addresses(frame, adjacency);
-		if (family == IPV4)
-			*(unaligned_uint32_t *)(frame + IPV4_TTL) = batch->words[i];
-		else
-			frame[IPV6_HOP_LIMIT]--;
+		age(batch, family, i, frame);
 		atomic_store_explicit(&hops_used[hop], true, memory_order_relaxed);
+	}
+	return left;
+}
+
+/* A packet that has equal paths, gains or loses a tag, or is odd. */
+static __rte_always_inline fate_t rewrite_other(struct batch *batch, enum ip_family family,
+                                                const struct forwarder *forwarder,
+                                                struct ingress ingress, struct rte_mbuf *packet,
+                                                size_t i)
+{
+	uint16_t hop = batch->to.hops[i];
+	const struct adjacency *adjacency = hop_adjacency(&forwarder->fib->hops, hop);
+	uint32_t length = batch->lengths[i];
+	uint8_t *frame = batch->frames[i];
+
+	batch->lengths[i] = ODD;
+	if (likely(length != ODD))
+		adjacency = egress_choose(forwarder->fib, adjacency, frame, length, family);
+	if (unlikely(length > adjacency->max_frame))
+		return forward_packet(forwarder, ingress, packet);
+	age(batch, family, i, frame);
+	egress_address(packet, frame, length, adjacency);
+	atomic_store_explicit(&forwarder->hops_used[hop], true, memory_order_relaxed);
+	return adjacency->port;
+}
+
+static __rte_always_inline void rewrite(struct batch *batch, struct shape shape,
+                                        const struct forwarder *forwarder, struct ingress ingress,
+                                        struct rte_mbuf *const *packets, fate_t *fates,
+                                        size_t count)
+{
+	uint16_t others[BURST_MAX];
+
+	if (!shape.tagged)
+		count = rewrite_plain(batch, shape.family, forwarder, fates, count, others);
+	for (size_t at = 0; at < count; at++) {
+		size_t i = shape.tagged ? at : others[at];
+
+		fates[i] = rewrite_other(batch, shape.family, forwarder, ingress, packets[i], i);
 	}
 }
 

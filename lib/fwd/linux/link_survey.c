@@ -1,0 +1,138 @@
+#include "fwd/linux/link_survey.h"
+
+#include <errno.h>
+#include <linux/netconf.h>
+#include <linux/rtnetlink.h>
+#include <stdlib.h>
+
+struct collection {
+	struct link_survey *survey;
+	unsigned parents;
+	size_t room;
+	int result;
+};
+
+static void take_vlan(const struct nlmsghdr *message, void *context)
+{
+	struct collection *found = context;
+	struct link_survey *survey = found->survey;
+	unsigned parent = 0;
+	struct link link;
+
+	link_read(message, &link);
+	while (parent < found->parents && survey->links[parent].ifindex != link.parent)
+		parent++;
+	if (parent == found->parents)
+		return;
+	if (survey->count == found->room) {
+		struct link *links = reallocarray(survey->links, 2 * found->room, sizeof(link));
+
+		if (links == NULL) {
+			found->result = -ENOMEM;
+			return;
+		}
+		survey->links = links;
+		found->room *= 2;
+	}
+	survey->links[survey->count++] = link;
+}
+
+static int dump(struct netlink *netlink, netlink_reader *reader, void *context)
+{
+	int result = netlink_call(netlink, reader, context);
+
+	return result == 0 && netlink->interrupted ? -EAGAIN : result;
+}
+
+static int add_vlans(struct netlink *netlink, struct link_survey *survey)
+{
+	struct collection found = {survey, survey->count, survey->count, 0};
+	struct nlmsghdr *message = netlink_message(netlink);
+	struct nlattr *info;
+	int result;
+
+	netlink_begin(netlink, RTM_GETLINK, NLM_F_DUMP, sizeof(struct ifinfomsg));
+	mnl_attr_put_u32(message, IFLA_EXT_MASK, RTEXT_FILTER_SKIP_STATS);
+	info = mnl_attr_nest_start(message, IFLA_LINKINFO);
+	mnl_attr_put_strz(message, IFLA_INFO_KIND, "vlan");
+	mnl_attr_nest_end(message, info);
+	result = dump(netlink, take_vlan, &found);
+	return result != 0 ? result : found.result;
+}
+
+static void take_address(const struct nlmsghdr *message, void *context)
+{
+	const struct ifaddrmsg *address = netlink_header(message, sizeof(*address));
+	struct link_survey *survey = context;
+
+	for (size_t i = 0; address != NULL && i < survey->count; i++)
+		survey->links[i].numbered |= survey->links[i].ifindex == (int)address->ifa_index;
+}
+
+static int find_numbered(struct netlink *netlink, struct link_survey *survey)
+{
+	struct ifaddrmsg *request =
+		netlink_begin(netlink, RTM_GETADDR, NLM_F_DUMP, sizeof(*request));
+
+	request->ifa_family = AF_INET;
+	return dump(netlink, take_address, survey);
+}
+
+static void take_conf_all(const struct nlmsghdr *message, void *context)
+{
+	const struct netconfmsg *header = netlink_header(message, sizeof(*header));
+	const struct nlattr *all[NETCONFA_IGNORE_ROUTES_WITH_LINKDOWN + 1];
+	struct link_survey *survey = context;
+
+	if (header == NULL)
+		return;
+	netlink_attributes(message, sizeof(*header), all, MNL_ARRAY_SIZE(all));
+	for (size_t i = 0; i < survey->count; i++) {
+		struct link_family *ipv4 = &survey->links[i].families[IPV4],
+				   *ipv6 = &survey->links[i].families[IPV6];
+		uint8_t rp_filter = netlink_u32(all[NETCONFA_RP_FILTER], 0);
+
+		if (header->ncm_family == AF_INET) {
+			ipv4->rp_filter = rp_filter > ipv4->rp_filter ? rp_filter : ipv4->rp_filter;
+			ipv4->ignores_linkdown |=
+				netlink_u32(all[NETCONFA_IGNORE_ROUTES_WITH_LINKDOWN], 0) != 0;
+		} else {
+			ipv6->forwarding &= netlink_u32(all[NETCONFA_FORWARDING], 0) != 0;
+			ipv6->proxy_ndp |= netlink_u32(all[NETCONFA_PROXY_NEIGH], 0) != 0;
+		}
+	}
+}
+
+static int count_in_conf_all(struct netlink *netlink, enum ip_family family,
+                             struct link_survey *survey)
+{
+	struct netconfmsg *request = netlink_begin(netlink, RTM_GETNETCONF, 0, sizeof(*request));
+	int result;
+
+	request->ncm_family = ip_socket_family(family);
+	mnl_attr_put_u32(netlink_message(netlink), NETCONFA_IFINDEX, NETCONFA_IFINDEX_ALL);
+	result = netlink_call(netlink, take_conf_all, survey);
+	/* The kernel may have no IPv6. */
+	return result == -EOPNOTSUPP ? 0 : result;
+}
+
+int link_survey(struct netlink *netlink, const int *ifindexes, unsigned count,
+                struct link_survey *survey)
+{
+	int result = 0;
+
+	*survey = (struct link_survey){calloc(count, sizeof(struct link)), count};
+	if (survey->links == NULL)
+		return -ENOMEM;
+	for (unsigned i = 0; result == 0 && i < count; i++)
+		result = link_query(netlink, ifindexes[i], &survey->links[i]);
+	if (result == 0)
+		result = add_vlans(netlink, survey);
+	if (result == 0)
+		result = find_numbered(netlink, survey);
+	for (int family = 0; result == 0 && family < IP_FAMILIES; family++)
+		result = count_in_conf_all(netlink, family, survey);
+	if (result != 0)
+		free(survey->links);
+	return result;
+}

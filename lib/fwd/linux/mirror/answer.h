@@ -1,0 +1,38 @@
+/* What becomes of packets for one address, asked of the workers' tables and of Linux. */
+#pragma once
+
+#include "fwd/linux/mirror/interface_table.h"
+#include "fwd/linux/mirror/path.h"
+
+enum answer_kind {
+	ANSWER_UNKNOWN, /* fwd leaves it to Linux; or Linux has a route that fwd cannot follow */
+	ANSWER_OWN,
+	ANSWER_NO_ROUTE,
+	ANSWER_BLACKHOLE,
+	ANSWER_ROUTED, /* by the members, or by none yet */
+};
+
+struct answer {
+	enum answer_kind kind;
+	unsigned count;
+	struct group_member
+		members[GROUP_MEMBERS_MAX]; /* those that can send; without identities */
+};
+
+/* Remembers Linux's last few answers, as most routes share theirs. Starts zeroed. */
+struct answer_memory {
+	struct remembered {
+		uint64_t route;
+		struct answer answer;
+	} slots[64];
+};
+
+void answer_of_fwd(const struct fib *fib, const struct ip_address *address, struct answer *answer);
+
+/* It shares with the mirror only the decoding of messages, and the list of interfaces. */
+int answer_of_linux(struct netlink *netlink, const struct interface_table *interfaces,
+                    struct answer_memory *memory, const struct ip_address *address,
+                    struct answer *answer);
+
+bool answers_equal(const struct answer *a, const struct answer *b);
+void answer_describe(const struct answer *answer, char *text, size_t size);

@@ -1,0 +1,28 @@
+/* The interfaces by which the fast path can send: the twins, and the VLANs on them. */
+#pragma once
+
+#include <stdlib.h>
+
+#include "fwd/linux/mirror/mirror.h"
+
+struct interface_table {
+	struct twin_view *sorted; /* by ifindex */
+	size_t count;
+};
+
+static inline int interface_compare(const void *a, const void *b)
+{
+	return ((const struct twin_view *)a)->link.ifindex -
+	       ((const struct twin_view *)b)->link.ifindex;
+}
+
+/* NULL for any other of Linux's interfaces. */
+static inline const struct twin_view *interface_find(const struct interface_table *table,
+                                                     int ifindex)
+{
+	struct twin_view wanted = {.link.ifindex = ifindex};
+
+	return table->count > 0 ? bsearch(&wanted, table->sorted, table->count, sizeof(wanted),
+	                                  interface_compare)
+	                        : NULL;
+}

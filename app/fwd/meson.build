@@ -9,6 +9,8 @@ libconfig = declare_dependency(
   include_directories: app_includes,
   dependencies: [libfwd, inih])
 
+subdir('service')
+
 executable('fwd',
   'commands.c',
   'control_loop.c',
@@ -20,5 +22,5 @@ executable('fwd',
   'router.c',
   'stats.c',
   command_sources,
-  dependencies: [command_dependencies, libconfig, jansson],
+  dependencies: [command_dependencies, libconfig, libservice, jansson],
   install: true)

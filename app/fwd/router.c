@@ -99,7 +99,8 @@ static int open_ports(struct router *router, struct error *error)
 			return blame_port(router, i, result, error);
 		descriptors += port_descriptors(&router->ports[i]);
 	}
-	router->pools.mbufs = pool_mbufs_needed(descriptors, router->settings.worker_count);
+	router->pools.mbufs = pool_mbufs_needed(descriptors, router->settings.worker_count) +
+	                      config_service_mbufs(config, router->settings.worker_count);
 	return 0;
 }
 
@@ -173,6 +174,12 @@ static int start_mirror(struct router *router, struct error *error)
 	return 0;
 }
 
+static int start_services(struct router *router, struct error *error)
+{
+	return services_start(&router->services, router->config, &router->datapath,
+	                      &router->fib->reclaim, error);
+}
+
 static int start_threads(struct router *router, struct error *error)
 {
 	int result = punt_thread_start(&router->punt, router->datapath.exchange, &router->netns,
@@ -187,7 +194,9 @@ static int start_threads(struct router *router, struct error *error)
 
 static void take_down(struct router *router, bool failed)
 {
+	services_stop(router->services);
 	datapath_stop(&router->datapath);
+	services_destroy(router->services);
 	punt_thread_stop(&router->punt);
 	mirror_destroy(router->mirror);
 	if (router->keeper > 0 && failed)
@@ -220,7 +229,8 @@ struct router *router_start(const struct config *config, const struct options *o
                             struct error *error)
 {
 	static int (*const later_steps[])(struct router *, struct error *) = {
-		open_ports, start_ports, prepare_workers, provision, start_mirror, start_threads,
+		open_ports,   start_ports,    prepare_workers, provision,
+		start_mirror, start_services, start_threads,
 	};
 	struct router *router = aligned_alloc(_Alignof(struct router), sizeof(*router));
 	int result;

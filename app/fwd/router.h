@@ -7,6 +7,7 @@
 #include "fwd/linux/sysctl.h"
 #include "fwd/path/datapath.h"
 #include "monitor.h"
+#include "service/services.h"
 
 struct router {
 	const struct options *options;
@@ -27,6 +28,7 @@ struct router {
 	struct datapath_settings settings;
 	struct datapath datapath;
 	struct punt_thread punt;
+	struct services *services;
 
 	struct fib *fib;
 	struct mirror *mirror;

@@ -13,6 +13,7 @@ static int set_defaults(struct config *config, const char *path, struct error *e
 		.path = strdup(path),
 		.socket = strdup(CONTROL_DEFAULT_SOCKET),
 		.burst = 64,
+		.tcp = tcp_defaults,
 	};
 	for (unsigned i = 0; i < PUNT_CLASSES; i++)
 		config->punt_rates[i] = punt_classes[i].default_rate;
@@ -71,6 +72,8 @@ int config_load(struct config *config, const struct options *options, struct err
 		result = apply_override(config, &options->overrides[i], error);
 	if (result == 0)
 		result = check_provision(config, error);
+	if (result == 0)
+		result = config_check_services(config, error);
 	if (result != 0)
 		config_free(config);
 	return result;
@@ -82,6 +85,7 @@ void config_free(struct config *config)
 	transcript_free(&config->transcript);
 	for (unsigned i = 0; i < config->port_count; i++)
 		free(config->ports[i].device);
+	free(config->services);
 	free(config->path);
 	free(config->netns);
 	free(config->socket);

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "config/options.h"
+#include "config/service.h"
 #include "config/transcript.h"
 #include "control_protocol.h"
 #include "fwd/bounds.h"
@@ -51,6 +52,10 @@ struct config {
 
 	struct port_config ports[PORTS_MAX];
 	unsigned port_count;
+
+	struct service_config *services;
+	unsigned service_count;
+	struct tcp_config tcp;
 
 	struct provision provision;   /* addresses, neighbours and routes for Linux */
 	struct transcript transcript; /* of all else in the file */

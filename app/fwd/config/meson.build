@@ -1,6 +1,7 @@
 config_sources += files(
   'config.c',
   'device.c',
+  'endpoint.c',
   'lines.c',
   'options.c',
   'reader.c',
@@ -10,6 +11,10 @@ config_sources += files(
   'section_port.c',
   'section_punt.c',
   'section_routes.c',
+  'section_service.c',
+  'section_tcp.c',
+  'service_check.c',
+  'size.c',
   'suggest.c',
   'transcript.c',
   'value.c',

@@ -8,13 +8,10 @@
 #include "config/suggest.h"
 
 const struct section *const sections[SECTION_KINDS] = {
-	&fwd_section,
-	&poll_section,
-	&punt_section,
-	&port_section,
-	&routes_section,
-	&(const struct section){.kind = "service", .lacking = "services"},
-	&(const struct section){.kind = "dashboard", .lacking = "the dashboard"},
+	&fwd_section,    &poll_section,
+	&punt_section,   &port_section,
+	&routes_section, &service_section,
+	&tcp_section,    &(const struct section){.kind = "dashboard", .lacking = "the dashboard"},
 };
 
 int section_find(const char *kind, struct error *error)

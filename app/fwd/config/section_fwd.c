@@ -1,4 +1,3 @@
-#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,49 +7,14 @@
 #include "config/section.h"
 #include "fwd/linux/detour.h"
 
-static bool take_cpu(const char **text, unsigned long *cpu)
-{
-	char *end;
-
-	*text += strspn(*text, " ");
-	if (!isdigit(**text))
-		return false;
-	*cpu = strtoul(*text, &end, 10);
-	*text = end + strspn(end, " ");
-	return *cpu < CPU_SETSIZE;
-}
-
-static bool parse_cpus(const char *text, cpu_set_t *cpus)
-{
-	CPU_ZERO(cpus);
-	while (*text != '\0') {
-		unsigned long first, last;
-
-		if (!take_cpu(&text, &first))
-			return false;
-		last = first;
-		if (*text == '-') {
-			text++;
-			if (!take_cpu(&text, &last) || last < first)
-				return false;
-		}
-		for (unsigned long cpu = first; cpu <= last; cpu++)
-			CPU_SET(cpu, cpus);
-		text += *text == ',';
-	}
-	return true;
-}
-
 static int set_cpus(const struct setting *setting, struct error *error)
 {
 	struct config *config = setting->config;
+	int result = value_cpus(setting->value, &config->cpus, error);
 
 	config->cpus_line = setting->line;
-	if (!parse_cpus(setting->value, &config->cpus))
-		return error_set(error, EINVAL,
-		                 "`%.64s` is not a list of CPUs\n"
-		                 "  give numbers under %d and rising ranges, as in 1,4-7",
-		                 setting->value, CPU_SETSIZE);
+	if (result != 0)
+		return result;
 	if (CPU_COUNT(&config->cpus) > WORKERS_MAX)
 		return error_set(error, EINVAL,
 		                 "cpus lists %d CPUs, and fwd runs at most %d workers",

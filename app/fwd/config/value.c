@@ -154,3 +154,46 @@ int value_interface(const char *text, char name[IFNAMSIZ], struct error *error)
 	memcpy(name, text, length + 1);
 	return 0;
 }
+
+static bool take_cpu(const char **text, unsigned long *cpu)
+{
+	char *end;
+
+	*text += strspn(*text, " ");
+	if (!isdigit(**text))
+		return false;
+	*cpu = strtoul(*text, &end, 10);
+	*text = end + strspn(end, " ");
+	return *cpu < CPU_SETSIZE;
+}
+
+static bool parse_cpus(const char *text, cpu_set_t *cpus)
+{
+	CPU_ZERO(cpus);
+	while (*text != '\0') {
+		unsigned long first, last;
+
+		if (!take_cpu(&text, &first))
+			return false;
+		last = first;
+		if (*text == '-') {
+			text++;
+			if (!take_cpu(&text, &last) || last < first)
+				return false;
+		}
+		for (unsigned long cpu = first; cpu <= last; cpu++)
+			CPU_SET(cpu, cpus);
+		text += *text == ',';
+	}
+	return true;
+}
+
+int value_cpus(const char *text, cpu_set_t *cpus, struct error *error)
+{
+	if (!parse_cpus(text, cpus))
+		return error_set(error, EINVAL,
+		                 "`%.64s` is not a list of CPUs\n"
+		                 "  give numbers under %d and rising ranges, as in 1,4-7",
+		                 text, CPU_SETSIZE);
+	return 0;
+}

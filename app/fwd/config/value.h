@@ -2,6 +2,7 @@
 #pragma once
 
 #include <net/if.h>
+#include <sched.h>
 #include <stdint.h>
 
 #include "fwd/bounds.h"
@@ -31,3 +32,6 @@ int value_prefix(const char *text, struct ip_prefix *prefix, struct error *error
 
 /* A name that Linux allows for an interface. `name` is padded with zeros. */
 int value_interface(const char *text, char name[IFNAMSIZ], struct error *error);
+
+/* Such as 1,4-7. */
+int value_cpus(const char *text, cpu_set_t *cpus, struct error *error);

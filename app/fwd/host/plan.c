@@ -43,7 +43,7 @@ static unsigned mbufs_per_pool(const struct config *config, unsigned workers)
 		descriptors += rx_queues * ring_at_most(port->rx_descriptors) +
 		               RTE_MAX(rx_queues, workers) * ring_at_most(port->tx_descriptors);
 	}
-	return pool_mbufs_needed(descriptors, workers);
+	return pool_mbufs_needed(descriptors, workers) + config_service_mbufs(config, workers);
 }
 
 /* All but the ports' pools. */

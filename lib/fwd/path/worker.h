@@ -34,8 +34,8 @@ struct worker {
 	struct punt_exchange *exchange;
 	struct rte_rcu_qsbr *rcu;
 	forward_function *forward;
-	const struct local_service *service; /* or NULL */
-	uint64_t nanoseconds_per_cycle;      /* times 2^32 */
+	const struct local_service *_Atomic service; /* NULL, or set once, at any time */
+	uint64_t nanoseconds_per_cycle;              /* times 2^32 */
 
 	unsigned index;
 	unsigned lcore;

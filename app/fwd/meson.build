@@ -1,6 +1,7 @@
 app_includes = include_directories('.')
 config_sources = []
 subdir('config')
+subdir('dashboard')
 subdir('provision')
 subdir('command')
 
@@ -22,5 +23,5 @@ executable('fwd',
   'router.c',
   'stats.c',
   command_sources,
-  dependencies: [command_dependencies, libconfig, libservice, jansson],
+  dependencies: [command_dependencies, libconfig, libservice, dashboard, jansson],
   install: true)

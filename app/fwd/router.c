@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "dashboard/dashboard.h"
 #include "eal.h"
 #include "fwd/clock.h"
 #include "fwd/linux/keeper.h"
@@ -194,6 +195,7 @@ static int start_threads(struct router *router, struct error *error)
 
 static void take_down(struct router *router, bool failed)
 {
+	dashboard_stop(router);
 	services_stop(router->services);
 	datapath_stop(&router->datapath);
 	services_destroy(router->services);
@@ -230,7 +232,7 @@ struct router *router_start(const struct config *config, const struct options *o
 {
 	static int (*const later_steps[])(struct router *, struct error *) = {
 		open_ports,   start_ports,    prepare_workers, provision,
-		start_mirror, start_services, start_threads,
+		start_mirror, start_services, start_threads,   dashboard_start,
 	};
 	struct router *router = aligned_alloc(_Alignof(struct router), sizeof(*router));
 	int result;

@@ -34,6 +34,7 @@ struct router {
 	struct mirror *mirror;
 	enum mirror_progress progress; /* after its last turn */
 	struct monitor monitor;
+	struct dashboard *dashboard;
 };
 
 /* The addresses, neighbours and routes that Linux has from the config file. */

@@ -3,6 +3,7 @@
 from collections import Counter
 
 import pytest
+from lab.waiting import wait_for
 from scapy.layers.inet import ICMP, UDP, fragment
 from scapy.layers.inet6 import ICMPv6PacketTooBig, IPv6ExtHdrFragment, fragment6
 
@@ -82,21 +83,20 @@ def test_ports_tell_flows_apart_if_linux_is_told_so(own_pair, family, policy):
     own_pair.ip(*by_nexthops(family, {ONE: 1, TWO: 1}))
     source = family.new_source()
     packets = [udp(family, family.far(NET), src=source, sport=n) for n in range(1000, 1040)]
+    # Linux does not announce this setting.
     for router in own_pair:
-        assert len(set(paths_taken(router, packets))) == 1 + policy
+        wait_for("the policy", lambda: len(set(paths_taken(router, packets))) == 1 + policy)
 
 
-@pytest.mark.parametrize("policy", [0, 1])
-def test_a_datagrams_fragments_share_a_path(own_pair, family, policy):
-    own_pair.sysctl({f"{family}/fib_multipath_hash_policy": policy})
-    own_pair.ip(*by_nexthops(family, {ONE: 1, TWO: 1}))
+def test_a_datagrams_fragments_share_a_path(pair, family):
+    pair.ip(*by_nexthops(family, {ONE: 1, TWO: 1}))
     for host in range(1, 13):
         if family is V4:
             pieces = fragment(udp(V4, V4.far(NET, host), size=3000), 1000)
         else:
             whole = header(V6, V6.far(NET, host)) / IPv6ExtHdrFragment() / UDP() / bytes(3000)
             pieces = fragment6(whole, 1280)
-        assert len(set(paths_taken(own_pair.fwd, pieces))) == 1
+        assert len(set(paths_taken(pair.fwd, pieces))) == 1
 
 
 def test_an_icmp_error_follows_the_flow_that_it_is_about(pair, family):

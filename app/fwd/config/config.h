@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "config/options.h"
+#include "config/section_dashboard.h"
 #include "config/service.h"
 #include "config/transcript.h"
 #include "control_protocol.h"
@@ -49,6 +50,7 @@ struct config {
 	bool idle_spin;
 
 	uint32_t punt_rates[PUNT_CLASSES];
+	struct dashboard_config dashboard;
 
 	struct port_config ports[PORTS_MAX];
 	unsigned port_count;

@@ -6,6 +6,7 @@ config_sources += files(
   'options.c',
   'reader.c',
   'section.c',
+  'section_dashboard.c',
   'section_fwd.c',
   'section_poll.c',
   'section_port.c',

@@ -81,10 +81,6 @@ static int open_section(struct reader *reader, const char *kind, const char *nam
 	if (transcript_add_section(&reader->setting.config->transcript, section->kind, name,
 	                           error) != 0)
 		return -ENOMEM;
-	if (section->lacking != NULL)
-		return error_set(error, ENOTSUP,
-		                 "this version of fwd lacks %s\n  remove the [%s] section",
-		                 section->lacking, section->kind);
 	if (section->open == NULL)
 		return *name == '\0'
 		               ? 0

@@ -8,10 +8,8 @@
 #include "config/suggest.h"
 
 const struct section *const sections[SECTION_KINDS] = {
-	&fwd_section,    &poll_section,
-	&punt_section,   &port_section,
-	&routes_section, &service_section,
-	&tcp_section,    &(const struct section){.kind = "dashboard", .lacking = "the dashboard"},
+	&fwd_section,    &poll_section,    &punt_section, &port_section,
+	&routes_section, &service_section, &tcp_section,  &dashboard_section,
 };
 
 int section_find(const char *kind, struct error *error)

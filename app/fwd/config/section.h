@@ -35,7 +35,6 @@ struct key {
 
 struct section {
 	const char *kind;
-	const char *lacking; /* set if this version lacks the feature, which it names */
 
 	/* The keys end with a nameless one. A section may compute them with key_at() instead. */
 	const struct key *keys;
@@ -47,7 +46,7 @@ struct section {
 };
 
 extern const struct section fwd_section, poll_section, punt_section, port_section, routes_section;
-extern const struct section service_section, tcp_section;
+extern const struct section service_section, tcp_section, dashboard_section;
 extern const struct section *const sections[SECTION_KINDS];
 
 /* The index of a section in sections[], or of a key in its section; or -EINVAL with a cure. */

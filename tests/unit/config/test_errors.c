@@ -59,7 +59,7 @@ Test(errors, in_the_config_file_have_line_and_cause)
 		{"[port a]\ndevice = eth0\n", "2", "net_af_packet0"},
 		{"[port a]\ndevice = xdp:eth0\n", "2", "this version of fwd lacks XDP"},
 		{PORT "[service speed]\n", "3", "service speed has no type"},
-		{PORT "[Dashboard]\n", "3", "this version of fwd lacks the dashboard"},
+		{PORT "[Dashboard]\nlisten = 9180\n", "4", "write ADDRESS:PORT"},
 		{"[fwd]\ncpus = 3-1\n", "2", "not a list of CPUs"},
 		{"[fwd]\ncpus = 0-64\n", "2", "at most 64 workers"},
 		{"[fwd]\nnetns = ../r\n", "2", "network namespace"},

@@ -181,14 +181,9 @@ enum mirror_progress mirror_work(struct mirror *mirror)
 	return mirror->routes.retry_in != 0 ? MIRROR_UNSURE : MIRROR_IN_STEP;
 }
 
-void mirror_recheck(struct mirror *mirror)
-{
-	mirror->settings_changed = true;
-}
-
 void mirror_tick(struct mirror *mirror)
 {
-	mirror_recheck(mirror);
+	mirror->settings_changed = true;
 	ways_reread_unread(&mirror->selection.ways);
 	mirror_neighbors_confirm(mirror);
 	mirror_routes_tick(mirror);

@@ -60,10 +60,7 @@ enum mirror_progress {
 /* Takes one turn. */
 enum mirror_progress mirror_work(struct mirror *mirror);
 
-/* Has the next turn read the settings that change in silence. */
-void mirror_recheck(struct mirror *mirror);
-
-/* Once a second: rechecks, and has Linux confirm the neighbours in use. */
+/* Once a second: reads what changes in silence, and has Linux confirm the neighbours in use. */
 void mirror_tick(struct mirror *mirror);
 
 struct mirror_stats mirror_stats(const struct mirror *mirror);

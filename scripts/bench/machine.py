@@ -1,15 +1,18 @@
-"""The machine under the benchmark: its description, and its hugepages."""
+"""The machine under the benchmark: its description, its clocks and its hugepages."""
 
+import ctypes
 import platform
 import re
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from bench.programs import CPUS
 from lab.daemon import FWD, TOP
-from lab.namespace import run
+from lab.namespace import LIBC, run
+from lab.process import Process
 
 HUGEPAGES = Path("/sys/kernel/mm/hugepages/hugepages-2048kB")
 
@@ -25,6 +28,14 @@ def describe(fwd: Path) -> dict[str, str]:
         "dpdk": f"DPDK {run('pkg-config', '--modversion', 'libdpdk').strip()}",
         "fwd": f"{run(fwd, '--version').strip()} {commit}".strip(),
     }
+
+
+def cpu_seconds(process: Process) -> float:
+    """What all of its threads have used. For one that is running, it lags by up to a tick."""
+    clock = ctypes.c_int()
+    if LIBC.clock_getcpuclockid(process.pid, ctypes.byref(clock)):
+        process.check_alive()
+    return time.clock_gettime(clock.value)
 
 
 def _pages(name: str) -> int:

@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bench.panel import QUEUES
@@ -15,9 +15,22 @@ from lab.daemon import BUILD, FWD
 SIMULATED, MEMIF, WIRED = "the simulated NIC", "memif", "--ports"
 
 # What each study shows, and the ports on which it can run.
+ANY, OFFERING = (SIMULATED, MEMIF, WIRED), (SIMULATED, MEMIF)
 STUDIES = {
-    "versus": ("fwd beside testpmd and l3fwd, on each workload", (SIMULATED, MEMIF, WIRED)),
+    "versus": ("fwd beside testpmd and l3fwd, on each workload", ANY),
+    "burst": ("the rate at each burst from 1 to 512", ANY),
+    "frames": ("the rate at frame sizes from 64 to 1518 bytes", OFFERING),
+    "workers": ("one worker against two, or against each number up to --cpus", (SIMULATED, WIRED)),
+    "blackhole": ("discarding against forwarding", (SIMULATED,)),
+    "polling": ("the cap of hz × descriptors, predicted and measured", (SIMULATED,)),
+    "overload": ("output at half to four times capacity", (SIMULATED,)),
+    "lossless": ("the highest rate with under 0.01% loss", OFFERING),
+    "latency": ("percentiles at 1 Mpps", OFFERING),
+    "sudden": ("what a burst loses after a silence", (SIMULATED,)),
+    "settings": ("loss, latency and CPU of some settings, at 1 Mpps and at 10G", (SIMULATED,)),
+    "idle": ("CPU with no traffic, and a ping's round trip over namespaces", (SIMULATED,)),
 }
+LONG_TURNS = ("polling", "lossless", "sudden", "settings")
 
 
 @dataclass
@@ -39,6 +52,11 @@ class Options:
     rounds: int
     seconds: float
     output: Path
+    docs: bool
+
+    def with_long_turns(self) -> "Options":
+        """Short turns pair best, but ticks and rare losses need time to show."""
+        return replace(self, rounds=(self.rounds + 6) // 7, seconds=round(6 * self.seconds, 6))
 
     @property
     def medium(self) -> str:
@@ -66,6 +84,10 @@ def cpu_list(text: str) -> list[int]:
         cpus.update(range(int(first), min(int(last or first), int(first) + QUEUES) + 1))
     if not 1 <= len(cpus) <= QUEUES:
         raise argparse.ArgumentTypeError(f"name 1 to {QUEUES} CPUs, as in 2,4-5")
+    for cpu in cpus:
+        # An isolated CPU is outside our affinity, and yet usable.
+        if not Path(f"/sys/devices/system/cpu/cpu{cpu}/topology").exists():
+            raise argparse.ArgumentTypeError(f"CPU {cpu} is not online: see lscpu")
     return sorted(cpus)
 
 
@@ -76,7 +98,8 @@ def make_parser() -> argparse.ArgumentParser:
         description="Measures fwd beside testpmd and l3fwd, by default on a simulated NIC.",
         epilog="\n".join([
             "studies:", *(f"  {name:11}{about}" for name, (about, _) in STUDIES.items()),
-            f"  {'all':11}all that the ports allow", "",
+            f"  {'all':11}all that the ports allow",
+            f"Turns are six times as long, and fewer, in: {', '.join(LONG_TURNS)}.", "",
             "workloads:", *(f"  {name:11}{recipe.about}" for name, recipe in RECIPES.items()), "",
             "It exits with 1 if a packet was forwarded wrongly, and 3 if fwd missed a target."]))
     add = parser.add_argument
@@ -102,11 +125,12 @@ def make_parser() -> argparse.ArgumentParser:
     add("--descriptors", type=int, choices=[1 << n for n in range(6, 13)], default=512,
         metavar="N", help="of each ring, a power of two from 64 to 4096; default: 512")
     add("--no-huge", action="store_true", help="reserve no hugepages")
-    add("--rounds", type=within(1, 1000), metavar="N", help="default: 9, or 3 with --ports")
+    add("--rounds", type=within(1, 1000), metavar="N", help="default: 21, or 3 with --ports")
     add("--seconds", type=within(0.01, 600, float), metavar="S",
-        help="of each turn; default: 0.15, or 2 with --ports")
+        help="of each turn; default: 0.04, or 2 with --ports")
     add("--output", type=Path, default=BUILD / "compare", metavar="FOLDER",
         help="for report.md, results.json and the plots; default: build/compare")
+    add("--docs", action="store_true", help="also refresh the studies' tables and plots in docs/")
     return parser
 
 
@@ -120,8 +144,10 @@ def parse() -> Options:
             parser.error(f"no study '{name}' runs on {options.medium}: "
                          f"choose from {', '.join(possible)}")
     options.workloads = options.workloads or list(RECIPES)[:1 if options.ports else 5]
-    options.rounds = options.rounds or (3 if options.ports else 9)
-    options.seconds = options.seconds or (2 if options.ports else 0.15)
+    options.rounds = options.rounds or (3 if options.ports else 21)
+    options.seconds = options.seconds or (2 if options.ports else 0.04)
+    if options.docs and options.ports:
+        parser.error("--docs has no place for --ports: the results go to --output")
     if options.table and not options.table.is_file():
         parser.error(f"--table: {options.table} is not a file")
     if options.ports and len(options.workloads) > 1:

@@ -40,6 +40,11 @@ class Offer:
 SILENCE = Offer((0, 0))
 
 
+def line_rate(frame_size: int) -> float:
+    """Packets a second at 10 Gb/s. A frame also takes 20 bytes of preamble and gap."""
+    return 10e9 / 8 / (frame_size + 20)
+
+
 def evenly(pps: float) -> tuple[float, float]:
     return pps / 2, pps / 2
 
@@ -54,6 +59,10 @@ class Counts:
     def __sub__(self, earlier: "Counts") -> "Counts":
         return Counts(self.seconds - earlier.seconds,
                       [now - then for now, then in zip(self.words, earlier.words)])
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(self.seconds + other.seconds,
+                      [mine + theirs for mine, theirs in zip(self.words, other.words)])
 
     def by_queue(self, counter: int, port: int) -> list[int]:
         return self.words[counter::QUEUE_WORDS][port * QUEUES:(port + 1) * QUEUES]
@@ -72,11 +81,6 @@ class Counts:
     @property
     def offered(self) -> int:
         return self.total(RECEIVED) + self.total(MISSED)
-
-    @property
-    def loss(self) -> float:
-        """The share of the offer that did not come out. Exact only between moments of rest."""
-        return max(0.0, 1 - self.total(SENT) / self.offered)
 
     def latency(self, share: float) -> float:
         """The microseconds within which this share of the samples left, rounded up to 6%."""

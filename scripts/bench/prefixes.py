@@ -23,6 +23,7 @@ LENGTHS = {
 }
 # They crowd into about this many IPv4 /16s or IPv6 /32s, and those into the registries' /16s.
 BLOCKS = 35000
+RUN = {4: 2.6, 6: 1.2}  # scales the number of adjacent prefixes that are drawn at a time
 REGISTRY_BLOCKS = [0x2001, *range(0x2400, 0x240f), *range(0x2600, 0x2608), 0x2620,
                    *range(0x2800, 0x2807), *range(0x2a00, 0x2a13), 0x2c0f]
 
@@ -54,12 +55,13 @@ def generated(family: int, rng: random.Random) -> list[Prefix]:
     for length, count in LENGTHS[family].items():
         shift = bits - length
         networks: set[int] = set()
-        while missing := count - len(networks):
-            for block in rng.choices(blocks, cum_weights=weights if shift < 16 else None,
-                                     k=missing):
-                # Pieces are mostly numbered from the start of their block.
-                offset = rng.getrandbits(16) >> (rng.randrange(12) if family == 6 else 0)
-                networks.add((block | offset << shift & 0xffff) >> shift << shift)
+        while len(networks) < count:
+            block, = rng.choices(blocks, cum_weights=weights if shift < 16 else None)
+            # Pieces come in runs, and IPv6's are mostly numbered from the start of their block.
+            first = rng.getrandbits(16) >> (rng.randrange(3, 20) if family == 6 else 0)
+            run = min(int(RUN[family] * rng.paretovariate(1.1)), 256, count - len(networks))
+            networks.update((block | piece << shift & 0xffff) >> shift << shift
+                            for piece in range(first, first + run))
         prefixes += [(network, length) for network in sorted(networks)]
     return prefixes
 

@@ -1,7 +1,7 @@
 """What every study needs: workloads, contenders on their stands, and interleaved rounds."""
 
 import statistics
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -15,6 +15,7 @@ from bench.workload import Workload
 from lab.waiting import LabError
 
 Key = TypeVar("Key")
+Point = TypeVar("Point")
 Figure = TypeVar("Figure")
 
 
@@ -71,16 +72,23 @@ class Session:
         """Of the TSC, that a saturated program spends on each packet."""
         return len(self.options.cpus) * self.cycles_per_second / mpps / 1e6
 
-    def rounds(self, stands: Mapping[Key, Stand], measure: Callable[[Stand], Figure],
-               count: int | None = None) -> dict[Key, list[Figure]]:
+    def rounds(self, stands: Mapping[Key, Stand], measure: Callable[[Stand], Figure]
+               ) -> dict[Key, list[Figure]]:
         figures: dict[Key, list[Figure]] = {key: [] for key in stands}
         order = list(stands.items())
-        for _ in range(count or self.options.rounds):
+        for _ in range(self.options.rounds):
             order.reverse()  # so that a drift in the machine's speed favours nobody
             for key, stand in order:
                 with stand.turn():
                     figures[key].append(measure(stand))
         return figures
+
+    def sweep(self, stands: Mapping[Key, Stand], points: Sequence[Point],
+              measure: Callable[[Stand, Point], Figure]) -> dict[tuple[Key, Point], list[Figure]]:
+        """Each turn goes through all the points."""
+        turns = self.rounds(stands, lambda stand: [measure(stand, point) for point in points])
+        return {(key, point): [turn[index] for turn in turns[key]]
+                for key in stands for index, point in enumerate(points)}
 
     def capacity(self, stand: Stand) -> float:
         """Mpps over both ports, with rings that never run empty."""

@@ -3,15 +3,22 @@
 from dataclasses import replace
 from statistics import median
 
-from bench.programs import l3fwd_lookups
-from bench.result import Cell, Plot, Result
+from bench.panel import line_rate
+from bench.programs import CPUS, l3fwd_lookups
+from bench.result import Cell, Plot, Result, Target
 from bench.session import Session, median_ratio
+from bench.stand import Stand
+
+BURSTS = [1 << n for n in range(10)]
+FRAME_SIZES = [64, 128, 256, 512, 1024, 1518]
 
 
 def versus(session: Session) -> Result:
     options = session.options
-    result = Result("Saturated: Mpps, ratios, and TSC cycles a packet above testpmd-io", plot=Plot(
-        ["fwd", "baseline", "l3fwd", "testpmd-mac", "testpmd-io"], "Mpps", bars=True))
+    result = Result("Saturated rate by workload",
+                    "Mpps; ratios within a round; TSC cycles a packet above testpmd-io",
+                    plot=Plot(["fwd", "baseline", "l3fwd", "testpmd-mac", "testpmd-io"], "Mpps",
+                              bars=True))
     for name in options.workloads:
         load = session.workload(name)
         lookups = [f"l3fwd-{lookup}" for lookup in l3fwd_lookups(load)]
@@ -33,4 +40,62 @@ def versus(session: Session) -> Result:
                                             rate, floor in zip(rates[program], rates["testpmd-io"]))
                 for program in ("l3fwd", "fwd") if rivals}
         result.rows.append(row)
+    return result
+
+
+def burst(session: Session) -> Result:
+    def capacity(stand: Stand, size: int) -> float:
+        stand.set_polling(burst=size)
+        return session.capacity(stand)
+
+    load = session.workload()
+    with session.running({"fwd": session.contender("fwd", load)}) as stands:
+        rates = {size: some for (_, size), some in session.sweep(stands, BURSTS, capacity).items()}
+    gain = median_ratio(rates[64], rates[1])
+    return Result(
+        "Saturated rate by burst", f"Mpps of {load.name}, with burst changed by fwdctl set",
+        [{"burst": size, "fwd": median(some), "cycles a packet": session.cycles(median(some))}
+         for size, some in rates.items()],
+        Plot(["fwd"], "Mpps", log_x=True),
+        [Target("burst 64 is at least twice as fast as burst 1", f"{gain:.1f} times", gain >= 2)],
+        {f"burst {size}": some for size, some in rates.items()})
+
+
+def frames(session: Session) -> Result:
+    name = session.options.workloads[0]
+    result = Result("Saturated rate by frame size", f"Mpps of {name}, both ports together",
+                    plot=Plot(["fwd", "l3fwd", "testpmd-io"], "Mpps", log_x=True,
+                              guides={"10G line rate": None}))
+    for size in FRAME_SIZES:
+        rates = session.capacities(session.rivals(session.workload(frame_size=size)))
+        result.add({"frame bytes": size, "10G line rate": line_rate(size) / 1e6}, rates)
+    return result
+
+
+def workers(session: Session) -> Result:
+    options, load = session.options, session.workload()
+    cpus = options.cpus if len(options.cpus) > 1 else CPUS[-2:]
+    counts = range(1, len(cpus) + 1)
+    rivals = session.rivals(load)
+    rates = session.capacities({(count, label): replace(contender, cpus=cpus[-count:])
+                                for count in counts for label, contender in rivals.items()})
+    result = Result("Saturated rate by workers",
+                    f"Mpps of {load.name} on CPUs {', '.join(map(str, cpus))}; "
+                    "each worker has a queue of each port",
+                    plot=Plot(list(rivals), "Mpps", bars=True))
+    for count in counts:
+        result.add({"workers": count}, {label: rates[count, label] for label in rivals})
+        result.rows[-1]["fwd's gain"] = median_ratio(rates[count, "fwd"], rates[1, "fwd"])
+    return result
+
+
+def blackhole(session: Session) -> Result:
+    load = session.workload()
+    fwd = session.contender("fwd", load)
+    rates = session.capacities({"forward": fwd, "blackhole": replace(fwd, blackhole=True)})
+    result = Result("Discarding against forwarding",
+                    "Mpps that fwd receives, with every route of the one kind",
+                    plot=Plot(list(rates), "Mpps", bars=True))
+    result.add({"workload": load.name}, rates)
+    result.rows[-1]["blackhole/forward"] = median_ratio(rates["blackhole"], rates["forward"])
     return result

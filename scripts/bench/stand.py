@@ -3,12 +3,13 @@
 import os
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bench.frames import PORTS
+from bench.machine import cpu_seconds
 from bench.panel import MISSED, RECEIVED, SENT, SILENCE, Counts, Offer, Panel
 from bench.programs import CPUS, Contender, fwd_config, l3fwd_command, testpmd_command
 from lab.daemon import BUILD, Daemon
@@ -19,7 +20,7 @@ from lab.waiting import LabError, wait_for
 SIMNIC = BUILD / "tests/bench/simnic/simnic.so"
 NULL_PORTS = ["net_null0", "net_null1"]
 LOADING_PATIENCE = 300  # seconds, for a full table or for someone to start a generator
-WARM_UP = 0.03
+WARM_UP = 0.01
 AUDIT = 0.1  # seconds at the start, in which every packet is inspected
 
 
@@ -34,6 +35,8 @@ class Here(Namespace):
 class Trial:
     steady: Counts  # after the warm-up, while the offer lasted
     whole: Counts  # from rest to rest
+    cpu: float  # the share of one CPU that the contender's process took meanwhile
+    loss: float  # the share missed in the steady part, and of good packets that never came out
 
 
 class Stand:
@@ -125,19 +128,27 @@ class Stand:
         self.panel.offer(SILENCE)
         wait_for(f"{self.contender.name} to empty its rings", still)
 
-    def trial(self, offer: Offer, seconds: float) -> Trial:
+    def trial(self, offer: Offer, seconds: float,
+              meanwhile: Callable[[float], None] = time.sleep) -> Trial:
         """Call it during a turn. Raises LabError if any sampled packet was forwarded wrongly."""
         start = self.panel.read()
         self.panel.offer(offer)
         time.sleep(WARM_UP)
-        warm = self.panel.read()
-        time.sleep(seconds)
-        steady = self.panel.read() - warm
+        warm, used = self.panel.read(), cpu_seconds(self.processes[-1])
+        meanwhile(seconds)
+        steady, used = self.panel.read() - warm, cpu_seconds(self.processes[-1]) - used
         self._come_to_rest()
         whole = self.panel.read() - start
         self._verify(whole)
         self._check_kept(whole)
-        return Trial(steady, whole)
+        vanished = self.contender.kept_share * whole.total(RECEIVED) - whole.total(SENT)
+        return Trial(steady, whole, used / steady.seconds,
+                     steady.total(MISSED) / max(steady.offered, 1)
+                     + max(vanished, 0) / max(whole.offered, 1))
+
+    def set_polling(self, **settings: object) -> None:
+        """For fwd, during a turn."""
+        self.fwd.ask("set", *(str(word) for pair in settings.items() for word in pair))
 
     def _verify(self, counts: Counts) -> None:
         contender, samples = self.contender, counts.samples()

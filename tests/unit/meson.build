@@ -18,3 +18,4 @@ endforeach
 
 subdir('config')
 subdir('sockrx')
+subdir('polling')

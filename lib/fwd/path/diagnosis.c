@@ -15,45 +15,65 @@ say(struct diagnosis *diagnosis, const char *limit, const char *format, ...)
 	return true;
 }
 
+static bool misses_steadily(const struct window *window)
+{
+	bool found = false;
+
+	for (unsigned i = 0; i < window->port_count; i++)
+		found |= window->ports[i].missed > window->ports[i].received / 20;
+	return found;
+}
+
 /*
  * Load alone does not show it: as packets come faster, bursts first grow and get cheaper, so a
- * worker is busy all the time long before it falls behind. Then it also finds more than it can
- * take.
+ * worker is busy all the time long before it falls behind. Then its bursts are full as well. Those
+ * from its quieter queues are not, nor any if `burst` exceeds the ring, so steady misses count too.
  */
 static bool find_saturation(const struct window *window, struct diagnosis *diagnosis)
 {
+	double fullest = misses_steadily(window) ? 0 : 0.9;
+	const struct worker_window *found = NULL;
+
 	for (unsigned i = 0; i < window->worker_count; i++) {
 		const struct worker_window *worker = &window->workers[i];
 
 		if (worker->load >= 0.95 && worker->received > 0 &&
-		    worker->backlogged >= 0.9 * worker->received)
-			return say(diagnosis, "worker", "worker %u is saturated at %.0f kpps; %s",
-			           i, worker->received / window->seconds / 1000,
-			           window->polling.burst < 32 ? "raise burst"
-			                                      : "add cpus, and rx_queues for them");
+		    worker->backlogged >= fullest * worker->received) {
+			fullest = (double)worker->backlogged / worker->received;
+			found = worker;
+		}
 	}
-	return false;
+	return found != NULL &&
+	       say(diagnosis, "worker", "worker %td is saturated at %.0f kpps; %s",
+	           found - window->workers, found->received / window->seconds / 1000,
+	           window->polling.burst < 32 ? "raise burst" : "add cpus, and rx_queues for them");
 }
 
 static bool find_cap(const struct window *window, const struct port_window *port,
                      struct diagnosis *diagnosis)
 {
 	unsigned quota = polling_quota(window->polling, port->rx_descriptors);
-	bool by_ring = quota > port->rx_descriptors;
+	bool by_ring = quota > port->rx_descriptors, capped;
+	const char *size = by_ring ? "rx_descriptors" : "quota";
 	double kpps = (double)window->polling.hz * (by_ring ? port->rx_descriptors : quota) / 1000;
+	int decimals = kpps >= 10 ? 0 : 1;
+	double ticks, ticks_a_second;
+	char cure[96] = "; raise either";
 
 	if (!polling_ticks(window->polling) || port->visits == 0)
 		return false;
-	/* Most visits to at least one queue met the quota; or the ring, being smaller, overflowed
-	 * first. */
-	if (by_ring ? port->missed == 0 || port->received < 0.9 * port->visits / port->rx_queues *
-	                                                            port->rx_descriptors
-	            : 2 * port->quota_hits < port->visits / port->rx_queues)
-		return false;
-	return say(diagnosis, "hz",
-	           "%s: capped by hz × %s at %.*f kpps%s; raise either, or set idle = spin",
-	           port->name, by_ring ? "rx_descriptors" : "quota",
-	           kpps<10, kpps, port->rx_queues> 1 ? " a queue" : "");
+	ticks = (double)port->visits / port->rx_queues;
+	/* Most visits to at least one queue met the quota, or found the smaller ring full. */
+	capped = by_ring ? port->missed > 0 && port->received >= 0.9 * ticks * port->rx_descriptors
+	                 : port->quota_hits >= ticks / 2;
+	/* A higher hz would do nothing for a worker that cannot wake as often as it is asked to. */
+	ticks_a_second = ticks / window->seconds;
+	if (ticks_a_second < window->polling.hz / 2.0)
+		snprintf(cure, sizeof(cure), ", and meets only %.0f ticks a second; raise %s",
+		         ticks_a_second, size);
+	return capped && say(diagnosis, "hz",
+	                     "%s: capped by hz × %s at %.*f kpps%s%s, or set idle = spin", port->name,
+	                     size, decimals, kpps, port->rx_queues > 1 ? " a queue" : "", cure);
 }
 
 static bool find_misses(const struct window *window, const struct port_window *port,

@@ -1,0 +1,104 @@
+"""Studies of programs under a measured load: past their capacity, at its edge, and well below."""
+
+import time
+from dataclasses import replace
+from functools import reduce
+from operator import add
+from statistics import median
+
+from bench.panel import MISSED, RECEIVED, SENT, Offer, evenly
+from bench.result import Plot, Result, Target
+from bench.session import Session, median_ratio
+from bench.stand import Stand
+
+LOADS = (0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0)
+QUIET_PPS = 10_000
+TOLERABLE_LOSS = 1e-4
+HALVINGS = 7  # of the search, which ends within 1% of capacity
+PERCENTILES = (50, 90, 99, 99.9)
+
+
+def overload(session: Session) -> Result:
+    def output(stand: Stand, times: float) -> float:
+        offer = Offer(evenly(times * capacity[stand]))
+        return stand.trial(offer, session.options.seconds).steady.mpps()
+
+    load = session.workload()
+    with session.running(session.rivals(load)) as stands:
+        capacity = {stands[label]: 1e6 * median(some)
+                    for label, some in session.rounds(stands, session.capacity).items()}
+        rates = session.sweep(stands, LOADS, output)
+        with stands["fwd"].turn():
+            others = flood_one_port(stands["fwd"], 4 * capacity[stands["fwd"]],
+                                    session.options.rounds * session.options.seconds)
+    result = Result("Output under overload",
+                    f"Mpps of {load.name}; each program is offered multiples of its own capacity",
+                    plot=Plot(list(stands), "Mpps forwarded"))
+    for times in LOADS:
+        result.add({"offer / capacity": times}, {label: rates[label, times] for label in stands})
+    kept = min(median_ratio(rates["fwd", 4.0], rates["fwd", times]) for times in LOADS)
+    result.targets = [Target("at four times capacity, output is within 5% of its peak",
+                             f"{kept:.1%} of it", kept >= 0.95), *others]
+    return result
+
+
+def flood_one_port(stand: Stand, pps: float, seconds: float) -> list[Target]:
+    def keep_asking(duration: float) -> None:
+        end = time.monotonic() + duration
+        while (start := time.monotonic()) < end or not delays:
+            stand.fwd.ask("stats")
+            delays.append(1000 * (time.monotonic() - start))
+
+    delays: list[float] = []
+    whole = stand.trial(Offer((pps, QUIET_PPS)), seconds, keep_asking).whole
+    offered, lost = whole.total(RECEIVED, 1) + whole.total(MISSED, 1), whole.total(MISSED, 1)
+    recipe = stand.contender.workload.recipe
+    if not recipe.full and not recipe.bad_share:  # then port 0 sends all that port 1 takes, alone
+        lost = offered - whole.total(SENT, 0)
+    return [Target("with one port at that load, fwdctl stats answers within 100 ms",
+                   f"the slowest of {len(delays)} took {max(delays):.1f} ms", max(delays) < 100),
+            Target(f"the other port, at {QUIET_PPS // 1000} kpps, loses nothing",
+                   f"{lost:,} of {offered:,} lost", lost == 0 < offered)]
+
+
+def lossless(session: Session) -> Result:
+    def search(stand: Stand) -> float:
+        low, high = 0.0, session.capacity(stand)
+        for _ in range(HALVINGS):
+            mpps = (low + high) / 2
+            loss = stand.trial(Offer(evenly(1e6 * mpps)), session.options.seconds).loss
+            low, high = (mpps, high) if loss < TOLERABLE_LOSS else (low, mpps)
+        return low
+
+    load = session.workload()
+    rivals = session.rivals(load)
+    rivals["fwd"] = replace(rivals["fwd"], poll={"idle": "spin"})
+    result = Result("The highest rate with under 0.01% loss",
+                    f"Mpps of {load.name}, both ports together, with idle = spin. "
+                    "Each round is a binary search",
+                    plot=Plot(list(rivals), "Mpps", bars=True))
+    for ring in (256, 1024, 4096):
+        with session.running({label: replace(contender, descriptors=ring)
+                              for label, contender in rivals.items()}) as stands:
+            result.add({"descriptors": ring}, session.rounds(stands, search))
+    return result
+
+
+def latency(session: Session) -> Result:
+    load = session.workload()
+    rivals = session.rivals(load)
+    fwd = rivals.pop("fwd")
+    contenders = {"fwd": fwd, "fwd, spin": replace(fwd, poll={"idle": "spin"}),
+                  "fwd, hz 5000": replace(fwd, poll={"hz": 5000}), **rivals}
+    offer = Offer(evenly(1e6), timestamps=True, sample_every=7)
+    with session.running(contenders) as stands:
+        counts = {label: reduce(add, some) for label, some in session.rounds(
+            stands, lambda stand: stand.trial(offer, session.options.seconds).steady).items()}
+    return Result(
+        "Latency at 1 Mpps",
+        f"Microseconds from a packet's arrival in the receive ring to its transmission, for "
+        f"{load.name}; all rounds pooled",
+        [{"percentile": f"{percentile}%",
+          **{label: some.latency(percentile / 100) for label, some in counts.items()}}
+         for percentile in PERCENTILES],
+        Plot(list(contenders), "µs", log_y=True))

@@ -1,0 +1,171 @@
+"""scripts/compare reports in the promised shape, and catches wrong forwarding. Never its speed."""
+
+import json
+import socket
+import threading
+from contextlib import contextmanager
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from bench import prefixes, workload
+from bench.options import STUDIES
+from bench.report import replace_part
+from lab.daemon import FWD, TOP
+from lab.namespace import run
+from lab.waiting import LabError
+from rig.routers import CPUS
+from scapy.utils import RawPcapReader
+
+COMPARE = TOP / "scripts/compare"
+BRIEFLY = ("--no-huge", "--rounds", "1", "--seconds", "0.02")
+PROGRAMS = ("fwd", "l3fwd", "testpmd-io", "testpmd-mac")
+
+slow = pytest.mark.slow
+
+
+def compare(namespace, output, *arguments):
+    """Returns results.json. Status 3 is a missed target, which says only that we are loaded."""
+    namespace.run("sh", "-c", '"$@" || [ $? = 3 ]', "sh", COMPARE, *BRIEFLY, "--output", output,
+                  *arguments)
+    return json.loads((output / "results.json").read_text())
+
+
+def assert_all_forwarded(results):
+    assert results["verified_packets"] > 0
+    for row in results["studies"]["versus"]["rows"]:
+        assert all(row[program] > 0 for program in PROGRAMS), row
+
+
+@pytest.fixture
+def table(tmp_path):
+    """Nested, so that only a longest match is right."""
+    path = tmp_path / "table"
+    path.write_text("".join(f"100.{n}.0.0/16\n100.{n}.128.0/17\n100.{n}.130.0/24 AS64496\n"
+                            f"3fff:{n:x}::/32\n3fff:{n:x}:8000::/33\n" for n in range(64, 128)))
+    return path
+
+
+@slow
+def test_the_comparison_writes_a_table_json_and_a_plot(namespace, tmp_path, table):
+    hugepages = Path("/proc/sys/vm/nr_hugepages").read_text()
+    results = compare(namespace, tmp_path, "--workload", "mixed", "--workload", "full4",
+                      "--table", table, "--baseline", FWD)
+    assert_all_forwarded(results)
+    rows = results["studies"]["versus"]["rows"]
+    assert [(row["workload"], row["routes"]) for row in rows] == [("mixed", 32), ("full4", 192)]
+    assert rows[0]["fwd/baseline"] == pytest.approx(rows[0]["fwd"] / rows[0]["baseline"])
+    report, plot = (tmp_path / "report.md").read_text(), tmp_path / "versus.svg"
+    for text in (report, "".join(ElementTree.parse(plot).getroot().itertext())):
+        for word in (results["machine"]["processor"], "not a wire", *PROGRAMS):
+            assert word in text
+    assert Path("/proc/sys/vm/nr_hugepages").read_text() == hugepages
+
+
+@slow
+def test_every_sweep_fills_its_table(namespace, tmp_path):
+    sweeps = [name for name in STUDIES if name != "versus"]
+    studies = compare(namespace, tmp_path, *sweeps, "--no-rivals", "--seconds", "0.01")["studies"]
+    assert list(studies) == sweeps
+    for name, study in studies.items():
+        assert len({tuple(row) for row in study["rows"]}) == 1, name
+        assert (tmp_path / f"{name}.svg").exists() == bool(study["plot"])
+    assert [row["burst"] for row in studies["burst"]["rows"]] == [2**n for n in range(10)]
+    met = {target["claim"]: target["met"] for target in studies["polling"]["targets"]}
+    assert met["what the cap loses is the port's missed count"]
+
+
+@slow
+@pytest.mark.skipif(len(CPUS) < 2, reason="the memif generator needs a CPU of its own")
+def test_over_memif(namespace, tmp_path):
+    results = compare(namespace, tmp_path, "--memif", "--workload", "small6", "--seconds", "0.2")
+    assert_all_forwarded(results)
+    assert "memif" in results["method"]["ports"]
+
+
+@contextmanager
+def outside_generator(namespace, captures):
+    """Replays each capture into wireN, as a user's generator would."""
+    def replay():
+        while not done.wait(0.002):
+            for wire, some in zip(wires, frames):
+                for frame in some:
+                    wire.send(frame)
+
+    frames = [[frame for frame, _ in RawPcapReader(str(capture))][:32] for capture in captures]
+    with namespace.entered():
+        wires = [socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0) for _ in captures]
+    for port, wire in enumerate(wires):
+        wire.bind((f"wire{port}", 0))
+    done, thread = threading.Event(), threading.Thread(target=replay)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+        for wire in wires:
+            wire.close()
+
+
+@slow
+def test_on_a_users_ports_with_an_outside_generator(namespace, tmp_path):
+    namespace.silence()
+    for port in (0, 1):
+        namespace.ip(f"link add wire{port} up type veth peer name nic{port}",
+                     f"link set nic{port} up")
+    captures = workload.make("small4", tmp_path, 1, None, 64).write_captures(tmp_path)
+    with outside_generator(namespace, captures):
+        results = compare(namespace, tmp_path / "out", "--seconds", "0.3", "--ports",
+                          "net_af_packet0,iface=nic0", "net_af_packet1,iface=nic1")
+    assert_all_forwarded(results)
+    for capture in captures:
+        assert (tmp_path / "out" / capture.name).read_bytes() == capture.read_bytes()
+
+
+@slow
+@pytest.mark.parametrize("edit, complaint", [
+    ("/^198.19.3.0/s/198.18.1.2/198.18.0.1/", r"fwd forwarded wrongly on small4: \d+ of \d+"),
+    ("/^198.19.3.0/s/198.18.1.2/198.18.1.4/", r"fwd forwarded wrongly on small4: \d+ of \d+"),
+    ("s,^198.19.3.0.*,blackhole 198.19.3.0/24,", r"fwd received \d+ packets .* sent only"),
+], ids=["wrong_port", "wrong_neighbor", "dropped"])
+def test_one_wrong_route_fails_the_run(namespace, tmp_path, edit, complaint):
+    faulty = tmp_path / "faulty"
+    faulty.write_text(f"""#!/bin/sh
+[ "$1" != --config ] || sed -i '{edit}' "$(dirname "$2")/routes"
+exec {FWD} "$@"
+""")
+    faulty.chmod(0o755)
+    with pytest.raises(LabError, match=complaint):
+        compare(namespace, tmp_path, "--fwd", faulty, "--no-rivals", "--workload", "small4")
+    assert not (tmp_path / "results.json").exists()
+
+
+@pytest.mark.parametrize("arguments, complaint", [
+    ("quickest", "no study 'quickest' runs on the simulated NIC: choose from versus"),
+    ("polling --memif", "no study 'polling' runs on memif"),
+    ("--frame-size 63", "63 is not between 64 and 1518"),
+    ("--table /nowhere", "/nowhere is not a file"),
+    ("--baseline /etc", "/etc is not an executable file"),
+    ("--cpus 1000", "CPU 1000 is not online"),
+    ("--ports net_null0 net_null0", "two different devices"),
+])
+def test_bad_options_are_refused(arguments, complaint):
+    with pytest.raises(LabError, match=complaint):
+        run(COMPARE, *arguments.split())
+
+
+def test_a_prefix_file_is_filtered_and_its_faults_are_placed(tmp_path):
+    path = tmp_path / "table"
+    path.write_bytes(b"\xef\xbb\xbf100.64.0.0/10 via x\r\n# note\n\n127.0.0.0/8\n100.64.0.1/32\n")
+    assert [prefixes.text(4, *prefix) for prefix in prefixes.from_file(4, path)] == ["100.64.0.0/10"]
+    with pytest.raises(LabError, match="no routable IPv6 prefix"):
+        prefixes.from_file(6, path)
+    path.write_text("100.64.0.0/10\n100.300.0.0/16\n")
+    with pytest.raises(LabError, match="table:2: 100.300.0.0/16 is not a prefix"):
+        prefixes.from_file(4, path)
+
+
+def test_refreshing_a_page_replaces_only_its_own_part():
+    page = "a\n<!-- compare x -->\n{}<!-- end -->\n<!-- compare x-memif -->\nold\n<!-- end -->\n"
+    assert replace_part(page.format("old\n"), "x", "\\1 new\n") == page.format("\\1 new\n")

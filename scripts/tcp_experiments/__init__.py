@@ -1,0 +1,1 @@
+"""The FreeBSD experiments that sockrx came from, redone. scripts/tcp-experiments runs them."""

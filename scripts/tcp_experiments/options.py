@@ -1,0 +1,47 @@
+"""The command line. Run alone, it only checks: 0 for good options, 2 for bad, 3 after --help."""
+
+import argparse
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from lab.daemon import BUILD
+from tcp_experiments.catalogue import EXPERIMENTS
+from tcp_experiments.rounds import CPUS
+
+
+@dataclass
+class Options:
+    experiments: list[str]
+    quick: bool
+    output: Path
+
+
+def parse() -> Options:
+    parser = argparse.ArgumentParser(
+        "sudo scripts/tcp-experiments", formatter_class=argparse.RawDescriptionHelpFormatter,
+        description="Redoes the FreeBSD experiments that sockrx's design came from.",
+        epilog="\n".join([
+            "experiments:", *(f"  {name:11}{one.about}" for name, one in EXPERIMENTS.items()), "",
+            "It exits with 1 if one could not run, and 3 if a target was missed."]))
+    parser.add_argument("experiments", nargs="*", metavar="EXPERIMENT",
+                        help="see below; default: all, which takes about five minutes")
+    parser.add_argument("--quick", action="store_true",
+                        help="one short round: shows that they run, and measures nothing well")
+    parser.add_argument("--output", type=Path, default=BUILD / "tcp-experiments", metavar="FOLDER",
+                        help="for report.md and results.json; default: build/tcp-experiments")
+    options = Options(**vars(parser.parse_intermixed_args()))
+    for name in options.experiments:
+        if name not in EXPERIMENTS:
+            parser.error(f"there is no experiment '{name}': choose from {', '.join(EXPERIMENTS)}")
+    if len(CPUS) < 2:
+        parser.error("the worker and the reader need a CPU each: allow two or more")
+    options.experiments = list(dict.fromkeys(options.experiments or EXPERIMENTS))
+    return options
+
+
+if __name__ == "__main__":
+    try:
+        parse()
+    except SystemExit as ending:
+        sys.exit(ending.code or 3)

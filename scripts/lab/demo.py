@@ -1,4 +1,6 @@
-"""The body of scripts/demo. Its one argument is how many seconds to run."""
+"""The body of scripts/demo. Its arguments are how many seconds to run, and `true` to open a
+browser.
+"""
 
 import signal
 import sys
@@ -6,7 +8,9 @@ import time
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from lab.network import BOB, DIAGRAM, ROUTES, Network
+from lab.desktop import open_page
+from lab.network import BOB, DASHBOARD_PORT, DIAGRAM, ROUTES, Network
+from lab.relay import LOOPBACK, Relay
 from lab.screen import Crossing, Reading, open_screen
 from lab.waiting import LabError
 
@@ -49,6 +53,7 @@ def kpps(packets: int, seconds: float) -> float:
 
 def watch(network: Network, duration: float, ending: Ending) -> None:
     screen = open_screen()
+    network.generator.start_traffic()
     first = last = count(network)
     crossed = False
     while True:
@@ -79,8 +84,13 @@ def main() -> int:
     try:
         with ExitStack() as stack:
             network = Network(stack)
+            relay = stack.enter_context(Relay(network.wires, DASHBOARD_PORT))
+            url = f"http://{LOOPBACK}:{relay.port}/"
             print(f"\n{DIAGRAM}\n\n   The smallest IPv4 and IPv6 packets, to {2 * ROUTES} routes. "
-                  f"To look inside:\n     sudo ip -n {network.router.name} route\n", flush=True)
+                  f"To look inside:\n     sudo ip -n {network.router.name} route\n\n"
+                  f"   The dashboard: {url}\n", flush=True)
+            if sys.argv[2] == "true":
+                open_page(url)
             watch(network, float(sys.argv[1]), ending)
     except LabError as error:
         print(f"demo: {error}", file=sys.stderr)

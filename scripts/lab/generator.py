@@ -26,32 +26,34 @@ class Generator(Process):
     def __init__(self, namespace: Namespace, folder: Path, captures: Sequence[Path],
                  cpu: int) -> None:
         self._links = len(captures)
-        self._telemetry = folder / "dpdk/rte/dpdk_telemetry.v2"
+        self._telemetry = folder / "dpdk/gen/dpdk_telemetry.v2"
         devices = [f"--vdev={device}" for link, capture in enumerate(captures)
                    for device in (f"net_pcap{link},rx_pcap={capture},infinite_rx=1",
                                   memif(folder, link, "client"))]
         super().__init__(namespace, [
             "env", f"RUNTIME_DIRECTORY={folder}", "dpdk-testpmd", f"--lcores=(0,1)@{cpu}",
-            "--no-huge", "-m", "256", "--no-pci", *devices, "--",
-            "--forward-mode=io", "--burst=64", "--total-num-mbufs=8192", "--no-flush-rx",
-            "--no-mlockall", "--disable-link-check"], folder / "testpmd.log")
+            "--file-prefix=gen", "--no-huge", "-m", "256", "--no-pci", *devices, "--",
+            "--interactive", "--forward-mode=io", "--burst=64", "--total-num-mbufs=8192",
+            "--no-flush-rx", "--no-mlockall", "--disable-link-check"], folder / "testpmd.log")
 
-    def await_start(self) -> None:
-        wait_for("testpmd to send", self._is_sending)
+    def start_traffic(self) -> None:
+        before = self.sent()
+        self.type("start")
+        wait_for("testpmd to send", lambda: self.sent() > before)
 
-    def _is_sending(self) -> bool:
-        self.check_alive()
-        try:
-            return self._count("opackets") > 0
-        except (OSError, TypeError):  # its socket, or its ports, are yet to come
-            return False
+    def stop_traffic(self) -> None:
+        """Until the next start, it takes nothing back either."""
+        self.type("stop")
+
+    def sent(self) -> int:
+        return self._count("opackets")
 
     def returned(self) -> int:
         """How many packets have come back from fwd."""
-        self.check_alive()
         return self._count("ipackets")
 
     def _count(self, counter: str) -> int:
+        self.check_alive()
         total = 0
         with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as client:
             client.connect(str(self._telemetry))

@@ -24,6 +24,7 @@ PORTS = ("gen0", "gen1", "lan", "wan")
 LAN, WAN = 2, 3
 ROUTER, PEER = 1, 2
 ROUTES = 256  # of each family
+DASHBOARD_PORT = 9180
 
 
 def ipv4(port: int, host: int) -> IPv4Address:
@@ -56,6 +57,7 @@ def router_config(folder: Path, netns: str, cpu: int) -> Sections:
         **{f"port {name}": {"device": devices[port], "mac": mac(port, ROUTER),
                             "address": addresses(port, ROUTER)}
            for port, name in enumerate(PORTS)},
+        "dashboard": {"listen": f"127.0.0.1:{DASHBOARD_PORT}"},
         "routes": {
             "neighbor": [f"{ipv4(1, PEER)} lladdr {mac(1, PEER)} dev gen1",
                          f"{ipv6(0, PEER)} lladdr {mac(0, PEER)} dev gen0"],
@@ -74,11 +76,11 @@ def captures(folder: Path) -> list[Path]:
 
 
 class Network:
-    """Runs until `stack` closes, which takes all of it away."""
+    """Lasts until `stack` closes, which takes all of it away. The generator starts silent."""
 
     def __init__(self, stack: ExitStack) -> None:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fwd-")))
-        wires = stack.enter_context(Namespace("wires"))
+        self.wires = wires = stack.enter_context(Namespace("wires"))  # where fwd itself runs
         wires.silence()
         self.router = stack.enter_context(Namespace("router"))
         # One traceroute a second is more than Linux answers by default.
@@ -98,9 +100,12 @@ class Network:
                    launcher=["env", f"RUNTIME_DIRECTORY={folder}"]))
         self.generator = stack.enter_context(
             Generator(wires, folder, captures(folder), cpus[-2:][0]))
-        self.generator.await_start()
-        wait_for("the generator's links", lambda: "NO-CARRIER" not in self.router.ip("link show"))
+        wait_for("the generator's links", self._has_links)
         self.fwd.sync()
+
+    def _has_links(self) -> bool:
+        self.generator.check_alive()
+        return "NO-CARRIER" not in self.router.ip("link show")
 
     def ping(self, target: IPv4Address | IPv6Address) -> float | None:
         """From alice. Returns the round trip in milliseconds."""

@@ -45,6 +45,10 @@ class Process:
 
         wait_for(f"{self.name} to print '{text}'", logged)
 
+    def type(self, line: str) -> None:
+        assert self._child.stdin
+        os.write(self._child.stdin.fileno(), f"{line}\n".encode())
+
     def wait(self) -> int:
         """Returns the exit status, or minus the signal that ended it."""
         try:

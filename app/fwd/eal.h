@@ -4,9 +4,6 @@
 #include "config/config.h"
 #include "fwd/path/datapath.h"
 
-/* Fails unless the configured CPUs can be used. It touches nothing. */
-int eal_check_cpus(const struct config *config, struct error *error);
-
 /*
  * Fills in the workers of `settings`. The calling thread ends up on the CPUs that no worker has,
  * if there are any.

@@ -3,6 +3,8 @@
 
 #include "control_loop.h"
 #include "fwd/log.h"
+#include "host/doctor.h"
+#include "host/notify.h"
 
 enum {
 	EXIT_USAGE = 2
@@ -26,10 +28,40 @@ static int run(const struct config *config, const struct options *options, struc
 	log_info("ready: %u port%s, %u worker%s, %s variant", config->port_count,
 	         config->port_count == 1 ? "" : "s", router->settings.worker_count,
 	         router->settings.worker_count == 1 ? "" : "s", router->settings.variant->name);
+	notify_systemd("READY=1");
 	control_loop_run(router, &control, signal_fd, options->stats_period);
+	notify_systemd("STOPPING=1");
 	router_stop(router);
 	control_socket_close(&control);
 	return 0;
+}
+
+/* For a service manager, whose sandbox would hide a namespace that fwd made from inside it. */
+static int make_netns(const struct config *config, struct error *error)
+{
+	struct netns netns;
+	int result = netns_open(&netns, config->netns, error);
+
+	netns_close(&netns, false);
+	return result;
+}
+
+static int act(struct config *config, const struct options *options, struct error *error)
+{
+	if (options->doctor) {
+		printf("ok: %s is sound\n", config->path);
+		error->text[0] = '\0';
+		return doctor_examine(config, options, DOCTOR_REPORT) == 0 ? 0 : -ENODEV;
+	}
+	if (options->check) {
+		printf("%s: ok\n", config->path);
+		return 0;
+	}
+	if (options->make_netns)
+		return make_netns(config, error);
+	if (doctor_examine(config, options, DOCTOR_START) > 0)
+		return error_set(error, ENODEV, "fwd: not started, and nothing was changed");
+	return run(config, options, error);
 }
 
 int main(int argc, char **argv)
@@ -53,13 +85,10 @@ int main(int argc, char **argv)
 	}
 	result = config_load(&config, &options, &error);
 	if (result == 0) {
-		if (options.check)
-			printf("%s: ok\n", config.path);
-		else
-			result = run(&config, &options, &error);
+		result = act(&config, &options, &error);
 		config_free(&config);
 	}
-	if (result != 0)
+	if (result != 0 && error.text[0] != '\0')
 		fprintf(stderr, "%s\n", error.text);
 	return result == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -2,6 +2,7 @@ app_includes = include_directories('.')
 config_sources = []
 subdir('config')
 subdir('dashboard')
+subdir('host')
 subdir('provision')
 subdir('command')
 
@@ -23,5 +24,6 @@ executable('fwd',
   'router.c',
   'stats.c',
   command_sources,
+  host_sources,
   dependencies: [command_dependencies, libconfig, libservice, dashboard, jansson],
   install: true)

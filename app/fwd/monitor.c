@@ -21,16 +21,15 @@ static void sample_port(struct router *router, unsigned index)
 	struct port_counters now = monitor_port_counters(router, index),
 			     *before = &monitor->counters[index];
 	struct port_window *window = &monitor->window.ports[index];
-	struct rte_eth_stats device = {0};
+	struct device_counters device = port_device_counters(port);
 
-	rte_eth_stats_get(port->ethdev, &device);
 	*window = (struct port_window){
 		.name = port->name,
 		.rx_queues = port->terms.rx_queues,
 		.rx_descriptors = port->terms.rx_descriptors,
 		.received = now.received - before->received,
 		/* A restart may clear the device's counters. */
-		.missed = device.imissed - RTE_MIN(device.imissed, monitor->missed[index]),
+		.missed = device.missed - RTE_MIN(device.missed, monitor->missed[index]),
 		.tx_full = now.reasons[DROP_TX_FULL] - before->reasons[DROP_TX_FULL],
 		.visits = now.visits - before->visits,
 		.quota_hits = now.quota_hits - before->quota_hits,
@@ -41,7 +40,7 @@ static void sample_port(struct router *router, unsigned index)
 		window->excess[class] = now.reasons[excess] - before->reasons[excess];
 	}
 	*before = now;
-	monitor->missed[index] = device.imissed;
+	monitor->missed[index] = device.missed;
 }
 
 static void sample_worker(struct router *router, unsigned index, uint64_t cycles)

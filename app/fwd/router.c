@@ -7,7 +7,6 @@
 #include "fwd/clock.h"
 #include "fwd/linux/keeper.h"
 #include "fwd/log.h"
-#include "fwd/port/probe.h"
 #include "interface.h"
 
 static int blame_port(const struct router *router, unsigned index, int result, struct error *error)
@@ -18,8 +17,7 @@ static int blame_port(const struct router *router, unsigned index, int result, s
 	return result;
 }
 
-/* All that can be found wrong with the machine before anything is touched. */
-static int check_machine(struct router *router, struct error *error)
+static int choose_variant(struct router *router, struct error *error)
 {
 	const struct config *config = router->config;
 
@@ -28,15 +26,7 @@ static int check_machine(struct router *router, struct error *error)
 		return error_set(error, ENOTSUP,
 		                 "this CPU cannot run the %s variant\n  set variant = auto",
 		                 config->variant);
-	for (unsigned i = 0; i < config->port_count; i++) {
-		int result = config->ports[i].is_pci
-		                     ? probe_check_pci("/sys", config->ports[i].device, error)
-		                     : 0;
-
-		if (result != 0)
-			return blame_port(router, i, result, error);
-	}
-	return eal_check_cpus(config, error);
+	return 0;
 }
 
 static int create_twins(struct router *router, struct error *error)
@@ -248,7 +238,7 @@ struct router *router_start(const struct config *config, const struct options *o
 	for (unsigned i = 0; i < PORTS_MAX; i++)
 		router->twins[i].fd = -1;
 
-	result = check_machine(router, error);
+	result = choose_variant(router, error);
 	if (result == 0)
 		result = create_twins(router, error);
 	if (result == 0)

@@ -57,10 +57,9 @@ static json_t *port_json(const struct router *router, unsigned index,
 {
 	const struct port *port = &router->ports[index];
 	const struct twin_view *view = &router->views[index];
-	struct rte_eth_stats device = {0};
+	struct device_counters device = port_device_counters(port);
 	json_t *object = json_object();
 
-	rte_eth_stats_get(port->ethdev, &device);
 	json_object_set_new(object, "name", json_string(port->name));
 	json_object_set_new(object, "device", json_string(router->config->ports[index].device));
 	json_object_set_new(object, "driver", json_string(port->driver));
@@ -77,11 +76,11 @@ static json_t *port_json(const struct router *router, unsigned index,
 	json_object_set_new(object, "slow_path",
 	                    json_pack("{s:s?, s:s?}", "ipv4", view->slow_causes[IPV4], "ipv6",
 	                              view->slow_causes[IPV6]));
-	json_object_set_new(object, "missed", json_integer(device.imissed));
-	json_object_set_new(object, "rx_errors", json_integer(device.ierrors));
-	json_object_set_new(object, "tx_errors", json_integer(device.oerrors));
-	json_object_set_new(object, "rx_bytes", json_integer(device.ibytes));
-	json_object_set_new(object, "tx_bytes", json_integer(device.obytes));
+	json_object_set_new(object, "missed", json_integer(device.missed));
+	json_object_set_new(object, "rx_errors", json_integer(device.rx_errors));
+	json_object_set_new(object, "tx_errors", json_integer(device.tx_errors));
+	json_object_set_new(object, "rx_bytes", json_integer(device.rx_bytes));
+	json_object_set_new(object, "tx_bytes", json_integer(device.tx_bytes));
 	return with_counters(object, counters);
 }
 

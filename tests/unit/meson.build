@@ -6,7 +6,7 @@ foreach name, sources : {
            'path/test_frame_queue.c', 'path/test_local.c', 'path/test_pacing.c',
            'path/test_polling.c', 'path/test_reason.c', 'path/test_variants.c',
            'path/test_worker.c'],
-  'port': ['port/test_negotiate.c', 'port/test_probe.c'],
+  'port': ['port/test_negotiate.c'],
   'table': ['table/test_concurrent.c', 'table/test_prefix_table.c'],
 }
   test(name,

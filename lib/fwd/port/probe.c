@@ -1,54 +1,11 @@
 #include "fwd/port/probe.h"
 
-#include <libgen.h>
-#include <limits.h>
-#include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include <rte_bus.h>
 #include <rte_dev.h>
 #include <rte_devargs.h>
 #include <rte_ethdev.h>
-
-/* Mellanox and Microsoft devices stay bound to their kernel drivers under DPDK. */
-static bool serves_dpdk(const char *driver)
-{
-	static const char *const drivers[] = {"vfio-pci",  "uio_pci_generic", "igb_uio",
-	                                      "mlx4_core", "mlx5_core",       "mana"};
-
-	for (size_t i = 0; i < RTE_DIM(drivers); i++) {
-		if (strcmp(driver, drivers[i]) == 0)
-			return true;
-	}
-	return false;
-}
-
-int probe_check_pci(const char *sysfs, const char *devargs, struct error *error)
-{
-	int length = strcspn(devargs, ",");
-	char path[PATH_MAX], target[PATH_MAX] = "";
-
-	snprintf(path, sizeof(path), "%s/bus/pci/devices/%.*s", sysfs, length, devargs);
-	if (access(path, F_OK) != 0)
-		return error_set(error, ENODEV,
-		                 "this machine has no PCI device %.*s\n"
-		                 "  list its NICs with: dpdk-devbind.py --status-dev net",
-		                 length, devargs);
-	snprintf(path + strlen(path), sizeof(path) - strlen(path), "/driver");
-	if (readlink(path, target, sizeof(target) - 1) < 0)
-		return error_set(error, ENODEV,
-		                 "%.*s is bound to no driver\n"
-		                 "  bind it with: dpdk-devbind.py --bind vfio-pci %.*s",
-		                 length, devargs, length, devargs);
-	if (!serves_dpdk(basename(target)))
-		return error_set(
-			error, EBUSY,
-			"%.*s is still bound to the kernel's %s driver\n"
-			"  if Linux can spare it, bind it with: dpdk-devbind.py --bind vfio-pci %.*s",
-			length, devargs, basename(target), length, devargs);
-	return 0;
-}
 
 int probe_device(const char *devargs, uint16_t *ethdev, bool *is_virtual, struct error *error)
 {
@@ -74,8 +31,9 @@ int probe_device(const char *devargs, uint16_t *ethdev, bool *is_virtual, struct
 				"DPDK could not open %s\n"
 				"  its driver's own message is above; %s",
 				devargs,
-				*is_virtual ? "check the arguments after the name"
-					    : "check the IOMMU, and that no other program has it");
+				*is_virtual
+					? "check the arguments after the name"
+					: "if there is none, install the librte-net package for this NIC");
 	}
 	rte_devargs_reset(&parsed);
 	return result;

@@ -8,6 +8,3 @@
 
 /* The EAL has probed the PCI devices; a virtual one is created here. */
 int probe_device(const char *devargs, uint16_t *ethdev, bool *is_virtual, struct error *error);
-
-/* Fails if sysfs, mounted at `sysfs`, shows that DPDK cannot have the PCI device `devargs`. */
-int probe_check_pci(const char *sysfs, const char *devargs, struct error *error);

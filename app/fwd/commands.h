@@ -1,9 +1,22 @@
-/* What the control socket can be asked. */
+/* What the control socket can be asked. All but the shortest commands have a file in command/. */
 #pragma once
 
-#include <jansson.h>
-
+#include "capture/capture.h"
+#include "control_socket.h"
+#include "reload/reload.h"
 #include "router.h"
 
-/* A control_handler whose context is the router. */
-json_t *commands_run(void *context, const char *name, json_t *arguments, struct error *error);
+struct command_context {
+	struct router *router;
+	struct captures captures;
+	struct reload reload;
+};
+
+/* A control_handler for a struct command_context. */
+json_t *commands_run(void *context, struct control_call *call, struct error *error);
+
+/* Each returns what a control_handler would. */
+typedef json_t *command_function(struct command_context *context, struct control_call *call,
+                                 struct error *error);
+
+command_function command_capture, command_reload, command_set;

@@ -7,7 +7,6 @@
 
 #include "commands.h"
 #include "fwd/clock.h"
-#include "fwd/log.h"
 #include "interface.h"
 #include "stats.h"
 
@@ -39,14 +38,14 @@ int control_loop_take_signals(void)
 	return signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
 }
 
-static bool asks_to_stop(int signal_fd)
+static bool asks_to_stop(int signal_fd, struct reload *reload)
 {
 	struct signalfd_siginfo signal;
 
 	if (read(signal_fd, &signal, sizeof(signal)) != sizeof(signal))
 		return false;
 	if (signal.ssi_signo == SIGHUP)
-		log_info("ignoring SIGHUP: the config file is read only at the start");
+		reload_request(reload);
 	return signal.ssi_signo != SIGHUP;
 }
 
@@ -75,14 +74,15 @@ static void run_timers(struct loop *loop, uint64_t now)
 		stats_print_rates(loop->router, &loop->report);
 }
 
-static int milliseconds_to_wait(const struct loop *loop, bool reclaiming)
+/* `expecting` says that work is on its way which no descriptor will announce. */
+static int milliseconds_to_wait(const struct loop *loop, bool expecting)
 {
 	uint64_t now = clock_now(),
 		 due = RTE_MIN(RTE_MIN(loop->links.due, loop->tick.due), loop->rates.due);
 
 	if (loop->router->progress == MIRROR_BUSY || due <= now)
 		return 0;
-	return reclaiming ? 1 : (due - now) / NANOSECONDS_PER_MILLISECOND + 1;
+	return expecting ? 1 : (due - now) / NANOSECONDS_PER_MILLISECOND + 1;
 }
 
 void control_loop_run(struct router *router, struct control_socket *control, int signal_fd,
@@ -99,19 +99,27 @@ void control_loop_run(struct router *router, struct control_socket *control, int
 		.tick = timer_every(NANOSECONDS_PER_SECOND),
 		.rates = timer_every(stats_period * NANOSECONDS_PER_SECOND),
 	};
+	struct command_context context = {.router = router, .reload.router = router};
 
-	while (waits[0].revents == 0 || !asks_to_stop(signal_fd)) {
+	captures_init(&context.captures, &router->datapath, &router->fib->reclaim);
+	while (waits[0].revents == 0 || !asks_to_stop(signal_fd, &context.reload)) {
 		uint64_t now = clock_now();
+		bool expecting;
 		int timeout;
 
 		run_timers(&loop, now);
 		control_socket_receive(control, now);
+		expecting = reload_work(&context.reload);
 		/* Between the two, so that `sync` covers all that came before it was asked. */
 		router->progress = mirror_work(router->mirror);
-		control_socket_answer(control, now, commands_run, router);
-		timeout = milliseconds_to_wait(&loop, reclaim_poll(&router->fib->reclaim));
+		expecting |= control_socket_answer(control, now, commands_run, &context);
+		expecting |= reclaim_poll(&router->fib->reclaim);
+		timeout = milliseconds_to_wait(&loop, expecting);
 		/* Signals from net_tap interrupt the wait, and are no reason for a turn. */
 		while (poll(waits, RTE_DIM(waits), timeout) < 0 && errno == EINTR && timeout > 0)
-			timeout = milliseconds_to_wait(&loop, false);
+			timeout = expecting ? 0 : milliseconds_to_wait(&loop, false);
 	}
+	control_socket_dismiss_all(control);
+	captures_destroy(&context.captures);
+	reload_stop(&context.reload);
 }

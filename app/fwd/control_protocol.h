@@ -3,11 +3,13 @@
  *
  *   {"command": "set", "arguments": ["hz", "2000"]}
  *   {"result": ...}  or  {"error": "cause"}
+ *
+ * Only `capture` goes on after its result, as capture/protocol.h tells.
  */
 #pragma once
 
 #define CONTROL_DEFAULT_SOCKET "/run/fwd/fwd.sock"
 
 enum {
-	CONTROL_REQUEST_MAX = 4096
+	CONTROL_REQUEST_MAX = 16384
 };

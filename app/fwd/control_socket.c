@@ -1,229 +1,294 @@
 #include "control_socket.h"
 
 #include <errno.h>
-#include <libgen.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "fwd/clock.h"
 
 /* For a client to send its request, and again to take the answer. */
 #define PATIENCE (5 * NANOSECONDS_PER_SECOND)
+/* A client that has not asked by then gives up its place, if another needs it. */
+#define TENURE (250 * NANOSECONDS_PER_MILLISECOND)
 
-static int new_socket(void)
-{
-	return socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-}
+enum {
+	ARRIVALS_PER_TURN = 2 * CONTROL_CLIENTS_MAX,
+	STREAM_BYTES = 1 << 20, /* the most that a stream moves in one turn */
+};
 
-static int clear_path(const struct sockaddr_un *address, struct error *error)
-{
-	struct stat file;
-	bool abandoned;
-	int probe;
+struct control_client {
+	int fd;
+	enum {
+		ASKING,
+		WAITING,
+		READING
+	} phase;
+	bool has_finished; /* it will send no more */
+	bool has_gone;
+	uint64_t since; /* when its patience began to run */
 
-	if (lstat(address->sun_path, &file) != 0)
-		return 0;
-	if (!S_ISSOCK(file.st_mode))
-		return error_set(
-			error, EEXIST,
-			"%s exists and is not a socket\n  set another path with `socket =` under [fwd]",
-			address->sun_path);
-	probe = new_socket();
-	abandoned = connect(probe, (const struct sockaddr *)address, sizeof(*address)) != 0 &&
-	            errno == ECONNREFUSED;
-	close(probe);
-	if (!abandoned)
-		return error_set(
-			error, EADDRINUSE,
-			"the control socket %s is in use, or is not ours to use\n"
-			"  stop the other fwd, or give each its own `socket =` under [fwd]",
-			address->sun_path);
-	unlink(address->sun_path);
-	return 0;
-}
+	size_t received;
+	char text[CONTROL_REQUEST_MAX];
+	json_t *request;
+	struct control_call call;
+
+	char *output;
+	size_t sent, length;
+};
 
 /* Edge-triggered, so that a client whose answer is not ready does not keep us awake. */
-static int watch(const struct control_socket *control, int fd)
+static int watch(const struct control_socket *control, int operation, int fd, void *client)
 {
-	struct epoll_event event = {.events = EPOLLIN | EPOLLOUT | EPOLLET};
+	struct epoll_event event = {EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, {client}};
 
-	return epoll_ctl(control->epoll_fd, EPOLL_CTL_ADD, fd, &event);
-}
-
-static int bind_listener(struct control_socket *control)
-{
-	struct sockaddr_un folder = control->address;
-	int fd = new_socket(), result = 0;
-	mode_t mask;
-
-	if (fd < 0)
-		return -errno;
-	control->made_folder = mkdir(dirname(folder.sun_path), 0755) == 0;
-	mask = umask(0177);
-	if (bind(fd, (const struct sockaddr *)&control->address, sizeof(control->address)) != 0)
-		result = -errno;
-	umask(mask);
-	if (result != 0) {
-		close(fd);
-		return result;
-	}
-	control->listener = fd;
-	control->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	return listen(fd, SOMAXCONN) == 0 && watch(control, fd) == 0 ? 0 : -errno;
+	return epoll_ctl(control->epoll_fd, operation, fd, &event);
 }
 
 int control_socket_open(struct control_socket *control, const char *path, struct error *error)
 {
 	int result;
 
-	*control = (struct control_socket){
-		.epoll_fd = -1, .listener = -1, .address.sun_family = AF_UNIX};
-	for (unsigned i = 0; i < CONTROL_CLIENTS_MAX; i++)
-		control->clients[i].fd = -1;
-	snprintf(control->address.sun_path, sizeof(control->address.sun_path), "%s", path);
-	result = clear_path(&control->address, error);
+	*control = (struct control_socket){0};
+	result = control_listener_open(&control->listener, path, error);
 	if (result != 0)
 		return result;
-	result = bind_listener(control);
-	if (result == 0)
+	control->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (control->epoll_fd >= 0 && watch(control, EPOLL_CTL_ADD, control->listener.fd, NULL) == 0)
 		return 0;
+	result = error_set(error, errno, "cannot watch the control socket: %m");
 	control_socket_close(control);
-	return error_set(error, -result,
-	                 "cannot create the control socket %s: %s\n"
-	                 "  run fwd as root, or set another path with `socket =` under [fwd]",
-	                 path, strerror(-result));
+	return result;
 }
 
-static void dismiss(struct control_client *client)
+static void dismiss(struct control_client **slot)
 {
-	if (client->fd >= 0)
-		close(client->fd);
-	free(client->reply);
-	client->reply = NULL;
-	client->fd = -1;
+	struct control_client *client = *slot;
+
+	if (client == NULL)
+		return;
+	if (client->call.stream != NULL)
+		client->call.stream->close(client->call.stream);
+	close(client->fd);
+	json_decref(client->request);
+	free(client->output);
+	free(client);
+	*slot = NULL;
+}
+
+void control_socket_dismiss_all(struct control_socket *control)
+{
+	for (unsigned i = 0; i < CONTROL_CLIENTS_MAX; i++)
+		dismiss(&control->clients[i]);
 }
 
 void control_socket_close(struct control_socket *control)
 {
-	for (unsigned i = 0; i < CONTROL_CLIENTS_MAX; i++)
-		dismiss(&control->clients[i]);
+	control_socket_dismiss_all(control);
 	if (control->epoll_fd >= 0)
 		close(control->epoll_fd);
-	if (control->listener >= 0) {
-		close(control->listener);
-		unlink(control->address.sun_path);
+	control_listener_close(&control->listener);
+}
+
+static void read_request(struct control_client *client)
+{
+	ssize_t length = recv(client->fd, client->text + client->received,
+	                      sizeof(client->text) - client->received, 0);
+
+	if (length < 0)
+		return;
+	client->received += length;
+	if (!client->has_finished && client->received < sizeof(client->text) &&
+	    memchr(client->text, '\n', client->received) == NULL)
+		return;
+	client->phase = WAITING;
+	client->request = json_loadb(client->text, client->received, 0, NULL);
+	client->call.command = json_string_value(json_object_get(client->request, "command"));
+	client->call.arguments = json_object_get(client->request, "arguments");
+}
+
+static struct control_client **find_place(struct control_socket *control, uint64_t now)
+{
+	struct control_client **stalled = NULL;
+
+	for (unsigned i = 0; i < CONTROL_CLIENTS_MAX; i++) {
+		const struct control_client *client = control->clients[i];
+
+		if (client == NULL)
+			return &control->clients[i];
+		if (client->phase == ASKING && now - client->since > TENURE)
+			stalled = &control->clients[i];
 	}
-	if (control->made_folder)
-		rmdir(dirname(control->address.sun_path));
+	if (stalled != NULL)
+		dismiss(stalled);
+	return stalled;
 }
 
 static void admit(struct control_socket *control, int fd, uint64_t now)
 {
 	static const char busy[] =
 		"{\"error\": \"too many clients; try again in a few seconds\"}\n";
+	struct control_client **slot = find_place(control, now);
+	struct control_client *client = slot != NULL ? calloc(1, sizeof(*client)) : NULL;
 
-	for (unsigned i = 0; i < CONTROL_CLIENTS_MAX; i++) {
-		struct control_client *client = &control->clients[i];
-
-		if (client->fd < 0 && watch(control, fd) == 0) {
-			client->fd = fd;
-			client->deadline = now + PATIENCE;
-			client->received = client->sent = 0;
-			return;
-		}
+	if (client == NULL || watch(control, EPOLL_CTL_ADD, fd, client) != 0) {
+		send(fd, busy, strlen(busy), MSG_NOSIGNAL);
+		close(fd);
+		free(client);
+		return;
 	}
-	send(fd, busy, strlen(busy), MSG_NOSIGNAL);
-	close(fd);
+	client->fd = fd;
+	client->since = now;
+	*slot = client;
+	read_request(client);
 }
 
-static bool has_request(const struct control_client *client)
+static void admit_arrivals(struct control_socket *control, uint64_t now)
 {
-	return client->received == sizeof(client->request) ||
-	       memchr(client->request, '\n', client->received) != NULL;
+	for (unsigned count = 0; count < ARRIVALS_PER_TURN; count++) {
+		int fd = accept4(control->listener.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+		if (fd < 0)
+			return;
+		admit(control, fd, now);
+	}
+	/* Those that are left raise a new edge. */
+	watch(control, EPOLL_CTL_MOD, control->listener.fd, NULL);
 }
 
 void control_socket_receive(struct control_socket *control, uint64_t now)
 {
 	struct epoll_event events[CONTROL_CLIENTS_MAX + 1];
-	int fd;
+	int count = epoll_wait(control->epoll_fd, events, CONTROL_CLIENTS_MAX + 1, 0);
+	bool has_arrivals = false;
 
-	if (epoll_wait(control->epoll_fd, events, CONTROL_CLIENTS_MAX + 1, 0) <= 0)
-		return;
-	while ((fd = accept4(control->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0)
-		admit(control, fd, now);
-	for (unsigned i = 0; i < CONTROL_CLIENTS_MAX; i++) {
-		struct control_client *client = &control->clients[i];
-		ssize_t length;
+	for (int i = 0; i < count; i++) {
+		struct control_client *client = events[i].data.ptr;
 
-		if (client->fd < 0 || has_request(client))
+		if (client == NULL) {
+			has_arrivals = true;
 			continue;
-		length = recv(client->fd, client->request + client->received,
-		              sizeof(client->request) - client->received, 0);
-		if (length > 0)
-			client->received += length;
-		else if (length == 0 || errno != EAGAIN)
-			dismiss(client);
+		}
+		client->has_finished |= (events[i].events & EPOLLRDHUP) != 0;
+		client->has_gone |= (events[i].events & (EPOLLHUP | EPOLLERR)) != 0;
+		if (client->phase == ASKING)
+			read_request(client);
 	}
+	if (has_arrivals)
+		admit_arrivals(control, now);
 }
 
-/* Leaves `reply` NULL if the answer has to wait. */
-static void prepare_reply(struct control_client *client, control_handler *handler, void *context)
+json_t *control_text(const char *text)
 {
-	json_t *request = json_loadb(client->request, client->received, 0, NULL), *result = NULL,
-	       *reply;
-	const char *command = json_string_value(json_object_get(request, "command"));
-	struct error error = {""};
-	char *text;
+	json_t *string = json_string(text);
+	char *plain = string == NULL ? strdup(text) : NULL;
 
-	if (command != NULL)
-		result = handler(context, command, json_object_get(request, "arguments"), &error);
+	if (plain == NULL)
+		return string;
+	for (char *at = plain; *at != '\0'; at++)
+		*at = (unsigned char)*at < 0x80 ? *at : '?';
+	string = json_string(plain);
+	free(plain);
+	return string;
+}
+
+/* Returns false if memory has run out. */
+static bool set_reply(struct control_client *client, json_t *reply)
+{
+	char *text = json_dumps(reply, JSON_COMPACT);
+
+	json_decref(reply);
+	if (text == NULL)
+		return false;
+	client->length = strlen(text) + 1;
+	text[client->length - 1] = '\n';
+	client->output = text;
+	if (client->call.stream == NULL || client->length >= STREAM_BYTES)
+		return true;
+	setsockopt(client->fd, SOL_SOCKET, SO_SNDBUFFORCE, &(int){STREAM_BYTES}, sizeof(int));
+	text = realloc(text, STREAM_BYTES);
+	if (text != NULL)
+		client->output = text;
+	return text != NULL;
+}
+
+static bool run_call(struct control_client *client, control_handler *handler, void *context)
+{
+	struct error error = {""};
+	json_t *result = NULL;
+
+	if (client->call.command != NULL)
+		result = handler(context, &client->call, &error);
 	else
 		error_format(
 			&error,
 			"a request is one line such as {\"command\": \"stats\"}, of at most %u bytes",
 			CONTROL_REQUEST_MAX);
-	json_decref(request);
 	if (result == NULL && error.text[0] == '\0')
-		return;
-	reply = result != NULL ? json_pack("{s:o}", "result", result)
-	                       : json_pack("{s:s}", "error", error.text);
-	text = json_dumps(reply, JSON_COMPACT);
-	json_decref(reply);
-	if (text == NULL || asprintf(&client->reply, "%s\n", text) < 0) {
-		client->reply = NULL;
-		dismiss(client);
-	}
-	free(text);
+		return true;
+	client->phase = READING;
+	return set_reply(client, result != NULL
+	                                 ? json_pack("{s:o}", "result", result)
+	                                 : json_pack("{s:o}", "error", control_text(error.text)));
 }
 
-static void send_reply(struct control_client *client)
+/* Returns whether there is, or may be, more to send. */
+static bool send_output(struct control_client *client)
 {
-	size_t left = strlen(client->reply) - client->sent;
-	ssize_t length = send(client->fd, client->reply + client->sent, left, MSG_NOSIGNAL);
+	struct control_stream *stream = client->call.stream;
+	ssize_t length;
 
-	if (length > 0)
-		client->sent += length;
-	if (length == (ssize_t)left || (length < 0 && errno != EAGAIN))
-		dismiss(client);
+	if (stream != NULL && client->has_finished)
+		stream->finish(stream);
+	if (stream != NULL && client->sent == client->length) {
+		length = stream->read(stream, client->output, STREAM_BYTES);
+		if (length <= 0)
+			return length == 0;
+		client->sent = 0;
+		client->length = length;
+	}
+	length = send(client->fd, client->output + client->sent, client->length - client->sent,
+	              MSG_NOSIGNAL);
+	if (length < 0)
+		return errno == EAGAIN;
+	client->sent += length;
+	return stream != NULL || client->sent < client->length;
 }
 
-void control_socket_answer(struct control_socket *control, uint64_t now, control_handler *handler,
+/* Returns whether the client stays. */
+static bool serve(struct control_client *client, uint64_t now, control_handler *handler,
+                  void *context)
+{
+	size_t sent = client->sent;
+
+	if (client->phase == WAITING) {
+		client->since = now;
+		if (!run_call(client, handler, context))
+			return false;
+	}
+	if (client->phase == READING && !send_output(client))
+		return false;
+	/* A stream's reader may pause, as a pager does, until it has asked for the end. */
+	if (client->call.stream != NULL && (!client->has_finished || client->sent != sent))
+		client->since = now;
+	return !client->has_gone && now - client->since <= PATIENCE;
+}
+
+bool control_socket_answer(struct control_socket *control, uint64_t now, control_handler *handler,
                            void *context)
 {
-	for (unsigned i = 0; i < CONTROL_CLIENTS_MAX; i++) {
-		struct control_client *client = &control->clients[i];
+	bool streaming = false;
 
-		if (client->fd >= 0 && client->reply == NULL && has_request(client)) {
-			client->deadline = now + PATIENCE;
-			prepare_reply(client, handler, context);
-		}
-		if (client->reply != NULL)
-			send_reply(client);
-		if (client->fd >= 0 && now > client->deadline)
-			dismiss(client);
+	for (unsigned i = 0; i < CONTROL_CLIENTS_MAX; i++) {
+		struct control_client *client = control->clients[i];
+
+		if (client == NULL)
+			continue;
+		if (serve(client, now, handler, context))
+			streaming |= client->call.stream != NULL;
+		else
+			dismiss(&control->clients[i]);
 	}
+	return streaming;
 }

@@ -7,11 +7,13 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "answer.h"
+
 static const char *cure_for(int code)
 {
 	switch (code) {
 	case EACCES:
-		return "run fwdctl as root";
+		return "run fwdctl as root, or as a member of fwd's `socket_group`";
 	case EAGAIN:
 		return "fwd may be stopped, or still starting";
 	default:
@@ -40,33 +42,115 @@ static int connect_to(const char *path, int patience_seconds)
 	return -code;
 }
 
-static size_t receive(void *buffer, size_t size, void *fd)
+/* Even if this fails, a refusal may be waiting. */
+static void send_request(int fd, struct request request)
 {
-	return recv(*(int *)fd, buffer, size, 0);
+	json_t *object = json_pack("{s:s, s:O*}", "command", request.command, "arguments",
+	                           request.arguments);
+	char *text = json_dumps(object, JSON_COMPACT);
+
+	if (text != NULL) {
+		size_t length = strlen(text);
+
+		text[length] = '\n';
+		send(fd, text, length + 1, MSG_NOSIGNAL);
+	}
+	free(text);
+	json_decref(object);
 }
 
-json_t *client_ask(const char *path, const json_t *request, int patience_seconds)
+/* Takes nothing past the end of the line, where a stream may begin. */
+static size_t receive_line(void *buffer, size_t size, void *context)
 {
-	int fd = connect_to(path, patience_seconds);
-	json_t *reply, *result;
-	const char *refusal;
+	int *fd = context;
+	const char *end;
+	ssize_t length;
 
-	if (fd < 0) {
-		fprintf(stderr, "fwdctl: cannot reach fwd at %s: %s\n  %s\n", path, strerror(-fd),
-		        cure_for(-fd));
-		return NULL;
-	}
-	/* Even if this fails, a refusal may be waiting. */
-	if (json_dumpfd(request, fd, JSON_COMPACT) == 0)
-		send(fd, "\n", 1, 0);
-	reply = json_load_callback(receive, &fd, JSON_DISABLE_EOF_CHECK, NULL);
-	close(fd);
-	result = json_incref(json_object_get(reply, "result"));
-	refusal = json_string_value(json_object_get(reply, "error"));
-	if (refusal != NULL)
-		fprintf(stderr, "fwdctl: %s\n", refusal);
+	if (*fd < 0)
+		return 0;
+	do
+		length = recv(*fd, buffer, size, MSG_PEEK);
+	while (length < 0 && errno == EINTR);
+	if (length <= 0)
+		return length;
+	end = memchr(buffer, '\n', length);
+	length = recv(*fd, buffer, end != NULL ? end + 1 - (char *)buffer : length, 0);
+	if (end != NULL)
+		*fd = -1;
+	return length;
+}
+
+static json_t *receive_result(int fd, const char *path, struct error *error)
+{
+	json_t *reply = json_load_callback(receive_line, &fd, 0, NULL);
+	json_t *result = json_incref(json_object_get(reply, "result"));
+
+	if (json_is_string(json_object_get(reply, "error")))
+		error_format(error, "%s", text(reply, "error"));
 	else if (result == NULL)
-		fprintf(stderr, "fwdctl: no answer from %s\n  %s\n", path, cure_for(EAGAIN));
+		error_format(error, "no answer from %s\n  %s", path, cure_for(EAGAIN));
 	json_decref(reply);
 	return result;
+}
+
+json_t *client_try(const char *path, struct request request, struct error *error)
+{
+	int fd = connect_to(path, request.patience ?: PATIENCE_USUAL);
+	json_t *result = NULL;
+
+	if (fd >= 0) {
+		send_request(fd, request);
+		result = receive_result(fd, path, error);
+	} else {
+		error_format(error, "cannot reach fwd at %s: %s\n  %s", path, strerror(-fd),
+		             cure_for(-fd));
+	}
+	json_decref(request.arguments);
+	if (result != NULL && request.stream != NULL)
+		*request.stream = fd;
+	else if (fd >= 0)
+		close(fd);
+	return result;
+}
+
+json_t *client_ask(const struct invocation *invocation, struct request request)
+{
+	struct error error;
+	json_t *result = client_try(invocation->socket, request, &error);
+
+	if (result == NULL)
+		fail("%s", error.text);
+	return result;
+}
+
+int client_show(const struct invocation *invocation, struct request request,
+                void (*print)(json_t *result))
+{
+	json_t *result = client_ask(invocation, request);
+
+	if (result == NULL)
+		return EXIT_FAILURE;
+	if (invocation->json)
+		print_json(result);
+	else if (print != NULL)
+		print(result);
+	json_decref(result);
+	return EXIT_SUCCESS;
+}
+
+json_t *client_word(const char *word)
+{
+	return json_string(word) ?: json_string("?");
+}
+
+json_t *client_flags(const struct invocation *invocation)
+{
+	const struct flag *flags = invocation->command->flags;
+	json_t *object = json_object();
+
+	for (int i = 0; flags[i].name != NULL; i++) {
+		if (invocation->values[i] != NULL)
+			json_object_set_new(object, flags[i].name, client_word(invocation->values[i]));
+	}
+	return object;
 }

@@ -1,130 +1,147 @@
 #include <getopt.h>
-#include <signal.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "client.h"
+#include "command.h"
+#include "config/suggest.h"
 #include "control_protocol.h"
-#include "print_stats.h"
 
 enum {
-	EXIT_USAGE = 2
+	/* getopt_long() gives a flag's letter, or this plus its index. */
+	FIRST_INDEX = 256,
+	ALL_FLAGS = FLAGS_MAX + COMMON_FLAGS,
 };
 
-static const struct command {
-	const char *name;
-	const char *arguments; /* for the help; "" if it takes none */
-	const char *summary;
-	void (*print)(json_t *result); /* NULL: success is silent */
-	int patience_seconds;
-} commands[] = {
-	{"stats", "", "show counters, reasons, load, and what limits forwarding", print_stats, 10},
-	{"set", "[KEY VALUE]...", "change burst, hz, quota or idle, and show them all",
-         print_polling, 10},
-	{"sync", "", "wait until fwd has applied every change that Linux has announced", NULL, 120},
+/* A command's own flags come first, so that its letters win. */
+struct parser {
+	const struct flag *flags[ALL_FLAGS];
+	const char **values[ALL_FLAGS];
+	struct option options[ALL_FLAGS + 1];
+	char letters[2 * ALL_FLAGS + 3];
+	int count;
 };
 
-enum {
-	COMMANDS = sizeof(commands) / sizeof(*commands)
-};
-
-static void print_help(void)
+static void offer_flags(struct parser *parser, const struct flag *flags, const char **values)
 {
-	puts("usage: fwdctl [--socket PATH] [--json] COMMAND\n");
-	for (size_t i = 0; i < COMMANDS; i++)
-		printf("  %-5s %-15s %s\n", commands[i].name, commands[i].arguments,
-		       commands[i].summary);
-	puts("\n  --socket PATH         fwd's control socket (default " CONTROL_DEFAULT_SOCKET ")\n"
-	     "  --json                print the answer as JSON\n"
-	     "  --help, --version");
-}
+	for (; flags->name != NULL; flags++, values++) {
+		int index = parser->count++;
+		char *end = strchr(parser->letters, '\0');
 
-static int refuse(const char *cause, const char *word)
-{
-	if (cause != NULL)
-		fprintf(stderr, "fwdctl: %s%s\n", cause, word);
-	fputs("  fwdctl --help lists the commands and options\n", stderr);
-	return EXIT_USAGE;
-}
-
-/* KEY=VALUE counts as two words, and a lone = as none, so a line of the config file will do. */
-static json_t *make_request(const struct command *command, char **words)
-{
-	json_t *arguments = json_array();
-
-	for (; *words != NULL; words++) {
-		for (char *rest = *words, *word; (word = strtok_r(rest, "= ", &rest)) != NULL;) {
-			json_t *text = json_string(word);
-
-			json_array_append_new(arguments, text != NULL ? text : json_string("?"));
-		}
+		parser->flags[index] = flags;
+		parser->values[index] = values;
+		parser->options[index] = (struct option){flags->name, flags->value != NULL, NULL,
+		                                         FIRST_INDEX + index};
+		end[0] = flags->letter;
+		end[1] = flags->letter != 0 && flags->value != NULL ? ':' : '\0';
 	}
-	return json_pack("{s:s, s:o}", "command", command->name, "arguments", arguments);
 }
 
-static int run(const struct command *command, char **words, const char *path, bool as_json)
+static int index_of(const struct parser *parser, int option)
 {
-	json_t *request = make_request(command, words), *result;
-
-	signal(SIGPIPE, SIG_IGN);
-	result = client_ask(path, request, command->patience_seconds);
-	json_decref(request);
-	signal(SIGPIPE, SIG_DFL);
-	if (result == NULL)
-		return EXIT_FAILURE;
-	if (as_json) {
-		json_dumpf(result, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(13));
-		putchar('\n');
-	} else if (command->print != NULL) {
-		command->print(result);
+	for (int index = 0; index < parser->count; index++) {
+		if (option == FIRST_INDEX + index || option == parser->flags[index]->letter)
+			return index;
 	}
-	json_decref(result);
-	if (fflush(stdout) == 0 && !ferror(stdout))
-		return EXIT_SUCCESS;
-	perror("fwdctl: cannot write the answer");
-	return EXIT_FAILURE;
+	return -1;
+}
+
+/* Leaves the other words from argv[optind] on. */
+static int parse_flags(struct parser *parser, const struct command *command, int argc, char **argv)
+{
+	int option;
+
+	optind = opterr = 0;
+	while ((option = getopt_long(argc, argv, parser->letters, parser->options, NULL)) != -1) {
+		int index = index_of(parser, option);
+		const struct flag *flag;
+
+		if (option == ':')
+			return fail_usage(command, "%s needs a value", argv[optind - 1]);
+		if (index < 0 && optopt > 0 && optopt < FIRST_INDEX)
+			return fail_usage(command, "unknown flag: -%c", optopt);
+		if (index < 0)
+			return fail_usage(command, "unknown flag: %s", argv[optind - 1]);
+		flag = parser->flags[index];
+		if (flag->value != NULL && *parser->values[index] != NULL &&
+		    flag != &common_flags[FLAG_SOCKET])
+			return fail_usage(command, "--%s is given twice", flag->name);
+		*parser->values[index] = flag->value != NULL ? optarg : "";
+	}
+	return 0;
+}
+
+static int refuse_command(const char *word)
+{
+	struct suggestion suggestion = {.word = word};
+
+	for (const struct command *const *command = commands; *command != NULL; command++) {
+		const char *name = (*command)->name;
+
+		if (strncmp(name, word, strlen(word)) == 0 && name[strlen(word)] == ' ')
+			return fail_usage(*command, "`%s` is half of the command `%s`", word, name);
+		if ((*command)->summary != NULL)
+			suggestion_offer(&suggestion, name);
+	}
+	return fail_usage(NULL, "unknown command: %s%s", word,
+	                  suggestion.best != NULL ? suggestion_cure(&suggestion) : "");
+}
+
+static int parse(struct invocation *invocation, const char **common, int argc, char **argv)
+{
+	struct parser before = {.letters = "+:"}, after = {.letters = ":"};
+	int used, status;
+
+	offer_flags(&before, common_flags, common);
+	status = parse_flags(&before, NULL, argc, argv);
+	if (status != 0 || optind == argc)
+		return status;
+	invocation->command = command_find(&argv[optind], &used);
+	if (invocation->command == NULL)
+		return refuse_command(argv[optind]);
+	/* The command's last word now stands for the program's name. */
+	argc -= optind + used - 1;
+	argv += optind + used - 1;
+	offer_flags(&after, invocation->command->flags, invocation->values);
+	offer_flags(&after, common_flags, common);
+	status = parse_flags(&after, invocation->command, argc, argv);
+	invocation->words = &argv[optind];
+	return status;
+}
+
+static int run(const struct invocation *invocation)
+{
+	const struct command *command = invocation->command;
+	int count = 0;
+
+	if (command == NULL)
+		return fail_usage(NULL, "a command is needed, such as stats");
+	while (invocation->words[count] != NULL)
+		count++;
+	if (count > command->words_max)
+		return fail_usage(command, "unexpected word: %s",
+		                  invocation->words[command->words_max]);
+	if (count < command->words_min)
+		return fail_usage(command, "%s needs %s", command->name, command->words);
+	return command->run(invocation);
 }
 
 int main(int argc, char **argv)
 {
-	static const struct option options[] = {
-		{"socket", required_argument, NULL, 's'},
-		{"json", no_argument, NULL, 'j'},
-		{"help", no_argument, NULL, 'h'},
-		{"version", no_argument, NULL, 'V'},
-		{0},
-	};
-	const char *path = CONTROL_DEFAULT_SOCKET;
-	bool as_json = false;
-	int option;
+	const char *common[COMMON_FLAGS] = {0};
+	struct invocation invocation = {0};
+	int status = parse(&invocation, common, argc, argv);
 
-	while ((option = getopt_long(argc, argv, "h", options, NULL)) != -1) {
-		switch (option) {
-		case 's':
-			path = optarg;
-			break;
-		case 'j':
-			as_json = true;
-			break;
-		case 'h':
-			print_help();
-			return EXIT_SUCCESS;
-		case 'V':
-			puts("fwdctl " FWD_VERSION);
-			return EXIT_SUCCESS;
-		default:
-			return refuse(NULL, NULL);
-		}
-	}
-	if (optind == argc)
-		return refuse("a command is needed, such as ", commands[0].name);
-	for (size_t i = 0; i < COMMANDS; i++) {
-		if (strcmp(argv[optind], commands[i].name) != 0)
-			continue;
-		if (optind + 1 < argc && commands[i].arguments[0] == '\0')
-			return refuse("unexpected word: ", argv[optind + 1]);
-		return run(&commands[i], &argv[optind + 1], path, as_json);
-	}
-	return refuse("unknown command: ", argv[optind]);
+	if (status != 0)
+		return status;
+	invocation.socket = common[FLAG_SOCKET] ?: getenv("FWD_SOCKET") ?: CONTROL_DEFAULT_SOCKET;
+	invocation.json = common[FLAG_JSON] != NULL;
+	if (common[FLAG_HELP] != NULL)
+		command_print_help(invocation.command);
+	else if (common[FLAG_VERSION] != NULL)
+		puts("fwdctl " FWD_VERSION);
+	else
+		status = run(&invocation);
+	if (fflush(stdout) == 0 && !ferror(stdout))
+		return status;
+	return fail("cannot write the answer: %m");
 }

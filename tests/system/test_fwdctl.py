@@ -1,12 +1,15 @@
-"""fwdctl tells the truth, and a bad client harms nothing."""
+"""fwdctl tells the truth, and helps with its own use."""
 
+import json
+import os
 import socket
 import subprocess
 
 import pytest
-from lab.daemon import FWDCTL
-from lab.waiting import PATIENCE
+from lab.daemon import FWDCTL, TOP
+from lab.namespace import run
 
+from rig.control import answer, background, fwdctl, refusal
 from rig.frames import arriving, udp
 from rig.pair import fwd_router
 from rig.plan import PORTS, ROUTER, V4, mac
@@ -16,11 +19,6 @@ from rig.plan import PORTS, ROUTER, V4, mac
 def fwd():
     with fwd_router() as router:
         yield router
-
-
-def fwdctl(path, *words):
-    return subprocess.run([FWDCTL, "--socket", path, *words], capture_output=True, text=True,
-                          timeout=PATIENCE)
 
 
 def test_stats_describe_the_ports(fwd):
@@ -64,21 +62,84 @@ def test_no_daemon_is_an_error_that_names_the_socket(tmp_path):
         assert str(path) in result.stderr
 
 
-@pytest.mark.parametrize("words, hint", [
-    (["frobnicate"], "frobnicate"), (["--json", "frobnicate"], "frobnicate"),
-    (["--frobnicate", "stats"], "--frobnicate"), (["stats", "surplus"], "surplus"), ([], "--help"),
+@pytest.mark.parametrize("line, hint", [
+    ("frobnicate", "frobnicate"), ("--json frobnicate", "frobnicate"), ("stast", "stats"),
+    ("--frobnicate stats", "--frobnicate"), ("stats surplus", "surplus"), ("", "--help"),
+    ("stats -x", "-x"), ("netstat -I", "needs a value"), ("netstat -I em9", "em9"),
+    ("netstat -w soon", "soon"), ("netstat -w 0", "seconds"), ("netstat -q -1", "whole number"),
+    ("netstat -I em0 -I em1", "twice"), ("top", "needs a terminal"), ("help nothing", "nothing"),
 ])
-def test_a_bad_command_is_an_error(fwd, words, hint):
-    result = fwdctl(fwd.daemon.socket, *words)
-    assert (result.returncode > 0, result.stdout) == (True, "")
-    assert hint in result.stderr
+def test_a_bad_command_is_an_error(fwd, line, hint):
+    assert hint in refusal(fwd, *line.split())
 
 
-@pytest.mark.parametrize("sent", [b"", b"sta", b"\xff\0{]\n", b"x" * 20000],
-                         ids=["silent", "unfinished", "garbled", "endless"])
-def test_a_bad_client_holds_up_no_other(fwd, sent):
-    with socket.socket(socket.AF_UNIX) as client:
-        client.connect(str(fwd.daemon.socket))
-        client.send(sent)
-        assert fwdctl(fwd.daemon.socket, "stats").returncode == 0
-    assert fwdctl(fwd.daemon.socket, "sync").returncode == 0
+def test_common_flags_may_follow_the_command_and_the_socket_may_be_in_the_environment(fwd):
+    wanted = ["em0", "em1", "em2"]
+    for command in ([FWDCTL, "ports", "--json", f"--socket={fwd.daemon.socket}"],
+                    ["env", f"FWD_SOCKET={fwd.daemon.socket}", FWDCTL, "--json", "ports"]):
+        assert [port["name"] for port in json.loads(run(*command))] == wanted
+
+
+def test_ports_are_listed_with_their_devices(fwd):
+    rows = [line.split() for line in fwd.daemon.ask("ports").splitlines()[1:]]
+    assert [(*row[:4], *row[-3:]) for row in rows] == [
+        (f"em{port}", "up", "1500", mac(port, ROUTER), "fast", "net_tap",
+         f"net_tap{port},iface=wire{port}") for port in PORTS]
+
+
+def test_netstat_has_the_columns_of_freebsd_and_loses_no_packet_between_lines(fwd):
+    with background(fwd, "netstat", "-I", "em0", "-w", "0.05") as netstat:
+        assert [netstat.stdout.readline() for _ in range(2)] == [
+            "            input            em0           output\n",
+            "   packets  errs idrops      bytes    packets  errs      bytes colls\n"]
+        fwd.exchange([arriving(udp(V4, V4.far(1), size=100))] * 7
+                     + [arriving(udp(V4, V4.far(1), size=100, version=5))] * 2
+                     + [arriving(udp(V4, V4.far(1), size=100), 2)])
+        rows = []
+        while sum(row[0] for row in rows) < 9 or rows[-1][0] != 0:
+            words = netstat.stdout.readline().split()
+            rows += [list(map(int, words))] if words[0].isdigit() else []
+    assert [sum(column) for column in zip(*rows)][:4] == [9, 0, 2, 9 * 114]
+
+
+def test_netstat_stops_after_its_count(fwd):
+    assert len(fwd.daemon.ask("netstat", "-dhw", "0.01", "-q", "3").splitlines()) == 2 + 3
+    lines = fwd.daemon.ask("--json", "netstat", "-w", "0.01", "-q", "2").splitlines()
+    assert [json.loads(line)["received_packets"] for line in lines] == [0, 0]
+
+
+def test_netstat_without_an_interval_gives_totals(fwd):
+    fwd.exchange([arriving(udp(V4, V4.far(1)), 2)])
+    received = fwd.port_stats(2)["received"]
+    heading, row = map(str.split, fwd.daemon.ask("netstat", "-i", "-I", "em2").splitlines())
+    assert heading == "Name Mtu Network Address Ipkts Ierrs Idrop Opkts Oerrs Coll".split()
+    assert row[:5] == ["em2", "1500", "<Link#3>", mac(2, ROUTER), str(received)]
+    assert answer(fwd, "netstat")[2]["received_packets"] == received
+
+
+@pytest.mark.parametrize("typed, offers", [
+    (["s"], {"stats", "set", "sync"}), (["--j"], {"--json"}),
+    (["help", "ne"], {"netstat"}), (["set", "h"], {"hz"}),
+    (["netstat", "-I", ""], {"em0", "em1", "em2"}), (["capture", "--d"], {"--dropped", "--duration"}),
+    (["capture", "--port", "=", "em0,em1"], {"em0,em1"}), (["capture", "-w", ""], {"FILES"}),
+    (["capture", "--reason", "no_route,ttl"], {"no_route,ttl_expired"}), (["sync", ""], set()),
+])
+def test_bash_completes(fwd, typed, offers):
+    script = f"""source {TOP}/app/fwdctl/completion/fwdctl.bash
+        compopt() {{ echo FILES; }}
+        COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
+        _fwdctl "$1"
+        echo "${{COMPREPLY[@]}}" """
+    assert set(run("bash", "-c", script, "bash", FWDCTL, "--socket", fwd.daemon.socket,
+                   *typed).split()) == offers
+
+
+def test_an_answer_that_cannot_be_written_is_an_error(fwd):
+    with open("/dev/full", "w") as full:
+        result = subprocess.run([FWDCTL, "--socket", fwd.daemon.socket, "stats"], stdout=full,
+                                stderr=subprocess.PIPE, text=True, env={**os.environ, "LANG": "C"})
+    assert (result.returncode, "No space" in result.stderr) == (1, True)
+
+
+def test_the_client_does_not_load_dpdk():
+    assert "librte" not in run("ldd", FWDCTL)

@@ -1,2 +1,14 @@
-command_sources = []
-command_dependencies = []
+pcap = dependency('libpcap', include_type: 'system')
+command_dependencies = [pcap]
+
+command_sources = files(
+  '../capture/capture.c',
+  '../capture/selection.c',
+  '../control_listener.c',
+  '../reload/reload.c',
+  '../reload/restart.c',
+  'arguments.c',
+  'capture.c',
+  'reload.c',
+  'set.c',
+)

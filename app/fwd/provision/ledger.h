@@ -10,6 +10,10 @@ enum entry_state {
 	ENTRY_ADDED,
 	ENTRY_FOUND,     /* Linux had it already */
 	ENTRY_DISPLACES, /* yet to be sent, and will replace a route that is saved */
+
+	/* Only during provision_update(). */
+	ENTRY_KEPT,       /* the earlier provision has it too */
+	ENTRY_SUPERSEDES, /* it replaces one of the earlier provision's in place */
 };
 
 struct ledger {

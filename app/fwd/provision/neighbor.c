@@ -138,6 +138,23 @@ static int compare(const void *left, const void *right)
 	return compare_keys(a, b) ?: (a->order > b->order) - (a->order < b->order);
 }
 
+const struct neighbor *provision_find_neighbor(const struct provision *provision, const struct neighbor *like)
+{
+	size_t low = 0, high = provision->neighbor_count;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (compare_keys(&provision->neighbors[middle], like) <= 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	if (low == 0 || compare_keys(&provision->neighbors[low - 1], like) != 0)
+		return NULL;
+	return &provision->neighbors[low - 1];
+}
+
 int neighbor_check_repeats(struct provision *provision, struct error *error)
 {
 	if (provision->neighbor_count > 0)

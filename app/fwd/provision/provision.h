@@ -1,6 +1,6 @@
 /*
  * Addresses, neighbours and routes that fwd hands to Linux at start: they are added from text,
- * checked together, applied, and at last withdrawn.
+ * checked together, applied, perhaps updated, and at last withdrawn.
  */
 #pragma once
 
@@ -72,6 +72,21 @@ void provision_free(struct provision *provision);
  */
 int provision_apply(const struct provision *provision, const struct netns *netns,
                     struct error *error);
+
+struct provision_changes {
+	struct provision_tally {
+		size_t added, changed, removed;
+	} addresses, neighbors, routes;
+};
+
+/*
+ * Takes Linux from `applied` to `fresh`, which is then the one to withdraw. What both have is left
+ * alone, or put back if Linux has lost it, and a changed route is replaced in one step. If Linux
+ * refuses an entry, the error names its file and line, and Linux is left with `applied`.
+ */
+int provision_update(const struct provision *applied, const struct provision *fresh,
+                     const struct netns *netns, struct provision_changes *changes,
+                     struct error *error);
 
 /*
  * Takes back what would outlive the twins, such as blackhole routes, and restores what was

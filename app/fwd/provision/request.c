@@ -123,9 +123,10 @@ const char *request_route(struct batch *batch, enum request request, const struc
 		[VERB_REPLACE] = NLM_F_CREATE | NLM_F_REPLACE,
 	};
 	const struct route_spec *spec = route->spec;
+	enum verb verb = request == REQUEST_REPLACE ? VERB_REPLACE : route->verb;
 	struct nlmsghdr *message =
-		request == REQUEST_ADD
-			? batch_begin(batch, RTM_NEWROUTE, verb_flags[route->verb], tag)
+		request != REQUEST_DELETE
+			? batch_begin(batch, RTM_NEWROUTE, verb_flags[verb], tag)
 			: batch_begin(batch, RTM_DELROUTE, 0, tag);
 	struct rtmsg *header = mnl_nlmsg_put_extra_header(message, sizeof(*header));
 
@@ -148,15 +149,15 @@ const char *request_route(struct batch *batch, enum request request, const struc
 		mnl_attr_put_u8(message, RTA_PREF, spec->preference);
 	if (spec->expires != 0)
 		mnl_attr_put_u32(message, RTA_EXPIRES, spec->expires);
-	if (request == REQUEST_ADD && route_has_metrics(spec))
+	if (request != REQUEST_DELETE && route_has_metrics(spec))
 		put_metrics(message, spec);
 	batch_commit(batch, message);
 	return NULL;
 }
 
-void request_dumped_route(struct batch *batch, const struct nlmsghdr *dumped)
+void request_dumped_route(struct batch *batch, const struct nlmsghdr *dumped, uint16_t flags, uint32_t tag)
 {
-	struct nlmsghdr *message = batch_begin(batch, RTM_NEWROUTE, NLM_F_CREATE, 0);
+	struct nlmsghdr *message = batch_begin(batch, RTM_NEWROUTE, NLM_F_CREATE | flags, tag);
 	size_t size = mnl_nlmsg_get_payload_len(dumped);
 	struct rtmsg *header = mnl_nlmsg_put_extra_header(message, size);
 	const struct nlattr *attributes[RTA_MULTIPATH + 1];

@@ -2,11 +2,11 @@
 
 #include <string.h>
 
-#include "provision/ledger.h"
 #include "provision/route.h"
 
 struct survey {
 	const struct provision *provision;
+	struct ledger *ledger;
 	struct batch *batch;
 	int result;
 };
@@ -85,7 +85,7 @@ static bool same_route(struct survey *survey, const struct route_spec *spec,
 static void compare(const struct nlmsghdr *message, void *context)
 {
 	struct survey *survey = context;
-	struct ledger *ledger = survey->provision->ledger;
+	struct ledger *ledger = survey->ledger;
 	const struct rtmsg *header = netlink_header(message, sizeof(*header));
 	const struct nlattr *attributes[RTA_VIA + 1];
 	struct ip_prefix prefix = {0};
@@ -119,9 +119,9 @@ static void compare(const struct nlmsghdr *message, void *context)
 	}
 }
 
-int survey_routes(const struct provision *provision, struct batch *batch)
+int survey_routes(const struct provision *provision, struct ledger *ledger, struct batch *batch)
 {
-	struct survey survey = {provision, batch, 0};
+	struct survey survey = {provision, ledger, batch, 0};
 	int result;
 
 	if (provision->route_count == 0)

@@ -1,19 +1,7 @@
-#include "print_stats.h"
-
-#include <stdbool.h>
 #include <stdio.h>
 
-static json_int_t number(const json_t *object, const char *key)
-{
-	return json_integer_value(json_object_get(object, key));
-}
-
-static const char *text(const json_t *object, const char *key)
-{
-	const char *value = json_string_value(json_object_get(object, key));
-
-	return value != NULL ? value : "";
-}
+#include "answer.h"
+#include "client.h"
 
 static void print_ports(json_t *ports)
 {
@@ -24,7 +12,7 @@ static void print_ports(json_t *ports)
 	       "from Linux", "sent", "punted", "dropped", "missed");
 	json_array_foreach(ports, index, port) {
 		printf("%-15s %-4s %14lld %11lld %14lld %11lld %11lld %11lld\n", text(port, "name"),
-		       json_is_true(json_object_get(port, "link")) ? "up" : "down",
+		       truth(port, "link") ? "up" : "down",
 		       number(port, "received"), number(port, "from_linux"), number(port, "sent"),
 		       number(port, "punted"), number(port, "dropped"), number(port, "missed"));
 	}
@@ -68,16 +56,6 @@ static void print_slow_paths(json_t *ports)
 	}
 }
 
-void print_polling(json_t *polling)
-{
-	printf("polling: burst %lld, hz %lld, ", number(polling, "burst"), number(polling, "hz"));
-	if (number(polling, "quota") != 0)
-		printf("quota %lld", number(polling, "quota"));
-	else
-		printf("quota as the descriptors");
-	printf(", idle %s\n", text(polling, "idle"));
-}
-
 static void print_worker(size_t index, json_t *worker)
 {
 	json_t *count;
@@ -85,8 +63,8 @@ static void print_worker(size_t index, json_t *worker)
 
 	printf("worker %zu: CPU %lld, %lld receive queues, %lld packets; lately %.0f%% busy, %.0f cycles a packet\n",
 	       index, number(worker, "cpu"), number(worker, "rx_queues"),
-	       number(worker, "received"), 100 * json_number_value(json_object_get(worker, "load")),
-	       json_number_value(json_object_get(worker, "cycles_per_packet")));
+	       number(worker, "received"), 100 * real(worker, "load"),
+	       real(worker, "cycles_per_packet"));
 	printf("  visits that hit the quota: %lld; bursts by size:", number(worker, "quota_hits"));
 	json_array_foreach(json_object_get(worker, "bursts"), bucket, count) {
 		if (json_integer_value(count) != 0)
@@ -96,15 +74,16 @@ static void print_worker(size_t index, json_t *worker)
 	putchar('\n');
 }
 
-void print_stats(json_t *stats)
+/* Reasons that never happened are left out. */
+static void print_stats(json_t *stats)
 {
 	json_t *ports = json_object_get(stats, "ports"), *tables = json_object_get(stats, "tables");
 	json_t *mbufs = json_object_get(stats, "mbufs"), *worker;
 	size_t index;
 
 	printf("fwd %s, up %.0f s, %s variant, %s hugepages\n\n", text(stats, "version"),
-	       json_number_value(json_object_get(stats, "uptime_seconds")), text(stats, "variant"),
-	       json_is_true(json_object_get(stats, "hugepages")) ? "with" : "without");
+	       real(stats, "uptime_seconds"), text(stats, "variant"),
+	       truth(stats, "hugepages") ? "with" : "without");
 	print_ports(ports);
 	print_reasons(ports, "punts", "punted to Linux");
 	print_reasons(ports, "drops", "dropped");
@@ -116,7 +95,18 @@ void print_stats(json_t *stats)
 	       number(tables, "ipv4_routes"), number(tables, "ipv6_routes"),
 	       number(tables, "neighbors"), number(tables, "next_hops"));
 	printf("mbufs: %lld of %lld in use\n", number(mbufs, "in_use"), number(mbufs, "total"));
-	print_polling(json_object_get(stats, "polling"));
+	printf("polling: %s\n", polling_text(json_object_get(stats, "polling")).text);
 	print_slow_paths(ports);
 	printf("diagnosis: %s\n", text(json_object_get(stats, "diagnosis"), "text"));
 }
+
+static int run(const struct invocation *invocation)
+{
+	return client_show(invocation, (struct request){.command = "stats"}, print_stats);
+}
+
+const struct command stats_command = {
+	.name = "stats",
+	.summary = "show counters, reasons, load, and what limits forwarding",
+	.run = run,
+};

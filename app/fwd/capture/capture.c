@@ -1,0 +1,221 @@
+#include "capture/capture.h"
+
+#include <sys/mman.h>
+
+#include "fwd/clock.h"
+
+_Static_assert(sizeof(struct capture_record) + CAPTURE_SNAPLEN_MAX <= QUEUED_FRAME_MAX,
+               "a record and its frame travel as one queued frame");
+
+struct lane {
+	struct frame_queue queue;
+	_Alignas(64) counter_t lost; /* since the worker's last record */
+};
+
+struct capture {
+	struct control_stream stream;
+	struct captures *captures;
+	struct selection selection;
+	enum {
+		PHASE_RUNNING,
+		PHASE_STOPPING, /* workers may still write, until `token` has passed */
+		PHASE_ENDED
+	} phase;
+	uint64_t token;
+	unsigned slot, lane_count;
+	struct lane lanes[];
+};
+
+static enum capture_point point_of(struct sighting sighting)
+{
+	if (sighting.reason == REASON_NONE)
+		return sighting.leaving ? CAPTURE_OUT : CAPTURE_IN;
+	return reason_is_drop(sighting.reason) ? CAPTURE_DROPPED : CAPTURE_PUNTED;
+}
+
+static uint64_t time_of_day(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	return now.tv_sec * NANOSECONDS_PER_SECOND + now.tv_nsec;
+}
+
+static void record_packets(const struct selection *selection, struct lane *lane,
+                           struct sighting sighting, struct rte_mbuf *const *packets, unsigned count)
+{
+	struct capture_record record = {
+		.point = point_of(sighting), .port = sighting.port, .reason = sighting.reason};
+
+	for (unsigned i = 0; i < count; i++) {
+		const struct rte_mbuf *packet = packets[i];
+		struct queued_frame *frame;
+		const void *bytes;
+		uint8_t *copy;
+
+		if (!selection_matches(selection, packet))
+			continue;
+		record.captured = RTE_MIN(packet->pkt_len, selection->snaplen);
+		frame = frame_queue_reserve(&lane->queue, sizeof(record) + record.captured);
+		if (frame == NULL) {
+			counter_add(&lane->lost, 1);
+			continue;
+		}
+		record.time = record.time ?: time_of_day();
+		record.length = packet->pkt_len;
+		record.lost = atomic_load_explicit(&lane->lost, memory_order_relaxed);
+		atomic_store_explicit(&lane->lost, 0, memory_order_relaxed);
+		frame->length = sizeof(record) + record.captured;
+		copy = mempcpy(frame->bytes, &record, sizeof(record));
+		bytes = rte_pktmbuf_read(packet, 0, record.captured, copy);
+		if (bytes != copy)
+			memcpy(copy, bytes, record.captured);
+		frame_queue_push(&lane->queue, frame);
+	}
+}
+
+static void see(struct observer *observer, unsigned worker, struct sighting sighting,
+                struct rte_mbuf *const *packets, unsigned count)
+{
+	struct captures *captures = container_of(observer, struct captures, observer);
+
+	for (unsigned slot = 0; slot < CAPTURES_MAX; slot++) {
+		struct capture *capture =
+			atomic_load_explicit(&captures->running[slot], memory_order_acquire);
+
+		if (capture != NULL && selection_covers(&capture->selection, sighting))
+			record_packets(&capture->selection, &capture->lanes[worker], sighting,
+			               packets, count);
+	}
+}
+
+static void publish(struct captures *captures, unsigned slot, struct capture *capture)
+{
+	bool any = false;
+
+	captures->running[slot] = capture;
+	for (unsigned i = 0; i < CAPTURES_MAX; i++)
+		any |= captures->running[i] != NULL;
+	captures->datapath->live.observer = any ? &captures->observer : NULL;
+}
+
+/* The queue whose next record is the oldest, or NULL if all are empty. */
+static struct frame_queue *oldest_queue(struct capture *capture)
+{
+	struct frame_queue *oldest = NULL;
+	uint64_t earliest = UINT64_MAX;
+
+	for (unsigned i = 0; i < capture->lane_count; i++) {
+		const struct queued_frame *frame = frame_queue_peek(&capture->lanes[i].queue);
+		const struct capture_record *record;
+
+		if (frame == NULL)
+			continue;
+		record = (const struct capture_record *)frame->bytes;
+		if (record->time < earliest) {
+			earliest = record->time;
+			oldest = &capture->lanes[i].queue;
+		}
+	}
+	return oldest;
+}
+
+static size_t write_end(struct capture *capture, char *buffer)
+{
+	struct capture_record end = {.time = time_of_day(), .point = CAPTURE_END};
+
+	for (unsigned i = 0; i < capture->lane_count; i++)
+		end.lost += capture->lanes[i].lost;
+	capture->phase = PHASE_ENDED;
+	memcpy(buffer, &end, sizeof(end));
+	return sizeof(end);
+}
+
+static ssize_t read_stream(struct control_stream *stream, char *buffer, size_t size)
+{
+	struct capture *capture = container_of(stream, struct capture, stream);
+	bool has_stopped = capture->phase == PHASE_STOPPING &&
+	                   rte_rcu_qsbr_check(capture->captures->reclaim->readers, capture->token,
+	                                      false) == 1;
+	struct frame_queue *queue;
+	size_t used = 0;
+
+	if (capture->phase == PHASE_ENDED)
+		return -1;
+	while (size - used >= QUEUED_FRAME_MAX && (queue = oldest_queue(capture)) != NULL) {
+		const struct queued_frame *frame = frame_queue_peek(queue);
+
+		memcpy(buffer + used, frame->bytes, frame->length);
+		used += frame->length;
+		frame_queue_pop(queue, frame);
+	}
+	return used == 0 && has_stopped ? write_end(capture, buffer) : used;
+}
+
+static void finish_stream(struct control_stream *stream)
+{
+	struct capture *capture = container_of(stream, struct capture, stream);
+
+	if (capture->phase != PHASE_RUNNING)
+		return;
+	publish(capture->captures, capture->slot, NULL);
+	capture->token = rte_rcu_qsbr_start(capture->captures->reclaim->readers);
+	capture->phase = PHASE_STOPPING;
+}
+
+static size_t capture_size(unsigned lane_count)
+{
+	return sizeof(struct capture) + lane_count * sizeof(struct lane);
+}
+
+static void unmap(void *owner __rte_unused, void *capture)
+{
+	munmap(capture, capture_size(((struct capture *)capture)->lane_count));
+}
+
+static void close_stream(struct control_stream *stream)
+{
+	struct capture *capture = container_of(stream, struct capture, stream);
+
+	finish_stream(stream);
+	reclaim_defer(capture->captures->reclaim, unmap, NULL, capture);
+}
+
+struct control_stream *capture_start(struct captures *captures, const struct selection *selection,
+                                     struct error *error)
+{
+	unsigned slot = 0, workers = captures->datapath->worker_count;
+	struct capture *capture;
+
+	while (slot < CAPTURES_MAX && captures->running[slot] != NULL)
+		slot++;
+	if (slot == CAPTURES_MAX) {
+		error_format(error, "%d captures are running, and no more can\n  end one of them",
+		             CAPTURES_MAX);
+		return NULL;
+	}
+	/* Populated, so that no worker waits for a page fault. */
+	capture = mmap(NULL, capture_size(workers), PROT_READ | PROT_WRITE,
+	               MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+	if (capture == MAP_FAILED) {
+		error_format(error, "no memory for the capture's queues: %m");
+		return NULL;
+	}
+	capture->stream = (struct control_stream){read_stream, finish_stream, close_stream};
+	capture->captures = captures;
+	capture->selection = *selection;
+	capture->slot = slot;
+	capture->lane_count = workers;
+	publish(captures, slot, capture);
+	return &capture->stream;
+}
+
+void captures_init(struct captures *captures, struct datapath *datapath, struct reclaim *reclaim)
+{
+	*captures = (struct captures){.observer = {see}, .datapath = datapath, .reclaim = reclaim};
+}
+
+void captures_destroy(struct captures *captures)
+{
+	reclaim_wait(captures->reclaim);
+}

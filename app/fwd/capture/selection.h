@@ -1,0 +1,38 @@
+/* Which packets a capture wants. */
+#pragma once
+
+#include <pcap/pcap.h>
+
+#include "capture/protocol.h"
+#include "fwd/bounds.h"
+#include "fwd/error.h"
+#include "fwd/path/observer.h"
+
+struct selection {
+	bool ports[PORTS_MAX];
+	bool arriving, leaving;
+	bool reasons[REASONS];
+	uint32_t snaplen;
+	unsigned filter_length; /* 0: no filter */
+	struct bpf_insn filter[CAPTURE_FILTER_MAX];
+};
+
+/* Takes the bytes of a program in hex, and refuses one that a worker could not safely run. */
+int selection_set_filter(struct selection *selection, const char *hex, struct error *error);
+
+static inline bool selection_covers(const struct selection *selection, struct sighting sighting)
+{
+	if (!selection->ports[sighting.port])
+		return false;
+	if (sighting.reason != REASON_NONE)
+		return selection->reasons[sighting.reason];
+	return sighting.leaving ? selection->leaving : selection->arriving;
+}
+
+static inline bool selection_matches(const struct selection *selection,
+                                     const struct rte_mbuf *packet)
+{
+	return selection->filter_length == 0 ||
+	       bpf_filter(selection->filter, rte_pktmbuf_mtod(packet, const uint8_t *),
+	                  packet->pkt_len, packet->data_len) != 0;
+}

@@ -1,0 +1,103 @@
+/*
+ * Arguments: `ports`, `points` and `reasons`, which are lists of names; `snaplen`; and `filter`,
+ * which the client compiles, since libpcap may have to look up host names for it.
+ */
+#include "command/arguments.h"
+#include "config/suggest.h"
+
+static int select_ports(struct selection *selection, const struct router *router, json_t *names,
+                        struct error *error)
+{
+	json_t *name;
+	size_t index;
+
+	memset(selection->ports, json_array_size(names) == 0, sizeof(selection->ports));
+	json_array_foreach(names, index, name) {
+		int port = find_port(router, json_string_value(name) ?: "", error);
+
+		if (port < 0)
+			return port;
+		selection->ports[port] = true;
+	}
+	return 0;
+}
+
+static int select_reason(struct selection *selection, const char *name, struct error *error)
+{
+	struct suggestion suggestion = {.word = name};
+
+	for (int reason = REASON_NONE + 1; reason < REASONS; reason++) {
+		if (strcmp(name, reasons[reason].name) == 0) {
+			selection->reasons[reason] = true;
+			return 0;
+		}
+		suggestion_offer(&suggestion, reasons[reason].name);
+	}
+	return error_set(error, EINVAL, "there is no reason `%.64s`%s", name,
+	                 suggestion.best != NULL ? suggestion_cure(&suggestion)
+	                                         : "\n  `fwdctl --json stats` names them all");
+}
+
+static bool has_point(json_t *names, enum capture_point point)
+{
+	json_t *name;
+	size_t index;
+
+	json_array_foreach(names, index, name) {
+		if (strcmp(json_string_value(name) ?: "", capture_point_name(point)) == 0)
+			return true;
+	}
+	return false;
+}
+
+static int select_points(struct selection *selection, json_t *points, json_t *reason_names,
+                         struct error *error)
+{
+	json_t *name;
+	size_t index;
+
+	selection->arriving = has_point(points, CAPTURE_IN);
+	selection->leaving = has_point(points, CAPTURE_OUT);
+	for (int reason = REASON_NONE + 1; reason < REASONS; reason++)
+		selection->reasons[reason] =
+			has_point(points, reason_is_drop(reason) ? CAPTURE_DROPPED : CAPTURE_PUNTED);
+	json_array_foreach(reason_names, index, name) {
+		if (select_reason(selection, json_string_value(name) ?: "", error) != 0)
+			return -EINVAL;
+	}
+	return 0;
+}
+
+/* What the numbers in the records stand for. */
+static json_t *legend(const struct router *router, const struct selection *selection)
+{
+	json_t *ports = json_array(), *names = json_array();
+
+	for (unsigned port = 0; port < router->config->port_count; port++)
+		json_array_append_new(ports, json_string(router->ports[port].name));
+	for (int reason = 0; reason < REASONS; reason++)
+		json_array_append_new(names, json_pack("{s:s?, s:s?}", "name", reasons[reason].name,
+		                                       "meaning", reasons[reason].meaning));
+	return json_pack("{s:o, s:o, s:i}", "ports", ports, "reasons", names, "snaplen",
+	                 selection->snaplen);
+}
+
+json_t *command_capture(struct command_context *context, struct control_call *call,
+                        struct error *error)
+{
+	struct selection selection = {0};
+	const char *filter = argument_text(call, "filter");
+	json_t *arguments = call->arguments;
+
+	if (select_ports(&selection, context->router, json_object_get(arguments, "ports"), error) ||
+	    select_points(&selection, json_object_get(arguments, "points"),
+	                  json_object_get(arguments, "reasons"), error) ||
+	    argument_number(call, "snaplen", 0, INT32_MAX, &selection.snaplen, error) ||
+	    (filter != NULL && selection_set_filter(&selection, filter, error)))
+		return NULL;
+	/* As for tcpdump, 0 is the whole frame. */
+	if (selection.snaplen == 0 || selection.snaplen > CAPTURE_SNAPLEN_MAX)
+		selection.snaplen = CAPTURE_SNAPLEN_MAX;
+	call->stream = capture_start(&context->captures, &selection, error);
+	return call->stream != NULL ? legend(context->router, &selection) : NULL;
+}

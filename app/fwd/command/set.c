@@ -1,0 +1,29 @@
+#include "commands.h"
+#include "fwd/log.h"
+#include "stats.h"
+
+/* The arguments are keys and values in turn. All are applied at once, or none. */
+json_t *command_set(struct command_context *context, struct control_call *call, struct error *error)
+{
+	struct router *router = context->router;
+	struct polling polling = router->datapath.live.polling;
+
+	for (size_t i = 0; i < json_array_size(call->arguments); i += 2) {
+		const char *key = json_string_value(json_array_get(call->arguments, i));
+		const char *value = json_string_value(json_array_get(call->arguments, i + 1));
+
+		if (key == NULL || value == NULL) {
+			error_format(
+				error,
+				"each setting needs a key and a value\n  as in: fwdctl set hz 2000 quota 256");
+			return NULL;
+		}
+		if (config_set_polling(&polling, key, value, error) != 0)
+			return NULL;
+	}
+	if (!polling_equal(polling, router->datapath.live.polling))
+		log_info("polling is now: burst %u, hz %u, quota %u, idle %s", polling.burst,
+		         polling.hz, polling.quota, polling.spin ? "spin" : "sleep");
+	datapath_set_polling(&router->datapath, polling);
+	return stats_polling(router);
+}

@@ -1,0 +1,177 @@
+#include "reload/reload.h"
+
+#include "control_socket.h"
+#include "fwd/log.h"
+#include "reload/restart.h"
+#include "stats.h"
+
+static void *read_files(void *argument)
+{
+	struct reload *reload = argument;
+
+	reload->result = config_load(reload->fresh, reload->router->options, &reload->error);
+	return NULL;
+}
+
+static void *provision(void *argument)
+{
+	struct reload *reload = argument;
+
+	reload->result = provision_update(router_provision(reload->router), &reload->fresh->provision,
+	                                  &reload->router->netns, &reload->changes, &reload->error);
+	return NULL;
+}
+
+static void free_config(struct config *config)
+{
+	if (config != NULL)
+		config_free(config);
+	free(config);
+}
+
+static void end(struct reload *reload, json_t *report)
+{
+	free_config(reload->fresh);
+	reload->fresh = NULL;
+	json_decref(reload->report);
+	reload->report = report;
+	reload->ended = reload->begun;
+	reload->phase = RELOAD_IDLE;
+}
+
+static void refuse(struct reload *reload)
+{
+	reload->refusal = reload->error;
+	error_prefix(&reload->refusal, "reload refused, and nothing has changed:\n");
+	log_warning("%s", reload->refusal.text);
+	end(reload, NULL);
+}
+
+static bool launch(struct reload *reload, void *(*step)(void *))
+{
+	int code = pthread_create(&reload->thread, NULL, step, reload);
+
+	if (code != 0)
+		error_format(&reload->error, "cannot start a thread: %s", strerror(code));
+	return code == 0;
+}
+
+static json_t *tally_json(struct provision_tally tally)
+{
+	return json_pack("{s:I, s:I, s:I}", "added", (json_int_t)tally.added, "changed",
+	                 (json_int_t)tally.changed, "removed", (json_int_t)tally.removed);
+}
+
+static void log_report(json_t *report)
+{
+	json_t *value;
+	const char *kind;
+	size_t index;
+
+	json_object_foreach(report, kind, value) {
+		json_int_t added, changed, removed;
+
+		if (json_unpack(value, "{s:I, s:I, s:I}", "added", &added, "changed", &changed,
+		                "removed", &removed) == 0 &&
+		    added + changed + removed > 0)
+			log_info("%s: %lld added, %lld changed, %lld removed", kind, added, changed,
+			         removed);
+	}
+	json_array_foreach(json_object_get(report, "needs_restart"), index, value) {
+		log_warning("needs a restart: %s", json_string_value(value));
+	}
+	log_info("reloaded %s", json_string_value(json_object_get(report, "file")));
+}
+
+static void commit(struct reload *reload, bool provisioned)
+{
+	struct router *router = reload->router;
+	struct config *fresh = reload->fresh;
+	struct polling polling = config_polling(fresh);
+	bool polling_changes = !polling_equal(polling, router->datapath.live.polling);
+	json_t *report = json_object(), *needs_restart = restart_list(router->config, fresh);
+
+	datapath_set_polling(&router->datapath, polling);
+	if (provisioned) {
+		reload->fresh = router->reloaded;
+		router->reloaded = fresh;
+	} else {
+		json_array_append_new(
+			needs_restart,
+			json_string("any address, neighbour or route, as the twins are to change"));
+	}
+	json_object_set_new(report, "file", control_text(fresh->path));
+	json_object_set_new(report, "polling", polling_changes ? stats_polling(router) : json_null());
+	json_object_set_new(report, "addresses", tally_json(reload->changes.addresses));
+	json_object_set_new(report, "neighbors", tally_json(reload->changes.neighbors));
+	json_object_set_new(report, "routes", tally_json(reload->changes.routes));
+	json_object_set_new(report, "needs_restart", needs_restart);
+	log_report(report);
+	end(reload, report);
+}
+
+static void begin(struct reload *reload)
+{
+	reload->begun++;
+	reload->phase = RELOAD_READING;
+	reload->changes = (struct provision_changes){0};
+	reload->fresh = calloc(1, sizeof(*reload->fresh));
+	if (reload->fresh == NULL)
+		error_format(&reload->error, "out of memory");
+	if (reload->fresh == NULL || !launch(reload, read_files))
+		refuse(reload);
+}
+
+static void after_reading(struct reload *reload)
+{
+	reload->phase = RELOAD_PROVISIONING;
+	if (!restart_spares_twins(reload->router->config, reload->fresh))
+		commit(reload, false);
+	else if (!launch(reload, provision))
+		refuse(reload);
+}
+
+static void after_thread(struct reload *reload)
+{
+	if (reload->result != 0)
+		refuse(reload);
+	else if (reload->phase == RELOAD_READING)
+		after_reading(reload);
+	else
+		commit(reload, true);
+}
+
+bool reload_work(struct reload *reload)
+{
+	/* Not in the turn in which the last one ended, so that its callers hear of that one. */
+	if (reload->phase == RELOAD_IDLE && reload->wanted > reload->begun)
+		begin(reload);
+	else if (reload->phase != RELOAD_IDLE && pthread_tryjoin_np(reload->thread, NULL) == 0)
+		after_thread(reload);
+	return reload->phase != RELOAD_IDLE || reload->wanted > reload->begun;
+}
+
+uint64_t reload_request(struct reload *reload)
+{
+	reload->wanted = reload->begun + 1;
+	return reload->wanted;
+}
+
+json_t *reload_outcome(const struct reload *reload, uint64_t ticket, struct error *error)
+{
+	if (reload->ended < ticket)
+		return NULL;
+	if (reload->report == NULL)
+		*error = reload->refusal;
+	return json_incref(reload->report);
+}
+
+void reload_stop(struct reload *reload)
+{
+	if (reload->phase != RELOAD_IDLE)
+		pthread_join(reload->thread, NULL);
+	/* The router withdraws what Linux has, so it must know what that is. */
+	if (reload->phase == RELOAD_PROVISIONING)
+		after_thread(reload);
+	end(reload, NULL);
+}

@@ -1,0 +1,44 @@
+#include "answer.h"
+
+#include <stdio.h>
+
+static void print_with(const json_t *value, size_t flags)
+{
+	json_dumpf(value, stdout, flags | JSON_REAL_PRECISION(13));
+	putchar('\n');
+}
+
+void print_json(const json_t *value)
+{
+	print_with(value, JSON_INDENT(2));
+}
+
+void print_json_line(const json_t *value)
+{
+	print_with(value, 0);
+}
+
+struct phrase scaled_text(double value, double kilo)
+{
+	static const char *const suffixes[] = {"", "K", "M", "G", "T", "P", "E"};
+	struct phrase phrase;
+	unsigned step = 0;
+
+	for (; value >= 999.5 && step < 6; step++)
+		value /= kilo;
+	snprintf(phrase.text, sizeof(phrase.text), "%.*f%s", step > 0 && value < 99.95, value,
+	         suffixes[step]);
+	return phrase;
+}
+
+struct phrase polling_text(const json_t *polling)
+{
+	char quota[24] = "as the descriptors";
+	struct phrase phrase;
+
+	if (number(polling, "quota") != 0)
+		snprintf(quota, sizeof(quota), "%lld", number(polling, "quota"));
+	snprintf(phrase.text, sizeof(phrase.text), "burst %lld, hz %lld, quota %s, idle %s",
+	         number(polling, "burst"), number(polling, "hz"), quota, text(polling, "idle"));
+	return phrase;
+}

@@ -1,0 +1,17 @@
+/* A captured packet, with the names for its numbers. */
+#pragma once
+
+#include <jansson.h>
+
+#include "capture/protocol.h"
+
+struct packet {
+	struct capture_record record;
+	const uint8_t *bytes;
+	const char *port;
+	const char *reason, *meaning; /* "" unless it was punted or dropped */
+};
+
+/* One line on standard output, for people or as JSON. */
+void packet_print(const struct packet *packet);
+void packet_print_json(const struct packet *packet);

@@ -1,0 +1,260 @@
+"""A reload applies all that it can of a good file, and nothing of a bad one."""
+
+import os
+import select
+import signal
+import socket
+from contextlib import contextmanager
+from ipaddress import ip_address
+
+import pytest
+from lab.daemon import config_text
+from lab.waiting import PATIENCE, wait_for
+
+from rig.control import answer, background, refusal
+from rig.frames import arriving, leaving, udp
+from rig.pair import fwd_router
+from rig.plan import V4, V6, mac
+from rig.routers import FwdRouter
+
+
+def write(fwd, **changes):
+    """The file as it was at the start, with more keys. `port_em1` stands for [port em1]."""
+    sections = fwd.sections()
+    sections["fwd"]["socket"] = fwd.daemon.socket
+    for name, keys in changes.items():
+        name = name.replace("_", " ")
+        sections[name] = {**sections.get(name, {}), **keys}
+    fwd.daemon.config.write_text(config_text(sections))
+
+
+def reload(fwd, **changes):
+    write(fwd, **changes)
+    return answer(fwd, "reload")
+
+
+def tally(added=0, changed=0, removed=0):
+    return {"added": added, "changed": changed, "removed": removed}
+
+
+def state(fwd):
+    listings = [fwd.inside.run("ip", family, *what.split()) for family in ("-4", "-6")
+                for what in ("route show table all", "-brief address", "neighbor")]
+    return sorted("".join(listings).splitlines()), fwd.stats()["polling"]
+
+
+def routes_to(fwd, prefix):
+    family = "-6" if ":" in str(prefix) else "-4"
+    return " ".join(fwd.inside.run("ip", family, "route", "show", str(prefix)).split())
+
+
+@contextmanager
+def route_events(fwd, events):
+    """Fills `events` with the type of each route message that Linux announces meanwhile."""
+    with fwd.inside.entered():
+        listener = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW | socket.SOCK_NONBLOCK)
+    with listener:
+        listener.bind((0, 0x40 | 0x400))  # RTMGRP_IPV4_ROUTE and RTMGRP_IPV6_ROUTE
+        yield
+        while select.select([listener], [], [], 0)[0]:
+            events.append({24: "new", 25: "delete"}[listener.recv(65536)[4]])
+
+
+@pytest.fixture(scope="module")
+def module_fwd():
+    with fwd_router() as router:
+        yield router
+
+
+@pytest.fixture
+def fwd(module_fwd):
+    """Going back to the first file must take back all that a test has reloaded."""
+    before = state(module_fwd)
+    yield module_fwd
+    reload(module_fwd)
+    assert state(module_fwd) == before
+
+
+def test_an_unchanged_file_changes_nothing(fwd):
+    keys = {"route": [f"{family.network(5)} via {family.gateway(1)}" for family in (V4, V6)]
+            + [f"route append {V6.network(5)} via {V6.gateway(2)}", f"blackhole {V4.network(6)}"]}
+    reload(fwd, routes=keys)
+    with route_events(fwd, events := []):
+        assert "nothing has changed" in fwd.daemon.ask("reload")
+    assert events == []
+
+
+def test_a_route_is_added_replaced_in_one_step_and_removed(fwd, family):
+    packet = udp(family, family.far(5))
+    for port, wanted in ((1, tally(added=1)), (2, tally(changed=1))):
+        with route_events(fwd, events := []):
+            report = reload(fwd, routes={"route": f"{family.network(5)} via {family.gateway(port)}"})
+        assert (report["routes"], events) == (wanted, ["new"])
+        assert fwd.exchange([arriving(packet)]) == [leaving(packet, port)]
+    assert reload(fwd)["routes"] == tally(removed=1)
+    fwd.exchange([arriving(packet)])
+    assert fwd.reasons == {"no_route": 1}
+
+
+@pytest.mark.parametrize("before, after, shown", [
+    (["{net} via {a}"], ["{net} via {a} mtu 1400"], "mtu 1400"),
+    (["{net} via {a}"], ["{net} via {a} proto bgp"], "proto bgp"),
+    (["{net} via {a}"], ["{net} via {a} metric 7"], "metric 7"),
+    (["{net} via {a}"], ["blackhole {net}"], "blackhole"),
+    (["blackhole {net}"], ["{net} nexthop via {a} nexthop via {b}"], "nexthop via {b}"),
+    (["{net} via {a}", "route append {net} via {b}"], ["{net} via {b}"], "via {b}"),
+    (["{net} via {a}", "route append {net} via {b}"], ["{net} via {b}", "route append {net} via {a}"], "{a}"),
+])
+def test_a_change_ends_as_a_fresh_start_would(fwd, family, before, after, shown):
+    names = {"net": family.network(5), "a": family.gateway(1), "b": family.gateway(2)}
+    outcomes = []
+    for first in ([], before):
+        reload(fwd)
+        for lines in (first, after):
+            reload(fwd, routes={"route": [line.format(**names) for line in lines]})
+        outcomes.append(routes_to(fwd, names["net"]))
+    assert outcomes[0] == outcomes[1]
+    assert shown.format(**names) in outcomes[1]
+
+
+def test_polling_addresses_and_neighbors_follow_the_file(fwd, family):
+    def keys(host, lladdr):
+        return {"port_em1": {"address": family.address(9, host)},
+                "routes": {"neighbor": f"{family.gateway(9)} lladdr {lladdr} dev em1",
+                           "route": f"{family.network(5)} via {family.gateway(9)}"}}
+
+    packet = udp(family, family.far(5))
+    report = reload(fwd, poll={"burst": 16}, **keys(1, mac(9, 2)))
+    assert report["polling"]["burst"] == fwd.stats()["polling"]["burst"] == 16
+    assert report["addresses"] == report["neighbors"] == report["routes"] == tally(added=1)
+    fwd.ip(f"route add {family.network(6)} via {family.gateway(9)}")
+    report = reload(fwd, **keys(77, mac(9, 3)))
+    assert (report["addresses"], report["neighbors"], report["routes"]) == (
+        tally(added=1, removed=1), tally(changed=1), tally())
+    assert fwd.exchange([arriving(packet)]) == [leaving(packet, 1, mac(9, 3))]
+    assert family.address(9, 77) in fwd.inside.ip("address show em1")
+    fwd.ip(f"route del {family.network(6)}")  # another's route has survived the renumbering
+
+
+def test_an_ipv6_address_can_change_its_length(fwd):
+    reload(fwd, port_em1={"address": "2001:db8:9::1/64"})
+    assert reload(fwd, port_em1={"address": "2001:db8:9::1/80"})["addresses"] == tally(changed=1)
+    assert "2001:db8:9::1/80" in fwd.inside.ip("address show em1")
+
+
+def test_what_linux_has_lost_is_put_back(fwd, family):
+    keys = {"route": f"{family.network(5)} via {family.gateway(1)}"}
+    reload(fwd, routes=keys)
+    fwd.ip(f"route del {family.network(5)}")
+    assert reload(fwd, routes=keys)["routes"] == tally(added=1)
+    assert family.gateway(1) in routes_to(fwd, family.network(5))
+
+
+def test_a_displaced_route_comes_back_when_its_line_goes(fwd, family):
+    fwd.ip(f"route add {family.network(5)} via {family.gateway(2)}")
+    original = routes_to(fwd, family.network(5))
+    for metrics in ("", "", "mtu 1400"):
+        reload(fwd, routes={"route": f"route replace {family.network(5)} via {family.gateway(1)} {metrics}"})
+        assert family.gateway(2) not in routes_to(fwd, family.network(5))
+    reload(fwd)
+    assert routes_to(fwd, family.network(5)) == original
+    fwd.ip(f"route del {family.network(5)}")
+
+
+@pytest.mark.parametrize("fault, hint", [
+    ("198.19.7.1/24 via 198.18.1.2", "host bits"),
+    ("198.19.7.0/24 via 198.18.1.2 dev absent onlink", "no interface absent"),
+    ("198.19.1.0/24 via 198.18.2.2", "Linux refuses"),
+])
+def test_a_bad_file_changes_nothing(fwd, fault, hint):
+    def keys(port, length, *more):
+        return {"poll": {"hz": 1000 * port},
+                "port_em1": {"address": [V4.address(9, port), f"2001:db8:9::1/{length}"]},
+                "routes": {
+                    "neighbor": [f"198.18.9.9 lladdr {mac(9, port)}",
+                                 f"198.18.9.1{port} lladdr {mac(9, 1)}"],
+                    "route": [f"{V4.network(5)} via {V4.gateway(port)}",
+                              f"{V6.network(5)} via 2001:db8:9::{port + 1}",
+                              f"{V4.network(6)} via {V4.gateway(0)}",
+                              f"route append {V4.network(6)} via {V4.gateway(port)}",
+                              f"{V4.network(10 + port)} dev em1", *more]}}
+
+    reload(fwd, **keys(1, 64))
+    fwd.await_addresses()
+    before = state(fwd)
+    write(fwd, **keys(2, 80, fault))
+    line = fwd.daemon.config.read_text().splitlines().index(f"route = {fault}") + 1
+    message = refusal(fwd, "reload")
+    assert all(words in message for words in (f"fwd.conf:{line}: ", hint, "nothing has changed"))
+    fwd.await_addresses()
+    assert state(fwd) == before
+
+
+def test_a_file_that_is_gone_or_garbled_is_refused(fwd):
+    fwd.daemon.config.write_bytes(b"[fwd]\ncaf\xe9 = 1\n")
+    assert "fwd.conf:2: " in refusal(fwd, "reload")
+    fwd.daemon.config.unlink()
+    assert "No such file" in refusal(fwd, "reload")
+
+
+def test_what_needs_a_restart_is_named_each_time_and_the_rest_is_applied(fwd):
+    for _ in range(2):
+        report = reload(fwd, port_em1={"rx_descriptors": 512}, punt={"local": 5}, poll={"burst": 8},
+                        routes={"route": f"blackhole {V4.network(5)}"})
+        assert sorted(report["needs_restart"]) == ["[port em1] rx_descriptors", "[punt] local"]
+    assert (fwd.stats()["polling"]["burst"], fwd.port_stats(1)["rx_descriptors"]) == (8, 1024)
+    assert "blackhole" in routes_to(fwd, V4.network(5))
+    assert reload(fwd)["needs_restart"] == []
+
+
+def test_routes_wait_for_the_restart_that_a_new_port_needs(fwd):
+    write(fwd, port_em3={"device": "net_null0", "address": V4.address(3)},
+          routes={"route": f"{V4.network(5)} via {V4.gateway(3)}"})
+    text = fwd.daemon.ask("reload")
+    assert "needs a restart: [port em3]\n" in text and "needs a restart: any address" in text
+    assert routes_to(fwd, V4.network(5)) == ""
+
+
+def test_sighup_reloads_flags_still_win_and_the_exit_withdraws_what_is_current():
+    with FwdRouter(sections={"routes": {"route": f"blackhole {V4.network(5)}"}},
+                   options=["--burst", "8"]) as fwd:
+        write(fwd, poll={"burst": 16, "hz": 500},
+              routes={"route": [f"blackhole {V4.network(number)}" for number in (5, 6)]})
+        os.kill(fwd.daemon.pid, signal.SIGHUP)
+        fwd.daemon.await_log("fwd: reloaded")
+        assert [fwd.stats()["polling"][key] for key in ("burst", "hz")] == [8, 500]
+        assert fwd.inside.ip("route").count("blackhole") == 2
+        assert fwd.daemon.stop() == 0
+        assert "blackhole" not in fwd.inside.ip("route")
+
+
+def test_clients_and_the_mirror_are_served_while_a_file_is_being_read(fwd):
+    os.mkfifo(slow := fwd.folder / "slow.txt")
+    write(fwd, routes={"file": slow})
+    with background(fwd, "reload") as waiting:
+        with slow.open("w") as writer:
+            fwd.ip(f"route add {V4.network(6)} via {V4.gateway(2)}")
+            packet = udp(V4, V4.far(6))
+            assert fwd.exchange([arriving(packet)]) == [leaving(packet, 2)]
+            fwd.ip(f"route del {V4.network(6)}")
+            writer.write(f"blackhole {V4.network(5)}\n")
+        assert "routes: 1 added" in waiting.communicate(timeout=PATIENCE)[0]
+
+
+def test_a_large_file_is_in_force_when_the_reload_returns_or_withdrawn_if_fwd_stops():
+    def write_routes(count):
+        first = ip_address("198.19.0.0")
+        (fwd.folder / "many.txt").write_text(
+            "".join(f"blackhole {first + number}\n" for number in range(count)))
+        write(fwd, routes={"file": "many.txt"})
+
+    with FwdRouter() as fwd:
+        before = fwd.stats()["tables"]["ipv4_routes"]
+        write_routes(20000)
+        assert answer(fwd, "reload")["routes"] == tally(added=20000)
+        assert fwd.stats()["tables"]["ipv4_routes"] == before + 20000
+        write_routes(65536)
+        os.kill(fwd.daemon.pid, signal.SIGHUP)
+        wait_for("more routes", lambda: fwd.stats()["tables"]["ipv4_routes"] > before + 20000)
+        assert fwd.daemon.stop() == 0
+        assert "blackhole" not in fwd.inside.ip("route")

@@ -19,11 +19,11 @@ static const struct {
 	const char *name;
 	command_function *run;
 } commands[] = {
-	{"capture", command_capture},
-	{"reload", command_reload},
-	{"set", command_set},
-	{"stats", command_stats},
-	{"sync", command_sync},
+	{"capture", command_capture}, {"neighbors", command_neighbors},
+	{"reload", command_reload},   {"route get", command_route_get},
+	{"routes", command_routes},   {"set", command_set},
+	{"sockets", command_sockets}, {"stats", command_stats},
+	{"sync", command_sync},       {"verify", command_verify},
 };
 
 json_t *commands_run(void *context, struct control_call *call, struct error *error)

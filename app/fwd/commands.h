@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/capture.h"
+#include "command/verify.h"
 #include "control_socket.h"
 #include "reload/reload.h"
 #include "router.h"
@@ -10,6 +11,7 @@ struct command_context {
 	struct router *router;
 	struct captures captures;
 	struct reload reload;
+	struct verifier verifier;
 };
 
 /* A control_handler for a struct command_context. */
@@ -19,4 +21,5 @@ json_t *commands_run(void *context, struct control_call *call, struct error *err
 typedef json_t *command_function(struct command_context *context, struct control_call *call,
                                  struct error *error);
 
-command_function command_capture, command_reload, command_set;
+command_function command_capture, command_neighbors, command_reload, command_route_get,
+	command_routes, command_set, command_sockets, command_verify;

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "commands.h"
+#include "dashboard/dashboard.h"
 #include "fwd/clock.h"
 #include "interface.h"
 #include "stats.h"
@@ -21,6 +22,7 @@ struct loop {
 	struct router *router;
 	struct timer links, tick, rates;
 	struct rate_report report;
+	bool is_busy; /* it needs another turn at once */
 };
 
 int control_loop_take_signals(void)
@@ -80,7 +82,7 @@ static int milliseconds_to_wait(const struct loop *loop, bool expecting)
 	uint64_t now = clock_now(),
 		 due = RTE_MIN(RTE_MIN(loop->links.due, loop->tick.due), loop->rates.due);
 
-	if (loop->router->progress == MIRROR_BUSY || due <= now)
+	if (loop->is_busy || due <= now)
 		return 0;
 	return expecting ? 1 : (due - now) / NANOSECONDS_PER_MILLISECOND + 1;
 }
@@ -92,6 +94,7 @@ void control_loop_run(struct router *router, struct control_socket *control, int
 		{.fd = signal_fd, .events = POLLIN},
 		{.fd = control->epoll_fd, .events = POLLIN},
 		{.fd = mirror_fd(router->mirror), .events = POLLIN},
+		{.fd = dashboard_fd(router), .events = POLLIN},
 	};
 	struct loop loop = {
 		.router = router,
@@ -112,7 +115,10 @@ void control_loop_run(struct router *router, struct control_socket *control, int
 		expecting = reload_work(&context.reload);
 		/* Between the two, so that `sync` covers all that came before it was asked. */
 		router->progress = mirror_work(router->mirror);
+		loop.is_busy = router->progress == MIRROR_BUSY ||
+		               verifier_work(&context.verifier, router->mirror);
 		expecting |= control_socket_answer(control, now, commands_run, &context);
+		dashboard_work(router);
 		expecting |= reclaim_poll(&router->fib->reclaim);
 		timeout = milliseconds_to_wait(&loop, expecting);
 		/* Signals from net_tap interrupt the wait, and are no reason for a turn. */
@@ -122,4 +128,5 @@ void control_loop_run(struct router *router, struct control_socket *control, int
 	control_socket_dismiss_all(control);
 	captures_destroy(&context.captures);
 	reload_stop(&context.reload);
+	verifier_stop(&context.verifier);
 }

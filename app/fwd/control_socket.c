@@ -55,7 +55,8 @@ int control_socket_open(struct control_socket *control, const char *path, struct
 	if (result != 0)
 		return result;
 	control->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	if (control->epoll_fd >= 0 && watch(control, EPOLL_CTL_ADD, control->listener.fd, NULL) == 0)
+	if (control->epoll_fd >= 0 &&
+	    watch(control, EPOLL_CTL_ADD, control->listener.fd, NULL) == 0)
 		return 0;
 	result = error_set(error, errno, "cannot watch the control socket: %m");
 	control_socket_close(control);

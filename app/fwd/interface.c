@@ -63,28 +63,6 @@ static bool follow_state(struct router *router, unsigned index, const struct twi
 	                   (struct link_change){.mtu = old}) != 0;
 }
 
-static void announce(const char *name, const struct twin_view *old, const struct twin_view *view)
-{
-	if (!view->link.exists) {
-		log_warning(
-			"%s: the twin has gone, so the port is out of use\n  restart fwd to get it back",
-			name);
-		return;
-	}
-	for (int family = 0; family < IP_FAMILIES; family++) {
-		const char *cause = view->slow_causes[family];
-
-		if (cause == old->slow_causes[family])
-			continue;
-		if (cause != NULL)
-			log_info("%s: %s transit is left to Linux, because %s", name,
-			         ip_family_name(family), cause);
-		else
-			log_info("%s: %s transit is back on the fast path", name,
-			         ip_family_name(family));
-	}
-}
-
 bool interface_follow_twin(void *context, unsigned index, const struct twin_view *view)
 {
 	struct router *router = context;
@@ -95,10 +73,13 @@ bool interface_follow_twin(void *context, unsigned index, const struct twin_view
 	if (view->link.exists) {
 		port_set_mac(port, view->link.mac);
 		port_set_promiscuous(port, view->link.promiscuous);
+	} else {
+		log_warning("%s: the twin has gone, so the port is out of use\n"
+		            "  restart fwd to get it back",
+		            port->name);
 	}
 	router->datapath.live.mtus[index] = view->link.mtu;
 	router->datapath.live.ingress[index] = view->ingress;
-	announce(port->name, &router->views[index], view);
 	router->views[index] = *view;
 	return true;
 }
@@ -108,9 +89,7 @@ void interfaces_poll_links(struct router *router)
 	for (unsigned i = 0; i < router->config->port_count; i++) {
 		bool has_link = port_has_link(&router->ports[i]);
 
-		if (has_link == router->twins[i].carrier)
-			continue;
-		twin_set_carrier(&router->twins[i], has_link);
-		log_info("%s: link is %s", router->ports[i].name, has_link ? "up" : "down");
+		if (twin_follow_link(&router->twins[i], has_link))
+			log_info("%s: link is %s", router->ports[i].name, has_link ? "up" : "down");
 	}
 }

@@ -14,13 +14,14 @@ static int run(const struct config *config, const struct options *options, struc
 {
 	int signal_fd = control_loop_take_signals();
 	struct control_socket control;
-	struct router *router;
+	struct router *router = NULL;
 
 	if (signal_fd < 0)
 		return error_set(error, errno, "cannot receive signals: %s", strerror(errno));
 	if (control_socket_open(&control, config->socket, error) != 0)
 		return -EIO;
-	router = router_start(config, options, error);
+	if (control_listener_share(&control.listener, config->socket_group, error) == 0)
+		router = router_start(config, options, error);
 	if (router == NULL) {
 		control_socket_close(&control);
 		return -EIO;

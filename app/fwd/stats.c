@@ -4,8 +4,11 @@
 
 #include <rte_cycles.h>
 
+#include "control_socket.h"
 #include "eal.h"
 #include "fwd/clock.h"
+#include "fwd/linux/mirror/listing.h"
+#include "notices.h"
 
 static uint64_t sum_of_reasons(const struct port_counters *counters, bool drops)
 {
@@ -52,6 +55,17 @@ static json_t *with_counters(json_t *object, const struct port_counters *counter
 	return object;
 }
 
+static json_t *causes_json(const char *const causes[IP_FAMILIES])
+{
+	return json_pack("{s:s?, s:s?}", "ipv4", causes[IPV4], "ipv6", causes[IPV6]);
+}
+
+json_t *stats_mac(const uint8_t mac[MAC_BYTES])
+{
+	return json_sprintf("%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1], mac[2], mac[3], mac[4],
+	                    mac[5]);
+}
+
 static json_t *port_json(const struct router *router, unsigned index,
                          const struct port_counters *counters)
 {
@@ -63,25 +77,46 @@ static json_t *port_json(const struct router *router, unsigned index,
 	json_object_set_new(object, "name", json_string(port->name));
 	json_object_set_new(object, "device", json_string(router->config->ports[index].device));
 	json_object_set_new(object, "driver", json_string(port->driver));
-	json_object_set_new(object, "mac",
-	                    json_sprintf("%02x:%02x:%02x:%02x:%02x:%02x", port->mac[0],
-	                                 port->mac[1], port->mac[2], port->mac[3], port->mac[4],
-	                                 port->mac[5]));
+	json_object_set_new(object, "mac", stats_mac(port->mac));
 	json_object_set_new(object, "link", json_boolean(router->twins[index].carrier));
 	json_object_set_new(object, "mtu", json_integer(view->link.mtu));
 	json_object_set_new(object, "rx_queues", json_integer(port->terms.rx_queues));
 	json_object_set_new(object, "tx_queues", json_integer(port->terms.tx_queues));
 	json_object_set_new(object, "rx_descriptors", json_integer(port->terms.rx_descriptors));
 	json_object_set_new(object, "tx_descriptors", json_integer(port->terms.tx_descriptors));
-	json_object_set_new(object, "slow_path",
-	                    json_pack("{s:s?, s:s?}", "ipv4", view->slow_causes[IPV4], "ipv6",
-	                              view->slow_causes[IPV6]));
+	json_object_set_new(object, "slow_path", causes_json(view->slow_causes));
 	json_object_set_new(object, "missed", json_integer(device.missed));
 	json_object_set_new(object, "rx_errors", json_integer(device.rx_errors));
 	json_object_set_new(object, "tx_errors", json_integer(device.tx_errors));
 	json_object_set_new(object, "rx_bytes", json_integer(device.rx_bytes));
 	json_object_set_new(object, "tx_bytes", json_integer(device.tx_bytes));
 	return with_counters(object, counters);
+}
+
+struct vlan_list {
+	const struct router *router;
+	json_t *array;
+};
+
+static void add_vlan(const struct twin_view *view, void *context)
+{
+	struct vlan_list *list = context;
+	const struct link *link = &view->link;
+
+	json_array_append_new(list->array,
+	                      json_pack("{s:o, s:s, s:i, s:b, s:i, s:o}", "name",
+	                                control_text(link->name), "port",
+	                                list->router->ports[view->ingress.port].name, "id",
+	                                link->vlan, "link", link->up && link->carrier, "mtu",
+	                                link->mtu, "slow_path", causes_json(view->slow_causes)));
+}
+
+static json_t *vlans_json(const struct router *router)
+{
+	struct vlan_list list = {router, json_array()};
+
+	mirror_list_vlans(router->mirror, add_vlan, &list);
+	return list.array;
 }
 
 static json_t *worker_json(const struct router *router, unsigned index)
@@ -114,9 +149,8 @@ json_t *stats_polling(const struct router *router)
 	                 polling.quota, "idle", polling.spin ? "spin" : "sleep");
 }
 
-static json_t *tables_json(const struct router *router)
+static json_t *tables_json(struct mirror_stats stats)
 {
-	struct mirror_stats stats = mirror_stats(router->mirror);
 	json_t *object = json_object();
 
 	json_object_set_new(object, "ipv4_routes", json_integer(stats.routes[IPV4]));
@@ -137,6 +171,7 @@ json_t *stats_snapshot(struct router *router)
 {
 	json_t *snapshot = json_object(), *ports = json_array(), *workers = json_array();
 	const struct diagnosis *diagnosis = &router->monitor.diagnosis;
+	struct mirror_stats tables = mirror_stats(router->mirror);
 	struct port_counters totals = {0};
 	unsigned mbufs, mbufs_in_use;
 
@@ -156,13 +191,18 @@ json_t *stats_snapshot(struct router *router)
 	pool_set_count(&router->pools, &mbufs, &mbufs_in_use);
 	json_object_set_new(snapshot, "totals", with_counters(json_object(), &totals));
 	json_object_set_new(snapshot, "ports", ports);
+	json_object_set_new(snapshot, "vlans", vlans_json(router));
+	json_object_set_new(snapshot, "bypassed", causes_json(tables.bypassed));
+	json_object_set_new(snapshot, "notices", notices_of(snapshot));
 	json_object_set_new(snapshot, "workers", workers);
 	json_object_set_new(snapshot, "cycles_per_second", json_integer(rte_get_tsc_hz()));
 	json_object_set_new(snapshot, "polling", stats_polling(router));
 	json_object_set_new(
 		snapshot, "diagnosis",
 		json_pack("{s:s, s:s}", "limit", diagnosis->limit, "text", diagnosis->text));
-	json_object_set_new(snapshot, "tables", tables_json(router));
+	json_object_set_new(snapshot, "tables", tables_json(tables));
+	json_object_set_new(snapshot, "services", services_json(router->services));
+	json_object_set_new(snapshot, "tcp", services_tcp_json(router->services));
 	json_object_set_new(snapshot, "mbufs",
 	                    json_pack("{s:i, s:i}", "total", mbufs, "in_use", mbufs_in_use));
 	return snapshot;

@@ -11,6 +11,8 @@ json_t *stats_snapshot(struct router *router);
 /* The settings in force, which are also part of the snapshot. */
 json_t *stats_polling(const struct router *router);
 
+json_t *stats_mac(const uint8_t mac[MAC_BYTES]);
+
 /* What --stats-period remembers from one report to the next. Starts zeroed. */
 struct rate_report {
 	uint64_t time;

@@ -27,7 +27,8 @@ static inline const char *text(const json_t *object, const char *key)
 /* By how much a counter has grown. One that has been cleared has grown from zero. */
 static inline json_int_t growth(const json_t *before, const json_t *after, const char *key)
 {
-	return number(after, key) - (number(before, key) <= number(after, key) ? number(before, key) : 0);
+	return number(after, key) -
+	       (number(before, key) <= number(after, key) ? number(before, key) : 0);
 }
 
 void print_json(const json_t *value);

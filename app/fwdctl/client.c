@@ -150,7 +150,8 @@ json_t *client_flags(const struct invocation *invocation)
 
 	for (int i = 0; flags[i].name != NULL; i++) {
 		if (invocation->values[i] != NULL)
-			json_object_set_new(object, flags[i].name, client_word(invocation->values[i]));
+			json_object_set_new(object, flags[i].name,
+			                    client_word(invocation->values[i]));
 	}
 	return object;
 }

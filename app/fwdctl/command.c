@@ -7,22 +7,16 @@
 #include "control_protocol.h"
 
 const struct command *const commands[] = {
-	&top_command,
-	&netstat_command,
-	&stats_command,
-	&ports_command,
-	&capture_command,
-	&set_command,
-	&reload_command,
-	&sync_command,
-	&help_command,
-	&complete_command,
-	NULL,
+	&top_command,     &netstat_command,   &stats_command,    &ports_command,
+	&routes_command,  &neighbors_command, &sockets_command,  &route_get_command,
+	&capture_command, &set_command,       &reload_command,   &sync_command,
+	&verify_command,  &help_command,      &complete_command, NULL,
 };
 
 const struct flag common_flags[] = {
 	[FLAG_SOCKET] = {"socket", 0, "PATH",
-                         "fwd's control socket (default: $FWD_SOCKET, or " CONTROL_DEFAULT_SOCKET ")"},
+                         "fwd's control socket (default: $FWD_SOCKET, or " CONTROL_DEFAULT_SOCKET
+                         ")"},
 	[FLAG_JSON] = {"json", 0, NULL, "print JSON"},
 	[FLAG_HELP] = {"help", 'h', NULL, "print the help"},
 	[FLAG_VERSION] = {"version", 0, NULL, "print the version"},

@@ -26,12 +26,12 @@ struct invocation {
 };
 
 struct command {
-	const char *name; /* one word, or two */
+	const char *name;  /* one word, or two */
 	const char *words; /* for the help; NULL if it takes none */
 	int words_min, words_max;
-	const char *summary;           /* NULL hides the command */
+	const char *summary;              /* NULL hides the command */
 	struct flag flags[FLAGS_MAX + 1]; /* end with a nameless one */
-	const char *choices;           /* words to complete, between spaces */
+	const char *choices;              /* words to complete, between spaces */
 	const char *example;
 
 	/* Returns the exit status. */
@@ -40,7 +40,7 @@ struct command {
 
 extern const struct command capture_command, complete_command, help_command, neighbors_command,
 	netstat_command, ports_command, reload_command, route_get_command, routes_command,
-	set_command, sockets_command, stats_command, sync_command, top_command;
+	set_command, sockets_command, stats_command, sync_command, top_command, verify_command;
 
 /* Ends with NULL. */
 extern const struct command *const commands[];

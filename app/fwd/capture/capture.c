@@ -42,7 +42,8 @@ static uint64_t time_of_day(void)
 }
 
 static void record_packets(const struct selection *selection, struct lane *lane,
-                           struct sighting sighting, struct rte_mbuf *const *packets, unsigned count)
+                           struct sighting sighting, struct rte_mbuf *const *packets,
+                           unsigned count)
 {
 	struct capture_record record = {
 		.point = point_of(sighting), .port = sighting.port, .reason = sighting.reason};
@@ -134,9 +135,9 @@ static size_t write_end(struct capture *capture, char *buffer)
 static ssize_t read_stream(struct control_stream *stream, char *buffer, size_t size)
 {
 	struct capture *capture = container_of(stream, struct capture, stream);
-	bool has_stopped = capture->phase == PHASE_STOPPING &&
-	                   rte_rcu_qsbr_check(capture->captures->reclaim->readers, capture->token,
-	                                      false) == 1;
+	bool has_stopped =
+		capture->phase == PHASE_STOPPING &&
+		rte_rcu_qsbr_check(capture->captures->reclaim->readers, capture->token, false) == 1;
 	struct frame_queue *queue;
 	size_t used = 0;
 

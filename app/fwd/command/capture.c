@@ -59,8 +59,8 @@ static int select_points(struct selection *selection, json_t *points, json_t *re
 	selection->arriving = has_point(points, CAPTURE_IN);
 	selection->leaving = has_point(points, CAPTURE_OUT);
 	for (int reason = REASON_NONE + 1; reason < REASONS; reason++)
-		selection->reasons[reason] =
-			has_point(points, reason_is_drop(reason) ? CAPTURE_DROPPED : CAPTURE_PUNTED);
+		selection->reasons[reason] = has_point(
+			points, reason_is_drop(reason) ? CAPTURE_DROPPED : CAPTURE_PUNTED);
 	json_array_foreach(reason_names, index, name) {
 		if (select_reason(selection, json_string_value(name) ?: "", error) != 0)
 			return -EINVAL;

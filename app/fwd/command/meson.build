@@ -9,6 +9,11 @@ command_sources = files(
   '../reload/restart.c',
   'arguments.c',
   'capture.c',
+  'probe.c',
   'reload.c',
+  'route_get.c',
   'set.c',
+  'sockets.c',
+  'tables.c',
+  'verify.c',
 )

@@ -54,13 +54,12 @@ static bool same_route(const struct route *a, const struct route *b)
 	       memcmp((const char *)a->spec + first, (const char *)b->spec + first, end - first) ==
 	               0 &&
 	       a->spec->hop_count == b->spec->hop_count &&
-	       memcmp(a->spec->hops, b->spec->hops, a->spec->hop_count * sizeof(struct route_hop)) ==
-	               0;
+	       memcmp(a->spec->hops, b->spec->hops,
+	              a->spec->hop_count * sizeof(struct route_hop)) == 0;
 }
 
 enum difference difference_of_route(const struct route *route, const struct provision *own,
-                                    const struct provision *other,
-                                    const struct route **counterpart)
+                                    const struct provision *other, const struct route **counterpart)
 {
 	size_t own_cursor = 0, other_cursor = 0;
 	const struct route *ours = next_in_place(own, route, &own_cursor);

@@ -138,7 +138,8 @@ static int compare(const void *left, const void *right)
 	return compare_keys(a, b) ?: (a->order > b->order) - (a->order < b->order);
 }
 
-const struct neighbor *provision_find_neighbor(const struct provision *provision, const struct neighbor *like)
+const struct neighbor *provision_find_neighbor(const struct provision *provision,
+                                               const struct neighbor *like)
 {
 	size_t low = 0, high = provision->neighbor_count;
 

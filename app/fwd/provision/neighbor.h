@@ -21,7 +21,7 @@ int neighbor_add(struct provision *provision, const struct command *command, str
 
 /* The last one written with the address and device of `like`, or NULL. They must be sorted. */
 const struct neighbor *provision_find_neighbor(const struct provision *provision,
- const struct neighbor *like);
+                                               const struct neighbor *like);
 
 /* Refuses a neighbour that is given twice. Sorts them, and needs their devices. */
 int neighbor_check_repeats(struct provision *provision, struct error *error);

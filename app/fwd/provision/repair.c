@@ -47,7 +47,8 @@ size_t repair(const struct provision *provision, struct ledger *scratch, struct 
 	batch->context = &repairer;
 	for (enum route_stage stage = 0; stage < STAGES; stage++) {
 		for (size_t i = 0; i < provision->route_count; i++) {
-			if (provision->routes[i].stage != stage || scratch->routes[i] != ENTRY_ABSENT)
+			if (provision->routes[i].stage != stage ||
+			    scratch->routes[i] != ENTRY_ABSENT)
 				continue;
 			repairer.taken++;
 			if (request_route(batch, REQUEST_ADD, &provision->routes[i], i) != NULL)

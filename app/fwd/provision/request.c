@@ -124,10 +124,9 @@ const char *request_route(struct batch *batch, enum request request, const struc
 	};
 	const struct route_spec *spec = route->spec;
 	enum verb verb = request == REQUEST_REPLACE ? VERB_REPLACE : route->verb;
-	struct nlmsghdr *message =
-		request != REQUEST_DELETE
-			? batch_begin(batch, RTM_NEWROUTE, verb_flags[verb], tag)
-			: batch_begin(batch, RTM_DELROUTE, 0, tag);
+	struct nlmsghdr *message = request != REQUEST_DELETE
+	                                   ? batch_begin(batch, RTM_NEWROUTE, verb_flags[verb], tag)
+	                                   : batch_begin(batch, RTM_DELROUTE, 0, tag);
 	struct rtmsg *header = mnl_nlmsg_put_extra_header(message, sizeof(*header));
 
 	for (const struct route_hop *hop = spec->hops; hop < spec->hops + spec->hop_count; hop++) {
@@ -155,7 +154,8 @@ const char *request_route(struct batch *batch, enum request request, const struc
 	return NULL;
 }
 
-void request_dumped_route(struct batch *batch, const struct nlmsghdr *dumped, uint16_t flags, uint32_t tag)
+void request_dumped_route(struct batch *batch, const struct nlmsghdr *dumped, uint16_t flags,
+                          uint32_t tag)
 {
 	struct nlmsghdr *message = batch_begin(batch, RTM_NEWROUTE, NLM_F_CREATE | flags, tag);
 	size_t size = mnl_nlmsg_get_payload_len(dumped);

@@ -24,4 +24,4 @@ const char *request_route(struct batch *batch, enum request request, const struc
 
 /* Adds a route again, from the message in which Linux dumped it. `flags` are NLM_F_*. */
 void request_dumped_route(struct batch *batch, const struct nlmsghdr *dumped, uint16_t flags,
- uint32_t tag);
+                          uint32_t tag);

@@ -28,8 +28,8 @@ static bool is_ours(const struct provision *provision, const struct route *route
 {
 	uint8_t state = provision->ledger->routes[route - provision->routes];
 
-	return state == ENTRY_ADDED ||
-	       (state == ENTRY_FOUND && (!route->spec->outlives_twins || route->spec->hop_count == 0));
+	return state == ENTRY_ADDED || (state == ENTRY_FOUND && (!route->spec->outlives_twins ||
+	                                                         route->spec->hop_count == 0));
 }
 
 static bool is_replaceable(const struct update *update, const struct route *old)
@@ -46,7 +46,8 @@ static void plan_neighbors(struct update *update)
 		const struct neighbor *neighbor = &fresh->neighbors[i];
 		enum difference difference = difference_of_neighbor(neighbor, update->old);
 
-		if (difference == DIFFERENCE_NONE || provision_find_neighbor(fresh, neighbor) != neighbor)
+		if (difference == DIFFERENCE_NONE ||
+		    provision_find_neighbor(fresh, neighbor) != neighbor)
 			fresh->ledger->neighbors[i] = ENTRY_KEPT;
 		else if (difference == DIFFERENCE_CHANGED)
 			fresh->ledger->neighbors[i] = ENTRY_SUPERSEDES;
@@ -65,7 +66,8 @@ static void plan_routes(struct update *update)
 			continue;
 		difference = difference_of_route(route, fresh, update->old, &old);
 		if (difference == DIFFERENCE_NONE)
-			fresh->ledger->routes[i] = is_ours(update->old, old) ? ENTRY_KEPT : ENTRY_FOUND;
+			fresh->ledger->routes[i] =
+				is_ours(update->old, old) ? ENTRY_KEPT : ENTRY_FOUND;
 		else if (difference == DIFFERENCE_CHANGED && is_replaceable(update, old))
 			fresh->ledger->routes[i] = ENTRY_SUPERSEDES;
 	}
@@ -133,7 +135,8 @@ static size_t request_old_routes(struct update *update, enum difference differen
 
 			if (route->stage != stage || !is_ours(old, route) ||
 			    (request == REQUEST_REPLACE && !is_replaceable(update, route)) ||
-			    difference_of_route(route, old, update->fresh, &counterpart) != difference)
+			    difference_of_route(route, old, update->fresh, &counterpart) !=
+			            difference)
 				continue;
 			request_route(update->loader.batch, request, route, i);
 			count++;
@@ -146,7 +149,8 @@ static void clear_the_way(struct update *update)
 {
 	struct provision_changes *changes = update->changes;
 
-	changes->addresses.changed = request_old_addresses(update, DIFFERENCE_CHANGED, REQUEST_DELETE);
+	changes->addresses.changed =
+		request_old_addresses(update, DIFFERENCE_CHANGED, REQUEST_DELETE);
 	changes->routes.removed = request_old_routes(update, DIFFERENCE_REORDERED, REQUEST_DELETE);
 	batch_flush(update->loader.batch);
 }
@@ -155,7 +159,8 @@ static void roll_back(struct update *update)
 {
 	struct batch *batch = update->loader.batch;
 
-	/* Before the undoing takes their new gateways away, and again once the old ones are back. */
+	/* Before the undoing takes their new gateways away, and again once the old ones are back.
+	 */
 	batch->refused = NULL;
 	request_old_routes(update, DIFFERENCE_CHANGED, REQUEST_REPLACE);
 	loader_undo(&update->loader);
@@ -182,8 +187,8 @@ static void still_displaced(uint32_t index, int code, const char *words __attrib
 {
 	const struct update *update = context;
 
-	if (code == -EEXIST &&
-	    ledger_save_displaced(update->fresh->ledger, update->old->ledger->displaced[index]) != 0)
+	if (code == -EEXIST && ledger_save_displaced(update->fresh->ledger,
+	                                             update->old->ledger->displaced[index]) != 0)
 		log_warning("out of memory: a route that was displaced will not be restored");
 }
 
@@ -207,8 +212,10 @@ static void commit(struct update *update)
 
 	batch->refused = NULL;
 	changes->routes.removed += request_old_routes(update, DIFFERENCE_MISSING, REQUEST_DELETE);
-	changes->neighbors.removed = request_old_neighbors(update, DIFFERENCE_MISSING, REQUEST_DELETE);
-	changes->addresses.removed = request_old_addresses(update, DIFFERENCE_MISSING, REQUEST_DELETE);
+	changes->neighbors.removed =
+		request_old_neighbors(update, DIFFERENCE_MISSING, REQUEST_DELETE);
+	changes->addresses.removed =
+		request_old_addresses(update, DIFFERENCE_MISSING, REQUEST_DELETE);
 	settle(fresh->ledger->addresses, fresh->address_count, &changes->addresses);
 	settle(fresh->ledger->neighbors, fresh->neighbor_count, &changes->neighbors);
 	settle(fresh->ledger->routes, fresh->route_count, &changes->routes);

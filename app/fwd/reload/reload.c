@@ -17,8 +17,9 @@ static void *provision(void *argument)
 {
 	struct reload *reload = argument;
 
-	reload->result = provision_update(router_provision(reload->router), &reload->fresh->provision,
-	                                  &reload->router->netns, &reload->changes, &reload->error);
+	reload->result =
+		provision_update(router_provision(reload->router), &reload->fresh->provision,
+	                         &reload->router->netns, &reload->changes, &reload->error);
 	return NULL;
 }
 
@@ -41,6 +42,7 @@ static void end(struct reload *reload, json_t *report)
 
 static void refuse(struct reload *reload)
 {
+	services_cancel(reload->router->services);
 	reload->refusal = reload->error;
 	error_prefix(&reload->refusal, "reload refused, and nothing has changed:\n");
 	log_warning("%s", reload->refusal.text);
@@ -90,7 +92,9 @@ static void commit(struct reload *reload, bool provisioned)
 	struct polling polling = config_polling(fresh);
 	bool polling_changes = !polling_equal(polling, router->datapath.live.polling);
 	json_t *report = json_object(), *needs_restart = restart_list(router->config, fresh);
+	struct service_changes services = services_pending(router->services);
 
+	services_commit(router->services);
 	datapath_set_polling(&router->datapath, polling);
 	if (provisioned) {
 		reload->fresh = router->reloaded;
@@ -101,10 +105,14 @@ static void commit(struct reload *reload, bool provisioned)
 			json_string("any address, neighbour or route, as the twins are to change"));
 	}
 	json_object_set_new(report, "file", control_text(fresh->path));
-	json_object_set_new(report, "polling", polling_changes ? stats_polling(router) : json_null());
+	json_object_set_new(report, "polling",
+	                    polling_changes ? stats_polling(router) : json_null());
 	json_object_set_new(report, "addresses", tally_json(reload->changes.addresses));
 	json_object_set_new(report, "neighbors", tally_json(reload->changes.neighbors));
 	json_object_set_new(report, "routes", tally_json(reload->changes.routes));
+	json_object_set_new(report, "services",
+	                    tally_json((struct provision_tally){services.added, services.changed,
+	                                                        services.removed}));
 	json_object_set_new(report, "needs_restart", needs_restart);
 	log_report(report);
 	end(reload, report);
@@ -125,6 +133,10 @@ static void begin(struct reload *reload)
 static void after_reading(struct reload *reload)
 {
 	reload->phase = RELOAD_PROVISIONING;
+	if (services_prepare(reload->router->services, reload->fresh, &reload->error) != 0) {
+		refuse(reload);
+		return;
+	}
 	if (!restart_spares_twins(reload->router->config, reload->fresh))
 		commit(reload, false);
 	else if (!launch(reload, provision))

@@ -60,7 +60,8 @@ static void compare_keys(json_t *list, const char *section, json_t *before, json
 
 json_t *restart_list(const struct config *running, const struct config *fresh)
 {
-	json_t *before = settings_of(&running->transcript), *after = settings_of(&fresh->transcript);
+	json_t *before = settings_of(&running->transcript),
+	       *after = settings_of(&fresh->transcript);
 	json_t *list = json_array(), *keys;
 	const char *section;
 

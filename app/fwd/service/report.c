@@ -1,4 +1,5 @@
 /* The services' counters and sockets, as JSON. */
+#include "config/suggest.h"
 #include "fwd/clock.h"
 #include "service/address.h"
 #include "service/roster.h"
@@ -165,10 +166,28 @@ static void list_socket(void *context, const struct sockrx_listener *listener,
 		json_array_append_new(listing->sockets, socket_json(service, socket));
 }
 
-json_t *services_sockets_json(struct services *services, const char *name, size_t limit)
+static bool has_service(const struct roster *roster, const char *name, struct error *error)
 {
-	struct listing listing = {services, name, limit, 0, json_array()};
+	struct suggestion suggestion = {.word = name};
 
+	for (unsigned i = 0; i < roster->count; i++) {
+		if (strcmp(name, roster->members[i]->settings.name) == 0)
+			return true;
+		suggestion_offer(&suggestion, roster->members[i]->settings.name);
+	}
+	error_format(error, "there is no service `%.64s`%s", name,
+	             roster->count > 0 ? suggestion_cure(&suggestion) : "\n  none is configured");
+	return false;
+}
+
+json_t *services_sockets_json(struct services *services, const char *name, size_t limit,
+                              struct error *error)
+{
+	struct listing listing = {services, name, limit, 0, NULL};
+
+	if (name != NULL && !has_service(&services->running, name, error))
+		return NULL;
+	listing.sockets = json_array();
 	if (services->hook.is_attached)
 		sockrx_list(services->hook.stack, list_socket, &listing);
 	return json_pack("{s:I, s:o}", "total", (json_int_t)listing.total, "sockets",

@@ -205,6 +205,22 @@ int services_start(struct services **made, const struct config *config, struct d
 	return services_prepare(services, config, error) ?: change_over(services, error);
 }
 
+const char *services_listener(const struct services *services, const struct endpoint *endpoint,
+                              bool is_udp)
+{
+	for (unsigned i = 0; i < services->running.count; i++) {
+		const struct service *service = services->running.members[i];
+		const struct service_settings *settings = &service->settings;
+
+		for (unsigned at = 0; at < settings->listen_count; at++) {
+			if ((service->udp != NULL) == is_udp &&
+			    endpoint_overlaps(&settings->listen[at], endpoint))
+				return settings->name;
+		}
+	}
+	return NULL;
+}
+
 void services_stop(struct services *services)
 {
 	struct error unused;

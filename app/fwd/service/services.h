@@ -49,4 +49,9 @@ json_t *services_json(struct services *services);
 json_t *services_tcp_json(struct services *services);
 
 /* Lists up to `limit` sockets of the service `name`, or of all if that is NULL. */
-json_t *services_sockets_json(struct services *services, const char *name, size_t limit);
+json_t *services_sockets_json(struct services *services, const char *name, size_t limit,
+                              struct error *error);
+
+/* The name of the service that listens at `endpoint`, or NULL. */
+const char *services_listener(const struct services *services, const struct endpoint *endpoint,
+                              bool is_udp);

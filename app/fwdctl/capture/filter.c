@@ -37,8 +37,8 @@ json_t *filter_compile(char *const *words, struct error *error)
 			hex = hex_of(&program, error);
 			pcap_freecode(&program);
 		} else {
-			error_format(error, "`%.200s`: %s\n  `man pcap-filter` has the language", text,
-			             pcap_geterr(ethernet));
+			error_format(error, "`%.200s`: %s\n  `man pcap-filter` has the language",
+			             text, pcap_geterr(ethernet));
 		}
 	}
 	free(text);

@@ -150,8 +150,8 @@ void packet_print_json(const struct packet *packet)
 		*packet->reason != '\0' ? packet->reason : NULL, "length",
 		(json_int_t)packet->record.length, "vlan", optional(gist.vlan), "protocol",
 		gist.protocol, "source", gist.source, "source_port", optional(gist.source_port),
-		"destination", gist.destination, "destination_port", optional(gist.destination_port),
-		"ttl", optional(gist.ttl), "data", hex_of(packet));
+		"destination", gist.destination, "destination_port",
+		optional(gist.destination_port), "ttl", optional(gist.ttl), "data", hex_of(packet));
 
 	print_json_line(object);
 	json_decref(object);

@@ -94,7 +94,8 @@ static void put_packet_options(struct pcapng *file, const struct packet *packet)
 
 	/* A packet may be dropped or punted on its way in or on its way out. */
 	if (point == CAPTURE_IN || point == CAPTURE_OUT) {
-		put_option(file, EPB_FLAGS, &(uint32_t){point == CAPTURE_IN ? INBOUND : OUTBOUND}, 4);
+		put_option(file, EPB_FLAGS, &(uint32_t){point == CAPTURE_IN ? INBOUND : OUTBOUND},
+		           4);
 	} else {
 		snprintf(comment, sizeof(comment), "%s %s: %s", capture_point_name(point),
 		         packet->reason, packet->meaning);

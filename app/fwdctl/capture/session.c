@@ -43,8 +43,8 @@ static void take_signals(const struct session *session)
 static int take_packet(struct session *session, struct packet *packet)
 {
 	json_t *ports = json_object_get(session->legend, "ports");
-	json_t *reason = json_array_get(json_object_get(session->legend, "reasons"),
-	                                packet->record.reason);
+	json_t *reason =
+		json_array_get(json_object_get(session->legend, "reasons"), packet->record.reason);
 	int added = 1;
 
 	packet->port = json_string_value(json_array_get(ports, packet->record.port)) ?: "?";
@@ -70,7 +70,8 @@ static int take_records(struct session *session, uint8_t *buffer, size_t *used)
 
 	while (end == SESSION_GOES_ON && *used - at >= sizeof(packet.record)) {
 		memcpy(&packet.record, buffer + at, sizeof(packet.record));
-		if (packet.record.captured > CAPTURE_SNAPLEN_MAX || packet.record.point > CAPTURE_END)
+		if (packet.record.captured > CAPTURE_SNAPLEN_MAX ||
+		    packet.record.point > CAPTURE_END)
 			return SESSION_CUT_OFF;
 		if (*used - at < sizeof(packet.record) + packet.record.captured)
 			break;

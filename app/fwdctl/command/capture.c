@@ -67,9 +67,10 @@ static int start(const struct invocation *invocation, struct session *session)
 		if (filter == NULL)
 			return fail("%s", error.text);
 	}
-	request.arguments = json_pack("{s:o, s:o, s:o, s:o, s:o*}", "ports", list_of(values[PORT]),
-	                              "points", points_of(values), "reasons", list_of(values[REASON]),
-	                              "snaplen", client_word(values[SNAPLEN] ?: "0"), "filter", filter);
+	request.arguments =
+		json_pack("{s:o, s:o, s:o, s:o, s:o*}", "ports", list_of(values[PORT]), "points",
+	                  points_of(values), "reasons", list_of(values[REASON]), "snaplen",
+	                  client_word(values[SNAPLEN] ?: "0"), "filter", filter);
 	session->legend = client_ask(invocation, request);
 	return session->legend != NULL ? EXIT_SUCCESS : EXIT_FAILURE;
 }
@@ -100,8 +101,8 @@ static int open_file(const struct invocation *invocation, struct pcapng *file)
 static int conclude(const struct invocation *invocation, const struct session *session, int end)
 {
 	if (invocation->json && !writes_to_stdout(invocation)) {
-		json_t *tally = json_pack("{s:I, s:I}", "packets", (json_int_t)session->packets, "lost",
-		                          (json_int_t)session->lost);
+		json_t *tally = json_pack("{s:I, s:I}", "packets", (json_int_t)session->packets,
+		                          "lost", (json_int_t)session->lost);
 
 		print_json(tally);
 		json_decref(tally);
@@ -116,7 +117,8 @@ static int conclude(const struct invocation *invocation, const struct session *s
 	/* A reader that has seen enough, such as head, is no failure. */
 	if (end >= 0 || end == -EPIPE)
 		return EXIT_SUCCESS;
-	return fail("cannot write %s: %s", writes_to_stdout(invocation) ? "the packets" : invocation->values[WRITE],
+	return fail("cannot write %s: %s",
+	            writes_to_stdout(invocation) ? "the packets" : invocation->values[WRITE],
 	            strerror(-end));
 }
 
@@ -147,20 +149,23 @@ const struct command capture_command = {
 	.words = "[FILTER]",
 	.words_max = INT_MAX,
 	.summary = "show or save the packets that match a tcpdump filter",
-	.flags = {
-		[IN] = {"in", 0, NULL, "packets as they arrive (default: these and --out)"},
-		[OUT] = {"out", 0, NULL, "packets as they leave"},
-		[PUNTED] = {"punted", 0, NULL, "packets handed to Linux, with the reason"},
-		[DROPPED] = {"dropped", 0, NULL, "packets dropped, with the reason"},
-		[REASON] = {"reason", 0, "REASONS", "packets punted or dropped for these, as in no_route,tx_full"},
-		[ALL] = {"all", 0, NULL, "packets at each of those steps"},
-		[PORT] = {"port", 'i', "PORTS", "only on these ports, as in em0,em1"},
-		[WRITE] = {"write", 'w', "FILE", "write pcapng; - is standard output"},
-		[SNAPLEN] = {"snaplen", 's', "BYTES", "keep only the start of each frame"},
-		[COUNT] = {"count", 'c', "N", "stop after N packets"},
-		[DURATION] = {"duration", 0, "SECONDS", "stop after this time"},
-		[SIZE] = {"size", 0, "BYTES", "stop at this much pcapng (default: 1G for a file)"},
-	},
+	.flags =
+		{
+			[IN] = {"in", 0, NULL, "packets as they arrive (default: these and --out)"},
+			[OUT] = {"out", 0, NULL, "packets as they leave"},
+			[PUNTED] = {"punted", 0, NULL, "packets handed to Linux, with the reason"},
+			[DROPPED] = {"dropped", 0, NULL, "packets dropped, with the reason"},
+			[REASON] = {"reason", 0, "REASONS",
+                                    "packets punted or dropped for these, as in no_route,tx_full"},
+			[ALL] = {"all", 0, NULL, "packets at each of those steps"},
+			[PORT] = {"port", 'i', "PORTS", "only on these ports, as in em0,em1"},
+			[WRITE] = {"write", 'w', "FILE", "write pcapng; - is standard output"},
+			[SNAPLEN] = {"snaplen", 's', "BYTES", "keep only the start of each frame"},
+			[COUNT] = {"count", 'c', "N", "stop after N packets"},
+			[DURATION] = {"duration", 0, "SECONDS", "stop after this time"},
+			[SIZE] = {"size", 0, "BYTES",
+                                  "stop at this much pcapng (default: 1G for a file)"},
+		},
 	.example = "--dropped --punted host 198.19.0.7",
 	.run = run,
 };

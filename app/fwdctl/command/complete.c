@@ -119,7 +119,8 @@ static const struct flag *find_flag(const struct flag *flags, const char *word)
 
 static void read_flag(struct line *line, const char *word)
 {
-	const struct flag *flag = line->command != NULL ? find_flag(line->command->flags, word) : NULL;
+	const struct flag *flag =
+		line->command != NULL ? find_flag(line->command->flags, word) : NULL;
 
 	flag = flag ?: find_flag(common_flags, word);
 	line->awaiting = flag != NULL && flag->value != NULL ? flag : NULL;

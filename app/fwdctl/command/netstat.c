@@ -75,7 +75,8 @@ static bool is_wanted(const struct invocation *invocation, const json_t *port)
 static json_t *with_row(json_t *object, const struct row *row)
 {
 	for (int column = 0; column < COLUMNS; column++)
-		json_object_set_new(object, columns[column].field, json_integer(row->counts[column]));
+		json_object_set_new(object, columns[column].field,
+		                    json_integer(row->counts[column]));
 	return object;
 }
 
@@ -112,8 +113,8 @@ static void print_totals(const struct invocation *invocation, json_t *ports)
 	size_t index;
 
 	if (!invocation->json)
-		printf("%-7s %5s %-13s %-17s %12s %5s %5s %12s %5s %5s%s\n", "Name", "Mtu", "Network",
-		       "Address", "Ipkts", "Ierrs", "Idrop", "Opkts", "Oerrs", "Coll",
+		printf("%-7s %5s %-13s %-17s %12s %5s %5s %12s %5s %5s%s\n", "Name", "Mtu",
+		       "Network", "Address", "Ipkts", "Ierrs", "Idrop", "Opkts", "Oerrs", "Coll",
 		       invocation->values[DROPS] != NULL ? "  Drop" : "");
 	json_array_foreach(ports, index, port) {
 		struct row row = {0};
@@ -123,7 +124,8 @@ static void print_totals(const struct invocation *invocation, json_t *ports)
 		add_port(&row, NULL, port);
 		if (invocation->json)
 			json_array_append_new(
-				list, with_row(json_pack("{s:s}", "name", text(port, "name")), &row));
+				list,
+				with_row(json_pack("{s:s}", "name", text(port, "name")), &row));
 		else
 			print_total(invocation, index, port, &row);
 	}
@@ -132,7 +134,8 @@ static void print_totals(const struct invocation *invocation, json_t *ports)
 	json_decref(list);
 }
 
-static void print_interval(const struct invocation *invocation, const struct row *row, uint64_t line)
+static void print_interval(const struct invocation *invocation, const struct row *row,
+                           uint64_t line)
 {
 	int count = COLUMNS - (invocation->values[DROPS] == NULL);
 
@@ -164,19 +167,22 @@ static void report_interval(const struct invocation *invocation, json_t *before,
 	}
 	json_array_foreach(json_object_get(after, "ports"), index, port) {
 		if (is_wanted(invocation, port))
-			add_port(&row, json_array_get(json_object_get(before, "ports"), index), port);
+			add_port(&row, json_array_get(json_object_get(before, "ports"), index),
+			         port);
 	}
 	if (!invocation->json) {
 		print_interval(invocation, &row, line);
 		return;
 	}
-	object = json_pack("{s:s?, s:f}", "name", invocation->values[INTERFACE], "seconds", seconds);
+	object =
+		json_pack("{s:s?, s:f}", "name", invocation->values[INTERFACE], "seconds", seconds);
 	print_json_line(with_row(object, &row));
 	json_decref(object);
 }
 
 /* Takes over `stats`. */
-static int follow(const struct invocation *invocation, json_t *stats, double seconds, uint64_t count)
+static int follow(const struct invocation *invocation, json_t *stats, double seconds,
+                  uint64_t count)
 {
 	struct ticker ticker = ticker_every(seconds);
 
@@ -234,14 +240,16 @@ static int run(const struct invocation *invocation)
 const struct command netstat_command = {
 	.name = "netstat",
 	.summary = "count packets, errors and drops, in FreeBSD's columns",
-	.flags = {
-		[INTERFACE] = {"interface", 'I', "PORT", "only this port"},
-		[WAIT] = {"wait", 'w', "SECONDS", "print a line for each such interval"},
-		[COUNT] = {"count", 'q', "N", "stop after N lines"},
-		[DROPS] = {"drops", 'd', NULL, "add a column for a full transmit ring"},
-		[HUMAN] = {"human", 'h', NULL, "write 1.5M for 1572864"},
-		[ALL] = {"interfaces", 'i', NULL, "a line for each port, as without --wait anyway"},
-	},
+	.flags =
+		{
+			[INTERFACE] = {"interface", 'I', "PORT", "only this port"},
+			[WAIT] = {"wait", 'w', "SECONDS", "print a line for each such interval"},
+			[COUNT] = {"count", 'q', "N", "stop after N lines"},
+			[DROPS] = {"drops", 'd', NULL, "add a column for a full transmit ring"},
+			[HUMAN] = {"human", 'h', NULL, "write 1.5M for 1572864"},
+			[ALL] = {"interfaces", 'i', NULL,
+                                 "a line for each port, as without --wait anyway"},
+		},
 	.example = "-I em0 -w 1",
 	.run = run,
 };

@@ -14,7 +14,8 @@ static void print(json_t *report)
 	if (has_changed)
 		printf("polling: %s\n", polling_text(polling).text);
 	json_object_foreach(report, kind, value) {
-		if (number(value, "added") + number(value, "changed") + number(value, "removed") == 0)
+		if (number(value, "added") + number(value, "changed") + number(value, "removed") ==
+		    0)
 			continue;
 		printf("%s: %lld added, %lld changed, %lld removed\n", kind, number(value, "added"),
 		       number(value, "changed"), number(value, "removed"));

@@ -12,9 +12,9 @@ static void print_ports(json_t *ports)
 	       "from Linux", "sent", "punted", "dropped", "missed");
 	json_array_foreach(ports, index, port) {
 		printf("%-15s %-4s %14lld %11lld %14lld %11lld %11lld %11lld\n", text(port, "name"),
-		       truth(port, "link") ? "up" : "down",
-		       number(port, "received"), number(port, "from_linux"), number(port, "sent"),
-		       number(port, "punted"), number(port, "dropped"), number(port, "missed"));
+		       truth(port, "link") ? "up" : "down", number(port, "received"),
+		       number(port, "from_linux"), number(port, "sent"), number(port, "punted"),
+		       number(port, "dropped"), number(port, "missed"));
 	}
 }
 
@@ -38,21 +38,17 @@ static void print_reasons(json_t *ports, const char *key, const char *heading)
 	}
 }
 
-static void print_slow_paths(json_t *ports)
+static void print_services(json_t *services)
 {
-	static const char *const families[][2] = {{"ipv4", "IPv4"}, {"ipv6", "IPv6"}};
-	json_t *port;
+	json_t *service;
 	size_t index;
 
-	json_array_foreach(ports, index, port) {
-		for (size_t i = 0; i < 2; i++) {
-			const char *cause =
-				text(json_object_get(port, "slow_path"), families[i][0]);
-
-			if (cause[0] != '\0')
-				printf("%s: %s transit is left to Linux, because %s\n",
-				       text(port, "name"), families[i][1], cause);
-		}
+	json_array_foreach(services, index, service) {
+		printf("service %s: %s over %s, %lld open of %lld accepted, %sB in, %sB out\n",
+		       text(service, "name"), text(service, "type"), text(service, "protocol"),
+		       number(service, "connections"), number(service, "accepted"),
+		       scaled_text(real(service, "bytes_received"), 1024).text,
+		       scaled_text(real(service, "bytes_acked"), 1024).text);
 	}
 }
 
@@ -78,7 +74,7 @@ static void print_worker(size_t index, json_t *worker)
 static void print_stats(json_t *stats)
 {
 	json_t *ports = json_object_get(stats, "ports"), *tables = json_object_get(stats, "tables");
-	json_t *mbufs = json_object_get(stats, "mbufs"), *worker;
+	json_t *mbufs = json_object_get(stats, "mbufs"), *worker, *notice;
 	size_t index;
 
 	printf("fwd %s, up %.0f s, %s variant, %s hugepages\n\n", text(stats, "version"),
@@ -91,12 +87,15 @@ static void print_stats(json_t *stats)
 	json_array_foreach(json_object_get(stats, "workers"), index, worker) {
 		print_worker(index, worker);
 	}
+	print_services(json_object_get(stats, "services"));
 	printf("tables: %lld IPv4 and %lld IPv6 routes, %lld neighbours, %lld next hops\n",
 	       number(tables, "ipv4_routes"), number(tables, "ipv6_routes"),
 	       number(tables, "neighbors"), number(tables, "next_hops"));
 	printf("mbufs: %lld of %lld in use\n", number(mbufs, "in_use"), number(mbufs, "total"));
 	printf("polling: %s\n", polling_text(json_object_get(stats, "polling")).text);
-	print_slow_paths(ports);
+	json_array_foreach(json_object_get(stats, "notices"), index, notice) {
+		puts(json_string_value(notice) ?: "");
+	}
 	printf("diagnosis: %s\n", text(json_object_get(stats, "diagnosis"), "text"));
 }
 

@@ -101,9 +101,11 @@ static int run(const struct invocation *invocation)
 const struct command top_command = {
 	.name = "top",
 	.summary = "watch rates, losses and load in the terminal",
-	.flags = {
-		[INTERVAL] = {"interval", 'd', "SECONDS", "the time between samples (default: 1)"},
-		[COUNT] = {"count", 'n', "N", "stop after N samples"},
-	},
+	.flags =
+		{
+			[INTERVAL] = {"interval", 'd', "SECONDS",
+                                      "the time between samples (default: 1)"},
+			[COUNT] = {"count", 'n', "N", "stop after N samples"},
+		},
 	.run = run,
 };

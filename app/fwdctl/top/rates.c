@@ -39,7 +39,8 @@ static json_t *port_rates(struct span port)
 	                 rate(port, "sent"), "rx_bytes", rate(port, "rx_bytes"), "tx_bytes",
 	                 rate(port, "tx_bytes"), "missed", rate(port, "missed"), "punted",
 	                 rate(port, "punted"), "dropped", rate(port, "dropped"), "punts",
-	                 reason_rates(member(port, "punts")), "drops", reason_rates(member(port, "drops")));
+	                 reason_rates(member(port, "punts")), "drops",
+	                 reason_rates(member(port, "drops")));
 }
 
 static json_int_t burst_count(json_t *worker)
@@ -63,8 +64,8 @@ static json_t *worker_rates(struct span worker)
 {
 	double bursts = burst_count(worker.after) - burst_count(worker.before);
 
-	return json_pack("{s:I, s:f, s:f, s:f, s:f}", "cpu", number(worker.after, "cpu"), "received",
-	                 rate(worker, "received"), "load", real(worker.after, "load"),
+	return json_pack("{s:I, s:f, s:f, s:f, s:f}", "cpu", number(worker.after, "cpu"),
+	                 "received", rate(worker, "received"), "load", real(worker.after, "load"),
 	                 "cycles_per_packet", real(worker.after, "cycles_per_packet"), "mean_burst",
 	                 ratio(growth(worker.before, worker.after, "received"), bursts));
 }

@@ -16,13 +16,15 @@ enum {
 
 static json_t *latest(const struct view *view, const char *key)
 {
-	return json_object_get(json_array_get(view->history, json_array_size(view->history) - 1), key);
+	return json_object_get(json_array_get(view->history, json_array_size(view->history) - 1),
+	                       key);
 }
 
 /* The rate of one port, or of all for -1, `age` samples ago. */
 static double past_rate(const struct view *view, size_t age, int only, const char *key)
 {
-	json_t *rates = json_array_get(view->history, json_array_size(view->history) - 1 - age), *port;
+	json_t *rates = json_array_get(view->history, json_array_size(view->history) - 1 - age),
+	       *port;
 	double sum = 0;
 	size_t index;
 
@@ -61,15 +63,19 @@ static void draw_title(const struct view *view)
 
 static void draw_state(const struct view *view)
 {
-	json_t *diagnosis = json_object_get(view->stats, "diagnosis");
+	json_t *diagnosis = json_object_get(view->stats, "diagnosis"), *notice;
+	size_t index;
 
-	if (view->trouble.text[0] == '\0') {
-		draw_paragraph(strcmp(text(diagnosis, "limit"), "none") == 0 ? GOOD : WARM,
-		               text(diagnosis, "text"));
+	if (view->trouble.text[0] != '\0') {
+		draw_paragraph(BAD, "UNREACHABLE, and still trying");
+		draw_paragraph(BAD, view->trouble.text);
 		return;
 	}
-	draw_paragraph(BAD, "UNREACHABLE, and still trying");
-	draw_paragraph(BAD, view->trouble.text);
+	draw_paragraph(strcmp(text(diagnosis, "limit"), "none") == 0 ? GOOD : WARM,
+	               text(diagnosis, "text"));
+	json_array_foreach(json_object_get(view->stats, "notices"), index, notice) {
+		draw_paragraph(WARM, json_string_value(notice) ?: "");
+	}
 }
 
 static void draw_loss(enum ink ink, double rate)
@@ -89,7 +95,8 @@ static void draw_ports(const struct view *view)
 	    "out kpps", "in Mbit/s", "out Mbit/s", "miss/s", "punt/s", "drop/s",
 	    width >= 10 ? "  in, lately" : "");
 	json_array_foreach(latest(view, "ports"), index, port) {
-		bool has_link = truth(json_array_get(json_object_get(view->stats, "ports"), index), "link");
+		bool has_link =
+			truth(json_array_get(json_object_get(view->stats, "ports"), index), "link");
 		double peak = peak_rate(view, width, index, "received");
 
 		if (!next_line())
@@ -98,13 +105,15 @@ static void draw_ports(const struct view *view)
 		say(has_link ? GOOD : BAD, "%-4s", has_link ? "up" : "down");
 		say(COOL, " %9.1f", real(port, "received") / 1e3);
 		say(GOOD, " %9.1f", real(port, "sent") / 1e3);
-		say(PLAIN, " %10.1f %10.1f", real(port, "rx_bytes") * 8e-6, real(port, "tx_bytes") * 8e-6);
+		say(PLAIN, " %10.1f %10.1f", real(port, "rx_bytes") * 8e-6,
+		    real(port, "tx_bytes") * 8e-6);
 		draw_loss(BAD, real(port, "missed"));
 		draw_loss(WARM, real(port, "punted"));
 		draw_loss(BAD, real(port, "dropped"));
 		say(PLAIN, "  ");
 		for (int age = width - 1; width >= 10 && age >= 0; age--)
-			draw_cell(COOL, eighths_of(past_rate(view, age, index, "received"), peak, 1));
+			draw_cell(COOL,
+			          eighths_of(past_rate(view, age, index, "received"), peak, 1));
 	}
 }
 
@@ -115,8 +124,8 @@ static void draw_workers(const struct view *view)
 
 	if (!next_section())
 		return;
-	say(HEADING, "%-6s %4s  %-*s %9s %13s %10s", "worker", "cpu", LOAD_CELLS + 7, "load", "kpps",
-	    "cycles/packet", "mean burst");
+	say(HEADING, "%-6s %4s  %-*s %9s %13s %10s", "worker", "cpu", LOAD_CELLS + 7, "load",
+	    "kpps", "cycles/packet", "mean burst");
 	json_array_foreach(latest(view, "workers"), index, worker) {
 		double load = real(worker, "load");
 
@@ -124,10 +133,13 @@ static void draw_workers(const struct view *view)
 			return;
 		say(PLAIN, "%-6zu %4lld  [", index, number(worker, "cpu"));
 		for (int cell = 0; cell < LOAD_CELLS; cell++)
-			say(load > 0.9 ? BAD : load > 0.7 ? WARM : GOOD, "%c",
-			    cell + 0.5 < load * LOAD_CELLS ? '|' : ' ');
-		say(PLAIN, "] %3.0f%% %9.1f %13.0f %10.1f", 100 * load, real(worker, "received") / 1e3,
-		    real(worker, "cycles_per_packet"), real(worker, "mean_burst"));
+			say(load > 0.9   ? BAD
+			    : load > 0.7 ? WARM
+			                 : GOOD,
+			    "%c", cell + 0.5 < load * LOAD_CELLS ? '|' : ' ');
+		say(PLAIN, "] %3.0f%% %9.1f %13.0f %10.1f", 100 * load,
+		    real(worker, "received") / 1e3, real(worker, "cycles_per_packet"),
+		    real(worker, "mean_burst"));
 	}
 }
 
@@ -142,8 +154,9 @@ static void draw_services(const struct view *view)
 	    "out Mbit/s", "bytes/read", "locks/read");
 	json_array_foreach(services, index, service) {
 		if (next_line())
-			say(PLAIN, "%-16s %11lld %10.1f %10.1f %11.0f %11.2f", text(service, "name"),
-			    number(service, "connections"), real(service, "bytes_received") * 8e-6,
+			say(PLAIN, "%-16s %11lld %10.1f %10.1f %11.0f %11.2f",
+			    text(service, "name"), number(service, "connections"),
+			    real(service, "bytes_received") * 8e-6,
 			    real(service, "bytes_acked") * 8e-6, real(service, "bytes_per_read"),
 			    real(service, "locks_per_read"));
 	}
@@ -155,7 +168,8 @@ static void draw_tables(const struct view *view)
 	json_t *mbufs = json_object_get(view->stats, "mbufs");
 
 	if (next_section())
-		say(PLAIN, "%lld IPv4 and %lld IPv6 routes, %lld neighbours; %lld of %lld mbufs in use",
+		say(PLAIN,
+		    "%lld IPv4 and %lld IPv6 routes, %lld neighbours; %lld of %lld mbufs in use",
 		    number(tables, "ipv4_routes"), number(tables, "ipv6_routes"),
 		    number(tables, "neighbors"), number(mbufs, "in_use"), number(mbufs, "total"));
 }
@@ -178,7 +192,8 @@ static void rank(struct reasons *reasons, struct reason reason)
 	for (; at > 0; at--) {
 		const struct reason *above = &reasons->lines[at - 1];
 
-		if (above->rate != reason.rate ? above->rate > reason.rate : above->total >= reason.total)
+		if (above->rate != reason.rate ? above->rate > reason.rate
+		                               : above->total >= reason.total)
 			break;
 		reasons->lines[at] = *above;
 	}
@@ -197,8 +212,9 @@ static void gather_reasons(struct reasons *reasons, const struct view *view, boo
 
 		json_object_foreach(json_object_get(port, key), name, total) {
 			if (json_integer_value(total) > 0)
-				rank(reasons, (struct reason){text(port, "name"), name, drops,
-				                              real(rates, name), json_integer_value(total)});
+				rank(reasons,
+				     (struct reason){text(port, "name"), name, drops,
+				                     real(rates, name), json_integer_value(total)});
 		}
 	}
 }
@@ -213,7 +229,8 @@ static void draw_reasons(const struct reasons *reasons)
 		enum ink ink = reason->is_drop ? BAD : WARM;
 
 		say(reason->rate > 0 ? ink : PLAIN, "%-8s %-8s %-24s %10.0f %16lld", reason->port,
-		    reason->is_drop ? "dropped" : "punted", reason->name, reason->rate, reason->total);
+		    reason->is_drop ? "dropped" : "punted", reason->name, reason->rate,
+		    reason->total);
 	}
 }
 
@@ -221,7 +238,8 @@ static void draw_reasons(const struct reasons *reasons)
 static void draw_chart(const struct view *view, int lines)
 {
 	int width = COLS - 12;
-	double peak = MAX(peak_rate(view, width, -1, "received"), peak_rate(view, width, -1, "sent"));
+	double peak =
+		MAX(peak_rate(view, width, -1, "received"), peak_rate(view, width, -1, "sent"));
 
 	if (lines < 3 || !next_section())
 		return;
@@ -233,8 +251,10 @@ static void draw_chart(const struct view *view, int lines)
 			say(PLAIN, "%9.1f", line > 0 ? peak / 1e3 : 0);
 		move(getcury(stdscr), 11);
 		for (int age = width - 1; age >= 0; age--) {
-			int in = eighths_of(past_rate(view, age, -1, "received"), peak, lines) - 8 * line;
-			int out = eighths_of(past_rate(view, age, -1, "sent"), peak, lines) - 8 * line;
+			int in = eighths_of(past_rate(view, age, -1, "received"), peak, lines) -
+			         8 * line;
+			int out = eighths_of(past_rate(view, age, -1, "sent"), peak, lines) -
+			          8 * line;
 
 			draw_cell(out > 0 && 2 * out >= MIN(in, 8) ? GOOD : COOL, MAX(in, out));
 		}
@@ -255,7 +275,8 @@ static void draw_figures(const struct view *view)
 	gather_reasons(&reasons, view, false);
 	spare = LINES - 2 - getcury(stdscr) - lines_of(json_array_size(latest(view, "ports"))) -
 	        lines_of(json_array_size(latest(view, "workers"))) -
-	        lines_of(json_array_size(latest(view, "services"))) - lines_of(MIN(reasons.count, 4)) - 4;
+	        lines_of(json_array_size(latest(view, "services"))) -
+	        lines_of(MIN(reasons.count, 4)) - 4;
 	draw_chart(view, MIN(spare, CHART_LINES_MAX));
 	draw_ports(view);
 	draw_workers(view);

@@ -68,8 +68,10 @@ void draw_paragraph(enum ink ink, const char *words)
 
 int terminal_open(void)
 {
-	static const short colors[] = {
-		[GOOD] = COLOR_GREEN, [COOL] = COLOR_CYAN, [WARM] = COLOR_YELLOW, [BAD] = COLOR_RED};
+	static const short colors[] = {[GOOD] = COLOR_GREEN,
+	                               [COOL] = COLOR_CYAN,
+	                               [WARM] = COLOR_YELLOW,
+	                               [BAD] = COLOR_RED};
 
 	setlocale(LC_CTYPE, "");
 	if (newterm(NULL, stdout, stdin) == NULL)

@@ -71,9 +71,9 @@ static bool find_cap(const struct window *window, const struct port_window *port
 	if (ticks_a_second < window->polling.hz / 2.0)
 		snprintf(cure, sizeof(cure), ", and meets only %.0f ticks a second; raise %s",
 		         ticks_a_second, size);
-	return capped && say(diagnosis, "hz",
-	                     "%s: capped by hz × %s at %.*f kpps%s%s, or set idle = spin", port->name,
-	                     size, decimals, kpps, port->rx_queues > 1 ? " a queue" : "", cure);
+	return capped &&
+	       say(diagnosis, "hz", "%s: capped by hz × %s at %.*f kpps%s%s, or set idle = spin",
+	           port->name, size, decimals, kpps, port->rx_queues > 1 ? " a queue" : "", cure);
 }
 
 static bool find_misses(const struct window *window, const struct port_window *port,

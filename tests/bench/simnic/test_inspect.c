@@ -4,7 +4,9 @@
 
 #include "queue.h"
 
-enum { HOP = 5 }; /* on port 1 */
+enum {
+	HOP = 5
+}; /* on port 1 */
 
 static struct panel panel;
 static struct traffic_file file = {.hop_mask = TAG_HOP};
@@ -69,7 +71,8 @@ Test(inspect, a_right_frame_passes_and_no_frame_that_differs_in_a_bit_does)
 			struct frame wrong = right;
 
 			wrong.bytes[bit / 8] ^= 1 << bit % 8;
-			cr_assert_not(verdict_on(wrong, 1) & REWRITTEN, "IPv6 %d, bit %u", ipv6, bit);
+			cr_assert_not(verdict_on(wrong, 1) & REWRITTEN, "IPv6 %d, bit %u", ipv6,
+			              bit);
 		}
 	}
 }

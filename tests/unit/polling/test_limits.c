@@ -11,7 +11,8 @@ static struct window busy(void)
 		.polling.burst = 64,
 		.port_count = 2,
 		.worker_count = 2,
-		.ports = {{"em0", 1, 256, .received = 9000000}, {"em1", 2, 256, .received = 6000000}},
+		.ports = {{"em0", 1, 256, .received = 9000000},
+	                  {"em1", 2, 256, .received = 6000000}},
 		.workers = {{.load = 0.99, .received = 12000000, .backlogged = 9000000},
 	                    {.load = 0.99, .received = 3000000, .backlogged = 1000}},
 	};

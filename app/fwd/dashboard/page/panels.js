@@ -5,8 +5,6 @@ import {bytes, compact, duration, fixed, rate} from './format.js';
 import {sum} from './rates.js';
 import {List, fill} from './widgets.js';
 
-const FAMILIES = {ipv4: 'IPv4', ipv6: 'IPv6'};
-
 const canvasOf = element => element.querySelector('canvas');
 const latest = (history, pick) => history.length > 0 ? pick(history[history.length - 1]) : NaN;
 
@@ -47,6 +45,7 @@ function total(element) {
       dropped: fixed(now('dropped')),
       missed: fixed(now('missed')),
       diagnosis: stats.diagnosis.text,
+      notices: stats.notices.join('\n'),
     });
     element.dataset.limit = stats.diagnosis.limit;
     chart.show(history, [
@@ -70,8 +69,6 @@ function portCard(element) {
       missed: fixed(now('missed')),
       dropped: fixed(now('dropped')),
       punted: fixed(now('punted')),
-      slowPath: Object.entries(port.slow_path).filter(([, cause]) => cause !== null).map(
-        ([family, cause]) => `${FAMILIES[family]} transit goes through Linux: ${cause}`).join('\n'),
     });
     element.querySelector('h2').title = `${port.device}, ${port.mac}`;
     element.classList.toggle('down', !port.link);

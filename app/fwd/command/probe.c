@@ -1,0 +1,84 @@
+#include "command/probe.h"
+
+#include <rte_ip.h>
+
+#include "fwd/path/headers.h"
+
+struct workbench {
+	struct rte_mbuf mbuf;
+	atomic_bool hops_used[HOPS];
+	uint8_t buffer[RTE_PKTMBUF_HEADROOM + TAG_BYTES + FRAME_IP + UINT16_MAX];
+};
+
+/* These return where the ports go. */
+static uint8_t *write_ipv4(uint8_t *frame, const struct probe *probe)
+{
+	struct rte_ipv4_hdr header = {
+		.version_ihl = RTE_IPV4_VHL_DEF,
+		.total_length = rte_cpu_to_be_16(probe->size),
+		.fragment_offset = RTE_BE16(RTE_IPV4_HDR_DF_FLAG),
+		.time_to_live = probe->ttl,
+		.next_proto_id = probe->protocol,
+		.src_addr = read_word(probe->source.address.bytes),
+		.dst_addr = read_word(probe->destination.address.bytes),
+	};
+
+	header.hdr_checksum = rte_ipv4_cksum(&header);
+	memcpy(frame + FRAME_IP, &header, sizeof(header));
+	return frame + IPV4_PAYLOAD;
+}
+
+static uint8_t *write_ipv6(uint8_t *frame, const struct probe *probe)
+{
+	frame[FRAME_IP] = 6 << 4;
+	write_be16(frame + IPV6_LENGTH, FRAME_IP + probe->size - IPV6_PAYLOAD);
+	frame[IPV6_NEXT_HEADER] = probe->protocol;
+	frame[IPV6_HOP_LIMIT] = probe->ttl;
+	memcpy(frame + IPV6_SOURCE, probe->source.address.bytes, IP_ADDRESS_BYTES);
+	memcpy(frame + IPV6_DESTINATION, probe->destination.address.bytes, IP_ADDRESS_BYTES);
+	return frame + IPV6_PAYLOAD;
+}
+
+static void write_packet(struct rte_mbuf *mbuf, const struct fib *fib, const struct probe *probe)
+{
+	enum ip_family family = probe->destination.address.family;
+	uint8_t *start = rte_pktmbuf_mtod(mbuf, uint8_t *), *frame = start, *ports;
+	struct ingress ingress = probe->ingress;
+
+	if (probe->vlan != 0) {
+		ingress = fib_vlan(fib, ingress.port, probe->vlan);
+		write_be16(start + FRAME_TYPE, RTE_ETHER_TYPE_VLAN);
+		write_be16(start + TAG_CONTROL, probe->vlan);
+		frame += TAG_BYTES;
+	}
+	memcpy(start, ingress.mac, MAC_BYTES);
+	write_be16(frame + FRAME_TYPE, ether_type_of(family));
+	ports = family == IPV4 ? write_ipv4(frame, probe) : write_ipv6(frame, probe);
+	write_be16(ports, probe->source.port);
+	write_be16(ports + 2, probe->destination.port);
+	mbuf->pkt_len = frame - start + FRAME_IP + probe->size;
+	mbuf->data_len = mbuf->pkt_len;
+}
+
+int probe_run(const struct fib *fib, const struct probe *probe, struct probe_outcome *outcome)
+{
+	struct workbench *bench = aligned_alloc(_Alignof(struct workbench), sizeof(*bench));
+	const uint8_t *frame;
+
+	if (bench == NULL)
+		return -ENOMEM;
+	memset(bench, 0, sizeof(*bench));
+	bench->mbuf.buf_addr = bench->buffer;
+	bench->mbuf.data_off = RTE_PKTMBUF_HEADROOM;
+	bench->mbuf.nb_segs = 1;
+	write_packet(&bench->mbuf, fib, probe);
+	outcome->fate = probe->ingress.up
+	                        ? forward_packet(&(struct forwarder){fib, bench->hops_used},
+	                                         probe->ingress, &bench->mbuf)
+	                        : fate_of_reason(DROP_PORT_DOWN);
+	frame = rte_pktmbuf_mtod(&bench->mbuf, const uint8_t *);
+	outcome->vlan = frame_is_tagged(frame) ? frame_vlan(frame) : 0;
+	memcpy(outcome->mac, frame, MAC_BYTES);
+	free(bench);
+	return 0;
+}

@@ -1,0 +1,58 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "answer.h"
+#include "client.h"
+#include "listing.h"
+
+static void print(json_t *answer)
+{
+	const char *action = text(answer, "action");
+	json_t *route = json_object_get(answer, "route");
+
+	printf("%s from %s, arriving on %s\n", text(answer, "address"), text(answer, "from"),
+	       text(answer, "in"));
+	if (strcmp(action, "forward") == 0)
+		printf("is forwarded on the fast path, out of %s to %s\n", text(answer, "out"),
+		       text(answer, "mac"));
+	else if (strcmp(action, "consume") == 0)
+		printf("is taken by the service %s\n", text(answer, "service"));
+	else
+		printf("is %s as %s: %s\n",
+		       strcmp(action, "drop") == 0 ? "dropped" : "punted to Linux",
+		       text(answer, "reason"), text(answer, "meaning"));
+	if (*text(answer, "cause") != '\0')
+		printf("because %s\n", text(answer, "cause"));
+	fputs("route: ", stdout);
+	if (json_is_object(route))
+		print_route(route);
+	else
+		puts("none");
+}
+
+static int run(const struct invocation *invocation)
+{
+	json_t *arguments = client_flags(invocation);
+
+	json_object_set_new(arguments, "address", client_word(invocation->words[0]));
+	return client_show(invocation,
+	                   (struct request){.command = "route get", .arguments = arguments}, print);
+}
+
+const struct command route_get_command = {
+	.name = "route get",
+	.words = "ADDRESS",
+	.words_min = 1,
+	.words_max = 1,
+	.summary = "tell what the fast path would do with a packet, and why",
+	.flags = {{"from", 0, "ADDRESS", "its source (default: one that nobody has)"},
+                  {"in", 'i', "PORT", "the port or VLAN where it arrives (default: by the source)"},
+                  {"protocol", 0, "NAME", "tcp or udp (default: tcp)"},
+                  {"sport", 0, "N", "its source port (default: 49152)"},
+                  {"dport", 0, "N", "its destination port (default: 9)"},
+                  {"size", 0, "BYTES",
+                   "of the IP packet, which may not be fragmented (default: 60)"},
+                  {"ttl", 0, "N", "its TTL or hop limit (default: 64)"}},
+	.example = "198.19.0.7 --from 198.18.0.2 --size 1500",
+	.run = run,
+};

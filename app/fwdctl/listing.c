@@ -1,0 +1,100 @@
+#include "listing.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "answer.h"
+#include "client.h"
+
+static void print_entries(const struct invocation *invocation, json_t *page,
+                          void (*print)(json_t *entry), size_t *count)
+{
+	json_t *entry;
+	size_t index;
+
+	json_array_foreach(json_object_get(page, "entries"), index, entry) {
+		if (invocation->json) {
+			fputs(*count == 0 ? "[\n" : ",\n", stdout);
+			json_dumpf(entry, stdout, JSON_COMPACT);
+		} else {
+			print(entry);
+		}
+		++*count;
+	}
+}
+
+int listing_show(const struct invocation *invocation, void (*print)(json_t *entry))
+{
+	bool ipv4 = invocation->values[0] != NULL, ipv6 = invocation->values[1] != NULL;
+	const char *within = invocation->words[0];
+	json_t *from = NULL;
+	size_t count = 0;
+
+	if (ipv4 + ipv6 + (within != NULL) > 1)
+		return fail_usage(invocation->command, "give only one of -4, -6 and a prefix");
+	if (ipv4 || ipv6)
+		within = ipv4 ? "0.0.0.0/0" : "::/0";
+	do {
+		json_t *arguments =
+			json_pack("{s:o*, s:o*}", "within",
+		                  within != NULL ? client_word(within) : NULL, "from", from);
+		json_t *page = client_ask(invocation,
+		                          (struct request){.command = invocation->command->name,
+		                                           .arguments = arguments});
+
+		if (page == NULL)
+			return EXIT_FAILURE;
+		print_entries(invocation, page, print, &count);
+		from = json_incref(json_object_get(page, "next"));
+		json_decref(page);
+	} while (json_is_string(from) && !ferror(stdout));
+	json_decref(from);
+	if (invocation->json)
+		puts(count == 0 ? "[]" : "\n]");
+	return EXIT_SUCCESS;
+}
+
+static void print_path(json_t *path)
+{
+	if (*text(path, "gateway") != '\0')
+		printf(" via %s", text(path, "gateway"));
+	if (*text(path, "interface") != '\0')
+		printf(" dev %s", text(path, "interface"));
+	else
+		printf(" dev if%lld", number(path, "ifindex"));
+}
+
+static void print_state(json_t *path)
+{
+	if (strcmp(text(path, "state"), "ready") != 0)
+		printf(" [%s]", text(path, "state"));
+}
+
+void print_route(json_t *route)
+{
+	json_t *paths = json_object_get(route, "paths"), *path;
+	bool is_single = json_array_size(paths) == 1;
+	size_t index;
+
+	if (strcmp(text(route, "kind"), "unicast") != 0)
+		printf("%s ", text(route, "kind"));
+	fputs(text(route, "prefix"), stdout);
+	if (number(route, "nexthop_id") != 0)
+		printf(" nhid %lld", number(route, "nexthop_id"));
+	if (is_single)
+		print_path(json_array_get(paths, 0));
+	if (number(route, "metric") != 0)
+		printf(" metric %lld", number(route, "metric"));
+	if (number(route, "mtu") != 0)
+		printf(" mtu %lld", number(route, "mtu"));
+	if (is_single)
+		print_state(json_array_get(paths, 0));
+	puts(truth(route, "selected") ? "" : " [not chosen]");
+	json_array_foreach(is_single ? NULL : paths, index, path) {
+		fputs("\tnexthop", stdout);
+		print_path(path);
+		printf(" weight %lld", number(path, "weight"));
+		print_state(path);
+		putchar('\n');
+	}
+}

@@ -50,6 +50,8 @@ void rig_open(void)
 
 void rig_close(void)
 {
+	if (rig.worker != NULL)
+		rte_rcu_qsbr_thread_offline(rig.worker->rcu, rig.worker->index);
 	datapath_destroy(&rig.datapath);
 	for (unsigned i = 0; i < PORTS; i++) {
 		struct fake_port *fake = &rig.fakes[i];

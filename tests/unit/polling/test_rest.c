@@ -18,8 +18,10 @@ int sleep_virtually(struct pollfd *waits __rte_unused, nfds_t count __rte_unused
 {
 	struct rte_rcu_qsbr *rcu = rig.worker->rcu;
 
-	cr_assert(rig.worker->bell.armed, "nothing could wake it");
-	cr_assert(rte_rcu_qsbr_check(rcu, rte_rcu_qsbr_start(rcu), false), "it holds up RCU");
+	if (!rig.worker->bell.armed)
+		cr_assert_fail("nothing could wake it");
+	if (!rte_rcu_qsbr_check(rcu, rte_rcu_qsbr_start(rcu), false))
+		cr_assert_fail("it holds up RCU");
 	last_nap = timeout->tv_sec * NANOSECONDS_PER_SECOND + timeout->tv_nsec;
 	rig.now += last_nap;
 	return 0;

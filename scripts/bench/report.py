@@ -1,18 +1,15 @@
 """The files that a run leaves, and the parts of docs/ that it refreshes."""
 
 import json
-import re
 import shutil
 from dataclasses import asdict
 
 from bench import machine
 from bench.options import MEMIF, SIMULATED, WIRED, Options
+from bench.pages import DOCS, publish
 from bench.plot import draw
 from bench.result import Result, markdown
 from bench.session import Session
-from lab.daemon import TOP
-
-DOCS = TOP / "docs"
 
 
 def method(options: Options, hugepages: bool) -> dict[str, str]:
@@ -29,12 +26,6 @@ def method(options: Options, hugepages: bool) -> dict[str, str]:
                  else f"full tables generated from seed {options.seed}",
         "memory": "hugepages" if hugepages else "no hugepages",
     }
-
-
-def replace_part(page: str, name: str, text: str) -> str:
-    """A page marks each part that a run writes: <!-- compare NAME --> … <!-- end -->."""
-    return re.sub(rf"(<!-- compare {name} -->\n).*?(<!-- end -->)",
-                  lambda part: f"{part[1]}{text}{part[2]}", page, flags=re.DOTALL)
 
 
 class Report:
@@ -76,11 +67,5 @@ class Report:
         part = f"{name}-memif" if self._options.memif else name
         conditions = "; ".join(fact for facts in self._about.values() for fact in facts.values())
         picture = f"![{result.title}](plots/{part}.svg)\n\n" if result.plot else ""
-        text = (f"{picture}{markdown(result)}\n"
-                f"<details><summary>The run</summary>{conditions}.</details>\n")
-        for path in DOCS.glob("*.md"):
-            if f"<!-- compare {part} -->" in (page := path.read_text()):
-                path.write_text(replace_part(page, part, text))
-                if result.plot:
-                    shutil.copyfile(self._options.output / f"{name}.svg",
-                                    DOCS / f"plots/{part}.svg")
+        if publish(f"compare {part}", picture + markdown(result), conditions) and result.plot:
+            shutil.copyfile(self._options.output / f"{name}.svg", DOCS / f"plots/{part}.svg")

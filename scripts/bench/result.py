@@ -61,4 +61,4 @@ def markdown(result: Result) -> str:
     table = "".join(f"| {' | '.join(map(str.rjust, line, widths))} |\n" for line in lines)
     targets = "".join(f"- {'Met' if target.met else 'MISSED'}: {target.claim}: {target.measured}\n"
                       for target in result.targets)
-    return "\n".join(part for part in (table, f"{result.note}. From {result.turns}.\n", targets) if part)
+    return "\n".join(filter(None, (table, f"{result.note}. From {result.turns}.\n", targets)))

@@ -177,7 +177,8 @@ class MemifStand(Stand):
         if not spare:
             raise LabError("the memif generator needs a CPU of its own\n  give fewer --cpus")
         ring = (contender.descriptors - 1).bit_length()
-        buffer = max(128, 1 << (contender.workload.frame_size - 1).bit_length())
+        # Room for Linux's multicast reports too: after a chain, DPDK 22.11's memif joins frames.
+        buffer = max(512, 1 << (contender.workload.frame_size - 1).bit_length())
         server, client = ([f"net_memif{port},role={role},socket={self.folder}/memif{port},"
                            f"socket-abstract=no,bsize={buffer},rsize={ring}" for port in PORTS]
                           for role in ("server", "client"))

@@ -19,7 +19,7 @@ from lab.waiting import wait_for
 def memif(folder: Path, link: int, role: str) -> str:
     # Small buffers and rings stay in the cache.
     return (f"net_memif{link},role={role},socket={folder}/memif{link},socket-abstract=no,"
-            "bsize=128,rsize=9")
+            "bsize=512,rsize=9")
 
 
 class Generator(Process):

@@ -49,7 +49,8 @@ def ledger(link: FwdLink, protocol: str) -> dict[str, int]:
 
 
 def small_writes(effort: Effort) -> Result:
-    result = Result(f"{effort.writes:,} writes to discard (end to end, TAP)")
+    result = Result("Small writes", "End to end over a virtual TAP link, to the discard service",
+                    turns=f"one run of {effort.writes:,} writes a row")
     unaccounted = 0
     for protocol, size in product(SENT, (5, 1472)):
         with to_fwd("discard", {"protocol": protocol}, tap=True) as link:

@@ -8,7 +8,7 @@ from statistics import median
 from bench.result import Result, Target
 from lab.namespace import run
 from lab.waiting import LabError
-from tcp_experiments.link import Link, to_fwd, to_linux
+from tcp_experiments.link import Link, over_link, to_fwd, to_linux
 from tcp_experiments.rounds import Effort, interleave, ratio
 
 LINUX, PACED, CONTINUOUS = "Linux", "fwd, hz = 2000", "fwd, hz = 0"
@@ -60,7 +60,7 @@ def measure(megabytes: int, receiver: str) -> Cost:
 
 
 def cpu_per_byte(effort: Effort) -> Result:
-    result = Result("Receiver's CPU seconds for each GB (end to end, veth, MTU 1500)")
+    result = over_link(effort, "The receiver's CPU", "CPU seconds for each GB received")
     costs = interleave([LINUX, PACED, CONTINUOUS], effort.link_rounds,
                        partial(measure, 2 * effort.megabytes))
     whole = {name: [cost.whole for cost in rounds] for name, rounds in costs.items()}

@@ -43,6 +43,11 @@ class Trial:
 Rates = dict[Trial, list[float]]
 
 
+def from_feed(effort: Effort, title: str, note: str) -> Result:
+    return Result(title, f"In-memory segment feed, with no NIC or peer. {note}",
+                  turns=f"{effort.feed_rounds} interleaved rounds")
+
+
 def measure(result: Result, trials: Sequence[Trial], effort: Effort, *, witness: bool = False,
             stretch: int = 1, label: str = "") -> Rates:
     """Returns each trial's Gb/s by round, and records them in `result`."""

@@ -8,10 +8,9 @@ from itertools import product
 from statistics import median
 
 from bench.result import Cell, Result, Target
-from tcp_experiments.feed import ARENAS, CACHE, KIB, MEMORY, Rates, Trial, measure
+from tcp_experiments.feed import ARENAS, CACHE, KIB, MEMORY, Rates, Trial, from_feed, measure
 from tcp_experiments.rounds import READER_CPU, WORKER_CPU, Effort, ratio
 
-FEED = "in-memory feed"
 MTUS = (1500, 9000)
 BUFFERS = {f"{size}K": size * KIB for size in (64, 96, 128, 192, 256, 512, 1024)}
 
@@ -38,7 +37,8 @@ def sweep(mtu: int, source: str, lro: bool = True) -> list[Trial]:
 
 
 def stream_against_generic(effort: Effort) -> Result:
-    result = Result(f"Stream over generic, by receive buffer ({FEED})")
+    result = from_feed(effort, "Stream against generic receive",
+                       "Stream's throughput over generic's, by receive buffer")
     for mtu, goal in zip(MTUS, (1.2, 1.0)):
         for lro, source in product((True, False), ARENAS):
             trials = sweep(mtu, source, lro)
@@ -69,7 +69,7 @@ def busy_machine() -> Iterator[None]:
 
 
 def under_strain(effort: Effort) -> Result:
-    result = Result(f"Stream and generic with costly locks or a busy machine ({FEED})")
+    result = from_feed(effort, "Costly locks and a busy machine", "MTU 1500, a 256K buffer")
     trials = [Trial("stream", lro=lro) for lro in (True, False)]
     for strain in ("none", "lock checking", "busy CPUs"):
         busy = strain == "busy CPUs"
@@ -84,7 +84,7 @@ def under_strain(effort: Effort) -> Result:
 
 
 def placement(effort: Effort) -> Result:
-    result = Result(f"The reader's CPU, and checksums ({FEED})")
+    result = from_feed(effort, "The reader's CPU, and checksums", "MTU 1500, a 256K buffer")
     sleeper = Trial("stream", arena=ARENAS[MEMORY], spin=0)
     places = {"another CPU, spinning": Trial("stream", arena=ARENAS[MEMORY]),
               "another CPU": sleeper,
@@ -101,7 +101,8 @@ def placement(effort: Effort) -> Result:
 
 
 def large_buffer(effort: Effort) -> Result:
-    result = Result(f"Stream in Gb/s by receive buffer, and 1 MB's share of the peak ({FEED})")
+    result = from_feed(effort, "Large buffers",
+                       "Gb/s by receive buffer, and 1 MB's share of the peak")
     for mtu in MTUS:
         shares = []
         for source in ARENAS:
@@ -122,7 +123,8 @@ def large_buffer(effort: Effort) -> Result:
 
 
 def against_bare_copy(effort: Effort) -> Result:
-    result = Result(f"Stream over a bare copy of the same mbufs ({FEED})")
+    result = from_feed(effort, "Stream receive against a bare copy",
+                       "Stream's share of the copy's rate, by how its reader waits")
     worst = []
     for mtu, source in product(MTUS, ARENAS):
         spins = Trial("stream", mtu, arena=ARENAS[source])
@@ -140,7 +142,7 @@ def against_bare_copy(effort: Effort) -> Result:
 
 
 def send_by_reference(effort: Effort) -> Result:
-    result = Result(f"Send by reference over copying send ({FEED})")
+    result = from_feed(effort, "Send by reference", "Throughput over that of copying send")
     for mtu, source in product(MTUS, (CACHE, MEMORY)):
         copy = Trial("send", mtu, arena=ARENAS[source])
         flat = replace(copy, method="send_reference")

@@ -8,16 +8,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from bench.result import Result
 from lab.daemon import Daemon, Sections
 from lab.namespace import Namespace, run
 from lab.process import Process
 from lab.waiting import LabError, wait_for
-from tcp_experiments.rounds import READER_CPU, SENDER_CPU, WORKER_CPU
+from tcp_experiments.rounds import READER_CPU, SENDER_CPU, WORKER_CPU, Effort
 
 SERVER, CLIENT = "198.18.0.1", "198.18.0.2"
 SERVER_MAC, CLIENT_MAC = "02:00:00:00:00:01", "02:00:00:00:00:02"
 PORTS = {"discard": 9, "iperf3": 5201, "tbench": 7003}
 RING = 2048
+
+
+def over_link(effort: Effort, title: str, note: str) -> Result:
+    return Result(title, f"End to end over a virtual veth link, MTU 1500. {note}",
+                  turns=f"{effort.link_rounds} interleaved rounds")
 
 
 def threads(pid: int) -> list[int]:

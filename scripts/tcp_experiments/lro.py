@@ -5,7 +5,7 @@ from itertools import product
 from statistics import median
 
 from bench.result import Result, Target
-from tcp_experiments.link import to_fwd
+from tcp_experiments.link import over_link, to_fwd
 from tcp_experiments.rounds import READER_CPU, WORKER_CPU, Effort, interleave, ratio
 
 HZ = 2000
@@ -32,7 +32,8 @@ def measure(megabytes: int, case: tuple[str, str]) -> Figures:
 
 
 def lro_against_none(effort: Effort) -> Result:
-    result = Result(f"LRO on and off at {PACE}b/s and hz = {HZ}, and unpaced (end to end, veth)")
+    result = over_link(effort, "LRO on against off",
+                       f"Paced at {PACE}b/s with hz = {HZ}; the peak is unpaced, with hz = 0")
     samples = interleave(list(product(PLACES, ("on", "off"))), effort.link_rounds,
                          partial(measure, effort.megabytes))
     for place in PLACES:

@@ -6,6 +6,7 @@ import sys
 from dataclasses import asdict
 
 from bench.machine import describe
+from bench.pages import publish
 from bench.result import markdown
 from lab.daemon import FWD
 from lab.waiting import LabError
@@ -29,8 +30,12 @@ def run_all(options: Options) -> bool:
             result.title += ": one short round, not to be quoted"
         all_met &= all(target.met for target in result.targets)
         results[name] = {"original": experiment.original, **asdict(result)}
-        report.append(markdown(result)
-                      + (f"\nOn FreeBSD: {experiment.original}.\n" if experiment.original else ""))
+        text = markdown(result)
+        if experiment.original:
+            text += f"\nOn FreeBSD: {experiment.original}.\n"
+        if options.docs:
+            publish(f"tcp-experiments {name}", text, "; ".join(machine.values()))
+        report.append(f"## {result.title}\n\n{text}")
         print(report[-1], flush=True)
         (options.output / "report.md").write_text("\n".join(report))
         (options.output / "results.json").write_text(json.dumps(

@@ -14,6 +14,7 @@ from tcp_experiments.rounds import CPUS
 class Options:
     experiments: list[str]
     quick: bool
+    docs: bool
     output: Path
 
 
@@ -26,8 +27,10 @@ def parse() -> Options:
             "It exits with 1 if one could not run, and 3 if a target was missed."]))
     parser.add_argument("experiments", nargs="*", metavar="EXPERIMENT",
                         help="see below; default: all, which takes about five minutes")
-    parser.add_argument("--quick", action="store_true",
-                        help="one short round: shows that they run, and measures nothing well")
+    purpose = parser.add_mutually_exclusive_group()
+    purpose.add_argument("--quick", action="store_true",
+                         help="one short round: shows that they run, and measures nothing well")
+    purpose.add_argument("--docs", action="store_true", help="also refresh the figures in docs/")
     parser.add_argument("--output", type=Path, default=BUILD / "tcp-experiments", metavar="FOLDER",
                         help="for report.md and results.json; default: build/tcp-experiments")
     options = Options(**vars(parser.parse_intermixed_args()))

@@ -7,7 +7,7 @@ from statistics import median
 
 from bench.result import Result, Target
 from lab.waiting import LabError
-from tcp_experiments.link import SERVER, Link, to_fwd, to_linux
+from tcp_experiments.link import SERVER, Link, over_link, to_fwd, to_linux
 from tcp_experiments.rounds import Effort, interleave, ratio
 
 STALL_MS = 200  # the shortest retransmission timeout
@@ -17,14 +17,14 @@ COLLAPSE = 0.8
 def measure(links: dict[str, Link], case: tuple[int, str]) -> tuple[float, float]:
     """Returns MB/s, and the slowest operation's milliseconds."""
     clients, server = case
-    output = links[server].client.run("tbench", "--timelimit", "1", str(clients), SERVER)
+    output = links[server].client.run("tbench", "--timelimit", "2", str(clients), SERVER)
     if not (found := re.search(r"Throughput (\S+) MB/sec.*max_latency=(\S+) ms", output)):
         raise LabError(f"tbench gave no result against {server}:\n{output[-500:]}")
     return float(found[1]), float(found[2])
 
 
 def tbench(effort: Effort) -> Result:
-    result = Result("tbench (end to end, veth)")
+    result = over_link(effort, "tbench", "Clients and server share the machine")
     with to_fwd("tbench") as fwd, to_linux("tbench") as linux:
         links = {"fwd": fwd, "Linux": linux}
         samples = interleave(list(product(effort.tbench_clients, links)), effort.link_rounds,

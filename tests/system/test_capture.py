@@ -82,7 +82,8 @@ def test_a_line_for_people_names_the_flow_and_the_reason(fwd):
         output, captured, *_ = finish(capture, interrupt=False)
     assert captured == 1
     assert output.split(" ", 1)[1] == ("em0 punted  [2001:db8:8000::1]:4000 > "
-                                       "[2001:db8:f01::7]:5000 UDP, ttl 1, 114 bytes: ttl_expired\n")
+                                       "[2001:db8:f01::7]:5000 UDP, ttl 1, 114 bytes: "
+                                       "ttl_expired\n")
 
 
 def test_tshark_reads_ports_directions_and_reasons_from_the_file(fwd, tmp_path):

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import pytest
 from bench import prefixes, workload
 from bench.options import STUDIES
-from bench.report import replace_part
+from bench.pages import replace_part
 from lab.daemon import FWD, TOP
 from lab.namespace import run
 from lab.waiting import LabError
@@ -158,7 +158,8 @@ def test_bad_options_are_refused(arguments, complaint):
 def test_a_prefix_file_is_filtered_and_its_faults_are_placed(tmp_path):
     path = tmp_path / "table"
     path.write_bytes(b"\xef\xbb\xbf100.64.0.0/10 via x\r\n# note\n\n127.0.0.0/8\n100.64.0.1/32\n")
-    assert [prefixes.text(4, *prefix) for prefix in prefixes.from_file(4, path)] == ["100.64.0.0/10"]
+    found = prefixes.from_file(4, path)
+    assert [prefixes.text(4, *prefix) for prefix in found] == ["100.64.0.0/10"]
     with pytest.raises(LabError, match="no routable IPv6 prefix"):
         prefixes.from_file(6, path)
     path.write_text("100.64.0.0/10\n100.300.0.0/16\n")
@@ -168,4 +169,5 @@ def test_a_prefix_file_is_filtered_and_its_faults_are_placed(tmp_path):
 
 def test_refreshing_a_page_replaces_only_its_own_part():
     page = "a\n<!-- compare x -->\n{}<!-- end -->\n<!-- compare x-memif -->\nold\n<!-- end -->\n"
-    assert replace_part(page.format("old\n"), "x", "\\1 new\n") == page.format("\\1 new\n")
+    assert replace_part(page.format("old\n"), "compare x", "\\1 new\n") \
+        == page.format("\\1 new\n")

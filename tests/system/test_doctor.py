@@ -65,7 +65,8 @@ def two_nodes(namespace, tmp_path):
 
 def add_uplink(machine, route, name="eno1"):
     machine.namespace.ip(f"link add {name} up type veth peer name far", "link set far up",
-                         f"address add 198.18.0.1/24 dev {name}", "address add 198.18.1.1/24 dev far",
+                         f"address add 198.18.0.1/24 dev {name}",
+                         "address add 198.18.1.1/24 dev far",
                          f"address add 2001:db8::1/64 dev {name}", f"route add {route}")
 
 

@@ -118,9 +118,10 @@ def test_netstat_without_an_interval_gives_totals(fwd):
 
 
 @pytest.mark.parametrize("typed, offers", [
-    (["s"], {"stats", "set", "sync"}), (["--j"], {"--json"}),
-    (["help", "ne"], {"netstat"}), (["set", "h"], {"hz"}),
-    (["netstat", "-I", ""], {"em0", "em1", "em2"}), (["capture", "--d"], {"--dropped", "--duration"}),
+    (["s"], {"stats", "set", "sockets", "sync"}), (["--j"], {"--json"}),
+    (["help", "net"], {"netstat"}), (["set", "h"], {"hz"}),
+    (["netstat", "-I", ""], {"em0", "em1", "em2"}),
+    (["capture", "--d"], {"--dropped", "--duration"}),
     (["capture", "--port", "=", "em0,em1"], {"em0,em1"}), (["capture", "-w", ""], {"FILES"}),
     (["capture", "--reason", "no_route,ttl"], {"no_route,ttl_expired"}), (["sync", ""], set()),
 ])

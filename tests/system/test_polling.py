@@ -42,7 +42,8 @@ def test_every_setting_forwards_the_same_frames(fwd):
 
 
 def test_a_bad_setting_changes_nothing(fwd):
-    for words, hint in [(["hz", "100", "burst", "513"], "512"), (["hz", "100", "brust", "4"], "burst"),
+    for words, hint in [(["hz", "100", "burst", "513"], "512"),
+                        (["hz", "100", "brust", "4"], "burst"),
                         (["idle", "nap"], "spin"), (["hz", "100", "quota"], "value")]:
         result = set_polling(fwd, *words)
         assert (result.returncode, result.stdout) == (1, "")
@@ -62,7 +63,8 @@ def test_the_cap_is_diagnosed_and_can_be_lifted(source):
             assert len(fwd.exchange(frames, at_once=True)) == len(frames)
             return fwd.stats()["diagnosis"]
 
-        capped = wait_for("the cap to be named", lambda: (found := diagnosis())["limit"] == "hz" and found)
+        capped = wait_for("the cap to be named",
+                          lambda: (found := diagnosis())["limit"] == "hz" and found)
         assert capped["text"].startswith("em0: capped by hz × quota at 0.2 kpps")
         assert fwd.stats()["workers"][0]["quota_hits"] >= len(frames) / 2
         set_polling(fwd, "idle", "spin")

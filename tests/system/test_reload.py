@@ -88,7 +88,8 @@ def test_a_route_is_added_replaced_in_one_step_and_removed(fwd, family):
     packet = udp(family, family.far(5))
     for port, wanted in ((1, tally(added=1)), (2, tally(changed=1))):
         with route_events(fwd, events := []):
-            report = reload(fwd, routes={"route": f"{family.network(5)} via {family.gateway(port)}"})
+            route = f"{family.network(5)} via {family.gateway(port)}"
+            report = reload(fwd, routes={"route": route})
         assert (report["routes"], events) == (wanted, ["new"])
         assert fwd.exchange([arriving(packet)]) == [leaving(packet, port)]
     assert reload(fwd)["routes"] == tally(removed=1)
@@ -103,7 +104,8 @@ def test_a_route_is_added_replaced_in_one_step_and_removed(fwd, family):
     (["{net} via {a}"], ["blackhole {net}"], "blackhole"),
     (["blackhole {net}"], ["{net} nexthop via {a} nexthop via {b}"], "nexthop via {b}"),
     (["{net} via {a}", "route append {net} via {b}"], ["{net} via {b}"], "via {b}"),
-    (["{net} via {a}", "route append {net} via {b}"], ["{net} via {b}", "route append {net} via {a}"], "{a}"),
+    (["{net} via {a}", "route append {net} via {b}"],
+     ["{net} via {b}", "route append {net} via {a}"], "{a}"),
 ])
 def test_a_change_ends_as_a_fresh_start_would(fwd, family, before, after, shown):
     names = {"net": family.network(5), "a": family.gateway(1), "b": family.gateway(2)}
@@ -154,7 +156,8 @@ def test_a_displaced_route_comes_back_when_its_line_goes(fwd, family):
     fwd.ip(f"route add {family.network(5)} via {family.gateway(2)}")
     original = routes_to(fwd, family.network(5))
     for metrics in ("", "", "mtu 1400"):
-        reload(fwd, routes={"route": f"route replace {family.network(5)} via {family.gateway(1)} {metrics}"})
+        route = f"route replace {family.network(5)} via {family.gateway(1)} {metrics}"
+        reload(fwd, routes={"route": route})
         assert family.gateway(2) not in routes_to(fwd, family.network(5))
     reload(fwd)
     assert routes_to(fwd, family.network(5)) == original

@@ -154,7 +154,8 @@ def test_nuttcp(router, family):
 
 def test_tbench(router):
     before = router.service("tbench")
-    output = router.west.run("tbench", "-t", "1", "4", V4.near(0, ROUTER))
+    # It reports nothing for its last second.
+    output = router.west.run("tbench", "-t", "2", "4", V4.near(0, ROUTER))
     after = router.service("tbench")
     assert float(re.search(r"Throughput ([\d.]+) MB/sec +4 clients", output)[1]) > 0
     assert after["accepted"] == before["accepted"] + 4 and after["errors"] == before["errors"]

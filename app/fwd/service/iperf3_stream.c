@@ -128,7 +128,8 @@ void iperf3_serve_stream(struct iperf3_session *stream, uint32_t events)
 		session_await(&stream->session, 0);
 }
 
-/* Bytes count once TCP has them, or the client has acknowledged them, whoever has read them. */
+/* Bytes count once TCP has them, from either side. Acknowledgements may trail the client's count.
+ */
 static struct iperf3_result totals_of(const struct iperf3_session *stream)
 {
 	uint64_t values[SOCKRX_COUNTERS];
@@ -136,7 +137,7 @@ static struct iperf3_result totals_of(const struct iperf3_session *stream)
 	sockrx_socket_counters(stream->session.socket, values, SOCKRX_COUNTERS);
 	return (struct iperf3_result){
 		.server_sends = stream->sends,
-		.bytes = values[SOCKRX_BYTES_RECEIVED] + values[SOCKRX_BYTES_ACKED],
+		.bytes = values[SOCKRX_BYTES_RECEIVED] + values[SOCKRX_BYTES_WRITTEN],
 		.retransmissions = values[SOCKRX_RETRANSMISSIONS],
 	};
 }

@@ -46,15 +46,24 @@ static _Noreturn void keep(int *fds, unsigned count, unsigned seconds)
 	_exit(EXIT_SUCCESS);
 }
 
+static int refuse(int code, struct error *error)
+{
+	return error_set(error, code,
+	                 "cannot start the process that keeps the twins: %s\n"
+	                 "  raise the limits on processes and open files, or remove keep_twins",
+	                 strerror(code));
+}
+
 pid_t keeper_start(const struct netns *netns, const struct twin *twins, unsigned count,
                    unsigned seconds, struct error *error)
 {
 	int fds[1 + PORTS_MAX], lifeline[2];
-	pid_t result = pipe2(lifeline, O_CLOEXEC) == 0 ? 0 : -errno;
 	unsigned held = 0;
+	pid_t result = 0;
 
-	if (result == 0)
-		fds[held++] = lifeline[0];
+	if (pipe2(lifeline, O_CLOEXEC) < 0)
+		return refuse(errno, error);
+	fds[held++] = lifeline[0];
 	for (unsigned i = 0; result >= 0 && i < count; i++) {
 		result = twin_open_spare(&twins[i], netns);
 		if (result >= 0)
@@ -71,12 +80,8 @@ pid_t keeper_start(const struct netns *netns, const struct twin *twins, unsigned
 	/* The writing end stays open for as long as this process lives. */
 	if (result > 0)
 		return result;
-	if (held > 0)
-		close(lifeline[1]);
-	return error_set(error, -result,
-	                 "cannot start the process that keeps the twins: %s\n"
-	                 "  raise the limits on processes and open files, or remove keep_twins",
-	                 strerror(-result));
+	close(lifeline[1]);
+	return refuse(-result, error);
 }
 
 void keeper_dismiss(pid_t keeper)

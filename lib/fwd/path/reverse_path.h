@@ -16,7 +16,8 @@ static inline enum reason reverse_path_check(const struct adjacency *back, struc
 	bool allowed = ingress.rp_filter == RP_FILTER_LOOSE;
 
 	if (likely(back->kind == ADJACENCY_NEIGHBOR || back->kind == ADJACENCY_UNRESOLVED))
-		return allowed | leaves_by(back, ingress.port, vlan) ? REASON_NONE : DROP_RP_FILTER;
+		return (allowed | leaves_by(back, ingress.port, vlan)) ? REASON_NONE
+		                                                       : DROP_RP_FILTER;
 	if (back->kind != ADJACENCY_GROUP)
 		return back->kind == ADJACENCY_SLOW ? PUNT_SLOW_ROUTE : DROP_RP_FILTER;
 	for (unsigned i = 0; !allowed && i < group_of(back)->count; i++)

@@ -44,7 +44,7 @@ static struct adjacency adjacency_of(const struct member *member, bool ready)
 		.kind = ADJACENCY_UNRESOLVED, .port = interface->ingress.port, .vlan = link->vlan};
 
 	memcpy(adjacency.source, link->mac, MAC_BYTES);
-	if (!ready)
+	if (!ready || member->neighbor == NULL)
 		return adjacency;
 	memcpy(adjacency.destination, member->neighbor->mac, MAC_BYTES);
 	adjacency.kind = ADJACENCY_NEIGHBOR;

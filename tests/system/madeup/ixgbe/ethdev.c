@@ -76,8 +76,8 @@ int rte_eth_dev_info_get(uint16_t port __rte_unused, struct rte_eth_dev_info *in
 		.flow_type_rss_offloads = rss_types,
 		.default_rxconf.rx_free_thresh = BATCH,
 		.default_txconf = {.tx_rs_thresh = BATCH, .tx_free_thresh = BATCH},
-		.rx_desc_lim = {RING_MAX, RING_MIN, 8},
-		.tx_desc_lim = {RING_MAX, RING_MIN, 8},
+		.rx_desc_lim = {.nb_max = RING_MAX, .nb_min = RING_MIN, .nb_align = 8},
+		.tx_desc_lim = {.nb_max = RING_MAX, .nb_min = RING_MIN, .nb_align = 8},
 	};
 	return 0;
 }

@@ -12,8 +12,8 @@ from lab.waiting import LabError
 
 TOP = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("FWD_BUILD", TOP / "build")).resolve()
-FWD = BUILD / "app/fwd/fwd"
-FWDCTL = BUILD / "app/fwdctl/fwdctl"
+FWD, FWDCTL = (Path(os.environ.get("FWD_BINDIR", BUILD / "app" / name), name)
+               for name in ("fwd", "fwdctl"))
 
 # A config file: each section's keys, with a list for a key that repeats.
 Sections = Mapping[str, Mapping[str, object]]

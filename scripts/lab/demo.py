@@ -1,7 +1,8 @@
-"""The body of scripts/demo. Its arguments are how many seconds to run, and `true` to open a
-browser.
-"""
+"""The body of scripts/demo, and of the installed fwd-demo."""
 
+import argparse
+import math
+import os
 import signal
 import sys
 import time
@@ -79,7 +80,22 @@ def watch(network: Network, duration: float, ending: Ending) -> None:
         raise LabError("no ping crossed the router")
 
 
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        "sudo fwd-demo", description="Drives fwd with testpmd while ping and traceroute cross it.")
+    parser.add_argument("--duration", type=float, default=math.inf, metavar="SECONDS",
+                        help="default: until Ctrl-C")
+    parser.add_argument("--no-browser", action="store_true", help="do not open the dashboard")
+    options = parser.parse_args()
+    if not options.duration > 0:
+        parser.error("--duration takes a number of seconds above 0")
+    if os.geteuid() != 0:
+        parser.error("it needs root, to make network namespaces")
+    return options
+
+
 def main() -> int:
+    options = parse()
     ending = Ending()
     try:
         with ExitStack() as stack:
@@ -89,9 +105,9 @@ def main() -> int:
             print(f"\n{DIAGRAM}\n\n   The smallest IPv4 and IPv6 packets, to {2 * ROUTES} routes. "
                   f"To look inside:\n     sudo ip -n {network.router.name} route\n\n"
                   f"   The dashboard: {url}\n", flush=True)
-            if sys.argv[2] == "true":
+            if not options.no_browser:
                 open_page(url)
-            watch(network, float(sys.argv[1]), ending)
+            watch(network, options.duration, ending)
     except LabError as error:
         print(f"demo: {error}", file=sys.stderr)
         return 1

@@ -8,33 +8,14 @@ from contextlib import contextmanager
 from ipaddress import ip_address
 
 import pytest
-from lab.daemon import config_text
 from lab.waiting import PATIENCE, wait_for
 
 from rig.control import answer, background, refusal
 from rig.frames import arriving, leaving, udp
 from rig.pair import fwd_router
 from rig.plan import V4, V6, mac
+from rig.reload import reload, tally, write
 from rig.routers import FwdRouter
-
-
-def write(fwd, **changes):
-    """The file as it was at the start, with more keys. `port_em1` stands for [port em1]."""
-    sections = fwd.sections()
-    sections["fwd"]["socket"] = fwd.daemon.socket
-    for name, keys in changes.items():
-        name = name.replace("_", " ")
-        sections[name] = {**sections.get(name, {}), **keys}
-    fwd.daemon.config.write_text(config_text(sections))
-
-
-def reload(fwd, **changes):
-    write(fwd, **changes)
-    return answer(fwd, "reload")
-
-
-def tally(added=0, changed=0, removed=0):
-    return {"added": added, "changed": changed, "removed": removed}
 
 
 def state(fwd):

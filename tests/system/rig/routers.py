@@ -92,6 +92,9 @@ class Router(ExitStack):
         self.set_neighbor_timers(port, **SLOW_TIMERS)
         self.await_link(port, True)
 
+    def wire(self, port):
+        return self._wires[port]
+
     def restore(self, *ports):
         """Gives ports their part of the plan."""
         self.inside.ip(*(line for part in (plan.addresses, plan.neighbors, plan.routes)

@@ -20,9 +20,9 @@ def service(kind, port, **keys):
 class ServingRouter(FwdRouter):
     """`west` is a host on em0, and `east` one on em1."""
 
-    def __init__(self, services, tcp=None, **options):
-        sections = {f"service {name}": keys for name, keys in services.items()}
-        super().__init__(sections={**sections, "tcp": tcp or {}}, **options)
+    def __init__(self, services, tcp=None, sections=None, **options):
+        named = {f"service {name}": keys for name, keys in services.items()}
+        super().__init__(sections={**named, "tcp": tcp or {}, **(sections or {})}, **options)
 
     def start(self):
         super().start()
@@ -30,7 +30,7 @@ class ServingRouter(FwdRouter):
 
     def __exit__(self, kind, *rest):
         try:
-            if kind is None:
+            if kind is None and hasattr(self, "east"):
                 assert self.daemon.stop() == 0, self.daemon.log()
         finally:
             super().__exit__(kind, *rest)

@@ -3,6 +3,7 @@
 #include "fixture.h"
 
 #define PORT "[port em0]\ndevice = 03:00.0\n"
+#define ECHO "[service s]\ntype = echo\nlisten = *:7\n"
 #define NEW_NAMESPACE "[fwd]\nnetns = fwd-test-that-never-exists\n"
 
 TestSuite(errors, .init = enter_scratch, .fini = leave_scratch);
@@ -59,6 +60,18 @@ Test(errors, in_the_config_file_have_line_and_cause)
 		{"[port a]\ndevice = eth0\n", "2", "net_af_packet0"},
 		{"[port a]\ndevice = xdp:eth0\n", "2", "this version of fwd lacks XDP"},
 		{PORT "[service speed]\n", "3", "service speed has no type"},
+		{PORT "[service s]\ntype = iperf\n", "4", "iperf3"},
+		{PORT "[service s]\ntype = echo\n", "3", "listen"},
+		{PORT ECHO "listen = 198.18.0.1\n", "6", "ADDRESS:PORT"},
+		{PORT ECHO "listen = 198.18.0.1:7\n", "6", "already listens"},
+		{PORT ECHO "protocol = udp\n", "6", "over TCP only"},
+		{PORT ECHO "path = /\n", "6", "sends no file"},
+		{PORT ECHO "allow = 198.18.0.1/15\n", "6", "host bits"},
+		{PORT ECHO "rcvbuf = 1G\n", "6", "256M"},
+		{PORT "[service s]\ntype = file\nlisten = *:7\npath = /\n", "6",
+	         "not a regular file"},
+		{PORT "[tcp]\nmax_connections = 0\n", "4", "1000000"},
+		{"[fwd]\nbypass = none, rules\n", "2", "remove one"},
 		{PORT "[Dashboard]\nlisten = 9180\n", "4", "write ADDRESS:PORT"},
 		{"[fwd]\ncpus = 3-1\n", "2", "not a list of CPUs"},
 		{"[fwd]\ncpus = 0-64\n", "2", "at most 64 workers"},

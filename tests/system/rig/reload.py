@@ -1,0 +1,24 @@
+"""Editing the config file of a running fwd."""
+
+from lab.daemon import config_text
+
+from rig.control import answer
+
+
+def write(fwd, **changes):
+    """The file as it was at the start, with more keys. `port_em1` stands for [port em1]."""
+    sections = fwd.sections()
+    sections["fwd"]["socket"] = fwd.daemon.socket
+    for name, keys in changes.items():
+        name = name.replace("_", " ")
+        sections[name] = {**sections.get(name, {}), **keys}
+    fwd.daemon.config.write_text(config_text(sections))
+
+
+def reload(fwd, **changes):
+    write(fwd, **changes)
+    return answer(fwd, "reload")
+
+
+def tally(added=0, changed=0, removed=0):
+    return {"added": added, "changed": changed, "removed": removed}

@@ -1,0 +1,106 @@
+"""The file service, which sends a whole file or ends in a reset; and UDP discard."""
+
+import os
+import random
+import socket
+
+import pytest
+from lab.waiting import wait_for
+
+from rig.plan import V4
+from rig.served import DISCARD, FILE, ServingRouter, assert_same, converse, read_all, service
+
+COPIED, PRIVATE = 8001, 8002
+DATA = random.Random(2).randbytes((12 << 20) + 1)
+WAYS = pytest.mark.parametrize("port", [FILE, COPIED], ids=["reference", "copy"])
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    return tmp_path_factory.mktemp("served") / "image.iso"
+
+
+@pytest.fixture(scope="module")
+def module_router(workers, path):
+    path.touch()
+    with ServingRouter({
+        "file": service("file", FILE, path=path, sndbuf="256K"),
+        "copied": service("file", COPIED, path=path, sndbuf="256K", send="copy"),
+        "udp": service("discard", DISCARD, protocol="udp"),
+        "private": service("discard", PRIVATE, protocol="udp", allow=V4.subnet(1)),
+    }, tcp={"file_cache": "4M"}, workers=workers) as router:
+        yield router
+
+
+@pytest.fixture
+def router(module_router, path):
+    replace(path, DATA)
+    yield module_router
+    module_router.await_release()
+
+
+def replace(path, data):
+    path.with_suffix(".new").write_bytes(data)
+    path.with_suffix(".new").replace(path)
+
+
+def download(router, port, family=V4):
+    with router.connect(port, family) as client:
+        return read_all(client)
+
+
+@WAYS
+def test_a_file_larger_than_the_cache_comes_whole_through_loss(router, family, port):
+    with router.losing("meta length > 1000 numgen inc mod 200 == 50"):
+        assert_same(download(router, port, family), DATA)
+
+
+@WAYS
+@pytest.mark.parametrize("size", [0, 1, 65536])
+def test_each_client_gets_the_file_as_it_is_when_it_comes(router, path, port, size):
+    with router.connect(port, rcvbuf=4096) as early:
+        first = early.recv(1)
+        replace(path, DATA[:size])
+        assert download(router, port) == DATA[:size]
+        assert_same(first + read_all(early), DATA)
+
+
+@WAYS
+def test_a_client_that_talks_still_gets_it_all(router, port):
+    assert_same(converse(router.connect(port), DATA[:3 << 20]), DATA)
+
+
+@WAYS
+def test_a_file_cut_short_under_a_client_ends_in_a_reset(router, path, port):
+    with router.connect(port, rcvbuf=4096) as client:
+        client.recv(1)
+        os.truncate(path, 100)
+        with pytest.raises(ConnectionResetError):
+            read_all(client)
+
+
+def test_a_missing_file_resets_clients_until_it_is_back(router, path):
+    path.unlink()
+    with pytest.raises(ConnectionResetError):
+        download(router, FILE)
+    wait_for("the cause", lambda: "No such file" in router.daemon.log())
+    replace(path, b"back")
+    assert download(router, FILE) == b"back"
+
+
+def test_udp_discard_counts_datagrams_and_bytes(router, family):
+    before = router.service("udp")
+    with router.connect(DISCARD, family, kind=socket.SOCK_DGRAM) as client:
+        for count, size in enumerate((0, 5, 1400), 1):
+            client.send(DATA[:size])
+            after = router.await_service("udp", datagrams=before["datagrams"] + count)
+    assert after["bytes_received"] - before["bytes_received"] == 1405
+
+
+def test_udp_discard_leaves_its_tcp_port_to_linux_and_obeys_allow(router):
+    with pytest.raises(ConnectionRefusedError):
+        router.connect(DISCARD)
+    for host in (router.west, router.east):
+        with router.connect(PRIVATE, host=host, kind=socket.SOCK_DGRAM) as client:
+            client.send(b"x")
+    router.await_service("private", datagrams=1, refused_not_allowed=1)

@@ -1,0 +1,66 @@
+"""Services come, change and go with a reload, and `fwdctl sockets` lists their connections."""
+
+import pytest
+
+from rig.control import answer, refusal
+from rig.hosts import HOST
+from rig.plan import ROUTER, V4, V6
+from rig.reload import reload, tally, write
+from rig.served import ECHO, FILE, ServingRouter, echoes, service
+
+SECOND = 7007
+
+
+@pytest.fixture
+def router():
+    with ServingRouter({"echo": service("echo", ECHO)}) as router:
+        yield router
+
+
+def test_only_a_changed_or_removed_service_loses_its_connections(router):
+    with router.connect(ECHO) as bystander:
+        assert reload(router, service_second=service("echo", SECOND))["services"] == tally(added=1)
+        for changes, outcome in (
+                ({"service_second": service("echo", SECOND, rcvbuf="64K")}, tally(changed=1)),
+                ({}, tally(removed=1))):
+            with router.connect(SECOND) as client:
+                assert echoes(client)
+                assert reload(router, **changes)["services"] == outcome
+                with pytest.raises(ConnectionError):
+                    client.recv(1)
+        with pytest.raises(ConnectionRefusedError):
+            router.connect(SECOND)
+        assert echoes(bystander)
+
+
+def test_the_first_service_can_come_with_a_reload():
+    with ServingRouter({}) as router:
+        assert router.tcp() is None
+        reload(router, service_echo=service("echo", ECHO))
+        with router.connect(ECHO) as client:
+            assert echoes(client)
+
+
+@pytest.mark.parametrize("changes, cause", [
+    ({"service_file": service("file", FILE, path="/nonexistent")}, "cannot find /nonexistent"),
+    ({"service_twice": service("discard", ECHO)}, "already listens"),
+    ({"tcp": {"max_connections": 5}}, "[tcp] cannot change"),
+])
+def test_a_refused_reload_changes_no_service(router, changes, cause):
+    with router.connect(ECHO) as client:
+        write(router, service_second=service("echo", SECOND), **changes)
+        assert cause in refusal(router, "reload")
+        assert [one["name"] for one in router.stats()["services"]] == ["echo"]
+        assert echoes(client)
+
+
+def test_sockets_lists_each_connection(router):
+    with router.connect(ECHO) as one, router.connect(ECHO, V6) as other:
+        assert echoes(one, b"12345") and echoes(other, b"1")
+        listed = {entry["peer"]: entry for entry in answer(router, "sockets")["sockets"]}
+        peer = f"{V4.near(0, HOST)}:{one.getsockname()[1]}"
+        assert set(listed) == {peer, f"[{V6.near(0, HOST)}]:{other.getsockname()[1]}"}
+        assert [listed[peer][key] for key in ("service", "local", "bytes_received")] \
+            == ["echo", f"{V4.near(0, ROUTER)}:{ECHO}", 5]
+        assert "1 of 2 are shown" in router.daemon.ask("sockets", "--limit", "1")
+        assert "did you mean `echo`" in refusal(router, "sockets", "--service", "ecko")

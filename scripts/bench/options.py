@@ -29,8 +29,12 @@ STUDIES = {
     "sudden": ("what a burst loses after a silence", (SIMULATED,)),
     "settings": ("loss, latency and CPU of some settings, at 1 Mpps and at 10G", (SIMULATED,)),
     "idle": ("CPU with no traffic, and a ping's round trip over namespaces", (SIMULATED,)),
+    "watched": ("what polling the dashboard ten times a second costs", (SIMULATED,)),
+    "churn": ("forwarding amid 10,000 route changes a second", (SIMULATED,)),
+    "table": ("lag, memory and restart time with full tables, over namespaces", (SIMULATED,)),
+    "failover": ("how soon traffic follows a change under 500,000 routes", (SIMULATED,)),
 }
-LONG_TURNS = ("polling", "lossless", "sudden", "settings")
+LONG_TURNS = ("polling", "lossless", "sudden", "settings", "churn")
 
 
 @dataclass
@@ -39,6 +43,7 @@ class Options:
     workloads: list[str]
     table: Path | None
     seed: int
+    scale: float
     frame_size: int
     fwd: Path
     baseline: Path | None
@@ -108,6 +113,8 @@ def make_parser() -> argparse.ArgumentParser:
         help="see below; repeatable. Default: the first five. Sweeps take the first given")
     add("--table", type=Path, metavar="FILE",
         help="the full table's prefixes, one a line; default: a generated table")
+    add("--scale", type=within(0.001, 3, float), default=1.0, metavar="X",
+        help="of generated tables, in 1,000,000 IPv4 and 220,000 IPv6 routes")
     add("--seed", type=int, default=1, metavar="N", help="of the table and traffic; default: 1")
     add("--frame-size", type=within(64, 1518), default=64, metavar="BYTES", help="default: 64")
     add("--fwd", type=program, default=FWD, metavar="FILE", help="default: this tree's build")

@@ -13,6 +13,7 @@ Prefix = tuple[int, int]
 BITS = {4: 32, 6: 48}
 LONGEST = {4: 24, 6: 48}
 
+SIZES = {4: 1_000_000, 6: 220_000}
 # How many prefixes of each length a 2023 table had, rounded.
 LENGTHS = {
     4: {11: 100, 12: 300, 13: 600, 14: 1200, 15: 2100, 16: 13500, 17: 8200, 18: 13800, 19: 24900,
@@ -22,7 +23,7 @@ LENGTHS = {
         46: 3000, 47: 3200, 48: 75700},
 }
 # They crowd into about this many IPv4 /16s or IPv6 /32s, and those into the registries' /16s.
-BLOCKS = 35000
+BLOCKS = 42000
 RUN = {4: 2.6, 6: 1.2}  # scales the number of adjacent prefixes that are drawn at a time
 REGISTRY_BLOCKS = [0x2001, *range(0x2400, 0x240f), *range(0x2600, 0x2608), 0x2620,
                    *range(0x2800, 0x2807), *range(0x2a00, 0x2a13), 0x2c0f]
@@ -41,18 +42,28 @@ def is_routable(family: int, network: int) -> bool:
     return network >> 24 not in (0, 127, 169, 198) and network >> 24 < 224
 
 
-def generated(family: int, rng: random.Random) -> list[Prefix]:
+def lengths(family: int, scale: float) -> dict[int, int]:
+    """The shortest prefixes, for which there is little more room, never grow in number."""
+    total = round(scale * SIZES[family])
+    growth = total / sum(LENGTHS[family].values())
+    counts = {length: int(count * (growth if length > 16 else min(growth, 1)))
+              for length, count in LENGTHS[family].items()}
+    counts[LONGEST[family]] += total - sum(counts.values())
+    return counts
+
+
+def generated(family: int, rng: random.Random, scale: float = 1) -> list[Prefix]:
     bits = BITS[family]
     blocks: list[int] = []
-    while len(blocks) < BLOCKS:
+    while len(blocks) < BLOCKS * scale:
         block = (rng.choice(REGISTRY_BLOCKS) << 16 if family == 6 else 0) | rng.getrandbits(16)
         if is_routable(family, block << 16):
             blocks.append(block << 16)
     # A few blocks are cut into very many pieces, and IPv6 has more room for that.
     weights = list(accumulate(rank ** (-0.5 if family == 4 else -1.0)
-                              for rank in range(20, 20 + BLOCKS)))
+                              for rank in range(20, 20 + len(blocks))))
     prefixes: list[Prefix] = []
-    for length, count in LENGTHS[family].items():
+    for length, count in lengths(family, scale).items():
         shift = bits - length
         networks: set[int] = set()
         while len(networks) < count:

@@ -27,6 +27,7 @@ class Contender:
     poll: Mapping[str, object] = field(default_factory=dict)  # more of fwd's [poll] section
     blackhole: bool = False  # fwd's routes all discard
     binary: Path = FWD
+    sections: Sections = field(default_factory=dict)  # more of fwd's config
 
     @property
     def program(self) -> str:
@@ -123,4 +124,5 @@ def fwd_config(contender: Contender, devices: Sequence[str], netns: str, folder:
             "rx_queues": len(contender.cpus), "rx_descriptors": contender.descriptors,
             "tx_descriptors": contender.descriptors} for port in PORTS},
         "routes": {"file": "routes"},
+        **contender.sections,
     }

@@ -23,7 +23,8 @@ def method(options: Options, hugepages: bool) -> dict[str, str]:
         "rings": f"{options.descriptors} descriptors, burst {options.burst}",
         "frames": f"{options.frame_size}-byte frames",
         "table": f"full tables from {options.table.name}" if options.table
-                 else f"full tables generated from seed {options.seed}",
+                 else f"full tables generated from seed {options.seed}"
+                      + (f" at scale {options.scale}" if options.scale != 1 else ""),
         "memory": "hugepages" if hugepages else "no hugepages",
     }
 

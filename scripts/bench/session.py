@@ -30,10 +30,12 @@ class Session:
         self.verified = 0
         self.cycles_per_second = 0
 
-    def workload(self, name: str | None = None, frame_size: int | None = None) -> Workload:
+    def workload(self, name: str | None = None, frame_size: int | None = None,
+                 leeway: int = 1) -> Workload:
         options = self.options
         made = workload.make(name or options.workloads[0], self.folder, options.seed,
-                             options.table, frame_size or options.frame_size)
+                             options.table or options.scale, frame_size or options.frame_size,
+                             leeway)
         if options.ports:
             captures = made.write_captures(options.output)
             print(f"Replay {captures[0]} into {options.ports[0]} and {captures[1]} into "

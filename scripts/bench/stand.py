@@ -70,7 +70,8 @@ class Stand:
                        else l3fwd_command(contender, devices, self.hugepages, self.folder))
             self._start(namespace, launcher + command, contender.name)
             return
-        twins = self._running.enter_context(Namespace("router"))
+        self.namespace = namespace
+        self.twins = twins = self._running.enter_context(Namespace("router"))
         self.fwd = Daemon(namespace, self.folder,
                           fwd_config(contender, devices, twins.name, self.folder), launcher,
                           binary=contender.binary)

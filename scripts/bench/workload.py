@@ -13,6 +13,7 @@ from lab.traffic import write_capture
 SMALL_FLOWS, FULL_FLOWS = 1 << 13, 1 << 20
 
 Routes = dict[Prefix, int]  # to the hop
+Table = Path | float  # a file of prefixes, or the scale of a generated table
 Target = tuple[int, int]  # an address and its hop
 
 
@@ -77,8 +78,9 @@ def small_routes(family: int) -> Routes:
             for n in range(16)}
 
 
-def full_routes(family: int, table: Path | None, rng: random.Random) -> Routes:
-    chosen = prefixes.from_file(family, table) if table else prefixes.generated(family, rng)
+def full_routes(family: int, table: Table, rng: random.Random) -> Routes:
+    chosen = (prefixes.from_file(family, table) if isinstance(table, Path)
+              else prefixes.generated(family, rng, table))
     rng.shuffle(chosen)
     return dict(zip(chosen, rng.choices(range(HOPS), k=len(chosen))))
 
@@ -101,12 +103,14 @@ def beyond(port: int, stream: Iterator[Target]) -> Target:
     return next(target for target in stream if target[1] % 2 == port)
 
 
-def make(name: str, folder: Path, seed: int, table: Path | None, frame_size: int) -> Workload:
+def make(name: str, folder: Path, seed: int, table: Table, frame_size: int,
+         leeway: int = 1) -> Workload:
+    """With `leeway`, a packet may take any of that many hops that are numbered together."""
     recipe, rng = RECIPES[name], random.Random(seed)
     routes = {family: full_routes(family, table, rng) if recipe.full else small_routes(family)
               for family in recipe.families}
     streams = {family: targets(family, some, rng) for family, some in routes.items()}
-    traffic = Traffic(frame_size, recipe.paths)
+    traffic = Traffic(frame_size, max(recipe.paths, leeway))
     for port in PORTS:
         for family in rng.choices(recipe.families,
                                   k=(FULL_FLOWS if recipe.full else SMALL_FLOWS) // 2):

@@ -3,9 +3,10 @@
 import ctypes
 import os
 import secrets
+import signal
 import subprocess
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -48,6 +49,13 @@ class Namespace:
     def delete(self) -> None:
         if self.path.exists():
             run("ip", "netns", "delete", self.name)
+
+    def end_processes(self) -> None:
+        """For those that programs which we started here have left behind."""
+        for pid in run("ip", "netns", "pids", self.name).split():
+            with suppress(ProcessLookupError):
+                if int(pid) != os.getpid():
+                    os.kill(int(pid), signal.SIGKILL)
 
     @contextmanager
     def entered(self) -> Iterator[None]:

@@ -18,7 +18,7 @@ from rig.routers import CPUS
 from scapy.utils import RawPcapReader
 
 COMPARE = TOP / "scripts/compare"
-BRIEFLY = ("--no-huge", "--rounds", "1", "--seconds", "0.02")
+BRIEFLY = ("--no-huge", "--rounds", "1", "--seconds", "0.02", "--scale", "0.01")
 PROGRAMS = ("fwd", "l3fwd", "testpmd-io", "testpmd-mac")
 
 slow = pytest.mark.slow

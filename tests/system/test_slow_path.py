@@ -1,10 +1,14 @@
 """Whatever would make Linux forward differently sends transit through Linux, while it lasts."""
 
+import re
+from contextlib import contextmanager
+
 import pytest
+from lab.waiting import wait_for
 
 from rig import plan
-from rig.frames import arriving, udp
-from rig.pair import two_workers_only_if_full
+from rig.frames import arriving, leaving, udp
+from rig.pair import fwd_router, two_workers_only_if_full
 from rig.plan import FAMILIES, HOST, V4, V6, mac, neighbor
 from rig.probes import Probe, forwarded, lost
 
@@ -129,3 +133,41 @@ def test_a_route_out_of_an_interface_that_is_no_twin(own_pair, family):
     for router in own_pair:
         router.live_ports.remove(9)
     own_pair.check(forwarded(packet, 2))
+
+
+@contextmanager
+def ipsec_policy(pair, family):
+    selector = f"src {family.sources} dst {family.network(1)} dir fwd"
+    pair.ip(f"xfrm policy add {selector} action block")
+    yield
+    pair.ip(f"xfrm policy delete {selector}")
+
+
+def test_an_ipsec_policy(own_pair, family):
+    with ipsec_policy(own_pair, family):
+        assert_slow(own_pair, family, lost(udp(family, family.far(1)), "slow_port"),
+                    forwarded(udp(family, family.far(2)), 2, reason="slow_port"))
+    assert_fast(own_pair, family)
+
+
+def test_a_legacy_iptables_rule(own_pair, family):
+    for router in own_pair:
+        router.inside.run("iptables-legacy" if family is V4 else "ip6tables-legacy",
+                          "-A", "FORWARD", "-d", family.far(1), "-j", "DROP")
+    wait_for("fwd to notice", lambda: own_pair.fwd.port_stats(0)["slow_path"][family.name])
+    assert_slow(own_pair, family, lost(udp(family, family.far(1)), "slow_port"),
+                forwarded(udp(family, family.far(2)), 2, reason="slow_port"))
+    for told in (own_pair.fwd.daemon.log(), own_pair.fwd.daemon.ask("stats")):
+        assert re.search("transit is left to Linux, because .*iptables-legacy", told)
+
+
+def test_the_bypass_key_lets_transit_escape_only_what_it_names(workers):
+    packet = udp(V4, V4.far(1))
+    with fwd_router(workers=workers, sections={"fwd": {"bypass": "firewall"}}) as fwd:
+        fwd.inside.run("nft", "add table inet filter; add chain inet filter transit "
+                              "{ type filter hook forward priority 0; policy drop; }")
+        fwd.sync()
+        assert fwd.exchange([arriving(packet)]) == [leaving(packet, 1)]
+        assert "bypasses that, as configured" in fwd.daemon.ask("stats")
+        fwd.ip("rule add from 198.18.9.0/24 table 9")
+        assert (fwd.exchange([arriving(packet)]), fwd.reasons) == ([], {"slow_port": 1})

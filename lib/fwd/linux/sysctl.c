@@ -11,6 +11,7 @@
 #include "fwd/table/fib.h"
 
 #define IPV6_FORWARDING "ipv6/conf/all/forwarding"
+#define IPV4_DEFAULT_FORWARDING "ipv4/conf/default/forwarding"
 #define MULTIPATH_USE_NEIGH "ipv4/fib_multipath_use_neigh"
 
 enum {
@@ -122,6 +123,10 @@ int sysctl_prepare_namespace(const struct netns *netns, bool shared, struct sysc
 			"IPv6 forwarding is now on for this namespace's other interfaces too, "
 			"and they will ignore router advertisements\n"
 			"  to leave them alone, give the twins their own namespace: netns = NAME");
+	/* So that a VLAN made later forwards IPv4, as it does IPv6. */
+	if (result == 0 && !shared)
+		result = turn_on(netns, IPV4_DEFAULT_FORWARDING, &undo->ipv4_default_forwarding,
+		                 error);
 	if (result != 0)
 		return result;
 	return turn_on(netns, MULTIPATH_USE_NEIGH, &undo->multipath_use_neigh, error);
@@ -131,6 +136,8 @@ void sysctl_restore_namespace(const struct netns *netns, const struct sysctl_und
 {
 	if (undo->ipv6_forwarding)
 		flip(netns, IPV6_FORWARDING, false);
+	if (undo->ipv4_default_forwarding)
+		flip(netns, IPV4_DEFAULT_FORWARDING, false);
 	if (undo->multipath_use_neigh)
 		flip(netns, MULTIPATH_USE_NEIGH, false);
 }

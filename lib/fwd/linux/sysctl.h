@@ -7,6 +7,7 @@
 /* The namespace-wide settings that were off, so that a failed start can put them back. */
 struct sysctl_undo {
 	bool ipv6_forwarding;
+	bool ipv4_default_forwarding;
 	bool multipath_use_neigh;
 };
 

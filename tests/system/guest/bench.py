@@ -47,11 +47,14 @@ class Bench:
 
     def ip(self, *lines):
         """In the twins' namespace. Returns once fwd has followed."""
-        return self.guest.run("".join(f"ip -n router {line}\n" for line in lines)
-                              + f"{FWDCTL} sync")
+        batch = "".join(f"{line}\n" for line in lines)
+        return self.guest.run(f"ip -n router -batch - <<END\n{batch}END\n{FWDCTL} sync")
+
+    def fwdctl(self, words):
+        return self.guest.run(f"{FWDCTL} {words}")
 
     def stats(self):
-        return json.loads(self.guest.run(f"{FWDCTL} --json stats"))
+        return json.loads(self.fwdctl("--json stats"))
 
     def ping(self, target, *options, source=0):
         """Whether the target answered, with the bytes that were sent."""

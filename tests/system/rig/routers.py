@@ -40,7 +40,8 @@ SLOW_TIMERS = {"retrans_time_ms": 600_000, "delay_first_probe_time": 600, "lockt
 
 def switches(twins):
     """The sysctls that fwd turns on."""
-    return ["ipv6/conf/all/forwarding", "ipv4/fib_multipath_use_neigh",
+    return ["ipv6/conf/all/forwarding", "ipv4/conf/default/forwarding",
+            "ipv4/fib_multipath_use_neigh",
             *(f"{family}/conf/{twin}/{switch}" for family in plan.FAMILIES for twin in twins
               for switch in ("forwarding", "ignore_routes_with_linkdown"))]
 

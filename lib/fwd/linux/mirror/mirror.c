@@ -103,6 +103,7 @@ void mirror_destroy(struct mirror *mirror)
 	if (mirror->epoll_fd >= 0)
 		close(mirror->epoll_fd);
 	selection_destroy(&mirror->selection);
+	free(mirror->routes.reserve);
 	free(mirror);
 }
 

@@ -193,6 +193,20 @@ static void follow_all(struct mirror *mirror, struct interface_table found)
 		ways_publish_all(&mirror->selection.ways);
 }
 
+/* Needs no memory, so that a lack of it can always take transit off the fast path. */
+static void review_known(struct mirror *mirror)
+{
+	struct interface_table *known = &mirror->selection.interfaces;
+
+	for (size_t i = 0; i < known->count; i++) {
+		struct twin_view view =
+			view_of(mirror, &known->sorted[i].link, known->sorted[i].ingress.port);
+
+		follow(mirror, &view);
+		known->sorted[i] = view;
+	}
+}
+
 void mirror_links_refresh(struct mirror *mirror)
 {
 	struct link_survey survey;
@@ -200,10 +214,12 @@ void mirror_links_refresh(struct mirror *mirror)
 	int result = link_survey(&mirror->sockets[ASK_OF_LINKS], mirror->settings.ifindexes,
 	                         mirror->settings.port_count, &survey);
 
-	/* After another failure, the last state stands until the next tick. */
+	/* After another failure, the links' last state stands until the next tick. */
 	mirror->links_changed = result == -EAGAIN;
-	if (result != 0)
+	if (result != 0) {
+		review_known(mirror);
 		return;
+	}
 	found = (struct interface_table){calloc(survey.count, sizeof(*found.sorted)), survey.count};
 	if (found.sorted != NULL) {
 		for (size_t i = 0; i < found.count; i++)
@@ -211,6 +227,8 @@ void mirror_links_refresh(struct mirror *mirror)
 			                          port_of(mirror, &survey.links[i]));
 		qsort(found.sorted, found.count, sizeof(*found.sorted), interface_compare);
 		follow_all(mirror, found);
+	} else {
+		review_known(mirror);
 	}
 	free(survey.links);
 }

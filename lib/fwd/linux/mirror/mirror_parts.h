@@ -36,8 +36,9 @@ struct route_sync {
 	bool raced[IP_FAMILIES];     /* the dump may have gaps */
 	bool starved[IP_FAMILIES];   /* memory has run out since the dump began */
 	bool untrusted[IP_FAMILIES]; /* it has run out since the last good resync */
-	unsigned retries;            /* since the last clean resync */
-	unsigned retry_in;           /* seconds, or 0 */
+	void *reserve;     /* given up when memory runs out, so that the rest of fwd can go on */
+	unsigned retries;  /* since the last clean resync */
+	unsigned retry_in; /* seconds, or 0 */
 	uint64_t completed;
 	bool saw_nexthop_objects;
 	bool has_default_table; /* IPv4 has routes in the table of that name, which is not mirrored

@@ -7,6 +7,7 @@
  */
 #include <errno.h>
 #include <linux/rtnetlink.h>
+#include <stdlib.h>
 
 #include "fwd/linux/mirror/mirror_parts.h"
 #include "fwd/linux/mirror/nexthop_object.h"
@@ -18,6 +19,7 @@ enum {
 	PREFIXES_PER_TURN = 2048,
 	PROMPT_RETRIES = 2,
 	RETRY_SECONDS_MAX = 30,
+	RESERVE_BYTES = 8 << 20,
 };
 
 /* Makes way for `route`, which NLM_F_REPLACE has put in the place of one of its rank. */
@@ -47,6 +49,10 @@ static void add_route(struct mirror *mirror, const struct route_message *decoder
 	struct selection *selection = &mirror->selection;
 	bool needs_way = route->kind == ROUTE_UNICAST;
 
+	if (mirror->routes.reserve == NULL) {
+		selection->starved[decoder->prefix.address.family] = true;
+		return;
+	}
 	route->generation = mirror->routes.generation;
 	route->way = needs_way ? way_acquire(&selection->ways, &decoder->way) : NULL;
 	if ((needs_way && route->way == NULL) ||
@@ -137,6 +143,7 @@ static void begin_dump(struct mirror *mirror)
 	netlink_discard(&mirror->sockets[NEWS_OF_ROUTES]);
 	link_change(netlink, LOOPBACK_IFINDEX, (struct link_change){0});
 
+	sync->reserve = sync->reserve ?: malloc(RESERVE_BYTES);
 	sync->wanted = false;
 	sync->generation++;
 	sync->stage = RESYNC_DUMPING;
@@ -259,6 +266,8 @@ static void heed_selection(struct mirror *mirror)
 		if (!selection->starved[family])
 			continue;
 		selection->starved[family] = false;
+		free(sync->reserve);
+		sync->reserve = NULL;
 		mirror->links_changed |= !sync->untrusted[family];
 		sync->untrusted[family] = sync->starved[family] = true;
 		if (sync->stage == RESYNC_IDLE)

@@ -1,0 +1,42 @@
+"""Gives Linux routes as fast as a routing daemon does, which `ip -batch` cannot."""
+
+import os
+import socket
+import struct
+from collections.abc import Sequence
+
+from lab.namespace import Namespace
+from lab.waiting import LabError
+
+RTM_NEWROUTE, REQUEST_CREATE_REPLACE = 24, 0x501
+RTA_DST, RTA_GATEWAY, RTA_NH_ID = 1, 5, 30
+MAIN_BGP_UNIVERSE_UNICAST = (254, 186, 0, 1)
+BATCH = 500
+
+
+def route(prefix: str, gateway: str | int) -> bytes:
+    """The request that adds or replaces a route. A number is that of a nexthop object."""
+    network, length = prefix.split("/")
+    family = socket.AF_INET6 if ":" in network else socket.AF_INET
+    way = ((RTA_NH_ID, struct.pack("I", gateway)) if isinstance(gateway, int)
+           else (RTA_GATEWAY, socket.inet_pton(family, gateway)))
+    body = struct.pack("8BI", family, int(length), 0, 0, *MAIN_BGP_UNIVERSE_UNICAST, 0) + b"".join(
+        struct.pack("HH", 4 + len(value), kind) + value
+        for kind, value in ((RTA_DST, socket.inet_pton(family, network)), way))
+    return struct.pack("IHHII", 16 + len(body), RTM_NEWROUTE, REQUEST_CREATE_REPLACE, 0, 0) + body
+
+
+class Netlink(socket.socket):
+    def __init__(self, namespace: Namespace) -> None:
+        with namespace.entered():
+            super().__init__(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
+
+    def apply(self, requests: Sequence[bytes]) -> None:
+        """Linux has carried them out when this returns, and answers only to refuse."""
+        for start in range(0, len(requests), BATCH):
+            self.send(b"".join(requests[start:start + BATCH]))
+        try:
+            code, = struct.unpack_from("i", self.recv(4096, socket.MSG_DONTWAIT), 16)
+        except BlockingIOError:
+            return
+        raise LabError(f"Linux refused a route: {os.strerror(-code)}")

@@ -1,0 +1,97 @@
+"""VLANs on the guest's twins. The hosts write and read tags themselves, and so need no 8021q."""
+
+import socket
+import struct
+from collections import Counter
+from contextlib import ExitStack, contextmanager
+
+from guest.machine import PATIENCE, nic_mac
+from rig import frames
+from rig.frames import Frame
+from rig.plan import FAMILIES, ROUTER, V4, mac
+from rig.routers import ETH_P_ALL, SOL_PACKET, packet_socket
+
+PACKET_AUXDATA, TP_STATUS_VLAN_VALID = 8, 0x10
+HOST = 10
+OWN_TRAFFIC = ("neighbor_discovery", "multicast")
+
+
+def tagged(frame, vlan):
+    tag = struct.pack("!HH", 0x8100, vlan) if vlan else b""
+    return Frame(frame.port, frame.data[:12] + tag + frame.data[12:])
+
+
+class Trunk(ExitStack):
+    SEGMENTS = [(0, 0), (0, 10), (0, 20), (1, 0), (1, 30)]  # a port, and a VLAN or 0
+
+    def __init__(self, bench):
+        super().__init__()
+        self.bench = bench
+        lines = []
+        for port, vlan in self.SEGMENTS:
+            name = f"em{port}.{vlan}" if vlan else f"em{port}"
+            if vlan:
+                lines += [f"link add link em{port} name {name} mtu 1500 up type vlan id {vlan}",
+                          *(f"address add {family.address(vlan, ROUTER)} dev {name}"
+                            for family in FAMILIES)]
+            lines += [f"neighbor replace {self.address(family, (port, vlan))} "
+                      f"lladdr {mac(vlan or port, HOST)} dev {name}" for family in FAMILIES]
+        bench.ip(*lines)
+        self._wires = [self.enter_context(packet_socket(host, "eth0", ETH_P_ALL))
+                       for host in bench.hosts]
+        for wire in self._wires:
+            wire.setsockopt(SOL_PACKET, PACKET_AUXDATA, 1)
+            wire.settimeout(PATIENCE)
+
+    @staticmethod
+    def address(family, segment):
+        port, vlan = segment
+        return family.near(vlan or port, HOST)
+
+    @staticmethod
+    def arriving(segment, packet):
+        port, vlan = segment
+        return tagged(frames.framed(packet, port, nic_mac(port), mac(vlan or port, HOST)), vlan)
+
+    @staticmethod
+    def leaving(segment, packet):
+        port, vlan = segment
+        return tagged(frames.leaving(packet, port, mac(vlan or port, HOST), nic_mac(port)), vlan)
+
+    def _rule(self, verb):
+        self.bench.guest.run("\n".join(
+            f"ip -n router -{family.version} rule {verb} from {family.network(9)} table 9"
+            for family in FAMILIES))
+        self.bench.fwdctl("sync")
+
+    @contextmanager
+    def left_to_linux(self):
+        self._rule("add")
+        try:
+            yield
+        finally:
+            self._rule("del")
+
+    def _punts(self):
+        punts = self.bench.stats()["totals"]["punts"]
+        return Counter({reason: punts[reason] for reason in punts if reason not in OWN_TRAFFIC})
+
+    def _receive(self, port):
+        """Linux moves a tag out of the frame, and into the message's ancillary data."""
+        data, ((_, _, about),), _, _ = self._wires[port].recvmsg(65536, socket.CMSG_SPACE(20))
+        status, vlan = struct.unpack("I12xH2x", about)
+        return tagged(Frame(port, data), vlan if status & TP_STATUS_VLAN_VALID else 0)
+
+    def exchange(self, sent):
+        """Returns the frames that came for our hosts, and why any were punted."""
+        before, came = self._punts(), []
+        for port, data in sent:
+            self._wires[port].send(data)
+        # A marker crosses each way behind them, twice, as frames may also turn back on one port.
+        for port in (0, 1, 0, 1):
+            marker = frames.udp(V4, self.address(V4, (port, 0)), dport=9)
+            self._wires[1 - port].send(self.arriving((1 - port, 0), marker).data)
+            while (frame := self._receive(port)) != self.leaving((port, 0), marker):
+                if frame.data[0] == 2 and frame.data[5] == HOST:
+                    came.append(frame)
+        return sorted(came), dict(self._punts() - before)

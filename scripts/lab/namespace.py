@@ -16,10 +16,10 @@ CLONE_NEWNET = 0x40000000
 LIBC = ctypes.CDLL(None, use_errno=True)
 
 
-def run(*command: str | Path, stdin: str = "", check: bool = True) -> str:
+def run(*command: str | Path, stdin: str = "", check: bool = True, patience: float = 300) -> str:
     """Returns the command's output. It has its own session, out of reach of Ctrl-C."""
-    result = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=300,
-                            start_new_session=True)
+    result = subprocess.run(command, input=stdin, capture_output=True, text=True,
+                            timeout=patience, start_new_session=True)
     if check and result.returncode:
         words = " ".join(map(str, command))
         raise LabError(f"`{words}` failed: {(result.stderr or result.stdout).strip()}")

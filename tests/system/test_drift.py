@@ -64,6 +64,10 @@ class Churn:
 def possible_ways(router, address):
     """The MACs of the gateways of Linux's route, with None for one that it has not resolved."""
     route = router.inside.run("ip", "route", "get", "fibmatch", address, check=False)
+    if ":" in address and " nhid " in route:  # Linux may name another route of the same object.
+        covering = router.inside.run("ip", "-6", "-oneline", "route", "show", "match", address)
+        route = max((line for line in covering.splitlines() if " nhid " in line),
+                    key=lambda line: ip_network(line.split()[0]).prefixlen)
     neighbors = dict(re.findall(r"(?m)^(\S+) dev \S+ lladdr (\S+)", router.inside.ip("neighbor")))
     return {(int(port), neighbors.get(gateway))
             for gateway, port in re.findall(r"via (\S+) dev em(\d)", route)}

@@ -71,17 +71,24 @@ static void read_match(const struct nlmsghdr *message, void *context)
 		match->kind = ROUTE_REJECT;
 }
 
-static int ask_for_match(struct netlink *netlink, const struct ip_address *address,
-                         struct match *match)
+static void begin_question(struct netlink *netlink, const struct ip_address *address,
+                           unsigned flags)
 {
 	struct rtmsg *request = netlink_begin(netlink, RTM_GETROUTE, 0, sizeof(*request));
-	int result;
 
 	request->rtm_family = ip_socket_family(address->family);
 	request->rtm_dst_len = ip_bits(address->family);
-	request->rtm_flags = RTM_F_FIB_MATCH | (address->family == IPV4 ? RTM_F_LOOKUP_TABLE : 0);
+	request->rtm_flags = flags | (address->family == IPV4 ? RTM_F_LOOKUP_TABLE : 0);
 	mnl_attr_put(netlink_message(netlink), RTA_DST, ip_bits(address->family) / 8,
 	             address->bytes);
+}
+
+static int ask_for_match(struct netlink *netlink, const struct ip_address *address,
+                         struct match *match)
+{
+	int result;
+
+	begin_question(netlink, address, RTM_F_FIB_MATCH);
 	match->kind = ROUTE_OTHER;
 	match->list.count = 0;
 	result = netlink_call(netlink, read_match, match);
@@ -163,8 +170,10 @@ int answer_of_linux(struct netlink *netlink, const struct interface_table *inter
 
 	answer->kind = kinds[match.kind];
 	answer->count = 0;
+	answer->may_mislead = false;
 	if (result != 0 || match.kind != ROUTE_UNICAST)
 		return result;
+	answer->may_mislead = address->family == IPV6 && match.spec.nexthop_id != 0;
 	route = hash_number(hash_number(HASH_START, match.spec.nexthop_id),
 	                    match.spec.mtu << 8 | match.spec.family);
 	route = hash_bytes(route, match.list.paths, match.list.count * sizeof(struct path));
@@ -179,6 +188,46 @@ int answer_of_linux(struct netlink *netlink, const struct interface_table *inter
 		copy_answer(&slot->answer, answer);
 	}
 	return 0;
+}
+
+static int read_path_attribute(const struct nlattr *attribute, void *context)
+{
+	struct path *path = context;
+
+	if (mnl_attr_get_type(attribute) == RTA_OIF)
+		path->ifindex = mnl_attr_get_u32(attribute);
+	if (mnl_attr_get_type(attribute) == RTA_GATEWAY)
+		memcpy(path->gateway.bytes, mnl_attr_get_payload(attribute),
+		       sizeof(path->gateway.bytes));
+	return MNL_CB_OK;
+}
+
+static void read_path(const struct nlmsghdr *message, void *path)
+{
+	mnl_attr_parse(message, sizeof(struct rtmsg), read_path_attribute, path);
+}
+
+bool answer_takes_path_of_linux(struct netlink *netlink, const struct interface_table *interfaces,
+                                const struct ip_address *address, const struct answer *answer)
+{
+	struct path path = {.gateway = *address};
+	const struct twin_view *interface;
+	struct neighbor neighbor;
+
+	begin_question(netlink, address, 0);
+	if (answer->kind != ANSWER_ROUTED || netlink_call(netlink, read_path, &path) != 0 ||
+	    (interface = interface_find(interfaces, path.ifindex)) == NULL)
+		return false;
+	neighbor = neighbor_query(netlink, &path.gateway, path.ifindex);
+	for (unsigned i = 0; neighbor.resolved && i < answer->count; i++) {
+		const struct adjacency *adjacency = &answer->members[i].adjacency;
+
+		if (adjacency->port == interface->ingress.port &&
+		    adjacency->vlan == interface->link.vlan &&
+		    memcmp(adjacency->destination, neighbor.mac, MAC_BYTES) == 0)
+			return true;
+	}
+	return !neighbor.resolved;
 }
 
 bool answers_equal(const struct answer *a, const struct answer *b)

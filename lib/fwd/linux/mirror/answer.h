@@ -14,6 +14,7 @@ enum answer_kind {
 
 struct answer {
 	enum answer_kind kind;
+	bool may_mislead; /* see answer_takes_path_of_linux() */
 	unsigned count;
 	struct group_member
 		members[GROUP_MEMBERS_MAX]; /* those that can send; without identities */
@@ -33,6 +34,13 @@ void answer_of_fwd(const struct fib *fib, const struct ip_address *address, stru
 int answer_of_linux(struct netlink *netlink, const struct interface_table *interfaces,
                     struct answer_memory *memory, const struct ip_address *address,
                     struct answer *answer);
+
+/*
+ * IPv6 routes that share a nexthop object also share its cache, so Linux may name the wrong one of
+ * them as the match. Only the path that it takes is sure. This tells whether `answer` has that one.
+ */
+bool answer_takes_path_of_linux(struct netlink *netlink, const struct interface_table *interfaces,
+                                const struct ip_address *address, const struct answer *answer);
 
 bool answers_equal(const struct answer *a, const struct answer *b);
 void answer_describe(const struct answer *answer, char *text, size_t size);

@@ -52,7 +52,10 @@ static bool agrees(struct verification *run, const struct ip_address *address, b
 	                         afresh ? NULL : &run->memory, address, &run->in_linux);
 	if (run->result == 0)
 		run->result = result;
-	return answers_equal(&run->in_fwd, &run->in_linux);
+	return answers_equal(&run->in_fwd, &run->in_linux) ||
+	       (run->in_linux.may_mislead &&
+	        answer_takes_path_of_linux(&run->questions, &selection->interfaces, address,
+	                                   &run->in_fwd));
 }
 
 /* For the address that was last asked about. */

@@ -1,0 +1,87 @@
+"""Built from a fresh copy of the sources, and installed where the machine cannot see it."""
+
+import re
+import shutil
+import signal
+
+import pytest
+from lab.daemon import TOP
+from lab.namespace import run
+
+from guest.bench import Bench
+from guest.machine import Guest
+
+pytestmark = pytest.mark.slow
+
+# What follows it writes to layers that vanish with the mount namespace.
+SANDBOX = """
+    mount -t tmpfs none "$0"
+    for top in usr etc var; do
+        mkdir "$0/$top" "$0/$top.work"
+        mount -t overlay -o "lowerdir=/$top,upperdir=$0/$top,workdir=$0/$top.work" none /$top
+    done
+    cd /
+"""
+USE = """
+    mount -t tmpfs none {sources}
+    for page in fwd fwdctl fwd.conf fwd-counters; do man $page | grep -q SEE.ALSO; done
+    for example in {prefix}/share/doc/fwd/examples/*.conf; do fwd --check --config $example; done
+    test -s {prefix}/share/bash-completion/completions/fwdctl
+    cc {top}/lib/sockrx/example/echo.c $(pkg-config --cflags --libs sockrx) -o "$0/echo"
+    fwd-demo --duration 1 --no-browser
+"""
+
+
+@pytest.fixture(scope="module")
+def sources(tmp_path_factory):
+    """With the package beside them, and its build folder among them."""
+    copy = tmp_path_factory.mktemp("package") / "fwd"
+    for name in run("git", "-c", "safe.directory=*", "-C", TOP, "ls-files", "--cached", "--others",
+                    "--exclude-standard").splitlines():
+        if (TOP / name).exists():
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(TOP / name, copy / name)
+    run("env", "--chdir", copy, "DEB_BUILD_OPTIONS=noautodbgsym", "dpkg-buildpackage",
+        "--build=binary", "--no-sign", patience=1200)
+    return copy
+
+
+def package(sources):
+    return next(sources.parent.glob("fwd_*.deb"))
+
+
+def assert_usable(sources, layers, install, prefix):
+    use = USE.format(sources=sources, prefix=prefix, top=TOP)
+    output = run("unshare", "--mount", "sh", "-ec", f"{SANDBOX}{install}{use}", layers)
+    assert re.search(r"fwd routed [\d,]+ packets", output)
+
+
+def test_from_the_package(sources, tmp_path):
+    install = f"dpkg --path-include='*' --no-triggers --install {package(sources)}"
+    assert_usable(sources, tmp_path, install, "/usr")
+
+
+def test_from_meson_install(sources, tmp_path):
+    build, = sources.glob("obj-*")
+    assert_usable(sources, tmp_path, f"""meson configure {build} --prefix /usr/local >/dev/null
+                                         meson install --quiet -C {build}""", "/usr/local")
+
+
+def test_under_systemd_it_waits_to_be_started_and_then_routes_in_its_sandbox(sources):
+    with Guest(nics=("e1000", "e1000e")) as guest:
+        bench = Bench(guest, "em.conf")
+        guest.run("printf '[Unit]\\n' >/etc/systemd/system/guest.target\n"
+                  "rm -f /usr/sbin/policy-rc.d")
+        guest.run(f"kill -{int(signal.SIGUSR1)} 1")
+        guest.wait_for("systemd", lambda: "active" in guest.run(
+            "systemctl is-active guest.target", check=False).split())
+        guest.run(f"dpkg --no-triggers --install {package(sources)}")
+        assert guest.run("systemctl show --value -p ActiveState -p UnitFileState fwd").split() \
+            == ["inactive", "disabled"]
+        bench.bind("vfio-pci")
+        # The unit's start returns once fwd has said that it is ready.
+        assert "em1" in guest.run(f"cp {bench.config} /etc/fwd/fwd.conf\n"
+                                  "systemctl start fwd || journalctl --unit fwd\nfwdctl ports")
+        bench.await_crossing()
+        assert guest.run("systemctl reload fwd; systemctl stop fwd\n"
+                         "systemctl show --value -p Result fwd").split() == ["success"]

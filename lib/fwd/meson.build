@@ -11,6 +11,8 @@ libfwd = declare_dependency(
   link_with: static_library('fwd', libfwd_sources,
     include_directories: libfwd_includes,
     implicit_include_directories: false,
+    # GCC would move the worker loop's few scalars through vector registers, which slows it.
+    c_args: '-fno-tree-slp-vectorize',
     link_whole: libfwd_variants,
     dependencies: libfwd_dependencies),
   include_directories: libfwd_includes,

@@ -13,6 +13,7 @@ void hop_table_init(struct hop_table *table, struct reclaim *reclaim)
 	while (table->fresh < HOP_FIRST_TAKEN)
 		table->adjacencies[table->fresh++] = &left_to_linux;
 	table->adjacencies[HOP_NONE] = table->adjacencies[HOP_REJECT] = &none;
+	table->adjacencies[HOP_DEEPER] = &left_to_linux;
 	table->adjacencies[HOP_BLACKHOLE] = &blackhole;
 }
 

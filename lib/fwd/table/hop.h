@@ -21,7 +21,7 @@ enum {
 	HOP_REJECT,
 	HOP_SLOW, /* only Linux knows the way */
 	HOP_FIRST_TAKEN,
-	HOP_DEEPER = 0xffff, /* inside a prefix table only */
+	HOP_DEEPER = 0xffff, /* a lookup is not finished; its adjacency sends nothing */
 	HOPS = 0x10000,
 };
 

@@ -12,14 +12,26 @@
 
 #define ODD UINT32_MAX
 
-/* Room for whole vectors past the last packet, and keeps the arrays from sharing cache sets. */
-#define BATCH_ROOM (BURST_MAX + 16)
+/* For how many packets cache misses are under way before the data is needed. */
+#define AHEAD 16
+
+/* Room to look ahead of the last packet, and keeps the arrays from sharing cache sets. */
+#define BATCH_ROOM (BURST_MAX + AHEAD)
 
 /* A constant in each copy of the stages. */
 struct shape {
 	enum ip_family family;
 	bool tagged;
 };
+
+/*
+ * Most of its lookups are one load. So the last stage makes them, and hides each one's cache miss
+ * behind the rewriting of the packets before it. Other shapes have a stage for their lookups.
+ */
+static inline bool is_looked_up_last(struct shape shape)
+{
+	return shape.family == IPV4 && !shape.tagged;
+}
 
 struct lookups {
 	uint32_t indexes[BATCH_ROOM]; /* into the prefix table's arrays */

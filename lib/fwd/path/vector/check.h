@@ -32,8 +32,9 @@ static inline lanes_t check_ipv4(struct batch *batch, unsigned first, const lane
 {
 	lanes_t source = header[3], network = source & 0xff;
 
-	*length = FRAME_IP + lanes_be16(header[0], 2);
+	*length = FRAME_IP + lanes_be(header[0], 2, 2);
 	*lanes_at(batch->words, first) = aged(header[2]);
+	*lanes_at(batch->to.indexes, first) = lanes_be(header[4], 0, DIRECT_BYTES);
 	*lanes_at(batch->sources, first) = (lanes_t)SOURCE_FILTER_SLOT((unsigned_lanes_t)source);
 	return ((header[0] & 0xff) != 0x45) | (*length < IPV4_PAYLOAD) | bad_checksum(header) |
 	       ((header[2] & 0xfe) == 0) | /* the TTL */
@@ -44,28 +45,23 @@ static inline lanes_t check_ipv6(const lanes_t header[5], lanes_t *length)
 {
 	lanes_t source = header[2];
 
-	*length = IPV6_PAYLOAD + lanes_be16(header[1], 0);
+	*length = IPV6_PAYLOAD + lanes_be(header[1], 0, 2);
 	return ((header[0] & 0xf0) != 0x60) |
 	       ((header[1] & 0xff0000) == 0) |           /* a hop-by-hop header */
 	       (lanes_shift_right(header[1], 25) == 0) | /* the hop limit */
-	       (source == 0) | (lanes_be16(source, 0) >= 0xfe80);
+	       (source == 0) | (lanes_be(source, 0, 2) >= 0xfe80);
 }
 
-/* Returns whether any frame has padding to lose. */
-static __rte_always_inline bool check(struct batch *batch, enum ip_family family, unsigned count)
+/* For LANES packets from `first` on. Returns which of their frames have padding to lose. */
+static __rte_always_inline lanes_t check(struct batch *batch, enum ip_family family, unsigned first)
 {
-	lanes_t padded = {0};
+	lanes_t received = *lanes_at(batch->lengths, first), header[5], length, odd;
 
-	for (unsigned first = 0; first < count; first += LANES) {
-		lanes_t received = *lanes_at(batch->lengths, first), header[5], length, odd;
-
-		header[0] = *lanes_at(batch->words, first);
-		lanes_load_words(&batch->frames[first], FRAME_IP + 4, &header[1]);
-		odd = family == IPV4 ? check_ipv4(batch, first, header, &length)
-		                     : check_ipv6(header, &length);
-		odd |= (length > received) | (received > WHOLE_FRAME_MAX);
-		padded |= received > length;
-		*lanes_at(batch->lengths, first) = length | odd;
-	}
-	return lanes_any(padded);
+	header[0] = *lanes_at(batch->words, first);
+	lanes_load_words(&batch->frames[first], FRAME_IP + 4, &header[1]);
+	odd = family == IPV4 ? check_ipv4(batch, first, header, &length)
+	                     : check_ipv6(header, &length);
+	odd |= (length > received) | (received > WHOLE_FRAME_MAX);
+	*lanes_at(batch->lengths, first) = length | odd;
+	return received > length;
 }

@@ -16,20 +16,35 @@ static __rte_always_inline bool run_stages(struct shape shape, const struct forw
                                            struct ingress ingress, struct run run)
 {
 	const struct fib *fib = forwarder->fib;
+	const struct prefix_table *table = &fib->tables[shape.family];
+	struct pattern pattern = pattern_of(shape, ingress);
+	lanes_t padded = {0};
 	struct batch batch;
-	bool padded;
+	size_t first;
 
-	if (!gather(&batch, shape, fib, ingress, run.packets, run.count))
-		return false;
-	padded = check(&batch, shape.family, run.count);
+	batch.filters_sources = !shape.tagged && ingress.rp_filter != RP_FILTER_OFF;
+	/* Checks lag by one group, so that they hide the cache misses of those that follow. */
+	for (first = 0; first < run.count; first += LANES) {
+		expect(run.packets, first + AHEAD, run.count);
+		if (!gather(&batch, shape, pattern, run.packets, first, run.count))
+			return false;
+		if (shape.tagged)
+			enter_vlans(&batch, shape.family, fib, ingress.port, first, run.count);
+		if (first > 0)
+			padded |= check(&batch, shape.family, first - LANES);
+	}
+	padded |= check(&batch, shape.family, first - LANES);
+	if (is_looked_up_last(shape))
+		begin_lookups(&batch.to, table, run.count);
 	if (shape.family == IPV4 && batch.filters_sources)
 		check_reverse_paths(&batch, shape.tagged, fib, ingress, run.count);
 	else if (shape.family == IPV4)
 		suspect_own_sources(&batch, fib, run.count);
-	look_up(&batch.to, &fib->tables[shape.family], batch.frames,
-	        destination_offset(shape.family), run.count);
+	if (!is_looked_up_last(shape))
+		look_up(&batch.to, table, batch.frames, destination_offset(shape.family),
+		        run.count);
 	rewrite(&batch, shape, forwarder, ingress, run.packets, run.fates, run.count);
-	if (padded && !shape.tagged)
+	if (lanes_any(padded) && !shape.tagged)
 		trim(&batch, run.packets, run.count);
 	return true;
 }

@@ -1,4 +1,4 @@
-/* The first stage: reads each mbuf once, and starts the table's cache misses early. */
+/* The first stage: reads each mbuf once, and finds whether its frame has the expected shape. */
 #pragma once
 
 #include "fwd/path/vector/batch.h"
@@ -35,54 +35,74 @@ static inline __m128i pattern_difference(struct pattern pattern, const uint8_t *
 	return _mm_loadu_si128((const __m128i *)frame) ^ pattern.bytes;
 }
 
+/* A frame nearly always lies at the same place behind its mbuf, so both misses can start at once.
+ */
+static __rte_always_inline void expect(struct rte_mbuf *const *packets, size_t first, size_t count)
+{
+	if (first + LANES > count)
+		return;
+#pragma GCC unroll 8
+	for (size_t lane = 0; lane < LANES; lane++) {
+		const struct rte_mbuf *packet = packets[first + lane];
+
+		__builtin_prefetch(packet);
+		__builtin_prefetch((const uint8_t *)(packet + 1) + RTE_PKTMBUF_HEADROOM);
+	}
+}
+
+/* Returns how the frame differs from `pattern`. */
+static __rte_always_inline __m128i gather_one(struct batch *batch, struct shape shape,
+                                              struct pattern pattern, const struct rte_mbuf *packet,
+                                              size_t i)
+{
+	uint8_t *frame = frame_past_tag(packet, shape.tagged);
+	__m128i difference = pattern_difference(pattern, frame);
+
+	batch->frames[i] = frame;
+	batch->lengths[i] = packet->pkt_len;
+	batch->words[i] = read_word(frame + FRAME_IP);
+	/* IPv4's destination is among the words that check() loads. */
+	if (shape.family == IPV6)
+		batch->to.indexes[i] = direct_index(frame + destination_offset(IPV6));
+	return difference;
+}
+
+/* Takes up to LANES packets from `first` on, and returns whether they fit `pattern`. */
+static __rte_always_inline bool gather(struct batch *batch, struct shape shape,
+                                       struct pattern pattern, struct rte_mbuf *const *packets,
+                                       size_t first, size_t count)
+{
+	__m128i differences = _mm_setzero_si128();
+
+	if (likely(first + LANES <= count)) {
+#pragma GCC unroll 8
+		for (size_t lane = 0; lane < LANES; lane++)
+			differences |= gather_one(batch, shape, pattern, packets[first + lane],
+			                          first + lane);
+	} else {
+		/* The lanes past the last packet need only something harmless to read. */
+		*lanes_at(batch->lengths, first) = *lanes_at(batch->words, first) = (lanes_t){0};
+		for (size_t lane = 0; lane < LANES; lane++)
+			batch->frames[first + lane] = (uint8_t *)batch;
+		for (size_t i = first; i < count; i++)
+			differences |= gather_one(batch, shape, pattern, packets[i], i);
+	}
+	return _mm_testz_si128(differences, pattern.mask);
+}
+
 /* A frame that is not for a fast VLAN is given no length, which check() finds odd. */
 static __rte_always_inline void enter_vlans(struct batch *batch, enum ip_family family,
-                                            const struct fib *fib, unsigned port, size_t count)
+                                            const struct fib *fib, unsigned port, size_t first,
+                                            size_t count)
 {
-	unsigned filters = RP_FILTER_OFF;
-
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = first; i < RTE_MIN(first + LANES, count); i++) {
 		const uint8_t *frame = batch->frames[i] - TAG_BYTES;
 		struct ingress vlan = batch->vlans[i] = fib_vlan(fib, port, frame_vlan(frame));
 
-		filters |= vlan.rp_filter;
+		batch->filters_sources |= vlan.rp_filter != RP_FILTER_OFF;
 		batch->lengths[i] -= TAG_BYTES;
 		if (unlikely(mac_bits(frame) != mac_bits(&batch->vlans[i]) || !vlan.up ||
 		             !ingress_is_fast(vlan, family)))
 			batch->lengths[i] = 0;
 	}
-	batch->filters_sources = filters != RP_FILTER_OFF;
-}
-
-/* Returns whether every frame fits the pattern of `shape`. */
-static __rte_always_inline bool gather(struct batch *batch, struct shape shape,
-                                       const struct fib *fib, struct ingress ingress,
-                                       struct rte_mbuf *const *packets, size_t count)
-{
-	const _Atomic uint16_t *direct = fib->tables[shape.family].direct;
-	struct pattern pattern = pattern_of(shape, ingress);
-	__m128i differences = _mm_setzero_si128();
-
-#pragma GCC unroll 4
-	for (size_t i = 0; i < count; i++) {
-		const struct rte_mbuf *packet = packets[i];
-		uint8_t *frame = frame_past_tag(packet, shape.tagged);
-		uint32_t index = direct_index(frame + destination_offset(shape.family));
-
-		__builtin_prefetch((const void *)&direct[index]);
-		differences |= pattern_difference(pattern, frame);
-		batch->frames[i] = frame;
-		batch->lengths[i] = packet->pkt_len;
-		batch->words[i] = read_word(frame + FRAME_IP);
-		batch->to.indexes[i] = index;
-	}
-	/* The lanes past the last packet need only something harmless to read. */
-	for (size_t lane = 0; lane < LANES; lane++)
-		batch->frames[count + lane] = (uint8_t *)batch;
-	memset(&batch->lengths[count], 0, sizeof(lanes_t));
-	memset(&batch->words[count], 0, sizeof(lanes_t));
-	batch->filters_sources = ingress.rp_filter != RP_FILTER_OFF;
-	if (shape.tagged)
-		enter_vlans(batch, shape.family, fib, ingress.port, count);
-	return _mm_testz_si128(differences, pattern.mask);
 }

@@ -57,15 +57,17 @@ static inline bool lanes_any(lanes_t mask)
 	return LANES_OP(movemask_epi8)((native_t)mask) != 0;
 }
 
-/* The big-endian 16-bit field at byte `at` of each lane. */
-static inline lanes_t lanes_be16(lanes_t lanes, unsigned at)
+/* The big-endian field of `size` bytes at byte `at` of each lane. */
+static __rte_always_inline lanes_t lanes_be(lanes_t lanes, unsigned at, unsigned size)
 {
 	lanes_t order;
 
 	for (unsigned lane = 0; lane < LANES; lane++) {
-		unsigned high = 4 * (lane % 4) + at;
+		uint32_t picks = 0x80808080; /* each of which gives a zero */
 
-		order[lane] = (int32_t)(0x80800000 | high << 8 | (high + 1));
+		for (unsigned byte = 0; byte < size; byte++)
+			picks = picks << 8 | (4 * (lane % 4) + at + byte);
+		order[lane] = (int32_t)picks;
 	}
 	return (lanes_t)LANES_OP(shuffle_epi8)((native_t)lanes, (native_t)order);
 }

@@ -40,6 +40,7 @@ static __rte_always_inline void look_deeper(struct lookups *lookups,
 			uint32_t entry =
 				trie_node_step(node_at(nodes, entries[at]), frames[i] + offset);
 
+			__builtin_prefetch(node_at(nodes, entry));
 			lookups->hops[i] = entries[walking] = entry;
 			walkers[walking] = i;
 			walking += entry_is_node(entry);
@@ -64,4 +65,25 @@ static __rte_always_inline void look_up(struct lookups *lookups, const struct pr
 	default_hop = atomic_load_explicit(&table->default_hop, memory_order_acquire);
 	for (size_t i = 0; i < count; i++)
 		hops[i] = hops[i] != HOP_NONE ? hops[i] : default_hop;
+}
+
+/* Before a run of look_up_shallow(). */
+static __rte_always_inline void begin_lookups(struct lookups *lookups,
+                                              const struct prefix_table *table, size_t count)
+{
+	memset(&lookups->indexes[count], 0, AHEAD * sizeof(*lookups->indexes));
+	for (size_t i = 0; i < AHEAD; i++)
+		__builtin_prefetch((const void *)&table->direct[lookups->indexes[i]]);
+}
+
+/* May give HOP_DEEPER. `direct` is the table's, which the caller can keep in a register. */
+static __rte_always_inline size_t look_up_shallow(const struct lookups *lookups,
+                                                  const struct prefix_table *table,
+                                                  const _Atomic uint16_t *direct, size_t i)
+{
+	size_t hop = atomic_load_explicit(&direct[lookups->indexes[i]], memory_order_acquire);
+	size_t default_hop = atomic_load_explicit(&table->default_hop, memory_order_acquire);
+
+	__builtin_prefetch((const void *)&direct[lookups->indexes[i + AHEAD]]);
+	return hop != HOP_NONE ? hop : default_hop;
 }

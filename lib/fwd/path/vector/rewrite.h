@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fwd/path/egress.h"
-#include "fwd/path/vector/batch.h"
+#include "fwd/path/vector/lookup.h"
 
 static inline void write_addresses(uint8_t *frame, const struct adjacency *adjacency)
 {
@@ -27,11 +27,15 @@ static __rte_always_inline size_t rewrite_plain(const struct batch *batch, enum 
 {
 	const struct hop_table *hops = &forwarder->fib->hops;
 	atomic_bool *hops_used = forwarder->hops_used;
+	const struct prefix_table *table = &forwarder->fib->tables[family];
+	const _Atomic uint16_t *direct = table->direct;
 	size_t left = 0;
 
 #pragma GCC unroll 4
 	for (size_t i = 0; i < count; i++) {
-		size_t hop = batch->to.hops[i];
+		size_t hop = is_looked_up_last((struct shape){family, false})
+		                     ? look_up_shallow(&batch->to, table, direct, i)
+		                     : batch->to.hops[i];
 		const struct adjacency *adjacency = hop_adjacency(hops, hop);
 		uint8_t *frame = batch->frames[i];
 
@@ -47,7 +51,7 @@ static __rte_always_inline size_t rewrite_plain(const struct batch *batch, enum 
 	return left;
 }
 
-/* A packet that has equal paths, gains or loses a tag, or is odd. */
+/* A packet that has a long prefix or equal paths, gains or loses a tag, or is odd. */
 static __rte_always_inline fate_t rewrite_other(struct batch *batch, enum ip_family family,
                                                 const struct forwarder *forwarder,
                                                 struct ingress ingress, struct rte_mbuf *packet,
@@ -81,6 +85,10 @@ static __rte_always_inline void rewrite(struct batch *batch, struct shape shape,
 	for (size_t at = 0; at < count; at++) {
 		size_t i = shape.tagged ? at : others[at];
 
+		if (is_looked_up_last(shape))
+			batch->to.hops[i] =
+				prefix_table_lookup(&forwarder->fib->tables[IPV4],
+			                            batch->frames[i] + destination_offset(IPV4));
 		fates[i] = rewrite_other(batch, shape.family, forwarder, ingress, packets[i], i);
 	}
 }

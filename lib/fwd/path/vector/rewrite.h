@@ -65,6 +65,9 @@ static __rte_always_inline fate_t rewrite_other(struct batch *batch, enum ip_fam
 	batch->lengths[i] = ODD;
 	if (likely(length != ODD))
 		adjacency = egress_choose(forwarder->fib, adjacency, frame, length, family);
+	/* A flood that is routed to a blackhole should cost no more than forwarding it. */
+	if (adjacency->kind == ADJACENCY_BLACKHOLE && length != ODD)
+		return fate_of_reason(DROP_BLACKHOLE);
 	if (unlikely(length > adjacency->max_frame))
 		return forward_packet(forwarder, ingress, packet);
 	age(batch, family, i, frame);

@@ -45,8 +45,8 @@ def pairs(session: Session, stand: Stand, disturbance: Paced, seconds: float
     with stand.turn():
         for turn in range(2 * session.options.rounds):
             for disturbed in (turn % 2 == 0, turn % 2 == 1):
-                trials[disturbed].append(
-                    stand.trial(Offer(), seconds, disturbance if disturbed else time.sleep))
+                trials[disturbed].append(stand.trial(Offer(), seconds, disturbance) if disturbed
+                                         else stand.trial(Offer(), seconds))
     return trials[False], trials[True]
 
 

@@ -87,9 +87,10 @@ def measure_table(session: Session, source: Table) -> dict[str, float]:
             ping.await_log("time=")
         memory = megabytes(hosts.fwd)
         hosts.fwd.ask("verify")
-        return {"routes": len(requests), "load, s": seconds, "most behind, s": lag,
-                "slowest ping, ms": max(round_trips(ping.log())), "table, MB": memory - empty,
-                "process, MB": memory, "restart, s": restart(hosts)}
+        row = {"routes": len(requests), "load, s": seconds, "most behind, s": lag,
+               "slowest ping, ms": max(round_trips(ping.log())), "table, MB": memory - empty,
+               "process, MB": memory, "restart, s": restart(hosts)}
+    return row
 
 
 def table(session: Session) -> Result:
@@ -115,7 +116,7 @@ def time_to_follow(hosts: Hosts, change: str, hop: int) -> float:
     def all_follow() -> bool:
         for address in PROBED:
             sender.sendto(b"", (address, 9))
-        macs = []
+        macs: list[str] = []
         while len(macs) < len(PROBED):
             if (frame := sink.recv(100))[30:32] == bytes((198, 19)):
                 macs.append(frame[:6].hex(":"))

@@ -17,9 +17,9 @@ from lab.waiting import wait_for
 
 
 def memif(folder: Path, link: int, role: str) -> str:
-    # Small buffers and rings stay in the cache.
+    # Small buffers and rings stay in the cache. A buffer must still hold any frame of Linux's.
     return (f"net_memif{link},role={role},socket={folder}/memif{link},socket-abstract=no,"
-            "bsize=512,rsize=9")
+            "bsize=256,rsize=9")
 
 
 class Generator(Process):

@@ -4,26 +4,11 @@ import json
 import socket
 
 import pytest
-from lab.namespace import Namespace
 from lab.process import Process
 from lab.waiting import PATIENCE
 
-from rig.plan import FAMILIES, ROUTER, V4
-
-HOST = 20
-
-
-def attach_host(router, port):
-    host = router.enter_context(Namespace(f"host{port}"))
-    host.plug_into(router.outside, f"host{port}")
-    router.outside.ip(f"link add switch{port} up type bridge mcast_snooping 0",
-                      f"link set wire{port} master switch{port}",
-                      f"link set host{port} master switch{port}")
-    host.ip(*(line for family in FAMILIES for line in (
-        f"address add {family.address(port, HOST)} dev eth0",
-        f"route add {family.default} via {family.near(port, ROUTER)}")))
-    router.set_neighbor_timers(port, retrans_time_ms=1000)
-    return host
+from rig.hosts import HOST, attach_host
+from rig.plan import ROUTER, V4
 
 
 @pytest.fixture(scope="module")

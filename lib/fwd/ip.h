@@ -4,6 +4,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* For fields at any address. On x86, DPDK's unaligned types still demand alignment. */
+typedef uint16_t loose_uint16_t __attribute__((aligned(1)));
+typedef uint32_t loose_uint32_t __attribute__((aligned(1)));
+typedef uint64_t loose_uint64_t __attribute__((aligned(1)));
+
 enum ip_family {
 	IPV4,
 	IPV6,

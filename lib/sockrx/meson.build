@@ -26,7 +26,8 @@ sockrx_shared = shared_library('sockrx',
   objects: sockrx_static.extract_all_objects(recursive: false),
   dependencies: sockrx_dependencies,
   version: meson.project_version(),
-  install: true)
+  install: true,
+  install_tag: 'sockrx')
 
 install_data('driver.h', 'socket.h', 'stats.h',
   install_dir: get_option('includedir') / 'sockrx',

@@ -44,8 +44,8 @@ static inline uint32_t mix_address(uint32_t hash, const uint8_t *address, enum i
 {
 	if (family == IPV4)
 		return _mm_crc32_u32(hash, read_word(address));
-	hash = _mm_crc32_u64(hash, *(const unaligned_uint64_t *)address);
-	return _mm_crc32_u64(hash, *(const unaligned_uint64_t *)(address + 8));
+	hash = _mm_crc32_u64(hash, *(const loose_uint64_t *)address);
+	return _mm_crc32_u64(hash, *(const loose_uint64_t *)(address + 8));
 }
 
 /* With `answered`, the hash is that of the packets that go the other way. */

@@ -35,18 +35,18 @@ enum {
 
 static inline uint16_t read_be16(const uint8_t *at)
 {
-	return rte_be_to_cpu_16(*(const unaligned_uint16_t *)at);
+	return rte_be_to_cpu_16(*(const loose_uint16_t *)at);
 }
 
 /* Four bytes as they lie, so the first is the lowest. */
 static inline uint32_t read_word(const uint8_t *at)
 {
-	return *(const unaligned_uint32_t *)at;
+	return *(const loose_uint32_t *)at;
 }
 
 static inline void write_be16(uint8_t *at, uint16_t value)
 {
-	*(unaligned_uint16_t *)at = rte_cpu_to_be_16(value);
+	*(loose_uint16_t *)at = rte_cpu_to_be_16(value);
 }
 
 static inline bool frame_is_tagged(const uint8_t *frame)

@@ -41,7 +41,7 @@ uint16_t fib_get(const struct fib *fib, const struct ip_prefix *prefix)
 
 static void count_own_sources(struct fib *fib, const struct ip_prefix *prefix, int step)
 {
-	uint32_t first = rte_be_to_cpu_32(*(const unaligned_uint32_t *)prefix->address.bytes);
+	uint32_t first = rte_be_to_cpu_32(*(const loose_uint32_t *)prefix->address.bytes);
 	bool everywhere = 32 - prefix->length >= SOURCE_FILTER_BITS;
 	uint32_t count = everywhere ? SOURCE_FILTER_SLOTS : 1u << (32 - prefix->length);
 

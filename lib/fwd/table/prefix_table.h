@@ -52,7 +52,7 @@ size_t prefix_table_bytes(const struct prefix_table *table);
 
 static inline uint32_t direct_index(const uint8_t *address)
 {
-	return rte_be_to_cpu_32(*(const unaligned_uint32_t *)address) >> 8;
+	return rte_be_to_cpu_32(*(const loose_uint32_t *)address) >> 8;
 }
 
 static inline const struct trie_node *node_at(const uint8_t *nodes, uint32_t entry)

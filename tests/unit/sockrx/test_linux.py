@@ -68,7 +68,8 @@ class Echo(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
         root = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
-        run(["meson", "install", "-C", BUILD, "--destdir", root])
+        run(["meson", "install", "-C", BUILD, "--destdir", root, "--no-rebuild",
+             "--tags", "sockrx,devel"])
         cls.libdir = next(root.rglob("libsockrx.so")).parent
         prefix = next(root.rglob("include/sockrx")).parents[1]
         description = next(root.rglob("sockrx.pc"))

@@ -10,7 +10,7 @@ struct pattern {
 
 static inline uint64_t mac_bits(const void *mac)
 {
-	return *(const unaligned_uint64_t *)mac & UINT64_C(0xffffffffffff);
+	return *(const loose_uint64_t *)mac & UINT64_C(0xffffffffffff);
 }
 
 /* An untagged frame must also be for the port. A tagged one's MAC depends on its VLAN. */

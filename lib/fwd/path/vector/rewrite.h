@@ -15,7 +15,7 @@ static inline void write_addresses(uint8_t *frame, const struct adjacency *adjac
 static inline void age(const struct batch *batch, enum ip_family family, size_t i, uint8_t *frame)
 {
 	if (family == IPV4)
-		*(unaligned_uint32_t *)(frame + IPV4_TTL) = batch->words[i];
+		*(loose_uint32_t *)(frame + IPV4_TTL) = batch->words[i];
 	else
 		frame[IPV6_HOP_LIMIT]--;
 }

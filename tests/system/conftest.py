@@ -10,6 +10,13 @@ from rig.pair import fwd_router, router_pair  # noqa: E402
 from rig.plan import FAMILIES  # noqa: E402
 from rig.routers import CPUS  # noqa: E402
 
+LONGEST_FILES = ("test_installed.py", "test_compare.py", "test_routes.py")
+
+
+def pytest_collection_modifyitems(items):
+    """So that no process is left with a long file when the others have finished."""
+    items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def prerequisites():

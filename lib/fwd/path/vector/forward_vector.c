@@ -20,11 +20,11 @@ static __rte_always_inline bool run_stages(struct shape shape, const struct forw
 	struct pattern pattern = pattern_of(shape, ingress);
 	lanes_t padded = {0};
 	struct batch batch;
-	size_t first;
+	size_t first = 0;
 
 	batch.filters_sources = !shape.tagged && ingress.rp_filter != RP_FILTER_OFF;
 	/* Checks lag by one group, so that they hide the cache misses of those that follow. */
-	for (first = 0; first < run.count; first += LANES) {
+	do {
 		expect(run.packets, first + AHEAD, run.count);
 		if (!gather(&batch, shape, pattern, run.packets, first, run.count))
 			return false;
@@ -32,7 +32,8 @@ static __rte_always_inline bool run_stages(struct shape shape, const struct forw
 			enter_vlans(&batch, shape.family, fib, ingress.port, first, run.count);
 		if (first > 0)
 			padded |= check(&batch, shape.family, first - LANES);
-	}
+		first += LANES;
+	} while (first < run.count);
 	padded |= check(&batch, shape.family, first - LANES);
 	if (is_looked_up_last(shape))
 		begin_lookups(&batch.to, table, run.count);

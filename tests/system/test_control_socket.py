@@ -37,6 +37,12 @@ def test_the_socket_is_for_root_alone(fwd):
     assert (result.returncode, "socket_group" in result.stderr) == (1, True)
 
 
+def test_socket_group_lets_in_its_members_and_nobody_else():
+    with fwd_router(sections={"fwd": {"socket_group": GROUP}}) as fwd:
+        assert as_nobody(fwd, [GROUP]).returncode == 0
+        assert as_nobody(fwd, [0, GROUP + 1]).returncode == 1
+
+
 @pytest.mark.parametrize("sent", [b"", b"sta", b"\xff\0{]\n", b"x" * 20000, b"[" * 9000 + b"\n"],
                          ids=["silent", "unfinished", "garbled", "endless", "deep"])
 def test_a_bad_client_holds_up_no_other(fwd, sent):

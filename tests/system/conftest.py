@@ -10,7 +10,7 @@ from rig.pair import fwd_router, router_pair  # noqa: E402
 from rig.plan import FAMILIES  # noqa: E402
 from rig.routers import CPUS  # noqa: E402
 
-LONGEST_FILES = ("test_installed.py", "test_compare.py", "test_routes.py")
+LONGEST_FILES = ("test_installed.py", "test_routes.py")
 
 
 def pytest_collection_modifyitems(items):

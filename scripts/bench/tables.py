@@ -122,10 +122,8 @@ def time_to_follow(hosts: Hosts, change: str, hop: int) -> float:
                 macs.append(frame[:6].hex(":"))
         return set(macs) == {hop_mac(hop)}
 
-    with hosts.near.entered():
-        sender = socket.socket(type=socket.SOCK_DGRAM)
-    with hosts.far.entered():
-        sink = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(3))
+    sender = hosts.near.open_socket(kind=socket.SOCK_DGRAM)
+    sink = hosts.far.open_socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(3))
     with sender, sink:
         sink.settimeout(5)
         if all_follow():

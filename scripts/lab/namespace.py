@@ -4,6 +4,7 @@ import ctypes
 import os
 import secrets
 import signal
+import socket
 import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -66,6 +67,11 @@ class Namespace:
                 yield
             finally:
                 _join(home.fileno())
+
+    def open_socket(self, domain: int = socket.AF_INET, kind: int = socket.SOCK_STREAM,
+                    protocol: int = 0) -> socket.socket:
+        with self.entered():
+            return socket.socket(domain, kind, protocol)
 
     def run(self, *command: str | Path, stdin: str = "", check: bool = True) -> str:
         with self.entered():

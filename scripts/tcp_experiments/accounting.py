@@ -17,9 +17,8 @@ SENT = {"tcp": ("TcpOutSegs", "TcpRetransSegs"), "udp": ("UdpOutDatagrams", "Udp
 
 def write(client: Namespace, protocol: str, size: int, writes: int) -> float:
     """Returns the writes made in each second."""
-    with client.entered():
-        sender = socket.socket(type=socket.SOCK_STREAM if protocol == "tcp" else socket.SOCK_DGRAM)
-    with sender:
+    kind = socket.SOCK_STREAM if protocol == "tcp" else socket.SOCK_DGRAM
+    with client.open_socket(kind=kind) as sender:
         sender.connect((SERVER, PORTS["discard"]))
         if protocol == "tcp":
             sender.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -93,13 +93,11 @@ def test_a_session_with_a_30_second_hold_time_survives_restarts(suite):
 def send_flows(site, family):
     """Each of them must arrive."""
     kind = socket.AF_INET if family is V4 else socket.AF_INET6
-    with site.east.entered():
-        sink = socket.socket(kind, socket.SOCK_DGRAM)
-    with sink, site.west.entered():
+    with site.east.open_socket(kind, socket.SOCK_DGRAM) as sink:
         sink.bind((family.far(1), 9))
         sink.settimeout(PATIENCE)
         for port in range(2000, 2100):
-            with socket.socket(kind, socket.SOCK_DGRAM) as flow:
+            with site.west.open_socket(kind, socket.SOCK_DGRAM) as flow:
                 flow.bind((family.far(0), port))
                 flow.sendto(b"", (family.far(1), 9))
             assert sink.recvfrom(1)[1][1] == port

@@ -33,7 +33,6 @@ def test_rss_feeds_two_workers():
 
 
 def udp_socket(host, family):
-    with host.entered():
-        made = socket.socket(family, socket.SOCK_DGRAM)
+    made = host.open_socket(family, socket.SOCK_DGRAM)
     made.settimeout(PATIENCE)
     return made

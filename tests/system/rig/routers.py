@@ -47,8 +47,7 @@ def switches(twins):
 
 
 def packet_socket(namespace, interface, protocol):
-    with namespace.entered():
-        sock = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0)
+    sock = namespace.open_socket(socket.AF_PACKET, socket.SOCK_RAW)
     sock.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 32 << 20)
     sock.setsockopt(SOL_PACKET, PACKET_IGNORE_OUTGOING, 1)
     sock.bind((interface, protocol))

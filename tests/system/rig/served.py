@@ -74,8 +74,8 @@ class ServingRouter(FwdRouter):
         self.at_rest()
 
     def client(self, family=V4, kind=socket.SOCK_STREAM, host=None):
-        with (host or self.west).entered():
-            client = socket.socket(socket.AF_INET if family is V4 else socket.AF_INET6, kind)
+        domain = socket.AF_INET if family is V4 else socket.AF_INET6
+        client = (host or self.west).open_socket(domain, kind)
         client.settimeout(PATIENCE)
         return client
 

@@ -190,21 +190,17 @@ int answer_of_linux(struct netlink *netlink, const struct interface_table *inter
 	return 0;
 }
 
-static int read_path_attribute(const struct nlattr *attribute, void *context)
+static void read_path(const struct nlmsghdr *message, void *context)
 {
+	const struct nlattr *attributes[RTA_GATEWAY + 1];
 	struct path *path = context;
+	const void *gateway;
 
-	if (mnl_attr_get_type(attribute) == RTA_OIF)
-		path->ifindex = mnl_attr_get_u32(attribute);
-	if (mnl_attr_get_type(attribute) == RTA_GATEWAY)
-		memcpy(path->gateway.bytes, mnl_attr_get_payload(attribute),
-		       sizeof(path->gateway.bytes));
-	return MNL_CB_OK;
-}
-
-static void read_path(const struct nlmsghdr *message, void *path)
-{
-	mnl_attr_parse(message, sizeof(struct rtmsg), read_path_attribute, path);
+	netlink_attributes(message, sizeof(struct rtmsg), attributes, MNL_ARRAY_SIZE(attributes));
+	path->ifindex = netlink_u32(attributes[RTA_OIF], 0);
+	gateway = netlink_payload(attributes[RTA_GATEWAY], sizeof(path->gateway.bytes));
+	if (gateway != NULL)
+		memcpy(path->gateway.bytes, gateway, sizeof(path->gateway.bytes));
 }
 
 bool answer_takes_path_of_linux(struct netlink *netlink, const struct interface_table *interfaces,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bench import l3fwd
 from bench.frames import HOPS, PORTS, gateway, hop_mac, port_addresses, port_mac
-from bench.panel import Verdict
+from bench.panel import RECEIVED, SENT, Verdict
 from bench.workload import Workload
 from lab.daemon import FWD, Sections
 
@@ -41,6 +41,11 @@ class Contender:
     def duty(self) -> Verdict:
         return {"fwd": Verdict.REWRITTEN, "l3fwd": Verdict.ROUTED,
                 "testpmd": Verdict.CROSSED}[self.program]
+
+    @property
+    def handled(self) -> int:
+        """The counter that shows its work."""
+        return RECEIVED if self.blackhole else SENT
 
     @property
     def kept_share(self) -> float:

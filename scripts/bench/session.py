@@ -8,11 +8,10 @@ from typing import TypeVar
 
 from bench import workload
 from bench.options import Options
-from bench.panel import RECEIVED, SENT, Offer
+from bench.panel import Offer
 from bench.programs import Contender, l3fwd_lookups
 from bench.stand import MemifStand, Stand, WiredStand
 from bench.workload import Workload
-from lab.waiting import LabError
 
 Key = TypeVar("Key")
 Point = TypeVar("Point")
@@ -94,12 +93,7 @@ class Session:
 
     def capacity(self, stand: Stand) -> float:
         """Mpps over both ports, with rings that never run empty."""
-        trial = stand.trial(Offer(), self.options.seconds)
-        counter = RECEIVED if stand.contender.blackhole else SENT
-        if trial.steady.total(counter) == 0:
-            raise LabError(f"{stand.contender.name} handled nothing in its turn\n"
-                           "  keep the traffic flowing, or raise --seconds")
-        return trial.steady.mpps(counter)
+        return stand.trial(Offer(), self.options.seconds).steady.mpps(stand.contender.handled)
 
     def capacities(self, contenders: Mapping[Key, Contender]) -> dict[Key, list[float]]:
         with self.running(contenders) as stands:

@@ -93,8 +93,7 @@ class Stand:
 
     def start(self) -> None:
         self._connect()
-        counter = RECEIVED if self.contender.blackhole else SENT
-        before = self.panel.read()
+        counter, before = self.contender.handled, self.panel.read()
         self.panel.offer(Offer((1e5, 1e5)))
         wait_for(f"{self.contender.name} to forward on both ports",
                  lambda: self._alive() and all((self.panel.read() - before).total(counter, port)
@@ -137,6 +136,9 @@ class Stand:
         time.sleep(WARM_UP)
         warm, used = self.panel.read(), cpu_seconds(self.processes[-1])
         meanwhile(seconds)
+        # A busy machine may not run the program at all in a short turn, and a rate of 0 is no use.
+        wait_for(f"{self.contender.name} to handle a packet in its turn", lambda: self._alive()
+                 and (self.panel.read() - warm).total(self.contender.handled))
         steady, used = self.panel.read() - warm, cpu_seconds(self.processes[-1]) - used
         self._come_to_rest()
         whole = self.panel.read() - start

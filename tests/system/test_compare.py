@@ -1,6 +1,8 @@
 """scripts/compare reports in the promised shape, and catches wrong forwarding. Never its speed."""
 
 import json
+import os
+import signal
 import socket
 import threading
 from contextlib import contextmanager
@@ -11,6 +13,9 @@ import pytest
 from bench import prefixes, workload
 from bench.options import STUDIES
 from bench.pages import replace_part
+from bench.panel import Offer
+from bench.programs import Contender
+from bench.stand import Stand
 from lab.daemon import FWD, TOP
 from lab.namespace import run
 from lab.waiting import LabError
@@ -73,6 +78,18 @@ def test_every_sweep_fills_its_table(namespace, tmp_path):
     assert [row["burst"] for row in studies["burst"]["rows"]] == [2**n for n in range(10)]
     met = {target["claim"]: target["met"] for target in studies["polling"]["targets"]}
     assert met["what the cap loses is the port's missed count"]
+
+
+@slow
+def test_a_turn_lasts_until_the_program_has_run(tmp_path):
+    load = workload.make("small4", tmp_path, 1, None, 64)
+    stand = Stand(Contender("fwd", load, CPUS[-1:], 64, 512), tmp_path, hugepages=False)
+    resume = threading.Timer(0.2, lambda: os.kill(stand.fwd.pid, signal.SIGCONT))
+    try:
+        stand.start()  # which leaves it paused
+        assert stand.trial(Offer(), 0, lambda _: resume.start()).steady.mpps() > 0
+    finally:
+        stand.stop()
 
 
 @slow

@@ -15,6 +15,8 @@ add_project_arguments(
   '-DFWD_VERSION="@0@"'.format(meson.project_version()),
   # Packet headers are read through whichever type suits the stage.
   '-fno-strict-aliasing',
+  # DPDK asks for an old processor's instructions, and would otherwise get its tuning too.
+  '-mtune=generic',
   cc.get_supported_arguments(
     '-Wshadow', '-Wformat=2', '-Wvla', '-Wundef', '-Wstrict-prototypes', '-Wmissing-prototypes',
     '-Wno-format-nonliteral', '-Wno-format-truncation'),

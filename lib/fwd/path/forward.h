@@ -47,6 +47,13 @@ struct forward_variant {
 /* The named variant, or the fastest for NULL. Returns NULL if this CPU cannot run it. */
 const struct forward_variant *forward_variant_find(const char *name);
 
+/* A store whose address waits for a lookup would hold up the next packet's loads. */
+static inline void mark_used(atomic_bool *hops_used, size_t hop)
+{
+	if (unlikely(!atomic_load_explicit(&hops_used[hop], memory_order_relaxed)))
+		atomic_store_explicit(&hops_used[hop], true, memory_order_relaxed);
+}
+
 static inline fate_t fate_of_reason(enum reason reason)
 {
 	return PORTS_MAX + reason;

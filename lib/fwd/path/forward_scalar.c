@@ -164,7 +164,7 @@ static enum reason check_ipv4_transit(const struct packet *packet)
 	/* RFC 1812 5.3.7, unless route_localnet or accept_local says otherwise. */
 	if (source[0] == 0 || source[0] == IN_LOOPBACKNET)
 		return PUNT_SUSPECT_SOURCE;
-	if (packet->fib->source_filter[SOURCE_FILTER_SLOT(read_word(source))] != 0 &&
+	if (fib_suspects_source(packet->fib, read_word(source)) &&
 	    hop_is_own(prefix_table_lookup(&packet->fib->tables[IPV4], source)))
 		return PUNT_SUSPECT_SOURCE;
 	if (ipv4_header_size(packet->frame) > sizeof(struct rte_ipv4_hdr))
@@ -260,7 +260,7 @@ fate_t forward_packet(const struct forwarder *forwarder, struct ingress ingress,
 		return fate_of_reason(reason);
 	age(&packet);
 	egress_address(mbuf, packet.frame, packet.length, packet.adjacency);
-	atomic_store_explicit(&forwarder->hops_used[packet.hop], true, memory_order_relaxed);
+	mark_used(forwarder->hops_used, packet.hop);
 	return packet.adjacency->port;
 }
 

@@ -33,9 +33,10 @@ enum {
 	IPV6_PAYLOAD = FRAME_IP + 40,
 };
 
+/* DPDK's own swaps are assembly, which the compiler can neither fold nor move out of a loop. */
 static inline uint16_t read_be16(const uint8_t *at)
 {
-	return rte_be_to_cpu_16(*(const loose_uint16_t *)at);
+	return __builtin_bswap16(*(const loose_uint16_t *)at);
 }
 
 /* Four bytes as they lie, so the first is the lowest. */
@@ -46,7 +47,7 @@ static inline uint32_t read_word(const uint8_t *at)
 
 static inline void write_be16(uint8_t *at, uint16_t value)
 {
-	*(loose_uint16_t *)at = rte_cpu_to_be_16(value);
+	*(loose_uint16_t *)at = __builtin_bswap16(value);
 }
 
 static inline bool frame_is_tagged(const uint8_t *frame)

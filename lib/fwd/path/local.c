@@ -48,7 +48,7 @@ static fate_t route_reply(struct worker *worker, struct rte_mbuf *packet)
 	write_be16(frame + FRAME_TYPE, ether_type_of(family));
 	if (likely(packet->pkt_len <= adjacency->max_frame)) {
 		egress_address(packet, frame, packet->pkt_len, adjacency);
-		atomic_store_explicit(&worker->hops_used[hop], true, memory_order_relaxed);
+		mark_used(worker->hops_used, hop);
 		return adjacency->port;
 	}
 	if (adjacency->kind == ADJACENCY_UNRESOLVED)

@@ -18,7 +18,7 @@ libfwd_sources += files(
 
 # The baseline is DPDK's own, SSE4.2. variant.c chooses among these at start-up.
 libfwd_variants = []
-foreach name, flags : {'baseline': [], 'avx2': ['-mavx2', '-mbmi', '-mbmi2', '-mmovbe', '-mtune=generic']}
+foreach name, flags : {'baseline': [], 'avx2': ['-mavx2', '-mbmi', '-mbmi2', '-mmovbe']}
   libfwd_variants += static_library('forward_' + name, 'vector/forward_vector.c',
     c_args: flags + ['-DFORWARD_BURST=forward_burst_' + name],
     include_directories: libfwd_includes,

@@ -89,6 +89,8 @@ int port_negotiate(const struct port_request *request, const struct rte_eth_dev_
 			error, ERANGE,
 			"its driver, %s, cannot carry an MTU of %u\n  set mtu to %u or less",
 			device->driver_name, request->mtu, terms->max_mtu);
+	if (!quirks->checks_in_software)
+		terms->rx_offloads = device->rx_offload_capa & RTE_ETH_RX_OFFLOAD_IPV4_CKSUM;
 	fit_queues(request, device, quirks, terms);
 	terms->rx_descriptors = fit_ring(terms, "rx_descriptors", request->rx_descriptors,
 	                                 &device->rx_desc_lim, 1, quirks->rx_ring_power_of_two);

@@ -17,6 +17,7 @@ struct port_terms {
 	uint16_t rx_queues, tx_queues;
 	uint16_t rx_descriptors, tx_descriptors;
 	uint16_t max_mtu;
+	uint64_t rx_offloads;
 	uint64_t rss_types;    /* 0: no RSS */
 	char adjustments[256]; /* where the terms differ from the request, for the log; or "" */
 };

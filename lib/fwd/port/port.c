@@ -91,11 +91,12 @@ unsigned port_descriptors(const struct port *port)
 	       port->terms.tx_queues * port->terms.tx_descriptors;
 }
 
-/* No offloads: a router needs none, and any on transmit turns off a driver's vector code. */
+/* No offloads on transmit: a router needs none, and any turns off a driver's vector code. */
 static int configure(const struct port *port, unsigned mtu)
 {
 	struct rte_eth_conf conf = {
 		.rxmode.mtu = mtu,
+		.rxmode.offloads = port->terms.rx_offloads,
 		.rxmode.mq_mode =
 			port->terms.rss_types != 0 ? RTE_ETH_MQ_RX_RSS : RTE_ETH_MQ_RX_NONE,
 		.intr_conf.rxq = port->has_interrupts,

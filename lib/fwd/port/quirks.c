@@ -9,7 +9,7 @@ static const struct quirks known[] = {
 	{"net_ixgbe", .rx_ring_power_of_two = true, .tx_ring_step = 32, .small_table_reach = 16,
          .interrupts_below = 16, .drops_by_queue = true},
 	{"net_ixgbe_vf", .rx_ring_power_of_two = true, .tx_ring_step = 32},
-	{"net_tap", .queues_in_pairs = true},
+	{"net_tap", .queues_in_pairs = true, .checks_in_software = true},
 	{0},
 };
 

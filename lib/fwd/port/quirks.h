@@ -10,6 +10,7 @@ struct quirks {
 	unsigned tx_ring_step;      /* it refuses a ring that is no whole number of its batches */
 	unsigned small_table_reach; /* the most queues that an RSS table of 128 entries can name */
 	unsigned interrupts_below;  /* the count of queues from which to go without interrupts */
+	bool checks_in_software;    /* asked for any checksum, it adds up all of every packet */
 	bool counts_crc;            /* in its byte counters */
 	bool drops_by_queue;        /* it can spare other queues when one is full; see q_errors */
 	bool sends_pause_frames;    /* after every start, until told not to */

@@ -46,7 +46,7 @@ static void count_own_sources(struct fib *fib, const struct ip_prefix *prefix, i
 	uint32_t count = everywhere ? SOURCE_FILTER_SLOTS : 1u << (32 - prefix->length);
 
 	for (uint32_t i = 0; i < count; i++) {
-		uint32_t slot = everywhere ? i : SOURCE_FILTER_SLOT(rte_cpu_to_be_32(first + i));
+		uint32_t slot = everywhere ? i : source_filter_slot(rte_cpu_to_be_32(first + i));
 
 		fib->source_filter_counts[slot] += step;
 		fib->source_filter[slot] = fib->source_filter_counts[slot] != 0;

@@ -10,8 +10,10 @@ enum {
 	SOURCE_FILTER_SLOTS = 1 << SOURCE_FILTER_BITS,
 };
 
-/* For an address as it lies in a packet, or for a vector of them. */
-#define SOURCE_FILTER_SLOT(source) ((source)*0x9e3779b1u >> (32 - SOURCE_FILTER_BITS))
+static inline size_t source_filter_slot(uint32_t source)
+{
+	return (size_t)(source * 0x9e3779b1u) >> (32 - SOURCE_FILTER_BITS);
+}
 
 /* What tells one flow from another. The values are those of Linux's fib_multipath_hash_fields. */
 enum flow_field {
@@ -43,6 +45,14 @@ struct fib {
 static inline struct ingress fib_vlan(const struct fib *fib, unsigned port, unsigned vlan)
 {
 	return atomic_load_explicit(&fib->vlans[port][vlan], memory_order_acquire);
+}
+
+/* False only if `source`, as it lies in a packet, is no own or broadcast address. */
+static inline bool fib_suspects_source(const struct fib *fib, uint32_t source)
+{
+	const _Atomic uint8_t *filter = fib->source_filter;
+
+	return atomic_load_explicit(filter + source_filter_slot(source), memory_order_relaxed) != 0;
 }
 
 static inline bool hop_is_own(uint16_t hop)

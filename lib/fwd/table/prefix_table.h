@@ -22,10 +22,10 @@ enum {
 };
 
 struct prefix_table {
+	_Atomic uint16_t default_hop;
 	_Atomic uint16_t *direct;
 	_Atomic uint32_t *subtrees;
 	const uint8_t *nodes;
-	_Atomic uint16_t default_hop;
 
 	/* The rest is the control thread's, and off the line that workers read. */
 	_Alignas(64) struct prefix_tree tree;
@@ -52,7 +52,7 @@ size_t prefix_table_bytes(const struct prefix_table *table);
 
 static inline uint32_t direct_index(const uint8_t *address)
 {
-	return rte_be_to_cpu_32(*(const loose_uint32_t *)address) >> 8;
+	return __builtin_bswap32(*(const loose_uint32_t *)address) >> 8;
 }
 
 static inline const struct trie_node *node_at(const uint8_t *nodes, uint32_t entry)

@@ -1,6 +1,8 @@
 /* Each vector variant against the scalar one, on seeded random tables and damaged packets. */
 #include <netinet/in.h>
 
+#include <rte_ip.h>
+
 #include "path/lab.h"
 #include "table/naive.h"
 
@@ -156,11 +158,30 @@ static struct rte_mbuf *draw_packet(struct random *random, enum ip_family family
 	return packet;
 }
 
+/* As a NIC would: it may keep silent, but does not call a wrong checksum right. */
+static void give_verdict(struct rte_mbuf *packet)
+{
+	const uint8_t *header = frame_of(packet) + FRAME_IP;
+
+	packet->ol_flags = rte_raw_cksum(header, sizeof(struct rte_ipv4_hdr)) == 0xffff
+	                           ? RTE_MBUF_F_RX_IP_CKSUM_GOOD
+	                           : RTE_MBUF_F_RX_IP_CKSUM_BAD;
+}
+
+static void displace(struct rte_mbuf *packet)
+{
+	const uint8_t *frame = frame_of(packet);
+
+	packet->data_off -= 64;
+	memmove(frame_of(packet), frame, packet->data_len);
+}
+
 static void draw_burst(struct random *random, struct burst *burst)
 {
 	unsigned sixes_in_two = random_below(random, 3), damage_odds = 1 + random_below(random, 20);
 	unsigned tagged_in_two = random_one_in(random, 2) ? random_below(random, 3) : 0;
-	bool ethernet_too = random_one_in(random, 3);
+	unsigned displaced_in_two = random_one_in(random, 3) ? random_below(random, 3) : 0;
+	bool ethernet_too = random_one_in(random, 3), has_verdicts = random_one_in(random, 2);
 
 	burst->count = 1 + random_below(random, random_one_in(random, 10) ? BURST_MAX : 70);
 	for (unsigned i = 0; i < burst->count; i++) {
@@ -170,6 +191,10 @@ static void draw_burst(struct random *random, struct burst *burst)
 		burst->packets[i]->hash.usr = i;
 		while (random_one_in(random, damage_odds + 1))
 			damage(random, burst->packets[i], family, ethernet_too);
+		if (has_verdicts)
+			give_verdict(burst->packets[i]);
+		if (random_below(random, 2) < displaced_in_two)
+			displace(burst->packets[i]);
 		if (random_below(random, 2) < tagged_in_two)
 			with_tag(burst->packets[i],
 			         random_below(random, VLANS) + VLAN_IDS * random_below(random, 16));

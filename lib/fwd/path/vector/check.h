@@ -1,67 +1,114 @@
-/*
- * The header checks, for LANES packets at a time. They may call a good packet odd, which only costs
- * it time, but never the reverse: forward_scalar.c holds the exact rules and their sources.
- */
+/* Proves that a packet is sound transit, as far as that does not depend on its way out. */
 #pragma once
 
-#include "fwd/path/vector/batch.h"
+#include "fwd/path/reverse_path.h"
+#include "fwd/path/vector/digest.h"
+#include "fwd/path/vector/gather.h"
+#include "fwd/path/vector/lookup.h"
 
-/* A longer frame may have arrived in several segments. */
-#define WHOLE_FRAME_MAX (RTE_MBUF_DEFAULT_DATAROOM - TAG_BYTES)
+/* What the checks of every packet in a batch share. */
+struct checker {
+	struct shape shape;
+	bool trusts_mbufs;    /* all are in place and, if IPv4, vouched for */
+	bool filters_sources; /* rp_filter is on for some, and so all sources have been looked up */
+	struct limits limits;
+	const struct fib *fib;
+	struct ingress ingress;
+};
 
-/* A sound header's 16-bit words add up to a multiple of 0xffff, in either byte order. */
-static inline lanes_t bad_checksum(const lanes_t header[5])
+/* Returns whether any of the VLANs has rp_filter on. */
+static __rte_always_inline bool enter_vlans(struct batch *batch, const struct fib *fib,
+                                            unsigned port, struct frames frames)
 {
-	lanes_t sum = {0};
+	bool filters_sources = false;
 
-	for (unsigned word = 0; word < 5; word++)
-		sum += (header[word] & 0xffff) + lanes_shift_right(header[word], 16);
-	return (sum & 0xffff) + (sum >> 16) != 0xffff;
+	for (size_t i = 0; i < frames.count; i++) {
+		batch->vlans[i] = fib_vlan(fib, port, frame_vlan(frame_at(frames, i) - TAG_BYTES));
+		filters_sources |= batch->vlans[i].rp_filter != RP_FILTER_OFF;
+	}
+	return filters_sources;
 }
 
-/* The third word of an IPv4 header with its TTL lowered and its checksum following (RFC 1624). */
-static inline lanes_t aged(lanes_t word)
+static __rte_always_inline bool is_for_vlan(const struct ingress *vlan, enum ip_family family,
+                                            const uint8_t *frame)
 {
-	lanes_t carries = lanes_shift_right(word, 16) >= 0xfffe;
-
-	return lanes_add(word, 0x10000 - 1 + (carries & 0x10000));
+	return mac_bits(frame - TAG_BYTES) == mac_bits(vlan) && vlan->up &&
+	       ingress_is_fast(*vlan, family);
 }
 
-static inline lanes_t check_ipv4(struct batch *batch, unsigned first, const lanes_t header[5],
-                                 lanes_t *length)
+static __rte_always_inline void look_up_sources(struct batch *batch, const struct fib *fib,
+                                                struct frames frames)
 {
-	lanes_t source = header[3], network = source & 0xff;
-
-	*length = FRAME_IP + lanes_be(header[0], 2, 2);
-	*lanes_at(batch->words, first) = aged(header[2]);
-	*lanes_at(batch->to.indexes, first) = lanes_be(header[4], 0, DIRECT_BYTES);
-	*lanes_at(batch->sources, first) = (lanes_t)SOURCE_FILTER_SLOT((unsigned_lanes_t)source);
-	return ((header[0] & 0xff) != 0x45) | (*length < IPV4_PAYLOAD) | bad_checksum(header) |
-	       ((header[2] & 0xfe) == 0) | /* the TTL */
-	       (network == 0) | (network == 127) | (network > 223);
+#pragma GCC unroll 4
+	for (size_t i = 0; i < frames.count; i++)
+		batch->from.indexes[i] = direct_index(frame_at(frames, i) + IPV4_SOURCE);
+	look_up(&batch->from, &fib->tables[IPV4], frames, IPV4_SOURCE);
 }
 
-static inline lanes_t check_ipv6(const lanes_t header[5], lanes_t *length)
+/* A sound header's 16-bit words add up to a multiple of 0xffff, and so do its 32-bit words. */
+static inline bool checksum_is_right(const uint8_t *frame)
 {
-	lanes_t source = header[2];
+	uint64_t sum = 0;
 
-	*length = IPV6_PAYLOAD + lanes_be(header[1], 0, 2);
-	return ((header[0] & 0xf0) != 0x60) |
-	       ((header[1] & 0xff0000) == 0) |           /* a hop-by-hop header */
-	       (lanes_shift_right(header[1], 25) == 0) | /* the hop limit */
-	       (source == 0) | (lanes_be(source, 0, 2) >= 0xfe80);
+	for (unsigned at = FRAME_IP; at < IPV4_PAYLOAD; at += sizeof(uint32_t))
+		sum += read_word(frame + at);
+	return sum % 0xffff == 0;
 }
 
-/* For LANES packets from `first` on. Returns which of their frames have padding to lose. */
-static __rte_always_inline lanes_t check(struct batch *batch, enum ip_family family, unsigned first)
+static __rte_always_inline bool source_passes(const struct batch *batch,
+                                              const struct checker *checker, const uint8_t *frame,
+                                              size_t i)
 {
-	lanes_t received = *lanes_at(batch->lengths, first), header[5], length, odd;
+	const struct fib *fib = checker->fib;
+	bool tagged = checker->shape.tagged;
+	struct ingress ingress;
 
-	header[0] = *lanes_at(batch->words, first);
-	lanes_load_words(&batch->frames[first], FRAME_IP + 4, &header[1]);
-	odd = family == IPV4 ? check_ipv4(batch, first, header, &length)
-	                     : check_ipv6(header, &length);
-	odd |= (length > received) | (received > WHOLE_FRAME_MAX);
-	*lanes_at(batch->lengths, first) = length | odd;
-	return received > length;
+	if (checker->shape.family == IPV6)
+		return read_word(frame + IPV6_SOURCE) != 0;
+	if (!checker->filters_sources)
+		return !fib_suspects_source(fib, read_word(frame + IPV4_SOURCE));
+	ingress = tagged ? batch->vlans[i] : checker->ingress;
+	if (ingress.rp_filter == RP_FILTER_OFF)
+		return !hop_is_own(batch->from.hops[i]);
+	/* The router's own addresses fail this check too. */
+	return reverse_path_check(hop_adjacency(&fib->hops, batch->from.hops[i]), ingress,
+	                          tagged ? frame_vlan(frame - TAG_BYTES) : 0) == REASON_NONE;
+}
+
+static __rte_always_inline bool mbuf_passes(struct shape shape, struct frames frames, size_t i)
+{
+	struct surprises surprises = surprises_of(shape, frames, i);
+
+	return is_in_place(surprises) && (shape.family == IPV6 || is_vouched_for(surprises) ||
+	                                  checksum_is_right(frame_at(frames, i)));
+}
+
+/* Of the frame as if it had no tag, and without its padding. */
+static inline size_t stated_length(enum ip_family family, const uint8_t *frame)
+{
+	/* Swapping four bytes is quicker than swapping two. */
+	uint32_t word =
+		__builtin_bswap32(read_word(frame + (family == IPV4 ? IPV4_LENGTH : IPV6_LENGTH)));
+
+	return (size_t)(word >> 16) + (family == IPV4 ? FRAME_IP : IPV6_PAYLOAD);
+}
+
+/* Returns stated_length(), or ODD. Makes `padding` nonzero if the frame has some to lose. */
+static __rte_always_inline size_t check(const struct batch *batch, const struct checker *checker,
+                                        struct frames frames, size_t i, size_t *padding)
+{
+	struct shape shape = checker->shape;
+	const uint8_t *frame = frame_at(frames, i);
+	size_t length = stated_length(shape.family, frame), spare;
+
+	if (unlikely(!is_within(checker->limits, digest_of(frame, shape.family))) ||
+	    unlikely(!checker->trusts_mbufs && !mbuf_passes(shape, frames, i)) ||
+	    unlikely(shape.tagged && !is_for_vlan(&batch->vlans[i], shape.family, frame)) ||
+	    unlikely(__builtin_sub_overflow((size_t)frames.packets[i]->data_len,
+	                                    length + frames.tag, &spare)) ||
+	    unlikely(!source_passes(batch, checker, frame, i)) ||
+	    unlikely(shape.family == IPV4 && length < IPV4_PAYLOAD))
+		return ODD;
+	*padding |= spare;
+	return length;
 }

@@ -1,8 +1,5 @@
 /* The vector stages in order. This file is compiled once for each variant, as FORWARD_BURST. */
-#include "fwd/path/vector/check.h"
-#include "fwd/path/vector/gather.h"
 #include "fwd/path/vector/rewrite.h"
-#include "fwd/path/vector/sources.h"
 
 /* Consecutive packets of a burst. */
 struct run {
@@ -11,58 +8,73 @@ struct run {
 	unsigned count;
 };
 
-/* Returns false, having changed nothing, unless all the packets fit the pattern of `shape`. */
+static inline struct run past(struct run run, unsigned count)
+{
+	return (struct run){run.packets + count, run.fates + count, run.count - count};
+}
+
+/* Returns false, having changed nothing, unless all the packets have this shape. */
 static __rte_always_inline bool run_stages(struct shape shape, const struct forwarder *forwarder,
-                                           struct ingress ingress, struct run run)
+                                           struct ingress ingress, struct run run, size_t data_off)
 {
 	const struct fib *fib = forwarder->fib;
 	const struct prefix_table *table = &fib->tables[shape.family];
-	struct pattern pattern = pattern_of(shape, ingress);
-	lanes_t padded = {0};
+	struct frames frames = {run.packets, run.count, data_off, shape.tagged ? TAG_BYTES : 0};
 	struct batch batch;
-	size_t first = 0;
+	struct surprises surprises = gather(&batch.to, shape, frames);
+	struct checker usual = {shape, true, false, limits_of(shape, ingress), fib, ingress},
+		       careful = {shape, false, false, usual.limits, fib, ingress};
 
-	batch.filters_sources = !shape.tagged && ingress.rp_filter != RP_FILTER_OFF;
-	/* Checks lag by one group, so that they hide the cache misses of those that follow. */
-	do {
-		expect(run.packets, first + AHEAD, run.count);
-		if (!gather(&batch, shape, pattern, run.packets, first, run.count))
-			return false;
-		if (shape.tagged)
-			enter_vlans(&batch, shape.family, fib, ingress.port, first, run.count);
-		if (first > 0)
-			padded |= check(&batch, shape.family, first - LANES);
-		first += LANES;
-	} while (first < run.count);
-	padded |= check(&batch, shape.family, first - LANES);
+	if (!has_shape(surprises, shape))
+		return false;
 	if (is_looked_up_last(shape))
 		begin_lookups(&batch.to, table, run.count);
-	if (shape.family == IPV4 && batch.filters_sources)
-		check_reverse_paths(&batch, shape.tagged, fib, ingress, run.count);
-	else if (shape.family == IPV4)
-		suspect_own_sources(&batch, fib, run.count);
-	if (!is_looked_up_last(shape))
-		look_up(&batch.to, table, batch.frames, destination_offset(shape.family),
-		        run.count);
-	rewrite(&batch, shape, forwarder, ingress, run.packets, run.fates, run.count);
-	if (lanes_any(padded) && !shape.tagged)
-		trim(&batch, run.packets, run.count);
+	else
+		look_up(&batch.to, table, frames, destination_offset(shape.family));
+	careful.filters_sources = shape.tagged ? enter_vlans(&batch, fib, ingress.port, frames)
+	                                       : ingress.rp_filter != RP_FILTER_OFF;
+	if (shape.family == IPV4 && careful.filters_sources)
+		look_up_sources(&batch, fib, frames);
+	if (likely(is_in_place(surprises) && (shape.family == IPV6 || (is_vouched_for(surprises) &&
+	                                                               !careful.filters_sources))))
+		rewrite(&batch, &usual, forwarder, frames, run.fates);
+	else
+		rewrite(&batch, &careful, forwarder, frames, run.fates);
 	return true;
 }
 
-/* Each call makes a copy of the stages in which the shape is a constant. */
-static bool forward_alike(struct shape shape, const struct forwarder *forwarder,
-                          struct ingress ingress, struct run run)
+/* The commonest case is by itself, so that its loops have all the registers and need fewer. */
+static __rte_noinline bool forward_ipv4(const struct forwarder *forwarder, struct ingress ingress,
+                                        struct rte_mbuf **packets, fate_t *fates, unsigned count)
 {
+	return run_stages((struct shape){IPV4, false}, forwarder, ingress,
+	                  (struct run){packets, fates, count}, RTE_PKTMBUF_HEADROOM);
+}
+
+/* Each call makes a copy of the stages in which the shape is a constant. */
+static __rte_noinline bool forward_other(struct shape shape, const struct forwarder *forwarder,
+                                         struct ingress ingress, struct run run)
+{
+	size_t data_off = run.packets[0]->data_off;
+
 	if (shape.tagged)
-		return shape.family == IPV4
-		               ? run_stages((struct shape){IPV4, true}, forwarder, ingress, run)
-		               : run_stages((struct shape){IPV6, true}, forwarder, ingress, run);
-	if (!ingress_is_fast(ingress, shape.family))
-		return false;
+		return shape.family == IPV4 ? run_stages((struct shape){IPV4, true}, forwarder,
+		                                         ingress, run, data_off)
+		                            : run_stages((struct shape){IPV6, true}, forwarder,
+		                                         ingress, run, data_off);
 	return shape.family == IPV4
-	               ? run_stages((struct shape){IPV4, false}, forwarder, ingress, run)
-	               : run_stages((struct shape){IPV6, false}, forwarder, ingress, run);
+	               ? run_stages((struct shape){IPV4, false}, forwarder, ingress, run, data_off)
+	               : run_stages((struct shape){IPV6, false}, forwarder, ingress, run, data_off);
+}
+
+static __rte_always_inline bool forward_alike(struct shape shape, const struct forwarder *forwarder,
+                                              struct ingress ingress, struct run run)
+{
+	if (!shape.tagged && !ingress_is_fast(ingress, shape.family))
+		return false;
+	if (likely(is_looked_up_last(shape) && run.packets[0]->data_off == RTE_PKTMBUF_HEADROOM))
+		return forward_ipv4(forwarder, ingress, run.packets, run.fates, run.count);
+	return forward_other(shape, forwarder, ingress, run);
 }
 
 static void forward_singly(const struct forwarder *forwarder, struct ingress ingress,
@@ -72,22 +84,29 @@ static void forward_singly(const struct forwarder *forwarder, struct ingress ing
 		run.fates[i] = forward_packet(forwarder, ingress, run.packets[i]);
 }
 
-/* Regroups the packets as IPv4, IPv6 and the rest, and counts the first two. */
-static void sort_by_family(struct run run, bool tagged, struct ingress ingress,
-                           unsigned counts[IP_FAMILIES])
+/* The EtherType: behind the tag if there is to be one, and then 0 if there is none. */
+static inline uint16_t type_of(const struct rte_mbuf *packet, bool tagged)
 {
-	struct pattern ipv4 = pattern_of((struct shape){IPV4, tagged}, ingress),
-		       ipv6 = pattern_of((struct shape){IPV6, tagged}, ingress);
+	const uint8_t *frame = rte_pktmbuf_mtod(packet, const uint8_t *);
+
+	if (!tagged)
+		return read_be16(frame + FRAME_TYPE);
+	return frame_is_tagged(frame) ? read_be16(frame + TAG_BYTES + FRAME_TYPE) : 0;
+}
+
+/* Regroups the packets as IPv4, IPv6 and the rest, and counts the first two. */
+static void sort_by_family(struct run run, bool tagged, unsigned counts[IP_FAMILIES])
+{
 	struct rte_mbuf *groups[2][BURST_MAX];
 	size_t fours = 0, sixes = 0;
 
 	for (size_t i = 0; i < run.count; i++) {
 		struct rte_mbuf *packet = run.packets[i];
-		const uint8_t *frame = frame_past_tag(packet, tagged);
+		uint16_t type = type_of(packet, tagged);
 
 		run.packets[fours] = groups[0][sixes] = groups[1][i - fours - sixes] = packet;
-		fours += _mm_testz_si128(pattern_difference(ipv4, frame), ipv4.mask);
-		sixes += _mm_testz_si128(pattern_difference(ipv6, frame), ipv6.mask);
+		fours += type == RTE_ETHER_TYPE_IPV4;
+		sixes += type == RTE_ETHER_TYPE_IPV6;
 	}
 	counts[IPV4] = fours;
 	counts[IPV6] = sixes;
@@ -104,25 +123,23 @@ static struct run forward_mixed(bool tagged, const struct forwarder *forwarder,
 
 	if (run.count == 0)
 		return run;
-	sort_by_family(run, tagged, ingress, counts);
+	sort_by_family(run, tagged, counts);
 	for (int family = 0; family < IP_FAMILIES; family++) {
 		struct run alike = {run.packets, run.fates, counts[family]};
 
 		if (alike.count > 0 &&
 		    !forward_alike((struct shape){family, tagged}, forwarder, ingress, alike))
 			forward_singly(forwarder, ingress, alike);
-		run = (struct run){run.packets + alike.count, run.fates + alike.count,
-		                   run.count - alike.count};
+		run = past(run, alike.count);
 	}
 	return run;
 }
 
 static struct shape guess_shape(const struct rte_mbuf *packet)
 {
-	bool tagged = frame_is_tagged(frame_past_tag(packet, false));
-	uint16_t type = read_be16(frame_past_tag(packet, tagged) + FRAME_TYPE);
+	bool tagged = type_of(packet, false) == RTE_ETHER_TYPE_VLAN;
 
-	return (struct shape){type == RTE_ETHER_TYPE_IPV6 ? IPV6 : IPV4, tagged};
+	return (struct shape){type_of(packet, tagged) == RTE_ETHER_TYPE_IPV6 ? IPV6 : IPV4, tagged};
 }
 
 void FORWARD_BURST(const struct forwarder *forwarder, struct ingress ingress, struct burst *burst)

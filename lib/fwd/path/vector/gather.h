@@ -1,108 +1,75 @@
-/* The first stage: reads each mbuf once, and finds whether its frame has the expected shape. */
+/*
+ * The first stage: touches each mbuf and frame with as few instructions as possible, so that many
+ * cache misses overlap, and finds what the packets have in common.
+ */
 #pragma once
 
 #include "fwd/path/vector/batch.h"
 
-/* Sixteen bytes of a frame that tell its shape, and the bits among them that do. */
-struct pattern {
-	__m128i bytes, mask;
+/* Over one packet or many, the bits that are not as they were taken to be. */
+struct surprises {
+	__m128i mbuf;  /* from data_off to ol_flags */
+	__m128i frame; /* its first sixteen bytes */
 };
 
-static inline uint64_t mac_bits(const void *mac)
+static inline __m128i mbuf_bits(uint16_t data_off, uint16_t segments, uint64_t flags)
 {
-	return *(const loose_uint64_t *)mac & UINT64_C(0xffffffffffff);
+	return _mm_set_epi64x((int64_t)flags, (int64_t)segments << 32 | data_off);
 }
 
-/* An untagged frame must also be for the port. A tagged one's MAC depends on its VLAN. */
-static inline struct pattern pattern_of(struct shape shape, struct ingress ingress)
+static inline __m128i frame_bits(uint16_t tag_type, uint16_t type)
 {
-	uint64_t type = (uint64_t)rte_cpu_to_be_16(ether_type_of(shape.family)) << 32;
-
-	if (shape.tagged)
-		return (struct pattern){_mm_set_epi64x(type | RTE_BE16(RTE_ETHER_TYPE_VLAN), 0),
-		                        _mm_setr_epi16(0, 0, 0, 0, -1, 0, -1, 0)};
-	return (struct pattern){_mm_set_epi64x(type, mac_bits(&ingress)),
-	                        _mm_setr_epi16(-1, -1, -1, 0, 0, 0, -1, 0)};
+	return _mm_setr_epi16(0, 0, 0, 0, (short)__builtin_bswap16(tag_type), 0,
+	                      (short)__builtin_bswap16(type), 0);
 }
 
-static inline uint8_t *frame_past_tag(const struct rte_mbuf *packet, bool tagged)
+static __rte_always_inline struct surprises surprises_of(struct shape shape, struct frames frames,
+                                                         size_t i)
 {
-	return rte_pktmbuf_mtod(packet, uint8_t *) + (tagged ? TAG_BYTES : 0);
+	return (struct surprises){
+		load_vector(&frames.packets[i]->data_off) ^
+			mbuf_bits(frames.data_off, 1, RTE_MBUF_F_RX_IP_CKSUM_GOOD),
+		load_vector(frame_at(frames, i)) ^
+			frame_bits(RTE_ETHER_TYPE_VLAN, ether_type_of(shape.family)),
+	};
 }
 
-static inline __m128i pattern_difference(struct pattern pattern, const uint8_t *frame)
+/* Also notes where each destination lies in the prefix table. */
+static __rte_always_inline struct surprises gather(struct lookups *to, struct shape shape,
+                                                   struct frames frames)
 {
-	return _mm_loadu_si128((const __m128i *)frame) ^ pattern.bytes;
-}
+	struct surprises all = {0};
 
-/* A frame nearly always lies at the same place behind its mbuf, so both misses can start at once.
- */
-static __rte_always_inline void expect(struct rte_mbuf *const *packets, size_t first, size_t count)
-{
-	if (first + LANES > count)
-		return;
-#pragma GCC unroll 8
-	for (size_t lane = 0; lane < LANES; lane++) {
-		const struct rte_mbuf *packet = packets[first + lane];
+#pragma GCC unroll 4
+	for (size_t i = 0; i < frames.count; i++) {
+		struct surprises one = surprises_of(shape, frames, i);
 
-		__builtin_prefetch(packet);
-		__builtin_prefetch((const uint8_t *)(packet + 1) + RTE_PKTMBUF_HEADROOM);
+		all.mbuf |= one.mbuf;
+		all.frame |= one.frame;
+		to->indexes[i] =
+			direct_index(frame_at(frames, i) + destination_offset(shape.family));
 	}
+	return all;
 }
 
-/* Returns how the frame differs from `pattern`. */
-static __rte_always_inline __m128i gather_one(struct batch *batch, struct shape shape,
-                                              struct pattern pattern, const struct rte_mbuf *packet,
-                                              size_t i)
+static inline bool has_shape(struct surprises surprises, struct shape shape)
 {
-	uint8_t *frame = frame_past_tag(packet, shape.tagged);
-	__m128i difference = pattern_difference(pattern, frame);
-
-	batch->frames[i] = frame;
-	batch->lengths[i] = packet->pkt_len;
-	batch->words[i] = read_word(frame + FRAME_IP);
-	/* IPv4's destination is among the words that check() loads. */
-	if (shape.family == IPV6)
-		batch->to.indexes[i] = direct_index(frame + destination_offset(IPV6));
-	return difference;
+	return _mm_testz_si128(surprises.frame,
+	                       frame_bits(shape.tagged ? UINT16_MAX : 0, UINT16_MAX));
 }
 
-/* Takes up to LANES packets from `first` on, and returns whether they fit `pattern`. */
-static __rte_always_inline bool gather(struct batch *batch, struct shape shape,
-                                       struct pattern pattern, struct rte_mbuf *const *packets,
-                                       size_t first, size_t count)
+/* The frame is whole, and lies where frame_at() has it. */
+static inline bool is_in_place(struct surprises surprises)
 {
-	__m128i differences = _mm_setzero_si128();
-
-	if (likely(first + LANES <= count)) {
-#pragma GCC unroll 8
-		for (size_t lane = 0; lane < LANES; lane++)
-			differences |= gather_one(batch, shape, pattern, packets[first + lane],
-			                          first + lane);
-	} else {
-		/* The lanes past the last packet need only something harmless to read. */
-		*lanes_at(batch->lengths, first) = *lanes_at(batch->words, first) = (lanes_t){0};
-		for (size_t lane = 0; lane < LANES; lane++)
-			batch->frames[first + lane] = (uint8_t *)batch;
-		for (size_t i = first; i < count; i++)
-			differences |= gather_one(batch, shape, pattern, packets[i], i);
-	}
-	return _mm_testz_si128(differences, pattern.mask);
+	return _mm_testz_si128(
+		surprises.mbuf,
+		mbuf_bits(UINT16_MAX, UINT16_MAX, RTE_MBUF_F_EXTERNAL | RTE_MBUF_F_INDIRECT));
 }
 
-/* A frame that is not for a fast VLAN is given no length, which check() finds odd. */
-static __rte_always_inline void enter_vlans(struct batch *batch, enum ip_family family,
-                                            const struct fib *fib, unsigned port, size_t first,
-                                            size_t count)
+/* The NIC has found the IPv4 header's checksum right, also if it is a tunnel's outer header. */
+static inline bool is_vouched_for(struct surprises surprises)
 {
-	for (size_t i = first; i < RTE_MIN(first + LANES, count); i++) {
-		const uint8_t *frame = batch->frames[i] - TAG_BYTES;
-		struct ingress vlan = batch->vlans[i] = fib_vlan(fib, port, frame_vlan(frame));
-
-		batch->filters_sources |= vlan.rp_filter != RP_FILTER_OFF;
-		batch->lengths[i] -= TAG_BYTES;
-		if (unlikely(mac_bits(frame) != mac_bits(&batch->vlans[i]) || !vlan.up ||
-		             !ingress_is_fast(vlan, family)))
-			batch->lengths[i] = 0;
-	}
+	return _mm_testz_si128(
+		surprises.mbuf,
+		mbuf_bits(0, 0, RTE_MBUF_F_RX_IP_CKSUM_MASK | RTE_MBUF_F_RX_OUTER_IP_CKSUM_BAD));
 }

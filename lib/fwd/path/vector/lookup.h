@@ -6,15 +6,24 @@
 
 #include "fwd/path/vector/batch.h"
 
+/*
+ * Only what is about to be read may be prefetched. A prefetch cannot bring in an absent page, and
+ * so searches the page tables every time, which in a virtual machine costs as much as five packets.
+ */
+static inline void expect(const uint8_t *nodes, uint32_t entry, const void *in_use)
+{
+	__builtin_prefetch(entry_is_node(entry) ? node_at(nodes, entry) : in_use);
+}
+
 static __rte_always_inline void look_deeper(struct lookups *lookups,
-                                            const struct prefix_table *table,
-                                            uint8_t *const *frames, unsigned offset, size_t count)
+                                            const struct prefix_table *table, struct frames frames,
+                                            unsigned offset)
 {
 	const _Atomic uint32_t *subtrees = table->subtrees;
 	const uint8_t *nodes = table->nodes;
 	uint32_t entries[BURST_MAX];
 	uint16_t walkers[BURST_MAX];
-	size_t walking = 0;
+	size_t count = frames.count, walking = 0;
 
 	for (size_t i = 0; i < count; i++) {
 		walkers[walking] = i;
@@ -27,7 +36,7 @@ static __rte_always_inline void look_deeper(struct lookups *lookups,
 		uint32_t entry =
 			atomic_load_explicit(&subtrees[lookups->indexes[i]], memory_order_acquire);
 
-		__builtin_prefetch(node_at(nodes, entry));
+		expect(nodes, entry, lookups);
 		lookups->hops[i] = entries[walking] = entry;
 		walkers[walking] = i;
 		walking += entry_is_node(entry);
@@ -37,10 +46,10 @@ static __rte_always_inline void look_deeper(struct lookups *lookups,
 		walking = 0;
 		for (size_t at = 0; at < count; at++) {
 			size_t i = walkers[at];
-			uint32_t entry =
-				trie_node_step(node_at(nodes, entries[at]), frames[i] + offset);
+			uint32_t entry = trie_node_step(node_at(nodes, entries[at]),
+			                                frame_at(frames, i) + offset);
 
-			__builtin_prefetch(node_at(nodes, entry));
+			expect(nodes, entry, lookups);
 			lookups->hops[i] = entries[walking] = entry;
 			walkers[walking] = i;
 			walking += entry_is_node(entry);
@@ -50,10 +59,11 @@ static __rte_always_inline void look_deeper(struct lookups *lookups,
 
 /* For the address at `offset` of each frame, whose index `lookups` already has. */
 static __rte_always_inline void look_up(struct lookups *lookups, const struct prefix_table *table,
-                                        uint8_t *const *frames, unsigned offset, size_t count)
+                                        struct frames frames, unsigned offset)
 {
 	const _Atomic uint16_t *direct = table->direct;
 	uint16_t *hops = lookups->hops, default_hop, highest = 0;
+	size_t count = frames.count;
 
 #pragma GCC unroll 4
 	for (size_t i = 0; i < count; i++)
@@ -61,7 +71,7 @@ static __rte_always_inline void look_up(struct lookups *lookups, const struct pr
 	for (size_t i = 0; i < count; i++)
 		highest = RTE_MAX(highest, hops[i]);
 	if (highest == HOP_DEEPER)
-		look_deeper(lookups, table, frames, offset, count);
+		look_deeper(lookups, table, frames, offset);
 	default_hop = atomic_load_explicit(&table->default_hop, memory_order_acquire);
 	for (size_t i = 0; i < count; i++)
 		hops[i] = hops[i] != HOP_NONE ? hops[i] : default_hop;
@@ -71,7 +81,10 @@ static __rte_always_inline void look_up(struct lookups *lookups, const struct pr
 static __rte_always_inline void begin_lookups(struct lookups *lookups,
                                               const struct prefix_table *table, size_t count)
 {
-	memset(&lookups->indexes[count], 0, AHEAD * sizeof(*lookups->indexes));
+	uint32_t in_use = lookups->indexes[0];
+
+	for (size_t i = 0; i < AHEAD; i++)
+		lookups->indexes[count + i] = in_use;
 	for (size_t i = 0; i < AHEAD; i++)
 		__builtin_prefetch((const void *)&table->direct[lookups->indexes[i]]);
 }

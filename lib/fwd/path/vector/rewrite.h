@@ -2,105 +2,127 @@
 #pragma once
 
 #include "fwd/path/egress.h"
-#include "fwd/path/vector/lookup.h"
+#include "fwd/path/vector/check.h"
+
+/* No port and no reason: the packet is still to be dealt with. */
+#define UNDECIDED UINT8_MAX
+
+/* The packets that need more than new addresses, in order. */
+struct others {
+	size_t count;
+	uint16_t places[BURST_MAX];
+	uint32_t lengths[BURST_MAX];
+};
 
 static inline void write_addresses(uint8_t *frame, const struct adjacency *adjacency)
 {
-	__m128i old = _mm_loadu_si128((const __m128i *)frame);
-
 	_mm_storeu_si128((__m128i *)frame,
-	                 _mm_blend_epi16(old, _mm_load_si128((const __m128i *)adjacency), 0x3f));
+	                 _mm_blend_epi16(load_vector(frame), load_vector(adjacency), 0x3f));
 }
 
-static inline void age(const struct batch *batch, enum ip_family family, size_t i, uint8_t *frame)
+/* The one checksum in 32,768 that the addition below would get wrong (RFC 1624). */
+static inline bool is_hard_to_age(enum ip_family family, const uint8_t *frame)
+{
+	return family == IPV4 && read_word(frame + IPV4_TTL) >= 0xfffe0000;
+}
+
+static inline void age(enum ip_family family, uint8_t *frame)
 {
 	if (family == IPV4)
-		*(loose_uint32_t *)(frame + IPV4_TTL) = batch->words[i];
+		*(loose_uint32_t *)(frame + IPV4_TTL) += 0x10000 - 1;
 	else
 		frame[IPV6_HOP_LIMIT]--;
 }
 
-/* Does the untagged packets that need only new addresses. Lists the others, and counts them. */
-static __rte_always_inline size_t rewrite_plain(const struct batch *batch, enum ip_family family,
-                                                const struct forwarder *forwarder, fate_t *fates,
-                                                size_t count, uint16_t *others)
+/* Does the untagged packets that need only new addresses. Returns whether any has padding. */
+static __rte_always_inline bool rewrite_plain(const struct batch *batch,
+                                              const struct checker *checker, atomic_bool *hops_used,
+                                              struct frames frames, fate_t *fates,
+                                              struct others *others)
 {
-	const struct hop_table *hops = &forwarder->fib->hops;
-	atomic_bool *hops_used = forwarder->hops_used;
-	const struct prefix_table *table = &forwarder->fib->tables[family];
+	enum ip_family family = checker->shape.family;
+	const struct prefix_table *table = &checker->fib->tables[family];
 	const _Atomic uint16_t *direct = table->direct;
-	size_t left = 0;
+	size_t padding = 0;
 
-#pragma GCC unroll 4
-	for (size_t i = 0; i < count; i++) {
-		size_t hop = is_looked_up_last((struct shape){family, false})
+	for (size_t i = 0; i < frames.count; i++) {
+		size_t hop = is_looked_up_last(checker->shape)
 		                     ? look_up_shallow(&batch->to, table, direct, i)
 		                     : batch->to.hops[i];
-		const struct adjacency *adjacency = hop_adjacency(hops, hop);
-		uint8_t *frame = batch->frames[i];
+		const struct adjacency *adjacency = hop_adjacency(&checker->fib->hops, hop);
+		uint8_t *frame = frame_at(frames, i);
+		size_t length = check(batch, checker, frames, i, &padding);
 
-		if (unlikely(batch->lengths[i] > adjacency->plain_frame)) {
-			others[left++] = i;
+		if (unlikely(length > adjacency->plain_frame || is_hard_to_age(family, frame))) {
+			others->places[others->count] = i;
+			others->lengths[others->count++] = length;
+			fates[i] = UNDECIDED;
 			continue;
 		}
-		fates[i] = adjacency->port;
+		age(family, frame);
 		write_addresses(frame, adjacency);
-		age(batch, family, i, frame);
-		atomic_store_explicit(&hops_used[hop], true, memory_order_relaxed);
+		fates[i] = adjacency->port;
+		mark_used(hops_used, hop);
 	}
-	return left;
-}
-
-/* A packet that has a long prefix or equal paths, gains or loses a tag, or is odd. */
-static __rte_always_inline fate_t rewrite_other(struct batch *batch, enum ip_family family,
-                                                const struct forwarder *forwarder,
-                                                struct ingress ingress, struct rte_mbuf *packet,
-                                                size_t i)
-{
-	uint16_t hop = batch->to.hops[i];
-	const struct adjacency *adjacency = hop_adjacency(&forwarder->fib->hops, hop);
-	uint32_t length = batch->lengths[i];
-	uint8_t *frame = batch->frames[i];
-
-	batch->lengths[i] = ODD;
-	if (likely(length != ODD))
-		adjacency = egress_choose(forwarder->fib, adjacency, frame, length, family);
-	/* A flood that is routed to a blackhole should cost no more than forwarding it. */
-	if (adjacency->kind == ADJACENCY_BLACKHOLE && length != ODD)
-		return fate_of_reason(DROP_BLACKHOLE);
-	if (unlikely(length > adjacency->max_frame))
-		return forward_packet(forwarder, ingress, packet);
-	age(batch, family, i, frame);
-	egress_address(packet, frame, length, adjacency);
-	atomic_store_explicit(&forwarder->hops_used[hop], true, memory_order_relaxed);
-	return adjacency->port;
-}
-
-static __rte_always_inline void rewrite(struct batch *batch, struct shape shape,
-                                        const struct forwarder *forwarder, struct ingress ingress,
-                                        struct rte_mbuf *const *packets, fate_t *fates,
-                                        size_t count)
-{
-	uint16_t others[BURST_MAX];
-
-	if (!shape.tagged)
-		count = rewrite_plain(batch, shape.family, forwarder, fates, count, others);
-	for (size_t at = 0; at < count; at++) {
-		size_t i = shape.tagged ? at : others[at];
-
-		if (is_looked_up_last(shape))
-			batch->to.hops[i] =
-				prefix_table_lookup(&forwarder->fib->tables[IPV4],
-			                            batch->frames[i] + destination_offset(IPV4));
-		fates[i] = rewrite_other(batch, shape.family, forwarder, ingress, packets[i], i);
-	}
+	return padding != 0;
 }
 
 /* Linux forwards a packet without the padding that brought its frame up to 60 bytes. */
-static inline void trim(const struct batch *batch, struct rte_mbuf *const *packets, size_t count)
+static inline void trim(enum ip_family family, struct frames frames, const fate_t *fates)
 {
-	for (size_t i = 0; i < count; i++) {
-		if (likely(batch->lengths[i] != ODD))
-			packets[i]->pkt_len = packets[i]->data_len = batch->lengths[i];
+	for (size_t i = 0; i < frames.count; i++) {
+		if (likely(fates[i] != UNDECIDED))
+			frames.packets[i]->pkt_len = frames.packets[i]->data_len =
+				stated_length(family, frame_at(frames, i));
 	}
+}
+
+/* A packet that has a long prefix or equal paths, gains or loses a tag, or is odd. */
+static __rte_always_inline fate_t rewrite_other(const struct batch *batch,
+                                                const struct checker *checker,
+                                                const struct forwarder *forwarder,
+                                                struct frames frames, size_t i, size_t length)
+{
+	enum ip_family family = checker->shape.family;
+	uint8_t *frame = frame_at(frames, i);
+	const struct adjacency *adjacency;
+	size_t hop;
+
+	if (unlikely(length == ODD || is_hard_to_age(family, frame)))
+		return forward_packet(forwarder, checker->ingress, frames.packets[i]);
+	hop = is_looked_up_last(checker->shape)
+	              ? prefix_table_lookup(&checker->fib->tables[IPV4], frame + IPV4_DESTINATION)
+	              : batch->to.hops[i];
+	adjacency = egress_choose(checker->fib, hop_adjacency(&checker->fib->hops, hop), frame,
+	                          length, family);
+	/* A flood that is routed to a blackhole should cost no more than forwarding it. */
+	if (adjacency->kind == ADJACENCY_BLACKHOLE)
+		return fate_of_reason(DROP_BLACKHOLE);
+	if (unlikely(length > adjacency->max_frame))
+		return forward_packet(forwarder, checker->ingress, frames.packets[i]);
+	age(family, frame);
+	egress_address(frames.packets[i], frame, length, adjacency);
+	mark_used(forwarder->hops_used, hop);
+	return adjacency->port;
+}
+
+static __rte_always_inline void rewrite(const struct batch *batch, const struct checker *checker,
+                                        const struct forwarder *forwarder, struct frames frames,
+                                        fate_t *fates)
+{
+	struct others others;
+	size_t padding = 0;
+
+	if (checker->shape.tagged) {
+		for (size_t i = 0; i < frames.count; i++)
+			fates[i] = rewrite_other(batch, checker, forwarder, frames, i,
+			                         check(batch, checker, frames, i, &padding));
+		return;
+	}
+	others.count = 0;
+	if (rewrite_plain(batch, checker, forwarder->hops_used, frames, fates, &others))
+		trim(checker->shape.family, frames, fates);
+	for (size_t at = 0; at < others.count; at++)
+		fates[others.places[at]] = rewrite_other(batch, checker, forwarder, frames,
+		                                         others.places[at], others.lengths[at]);
 }

@@ -23,6 +23,7 @@ add_project_arguments(
   language: 'c')
 
 dpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
+bpf = dependency('libbpf', version: '>= 1.0')
 mnl = dependency('libmnl')
 inih = dependency('inih')
 jansson = dependency('jansson')

@@ -63,6 +63,17 @@ static bool follow_state(struct router *router, unsigned index, const struct twi
 	                   (struct link_change){.mtu = old}) != 0;
 }
 
+void interface_steer(struct router *router, unsigned index)
+{
+	const struct twin_view *view = &router->views[index];
+
+	if (!router->twins[index].borrowed)
+		return;
+	router->twins[index].carrier = view->link.up && view->link.carrier;
+	if (router->steers)
+		steering_follow(router->loans[index].steering, view->ingress);
+}
+
 bool interface_follow_twin(void *context, unsigned index, const struct twin_view *view)
 {
 	struct router *router = context;
@@ -81,6 +92,7 @@ bool interface_follow_twin(void *context, unsigned index, const struct twin_view
 	router->datapath.live.mtus[index] = view->link.mtu;
 	router->datapath.live.ingress[index] = view->ingress;
 	router->views[index] = *view;
+	interface_steer(router, index);
 	return true;
 }
 
@@ -89,7 +101,7 @@ void interfaces_poll_links(struct router *router)
 	for (unsigned i = 0; i < router->config->port_count; i++) {
 		bool has_link = port_has_link(&router->ports[i]);
 
-		if (twin_follow_link(&router->twins[i], has_link))
+		if (!router->twins[i].borrowed && twin_follow_link(&router->twins[i], has_link))
 			log_info("%s: link is %s", router->ports[i].name, has_link ? "up" : "down");
 	}
 }

@@ -7,3 +7,6 @@
 bool interface_follow_twin(void *router, unsigned index, const struct twin_view *view);
 
 void interfaces_poll_links(struct router *router);
+
+/* Brings an XDP port's steering up to date with its view. */
+void interface_steer(struct router *router, unsigned index);

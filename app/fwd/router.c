@@ -8,6 +8,7 @@
 #include "fwd/linux/keeper.h"
 #include "fwd/log.h"
 #include "interface.h"
+#include "locals.h"
 
 static int blame_port(const struct router *router, unsigned index, int result, struct error *error)
 {
@@ -29,6 +30,31 @@ static int choose_variant(struct router *router, struct error *error)
 	return 0;
 }
 
+static int create_twin(struct router *router, unsigned index, struct error *error)
+{
+	struct twin *twin = &router->twins[index];
+	int result = twin_create(twin, &router->netns, &router->netlink,
+	                         router->config->ports[index].name, router->config->keep_twins > 0,
+	                         error);
+
+	if (result != 0)
+		return result;
+	if (!twin->adopted)
+		return sysctl_prepare_twin(&router->netns, twin->name, &(unsigned){0}, error);
+	log_info("%s: adopted the twin of an earlier fwd", twin->name);
+	return 0;
+}
+
+static int borrow_twin(struct router *router, unsigned index, struct error *error)
+{
+	const struct port_config *port = &router->config->ports[index];
+	struct link_change wanted = {.mac = port->has_mac ? port->mac : NULL,
+	                             .mtu = port->has_mtu ? port->mtu : 0};
+
+	return loan_begin(&router->loans[index], &router->twins[index], &router->netns,
+	                  &router->netlink, port->interface, wanted, error);
+}
+
 static int create_twins(struct router *router, struct error *error)
 {
 	const struct config *config = router->config;
@@ -43,15 +69,9 @@ static int create_twins(struct router *router, struct error *error)
 		                 strerror(-result));
 	shared = link_count(&router->netlink) > 1;
 	for (unsigned i = 0; i < config->port_count; i++) {
-		struct twin *twin = &router->twins[i];
-
-		result = twin_create(twin, &router->netns, &router->netlink, config->ports[i].name,
-		                     config->keep_twins > 0, error);
-		if (result == 0 && twin->adopted)
-			log_info("%s: adopted the twin of an earlier fwd", twin->name);
-		else if (result == 0)
-			result = sysctl_prepare_twin(&router->netns, twin->name, error);
-		restarting |= twin->adopted;
+		result = config->ports[i].is_xdp ? borrow_twin(router, i, error)
+		                                 : create_twin(router, i, error);
+		restarting |= router->twins[i].adopted;
 		if (result != 0)
 			return blame_port(router, i, result, error);
 	}
@@ -84,7 +104,12 @@ static int open_ports(struct router *router, struct error *error)
 			.tx_descriptors = port->tx_descriptors,
 			.workers = router->settings.worker_count,
 		};
-		int result = port_open(&router->ports[i], port->name, port->device, request, error);
+		struct af_xdp_site site = {&router->netns, port->interface,
+		                           router->loans[i].found.queues, router->loans[i].inlet};
+		int result = port->is_xdp ? port_open_xdp(&router->ports[i], port->name, site,
+		                                          request, error)
+		                          : port_open(&router->ports[i], port->name, port->device,
+		                                      request, error);
 
 		if (result != 0)
 			return blame_port(router, i, result, error);
@@ -95,22 +120,48 @@ static int open_ports(struct router *router, struct error *error)
 	return 0;
 }
 
+static int join_twin(struct router *router, unsigned index, struct error *error)
+{
+	const struct port_config *wanted = &router->config->ports[index];
+	struct port *port = &router->ports[index];
+
+	if (wanted->has_mac)
+		port_set_mac(port, wanted->mac);
+	return twin_bring_up(&router->twins[index], &router->netlink, port->mac, wanted->has_mac,
+	                     wanted->mtu, error);
+}
+
+static int join_steering(struct router *router, unsigned index, struct error *error)
+{
+	const struct port *port = &router->ports[index];
+	int result = 0;
+
+	for (unsigned queue = 0; result == 0 && queue < port->terms.rx_queues; queue++)
+		result = steering_set_socket(router->loans[index].steering, queue,
+		                             port->xdp->sockets[queue]);
+	if (result != 0)
+		return error_set(error, -result, "cannot give the XDP program its sockets: %s",
+		                 strerror(-result));
+	log_info("%s: AF_XDP on %s, in %s mode", port->name, router->twins[index].name,
+	         af_xdp_mode(port->xdp));
+	return 0;
+}
+
 static int start_ports(struct router *router, struct error *error)
 {
 	for (unsigned i = 0; i < router->config->port_count; i++) {
 		const struct port_config *wanted = &router->config->ports[i];
+		unsigned mtu = wanted->is_xdp && !wanted->has_mtu ? router->loans[i].found.link.mtu
+		                                                  : wanted->mtu;
 		struct port *port = &router->ports[i];
-		int result = port_start(port, &router->pools, wanted->mtu, error);
+		int result =
+			port_start(port, &router->pools, mtu, error)
+				?: (wanted->is_xdp ? join_steering : join_twin)(router, i, error);
 
-		if (result == 0 && wanted->has_mac)
-			port_set_mac(port, wanted->mac);
-		if (result == 0)
-			result = twin_bring_up(&router->twins[i], &router->netlink, port->mac,
-			                       wanted->has_mac, wanted->mtu, error);
 		if (result != 0)
 			return blame_port(router, i, result, error);
 		log_info("%s: %s, MTU %u, %u x %u receive and %u x %u transmit descriptors",
-		         port->name, port->driver, wanted->mtu, port->terms.rx_queues,
+		         port->name, port->driver, mtu, port->terms.rx_queues,
 		         port->terms.rx_descriptors, port->terms.tx_queues,
 		         port->terms.tx_descriptors);
 	}
@@ -148,9 +199,15 @@ static bool hop_was_used(void *context, uint16_t hop)
 	return datapath_hop_was_used(&router->datapath, hop);
 }
 
+static void addresses_may_differ(void *router)
+{
+	locals_publish(router);
+}
+
 static int start_mirror(struct router *router, struct error *error)
 {
-	struct mirror_client client = {interface_follow_twin, hop_was_used, router};
+	struct mirror_client client = {interface_follow_twin, addresses_may_differ, hop_was_used,
+	                               router};
 	struct mirror_settings settings = {.port_count = router->config->port_count,
 	                                   .bypass = router->config->bypass};
 
@@ -183,8 +240,30 @@ static int start_threads(struct router *router, struct error *error)
 	return 0;
 }
 
+/* Linux has forwarded by itself until now, so that a slow start costs no packet. */
+static void start_steering(struct router *router)
+{
+	router->steers = true;
+	locals_publish(router);
+	for (unsigned i = 0; i < router->config->port_count; i++)
+		interface_steer(router, i);
+}
+
+/* Routes stay if Linux is to go on with them: for the next fwd, or on an XDP port's interface. */
+static void withdraw_provision(const struct router *router, bool failed)
+{
+	bool has_xdp = config_has_xdp(router->config);
+
+	if (failed && has_xdp)
+		provision_undo(router_provision(router), &router->netns);
+	else if (failed || (router->keeper <= 0 && !has_xdp))
+		provision_withdraw(router_provision(router), &router->netns);
+}
+
 static void take_down(struct router *router, bool failed)
 {
+	for (unsigned i = 0; i < router->config->port_count; i++)
+		steering_detach(router->loans[i].steering);
 	dashboard_stop(router);
 	services_stop(router->services);
 	datapath_stop(&router->datapath);
@@ -196,14 +275,15 @@ static void take_down(struct router *router, bool failed)
 	else if (router->keeper > 0)
 		log_info("keeping the twins for %u seconds, for the next fwd",
 		         router->config->keep_twins);
-	if (router->provisioned && (failed || router->keeper <= 0))
-		provision_withdraw(router_provision(router), &router->netns);
+	if (router->provisioned)
+		withdraw_provision(router, failed);
 	if (router->reloaded != NULL)
 		config_free(router->reloaded);
 	free(router->reloaded);
 	for (unsigned i = 0; i < router->config->port_count; i++) {
 		twin_destroy(&router->twins[i]);
 		port_close(&router->ports[i]);
+		loan_end(&router->loans[i], &router->netns, &router->netlink, failed);
 	}
 	datapath_destroy(&router->datapath);
 	fib_destroy(router->fib);
@@ -246,10 +326,12 @@ struct router *router_start(const struct config *config, const struct options *o
 	router->has_eal = result == 0;
 	for (size_t step = 0; result == 0 && step < RTE_DIM(later_steps); step++)
 		result = later_steps[step](router, error);
-	if (result == 0)
-		return router;
-	take_down(router, true);
-	return NULL;
+	if (result != 0) {
+		take_down(router, true);
+		return NULL;
+	}
+	start_steering(router);
+	return router;
 }
 
 void router_stop(struct router *router)

@@ -6,6 +6,7 @@
 #include "fwd/linux/punt_thread.h"
 #include "fwd/linux/sysctl.h"
 #include "fwd/path/datapath.h"
+#include "fwd/xdp/loan.h"
 #include "monitor.h"
 #include "service/services.h"
 
@@ -20,6 +21,8 @@ struct router {
 	struct netlink netlink;
 	struct sysctl_undo sysctls;
 	struct twin twins[PORTS_MAX];
+	struct loan loans[PORTS_MAX];
+	bool steers;  /* the workers run, and XDP programs may send them packets */
 	pid_t keeper; /* if above 0 */
 	struct twin_view views[PORTS_MAX];
 

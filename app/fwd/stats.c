@@ -66,6 +66,15 @@ json_t *stats_mac(const uint8_t mac[MAC_BYTES])
 	                    mac[5]);
 }
 
+static json_t *xdp_json(const struct router *router, unsigned index)
+{
+	if (router->ports[index].xdp == NULL)
+		return json_null();
+	return json_pack("{s:o, s:s, s:I}", "interface", control_text(router->twins[index].name),
+	                 "mode", af_xdp_mode(router->ports[index].xdp), "passed",
+	                 (json_int_t)steering_passed(router->loans[index].steering));
+}
+
 static json_t *port_json(const struct router *router, unsigned index,
                          const struct port_counters *counters)
 {
@@ -85,6 +94,7 @@ static json_t *port_json(const struct router *router, unsigned index,
 	json_object_set_new(object, "rx_descriptors", json_integer(port->terms.rx_descriptors));
 	json_object_set_new(object, "tx_descriptors", json_integer(port->terms.tx_descriptors));
 	json_object_set_new(object, "slow_path", causes_json(view->slow_causes));
+	json_object_set_new(object, "xdp", xdp_json(router, index));
 	json_object_set_new(object, "missed", json_integer(device.missed));
 	json_object_set_new(object, "rx_errors", json_integer(device.rx_errors));
 	json_object_set_new(object, "tx_errors", json_integer(device.tx_errors));

@@ -1,4 +1,4 @@
-libfwd_dependencies = [dpdk, mnl, threads, cc.find_library('m')]
+libfwd_dependencies = [dpdk, bpf, mnl, threads, cc.find_library('m')]
 libfwd_includes = include_directories('..')
 
 libfwd_sources = files('error.c', 'ip.c', 'log.c')
@@ -6,6 +6,7 @@ subdir('linux')
 subdir('path')
 subdir('port')
 subdir('table')
+subdir('xdp')
 
 libfwd = declare_dependency(
   link_with: static_library('fwd', libfwd_sources,

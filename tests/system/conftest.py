@@ -6,7 +6,7 @@ from lab.namespace import Namespace
 
 pytest.register_assert_rewrite("rig")
 
-from rig.pair import fwd_router, router_pair  # noqa: E402
+from rig.pair import KINDS, fwd_router, router_pair  # noqa: E402
 from rig.plan import FAMILIES  # noqa: E402
 from rig.routers import CPUS  # noqa: E402
 
@@ -38,9 +38,18 @@ def workers(request):
     return request.param
 
 
+@pytest.fixture(scope="module", params=KINDS)
+def kind(request):
+    """Settings for FwdRouter."""
+    settings = KINDS[request.param]
+    if settings["workers"] > len(CPUS):
+        pytest.skip(f"needs {settings['workers']} CPUs")
+    return settings
+
+
 @pytest.fixture(scope="module")
-def module_pair(workers):
-    with router_pair(workers=workers) as pair:
+def module_pair(kind):
+    with router_pair(**kind) as pair:
         yield pair
 
 
@@ -55,8 +64,8 @@ def pair(module_pair):
 
 
 @pytest.fixture
-def own_pair(workers):
-    with router_pair(workers=workers) as pair:
+def own_pair(kind):
+    with router_pair(**kind) as pair:
         yield pair
 
 

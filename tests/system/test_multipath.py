@@ -8,11 +8,11 @@ from scapy.layers.inet import ICMP, UDP, fragment
 from scapy.layers.inet6 import ICMPv6PacketTooBig, IPv6ExtHdrFragment, fragment6
 
 from rig.frames import arriving, header, leaving, udp, unfragmentable
-from rig.pair import two_workers_only_if_full
+from rig.pair import other_kinds_only_if_full
 from rig.plan import GATEWAY, HOST, V4, V6, mac, neighbor
 from rig.probes import answered, forwarded, lost
 
-pytestmark = two_workers_only_if_full
+pytestmark = other_kinds_only_if_full
 
 NET = 50
 ONE, TWO, THREE = PATHS = [(1, GATEWAY), (2, GATEWAY), (2, HOST)]

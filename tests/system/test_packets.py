@@ -8,7 +8,7 @@ import pytest
 
 from rig.cases import CASES, SETUP, resized
 from rig.frames import Frame, arriving, comparable, set_checksum, udp
-from rig.pair import assert_same, router_pair
+from rig.pair import KINDS, assert_same, router_pair
 from rig.plan import FAMILIES, HOST, V4, V6, mac
 from rig.probes import forwarded
 from rig.routers import CPUS
@@ -16,16 +16,16 @@ from rig.routers import CPUS
 BURST = 32
 
 
-@pytest.fixture(scope="module", params=[("scalar", 1), ("baseline", 1), ("avx2", 1), (None, 2)],
-                ids=["scalar", "baseline", "avx2", "2_workers"])
+@pytest.fixture(scope="module", params=["scalar", "baseline", "avx2", "2_workers", "xdp"])
 def pair(request):
-    variant, workers = request.param
+    kind = KINDS.get(request.param, KINDS["1_worker"])
+    variant, workers = None if request.param in KINDS else request.param, kind["workers"]
     if variant == "avx2" and "avx2" not in Path("/proc/cpuinfo").read_text().split():
         pytest.skip("this processor has no AVX2")
     if workers > len(CPUS):
         pytest.skip(f"needs {workers} CPUs")
     sections = {"poll": {"burst": BURST}, "fwd": {"variant": variant} if variant else {}}
-    with router_pair(workers=workers, sections=sections) as pair:
+    with router_pair(sections=sections, **kind) as pair:
         stats = pair.fwd.stats()
         assert stats["variant"] == variant or not variant
         assert len(stats["workers"]) == workers

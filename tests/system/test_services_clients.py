@@ -24,8 +24,8 @@ MEGABYTE = 1 << 20
 
 
 @pytest.fixture(scope="module")
-def module_router(workers):
-    with ServingRouter(SERVICES, workers=workers) as router:
+def module_router(kind):
+    with ServingRouter(SERVICES, **kind) as router:
         yield router
 
 

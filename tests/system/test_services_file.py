@@ -21,14 +21,14 @@ def path(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def module_router(workers, path):
+def module_router(kind, path):
     path.touch()
     with ServingRouter({
         "file": service("file", FILE, path=path, sndbuf="256K"),
         "copied": service("file", COPIED, path=path, sndbuf="256K", send="copy"),
         "udp": service("discard", DISCARD, protocol="udp"),
         "private": service("discard", PRIVATE, protocol="udp", allow=V4.subnet(1)),
-    }, tcp={"file_cache": "4M"}, workers=workers) as router:
+    }, tcp={"file_cache": "4M"}, **kind) as router:
         yield router
 
 

@@ -8,11 +8,11 @@ from lab.waiting import wait_for
 
 from rig import plan
 from rig.frames import arriving, leaving, udp
-from rig.pair import fwd_router, two_workers_only_if_full
+from rig.pair import fwd_router, other_kinds_only_if_full
 from rig.plan import FAMILIES, HOST, V4, V6, mac, neighbor
 from rig.probes import Probe, forwarded, lost
 
-pytestmark = two_workers_only_if_full
+pytestmark = other_kinds_only_if_full
 
 
 def assert_fast(pair, *families):

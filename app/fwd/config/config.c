@@ -52,6 +52,8 @@ static int check_provision(struct config *config, struct error *error)
 
 	for (unsigned i = 0; i < config->port_count; i++) {
 		memcpy(site.twins[i].name, config->ports[i].name, IFNAMSIZ);
+		memcpy(site.twins[i].interface, config->ports[i].interface, IFNAMSIZ);
+		site.twins[i].is_borrowed = config->ports[i].is_xdp;
 		site.twins[i].mtu = config->ports[i].mtu;
 	}
 	return provision_check(&config->provision, &site, error);
@@ -92,4 +94,13 @@ void config_free(struct config *config)
 	free(config->socket_group);
 	free(config->variant);
 	memset(config, 0, sizeof(*config));
+}
+
+bool config_has_xdp(const struct config *config)
+{
+	for (unsigned i = 0; i < config->port_count; i++) {
+		if (config->ports[i].is_xdp)
+			return true;
+	}
+	return false;
 }

@@ -21,10 +21,12 @@ struct port_config {
 	char name[IFNAMSIZ];
 	unsigned section_line;
 	char *device; /* DPDK devargs; a PCI address has its domain and is in lower case */
-	bool is_pci;
-	unsigned line; /* of the `device` key */
-	bool has_mac;  /* else the device's own is used */
+	bool is_pci, is_xdp;
+	char interface[IFNAMSIZ]; /* its name in Linux: `name`, unless it is an XDP port */
+	unsigned line;            /* of the `device` key */
+	bool has_mac;             /* else the device's own is used */
 	uint8_t mac[MAC_BYTES];
+	bool has_mtu; /* else an XDP port's stays as it is */
 	unsigned mtu;
 	unsigned rx_queues; /* 0: one for each worker, as far as the device allows */
 	unsigned rx_descriptors;
@@ -70,6 +72,8 @@ struct config {
  */
 int config_load(struct config *config, const struct options *options, struct error *error);
 void config_free(struct config *config);
+
+bool config_has_xdp(const struct config *config);
 
 struct polling config_polling(const struct config *config);
 

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "config/value.h"
+
 enum {
 	DEVICE_BYTES_MAX = 4096,
 };
@@ -59,18 +61,30 @@ static int check_devargs(const char *text, struct error *error)
 {
 	size_t length = strcspn(text, ",");
 
-	if (strncasecmp(text, "xdp:", 4) == 0)
-		return error_set(error, ENOTSUP,
-		                 "this version of fwd lacks XDP ports\n"
-		                 "  give a PCI address, or: net_af_packet0,iface=%.32s",
-		                 text + 4);
 	/* DPDK's names have a driver (net_tap0), a bus (vmbus:..., bus=...) or a UUID's dashes. */
 	if (strcspn(text, "_:=-") >= length || strcspn(text, " ") < length || !isalnum(text[0]))
 		return error_set(error, EINVAL,
 		                 "`%.64s` is neither a PCI address nor a DPDK device\n"
-		                 "  a Linux interface is given as: net_af_packet0,iface=NAME",
+		                 "  a Linux interface is given as: xdp:NAME",
 		                 text);
 	return 0;
+}
+
+static int parse_xdp(const char *interface, struct port_config *port, struct error *error)
+{
+	int result;
+
+	if (strchr(interface, ',') != NULL)
+		return error_set(error, EINVAL,
+		                 "an XDP port takes no arguments\n  write only: xdp:NAME");
+	memset(port->interface, 0, sizeof(port->interface));
+	result = value_interface(interface + strspn(interface, " "), port->interface, error);
+	port->is_xdp = true;
+	if (result == 0 && asprintf(&port->device, "xdp:%s", port->interface) < 0) {
+		port->device = NULL;
+		return error_set(error, ENOMEM, "out of memory");
+	}
+	return result;
 }
 
 int device_parse(const char *text, struct port_config *port, struct error *error)
@@ -83,6 +97,8 @@ int device_parse(const char *text, struct port_config *port, struct error *error
 		return error_set(error, E2BIG, "the device is longer than the limit of %d bytes",
 		                 DEVICE_BYTES_MAX);
 	squeeze(text, squeezed);
+	if (strncasecmp(name, "xdp:", 4) == 0)
+		return parse_xdp(name + 4, port, error);
 	if (strncasecmp(name, "pci:", 4) == 0 || strncasecmp(name, "pci@", 4) == 0)
 		name += 4;
 	port->is_pci = name != squeezed || name[strspn(name, "0123456789abcdefABCDEF")] == ':';

@@ -3,6 +3,7 @@
 
 #include "config/device.h"
 #include "config/section.h"
+#include "fwd/xdp/nic.h"
 
 #define FIELD(name) .offset = offsetof(struct port_config, name)
 
@@ -28,6 +29,7 @@ static int open_port(struct setting *setting, const char *name, struct error *er
 	}
 	if (config->port_count == PORTS_MAX)
 		return error_set(error, E2BIG, "fwd drives at most %d ports", PORTS_MAX);
+	memcpy(port.interface, port.name, IFNAMSIZ);
 	config->ports[config->port_count] = port;
 	setting->target = &config->ports[config->port_count++];
 	return 0;
@@ -42,7 +44,29 @@ static int close_port(const struct setting *setting, struct error *error)
 		                 "port %s has no device\n"
 		                 "  add a line such as: device = 0000:03:00.0",
 		                 port->name);
+	if (port->is_xdp && port->mtu > XDP_MTU_MAX)
+		return error_set(error, ERANGE,
+		                 "port %s is an XDP port, and cannot carry an MTU of %u\n"
+		                 "  set mtu to %d or less, or bind the NIC to DPDK",
+		                 port->name, port->mtu, XDP_MTU_MAX);
+	for (const struct port_config *other = setting->config->ports; other < port; other++) {
+		if (strcmp(port->name, other->interface) == 0 ||
+		    strcmp(port->interface, other->name) == 0)
+			return error_set(
+				error, EEXIST,
+				"of ports %s and %s, one has the name of the other's interface\n"
+				"  name an XDP port after its own interface",
+				other->name, port->name);
+	}
 	return 0;
+}
+
+static int set_mtu(const struct setting *setting, struct error *error)
+{
+	struct port_config *port = setting->target;
+
+	port->has_mtu = true;
+	return set_number(setting, error);
 }
 
 static int set_device(const struct setting *setting, struct error *error)
@@ -105,7 +129,7 @@ static const struct key keys[] = {
 	{"device", set_device, .verbatim = true},
 	{"address", set_address, .repeatable = true, .locates_errors = true},
 	{.name = "mac", .set = set_mac},
-	{"mtu", set_number, FIELD(mtu), .range = {MTU_MIN, MTU_MAX, 0}},
+	{"mtu", set_mtu, FIELD(mtu), .range = {MTU_MIN, MTU_MAX, 0}},
 	{"rx_queues", set_number, FIELD(rx_queues), .range = {1, RX_QUEUES_MAX, 0}},
 	{"rx_descriptors", set_descriptors, FIELD(rx_descriptors), .range = {1, UINT16_MAX, 1024}},
 	{"tx_descriptors", set_descriptors, FIELD(tx_descriptors), .range = {1, UINT16_MAX, 1024}},

@@ -164,6 +164,8 @@ static const struct metric PORT_METRICS[] = {
 	{"fwd_dropped_packets_total", "drops", "Packets dropped", write_by_reason},
 	{"fwd_missed_packets_total", "missed", "Packets that found the receive ring full",
          write_number},
+	{"fwd_xdp_passed_packets_total", "xdp.passed", "Packets that XDP left to Linux",
+         write_number},
 	{"fwd_received_bytes_total", "rx_bytes", "Bytes received, as the device counts them",
          write_number},
 	{"fwd_sent_bytes_total", "tx_bytes", "Bytes sent, as the device counts them", write_number},

@@ -42,6 +42,10 @@ unsigned doctor_examine(const struct config *config, const struct options *optio
 
 		snprintf(visit.subject, sizeof(visit.subject), "%s:%u: port %s", config->path,
 		         port->line, port->name);
+		if (port->is_xdp) {
+			doctor_examine_xdp(&visit, port);
+			continue;
+		}
 		if (!port->is_pci) {
 			doctor_find(&visit, FINDING_OK, "%.*s is not on PCI, and needs no binding",
 			            (int)strcspn(port->device, ","), port->device);

@@ -27,6 +27,7 @@ void doctor_find(struct visit *visit, enum severity severity, const char *format
 
 void doctor_examine_device(struct visit *visit, const struct pci_device *device);
 void doctor_examine_placement(struct visit *visit, const struct pci_device *device);
+void doctor_examine_xdp(struct visit *visit, const struct port_config *port);
 void doctor_examine_cpus(struct visit *visit, bool has_nics);
 
 /* `bypasser` is a device that cannot do without hugepages, or "". */

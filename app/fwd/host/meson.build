@@ -4,6 +4,7 @@ host_sources = files(
   'doctor_cpus.c',
   'doctor_device.c',
   'doctor_memory.c',
+  'doctor_xdp.c',
   'dpdk_log.c',
   'notify.c',
   'pci.c',

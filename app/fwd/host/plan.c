@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "fwd/port/af_xdp.h"
 #include "fwd/port/pool.h"
 #include "host/pci.h"
 
@@ -31,6 +32,31 @@ static unsigned ring_at_most(unsigned asked)
 	return rte_align32pow2(RTE_MAX(asked, 512u));
 }
 
+int plan_describe_nic(const struct config *config, const struct port_config *port, struct nic *nic)
+{
+	struct netns netns;
+	struct error unused;
+	int result;
+
+	*nic = (struct nic){0};
+	memcpy(nic->link.name, port->interface, IFNAMSIZ);
+	if (!netns_exists(config->netns))
+		return 0;
+	result = netns_open(&netns, config->netns, &unused)
+	                 ?: nic_describe(&netns, port->interface, nic);
+	netns_close(&netns, true);
+	return result;
+}
+
+static unsigned xdp_descriptors(const struct config *config, const struct port_config *port)
+{
+	struct nic nic;
+
+	plan_describe_nic(config, port, &nic);
+	return RTE_MIN(nic.queues, STEER_QUEUES_MAX) *
+	       (AF_XDP_STASH + ring_at_most(port->rx_descriptors));
+}
+
 /* An upper bound, as the devices have not yet said how many queues they have. */
 static unsigned mbufs_per_pool(const struct config *config, unsigned workers)
 {
@@ -40,8 +66,12 @@ static unsigned mbufs_per_pool(const struct config *config, unsigned workers)
 		const struct port_config *port = &config->ports[i];
 		unsigned rx_queues = port->rx_queues != 0 ? port->rx_queues : workers;
 
-		descriptors += rx_queues * ring_at_most(port->rx_descriptors) +
-		               RTE_MAX(rx_queues, workers) * ring_at_most(port->tx_descriptors);
+		if (port->is_xdp)
+			descriptors += xdp_descriptors(config, port);
+		else
+			descriptors +=
+				rx_queues * ring_at_most(port->rx_descriptors) +
+				RTE_MAX(rx_queues, workers) * ring_at_most(port->tx_descriptors);
 	}
 	return pool_mbufs_needed(descriptors, workers) + config_service_mbufs(config, workers);
 }
@@ -56,22 +86,29 @@ static void count_needs(struct plan *plan, const struct config *config, unsigned
 {
 	unsigned mbufs = mbufs_per_pool(config, workers);
 	size_t base = base_bytes(workers) / MEBIBYTE + 1;
-	size_t pools[2] = {pool_bytes(mbufs, false) / MEBIBYTE, pool_bytes(mbufs, true) / MEBIBYTE};
-	bool has_pool[RTE_MAX_NUMA_NODES][2] = {0};
+	size_t pools[POOL_KINDS];
+	bool has_pool[RTE_MAX_NUMA_NODES][POOL_KINDS] = {0};
 
+	for (int kind = 0; kind < POOL_KINDS; kind++)
+		pools[kind] = pool_bytes(mbufs, kind) / MEBIBYTE;
 	for (unsigned i = 0; i < config->port_count; i++) {
 		const struct port_config *port = &config->ports[i];
 		unsigned node = port->is_pci ? pci_describe(port->device).node : 0;
-		bool jumbo = pool_is_jumbo(port->mtu);
+		enum pool_kind kind = port->is_xdp ? POOL_PAGES : pool_kind_for(port->mtu);
 
-		/* With room for both kinds of pool, as an MTU can be raised later. */
 		if (plan->nodes[node].needed == 0) {
 			plan->nodes[node].needed = base;
-			plan->ordinary += 2 * (base + pools[0] + pools[1]);
+			plan->ordinary += 2 * base;
 		}
-		if (!has_pool[node][jumbo])
-			plan->nodes[node].needed += pools[jumbo];
-		has_pool[node][jumbo] = true;
+		if (has_pool[node][kind])
+			continue;
+		/* With room for both of a DPDK port's kinds, as its MTU can be raised later. */
+		if (kind == POOL_PAGES)
+			plan->ordinary += pools[kind];
+		else if (!has_pool[node][POOL_STANDARD] && !has_pool[node][POOL_JUMBO])
+			plan->ordinary += 2 * (pools[POOL_STANDARD] + pools[POOL_JUMBO]);
+		plan->nodes[node].needed += pools[kind];
+		has_pool[node][kind] = true;
 	}
 }
 

@@ -4,6 +4,7 @@
 #include <rte_config.h>
 
 #include "config/config.h"
+#include "fwd/xdp/nic.h"
 
 enum memory_source {
 	MEMORY_HUGEPAGES,
@@ -29,3 +30,6 @@ struct plan {
 
 /* Changes nothing. Call it before the EAL moves the thread. */
 struct plan plan_make(const struct config *config, const struct options *options);
+
+/* As nic_describe(), for an XDP port, but it makes no namespace. */
+int plan_describe_nic(const struct config *config, const struct port_config *port, struct nic *nic);

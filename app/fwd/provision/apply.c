@@ -17,7 +17,8 @@ int provision_apply(const struct provision *provision, const struct netns *netns
 	return loader.result;
 }
 
-void provision_withdraw(const struct provision *provision, const struct netns *netns)
+static void take_back(const struct provision *provision, const struct netns *netns,
+                      void (*how)(struct loader *loader))
 {
 	struct loader loader;
 	struct error error;
@@ -28,6 +29,16 @@ void provision_withdraw(const struct provision *provision, const struct netns *n
 		log_warning("cannot withdraw the configured routes: %s", error.text);
 		return;
 	}
-	loader_withdraw(&loader);
+	how(&loader);
 	loader_close(&loader);
+}
+
+void provision_withdraw(const struct provision *provision, const struct netns *netns)
+{
+	take_back(provision, netns, loader_withdraw);
+}
+
+void provision_undo(const struct provision *provision, const struct netns *netns)
+{
+	take_back(provision, netns, loader_undo);
 }

@@ -1,13 +1,12 @@
 /*
  * Checks the entries against each other and against the ports.
  *
- * A twin has only what the config gives it, so a fault on a twin is certain. Whatever needs another
+ * A TAP has only what the config gives it, so a fault on one is certain. Whatever needs another
  * interface is a doubt: an error if fwd is about to create the namespace, and otherwise a warning.
  */
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "config/lines.h"
 #include "config/suggest.h"
@@ -32,16 +31,6 @@ struct checker {
 	struct error *error;
 };
 
-static bool is_missing_namespace(const char *name)
-{
-	char path[PATH_MAX];
-
-	if (name == NULL)
-		return false;
-	snprintf(path, sizeof(path), "/run/netns/%s", name);
-	return access(path, F_OK) != 0 && errno == ENOENT;
-}
-
 /* Takes the result of error_set(). */
 static int doubt(struct checker *checker, int result)
 {
@@ -56,10 +45,22 @@ static int doubt(struct checker *checker, int result)
 static const struct provision_twin *find_twin(const struct checker *checker, const char *name)
 {
 	for (unsigned i = 0; i < checker->site->twin_count; i++) {
-		if (strcmp(name, checker->site->twins[i].name) == 0)
+		if (strcmp(name, checker->site->twins[i].name) == 0 ||
+		    strcmp(name, checker->site->twins[i].interface) == 0)
 			return &checker->site->twins[i];
 	}
 	return NULL;
+}
+
+/* Only Linux knows the subnets of a borrowed twin. "" stands for any device. */
+static bool may_be_borrowed(const struct checker *checker, const char *device)
+{
+	const struct provision_twin *twin = find_twin(checker, device);
+	bool any = false;
+
+	for (unsigned i = 0; i < checker->site->twin_count; i++)
+		any |= checker->site->twins[i].is_borrowed;
+	return twin != NULL ? twin->is_borrowed : any;
 }
 
 static int refuse_device(const struct checker *checker, const char *name)
@@ -150,7 +151,8 @@ static int check_gateway(struct checker *checker, const struct route_hop *hop,
 		return error_set(checker->error, EINVAL,
 		                 "the gateway %s is the broadcast address of port %s", text.text,
 		                 link->device);
-	if (link != NULL || link_local || hop->onlink || has_direct_route(checker->provision, hop))
+	if (link != NULL || link_local || hop->onlink ||
+	    has_direct_route(checker->provision, hop) || may_be_borrowed(checker, hop->device))
 		return 0;
 	if (hop->device[0] != '\0')
 		return error_set(checker->error, ENETUNREACH,
@@ -293,7 +295,7 @@ int provision_check(struct provision *provision, const struct provision_site *si
 	struct checker checker = {
 		.provision = provision,
 		.site = site,
-		.namespace_is_new = is_missing_namespace(site->netns),
+		.namespace_is_new = !netns_exists(site->netns),
 		.error = error,
 	};
 	int result = check_entries(&checker) ?: neighbor_check_repeats(provision, error);
@@ -303,6 +305,7 @@ int provision_check(struct provision *provision, const struct provision_site *si
 		            checker.doubts - WARNINGS_MAX);
 	if (result != 0)
 		return result;
+	provision->site = *site;
 	provision->ledger = ledger_new(provision);
 	return provision->ledger == NULL ? error_set(error, ENOMEM, "out of memory") : 0;
 }

@@ -196,6 +196,7 @@ int loader_open(struct loader *loader, const struct provision *provision, const 
 		return error_set(error, -result, "cannot open a netlink socket: %s",
 		                 strerror(-result));
 	loader->batch->context = loader;
+	loader->batch->site = &provision->site;
 	return 0;
 }
 

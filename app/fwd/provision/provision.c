@@ -2,8 +2,18 @@
 
 #include <search.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "provision/ledger.h"
+
+const char *provision_interface(const struct provision_site *site, const char *device)
+{
+	for (unsigned i = 0; i < site->twin_count; i++) {
+		if (strcmp(device, site->twins[i].name) == 0)
+			return site->twins[i].interface;
+	}
+	return device;
+}
 
 void provision_free(struct provision *provision)
 {

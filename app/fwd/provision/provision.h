@@ -21,7 +21,8 @@ struct origin {
 /* The namespace that the entries are meant for, as far as the config describes it. */
 struct provision_site {
 	struct provision_twin {
-		char name[IFNAMSIZ];
+		char name[IFNAMSIZ], interface[IFNAMSIZ]; /* the port's, and Linux's for it */
+		bool is_borrowed; /* so it may have addresses that the config does not know */
 		unsigned mtu;
 	} twins[PORTS_MAX];
 	unsigned twin_count;
@@ -30,6 +31,8 @@ struct provision_site {
 
 /* Starts zeroed. */
 struct provision {
+	struct provision_site site; /* once checked */
+
 	struct address *addresses;
 	size_t address_count;
 	struct neighbor *neighbors;
@@ -64,6 +67,9 @@ int provision_add_file(struct provision *provision, const char *name, struct ori
 int provision_check(struct provision *provision, const struct provision_site *site,
                     struct error *error);
 
+/* Linux's name for what the entries call `device`. */
+const char *provision_interface(const struct provision_site *site, const char *device);
+
 void provision_free(struct provision *provision);
 
 /*
@@ -93,3 +99,6 @@ int provision_update(const struct provision *applied, const struct provision *fr
  * replaced. Does nothing unless provision_apply() succeeded.
  */
 void provision_withdraw(const struct provision *provision, const struct netns *netns);
+
+/* Takes back all that provision_apply() did. */
+void provision_undo(const struct provision *provision, const struct netns *netns);

@@ -99,7 +99,8 @@ static size_t request_old_addresses(struct update *update, enum difference diffe
 		if (difference_of_address(address, update->fresh) != difference)
 			continue;
 		if (address->prefix.address.family == IPV4)
-			promote_secondaries(update->netns, address->device);
+			promote_secondaries(update->netns, provision_interface(&update->old->site,
+			                                                       address->device));
 		request_address(update->loader.batch, request, address, i);
 		count++;
 	}

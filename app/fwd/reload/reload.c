@@ -2,6 +2,7 @@
 
 #include "control_socket.h"
 #include "fwd/log.h"
+#include "locals.h"
 #include "reload/restart.h"
 #include "stats.h"
 
@@ -95,6 +96,7 @@ static void commit(struct reload *reload, bool provisioned)
 	struct service_changes services = services_pending(router->services);
 
 	services_commit(router->services);
+	locals_publish(router);
 	datapath_set_polling(&router->datapath, polling);
 	if (provisioned) {
 		reload->fresh = router->reloaded;

@@ -205,6 +205,16 @@ int services_start(struct services **made, const struct config *config, struct d
 	return services_prepare(services, config, error) ?: change_over(services, error);
 }
 
+void services_each_listener(const struct services *services, listener_visitor *visit, void *context)
+{
+	for (unsigned i = 0; services != NULL && i < services->running.count; i++) {
+		const struct service *service = services->running.members[i];
+
+		for (unsigned at = 0; at < service->settings.listen_count; at++)
+			visit(&service->settings.listen[at], service->udp != NULL, context);
+	}
+}
+
 const char *services_listener(const struct services *services, const struct endpoint *endpoint,
                               bool is_udp)
 {

@@ -52,6 +52,12 @@ json_t *services_tcp_json(struct services *services);
 json_t *services_sockets_json(struct services *services, const char *name, size_t limit,
                               struct error *error);
 
+typedef void listener_visitor(const struct endpoint *endpoint, bool is_udp, void *context);
+
+/* Takes NULL for `services`. */
+void services_each_listener(const struct services *services, listener_visitor *visit,
+                            void *context);
+
 /* The name of the service that listens at `endpoint`, or NULL. */
 const char *services_listener(const struct services *services, const struct endpoint *endpoint,
                               bool is_udp);

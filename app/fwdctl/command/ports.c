@@ -28,11 +28,14 @@ static void print(json_t *ports)
 	printf("%-15s %-4s %5s  %-17s  %-9s  %-9s  %-9s  %-14s %s\n", "port", "link", "mtu", "mac",
 	       "rx rings", "tx rings", "transit", "driver", "device");
 	json_array_foreach(ports, index, port) {
-		printf("%-15s %-4s %5lld  %-17s  %-9s  %-9s  %-9s  %-14s %s\n", text(port, "name"),
+		const json_t *xdp = json_object_get(port, "xdp");
+
+		printf("%-15s %-4s %5lld  %-17s  %-9s  %-9s  %-9s  %-14s %s", text(port, "name"),
 		       truth(port, "link") ? "up" : "down", number(port, "mtu"), text(port, "mac"),
 		       rings_text(port, "rx_queues", "rx_descriptors").text,
 		       rings_text(port, "tx_queues", "tx_descriptors").text, path_text(port),
 		       text(port, "driver"), text(port, "device"));
+		printf(json_is_object(xdp) ? " (%s)\n" : "\n", text(xdp, "mode"));
 	}
 }
 

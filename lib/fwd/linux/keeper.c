@@ -65,6 +65,8 @@ pid_t keeper_start(const struct netns *netns, const struct twin *twins, unsigned
 		return refuse(errno, error);
 	fds[held++] = lifeline[0];
 	for (unsigned i = 0; result >= 0 && i < count; i++) {
+		if (twins[i].borrowed)
+			continue;
 		result = twin_open_spare(&twins[i], netns);
 		if (result >= 0)
 			fds[held++] = result;

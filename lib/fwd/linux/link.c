@@ -129,7 +129,8 @@ int link_change(struct netlink *netlink, int ifindex, struct link_change change)
 	struct ifinfomsg *request = netlink_begin(netlink, RTM_SETLINK, 0, sizeof(*request));
 
 	request->ifi_index = ifindex;
-	request->ifi_flags = request->ifi_change = change.bring_up ? IFF_UP : 0;
+	request->ifi_flags = change.bring_up ? IFF_UP : 0;
+	request->ifi_change = change.bring_up || change.bring_down ? IFF_UP : 0;
 	if (change.mac != NULL)
 		mnl_attr_put(netlink_message(netlink), IFLA_ADDRESS, MAC_BYTES, change.mac);
 	if (change.mtu != 0)

@@ -47,7 +47,7 @@ unsigned link_mtu(const struct link *link, enum ip_family family, unsigned route
 struct link_change {
 	const uint8_t *mac;
 	unsigned mtu;
-	bool bring_up;
+	bool bring_up, bring_down;
 };
 
 /* An interface that is gone is no error: `exists` is then false. */

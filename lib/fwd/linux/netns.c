@@ -18,7 +18,7 @@
 
 static int enter(const struct netns *netns)
 {
-	return netns->path[0] == '\0' ? 0 : setns(netns->fd, CLONE_NEWNET);
+	return netns->is_other ? setns(netns->fd, CLONE_NEWNET) : 0;
 }
 
 /* Passes on the result of a system call made inside, as a value or -errno. */
@@ -26,7 +26,7 @@ static int leave(const struct netns *netns, int result)
 {
 	if (result < 0)
 		result = -errno;
-	if (netns->path[0] != '\0' && setns(netns->home_fd, CLONE_NEWNET) != 0)
+	if (netns->is_other && setns(netns->home_fd, CLONE_NEWNET) != 0)
 		abort();
 	return result;
 }
@@ -65,11 +65,19 @@ static bool is_namespace(const char *path)
 	return statfs(path, &info) == 0 && info.f_type == NSFS_MAGIC;
 }
 
+bool netns_exists(const char *name)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), NAMES "/%s", name != NULL ? name : "");
+	return name == NULL || access(path, F_OK) == 0 || errno != ENOENT;
+}
+
 int netns_open(struct netns *netns, const char *name, struct error *error)
 {
 	int result = 0;
 
-	*netns = (struct netns){.fd = -1, .home_fd = -1};
+	*netns = (struct netns){.fd = -1, .home_fd = -1, .is_other = name != NULL};
 	if (name == NULL)
 		return 0;
 	snprintf(netns->path, sizeof(netns->path), NAMES "/%s", name);
@@ -91,9 +99,19 @@ int netns_open(struct netns *netns, const char *name, struct error *error)
 	                 name, strerror(-result));
 }
 
+int netns_open_private(struct netns *netns)
+{
+	*netns = (struct netns){.fd = -1, .is_other = true};
+	netns->home_fd = open(OWN_NAMESPACE, O_RDONLY | O_CLOEXEC);
+	if (netns->home_fd < 0 || unshare(CLONE_NEWNET) != 0)
+		return -errno;
+	netns->fd = leave(netns, open(OWN_NAMESPACE, O_RDONLY | O_CLOEXEC));
+	return netns->fd < 0 ? netns->fd : 0;
+}
+
 void netns_close(struct netns *netns, bool undo)
 {
-	if (netns->path[0] == '\0')
+	if (!netns->is_other)
 		return;
 	if (netns->fd >= 0)
 		close(netns->fd);
@@ -103,7 +121,7 @@ void netns_close(struct netns *netns, bool undo)
 		umount2(netns->path, MNT_DETACH);
 		unlink(netns->path);
 	}
-	netns->path[0] = '\0';
+	netns->is_other = false;
 }
 
 int netns_socket(const struct netns *netns, int domain, int type, int protocol)
@@ -118,4 +136,15 @@ int netns_open_file(const struct netns *netns, const char *path, int flags)
 	if (enter(netns) != 0)
 		return -errno;
 	return leave(netns, open(path, flags | O_CLOEXEC));
+}
+
+int netns_run(const struct netns *netns, int (*function)(void *context), void *context)
+{
+	int result;
+
+	if (enter(netns) != 0)
+		return -errno;
+	result = function(context);
+	leave(netns, 0);
+	return result;
 }

@@ -15,11 +15,17 @@ struct netns {
 	int fd;
 	int home_fd;
 	bool created;
-	char path[PATH_MAX]; /* empty for fwd's own namespace */
+	bool is_other;       /* not fwd's own */
+	char path[PATH_MAX]; /* where it has a name */
 };
 
 /* Opens the namespace that `ip netns` knows as `name`, creating it if missing. NULL is our own. */
 int netns_open(struct netns *netns, const char *name, struct error *error);
+
+/* Makes one that has no name, and ends when it is closed. Returns 0 or -errno. */
+int netns_open_private(struct netns *netns);
+
+bool netns_exists(const char *name);
 
 /* With `undo`, a namespace that netns_open() created is deleted. */
 void netns_close(struct netns *netns, bool undo);
@@ -28,3 +34,6 @@ void netns_close(struct netns *netns, bool undo);
  */
 int netns_socket(const struct netns *netns, int domain, int type, int protocol);
 int netns_open_file(const struct netns *netns, const char *path, int flags);
+
+/* Calls `function` inside the namespace, and returns its result or -errno. */
+int netns_run(const struct netns *netns, int (*function)(void *context), void *context);

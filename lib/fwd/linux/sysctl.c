@@ -93,24 +93,38 @@ static int turn_on(const struct netns *netns, const char *name, bool *changed, s
 	return 0;
 }
 
-int sysctl_prepare_twin(const struct netns *netns, const char *name, struct error *error)
+static const char *const twin_switches[] = {
+	"ipv4/conf/%s/forwarding",
+	"ipv4/conf/%s/ignore_routes_with_linkdown",
+	"ipv6/conf/%s/forwarding",
+	"ipv6/conf/%s/ignore_routes_with_linkdown",
+};
+
+int sysctl_prepare_twin(const struct netns *netns, const char *name, unsigned *changed,
+                        struct error *error)
 {
-	static const char *const forms[] = {
-		"ipv4/conf/%s/forwarding",
-		"ipv4/conf/%s/ignore_routes_with_linkdown",
-		"ipv6/conf/%s/forwarding",
-		"ipv6/conf/%s/ignore_routes_with_linkdown",
-	};
 	int result = 0;
 
-	for (size_t i = 0; result == 0 && i < sizeof(forms) / sizeof(*forms); i++) {
+	for (size_t i = 0; result == 0 && i < RTE_DIM(twin_switches); i++) {
+		bool was_off = false;
 		char path[96];
-		bool changed;
 
-		snprintf(path, sizeof(path), forms[i], name);
-		result = turn_on(netns, path, &changed, error);
+		snprintf(path, sizeof(path), twin_switches[i], name);
+		result = turn_on(netns, path, &was_off, error);
+		*changed |= was_off << i;
 	}
 	return result;
+}
+
+void sysctl_restore_twin(const struct netns *netns, const char *name, unsigned changed)
+{
+	for (size_t i = 0; i < RTE_DIM(twin_switches); i++) {
+		char path[96];
+
+		snprintf(path, sizeof(path), twin_switches[i], name);
+		if (changed >> i & 1)
+			flip(netns, path, false);
+	}
 }
 
 int sysctl_prepare_namespace(const struct netns *netns, bool shared, struct sysctl_undo *undo,

@@ -11,7 +11,10 @@ struct sysctl_undo {
 	bool multipath_use_neigh;
 };
 
-int sysctl_prepare_twin(const struct netns *netns, const char *name, struct error *error);
+/* `changed` gets a bit for each that was off. */
+int sysctl_prepare_twin(const struct netns *netns, const char *name, unsigned *changed,
+                        struct error *error);
+void sysctl_restore_twin(const struct netns *netns, const char *name, unsigned changed);
 
 /* `shared` says that the namespace has other interfaces, which IPv6 forwarding will affect. */
 int sysctl_prepare_namespace(const struct netns *netns, bool shared, struct sysctl_undo *undo,

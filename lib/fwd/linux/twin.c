@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include "fwd/clock.h"
-#include "fwd/linux/link.h"
 
 /* Copper at 10G can take this long to train. */
 #define SETTLING_TIME (15 * NANOSECONDS_PER_SECOND)
@@ -110,6 +109,28 @@ int twin_create(struct twin *twin, const struct netns *netns, struct netlink *ne
 	                 "cannot create the TAP interface %s: %s\n"
 	                 "  run fwd as root, on a kernel with /dev/net/tun (modprobe tun)",
 	                 name, strerror(-result));
+}
+
+/* Without carrier it gets no address, and whatever Linux would send on it goes nowhere. */
+int twin_borrow(struct twin *twin, const struct netns *netns, struct netlink *netlink,
+                const struct link *link, int *inlet, struct error *error)
+{
+	struct twin tap;
+	char name[IFNAMSIZ];
+	int result;
+
+	snprintf(name, sizeof(name), "fwd-in%d", link->ifindex);
+	result = twin_create(&tap, netns, netlink, name, false, error);
+	if (result != 0)
+		return result;
+	twin_set_carrier(&tap, false);
+	*inlet = tap.ifindex;
+	*twin = (struct twin){.fd = tap.fd, .ifindex = link->ifindex, .borrowed = true};
+	memcpy(twin->name, link->name, IFNAMSIZ);
+	result = link_change(netlink, tap.ifindex, (struct link_change){.bring_up = true});
+	return result == 0 ? 0
+	                   : error_set(error, -result, "Linux would not bring %s up: %s", name,
+	                               netlink->refusal);
 }
 
 void twin_destroy(struct twin *twin)

@@ -1,15 +1,19 @@
-/* A port's TAP interface, through which Linux sees the port. It lasts as long as a descriptor. */
+/*
+ * The interface through which Linux sees a port: a TAP, which lasts as long as a descriptor, or for
+ * an XDP port one that is borrowed from Linux.
+ */
 #pragma once
 
 #include <net/if.h>
 
 #include "fwd/bounds.h"
-#include "fwd/linux/netlink.h"
+#include "fwd/linux/link.h"
 
 struct twin {
-	int fd;
+	int fd; /* takes punted frames */
 	int ifindex;
 	bool carrier;
+	bool borrowed;
 	bool adopted; /* from an earlier fwd's keeper */
 	uint64_t
 		settles_until; /* an adopted twin keeps its carrier while the port finds its link */
@@ -22,6 +26,10 @@ struct twin {
  */
 int twin_create(struct twin *twin, const struct netns *netns, struct netlink *netlink,
                 const char *name, bool keepable, struct error *error);
+
+/* Punted frames then go to a TAP of no other use, whose index is put in `inlet`. */
+int twin_borrow(struct twin *twin, const struct netns *netns, struct netlink *netlink,
+                const struct link *link, int *inlet, struct error *error);
 void twin_destroy(struct twin *twin);
 
 /* A descriptor that carries no frames, but keeps the twin and its carrier. Or -errno. */

@@ -1,4 +1,5 @@
 libfwd_sources += files(
+  'af_xdp.c',
   'negotiate.c',
   'pool.c',
   'port.c',

@@ -5,6 +5,7 @@
 
 #include "fwd/bounds.h"
 #include "fwd/port/quirks.h"
+#include "fwd/xdp/nic.h"
 
 static const uint64_t wanted_rss = RTE_ETH_RSS_IP | RTE_ETH_RSS_TCP | RTE_ETH_RSS_UDP;
 
@@ -97,4 +98,20 @@ int port_negotiate(const struct port_request *request, const struct rte_eth_dev_
 	terms->tx_descriptors = fit_ring(terms, "tx_descriptors", request->tx_descriptors,
 	                                 &device->tx_desc_lim, quirks->tx_ring_step, false);
 	return 0;
+}
+
+void port_negotiate_xdp(const struct port_request *request, unsigned queues,
+                        struct port_terms *terms)
+{
+	const struct rte_eth_desc_lim ring = {.nb_max = 2048}; /* all that the driver fills */
+
+	*terms = (struct port_terms){
+		.rx_queues = queues, .tx_queues = queues, .max_mtu = XDP_MTU_MAX};
+	if (request->rx_queues != 0)
+		announce(terms, "rx_queues", request->rx_queues, queues,
+		         "it is the interface's own; ethtool -L changes it");
+	terms->rx_descriptors = terms->tx_descriptors =
+		fit_ring(terms, "rx_descriptors", request->rx_descriptors, &ring, 1, true);
+	announce(terms, "tx_descriptors", request->tx_descriptors, terms->tx_descriptors,
+	         "an XDP port's rings are of one size");
 }

@@ -25,3 +25,7 @@ struct port_terms {
 /* Fails only for an MTU that the device cannot carry; all else is adjusted. */
 int port_negotiate(const struct port_request *request, const struct rte_eth_dev_info *device,
                    struct port_terms *terms, struct error *error);
+
+/* For an interface that Linux has given `queues`. */
+void port_negotiate_xdp(const struct port_request *request, unsigned queues,
+                        struct port_terms *terms);

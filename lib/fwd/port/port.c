@@ -66,6 +66,25 @@ int port_open(struct port *port, const char *name, const char *devargs, struct p
 	return 0;
 }
 
+int port_open_xdp(struct port *port, const char *name, struct af_xdp_site site,
+                  struct port_request request, struct error *error)
+{
+	int result = af_xdp_open(&port->xdp, site, error);
+
+	if (result != 0)
+		return result;
+	snprintf(port->name, sizeof(port->name), "%s", name);
+	port_negotiate_xdp(&request, site.queues, &port->terms);
+	if (port->terms.adjustments[0] != '\0')
+		log_info("%s: %s", name, port->terms.adjustments);
+	port->ethdev = port->xdp->first_ethdev;
+	port->node = rte_socket_id_by_idx(0);
+	port->driver = "net_af_xdp";
+	port->quirks = quirks_of(port->driver);
+	port->is_virtual = port->shares_tx = true;
+	return 0;
+}
+
 void port_stop(struct port *port)
 {
 	if (!port->started)
@@ -78,6 +97,8 @@ void port_stop(struct port *port)
 
 void port_close(struct port *port)
 {
+	af_xdp_close(port->xdp);
+	port->xdp = NULL;
 	if (!port->opened)
 		return;
 	port_stop(port);
@@ -87,7 +108,8 @@ void port_close(struct port *port)
 
 unsigned port_descriptors(const struct port *port)
 {
-	return port->terms.rx_queues * port->terms.rx_descriptors +
+	return port->terms.rx_queues *
+	               (port->xdp != NULL ? AF_XDP_STASH : port->terms.rx_descriptors) +
 	       port->terms.tx_queues * port->terms.tx_descriptors;
 }
 
@@ -174,13 +196,26 @@ static int bring_up(const struct port *port, unsigned mtu, struct error *error)
 	return 0;
 }
 
+static int start_xdp(struct port *port, struct rte_mempool *pool, struct error *error)
+{
+	int result = af_xdp_start(port->xdp, pool, port->terms.rx_descriptors, error);
+
+	port->pool = pool;
+	port->mtu = port->terms.max_mtu;
+	port->running = result == 0;
+	return result;
+}
+
 int port_start(struct port *port, struct pool_set *pools, unsigned mtu, struct error *error)
 {
-	struct rte_mempool *pool = pool_get(pools, port->node, mtu, error);
+	struct rte_mempool *pool = pool_get(
+		pools, port->node, port->xdp != NULL ? POOL_PAGES : pool_kind_for(mtu), error);
 	int result;
 
 	if (pool == NULL)
 		return -ENOMEM;
+	if (port->xdp != NULL)
+		return start_xdp(port, pool, error);
 	port_stop(port);
 	port->pool = pool;
 	mtu = RTE_MAX(mtu, RTE_MIN((unsigned)RTE_ETHER_MTU, port->terms.max_mtu));
@@ -212,7 +247,7 @@ void port_set_mac(struct port *port, const uint8_t mac[MAC_BYTES])
 		return;
 	memcpy(port->mac, mac, MAC_BYTES);
 	memcpy(address.addr_bytes, mac, MAC_BYTES);
-	if (port->tap_peer[0] == '\0' &&
+	if (port->xdp == NULL && port->tap_peer[0] == '\0' &&
 	    rte_eth_dev_default_mac_addr_set(port->ethdev, &address) != 0) {
 		port->filter_is_wrong = true;
 		apply_filter(port);
@@ -221,7 +256,7 @@ void port_set_mac(struct port *port, const uint8_t mac[MAC_BYTES])
 
 void port_set_promiscuous(struct port *port, bool promiscuous)
 {
-	if (port->promiscuous == promiscuous)
+	if (port->xdp != NULL || port->promiscuous == promiscuous)
 		return;
 	port->promiscuous = promiscuous;
 	apply_filter(port);
@@ -229,7 +264,9 @@ void port_set_promiscuous(struct port *port, bool promiscuous)
 
 void port_watch_queue(const struct port *port, unsigned queue, int epoll_fd, void *context)
 {
-	if (port->has_interrupts)
+	if (port->xdp != NULL)
+		af_xdp_watch(port->xdp, queue, epoll_fd, context);
+	else if (port->has_interrupts)
 		rte_eth_dev_rx_intr_ctl_q(port->ethdev, queue, epoll_fd, RTE_INTR_EVENT_ADD,
 		                          context);
 }
@@ -254,7 +291,10 @@ struct device_counters port_device_counters(const struct port *port)
 	unsigned crc = port->quirks->counts_crc ? RTE_ETHER_CRC_LEN : 0;
 	struct rte_eth_stats device = {0};
 
-	rte_eth_stats_get(port->ethdev, &device);
+	if (port->xdp != NULL)
+		device = af_xdp_stats(port->xdp);
+	else
+		rte_eth_stats_get(port->ethdev, &device);
 	for (unsigned i = 0; port->quirks->drops_by_queue && i < RTE_DIM(device.q_errors); i++)
 		device.imissed += device.q_errors[i];
 	return (struct device_counters){

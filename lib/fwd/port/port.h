@@ -7,6 +7,7 @@
 #include <rte_spinlock.h>
 
 #include "fwd/bounds.h"
+#include "fwd/port/af_xdp.h"
 #include "fwd/port/negotiate.h"
 #include "fwd/port/pool.h"
 #include "fwd/port/quirks.h"
@@ -18,8 +19,9 @@ struct tx_lock {
 struct port {
 	/* Workers leave a port alone, from their next quiescent state, while this is false. */
 	atomic_bool running;
-	bool shares_tx; /* it has fewer transmit queues than there are workers */
+	bool shares_tx; /* it may have fewer transmit queues than there are workers */
 	uint16_t ethdev;
+	struct af_xdp *xdp; /* or NULL. If set, `ethdev` is the first of one for each queue */
 	struct rte_mempool *pool;
 	struct port_terms terms;
 
@@ -50,9 +52,14 @@ struct device_counters {
 /* Finds the device and negotiates with it. `port` is zeroed. */
 int port_open(struct port *port, const char *name, const char *devargs, struct port_request request,
               struct error *error);
+
+/* The same for an XDP port. Its MAC, MTU, filters and link stay Linux's, and it starts only once.
+ */
+int port_open_xdp(struct port *port, const char *name, struct af_xdp_site site,
+                  struct port_request request, struct error *error);
 void port_close(struct port *port);
 
-/* The descriptors of all its rings. */
+/* The mbufs that all its rings can hold. */
 unsigned port_descriptors(const struct port *port);
 
 /* Configures and starts the device for `mtu`, restarting it if need be. `running` must be false. */

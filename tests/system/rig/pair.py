@@ -6,12 +6,21 @@ from contextlib import contextmanager
 import pytest
 
 from rig.frames import comparable, meaning
-from rig.routers import FwdRouter, LinuxRouter
+from rig.routers import CPUS, FwdRouter, LinuxRouter
 
-# For tests that take long and in which the number of workers plays little part.
-two_workers_only_if_full = pytest.mark.parametrize(
-    "workers", [pytest.param(1, id="1_worker"),
-                pytest.param(2, id="2_workers", marks=pytest.mark.slow)], indirect=True)
+# The routers that are held to Linux. The number of workers is also that of each port's queues.
+KINDS = {"1_worker": {"workers": 1}, "2_workers": {"workers": 2},
+         "xdp": {"workers": min(2, len(CPUS)), "xdp": True}}
+
+# For tests that take long and in which the kind plays little part.
+other_kinds_only_if_full = pytest.mark.parametrize(
+    "kind", [pytest.param(name, marks=[] if name == "1_worker" else pytest.mark.slow)
+             for name in KINDS], indirect=True)
+
+# What an XDP program may leave to Linux, as a DPDK port would have counted it.
+MAY_PASS_XDP = {"neighbor_discovery", "routing_protocol", "connection", "local", "broadcast",
+                "multicast", "not_ip", "vlan", "promiscuous", "slow_port", "runt", "other_mac",
+                "suspect_destination"}
 
 
 def assert_same(what, got, wanted):
@@ -69,8 +78,12 @@ class Pair:
                     (item for probe in probes for item in probe.outcome))
         assert_same(f"fwd differs from Linux; it counted {dict(self.fwd.reasons)}",
                     map(comparable, seen[self.fwd]), map(comparable, seen[self.linux]))
-        assert_same("fwd's punts and drops", self.fwd.reasons,
-                    (probe.reason for probe in probes if probe.reason))
+        reasons = Counter(probe.reason for probe in probes if probe.reason)
+        if self.fwd.xdp:
+            unseen = reasons - self.fwd.reasons
+            assert set(unseen) <= MAY_PASS_XDP and unseen.total() == self.fwd.passed, unseen
+            reasons -= unseen
+        assert_same("fwd's punts and drops", self.fwd.reasons, reasons)
         fast = sum(probe.reason is None for probe in probes)
         assert by_linux[self.fwd] == by_linux[self.linux] - fast, \
             "Linux behind fwd must forward just what the fast path does not"

@@ -1,7 +1,8 @@
 """The router under test, and the oracle.
 
 Both have em0 to em2 in the namespace `inside`. Each leads to a bare interface, wire0 to wire2, in
-the namespace `outside`: through a veth for plain Linux, through a net_tap port for fwd.
+the namespace `outside`: through a veth for plain Linux, and through a net_tap port or a veth with
+an XDP port for fwd.
 """
 
 import errno
@@ -22,6 +23,7 @@ from rig.frames import Frame, is_listener_report
 from rig.plan import PORTS, ROUTER
 
 TWINS = [f"em{port}" for port in PORTS]
+XDP_MTU = 3498
 CPUS = sorted(os.sched_getaffinity(0))
 PUNT_CLASSES = ("neighbor", "routing", "connection", "local", "icmp_error", "unresolved", "transit")
 
@@ -57,6 +59,14 @@ def packet_socket(namespace, interface, protocol):
 def transmit(sock, data):
     sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)  # forgets that the link was once down
     sock.send(data)
+
+
+def passed(stats):
+    return sum(port["xdp"]["passed"] for port in stats["ports"] if port["xdp"])
+
+
+def arrivals(stats):
+    return stats["totals"]["received"] + passed(stats)
 
 
 class Router(ExitStack):
@@ -153,6 +163,14 @@ class Router(ExitStack):
                 transmit(self._wires[port], data)
         return self._collect()
 
+    def _make_veths(self, queues=1, wire_mtu=9000):
+        sizes = f"numrxqueues {queues} numtxqueues {queues}"
+        self.inside.ip(*(f"link add em{port} address {plan.mac(port, ROUTER)} mtu {self.mtu} up "
+                         f"{sizes} type veth peer name wire{port} mtu {wire_mtu} {sizes} "
+                         f"netns {self.outside.name}" for port in PORTS))
+        self.inside.sysctl(dict.fromkeys(switches(TWINS), 1))
+        self.outside.ip(*(f"link set wire{port} up" for port in PORTS))
+
     def _collect(self):
         """Linux sends a marker out of each port, behind whatever else it had to say."""
         frames = []
@@ -177,11 +195,7 @@ class LinuxRouter(Router):
     name = "Linux"
 
     def _make_ports(self):
-        self.inside.ip(*(f"link add em{port} address {plan.mac(port, ROUTER)} mtu {self.mtu} up "
-                         f"type veth peer name wire{port} mtu 9000 netns {self.outside.name}"
-                         for port in PORTS))
-        self.inside.sysctl(dict.fromkeys(switches(TWINS), 1))
-        self.outside.ip(*(f"link set wire{port} up" for port in PORTS))
+        self._make_veths()
 
     def sync(self):
         pass
@@ -202,13 +216,15 @@ class LinuxRouter(Router):
 class FwdRouter(Router):
     name = "fwd"
 
-    def __init__(self, mtu=1500, workers=1, jumbo=False, sections=None, **launch):
+    def __init__(self, mtu=1500, workers=1, jumbo=False, xdp=False, sections=None, **launch):
         """`sections` adds to the config file, and `launch` goes to Daemon.
 
-        net_tap takes no MTU over 1500, so with `jumbo` the ports are net_pcap on veths.
+        net_tap takes no MTU over 1500, so with `jumbo` the ports are net_pcap on veths. With `xdp`
+        they are the veths themselves.
         """
         super().__init__(mtu)
         self.jumbo = jumbo
+        self.xdp = xdp
         self.workers = workers
         self.extra_sections = sections or {}
         self.launch = launch
@@ -227,12 +243,18 @@ class FwdRouter(Router):
         return sections
 
     def _device(self, port):
+        if self.xdp:
+            return {"device": f"xdp:em{port}"}
         if self.jumbo:
             return {"device": f"net_pcap{port},iface=nic{port}"}
         return {"device": f"net_tap{port},iface=wire{port}", "rx_queues": self.workers}
 
     def _make_ports(self):
-        if self.jumbo:
+        if self.xdp:
+            self._make_veths(self.workers, wire_mtu=XDP_MTU)
+            for port in PORTS:
+                self.outside.run("ethtool", "-K", f"wire{port}", "tx", "off", "txvlan", "off")
+        elif self.jumbo:
             self.outside.ip(*(line for port in PORTS for line in (
                 f"link add wire{port} mtu 9000 up type veth peer name nic{port} mtu 9000",
                 f"link set nic{port} up")))
@@ -259,7 +281,7 @@ class FwdRouter(Router):
             totals = stats["totals"]
             came = totals["received"] + totals["from_linux"] + totals["generated"]
             went = sum(totals[way] for way in ("sent", "punted", "consumed", "dropped"))
-            return (totals["received"] >= received and came == went
+            return (arrivals(stats) >= received and came == went
                     and self._taken_by_linux() >= totals["punted"]) and stats
 
         try:
@@ -272,15 +294,18 @@ class FwdRouter(Router):
 
     def _taken_by_linux(self):
         rows = (line.replace(":", " ").split() for line in self.inside.proc("dev").splitlines())
-        return sum(int(row[2]) for row in rows if row[0] in TWINS)
+        return sum(int(row[2]) for row in rows 
+                   if (row[0].startswith("fwd-in") if self.xdp else row[0] in TWINS))
 
     @contextmanager
     def _delivering(self, count, at_once):
-        """Leaves in `reasons` how the frames were punted or dropped."""
-        before = self.stats()["totals"]
+        """Leaves in `reasons` how frames were punted or dropped, and counts those XDP `passed`."""
+        start = self.stats()
         with self.daemon.paused() if at_once else nullcontext():
             yield
-        after = self.at_rest(before["received"] + count)["totals"]
+        end = self.at_rest(arrivals(start) + count)
+        before, after = start["totals"], end["totals"]
+        self.passed = passed(end) - passed(start)
         self.reasons = (Counter(after["punts"] | after["drops"])
                         - Counter(before["punts"] | before["drops"]))
         if not self.live_ports >= set(PORTS):

@@ -172,8 +172,10 @@ enum mirror_progress mirror_work(struct mirror *mirror)
 	mirror->settings_changed |= netlink_discard(&mirror->sockets[NEWS_OF_XFRM]);
 	if (mirror->settings_changed)
 		refresh_settings(mirror);
-	if (mirror->links_changed)
+	if (mirror->links_changed) {
 		mirror_links_refresh(mirror);
+		mirror->client.addresses_may_differ(mirror->client.context);
+	}
 	if (mirror->neighbors_lost)
 		mirror_neighbors_resync(mirror);
 	done &= mirror_routes_turn(mirror);

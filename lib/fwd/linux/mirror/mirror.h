@@ -24,6 +24,7 @@ struct mirror_client {
 	 * Returns false if it has undone part of the change in Linux; the twin is then read again.
 	 */
 	bool (*twin_changed)(void *context, unsigned port, const struct twin_view *view);
+	void (*addresses_may_differ)(void *context); /* called at least once a tick */
 	bool (*hop_was_used)(void *context, uint16_t hop);
 	void *context;
 };

@@ -44,6 +44,8 @@ def test_admin_down_takes_the_routes_away_for_good(own_pair):
 
 
 def test_a_port_that_is_admin_down_forwards_nothing(own_pair):
+    if own_pair.fwd.xdp:
+        pytest.skip("a veth that is down takes no frame")
     own_pair.set_admin(1, False)
     frames = [arriving(udp(family, family.far(2), src=family.far(1)), 1) for family in FAMILIES]
     assert own_pair.fwd.exchange(frames) == []

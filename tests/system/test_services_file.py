@@ -80,10 +80,14 @@ def test_a_file_cut_short_under_a_client_ends_in_a_reset(router, path, port):
 
 
 def test_a_missing_file_resets_clients_until_it_is_back(router, path):
+    def cause_is_logged():
+        """A service logs only one complaint a second."""
+        with pytest.raises(ConnectionResetError):
+            download(router, FILE)
+        return "No such file" in router.daemon.log()
+
     path.unlink()
-    with pytest.raises(ConnectionResetError):
-        download(router, FILE)
-    wait_for("the cause", lambda: "No such file" in router.daemon.log())
+    wait_for("the cause", cause_is_logged)
     replace(path, b"back")
     assert download(router, FILE) == b"back"
 

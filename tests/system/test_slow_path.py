@@ -161,13 +161,14 @@ def test_a_legacy_iptables_rule(own_pair, family):
         assert re.search("transit is left to Linux, because .*iptables-legacy", told)
 
 
-def test_the_bypass_key_lets_transit_escape_only_what_it_names(workers):
+def test_the_bypass_key_lets_transit_escape_only_what_it_names(kind):
     packet = udp(V4, V4.far(1))
-    with fwd_router(workers=workers, sections={"fwd": {"bypass": "firewall"}}) as fwd:
+    with fwd_router(sections={"fwd": {"bypass": "firewall"}}, **kind) as fwd:
         fwd.inside.run("nft", "add table inet filter; add chain inet filter transit "
                               "{ type filter hook forward priority 0; policy drop; }")
         fwd.sync()
         assert fwd.exchange([arriving(packet)]) == [leaving(packet, 1)]
         assert "bypasses that, as configured" in fwd.daemon.ask("stats")
         fwd.ip("rule add from 198.18.9.0/24 table 9")
-        assert (fwd.exchange([arriving(packet)]), fwd.reasons) == ([], {"slow_port": 1})
+        assert (fwd.exchange([arriving(packet)]), fwd.reasons) \
+            == ([], {} if fwd.xdp else {"slow_port": 1})

@@ -33,6 +33,7 @@ STUDIES = {
     "churn": ("forwarding amid 10,000 route changes a second", (SIMULATED,)),
     "table": ("lag, memory and restart time with full tables, over namespaces", (SIMULATED,)),
     "failover": ("how soon traffic follows a change under 500,000 routes", (SIMULATED,)),
+    "linux": ("plain Linux beside fwd with XDP ports, over veth pairs", (SIMULATED,)),
 }
 LONG_TURNS = ("polling", "lossless", "sudden", "settings", "churn")
 

@@ -10,9 +10,10 @@ from typing import Any
 
 from bench.result import Result
 from lab.daemon import Daemon, Sections
-from lab.namespace import Namespace, run
+from lab.namespace import Namespace
+from lab.napi import thread_napi, thread_seconds, threads, unique_name
 from lab.process import Process
-from lab.waiting import LabError, wait_for
+from lab.waiting import wait_for
 from tcp_experiments.rounds import READER_CPU, SENDER_CPU, WORKER_CPU, Effort
 
 SERVER, CLIENT = "198.18.0.1", "198.18.0.2"
@@ -26,10 +27,6 @@ def over_link(effort: Effort, title: str, note: str) -> Result:
                   turns=f"{effort.link_rounds} interleaved rounds")
 
 
-def threads(pid: int) -> list[int]:
-    return [int(task.name) for task in Path(f"/proc/{pid}/task").iterdir()]
-
-
 @dataclass
 class Link:
     client: Namespace
@@ -37,8 +34,7 @@ class Link:
     threads: list[int]  # all that work for the server
 
     def cpu_seconds(self) -> float:
-        return sum(int(Path(f"/proc/{thread}/schedstat").read_text().split()[0])
-                   for thread in self.threads) / 1e9
+        return thread_seconds(self.threads)
 
     def send(self, megabytes: int, *options: str, launcher: Sequence[str | Path] = ()) -> Any:
         """Returns what the server told iperf3 that it received."""
@@ -92,32 +88,18 @@ def to_fwd(kind: str, service: Mapping[str, object] = {}, sections: Sections = {
         yield FwdLink(client, folder, threads(fwd.pid), fwd)
 
 
-def _thread_napi(server: Namespace, interface: str) -> int:
-    """Gives the interface's receive work a thread on the server's one CPU, and returns its id."""
-    server.run("ethtool", "--offload", interface, "gro", "on")
-    run("ip", "netns", "exec", server.name, "tee", f"/sys/class/net/{interface}/threaded",
-        stdin="1")
-    for line in run("ps", "-e", "-o", "pid=,comm=").splitlines():
-        pid, name = line.split(maxsplit=1)
-        if name.startswith(f"napi/{interface}-"):
-            run("taskset", "--cpu-list", "--pid", str(WORKER_CPU), pid)
-            return int(pid)
-    raise LabError("Linux made no NAPI thread for a veth\n  use Linux 5.13 or later")
-
-
 @contextmanager
 def to_linux(kind: str) -> Iterator[Link]:
     """The iperf3 server has one CPU, so that all of its receiving can be charged to it."""
     with ExitStack() as stack:
         folder, (client, server) = _prepare(stack, "client", "server")
-        # Its name finds its NAPI thread among the machine's, so it has to be unique.
-        interface = "n" + server.name.split("-")[2]
+        interface = unique_name(server)
         client.plug_into(server, interface)
         server.ip(f"link set {interface} address {SERVER_MAC}",
                   f"address add {SERVER}/24 dev {interface}")
         server.run("ethtool", "--offload", interface, "rx", "off", "tx", "off", "tso", "off")
         _address_client(client)
-        napi = [_thread_napi(server, interface)] if kind == "iperf3" else []
+        napi = [thread_napi(server, interface, WORKER_CPU)] if kind == "iperf3" else []
         command = (["taskset", "--cpu-list", str(WORKER_CPU), "iperf3", "--server"]
                    if kind == "iperf3" else ["tbench_srv"])
         process = stack.enter_context(Process(server, command, folder / f"{kind}.log"))

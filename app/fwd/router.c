@@ -217,8 +217,7 @@ static int start_mirror(struct router *router, struct error *error)
 	router->mirror = mirror_create(&router->netns, router->fib, &settings, client, error);
 	if (router->mirror == NULL)
 		return -EIO;
-	while (mirror_work(router->mirror) == MIRROR_BUSY)
-		reclaim_poll(&router->fib->reclaim);
+	mirror_load(router->mirror);
 	return 0;
 }
 
@@ -249,6 +248,17 @@ static void start_steering(struct router *router)
 		interface_steer(router, i);
 }
 
+/* Only for a leak check. Freeing a full table takes a second, and the next fwd may be waiting. */
+static void free_tables(struct router *router)
+{
+#ifdef __SANITIZE_ADDRESS__
+	mirror_destroy(router->mirror);
+	fib_destroy(router->fib);
+#else
+	(void)router;
+#endif
+}
+
 /* Routes stay if Linux is to go on with them: for the next fwd, or on an XDP port's interface. */
 static void withdraw_provision(const struct router *router, bool failed)
 {
@@ -269,7 +279,6 @@ static void take_down(struct router *router, bool failed)
 	datapath_stop(&router->datapath);
 	services_destroy(router->services);
 	punt_thread_stop(&router->punt);
-	mirror_destroy(router->mirror);
 	if (router->keeper > 0 && failed)
 		keeper_dismiss(router->keeper);
 	else if (router->keeper > 0)
@@ -286,7 +295,7 @@ static void take_down(struct router *router, bool failed)
 		loan_end(&router->loans[i], &router->netns, &router->netlink, failed);
 	}
 	datapath_destroy(&router->datapath);
-	fib_destroy(router->fib);
+	free_tables(router);
 	pool_set_free(&router->pools);
 	if (router->has_eal)
 		rte_eal_cleanup();

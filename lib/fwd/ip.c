@@ -13,7 +13,10 @@ struct ip_address ip_address_of(enum ip_family family, const void *bytes)
 {
 	struct ip_address address = {.family = family};
 
-	memcpy(address.bytes, bytes, ip_bits(family) / 8);
+	if (family == IPV4)
+		memcpy(address.bytes, bytes, sizeof(struct in_addr));
+	else
+		memcpy(address.bytes, bytes, sizeof(struct in6_addr));
 	return address;
 }
 
@@ -31,14 +34,21 @@ struct ip_text ip_address_text(const struct ip_address *address)
 	return out;
 }
 
+/* The first or second eight bytes of an address, less what lies beyond its first `length` bits. */
+static uint64_t half_of(const struct ip_address *address, unsigned half, unsigned length)
+{
+	unsigned bits = length > 64 * half ? length - 64 * half : 0;
+	uint64_t mask = bits < 64 ? ~(UINT64_MAX >> bits) : UINT64_MAX;
+
+	return ((const loose_uint64_t *)address->bytes)[half] & __builtin_bswap64(mask);
+}
+
 struct ip_prefix ip_prefix_of(const struct ip_address *address, unsigned length)
 {
 	struct ip_prefix prefix = {.address.family = address->family, .length = length};
-	unsigned whole = length / 8;
 
-	memcpy(prefix.address.bytes, address->bytes, whole);
-	if (length % 8 != 0)
-		prefix.address.bytes[whole] = address->bytes[whole] & (0xff00 >> length % 8);
+	for (unsigned half = 0; half < 2; half++)
+		((loose_uint64_t *)prefix.address.bytes)[half] = half_of(address, half, length);
 	return prefix;
 }
 
@@ -54,9 +64,11 @@ bool ip_prefix_is_host(const struct ip_prefix *prefix)
 
 bool ip_prefix_contains(const struct ip_prefix *prefix, const struct ip_address *address)
 {
-	struct ip_prefix masked = ip_prefix_of(address, prefix->length);
+	const loose_uint64_t *halves = (const loose_uint64_t *)prefix->address.bytes;
 
-	return memcmp(&masked, prefix, sizeof(masked)) == 0;
+	return address->family == prefix->address.family &&
+	       half_of(address, 0, prefix->length) == halves[0] &&
+	       half_of(address, 1, prefix->length) == halves[1];
 }
 
 bool ip_prefix_covers(const struct ip_prefix *outer, const struct ip_prefix *inner)

@@ -38,23 +38,26 @@ void prefix_table_destroy(struct prefix_table *table)
 
 /*
  * Gives slots `begin` to `end` the hop of the longest prefix in `branch`, or else `inherited`.
- * Returns the index of the branch's first child.
+ * Returns the index of the first child from `begin` on.
  */
 static unsigned paint(const struct branch *branch, uint16_t inherited, unsigned begin, unsigned end,
                       uint32_t slots[NODE_SLOTS])
 {
-	unsigned at;
-
 	for (unsigned slot = begin; slot < end; slot++)
 		slots[slot] = inherited;
-	for (at = 0; at < branch->count && branch->twigs[at].key < TWIG_CHILD; at++) {
-		unsigned first, span = twig_span(&branch->twigs[at], &first);
+	for (unsigned bits = 1; bits <= 8; bits++) {
+		unsigned past = branch_position(branch, prefix_key(end - 1, bits) + 1);
 
-		for (unsigned slot = RTE_MAX(first, begin); slot < RTE_MIN(first + span, end);
-		     slot++)
-			slots[slot] = branch->twigs[at].value.number;
+		for (unsigned at = branch_position(branch, prefix_key(begin, bits)); at < past;
+		     at++) {
+			unsigned first, span = twig_span(&branch->twigs[at], &first);
+
+			for (unsigned slot = RTE_MAX(first, begin);
+			     slot < RTE_MIN(first + span, end); slot++)
+				slots[slot] = branch->twigs[at].value.number;
+		}
 	}
-	return at;
+	return branch_position(branch, TWIG_CHILD + begin);
 }
 
 /* Whether `slots` need no node: they are all alike, or only lead on to one node that covers alike.
@@ -75,38 +78,37 @@ static bool shortcut(const struct prefix_table *table, const uint32_t slots[NODE
 	                               node_at(table->nodes, highest)->entries[0] == inherited);
 }
 
-/* The entry for a branch below the arrays, with new nodes wherever something has changed. */
-static uint32_t compile(struct update *update, struct branch *branch, unsigned depth,
+/* The entry for a child below the arrays, with new nodes wherever something has changed. */
+static uint32_t compile(struct update *update, struct twig *child, unsigned depth,
                         uint16_t inherited)
 {
 	struct prefix_table *table = update->table;
+	struct branch *branch = child->value.pointer;
 	uint32_t slots[NODE_SLOTS], entry;
 
-	if (branch->derived.current && branch->derived.inherited == inherited)
-		return branch->derived.entry;
+	if (child->entry != 0 && child->inherited == inherited)
+		return child->entry;
 	for (unsigned at = paint(branch, inherited, 0, NODE_SLOTS, slots); at < branch->count;
 	     at++) {
 		unsigned slot = branch->twigs[at].key - TWIG_CHILD;
 
 		update->key[depth] = slot;
-		slots[slot] =
-			compile(update, branch->twigs[at].value.pointer, depth + 1, slots[slot]);
+		slots[slot] = compile(update, &branch->twigs[at], depth + 1, slots[slot]);
 	}
-	if (branch->derived.own_node != 0)
+	if (branch->own_node != 0)
 		reclaim_defer(table->reclaim, trie_node_free, &table->pool,
-		              table->pool.base + branch->derived.own_node);
-	branch->derived.own_node = 0;
+		              table->pool.base + branch->own_node);
+	branch->own_node = 0;
 	if (!shortcut(table, slots, inherited, &entry)) {
 		entry = trie_node_make(&table->pool, update->key, depth, inherited, slots);
-		branch->derived.own_node = entry;
+		branch->own_node = entry;
 		if (entry == 0) {
 			entry = HOP_SLOW;
 			update->result = -ENOMEM;
 		}
 	}
-	branch->derived.current = update->result == 0;
-	branch->derived.inherited = inherited;
-	branch->derived.entry = entry;
+	child->inherited = inherited;
+	child->entry = update->result == 0 ? entry : 0;
 	return entry;
 }
 
@@ -131,16 +133,16 @@ static void spread(struct update *update, const struct branch *branch, unsigned 
 	unsigned at = paint(branch, inherited, begin, end, slots);
 
 	for (unsigned slot = begin; slot < end; slot++) {
-		struct branch *child = NULL;
+		struct twig *child = NULL;
 
 		while (at < branch->count && branch->twigs[at].key < TWIG_CHILD + slot)
 			at++;
 		if (at < branch->count && branch->twigs[at].key == TWIG_CHILD + slot)
-			child = branch->twigs[at].value.pointer;
+			child = &branch->twigs[at];
 		update->key[depth] = slot;
 		if (depth + 1 < DIRECT_BYTES) {
-			spread(update, child != NULL ? child : &bare, depth + 1, slots[slot], 0,
-			       NODE_SLOTS);
+			spread(update, child != NULL ? child->value.pointer : &bare, depth + 1,
+			       slots[slot], 0, NODE_SLOTS);
 			continue;
 		}
 		if (child != NULL)
@@ -168,7 +170,8 @@ int prefix_table_set(struct prefix_table *table, const struct ip_prefix *prefix,
 	}
 	if (prefix_tree_put(&table->tree, prefix, (union tree_value){.number = hop}) != 0)
 		return -ENOMEM;
-
+	if (table->is_held && hop != HOP_NONE)
+		return 0;
 	length = RTE_MIN(prefix->length, 8 * DIRECT_BYTES);
 	depth = branch_depth(length);
 	branch = prefix_tree_branch(&table->tree, prefix->address.bytes, depth);
@@ -181,6 +184,27 @@ int prefix_table_set(struct prefix_table *table, const struct ip_prefix *prefix,
 	       begin + (1u << (8 * depth + 8 - length)));
 	if (hop == HOP_NONE)
 		prefix_tree_prune(&table->tree, prefix);
+	return update.result;
+}
+
+void prefix_table_hold(struct prefix_table *table)
+{
+	table->is_held = true;
+}
+
+/* Only where there are prefixes, as the rest of the arrays may never have been touched. */
+int prefix_table_release(struct prefix_table *table)
+{
+	const struct branch *root = &table->tree.root;
+	struct update update = {.table = table};
+
+	table->is_held = false;
+	for (unsigned at = 0; at < root->count; at++) {
+		const struct twig *twig = &root->twigs[at];
+		unsigned first, span = twig_span(twig, &first);
+
+		spread(&update, root, 0, HOP_NONE, first, first + span);
+	}
 	return update.result;
 }
 

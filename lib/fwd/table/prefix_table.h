@@ -31,6 +31,7 @@ struct prefix_table {
 	_Alignas(64) struct prefix_tree tree;
 	struct node_pool pool;
 	struct reclaim *reclaim;
+	bool is_held;
 };
 
 int prefix_table_init(struct prefix_table *table, struct reclaim *reclaim);
@@ -46,6 +47,13 @@ uint16_t prefix_table_get(const struct prefix_table *table, const struct ip_pref
  * prefix_table_get() tells, or the addresses around it now give HOP_SLOW.
  */
 int prefix_table_set(struct prefix_table *table, const struct ip_prefix *prefix, uint16_t hop);
+
+/*
+ * For loading a table that nobody looks up yet. Between these two calls, lookups may give any hop
+ * that was ever set. The release builds each node once, and returns as prefix_table_set() does.
+ */
+void prefix_table_hold(struct prefix_table *table);
+int prefix_table_release(struct prefix_table *table);
 
 /* Memory that comes and goes with prefixes, so not counting the two arrays. */
 size_t prefix_table_bytes(const struct prefix_table *table);

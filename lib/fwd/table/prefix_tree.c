@@ -4,10 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-static unsigned prefix_key(unsigned byte, unsigned bits)
-{
-	return (0x100 | byte) >> (8 - bits);
-}
+enum {
+	FEW_TWIGS = 8
+};
 
 /* The key under which the branch at `depth` holds `prefix`, or the child that leads to it. */
 static unsigned key_at(const struct ip_prefix *prefix, unsigned depth)
@@ -17,26 +16,14 @@ static unsigned key_at(const struct ip_prefix *prefix, unsigned depth)
 	return bits > 8 ? TWIG_CHILD + byte : prefix_key(byte, bits);
 }
 
-/* The index of the first twig whose key is at least `key`. */
-static unsigned position(const struct branch *branch, unsigned key)
+static inline struct twig *find(const struct branch *branch, unsigned key)
 {
-	unsigned low = 0, high = branch->count;
+	unsigned at;
 
-	while (low < high) {
-		unsigned middle = (low + high) / 2;
-
-		if (branch->twigs[middle].key < key)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
-static struct twig *find(const struct branch *branch, unsigned key)
-{
-	unsigned at = position(branch, key);
-
+	if (branch->keys != NULL)
+		return key_set_has(branch->keys, key) ? &branch->twigs[branch_position(branch, key)]
+		                                      : NULL;
+	at = branch_position(branch, key);
 	return at < branch->count && branch->twigs[at].key == key ? &branch->twigs[at] : NULL;
 }
 
@@ -61,10 +48,29 @@ static void resize(struct prefix_tree *tree, struct branch *branch, unsigned cou
 	branch->room = room;
 }
 
+/* After a twig has come or gone. Without memory for the set, twigs are only slower to find. */
+static void toggle_key(struct prefix_tree *tree, struct branch *branch, unsigned key)
+{
+	if (branch->keys != NULL && branch->count <= FEW_TWIGS / 2) {
+		free(branch->keys);
+		branch->keys = NULL;
+		tree->bytes -= sizeof(*branch->keys);
+	} else if (branch->keys != NULL) {
+		key_set_toggle(branch->keys, key);
+	} else if (branch->count > FEW_TWIGS) {
+		branch->keys = calloc(1, sizeof(*branch->keys));
+		if (branch->keys == NULL)
+			return;
+		tree->bytes += sizeof(*branch->keys);
+		for (unsigned at = 0; at < branch->count; at++)
+			key_set_toggle(branch->keys, branch->twigs[at].key);
+	}
+}
+
 static int insert(struct prefix_tree *tree, struct branch *branch, unsigned key,
                   union tree_value value)
 {
-	unsigned at = position(branch, key);
+	unsigned at = branch_position(branch, key);
 
 	if (branch->count == branch->room)
 		resize(tree, branch, branch->count + 1);
@@ -72,13 +78,17 @@ static int insert(struct prefix_tree *tree, struct branch *branch, unsigned key,
 		return -ENOMEM;
 	memmove(&branch->twigs[at + 1], &branch->twigs[at],
 	        (branch->count++ - at) * sizeof(struct twig));
-	branch->twigs[at] = (struct twig){value, key};
+	branch->twigs[at] = (struct twig){.value = value, .key = key};
+	toggle_key(tree, branch, key);
 	return 0;
 }
 
 static void erase(struct prefix_tree *tree, struct branch *branch, struct twig *twig)
 {
+	unsigned key = twig->key;
+
 	memmove(twig, twig + 1, (&branch->twigs[--branch->count] - twig) * sizeof(*twig));
+	toggle_key(tree, branch, key);
 	if (branch->count <= branch->room / 2)
 		resize(tree, branch, branch->count);
 }
@@ -98,11 +108,12 @@ static struct branch *add_child(struct prefix_tree *tree, struct branch *branch,
 
 static void free_below(struct branch *branch)
 {
-	for (unsigned at = position(branch, TWIG_CHILD); at < branch->count; at++) {
+	for (unsigned at = branch_position(branch, TWIG_CHILD); at < branch->count; at++) {
 		free_below(branch->twigs[at].value.pointer);
 		free(branch->twigs[at].value.pointer);
 	}
 	free(branch->twigs);
+	free(branch->keys);
 }
 
 void prefix_tree_clear(struct prefix_tree *tree)
@@ -164,7 +175,8 @@ static int put_below(struct prefix_tree *tree, struct branch *branch, unsigned d
 
 	if (twig == NULL && value.number == 0)
 		return 0;
-	branch->derived.current = false;
+	if (twig != NULL)
+		twig->entry = 0;
 	if (key >= TWIG_CHILD) {
 		struct branch *child = twig != NULL ? twig->value.pointer
 		                                    : add_child(tree, branch, key - TWIG_CHILD);
@@ -227,7 +239,7 @@ static bool next_below(const struct branch *branch, unsigned depth, const struct
 {
 	unsigned key = after != NULL ? key_at(after, depth) : 0;
 
-	for (unsigned at = position(branch, key); at < branch->count; at++) {
+	for (unsigned at = branch_position(branch, key); at < branch->count; at++) {
 		const struct twig *twig = &branch->twigs[at];
 		unsigned byte, span = twig_span(twig, &byte);
 

@@ -9,6 +9,7 @@
 #include <stddef.h>
 
 #include "fwd/ip.h"
+#include "fwd/table/key_set.h"
 
 /* All zero means "absent". */
 union tree_value {
@@ -20,6 +21,10 @@ struct twig {
 	union tree_value value;
 	/* A prefix of 1 to 8 bits, written after a leading 1 bit; or TWIG_CHILD plus a byte. */
 	uint16_t key;
+
+	/* Of a child, for whoever derives something from it. A change below makes `entry` 0. */
+	uint16_t inherited;
+	uint32_t entry;
 };
 
 enum {
@@ -28,15 +33,9 @@ enum {
 
 struct branch {
 	struct twig *twigs;
+	struct key_set *keys; /* or NULL: finds a twig among many without a search */
 	uint16_t count, room;
-
-	/* For whoever derives something from the tree. Any change below clears `current`. */
-	struct {
-		bool current;
-		uint16_t inherited;
-		uint32_t entry;
-		uint32_t own_node;
-	} derived;
+	uint32_t own_node; /* for whoever derives something from the branch */
 };
 
 struct prefix_tree {
@@ -50,6 +49,24 @@ struct prefix_tree {
 static inline unsigned branch_depth(unsigned length)
 {
 	return (length - 1) / 8;
+}
+
+/* The key of the prefix that is the first `bits` of `byte`. */
+static inline unsigned prefix_key(unsigned byte, unsigned bits)
+{
+	return (0x100 | byte) >> (8 - bits);
+}
+
+/* The index of the first twig whose key is at least `key`. */
+static inline unsigned branch_position(const struct branch *branch, unsigned key)
+{
+	unsigned at = 0;
+
+	if (branch->keys != NULL)
+		return key_set_rank(branch->keys, key);
+	while (at < branch->count && branch->twigs[at].key < key)
+		at++;
+	return at;
 }
 
 /* The values of the next byte that a twig covers: `*first`, and as many as are returned. */
@@ -71,7 +88,7 @@ union tree_value prefix_tree_match(const struct prefix_tree *tree, const struct 
 
 /*
  * Adds, changes or removes a value. Only adding can fail, with -ENOMEM and no change.
- * Removal leaves empty branches for prefix_tree_prune(), so that their `derived` can be undone.
+ * Removal leaves empty branches for prefix_tree_prune(), so that their `own_node` can be freed.
  */
 int prefix_tree_put(struct prefix_tree *tree, const struct ip_prefix *prefix,
                     union tree_value value);

@@ -103,6 +103,30 @@ Test(prefix_table, ipv6_equals_a_naive_search_through_adds_and_deletes)
 	equals_naive_search(IPV6);
 }
 
+Test(prefix_table, a_table_that_was_loaded_while_held_equals_a_naive_search)
+{
+	static struct naive naives[IP_FAMILIES];
+	struct random random = random_seeded(7);
+
+	for (int family = 0; family < IP_FAMILIES; family++) {
+		struct naive *naive = &naives[family];
+
+		prefix_table_hold(&fib->tables[family]);
+		for (unsigned i = 0; i < 1500; i++) {
+			bool removes = naive->count > 0 && random_one_in(&random, 4);
+			struct naive_route change = {
+				removes ? naive->routes[random_below(&random, naive->count)].prefix
+					: naive_random_prefix(naive, &random, family),
+				removes ? HOP_NONE : HOP_FIRST_TAKEN + i};
+
+			naive_set(naive, change.prefix, change.hop);
+			cr_assert_eq(fib_set(fib, &change.prefix, change.hop), 0);
+		}
+		cr_assert_eq(prefix_table_release(&fib->tables[family]), 0);
+		compare_everywhere(naive, &random);
+	}
+}
+
 Test(prefix_table, the_last_address_keeps_its_route_under_a_default)
 {
 	set("255.255.255.255/32", 20);

@@ -12,7 +12,7 @@
 #include "fwd/log.h"
 
 enum {
-	NEWS_BUFFER_BYTES = 32 << 20, /* about 80,000 messages; more are lost and cost a resync */
+	NEWS_BUFFER_BYTES = 64 << 20, /* about 160,000 messages; more are lost and cost a resync */
 	NEWS_PER_TURN = 1024,
 };
 
@@ -182,6 +182,24 @@ enum mirror_progress mirror_work(struct mirror *mirror)
 	if (!done || mirror->links_changed || mirror->neighbors_lost)
 		return MIRROR_BUSY;
 	return mirror->routes.retry_in != 0 ? MIRROR_UNSURE : MIRROR_IN_STEP;
+}
+
+static void work_until_done(struct mirror *mirror)
+{
+	while (mirror_work(mirror) == MIRROR_BUSY)
+		reclaim_poll(&mirror->selection.fib->reclaim);
+}
+
+void mirror_load(struct mirror *mirror)
+{
+	struct prefix_table *tables = mirror->selection.fib->tables;
+
+	for (int family = 0; family < IP_FAMILIES; family++)
+		prefix_table_hold(&tables[family]);
+	work_until_done(mirror);
+	for (int family = 0; family < IP_FAMILIES; family++)
+		mirror->selection.starved[family] |= prefix_table_release(&tables[family]) != 0;
+	work_until_done(mirror);
 }
 
 void mirror_tick(struct mirror *mirror)

@@ -58,6 +58,9 @@ enum mirror_progress {
 	MIRROR_IN_STEP, /* all that Linux had announced is in the tables */
 };
 
+/* Takes turns until all is read, and faster, before any worker has started. */
+void mirror_load(struct mirror *mirror);
+
 /* Takes one turn. */
 enum mirror_progress mirror_work(struct mirror *mirror);
 

@@ -7,8 +7,8 @@
 #include "fwd/path/vector/batch.h"
 
 /*
- * Only what is about to be read may be prefetched. A prefetch cannot bring in an absent page, and
- * so searches the page tables every time, which in a virtual machine costs as much as five packets.
+ * Only what is about to be read may be prefetched. A prefetch cannot wake a page that is absent or
+ * marked idle, so it searches the page tables every time, which can cost as much as five packets.
  */
 static inline void expect(const uint8_t *nodes, uint32_t entry, const void *in_use)
 {

@@ -1,7 +1,8 @@
 project('fwd', 'c',
   version: '0.1.0',
   meson_version: '>= 1.0',
-  default_options: ['buildtype=release', 'debug=true', 'c_std=gnu17', 'warning_level=2'])
+  default_options: ['buildtype=release', 'debug=true', 'c_std=gnu17', 'warning_level=2',
+                    'b_pie=true'])
 
 if host_machine.cpu_family() != 'x86_64' or host_machine.system() != 'linux'
   error('fwd runs on x86-64 Linux only')
@@ -22,6 +23,16 @@ add_project_arguments(
     '-Wno-format-nonliteral', '-Wno-format-truncation'),
   language: 'c')
 
+add_project_arguments(
+  cc.get_supported_arguments(
+    '-fstack-protector-strong', '-fstack-clash-protection', '-fcf-protection', '-Wformat-security'),
+  # It needs an optimiser, and hides faults from the sanitizers.
+  get_option('optimization') != '0' and get_option('b_sanitize') == 'none' ?
+    ['-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2'] : [],
+  get_option('fuzz') ? ['-fsanitize=fuzzer-no-link'] : [],
+  language: 'c')
+add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
+
 dpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
 bpf = dependency('libbpf', version: '>= 1.0')
 mnl = dependency('libmnl')
@@ -40,3 +51,5 @@ subdir('tests/system/madeup/ixgbe')
 subdir('tests/unit')
 subdir('tests/bench/sockrx')
 subdir('tests/bench/simnic')
+subdir('tests/bench/path')
+subdir('tests/fuzz')

@@ -1,10 +1,14 @@
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "control_loop.h"
+#include "fwd/linux/priority.h"
 #include "fwd/log.h"
 #include "host/doctor.h"
 #include "host/notify.h"
+#include "host/privileges.h"
 
 enum {
 	EXIT_USAGE = 2
@@ -26,6 +30,8 @@ static int run(const struct config *config, const struct options *options, struc
 		control_socket_close(&control);
 		return -EIO;
 	}
+	priority_raise(NICENESS_CONTROL);
+	privileges_reduce(config);
 	log_info("ready: %u port%s, %u worker%s, %s variant", config->port_count,
 	         config->port_count == 1 ? "" : "s", router->settings.worker_count,
 	         router->settings.worker_count == 1 ? "" : "s", router->settings.variant->name);
@@ -65,6 +71,19 @@ static int act(struct config *config, const struct options *options, struct erro
 	return run(config, options, error);
 }
 
+/* Or a twin or a socket would take the number of one that is closed, and be sent what is printed.
+ */
+static void open_standard_streams(void)
+{
+	int fd;
+
+	do
+		fd = open("/dev/null", O_RDWR);
+	while (fd >= 0 && fd <= STDERR_FILENO);
+	if (fd >= 0)
+		close(fd);
+}
+
 int main(int argc, char **argv)
 {
 	struct options options;
@@ -72,6 +91,7 @@ int main(int argc, char **argv)
 	struct error error;
 	int result;
 
+	open_standard_streams();
 	if (options_parse(&options, argc, argv, &error) != 0) {
 		fprintf(stderr, "fwd: %s\n", error.text);
 		return EXIT_USAGE;

@@ -13,19 +13,24 @@ libconfig = declare_dependency(
 
 subdir('service')
 
-executable('fwd',
+app_sources = files(
   'commands.c',
   'control_loop.c',
   'control_socket.c',
   'eal.c',
   'interface.c',
   'locals.c',
-  'main.c',
   'monitor.c',
   'notices.c',
   'router.c',
   'stats.c',
-  command_sources,
-  host_sources,
-  dependencies: [command_dependencies, libconfig, libservice, dashboard, jansson],
-  install: true)
+)
+app_dependencies = [command_dependencies, libconfig, libservice, dashboard, jansson]
+
+# All but main(), for the fuzzers too.
+libapp = declare_dependency(
+  link_with: static_library('app', app_sources, command_sources, host_sources,
+    dependencies: app_dependencies),
+  dependencies: [command_dependencies, libconfig, libservice, jansson])
+
+executable('fwd', 'main.c', dependencies: libapp, install: true)

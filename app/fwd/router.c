@@ -5,7 +5,6 @@
 #include "dashboard/dashboard.h"
 #include "eal.h"
 #include "fwd/clock.h"
-#include "fwd/linux/keeper.h"
 #include "fwd/log.h"
 #include "interface.h"
 #include "locals.h"
@@ -33,9 +32,9 @@ static int choose_variant(struct router *router, struct error *error)
 static int create_twin(struct router *router, unsigned index, struct error *error)
 {
 	struct twin *twin = &router->twins[index];
-	int result = twin_create(twin, &router->netns, &router->netlink,
-	                         router->config->ports[index].name, router->config->keep_twins > 0,
-	                         error);
+	int result =
+		twin_create(twin, &router->netns, &router->netlink,
+	                    router->config->ports[index].name, router->config->keep_twins, error);
 
 	if (result != 0)
 		return result;
@@ -75,11 +74,6 @@ static int create_twins(struct router *router, struct error *error)
 		if (result != 0)
 			return blame_port(router, i, result, error);
 	}
-	if (config->keep_twins > 0)
-		router->keeper = keeper_start(&router->netns, router->twins, config->port_count,
-		                              config->keep_twins, error);
-	if (router->keeper < 0)
-		return router->keeper;
 	/* The namespace is as an earlier fwd set it up, or as the operator has changed it since. */
 	if (restarting)
 		return 0;
@@ -266,7 +260,7 @@ static void withdraw_provision(const struct router *router, bool failed)
 
 	if (failed && has_xdp)
 		provision_undo(router_provision(router), &router->netns);
-	else if (failed || (router->keeper <= 0 && !has_xdp))
+	else if (failed || (router->config->keep_twins == 0 && !has_xdp))
 		provision_withdraw(router_provision(router), &router->netns);
 }
 
@@ -279,9 +273,7 @@ static void take_down(struct router *router, bool failed)
 	datapath_stop(&router->datapath);
 	services_destroy(router->services);
 	punt_thread_stop(&router->punt);
-	if (router->keeper > 0 && failed)
-		keeper_dismiss(router->keeper);
-	else if (router->keeper > 0)
+	if (router->config->keep_twins > 0 && !failed)
 		log_info("keeping the twins for %u seconds, for the next fwd",
 		         router->config->keep_twins);
 	if (router->provisioned)
@@ -290,7 +282,7 @@ static void take_down(struct router *router, bool failed)
 		config_free(router->reloaded);
 	free(router->reloaded);
 	for (unsigned i = 0; i < router->config->port_count; i++) {
-		twin_destroy(&router->twins[i]);
+		twin_destroy(&router->twins[i], failed);
 		port_close(&router->ports[i]);
 		loan_end(&router->loans[i], &router->netns, &router->netlink, failed);
 	}

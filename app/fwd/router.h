@@ -22,8 +22,7 @@ struct router {
 	struct sysctl_undo sysctls;
 	struct twin twins[PORTS_MAX];
 	struct loan loans[PORTS_MAX];
-	bool steers;  /* the workers run, and XDP programs may send them packets */
-	pid_t keeper; /* if above 0 */
+	bool steers; /* the workers run, and XDP programs may send them packets */
 	struct twin_view views[PORTS_MAX];
 
 	struct pool_set pools;

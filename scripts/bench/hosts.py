@@ -26,7 +26,6 @@ class Hosts:
     def __init__(self, stack: ExitStack, session: Session, driver: str = "net_af_packet",
                  keep_twins: int = 0) -> None:
         self._stack, self._session = stack, session
-        self.worker_cpus = session.options.cpus[-1:]
         self.wires, self.twins, self.near, self.far = (
             stack.enter_context(Namespace(role)) for role in ("wires", "router", "near", "far"))
         self.wires.silence()

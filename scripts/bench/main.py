@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import disturbance, loading, machine, pacing, rest, speed, tables, xdp
+from bench import blends, disturbance, loading, machine, pacing, rest, speed, tables, xdp
 from bench.options import LONG_TURNS, Options, parse
 from bench.programs import CPUS
 from bench.report import Report
@@ -19,7 +19,8 @@ from lab.waiting import LabError
 STUDIES: dict[str, Callable[[Session], Result]] = {study.__name__: study for study in (
     speed.versus, speed.burst, speed.frames, speed.workers, speed.blackhole, pacing.polling,
     pacing.sudden, pacing.settings, loading.overload, loading.lossless, loading.latency, rest.idle,
-    disturbance.watched, disturbance.churn, tables.table, tables.failover, xdp.linux)}
+    disturbance.watched, disturbance.churn, tables.table, tables.failover, xdp.linux,
+    blends.blends)}
 
 
 def compare(options: Options, folder: Path, hugepages: bool) -> bool:

@@ -21,6 +21,7 @@ STUDIES = {
     "burst": ("the rate at each burst from 1 to 512", ANY),
     "frames": ("the rate at frame sizes from 64 to 1518 bytes", OFFERING),
     "workers": ("one worker against two, or against each number up to --cpus", (SIMULATED, WIRED)),
+    "blends": ("both families, bad packets, ECMP, rp_filter and VLANs against plain", (SIMULATED,)),
     "blackhole": ("discarding against forwarding", (SIMULATED,)),
     "polling": ("the cap of hz × descriptors, predicted and measured", (SIMULATED,)),
     "overload": ("output at half to four times capacity", (SIMULATED,)),

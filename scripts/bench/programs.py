@@ -26,6 +26,7 @@ class Contender:
     descriptors: int
     poll: Mapping[str, object] = field(default_factory=dict)  # more of fwd's [poll] section
     blackhole: bool = False  # fwd's routes all discard
+    own_ports: bool = False  # each of fwd's ports has one receive queue, and so one worker
     binary: Path = FWD
     sections: Sections = field(default_factory=dict)  # more of fwd's config
 
@@ -126,7 +127,8 @@ def fwd_config(contender: Contender, devices: Sequence[str], netns: str, folder:
         "poll": {"burst": contender.burst, **contender.poll},
         **{f"port em{port}": {
             "device": devices[port], "mac": port_mac(port), "address": port_addresses(port),
-            "rx_queues": len(contender.cpus), "rx_descriptors": contender.descriptors,
+            "rx_queues": 1 if contender.own_ports else len(contender.cpus),
+            "rx_descriptors": contender.descriptors,
             "tx_descriptors": contender.descriptors} for port in PORTS},
         "routes": {"file": "routes"},
         **contender.sections,

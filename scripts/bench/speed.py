@@ -10,6 +10,7 @@ from bench.session import Session, median_ratio
 from bench.stand import Stand
 
 BURSTS = [1 << n for n in range(10)]
+APART = "fwd, a port each"
 FRAME_SIZES = [64, 128, 256, 512, 1024, 1518]
 
 
@@ -77,15 +78,20 @@ def workers(session: Session) -> Result:
     cpus = options.cpus if len(options.cpus) > 1 else CPUS[-2:]
     counts = range(1, len(cpus) + 1)
     rivals = session.rivals(load)
+    rivals[APART] = replace(rivals["fwd"], own_ports=True)
     rates = session.capacities({(count, label): replace(contender, cpus=cpus[-count:])
                                 for count in counts for label, contender in rivals.items()})
     result = Result("Saturated rate by workers",
                     f"Mpps of {load.name} on CPUs {', '.join(map(str, cpus))}; "
-                    "each worker has a queue of each port",
+                    "each worker has a queue of each port, unless it has a port",
                     plot=Plot(list(rivals), "Mpps", bars=True))
     for count in counts:
         result.add({"workers": count}, {label: rates[count, label] for label in rivals})
         result.rows[-1]["fwd's gain"] = median_ratio(rates[count, "fwd"], rates[1, "fwd"])
+    if len(cpus) > 1:
+        gain = median_ratio(rates[2, APART], rates[1, APART])
+        result.targets.append(Target("two workers on separate ports forward 1.8 times what one does",
+                                     f"{gain:.2f} times", gain >= 1.8))
     return result
 
 

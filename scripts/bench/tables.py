@@ -1,7 +1,6 @@
 """Studies of full tables: loading them, restarting with them, and failing over under them."""
 
 import bisect
-import os
 import random
 import re
 import socket
@@ -44,7 +43,6 @@ def add_neighbors(hosts: Hosts) -> None:
 def load(hosts: Hosts, requests: Sequence[bytes]) -> tuple[float, float]:
     """Returns the seconds until fwd had all, and the most by which it was behind Linux."""
     def feed() -> None:
-        os.sched_setaffinity(0, hosts.worker_cpus)  # idle here, and the mirror needs its own
         for start in range(0, len(requests), BATCH):
             linux.apply(requests[start:start + BATCH])
             linux_had.append((start + BATCH, time.monotonic()))

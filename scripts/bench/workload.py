@@ -40,6 +40,8 @@ RECIPES = {
     "full6": Recipe("the same in IPv6", (6,), full=True),
     "mixed": Recipe("small4 and small6 shuffled, with one bad packet in a hundred", (4, 6),
                     bad_share=0.01),
+    "dual": Recipe("small4 and small6 shuffled", (4, 6)),
+    "bad4": Recipe("small4, with one bad packet in a hundred", (4,), bad_share=0.01),
     "ecmp4": Recipe("full4, with four equal paths to each of fwd's routes", (4,), full=True,
                     paths=4),
     "strict4": Recipe("full4 from scattered sources, with strict rp_filter in fwd", (4,),

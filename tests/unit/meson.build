@@ -1,8 +1,13 @@
 criterion = dependency('criterion', required: get_option('tests'), disabler: true)
 
+path_lab = declare_dependency(
+  link_with: static_library('path_lab', 'path/lab.c', dependencies: libfwd),
+  include_directories: '.',
+  dependencies: libfwd)
+
 foreach name, sources : {
   'ip': ['test_ip.c'],
-  'path': ['path/lab.c', 'path/rig.c', 'path/test_diagnosis.c', 'path/test_fates.c',
+  'path': ['path/rig.c', 'path/test_diagnosis.c', 'path/test_fates.c',
            'path/test_frame_queue.c', 'path/test_local.c', 'path/test_pacing.c',
            'path/test_polling.c', 'path/test_reason.c', 'path/test_variants.c',
            'path/test_worker.c'],
@@ -12,7 +17,7 @@ foreach name, sources : {
   test(name,
     executable('test_' + name, sources,
       c_args: ['-Wno-missing-field-initializers', '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root())],
-      dependencies: [criterion, libfwd]),
+      dependencies: [criterion, path_lab]),
     timeout: 600)
 endforeach
 

@@ -1,3 +1,5 @@
+#include <criterion/criterion.h>
+
 #include "support/prefixes.h"
 
 Test(ip, a_prefix_drops_its_host_bits)

@@ -9,5 +9,6 @@ host_sources = files(
   'notify.c',
   'pci.c',
   'plan.c',
+  'privileges.c',
   'sysfs.c',
 )

@@ -131,6 +131,7 @@ static int create_thread(struct reader *reader, const cpu_set_t *cpus)
 	int result;
 
 	sigfillset(&signals);
+	sigdelset(&signals, SIGURG); /* by which host/privileges.c reaches it */
 	pthread_attr_init(&attributes);
 	pthread_attr_setsigmask_np(&attributes, &signals);
 	pthread_attr_setaffinity_np(&attributes, sizeof(*cpus), cpus);

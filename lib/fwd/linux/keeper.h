@@ -1,15 +1,28 @@
 /*
- * A small process that keeps the twins for a while after fwd has ended, however it ended. To Linux
- * nothing then happens, so routes, nexthop objects and sessions are all there for the next fwd.
+ * A small process that holds a twin's descriptor, so that the twin and its carrier outlive fwd, and
+ * hands it to the next fwd. Opening the TAP afresh would do as well, but each time Linux would go
+ * through all its IPv6 routes.
+ *
+ * A keeper is found by its door: an abstract socket in the twins' namespace, named after the twin.
  */
 #pragma once
 
 #include <sys/types.h>
 
-#include "fwd/linux/twin.h"
+#include "fwd/linux/netns.h"
 
-/* Forks, so it comes before any thread or hugepage. Returns the process's id, or -errno. */
-pid_t keeper_start(const struct netns *netns, const struct twin *twins, unsigned count,
+struct keepsake {
+	int twin_fd, door_fd; /* or -1 */
+};
+
+/* Gives nothing if there is no keeper, or its fwd still runs. Otherwise the keeper ends. */
+struct keepsake keeper_ask(const struct netns *netns, const char *twin);
+
+/*
+ * Call it before any thread is started. It takes over the door, or opens one. The keeper ends
+ * `seconds` after this process. Returns its id, or -errno with an error.
+ */
+pid_t keeper_start(const struct netns *netns, const char *twin, struct keepsake keepsake,
                    unsigned seconds, struct error *error);
 
 /* Ends it at once. */

@@ -1,4 +1,5 @@
 libfwd_sources += files(
+  'capabilities.c',
   'connections.c',
   'detour.c',
   'keeper.c',

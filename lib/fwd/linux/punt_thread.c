@@ -5,6 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "fwd/linux/priority.h"
+
 enum {
 	TURN = 16, /* frames from one queue before the next has its turn */
 	BACKLOG_WAIT_MS = 1,
@@ -94,6 +96,8 @@ static void *run(void *argument)
 	struct punt_exchange *exchange = punt->exchange;
 	struct pollfd waits[PORTS_MAX + 1] = {0};
 
+	priority_raise(NICENESS_PUNT);
+	sem_post(&punt->running);
 	while (!punt->stopping) {
 		await_work(punt, waits);
 		for (int class = 0; class < PUNT_CLASSES; class ++) {
@@ -118,6 +122,7 @@ int punt_thread_start(struct punt_thread *punt, struct punt_exchange *exchange,
 	raw_output_open(&punt->raw_output, netns);
 	for (unsigned port = 0; port < exchange->ports; port++)
 		punt->twin_fds[port] = twins[port].fd;
+	sem_init(&punt->running, 0, 0);
 	result = pthread_create(&punt->thread, NULL, run, punt);
 	if (result != 0) {
 		raw_output_close(&punt->raw_output);
@@ -125,6 +130,9 @@ int punt_thread_start(struct punt_thread *punt, struct punt_exchange *exchange,
 		                 "cannot start the punt thread: %s\n  raise the limit on threads",
 		                 strerror(result));
 	}
+	/* It has to raise its priority while fwd still may. */
+	while (sem_wait(&punt->running) != 0)
+		continue;
 	pthread_setname_np(punt->thread, "fwd-punt");
 	punt->started = true;
 	return 0;

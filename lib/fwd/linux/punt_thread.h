@@ -5,6 +5,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <semaphore.h>
 
 #include "fwd/linux/raw_output.h"
 #include "fwd/linux/twin.h"
@@ -17,6 +18,7 @@ struct punt_thread {
 	struct raw_output raw_output;
 	int twin_fds[PORTS_MAX]; /* -1 once a twin has been deleted */
 	pthread_t thread;
+	sem_t running;
 	bool started;
 	atomic_bool stopping;
 	struct port_counters counters[PORTS_MAX];

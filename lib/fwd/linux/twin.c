@@ -10,95 +10,79 @@
 #include <unistd.h>
 
 #include "fwd/clock.h"
+#include "fwd/linux/keeper.h"
 
 /* Copper at 10G can take this long to train. */
 #define SETTLING_TIME (15 * NANOSECONDS_PER_SECOND)
 
-/* A TAP with spare descriptors and no other is one that a keeper holds. */
-static void recognize_kept(const struct nlmsghdr *message, void *context)
+static void take_link(const struct nlmsghdr *message, void *context)
 {
-	const struct nlattr *attributes[IFLA_LINKINFO + 1], *info[IFLA_INFO_DATA + 1],
-		*tun[IFLA_TUN_NUM_DISABLED_QUEUES + 1];
 	struct twin *twin = context;
 	struct link link;
 
-	netlink_attributes(message, sizeof(struct ifinfomsg), attributes,
-	                   MNL_ARRAY_SIZE(attributes));
-	netlink_nested(attributes[IFLA_LINKINFO], info, MNL_ARRAY_SIZE(info));
-	netlink_nested(info[IFLA_INFO_DATA], tun, MNL_ARRAY_SIZE(tun));
 	link_read(message, &link);
 	twin->ifindex = link.ifindex;
-	if (!netlink_says(info[IFLA_INFO_KIND], "tun") ||
-	    netlink_u32(tun[IFLA_TUN_NUM_QUEUES], 1) != 0 ||
-	    netlink_u32(tun[IFLA_TUN_NUM_DISABLED_QUEUES], 0) == 0)
-		return;
-	twin->adopted = true;
 	twin->carrier = link.carrier || !link.up;
-	twin->settles_until = clock_now() + SETTLING_TIME;
 }
 
 static int look_up(struct twin *twin, struct netlink *netlink)
 {
 	netlink_begin(netlink, RTM_GETLINK, 0, sizeof(struct ifinfomsg));
 	mnl_attr_put_strz(netlink_message(netlink), IFLA_IFNAME, twin->name);
-	return netlink_call(netlink, recognize_kept, twin);
+	return netlink_call(netlink, take_link, twin);
 }
 
 /* Returns a descriptor, or -errno. */
-static int attach(const struct twin *twin, const struct netns *netns, unsigned flags)
+static int make_tap(const char name[IFNAMSIZ], const struct netns *netns)
 {
-	struct ifreq request = {.ifr_flags = (short)(IFF_TAP | IFF_NO_PI | flags |
-	                                             (twin->carrier ? 0 : IFF_NO_CARRIER))};
-	int fd = netns_open_file(netns, "/dev/net/tun", O_RDWR | O_NONBLOCK),
-	    carrier = twin->carrier;
+	struct ifreq request = {.ifr_flags = (short)(IFF_TAP | IFF_NO_PI | IFF_TUN_EXCL)};
+	int fd = netns_open_file(netns, "/dev/net/tun", O_RDWR | O_NONBLOCK), result;
 
-	memcpy(request.ifr_name, twin->name, IFNAMSIZ);
-	if (fd >= 0 && ioctl(fd, TUNSETIFF, &request) != 0) {
-		int result = -errno;
-
-		close(fd);
-		return result;
-	}
-	/* Before Linux 6.0, attaching always gives carrier. */
-	if (fd >= 0)
-		ioctl(fd, TUNSETCARRIER, &carrier);
-	return fd;
+	memcpy(request.ifr_name, name, IFNAMSIZ);
+	if (fd < 0 || ioctl(fd, TUNSETIFF, &request) == 0)
+		return fd;
+	result = -errno;
+	close(fd);
+	return result;
 }
 
-int twin_open_spare(const struct twin *twin, const struct netns *netns)
+/* Takes the descriptor. What it stood for may have been deleted or renamed since. */
+static void adopt(struct twin *twin, int fd)
 {
-	struct ifreq request = {.ifr_flags = IFF_DETACH_QUEUE};
-	int fd = attach(twin, netns, IFF_MULTI_QUEUE);
+	struct ifreq tap;
 
-	if (fd < 0 || ioctl(fd, TUNSETQUEUE, &request) == 0)
-		return fd;
-	close(fd);
-	return -EINVAL;
+	if (fd < 0)
+		return;
+	twin->adopted = ioctl(fd, TUNGETIFF, &tap) == 0 && strcmp(tap.ifr_name, twin->name) == 0;
+	if (!twin->adopted) {
+		close(fd);
+		return;
+	}
+	twin->fd = fd;
+	twin->settles_until = clock_now() + SETTLING_TIME;
 }
 
 int twin_create(struct twin *twin, const struct netns *netns, struct netlink *netlink,
-                const char *name, bool keepable, struct error *error)
+                const char *name, unsigned keep_seconds, struct error *error)
 {
+	struct keepsake kept = keeper_ask(netns, name);
 	int result;
 
-	*twin = (struct twin){.carrier = true};
+	*twin = (struct twin){0};
 	snprintf(twin->name, sizeof(twin->name), "%s", name);
-	look_up(twin, netlink);
-	if (twin->adopted)
-		twin->fd = attach(twin, netns, IFF_MULTI_QUEUE);
-	else
-		twin->fd = attach(twin, netns, IFF_TUN_EXCL | (keepable ? IFF_MULTI_QUEUE : 0));
-	result = twin->fd < 0 ? twin->fd : 0;
-	if (result == 0) {
-		int former = twin->ifindex;
-
-		/* The keeper may have let go just before, and then this is a new one after all. */
-		result = look_up(twin, netlink);
-		twin->adopted &= twin->ifindex == former;
+	adopt(twin, kept.twin_fd);
+	if (!twin->adopted)
+		twin->fd = make_tap(twin->name, netns);
+	result = twin->fd < 0 ? twin->fd : look_up(twin, netlink);
+	if (result == 0 && keep_seconds > 0) {
+		kept.twin_fd = twin->fd;
+		twin->keeper = keeper_start(netns, name, kept, keep_seconds, error);
+		return twin->keeper < 0 ? twin->keeper : 0;
 	}
+	if (kept.door_fd >= 0)
+		close(kept.door_fd);
 	if (result == 0)
 		return 0;
-	twin_destroy(twin);
 	if (result == -EBUSY)
 		return error_set(
 			error, EBUSY,
@@ -120,9 +104,11 @@ int twin_borrow(struct twin *twin, const struct netns *netns, struct netlink *ne
 	int result;
 
 	snprintf(name, sizeof(name), "fwd-in%d", link->ifindex);
-	result = twin_create(&tap, netns, netlink, name, false, error);
-	if (result != 0)
+	result = twin_create(&tap, netns, netlink, name, 0, error);
+	if (result != 0) {
+		twin_destroy(&tap, true);
 		return result;
+	}
 	twin_set_carrier(&tap, false);
 	*inlet = tap.ifindex;
 	*twin = (struct twin){.fd = tap.fd, .ifindex = link->ifindex, .borrowed = true};
@@ -133,8 +119,10 @@ int twin_borrow(struct twin *twin, const struct netns *netns, struct netlink *ne
 	                               netlink->refusal);
 }
 
-void twin_destroy(struct twin *twin)
+void twin_destroy(struct twin *twin, bool undo)
 {
+	if (undo && twin->keeper > 0 && !twin->adopted)
+		keeper_dismiss(twin->keeper);
 	if (twin->fd >= 0)
 		close(twin->fd);
 	twin->fd = -1;

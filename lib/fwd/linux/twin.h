@@ -5,6 +5,7 @@
 #pragma once
 
 #include <net/if.h>
+#include <sys/types.h>
 
 #include "fwd/bounds.h"
 #include "fwd/linux/link.h"
@@ -15,6 +16,7 @@ struct twin {
 	bool carrier;
 	bool borrowed;
 	bool adopted; /* from an earlier fwd's keeper */
+	pid_t keeper; /* if above 0 */
 	uint64_t
 		settles_until; /* an adopted twin keeps its carrier while the port finds its link */
 	char name[IFNAMSIZ];
@@ -22,18 +24,17 @@ struct twin {
 
 /*
  * Adopts the twin that an earlier fwd has left, or makes one. That starts down, so that sysctls can
- * be set first, and with carrier. Only a `keepable` one can have a spare descriptor.
+ * be set first, and with carrier. It outlives fwd by `keep_seconds`.
  */
 int twin_create(struct twin *twin, const struct netns *netns, struct netlink *netlink,
-                const char *name, bool keepable, struct error *error);
+                const char *name, unsigned keep_seconds, struct error *error);
 
 /* Punted frames then go to a TAP of no other use, whose index is put in `inlet`. */
 int twin_borrow(struct twin *twin, const struct netns *netns, struct netlink *netlink,
                 const struct link *link, int *inlet, struct error *error);
-void twin_destroy(struct twin *twin);
 
-/* A descriptor that carries no frames, but keeps the twin and its carrier. Or -errno. */
-int twin_open_spare(const struct twin *twin, const struct netns *netns);
+/* With `undo`, a twin that was not adopted is not kept either. */
+void twin_destroy(struct twin *twin, bool undo);
 
 /* An adopted twin stays up or down, and keeps its MAC unless it is to be `insisted` on. */
 int twin_bring_up(const struct twin *twin, struct netlink *netlink, const uint8_t mac[MAC_BYTES],

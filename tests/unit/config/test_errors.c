@@ -57,7 +57,7 @@ Test(errors, in_the_config_file_have_line_and_cause)
 		{PORT "address = 2001:db8::1/64\nmtu = 1279\n", "3", "1280"},
 		{"[port a]\ndevice = 03:00.8\n", "2", "not a PCI address"},
 		{"[port a]\ndevice = 0000:03:00\n", "2", "not a PCI address"},
-		{"[port a]\ndevice = eth0\n", "2", "net_af_packet0"},
+		{"[port a]\ndevice = eth0\n", "2", "xdp:NAME"},
 		{"[port a]\ndevice = xdp:\n", "2", "cannot be the name of an interface"},
 		{"[port a]\ndevice = xdp:eth0,queues=2\n", "2", "takes no arguments"},
 		{"[port a]\ndevice = xdp:eth0\nmtu = 9000\n", "1", "cannot carry an MTU of 9000"},

@@ -30,7 +30,7 @@ void lab_route(struct lab *lab, const char *prefix_text, uint16_t hop)
 {
 	struct ip_prefix parsed = prefix(prefix_text);
 
-	cr_assert_eq(fib_set(lab->fib, &parsed, hop), 0);
+	RTE_VERIFY(fib_set(lab->fib, &parsed, hop) == 0);
 }
 
 static void add_routes(struct lab *lab)
@@ -67,11 +67,11 @@ void lab_open(struct lab *lab)
 		"test",           "--no-huge",           "-m128", "--no-shconf", "--no-pci",
 		"--no-telemetry", "--log-level=critical"};
 
-	cr_assert_geq(rte_eal_init(RTE_DIM(arguments), arguments), 0);
+	RTE_VERIFY(rte_eal_init(RTE_DIM(arguments), arguments) >= 0);
 	lab->pool = rte_pktmbuf_pool_create("lab", MBUFS, 0, 0, RTE_PKTMBUF_HEADROOM + 9216,
 	                                    SOCKET_ID_ANY);
 	lab->fib = fib_create(2);
-	cr_assert(lab->pool != NULL && lab->fib != NULL);
+	RTE_VERIFY(lab->pool != NULL && lab->fib != NULL);
 	lab->ingress = (struct ingress){.mac = {2, 0, 0, 0, 0, 1},
 	                                .fast_families = 1 << IPV4 | 1 << IPV6,
 	                                .plainly_routed = 1 << IPV4 | 1 << IPV6,
@@ -85,7 +85,7 @@ void lab_open(struct lab *lab)
 
 void lab_close(struct lab *lab)
 {
-	cr_expect_eq(rte_mempool_in_use_count(lab->pool), 0, "mbufs were lost");
+	RTE_VERIFY(rte_mempool_in_use_count(lab->pool) == 0);
 	fib_destroy(lab->fib);
 	rte_mempool_free(lab->pool);
 	rte_eal_cleanup();

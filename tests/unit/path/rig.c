@@ -1,3 +1,5 @@
+#include <criterion/criterion.h>
+
 #include "path/rig.h"
 
 struct rig rig;

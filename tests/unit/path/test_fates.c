@@ -3,6 +3,8 @@
 
 #include <rte_ip.h>
 
+#include <criterion/criterion.h>
+
 #include "path/lab.h"
 
 enum {

@@ -1,4 +1,6 @@
 /* The hook for local delivery, with a service that takes what is sent to port 7. */
+#include <criterion/criterion.h>
+
 #include "path/rig.h"
 
 static unsigned take_port_7(void *context __rte_unused, unsigned worker __rte_unused,

@@ -1,4 +1,6 @@
 /* The cap of hz × quota, live changes and fairness, with traffic offered on a virtual clock. */
+#include <criterion/criterion.h>
+
 #include "fwd/path/diagnosis.h"
 #include "path/rig.h"
 

@@ -1,3 +1,5 @@
+#include <criterion/criterion.h>
+
 #include "path/rig.h"
 
 TestSuite(worker, .init = rig_open, .fini = rig_close);

@@ -1,6 +1,8 @@
 /* An idle worker's sleeps, on the virtual clock. */
 #include <poll.h>
 
+#include <criterion/criterion.h>
+
 #include "fwd/path/rest.h"
 #include "path/rig.h"
 

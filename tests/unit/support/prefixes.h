@@ -1,7 +1,9 @@
 #pragma once
 
-#include <criterion/criterion.h>
+#include <stdlib.h>
 #include <string.h>
+
+#include <rte_debug.h>
 
 #include "fwd/ip.h"
 #include "support/random.h"
@@ -11,7 +13,7 @@ static inline struct ip_address address(const char *text)
 	struct ip_address parsed;
 
 	if (!ip_address_parse(text, &parsed))
-		cr_assert_fail("bad address %s", text);
+		rte_panic("bad address %s\n", text);
 	return parsed;
 }
 

@@ -6,6 +6,8 @@
 #include <pthread.h>
 #include <sched.h>
 
+#include <criterion/criterion.h>
+
 #include "fwd/table/fib.h"
 #include "table/naive.h"
 

@@ -1,5 +1,7 @@
 #include <errno.h>
 
+#include <criterion/criterion.h>
+
 #include "fwd/table/fib.h"
 #include "table/naive.h"
 

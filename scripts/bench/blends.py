@@ -1,0 +1,39 @@
+"""The study of what traffic that is not all plain costs, beside the same traffic when it is."""
+
+from statistics import harmonic_mean, median
+
+from bench.result import Result, Target
+from bench.session import Session, median_ratio
+from lab.daemon import BUILD
+from lab.namespace import run
+
+KEPT = 0.7
+PLAIN_FOR = {"dual": ("small4", "small6"), "bad4": ("small4",), "ecmp4": ("full4",),
+             "strict4": ("full4",)}
+TAGGED = "VLANs, in memory"
+
+
+def in_memory(session: Session) -> tuple[list[float], list[float]]:
+    """Mpps with tags and without."""
+    lines = run("taskset", "--cpu-list", str(session.options.cpus[-1]),
+                BUILD / "tests/bench/path/path-bench", str(session.options.rounds)).splitlines()
+    plain, tagged = ([1000 / float(line.split()[column]) for line in lines] for column in (0, 1))
+    return tagged, plain
+
+
+def blends(session: Session) -> Result:
+    names = dict.fromkeys(name for blend, plain in PLAIN_FOR.items() for name in (*plain, blend))
+    rates = session.capacities({name: session.contender("fwd", session.workload(name))
+                                for name in names})
+    pairs = {blend: (rates[blend], [harmonic_mean(turn)
+                                    for turn in zip(*(rates[name] for name in plain))])
+             for blend, plain in PLAIN_FOR.items()} | {TAGGED: in_memory(session)}
+    result = Result("Mixed traffic against plain",
+                    "Mpps of fwd. The last row times the stages with no driver around them, which "
+                    "makes their difference look larger", rounds=dict(rates))
+    for name, (mixed, plain) in pairs.items():
+        kept = median_ratio(mixed, plain)
+        result.rows.append({"traffic": name, "plain": median(plain), "mixed": median(mixed),
+                            "kept": kept})
+        result.targets.append(Target(f"{name} keeps {KEPT:.0%}", f"{kept:.0%}", kept >= KEPT))
+    return result

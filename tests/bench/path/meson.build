@@ -1,0 +1,1 @@
+executable('path-bench', 'main.c', dependencies: path_lab)

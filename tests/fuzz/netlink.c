@@ -1,0 +1,144 @@
+/* Any news from Linux is survived, and a resync then takes the tables back to what Linux has. */
+#include <linux/rtnetlink.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include "fwd/linux/mirror/mirror_parts.h"
+#include "fwd/linux/mirror/neighbor_message.h"
+#include "fwd/linux/mirror/nexthop_object.h"
+#include "fwd/linux/mirror/route_message.h"
+#include "input.h"
+
+enum {
+	MESSAGE_BYTES = 8192,
+	ATTRIBUTES_MAX = 16,
+};
+
+static struct netns netns;
+static struct mirror *mirror;
+static struct mirror_stats at_rest;
+static int route_news, link_news;
+
+static bool follow(void *context __rte_unused, unsigned port __rte_unused,
+                   const struct twin_view *view __rte_unused)
+{
+	return true;
+}
+
+static void ignore(void *context __rte_unused)
+{
+}
+
+/* Returns a descriptor whose datagrams the mirror takes for the kernel's. */
+static int stand_in_for(enum mirror_socket which)
+{
+	int ends[2];
+
+	REQUIRE(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) == 0);
+	REQUIRE(dup2(ends[0], netlink_fd(&mirror->sockets[which])) >= 0);
+	return ends[1];
+}
+
+static void settle(void)
+{
+	while (mirror_work(mirror) == MIRROR_BUSY)
+		continue;
+	reclaim_wait(&mirror->selection.fib->reclaim);
+}
+
+int LLVMFuzzerInitialize(int *argc __rte_unused, char ***argv __rte_unused)
+{
+	struct mirror_settings settings = {.ifindexes = {LOOPBACK_IFINDEX}, .port_count = 1};
+	struct error error;
+
+	REQUIRE(unshare(CLONE_NEWNET) == 0 && netns_open(&netns, NULL, &error) == 0);
+	mirror = mirror_create(&netns, fib_create(1), &settings,
+	                       (struct mirror_client){follow, ignore, NULL, NULL}, &error);
+	REQUIRE(mirror != NULL);
+	link_change(&mirror->sockets[ASK_OF_LINKS], LOOPBACK_IFINDEX,
+	            (struct link_change){.bring_up = true});
+	route_news = stand_in_for(NEWS_OF_ROUTES);
+	link_news = stand_in_for(NEWS_OF_LINKS);
+	mirror_load(mirror);
+	at_rest = mirror_stats(mirror);
+	return 0;
+}
+
+static void take_message(struct input *input, struct nlmsghdr *message)
+{
+	static const struct {
+		uint16_t type, header;
+	} kinds[] = {
+		{RTM_NEWROUTE, sizeof(struct rtmsg)},
+		{RTM_DELROUTE, sizeof(struct rtmsg)},
+		{RTM_NEWNEIGH, sizeof(struct ndmsg)},
+		{RTM_DELNEIGH, sizeof(struct ndmsg)},
+		{RTM_NEWLINK, sizeof(struct ifinfomsg)},
+		{RTM_DELADDR, sizeof(struct ifaddrmsg)},
+		{RTM_NEWNEXTHOP, 8},
+		{RTM_DELNEXTHOP, 8},
+		{NLMSG_ERROR, sizeof(struct nlmsgerr)},
+		{RTM_NEWROUTE, 0},
+	};
+	__typeof__(*kinds) kind = take_among(input, kinds);
+
+	message->nlmsg_type = kind.type;
+	message->nlmsg_flags = take8(input) << 8;
+	take_bytes(input, mnl_nlmsg_put_extra_header(message, kind.header), kind.header);
+	for (unsigned count = take8(input) % ATTRIBUTES_MAX; count > 0; count--) {
+		uint8_t payload[UINT8_MAX], type = take8(input), size = take8(input);
+
+		take_bytes(input, payload, size);
+		mnl_attr_put(message, type, size, payload);
+	}
+}
+
+/* From a copy of just its size, so that a read past its end is seen. Returns false if it is slow.
+ */
+static bool decode(const struct nlmsghdr *original)
+{
+	struct nlmsghdr *message = malloc(original->nlmsg_len);
+	struct route_message decoder;
+	struct neighbor neighbor;
+	struct route route;
+	struct link link;
+	bool is_route;
+
+	REQUIRE(message != NULL);
+	memcpy(message, original, original->nlmsg_len);
+	link_read(message, &link);
+	neighbor_read(message, &neighbor);
+	nexthop_object_id(message);
+	is_route = route_message_open(&decoder, message);
+	while (is_route && route_message_next(&decoder, &route))
+		continue;
+	free(message);
+	/* Such a prefix fills millions of slots. */
+	return !is_route || decoder.prefix.length == 0 || decoder.prefix.length >= 10;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+	struct input input = {bytes, size};
+	struct mirror_stats after;
+
+	while (input.left > 0) {
+		_Alignas(8) char buffer[MESSAGE_BYTES] = {0};
+		struct nlmsghdr *message = mnl_nlmsg_put_header(buffer);
+		bool is_of_routes;
+
+		take_message(&input, message);
+		is_of_routes = message->nlmsg_type == RTM_NEWROUTE ||
+		               message->nlmsg_type == RTM_DELROUTE || take8(&input) >= 192;
+		if (decode(message))
+			REQUIRE(send(is_of_routes ? route_news : link_news, message,
+			             message->nlmsg_len, 0) > 0);
+		settle();
+	}
+	mirror->routes.wanted = mirror->neighbors_lost = true;
+	settle();
+	after = mirror_stats(mirror);
+	REQUIRE(memcmp(after.routes, at_rest.routes, sizeof(after.routes)) == 0);
+	REQUIRE(after.neighbors == at_rest.neighbors && after.next_hops == at_rest.next_hops);
+	return 0;
+}

@@ -1,0 +1,137 @@
+"""Everything at once, for a few seconds or for as long as scripts/soak says."""
+
+import os
+import random
+import re
+import socket
+import threading
+import time
+from collections import Counter
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from pathlib import Path
+
+from lab.waiting import PATIENCE, wait_for
+
+from rig.control import answer
+from rig.hosts import HOST
+from rig.plan import FAMILIES, V4
+from rig.reload import reload
+from rig.served import DISCARD, ECHO, ServingRouter, assert_same, converse, read_all, service
+
+SECONDS = int(os.environ.get("FWD_SOAK_SECONDS", 8))
+SETTLED_SECONDS = 300  # queues and buffers have been touched for the first time by half of this
+FLAT_KIB = 2048
+
+
+class Activities:
+    """Each is one step, which a thread of its own repeats."""
+
+    def __init__(self, router):
+        self.router = router
+
+    def terminated(self, rng):
+        data = rng.randbytes(rng.randrange(1, 1 << 20))
+        assert_same(converse(self.router.connect(ECHO, rng.choice(FAMILIES)), data), data)
+
+    def transit(self, rng):
+        family, data = rng.choice(FAMILIES), rng.randbytes(rng.randrange(1, 1 << 20))
+        with self.router.client(family, host=self.router.east) as listener, \
+                ThreadPoolExecutor(1) as pool:
+            listener.bind((family.near(1, HOST), 0))
+            listener.listen()
+            client = self.router.client(family)
+            client.connect(listener.getsockname())
+            sending = pool.submit(converse, client, data)
+            with listener.accept()[0] as server:
+                server.settimeout(PATIENCE)
+                assert_same(read_all(server), data)
+            sending.result()
+
+    def scatter(self, rng):
+        """Into the routes that come and go, and the link that flaps."""
+        family = rng.choice(FAMILIES)
+        with self.router.client(family, socket.SOCK_DGRAM) as sender:
+            for _ in range(100):
+                sender.sendto(b"", (family.far(rng.randrange(20, 60), rng.randrange(256)), 9))
+
+    def churn(self, rng):
+        lines = []
+        for family in rng.choices(FAMILIES, k=200):
+            prefix = rng.choice([family.network(net := rng.randrange(20, 60)),
+                                 family.far(net, rng.randrange(8))])
+            lines.append(rng.choice([f"route replace {prefix} via {family.gateway(2)}",
+                                     f"route replace blackhole {prefix}", f"route del {prefix}"]))
+        self.router.inside.run("ip", "-force", "-batch", "-", stdin="\n".join(lines), check=False)
+
+    def flap(self, _):
+        for plugged in (False, True):
+            self.router.set_cable(2, plugged)
+
+    def reload(self, rng):
+        extra = {"service_discard": service("discard", DISCARD, rcvbuf=f"{rng.choice((64, 96))}K"),
+                 "routes": {"route": f"blackhole {V4.network(rng.randrange(70, 80))}"},
+                 "poll": {"burst": rng.choice((1, 7, 64, 512))}}
+        reload(self.router, **dict(rng.sample(sorted(extra.items()), rng.randrange(4))))
+
+    def capture(self, _):
+        self.router.daemon.ask("capture", "--count", "200", "--duration", "1", "--write",
+                               str(self.router.folder / "soak.pcapng"))
+
+
+def holdings(router):
+    stats = router.stats()
+    return {"mbufs": stats["mbufs"]["in_use"], "next hops": stats["tables"]["next_hops"],
+            "threads": len(os.listdir(f"/proc/{router.daemon.pid}/task")),
+            "descriptors": len(os.listdir(f"/proc/{router.daemon.pid}/fd"))}
+
+
+def resident_kib(router):
+    return int(re.search(r"RssAnon:\s*(\d+)",
+                         Path(f"/proc/{router.daemon.pid}/status").read_text())[1])
+
+
+def run_all(router):
+    """Returns how often each activity ran, and the memory halfway and at the end."""
+    def repeat(name):
+        rng = random.Random(name)
+        while not (ending.wait(0.1) and steps[name]):
+            getattr(activities, name)(rng)
+            steps[name] += 1
+
+    activities, ending, steps, memory = Activities(router), threading.Event(), Counter(), []
+    names = [name for name in vars(Activities) if not name.startswith("_")]
+    with ThreadPoolExecutor(len(names)) as pool:
+        threads = [pool.submit(repeat, name) for name in names]
+        try:
+            for _ in range(2):
+                wait(threads, SECONDS / 2, FIRST_EXCEPTION)
+                memory.append(resident_kib(router))
+        finally:
+            ending.set()
+    for thread in threads:
+        thread.result()
+    return steps, memory
+
+
+def test_the_books_balance_after_everything_at_once():
+    def holds_no_more():
+        now = holdings(router)
+        return now["mbufs"] == before["mbufs"] and all(now[key] <= before[key] for key in now)
+
+    with ServingRouter({"echo": service("echo", ECHO)}) as router:
+        for family in FAMILIES:
+            for host, port in ((router.west, 1), (router.east, 0)):
+                host.run("ping", "-c", "1", "-w", f"{PATIENCE:.0f}", family.near(port, HOST))
+        router.sync()
+        before, start = holdings(router), time.monotonic()
+        steps, (halfway, at_end) = run_all(router)
+        reload(router)
+        assert answer(router, "verify")["differences"] == 0
+        router.reset()
+        router.await_release()
+        wait_for(f"fwd to hold no more than {before}", holds_no_more)
+        totals = router.at_rest()["totals"]
+        print(f"\n{time.monotonic() - start:.0f} s, {totals['received']:,} packets, {dict(steps)}; "
+              f"{halfway} KiB halfway, and {at_end} KiB at the end")
+        assert totals["sent"] > 0 and totals["consumed"] > 0 and totals["drops"]["blackhole"] > 0
+        assert SECONDS < SETTLED_SECONDS or at_end - halfway < FLAT_KIB

@@ -1,27 +1,50 @@
 /* As on a real NIC, a frame is written a whole lap of the ring before the program reads it. */
 #include "queue.h"
 
+/* What differs between kinds of frame. A table, so that a mixture costs the NIC no wrong guesses.
+ */
+struct kind {
+	uint64_t flags;
+	uint32_t packet_type;
+	uint16_t length;
+	uint8_t destination, rest, tag; /* where the parts of a flow go */
+};
+
+static __rte_always_inline struct kind kind_of(const uint8_t *template, unsigned number)
+{
+	const bool ipv6 = number & ONLY_IPV6, bad = number & TAG_BAD >> TAG_KIND_SHIFT;
+	const uint64_t verdict = bad ? RTE_MBUF_F_RX_IP_CKSUM_BAD : RTE_MBUF_F_RX_IP_CKSUM_GOOD;
+	const struct layout at = layout_of(ipv6);
+
+	return (struct kind){
+		.flags = RTE_MBUF_F_RX_RSS_HASH | (ipv6 ? 0 : verdict),
+		.packet_type = RTE_PTYPE_L2_ETHER | RTE_PTYPE_L4_UDP |
+	                       (ipv6 ? RTE_PTYPE_L3_IPV6 : RTE_PTYPE_L3_IPV4),
+		.length = frame_length(template),
+		.destination = at.destination,
+		.rest = ipv6 ? at.destination + 4 : L3 + 10,
+		.tag = at.tag,
+	};
+}
+
 static __rte_always_inline void write_frame(struct rte_mbuf *packet, const uint8_t *template,
-                                            uint16_t length, const struct flow *flow, uint16_t port,
-                                            bool ipv6)
+                                            const struct kind *kind, const struct flow *flow,
+                                            uint16_t port)
 {
 	const uint16_t fresh[] = {RTE_PKTMBUF_HEADROOM, 1, 1, port}; /* data_off to port */
-	const struct layout at = layout_of(ipv6);
 	uint8_t *frame = (uint8_t *)packet->buf_addr + RTE_PKTMBUF_HEADROOM;
 
 	memcpy((char *)packet + offsetof(struct rte_mbuf, data_off), fresh, sizeof(fresh));
-	packet->ol_flags = RTE_MBUF_F_RX_RSS_HASH | (ipv6 ? 0 : RTE_MBUF_F_RX_IP_CKSUM_GOOD);
-	packet->packet_type = RTE_PTYPE_L2_ETHER | RTE_PTYPE_L4_UDP |
-	                      (ipv6 ? RTE_PTYPE_L3_IPV6 : RTE_PTYPE_L3_IPV4);
-	packet->pkt_len = length;
-	packet->data_len = length;
+	packet->ol_flags = kind->flags;
+	packet->packet_type = kind->packet_type;
+	packet->pkt_len = kind->length;
+	packet->data_len = kind->length;
 	packet->hash.rss = flow->seal * 0x01010101u;
 
 	memcpy(frame, template, HEAD);
-	memcpy(frame + at.destination, flow->address, at.destination_size);
-	if (!ipv6)
-		memcpy(frame + L3 + 10, flow->address + 4, 2);
-	memcpy(frame + at.tag, (const uint8_t *)flow + offsetof(struct flow, tag), 2);
+	memcpy(frame + kind->destination, flow->address, 4);
+	memcpy(frame + kind->rest, flow->address + 4, 2);
+	memcpy(frame + kind->tag, (const uint8_t *)flow + offsetof(struct flow, tag), 2);
 }
 
 static __rte_always_inline void rearm(struct rx_queue *queue, const enum blend blend)
@@ -29,10 +52,13 @@ static __rte_always_inline void rearm(struct rx_queue *queue, const enum blend b
 	const struct traffic *traffic = &queue->place.traffic;
 	const uint16_t port = queue->place.port;
 	const uint8_t(*templates)[HEAD] = traffic->file->templates[port];
-	const uint16_t usual_length = frame_length(templates[blend == ONLY_IPV6]);
+	const struct kind usual = kind_of(templates[blend == ONLY_IPV6], blend == ONLY_IPV6);
+	struct kind kinds[KINDS];
 	const uint32_t flows_per_port = traffic->file->flows_per_port;
 	struct ring *ring = &queue->ring;
 
+	for (unsigned kind = 0; blend == MIXED && kind < KINDS; kind++)
+		kinds[kind] = kind_of(templates[kind], kind);
 	while (ring->tail - ring->head + BATCH <= ring->size) {
 		struct rte_mbuf **slots = &ring->slots[ring->tail % RING_MAX];
 		uint32_t first = port * flows_per_port + (queue->cursor & (flows_per_port - 1));
@@ -42,14 +68,9 @@ static __rte_always_inline void rearm(struct rx_queue *queue, const enum blend b
 			return;
 		for (int i = 0; i < BATCH; i++, flow++) {
 			unsigned kind = blend == MIXED ? flow->tag >> TAG_KIND_SHIFT : blend;
-			uint16_t length =
-				blend == MIXED ? frame_length(templates[kind]) : usual_length;
 
-			write_frame(slots[i], templates[kind], length, flow, port,
-			            kind & ONLY_IPV6);
-			if (blend == MIXED && kind == TAG_BAD >> TAG_KIND_SHIFT)
-				slots[i]->ol_flags =
-					RTE_MBUF_F_RX_RSS_HASH | RTE_MBUF_F_RX_IP_CKSUM_BAD;
+			write_frame(slots[i], templates[kind],
+			            blend == MIXED ? &kinds[kind] : &usual, flow, port);
 			if (blend == MIXED && traffic->sources != NULL)
 				*rte_pktmbuf_mtod_offset(slots[i], unaligned_uint32_t *, L3 + 12) =
 					traffic->sources[first + i];

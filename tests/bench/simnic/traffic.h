@@ -48,15 +48,14 @@ struct traffic {
 
 /* Offsets in a frame. The sealed bytes are those of its addresses that vary. */
 struct layout {
-	uint8_t ttl, destination, destination_size, sealed, sealed_size, source_port, timestamp,
-		tag;
+	uint8_t ttl, destination, sealed, sealed_size, source_port, timestamp, tag;
 };
 
 static inline struct layout layout_of(bool ipv6)
 {
 	/* The smallest IPv6 frame has room for a timestamp only in its source address. */
-	return ipv6 ? (struct layout){L3 + 7, L3 + 24, 6, L3 + 24, 6, L3 + 40, L3 + 16, 62}
-	            : (struct layout){L3 + 8, L3 + 16, 4, L3 + 12, 8, L3 + 20, L3 + 28, 58};
+	return ipv6 ? (struct layout){L3 + 7, L3 + 24, L3 + 24, 6, L3 + 40, L3 + 16, 62}
+	            : (struct layout){L3 + 8, L3 + 16, L3 + 12, 8, L3 + 20, L3 + 28, 58};
 }
 
 static inline bool frame_is_ipv6(const uint8_t *frame)

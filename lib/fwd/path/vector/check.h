@@ -10,7 +10,7 @@
 struct checker {
 	struct shape shape;
 	bool trusts_mbufs;    /* all are in place and, if IPv4, vouched for */
-	bool filters_sources; /* rp_filter is on for some, and so all sources have been looked up */
+	bool filters_sources; /* rp_filter is on for some, and so all sources are looked up */
 	struct limits limits;
 	const struct fib *fib;
 	struct ingress ingress;
@@ -36,13 +36,29 @@ static __rte_always_inline bool is_for_vlan(const struct ingress *vlan, enum ip_
 	       ingress_is_fast(*vlan, family);
 }
 
-static __rte_always_inline void look_up_sources(struct batch *batch, const struct fib *fib,
-                                                struct frames frames)
+static __rte_always_inline void look_up_sources(struct batch *batch, struct shape shape,
+                                                const struct fib *fib, struct frames frames)
 {
 #pragma GCC unroll 4
 	for (size_t i = 0; i < frames.count; i++)
 		batch->from.indexes[i] = direct_index(frame_at(frames, i) + IPV4_SOURCE);
-	look_up(&batch->from, &fib->tables[IPV4], frames, IPV4_SOURCE);
+	if (is_looked_up_last(shape))
+		begin_lookups(&batch->from, &fib->tables[IPV4], frames.count);
+	else
+		look_up(&batch->from, &fib->tables[IPV4], frames, IPV4_SOURCE);
+}
+
+static __rte_always_inline size_t hop_of_source(const struct batch *batch,
+                                                const struct checker *checker, const uint8_t *frame,
+                                                size_t i)
+{
+	const struct prefix_table *table = &checker->fib->tables[IPV4];
+	size_t hop;
+
+	if (!is_looked_up_last(checker->shape))
+		return batch->from.hops[i];
+	hop = look_up_shallow(&batch->from, table, table->direct, i);
+	return likely(hop != HOP_DEEPER) ? hop : prefix_table_lookup(table, frame + IPV4_SOURCE);
 }
 
 /* A sound header's 16-bit words add up to a multiple of 0xffff, and so do its 32-bit words. */
@@ -62,16 +78,18 @@ static __rte_always_inline bool source_passes(const struct batch *batch,
 	const struct fib *fib = checker->fib;
 	bool tagged = checker->shape.tagged;
 	struct ingress ingress;
+	size_t back;
 
 	if (checker->shape.family == IPV6)
 		return read_word(frame + IPV6_SOURCE) != 0;
 	if (!checker->filters_sources)
 		return !fib_suspects_source(fib, read_word(frame + IPV4_SOURCE));
 	ingress = tagged ? batch->vlans[i] : checker->ingress;
+	back = hop_of_source(batch, checker, frame, i);
 	if (ingress.rp_filter == RP_FILTER_OFF)
-		return !hop_is_own(batch->from.hops[i]);
+		return !hop_is_own(back);
 	/* The router's own addresses fail this check too. */
-	return reverse_path_check(hop_adjacency(&fib->hops, batch->from.hops[i]), ingress,
+	return reverse_path_check(hop_adjacency(&fib->hops, back), ingress,
 	                          tagged ? frame_vlan(frame - TAG_BYTES) : 0) == REASON_NONE;
 }
 

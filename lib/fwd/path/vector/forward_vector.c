@@ -34,7 +34,7 @@ static __rte_always_inline bool run_stages(struct shape shape, const struct forw
 	careful.filters_sources = shape.tagged ? enter_vlans(&batch, fib, ingress.port, frames)
 	                                       : ingress.rp_filter != RP_FILTER_OFF;
 	if (shape.family == IPV4 && careful.filters_sources)
-		look_up_sources(&batch, fib, frames);
+		look_up_sources(&batch, shape, fib, frames);
 	if (likely(is_in_place(surprises) && (shape.family == IPV6 || (is_vouched_for(surprises) &&
 	                                                               !careful.filters_sources))))
 		rewrite(&batch, &usual, forwarder, frames, run.fates);

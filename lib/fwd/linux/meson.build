@@ -22,6 +22,7 @@ libfwd_sources += files(
   'mirror/way_publish.c',
   'netlink.c',
   'netns.c',
+  'priority.c',
   'punt_thread.c',
   'raw_output.c',
   'sysctl.c',

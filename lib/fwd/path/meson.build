@@ -20,7 +20,9 @@ libfwd_sources += files(
 libfwd_variants = []
 foreach name, flags : {'baseline': [], 'avx2': ['-mavx2', '-mbmi', '-mbmi2', '-mmovbe']}
   libfwd_variants += static_library('forward_' + name, 'vector/forward_vector.c',
-    c_args: flags + ['-DFORWARD_BURST=forward_burst_' + name],
+    # Their frames are of a fixed size, and probing each page of them costs cache misses every burst.
+    c_args: flags + ['-DFORWARD_BURST=forward_burst_' + name, '-fno-stack-clash-protection',
+                     '-falign-loops=32'],
     include_directories: libfwd_includes,
     dependencies: libfwd_dependencies)
 endforeach

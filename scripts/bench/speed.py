@@ -90,7 +90,7 @@ def workers(session: Session) -> Result:
         result.rows[-1]["fwd's gain"] = median_ratio(rates[count, "fwd"], rates[1, "fwd"])
     if len(cpus) > 1:
         gain = median_ratio(rates[2, APART], rates[1, APART])
-        result.targets.append(Target("two workers on separate ports forward 1.8 times what one does",
+        result.targets.append(Target("two workers on separate ports do 1.8 times what one does",
                                      f"{gain:.2f} times", gain >= 1.8))
     return result
 

@@ -112,14 +112,15 @@ def linux(session: Session) -> Result:
         gap = longest_gap(veths, session.folder)
     result = Result(
         "Plain Linux beside XDP ports",
-        "Virtual veth pairs, in copy mode, with 64-byte frames in trains of 64. Each router has one "
-        "CPU, and is charged for the ingress veth's NAPI thread and for all of its own threads",
+        "Virtual veth pairs, in copy mode, with 64-byte frames in trains of 64. Each router has "
+        "one CPU, and is charged for the ingress veth's NAPI thread and for all its own threads",
         turns=f"{rounds} interleaved rounds of {seconds:g} s",
         targets=[Target(f"a start, SIGKILL, a start and SIGTERM leave no gap over {LONGEST_GAP_MS} "
                         "ms in a ping", f"{gap:.0f} ms at most", gap <= LONGEST_GAP_MS)])
     for offer in OFFERS:
-        (linux_rates, linux_costs), (rates, costs) = (
-            map(list, zip(*figures[offer, router])) for router in ("Linux", "fwd"))
+        linux_rates, linux_costs, rates, costs = (
+            [figure[part] for figure in figures[offer, router]]
+            for router in ("Linux", "fwd") for part in (0, 1))
         result.rows.append({"offer": offer, "Linux, kpps": median(linux_rates),
                             "fwd, kpps": median(rates), "Linux, CPU µs": median(linux_costs),
                             "fwd, CPU µs": median(costs),

@@ -1,5 +1,6 @@
 /* Any bytes on the control socket of a whole running fwd get one line: a result or an error. */
 #include <pthread.h>
+#include <sanitizer/lsan_interface.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -38,6 +39,7 @@ int LLVMFuzzerInitialize(int *argc __rte_unused, char ***argv __rte_unused)
 	REQUIRE(control_socket_open(&control, config.socket, &error) == 0);
 	router = router_start(&config, &options, &error);
 	REQUIRE(router != NULL && pthread_create(&thread, NULL, serve, NULL) == 0);
+	__lsan_register_root_region(router->fib, sizeof(*router->fib));
 	return 0;
 }
 

@@ -1,4 +1,6 @@
 /* Any burst of frames meets the same fates, and leaves with the same bytes, in every variant. */
+#include <sanitizer/lsan_interface.h>
+
 #include <rte_ip.h>
 
 #include "input.h"
@@ -22,6 +24,7 @@ int LLVMFuzzerInitialize(int *argc __rte_unused, char ***argv __rte_unused)
 	uint16_t group;
 
 	lab_open(&lab);
+	__lsan_register_root_region(lab.fib, sizeof(*lab.fib));
 	members[0].adjacency.vlan = VLAN;
 	group = hop_take(&lab.fib->hops);
 	hop_set_group(&lab.fib->hops, group, members, RTE_DIM(members));
@@ -44,6 +47,8 @@ static struct rte_mbuf *take_packet(struct input *input)
 	spec.ip_length = 44 + 8 * take8(input);
 	packet = lab_packet(&lab, spec);
 	frame = frame_of(packet);
+	/* A frame may grow into what an earlier one left. */
+	memset(frame + packet->data_len, 0, UINT8_MAX);
 	for (int edits = manner >> EDITS_SHIFT; edits > 0; edits--) {
 		unsigned at = take8(input) % 128;
 

@@ -1,5 +1,6 @@
 /* Any news from Linux is survived, and a resync then takes the tables back to what Linux has. */
 #include <linux/rtnetlink.h>
+#include <sanitizer/lsan_interface.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -55,6 +56,7 @@ int LLVMFuzzerInitialize(int *argc __rte_unused, char ***argv __rte_unused)
 	mirror = mirror_create(&netns, fib_create(1), &settings,
 	                       (struct mirror_client){follow, ignore, NULL, NULL}, &error);
 	REQUIRE(mirror != NULL);
+	__lsan_register_root_region(mirror->selection.fib, sizeof(struct fib));
 	link_change(&mirror->sockets[ASK_OF_LINKS], LOOPBACK_IFINDEX,
 	            (struct link_change){.bring_up = true});
 	route_news = stand_in_for(NEWS_OF_ROUTES);

@@ -147,7 +147,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	                                       .flags = settings & 1 ? SOCKRX_NO_LRO : 0,
 	                                       .max_connections = 4,
 	                                       .max_half_open = 2,
-	                                       .max_mbufs = settings & 2 ? 16 : 0},
+	                                       .max_mbufs = settings & 2 ? 128 : 0},
 			(struct sockrx_listen_config){.rcvbuf = 16 << 10,
 	                                              .sndbuf = 16 << 10,
 	                                              .receive = settings >> 2 & 1}),

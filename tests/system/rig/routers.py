@@ -294,7 +294,7 @@ class FwdRouter(Router):
 
     def _taken_by_linux(self):
         rows = (line.replace(":", " ").split() for line in self.inside.proc("dev").splitlines())
-        return sum(int(row[2]) for row in rows 
+        return sum(int(row[2]) for row in rows
                    if (row[0].startswith("fwd-in") if self.xdp else row[0] in TWINS))
 
     @contextmanager

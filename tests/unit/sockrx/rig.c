@@ -60,7 +60,7 @@ static unsigned pool_count(const struct rte_mempool *pool)
 	return ((const struct locked_pool *)pool->pool_data)->count;
 }
 
-static struct rte_mempool *make_pool(void)
+static struct rte_mempool *shared_pool(void)
 {
 	static const struct rte_mempool_ops ops = {.name = "locked",
 	                                           .alloc = pool_alloc,
@@ -68,13 +68,16 @@ static struct rte_mempool *make_pool(void)
 	                                           .enqueue = pool_put,
 	                                           .dequeue = pool_get,
 	                                           .get_count = pool_count};
+	static struct rte_mempool *pool; /* each rig leaves it full for the next */
 
-	if (rte_lcore_count() == 0) {
+	if (pool != NULL)
+		return pool;
+	if (rte_lcore_count() == 0)
 		eal_start();
-		rte_mempool_register_ops(&ops);
-	}
-	return rte_pktmbuf_pool_create_by_ops("rig", RIG_MBUFS, 0, 0, RTE_MBUF_DEFAULT_BUF_SIZE,
+	rte_mempool_register_ops(&ops);
+	pool = rte_pktmbuf_pool_create_by_ops("rig", RIG_MBUFS, 0, 0, RTE_MBUF_DEFAULT_BUF_SIZE,
 	                                      SOCKET_ID_ANY, ops.name);
+	return pool;
 }
 
 static void record(void *context, const struct packet *packet)
@@ -125,7 +128,7 @@ struct rig *rig_start_with(struct sockrx_config config, struct sockrx_listen_con
 	struct rig *rig = calloc(1, sizeof(*rig));
 
 	RTE_VERIFY(rig);
-	rig->pool = make_pool();
+	rig->pool = shared_pool();
 	rig->workers = config.workers ?: 1;
 	rig->mtu = 1500;
 	rig->hear = record;
@@ -173,7 +176,6 @@ void rig_finish(struct rig *rig)
 		RTE_VERIFY(sockrx_gauge(rig->stack, gauge) == 0);
 	RTE_VERIFY(rte_mempool_in_use_count(rig->pool) == 0);
 	sockrx_destroy(rig->stack);
-	rte_mempool_free(rig->pool);
 	free(rig);
 }
 

@@ -12,8 +12,10 @@ struct interface_table {
 
 static inline int interface_compare(const void *a, const void *b)
 {
-	return ((const struct twin_view *)a)->link.ifindex -
-	       ((const struct twin_view *)b)->link.ifindex;
+	int one = ((const struct twin_view *)a)->link.ifindex,
+	    other = ((const struct twin_view *)b)->link.ifindex;
+
+	return (one > other) - (one < other);
 }
 
 /* NULL for any other of Linux's interfaces. */

@@ -4,15 +4,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int compare(const struct neighbor *neighbor, const struct ip_address *address, int ifindex)
+/* `ifindex` is wider than a neighbour's, so that it can be below or above them all. */
+static int compare(const struct neighbor *neighbor, const struct ip_address *address, long ifindex)
 {
 	int order = memcmp(&neighbor->address, address, sizeof(*address));
 
-	return order != 0 ? order : neighbor->ifindex - ifindex;
+	return order != 0 ? order : (neighbor->ifindex > ifindex) - (neighbor->ifindex < ifindex);
 }
 
 static size_t position(const struct neighbor_table *table, const struct ip_address *address,
-                       int ifindex)
+                       long ifindex)
 {
 	size_t low = 0, high = table->count;
 
@@ -29,12 +30,12 @@ static size_t position(const struct neighbor_table *table, const struct ip_addre
 
 size_t neighbor_position(const struct neighbor_table *table, const struct ip_address *address)
 {
-	return position(table, address, 0);
+	return position(table, address, LONG_MIN);
 }
 
 size_t neighbor_position_past(const struct neighbor_table *table, const struct ip_address *address)
 {
-	return position(table, address, INT_MAX);
+	return position(table, address, LONG_MAX);
 }
 
 struct neighbor *neighbor_find(const struct neighbor_table *table, const struct ip_address *address,

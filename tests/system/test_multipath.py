@@ -120,6 +120,7 @@ def test_the_others_carry_the_flows_of_a_path_whose_gateway_is_dead(pair, family
     seen = pair.fwd.exchange([arriving(packet) for packet in flows(family)])
     assert sum(frame.port == 2 for frame in seen) == 64
     pair.ip(neighbor(family.gateway(1), 1, mac(*ONE)))
+    pair.fwd.exchange([])  # fwd may have had Linux solicit the dead one meanwhile
     assert set(paths_taken(pair.fwd, flows(family))) == {ONE, TWO}
 
 

@@ -8,6 +8,7 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from ipaddress import ip_network
 from pathlib import Path
 
 from lab.waiting import PATIENCE, wait_for
@@ -122,7 +123,9 @@ def test_the_books_balance_after_everything_at_once():
         for family in FAMILIES:
             for host, port in ((router.west, 1), (router.east, 0)):
                 host.run("ping", "-c", "1", "-w", f"{PATIENCE:.0f}", family.near(port, HOST))
-        router.sync()
+        # Or scatter() would earn ICMP errors, whose socket Linux shares among all namespaces.
+        router.ip(*(f"route add blackhole {ip_network(family.network(0)).supernet(6)}"
+                    for family in FAMILIES))
         before, start = holdings(router), time.monotonic()
         steps, (halfway, at_end) = run_all(router)
         reload(router)

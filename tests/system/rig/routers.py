@@ -33,6 +33,7 @@ MARKER = bytes.fromhex("020000 00ffff 020000 00fffe 88b5") + b"nothing more is c
 # Takes chance and timers out of what Linux sends.
 PREDICTABLE = {
     "ipv4/icmp_ratemask": 0, "ipv6/icmp/ratelimit": 0, "ipv6/auto_flowlabels": 0,
+    "ipv6/icmp/ratemask": "\n",
     "ipv4/conf/all/send_redirects": 0, "ipv4/conf/default/send_redirects": 0,
     "ipv4/conf/all/rp_filter": 0, "ipv4/conf/default/rp_filter": 0,
     "ipv6/conf/default/router_solicitations": 0,

@@ -111,7 +111,7 @@ int sysctl_prepare_twin(const struct netns *netns, const char *name, unsigned *c
 
 		snprintf(path, sizeof(path), twin_switches[i], name);
 		result = turn_on(netns, path, &was_off, error);
-		*changed |= was_off << i;
+		*changed |= was_off ? 1u << i : 0;
 	}
 	return result;
 }

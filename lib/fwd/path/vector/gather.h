@@ -40,6 +40,8 @@ static __rte_always_inline struct surprises gather(struct lookups *to, struct sh
 {
 	struct surprises all = {0};
 
+	if (frames.count == 0)
+		__builtin_unreachable();
 #pragma GCC unroll 4
 	for (size_t i = 0; i < frames.count; i++) {
 		struct surprises one = surprises_of(shape, frames, i);

@@ -14,6 +14,10 @@
 
 #include "fwd/port/probe.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
 static const _Alignas(8) unsigned char stub[] = {
 #include "fwd/xdp/stub.bytes"
 };
@@ -133,6 +137,22 @@ static int claim_new_socket(void)
 	return found;
 }
 
+/* The driver never frees the program that it loads here. */
+static int set_up_receiving(uint16_t ethdev, const struct step *step)
+{
+	int result;
+
+#ifdef __SANITIZE_ADDRESS__
+	__lsan_disable();
+#endif
+	result = rte_eth_rx_queue_setup(ethdev, 0, step->descriptors, SOCKET_ID_ANY, NULL,
+	                                step->pool);
+#ifdef __SANITIZE_ADDRESS__
+	__lsan_enable();
+#endif
+	return result;
+}
+
 static int open_socket(void *context)
 {
 	const struct step *step = context;
@@ -140,9 +160,7 @@ static int open_socket(void *context)
 	uint16_t ethdev = device->first_ethdev + step->queue;
 	int result = rte_eth_dev_configure(ethdev, 1, 1, &(struct rte_eth_conf){0});
 
-	result = result
-	                 ?: rte_eth_rx_queue_setup(ethdev, 0, step->descriptors, SOCKET_ID_ANY,
-	                                           NULL, step->pool);
+	result = result ?: set_up_receiving(ethdev, step);
 	/* To make room for the next queue's. */
 	bpf_xdp_detach(device->site.scapegoat, 0, NULL);
 	result =

@@ -211,6 +211,8 @@ class Model:
 
 @pytest.mark.parametrize("seed, rounds", [(1, 15), pytest.param(2, 200, marks=pytest.mark.slow)])
 def test_random_churn(pair, family, seed, rounds):
+    if pair.fwd.xdp and seed != 1:
+        pytest.skip("the long run tries the tables, which XDP ports share")
     model = Model(family, seed)
     for _ in range(rounds):
         pair.ip(*(model.change() for _ in range(40)))

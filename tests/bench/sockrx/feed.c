@@ -156,6 +156,7 @@ static void *place_segment(struct feed *feed, struct rte_mbuf *mbuf)
 		feed->slot = 0;
 	mbuf->buf_addr = feed->arena + feed->slot;
 	feed->slot += feed->stride;
+	rte_prefetch0_write(RTE_PTR_ADD(mbuf->buf_addr, 16 * feed->stride + LINK_HEADER));
 	return rte_pktmbuf_mtod(mbuf, void *);
 }
 

@@ -14,7 +14,7 @@
 #include "trial.h"
 
 enum {
-	FEED_BURST = 32,
+	FEED_BURST = 64,
 	FEED_HEADERS = 52,
 	FEED_MAX_MTU = 9000
 };

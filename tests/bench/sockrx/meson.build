@@ -1,5 +1,6 @@
 sockrx_bench = static_library('sockrx_bench',
   'copy.c', 'feed.c', 'main.c', 'race.c', 'receive.c', 'send.c',
+  c_args: '-mprfchw',
   dependencies: sockrx_packets)
 
 executable('sockrx-bench', link_whole: sockrx_bench, dependencies: sockrx_packets)
@@ -7,4 +8,5 @@ executable('sockrx-bench', link_whole: sockrx_bench, dependencies: sockrx_packet
 executable('sockrx-bench-witness', 'witness.c',
   link_whole: sockrx_bench,
   link_args: '-Wl,--wrap=latch_take,--wrap=latch_drop',
+  c_args: '-mprfchw',
   dependencies: sockrx_packets)

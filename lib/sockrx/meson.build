@@ -10,7 +10,7 @@ sockrx_sources = files(
   'stack/watch.c', 'stack/worker.c',
   'tcp/ack.c', 'tcp/cookie.c', 'tcp/cubic.c', 'tcp/handshake.c', 'tcp/input.c', 'tcp/lifetime.c',
   'tcp/mtu.c', 'tcp/output.c', 'tcp/reassembly.c', 'tcp/receive.c', 'tcp/recovery.c',
-  'tcp/timers.c', 'tcp/window.c',
+  'tcp/settle.c', 'tcp/timers.c', 'tcp/window.c',
   'wire/checksum.c', 'wire/merge.c', 'wire/parse.c', 'wire/write.c')
 
 # Programs of this project link statically. Others get a shared library, which exports only

@@ -110,6 +110,17 @@ static void warn_of_foreign_address(const struct config *config, const struct en
 		            config->path, line, ip_address_text(address).text);
 }
 
+/* The range is Linux's default, since the twins' namespace may not exist yet. */
+static void warn_of_ephemeral_port(const struct config *config, const struct endpoint *endpoint,
+                                   unsigned line)
+{
+	if (endpoint->port >= 32768 && endpoint->port <= 60999)
+		log_warning("%s:%u: Linux may choose port %u for a connection of its own, "
+		            "whose replies the service would take\n"
+		            "  use a lower port, or list it in net.ipv4.ip_local_reserved_ports",
+		            config->path, line, endpoint->port);
+}
+
 static int check_service(const struct config *config, const struct service_config *service,
                          struct error *error)
 {
@@ -136,9 +147,12 @@ int config_check_services(const struct config *config, struct error *error)
 		const struct service_config *service = &config->services[i];
 
 		warn_of_idle_keys(config, service);
-		for (unsigned at = 0; at < service->settings.listen_count; at++)
-			warn_of_foreign_address(config, &service->settings.listen[at],
-			                        service->listen_lines[at]);
+		for (unsigned at = 0; at < service->settings.listen_count; at++) {
+			const struct endpoint *endpoint = &service->settings.listen[at];
+
+			warn_of_foreign_address(config, endpoint, service->listen_lines[at]);
+			warn_of_ephemeral_port(config, endpoint, service->listen_lines[at]);
+		}
 	}
 	return result;
 }

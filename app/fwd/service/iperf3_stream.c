@@ -82,10 +82,10 @@ void iperf3_stop_streams(const struct iperf3_test *test)
 	}
 }
 
-/* Returns as sockrx_send does. */
+/* Returns as sockrx_send does. A reference takes as much of the send buffer as 16 KiB would. */
 static ssize_t send_filler(const struct session *session, size_t size)
 {
-	if (session->service->settings.send == SEND_COPY)
+	if (session->service->settings.send == SEND_COPY || size < (16 << 10))
 		return sockrx_send(session->socket, filler, size, SOCKRX_DONTWAIT);
 	return sockrx_send_reference(session->socket, filler, size, SOCKRX_DONTWAIT, NULL, NULL)
 	               ?: (ssize_t)size;

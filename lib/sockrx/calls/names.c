@@ -8,6 +8,7 @@ static const struct {
 	[SOCKRX_BYTES_READ] = {"bytes_read", "Bytes that readers consumed"},
 	[SOCKRX_WRITES] = {"writes", "Calls to send"},
 	[SOCKRX_BYTES_WRITTEN] = {"bytes_written", "Bytes that writers queued"},
+	[SOCKRX_LIMIT_SEND_MEMORY] = {"limit_send_memory", "Writes held up by send_memory"},
 	[SOCKRX_SEGMENTS_IN] = {"segments_in", "Segments that reached a connection"},
 	[SOCKRX_SEGMENTS_OUT] = {"segments_out", "Segments sent"},
 	[SOCKRX_BYTES_RECEIVED] = {"bytes_received", "Bytes queued for readers"},

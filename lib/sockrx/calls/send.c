@@ -47,8 +47,12 @@ static size_t queue_some(struct sockrx_socket *socket, const struct message *mes
 {
 	struct sockbuf *buffer = &socket->outbound;
 	int64_t acked = atomic_load(&socket->acked);
-	size_t queued = append(socket, message, offset, acked + socket->sndbuf - buffer->appended);
+	int64_t edge = acked + socket->sndbuf;
+	size_t queued = append(socket, message, offset, edge - buffer->appended);
 
+	if (offset + queued < message->size && buffer->appended < edge &&
+	    atomic_load(&buffer->page_slab->used) >= buffer->page_slab->limit)
+		counter_add(&socket->writer.short_of_memory, 1);
 	if (offset + queued < message->size)
 		atomic_store(&socket->writer.resume_at,
 		             buffer->appended -

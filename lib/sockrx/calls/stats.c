@@ -9,6 +9,7 @@ void socket_sum_calls(const struct sockrx_socket *socket, uint64_t *totals)
 	totals[SOCKRX_BYTES_READ] += atomic_load(&socket->reader.head);
 	totals[SOCKRX_WRITES] += atomic_load(&socket->writer.writes);
 	totals[SOCKRX_BYTES_WRITTEN] += atomic_load(&socket->outbound.tail);
+	totals[SOCKRX_LIMIT_SEND_MEMORY] += atomic_load(&socket->writer.short_of_memory);
 }
 
 static void sum_tally(const struct tally *tally, uint64_t *totals)

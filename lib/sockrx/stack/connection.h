@@ -60,7 +60,7 @@ struct sockrx_socket {
 	struct {
 		struct latch latch;
 		_Atomic int64_t resume_at; /* writable again once this is acknowledged */
-		_Atomic uint64_t writes;
+		_Atomic uint64_t writes, short_of_memory;
 	} writer __rte_cache_aligned;
 
 	struct latch generic_latch __rte_cache_aligned; /* FreeBSD's socket-buffer mutex */

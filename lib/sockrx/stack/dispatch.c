@@ -3,7 +3,7 @@
 #include "sockrx/tcp/tcp.h"
 
 /* The packets that follow the one in hand. */
-struct backlog {
+struct remainder {
 	struct rte_mbuf **packets;
 	unsigned count;
 };
@@ -30,13 +30,13 @@ static bool has_lro(const struct sockrx_worker *worker)
 }
 
 static bool merge_and_input(struct sockrx_socket *socket, struct segment *segment,
-                            struct backlog *backlog)
+                            struct remainder *rest)
 {
 	if (has_lro(socket->worker) && tcp_expects(socket, segment)) {
-		unsigned taken = segment_merge(segment, backlog->packets, backlog->count);
+		unsigned taken = segment_merge(segment, rest->packets, rest->count);
 
-		backlog->packets += taken;
-		backlog->count -= taken;
+		rest->packets += taken;
+		rest->count -= taken;
 		socket_add(socket, SOCKRX_SEGMENTS_IN, taken);
 	}
 	return tcp_input(socket, segment);
@@ -44,11 +44,11 @@ static bool merge_and_input(struct sockrx_socket *socket, struct segment *segmen
 
 /* Returns false if the segment ended an old connection, and is to start a new one. */
 static bool route_segment(struct sockrx_worker *worker, struct segment *segment,
-                          struct backlog *backlog)
+                          struct remainder *rest)
 {
 	if (worker->recent && flow_equal(&worker->recent->flow, &segment->flow))
 		return !is_intact(worker, segment) ||
-		       merge_and_input(worker->recent, segment, backlog);
+		       merge_and_input(worker->recent, segment, rest);
 
 	struct bucket *bucket = flows_bucket(worker->stack, &segment->flow);
 	unsigned owner = flows_claim(bucket, worker);
@@ -61,7 +61,7 @@ static bool route_segment(struct sockrx_worker *worker, struct segment *segment,
 	if (is_intact(worker, segment)) {
 		worker->recent = flows_find(bucket, &segment->flow);
 		if (worker->recent)
-			done = merge_and_input(worker->recent, segment, backlog);
+			done = merge_and_input(worker->recent, segment, rest);
 		else if (segment->too_big_mtu)
 			worker_count(worker, SOCKRX_DROP_ICMP);
 		else
@@ -71,15 +71,15 @@ static bool route_segment(struct sockrx_worker *worker, struct segment *segment,
 	return done;
 }
 
-static void receive_next(struct sockrx_worker *worker, struct backlog *backlog)
+static void receive_next(struct sockrx_worker *worker, struct remainder *rest)
 {
 	struct segment segment;
-	enum parse_result result = segment_parse(*backlog->packets, &segment);
+	enum parse_result result = segment_parse(*rest->packets, &segment);
 
-	backlog->packets++;
-	backlog->count--;
+	rest->packets++;
+	rest->count--;
 	if (result == PARSE_OK)
-		while (!route_segment(worker, &segment, backlog))
+		while (!route_segment(worker, &segment, rest))
 			;
 	else
 		worker_count(worker, result == PARSE_FRAGMENT ? SOCKRX_DROP_FRAGMENT
@@ -92,12 +92,12 @@ static void receive_next(struct sockrx_worker *worker, struct backlog *backlog)
 
 void worker_receive(struct sockrx_worker *worker, struct rte_mbuf **packets, unsigned count)
 {
-	struct backlog backlog = {packets, count};
+	struct remainder rest = {packets, count};
 
 	for (unsigned i = 0; i < count; i++)
 		rte_prefetch0(rte_pktmbuf_mtod(packets[i], void *));
-	while (backlog.count)
-		receive_next(worker, &backlog);
+	while (rest.count)
+		receive_next(worker, &rest);
 }
 
 void sockrx_input(struct sockrx_worker *worker, struct rte_mbuf **packets, unsigned count,

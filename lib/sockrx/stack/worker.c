@@ -2,9 +2,10 @@
 
 #include "sockrx/tcp/tcp.h"
 
-/* Keeps a crowd of simultaneous timers from holding up the caller's other work. */
+/* Keeps a crowd of timers or requests from holding up the caller's other work. */
 enum {
-	ALARMS_PER_POLL = 64
+	ALARMS_PER_POLL = 64,
+	REQUESTS_PER_POLL = 64
 };
 
 struct sockrx_worker *sockrx_worker(struct sockrx *stack, unsigned index)
@@ -93,13 +94,13 @@ void worker_finish(struct sockrx_worker *worker)
 
 static void serve_requests(struct sockrx_worker *worker)
 {
-	struct sockrx_socket *next = atomic_exchange(&worker->requests, NULL);
-
-	while (next) {
-		struct sockrx_socket *socket = next;
+	if (!worker->unserved)
+		worker->unserved = atomic_exchange(&worker->requests, NULL);
+	for (int i = 0; i < REQUESTS_PER_POLL && worker->unserved; i++) {
+		struct sockrx_socket *socket = worker->unserved;
 
 		/* Clearing the requests lets another thread list the socket again. */
-		next = socket->next_request;
+		worker->unserved = socket->next_request;
 		tcp_serve(socket, atomic_exchange(&socket->requests, 0));
 	}
 }
@@ -126,7 +127,8 @@ static bool must_stop(const struct sockrx_worker *worker)
 
 uint64_t sockrx_deadline(const struct sockrx_worker *worker)
 {
-	if (atomic_load(&worker->requests) || atomic_load(&worker->inbox) || must_stop(worker))
+	if (worker->unserved || atomic_load(&worker->requests) || atomic_load(&worker->inbox) ||
+	    must_stop(worker))
 		return 0;
 	return worker->alarms.count ? (uint64_t)alarms_next(&worker->alarms) : SOCKRX_NEVER;
 }

@@ -24,9 +24,10 @@ struct sockrx_worker {
 	_Atomic uint32_t inbox_count;
 
 	int64_t now __rte_cache_aligned;
-	struct alarms alarms;          /* has every connection in the table */
-	struct sockrx_socket *recent;  /* spares most segments a look-up */
-	struct sockrx_socket *touched; /* to be settled at the end of the burst */
+	struct alarms alarms;           /* has every connection in the table */
+	struct sockrx_socket *recent;   /* spares most segments a look-up */
+	struct sockrx_socket *touched;  /* to be settled at the end of the burst */
+	struct sockrx_socket *unserved; /* requests that were taken, and left for the next poll */
 	_Atomic uint32_t mbufs;
 	struct {
 		int64_t refill_at;

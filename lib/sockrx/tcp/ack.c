@@ -20,6 +20,27 @@ static void stop_timing(struct sockrx_socket *socket)
 
 	tcp_sample_rtt(sender, socket->worker->now - sender->timed_at);
 	sender->timed_end = 0;
+	sender->rtt_in_doubt = false;
+	sender->kept_backoff = 0;
+}
+
+/*
+ * A timer fired before this ACK came, so the path may have grown longer, and Karn's rule forbids
+ * timing it. An echoed timestamp tells (RFC 7323 4.1). Without one, the timers stay slow until a
+ * segment is timed (RFC 6298 5, RFC 8985 7.3).
+ */
+static void doubt_rtt(struct sockrx_socket *socket, const struct segment *segment)
+{
+	const struct terms *terms = &socket->tcp.terms;
+	struct sender *sender = &socket->tcp.sender;
+	int64_t age = (uint32_t)(tcp_clock(socket->worker, terms) - segment->echo) * MILLISECOND;
+
+	if (!terms->timestamps || !segment->timestamps || age > MAX_RTO) {
+		sender->rtt_in_doubt = true;
+		sender->kept_backoff += sender->backoff;
+	} else if (age > sender->srtt) {
+		tcp_sample_rtt(sender, age);
+	}
 }
 
 static void take_sack_blocks(struct sockrx_socket *socket, const struct segment *segment)
@@ -51,13 +72,15 @@ static void on_fin_acked(struct sockrx_socket *socket)
 		          tcp_state(socket) == STATE_CLOSING ? STATE_TIME_WAIT : STATE_FIN_WAIT_2);
 }
 
-static void advance(struct sockrx_socket *socket, int64_t ack)
+static void advance(struct sockrx_socket *socket, const struct segment *segment, int64_t ack)
 {
 	struct sender *sender = &socket->tcp.sender;
 	int64_t bytes = min64(ack, sender->end) - sender->unacked;
 
 	if (sender->timed_end && ack >= sender->timed_end)
 		stop_timing(socket);
+	else if (sender->probed || sender->backoff)
+		doubt_rtt(socket, segment);
 	/* RFC 9438 5.8: a window that the sender does not fill proves nothing. */
 	if (!sender->recovering && sender->unacked < sender->window_used_until)
 		cubic_grow(&sender->cubic, bytes, sender->mss, socket->worker->now, sender->srtt);
@@ -102,7 +125,7 @@ bool tcp_take_ack(struct sockrx_socket *socket, const struct segment *segment, i
 		return true;
 
 	if (advanced)
-		advance(socket, ack);
+		advance(socket, segment, ack);
 	else if (!terms->peer.sack && same_edge && window && !segment->length &&
 	         !(segment->flags & RTE_TCP_FIN_FLAG))
 		sender->duplicate_acks++;

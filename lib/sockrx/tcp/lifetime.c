@@ -47,11 +47,6 @@ void tcp_enter(struct sockrx_socket *socket, enum tcp_state state)
 		socket->tcp.due.expiry = socket->worker->now + LINGER;
 }
 
-static bool has_buffers(const struct sockrx_socket *socket)
-{
-	return socket->inbound.last_block;
-}
-
 void tcp_end(struct sockrx_socket *socket, int error)
 {
 	if (tcp_state(socket) == STATE_CLOSED)
@@ -78,39 +73,18 @@ void tcp_abort(struct sockrx_socket *socket, int error)
 	tcp_end(socket, error);
 }
 
-void tcp_serve(struct sockrx_socket *socket, uint32_t requests)
-{
-	struct sender *sender = &socket->tcp.sender;
-
-	worker_touch(socket);
-	tcp_reclaim(socket);
-	if (!sender->closing)
-		sender->end = atomic_load(&socket->outbound.tail);
-	if (requests & (REQUEST_FIN | REQUEST_CLOSE))
-		sender->closing = true;
-	if (requests & REQUEST_CLOSE) {
-		socket->held = false;
-		if (tcp_state(socket) == STATE_FIN_WAIT_2)
-			tcp_enter(socket, STATE_FIN_WAIT_2);
-	}
-	/* RFC 2525 2.17: closing on unread bytes loses them, which the peer must learn. */
-	if (requests & REQUEST_ABORT ||
-	    (!socket->held && socket->inbound.freed.position < socket->inbound.appended))
-		tcp_abort(socket, -ECONNABORTED);
-}
-
 void tcp_free_buffers(struct sockrx_socket *socket)
 {
 	struct sockrx_worker *worker = socket->worker;
 
-	if (!has_buffers(socket))
+	if (!tcp_has_buffers(socket))
 		return;
 	reassembly_clear(socket);
 	worker_pin(worker, -(int64_t)sockbuf_fini(&socket->inbound, &worker->garbage));
 	sockbuf_fini(&socket->outbound, &worker->garbage);
 }
 
-static void destroy(struct sockrx_socket *socket)
+void tcp_destroy(struct sockrx_socket *socket)
 {
 	struct sockrx *stack = socket->stack;
 	_Atomic uint32_t *charged = socket->charge == CHARGE_HALF_OPEN    ? &stack->half_open
@@ -124,8 +98,7 @@ static void destroy(struct sockrx_socket *socket)
 	atomic_fetch_sub(charged, 1);
 }
 
-/* What is left of a closed socket in TIME-WAIT keeps no new peer out. */
-static void retire(struct sockrx_socket *socket)
+void tcp_retire(struct sockrx_socket *socket)
 {
 	struct sockrx *stack = socket->stack;
 
@@ -137,52 +110,4 @@ static void retire(struct sockrx_socket *socket)
 	tcp_free_buffers(socket);
 	socket->charge = CHARGE_TIME_WAIT;
 	atomic_fetch_sub(&stack->connections, 1);
-}
-
-static void show(_Atomic int64_t *shown, int64_t value)
-{
-	atomic_store_explicit(shown, value, memory_order_relaxed);
-}
-
-/* A store would take the cache line from a waiting thread even if it changed nothing. */
-static void tell(_Atomic int64_t *news, int64_t value)
-{
-	if (atomic_load_explicit(news, memory_order_relaxed) != value)
-		atomic_store(news, value);
-}
-
-static void report_to_callers(struct sockrx_socket *socket)
-{
-	struct receiver *receiver = &socket->tcp.receiver;
-	const struct sender *sender = &socket->tcp.sender;
-	int64_t acked = min64(sender->unacked, sender->end);
-
-	sockbuf_free_to(&socket->outbound, tcp_state(socket) == STATE_CLOSED ? sender->end : acked,
-	                &socket->worker->garbage);
-	tell(&socket->acked, acked);
-	if (receiver->short_of_memory || tcp_window_is_shut(socket))
-		tell(&socket->stalled_at, socket->inbound.appended);
-	receiver->short_of_memory = false;
-	show(&socket->shown_rtt, sender->srtt);
-	show(&socket->shown_cwnd, sender->cubic.window);
-	show(&socket->shown_mss, sender->mss);
-	socket_add(socket, SOCKRX_WAKEUPS, socket_announce(socket));
-}
-
-void tcp_settle(struct sockrx_socket *socket)
-{
-	if (tcp_state(socket) > STATE_SYN_RECEIVED) {
-		tcp_publish(socket);
-		tcp_output(socket);
-		tcp_arm_loss_timer(socket);
-	}
-	if (has_buffers(socket))
-		report_to_callers(socket);
-	if (tcp_state(socket) == STATE_TIME_WAIT && !socket->held && has_buffers(socket))
-		retire(socket);
-	socket->touched = false;
-	if (tcp_state(socket) != STATE_CLOSED)
-		tcp_set_alarm(socket);
-	else if (!socket->held)
-		destroy(socket);
 }

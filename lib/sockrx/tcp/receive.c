@@ -33,13 +33,13 @@ static bool may_pin(struct sockrx_socket *socket)
 	return false;
 }
 
-/* Queues a single mbuf that starts at `next`. One that was SACKed has its place already. */
+/* Queues a single mbuf that starts at `next`. One that was SACKed is kept at any cost. */
 static void deliver(struct sockrx_socket *socket, struct rte_mbuf *mbuf, bool sacked)
 {
 	struct sockbuf *buffer = &socket->inbound;
 	struct receiver *receiver = &socket->tcp.receiver;
 
-	if (!is_worth_pinning(buffer, mbuf->data_len) || !(sacked || may_pin(socket))) {
+	if (!is_worth_pinning(buffer, mbuf->data_len) || !may_pin(socket)) {
 		/* Pages are over half full, so this many hold any window. */
 		uint32_t max_pages = 3 * (socket->rcvbuf / SOCKBUF_PAGE) + 4;
 		size_t copied = sockbuf_append_copy(buffer, rte_pktmbuf_mtod(mbuf, void *),

@@ -19,8 +19,9 @@ int64_t tcp_rto(const struct sender *sender)
 {
 	int64_t base = sender->srtt ? sender->srtt + max64(4 * sender->rtt_variance, MIN_RTO)
 	                            : INITIAL_RTO;
+	int64_t doublings = min64(sender->backoff + sender->kept_backoff, MAX_BACKOFF);
 
-	return min64(min64(base, MAX_RTO) << min64(sender->backoff, MAX_BACKOFF), MAX_RTO);
+	return min64(min64(base, MAX_RTO) << doublings, MAX_RTO);
 }
 
 static int64_t unsacked(const struct sender *sender, int64_t start, int64_t end)
@@ -132,7 +133,8 @@ static enum loss_timer timer_needed(const struct tcp *tcp)
 		                                                              : TIMER_OFF;
 	if (sender->sacked.count && !in_episode(sender))
 		return TIMER_REORDER;
-	if (tcp->terms.peer.sack && sender->srtt && !sender->probed && !sender->backoff)
+	if (tcp->terms.peer.sack && sender->srtt && !sender->probed && !sender->backoff &&
+	    !sender->rtt_in_doubt)
 		return TIMER_TAIL_PROBE;
 	return TIMER_RTO;
 }

@@ -79,6 +79,8 @@ struct sender {
 	int64_t timed_end, timed_at; /* the segment being timed, if timed_end is not 0 */
 	enum loss_timer timer;
 	uint32_t backoff, unanswered;
+	bool rtt_in_doubt;     /* nothing has been timed since a timer last fired */
+	uint32_t kept_backoff; /* of those timers */
 
 	bool recovering;    /* fast recovery, as opposed to what follows a timeout */
 	int64_t recover_at; /* one episode of loss lasts until this is acknowledged */

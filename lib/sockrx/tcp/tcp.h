@@ -107,14 +107,25 @@ void tcp_set_alarm(struct sockrx_socket *socket);
 struct sockrx_socket *tcp_create(struct sockrx_worker *worker, struct sockrx_listener *listener,
                                  const struct flow *flow, const struct terms *terms,
                                  enum charge charge);
-void tcp_serve(struct sockrx_socket *socket, uint32_t requests);
 void tcp_enter(struct sockrx_socket *socket, enum tcp_state state);
 /* Ends the connection in silence, or with a reset. An `error` of 0 is an orderly end. */
 void tcp_end(struct sockrx_socket *socket, int error);
 void tcp_abort(struct sockrx_socket *socket, int error);
+void tcp_free_buffers(struct sockrx_socket *socket);
+/* Shrinks a closed socket in TIME-WAIT to what keeps no new peer out. */
+void tcp_retire(struct sockrx_socket *socket);
+void tcp_destroy(struct sockrx_socket *socket);
+
+/* settle.c */
+
+void tcp_serve(struct sockrx_socket *socket, uint32_t requests);
 /* The only call that may free the socket. */
 void tcp_settle(struct sockrx_socket *socket);
-void tcp_free_buffers(struct sockrx_socket *socket);
+
+static inline bool tcp_has_buffers(const struct sockrx_socket *socket)
+{
+	return socket->inbound.last_block;
+}
 
 static inline enum tcp_state tcp_state(const struct sockrx_socket *socket)
 {

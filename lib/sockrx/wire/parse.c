@@ -230,7 +230,8 @@ bool segment_parse_local(const struct rte_mbuf *packet, struct sockrx_address *l
 	if (!parse_ip(packet, 0, &datagram, &segment.flow.peer, local))
 		return false;
 	if (datagram.protocol != IPPROTO_TCP) {
-		if (segment_parse((struct rte_mbuf *)packet, &segment) == PARSE_FOREIGN)
+		if (datagram.protocol == IPPROTO_UDP ||
+		    segment_parse((struct rte_mbuf *)packet, &segment) == PARSE_FOREIGN)
 			return false;
 		*local = segment.flow.local;
 		return true;

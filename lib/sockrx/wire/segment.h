@@ -75,7 +75,6 @@ bool segment_parse_local(const struct rte_mbuf *packet, struct sockrx_address *l
 unsigned segment_merge(struct segment *segment, struct rte_mbuf *const *packets, unsigned count);
 
 /* The bytes that the segment's options take. */
-unsigned segment_options_size(const struct segment *segment);
 
 /*
  * Puts the headers into an empty mbuf. Once `length` bytes of payload follow, in it or chained to

@@ -22,7 +22,7 @@ static uint8_t *put_padded(uint8_t *at, enum tcp_option kind, unsigned size)
 	return put32(at, OPTION_NOP << 24 | OPTION_NOP << 16 | kind << 8 | size);
 }
 
-unsigned segment_options_size(const struct segment *segment)
+static unsigned options_size(const struct segment *segment)
 {
 	const struct tcp_offer *offer = &segment->offer;
 
@@ -85,7 +85,7 @@ static struct rte_tcp_hdr *tcp_header(const struct segment *segment, struct rte_
 void segment_write(struct segment *segment, struct rte_mbuf *packet)
 {
 	const struct flow *flow = &segment->flow;
-	unsigned size = sizeof(struct rte_tcp_hdr) + segment_options_size(segment);
+	unsigned size = sizeof(struct rte_tcp_hdr) + options_size(segment);
 
 	segment->transport_at = flow_header_size(flow) - sizeof(struct rte_tcp_hdr);
 	segment->payload_at = segment->transport_at + size;

@@ -103,6 +103,7 @@ Test(limits, with_send_memory_gone_a_writer_goes_on)
 
 	rig_write(rig, hog, 0, 1 << 20);
 	cr_assert_eq(sockrx_send(hog->socket, "x", 1, SOCKRX_DONTWAIT), -EAGAIN);
+	cr_assert_eq(rig_counter(rig, SOCKRX_LIMIT_SEND_MEMORY), 1);
 	cr_assert_eq(rig_write(rig, other, 0, 1000).peer_port, other->port);
 	rig_finish(rig);
 }
@@ -122,6 +123,39 @@ Test(limits, reassembly_is_bounded_and_never_blocks_the_hole)
 
 	cr_assert_eq(say(rig, tiny, .length = 1).ack, sacked);
 	rig_expect_bytes(tiny, 0, sacked);
+	rig_finish(rig);
+}
+
+Test(limits, stalled_readers_leave_mbufs_for_reassembly)
+{
+	struct rig *rig = rig_start_with((struct sockrx_config){.max_mbufs = 64},
+	                                 (struct sockrx_listen_config){0});
+	struct peer *stalled = rig_connect(rig), *mended = rig_connect(rig);
+
+	rig_fill_window(rig, stalled, 0);
+	for (int segment = 8; segment >= 0; segment--)
+		say(rig, mended, .at = segment * MSS, .length = MSS);
+	cr_assert_eq(say(rig, rig_connect(rig), .at = MSS, .length = MSS).sack_count, 1);
+	rig_expect_bytes(mended, 0, 9 * MSS);
+	rig_finish(rig);
+}
+
+Test(limits, one_poll_serves_some_of_many_writers_and_says_that_more_wait)
+{
+	struct rig *rig = rig_start();
+	struct sockrx_worker *worker = sockrx_worker(rig->stack, 0);
+	uint8_t byte;
+
+	pattern_fill(&byte, 0, 1);
+	for (int i = 0; i < 200; i++)
+		rig_connect(rig);
+	rig_forget(rig);
+	for (int i = 0; i < 200; i++)
+		cr_assert_eq(sockrx_send(rig->peers[i].socket, &byte, 1, 0), 1);
+	sockrx_poll(worker, rig->now);
+	cr_assert(rig->sent_count == 64 && sockrx_deadline(worker) == 0);
+	rig_poll(rig);
+	cr_assert_eq(rig->sent_count, 200);
 	rig_finish(rig);
 }
 

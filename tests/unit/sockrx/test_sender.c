@@ -93,6 +93,51 @@ Test(sender, a_silent_peer_gets_a_tail_probe_then_backoff_then_a_reset)
 	rig_finish(rig);
 }
 
+static void expect_to_learn_a_longer_rtt(bool timestamps, int64_t rtt)
+{
+	struct rig *rig = rig_start();
+	struct peer *peer = rig_peer(rig, false);
+	uint64_t repeats = 0;
+
+	rig_shake(rig, peer,
+	          (struct packet){.mss = MSS, .sack_permitted = true, .timestamps = timestamps});
+	rig_accept(rig, peer);
+	for (int at = 0; at < 40; at++) {
+		uint32_t sent_at = rig_write(rig, peer, at, 1).timestamp;
+
+		if (at == 30)
+			repeats = rig_counter(rig, SOCKRX_RETRANSMISSIONS);
+		rig_wait(rig, rtt);
+		say(rig, peer, .ack = at + 1, .timestamps = timestamps, .echo = sent_at);
+	}
+	cr_assert_eq(rig_counter(rig, SOCKRX_RETRANSMISSIONS), repeats);
+	cr_assert_gt(sockrx_get(peer->socket, SOCKRX_RTT_NS), rtt * 9 / 10);
+	rig_finish(rig);
+}
+
+Test(sender, a_path_that_grows_longer_than_the_timers_is_learned)
+{
+	for (int timestamps = false; timestamps <= true; timestamps++) {
+		expect_to_learn_a_longer_rtt(timestamps, 100 * MS);
+		expect_to_learn_a_longer_rtt(timestamps, 900 * MS);
+	}
+}
+
+Test(sender, a_write_that_times_out_gives_what_it_queued)
+{
+	struct rig *rig = rig_start_with((struct sockrx_config){0},
+	                                 (struct sockrx_listen_config){.sndbuf = 4096});
+	struct peer *peer = rig_connect(rig);
+	uint8_t bytes[5000];
+
+	pattern_fill(bytes, 0, sizeof(bytes));
+	sockrx_set(peer->socket, SOCKRX_SEND_TIMEOUT_NS, MS);
+	cr_assert_eq(sockrx_send(peer->socket, bytes, sizeof(bytes), 0), 4096);
+	cr_assert_eq(sockrx_send(peer->socket, bytes + 4096, 1, 0), -EAGAIN);
+	cr_assert_eq(rig_counter(rig, SOCKRX_LIMIT_SEND_MEMORY), 0);
+	rig_finish(rig);
+}
+
 Test(sender, two_shut_windows_cause_only_spaced_probes)
 {
 	struct rig *rig = rig_start();

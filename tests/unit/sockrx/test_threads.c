@@ -319,12 +319,58 @@ static void a_reader_sleeps_to_its_low_water_mark_and_a_stop_ends_every_wait(voi
 	rig_finish(rig);
 }
 
+enum {
+	RECORD = 3000,
+	RECORDS = 600
+};
+
+struct rivals {
+	struct sockrx_socket *socket;
+	atomic_uint readings[RECORDS];
+};
+
+/* WAITALL keeps the lock until a record is whole. */
+static void *read_records(void *context)
+{
+	struct rivals *rivals = context;
+	uint8_t record[RECORD];
+	unsigned at = 0;
+
+	while (sockrx_recv(rivals->socket, record, RECORD, SOCKRX_WAITALL) == RECORD) {
+		while (!pattern_matches(record, (int64_t)at * RECORD, RECORD))
+			RTE_VERIFY(++at < RECORDS);
+		rivals->readings[at++]++;
+	}
+	return NULL;
+}
+
+static void two_readers_of_one_socket_get_each_byte_once(void)
+{
+	struct rig *rig = rig_start();
+	struct peer *peer = rig_connect(rig);
+	struct rivals rivals = {.socket = peer->socket};
+	pthread_t threads[] = {spawn(read_records, &rivals), spawn(read_records, &rivals)};
+
+	for (int at = 0; at < RECORDS * RECORD; at += RECORD / 3) {
+		say(rig, peer, .at = at, .length = RECORD / 3);
+		if (at % (10 * RECORD) == 0)
+			await_counter(rig, SOCKRX_BYTES_READ, at);
+	}
+	say(rig, peer, .at = RECORDS * RECORD, .flags = FIN);
+	for (unsigned i = 0; i < RTE_DIM(threads); i++)
+		pthread_join(threads[i], NULL);
+	for (unsigned at = 0; at < RECORDS; at++)
+		RTE_VERIFY(rivals.readings[at] == 1);
+	rig_finish(rig);
+}
+
 int main(void)
 {
 	readers_echo_exactly(SOCKRX_STREAM);
 	readers_echo_exactly(SOCKRX_GENERIC);
 	a_reader_sleeps_to_its_low_water_mark_and_a_stop_ends_every_wait();
 	a_sleeping_worker_misses_no_write();
-	puts("4 passed, 0 failed");
+	two_readers_of_one_socket_get_each_byte_once();
+	puts("5 passed, 0 failed");
 	return 0;
 }

@@ -165,6 +165,16 @@ def test_an_object_can_become_a_blackhole_and_a_gateway_again(pair):
     pair.check(forwarded(packet, 1))
 
 
+def test_a_route_that_came_as_a_blackhole_follows_its_object(own_pair):
+    packet = udp(V4, V4.far(NET))
+    own_pair.sysctl({"ipv4/nexthop_compat_mode": 0})
+    own_pair.ip("link set lo up", "nexthop add id 1 blackhole",
+                f"route add {V4.network(NET)} nhid 1")
+    own_pair.check(lost(packet, "blackhole"))
+    own_pair.ip(*objects(V4, [ONE]))
+    own_pair.check(forwarded(packet, 1))
+
+
 def test_ipv4_takes_a_group_of_ipv6_link_local_gateways(pair):
     pair.ip(*(line for port in (1, 2) for line in (
         neighbor("fe80::1", port, mac(port, GATEWAY)),

@@ -3,9 +3,10 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from lab.waiting import wait_for
 
-from rig.frames import udp
-from rig.plan import FAMILIES, HOST, V4, mac, neighbor
+from rig.frames import arriving, leaving, udp
+from rig.plan import FAMILIES, HOST, V4, V6, mac, neighbor
 from rig.probes import answered, forwarded
 
 
@@ -86,6 +87,37 @@ def test_a_resync_amid_changes_keeps_forwarding_and_ends_right(pair, family):
                *(forwarded(udp(family, str(address)), 2) for address in addresses[1::400]),
                *(answered(udp(family, str(address)), "no route", "no_route")
                  for address in addresses[::400]))
+
+
+def test_a_dump_that_deletions_make_skip_routes_loses_none(fwd, family):
+    """Linux finds its place among one prefix's routes by counting them."""
+    def change(verb, metrics):
+        return [f"route {verb} {family.network(50)} via {family.gateway(1)} metric {metric}"
+                for metric in metrics]
+
+    count = fwd.stats()["tables"][f"{family}_routes"] + 4000
+    fwd.ip(*change("add", range(1, 4001)))
+    for first in range(1, 2000, 400):
+        fwd.ip(*(f"address {verb} {V4.far(9)}/32 dev lo" for verb in ("add", "delete")),
+               *change("delete", range(first, first + 400)))
+        count -= 400
+        assert fwd.stats()["tables"][f"{family}_routes"] == count
+
+
+def test_routes_beyond_the_last_hop_are_punted_until_there_is_room(fwd):
+    def change(verb, numbers):
+        return [f"route {verb} {addresses[n]} via {V6.near(1, 20 + n % 16)} mtu {2000 + n // 16}"
+                for n in numbers]
+
+    addresses = hosts(V6, 66000)
+    last = udp(V6, str(addresses[-1]))
+    fwd.ip(*(neighbor(V6.near(1, 20 + n), 1, mac(1, 20)) for n in range(16)),
+           *change("add", range(66000)))
+    assert "no room for more than 65527 next hops" in fwd.daemon.log()
+    assert fwd.exchange([arriving(last)]) == [leaving(last, 1, mac(1, 20))]
+    assert fwd.reasons == {"slow_route": 1}
+    fwd.ip(*change("delete", range(10000)))
+    wait_for("the fast path", lambda: fwd.exchange([arriving(last)]) and not fwd.reasons)
 
 
 @pytest.mark.slow

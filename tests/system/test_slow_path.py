@@ -1,6 +1,7 @@
 """Whatever would make Linux forward differently sends transit through Linux, while it lasts."""
 
 import re
+import resource
 from contextlib import contextmanager
 
 import pytest
@@ -159,6 +160,17 @@ def test_a_legacy_iptables_rule(own_pair, family):
                 forwarded(udp(family, family.far(2)), 2, reason="slow_port"))
     for told in (own_pair.fwd.daemon.log(), own_pair.fwd.daemon.ask("stats")):
         assert re.search("transit is left to Linux, because .*iptables-legacy", told)
+
+
+def test_a_firewall_that_cannot_be_read_is_not_bypassed(own_pair):
+    fwd = own_pair.fwd
+    pid = fwd.daemon.pid
+    limits = resource.prlimit(pid, resource.RLIMIT_NOFILE)
+    # poll() refuses more descriptors than the limit, so that cannot be 0.
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, (8, limits[1]))
+    fwd.daemon.await_log("or could not be read")
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
+    fwd.daemon.await_log("transit is back on the fast path")
 
 
 def test_the_bypass_key_lets_transit_escape_only_what_it_names(kind):

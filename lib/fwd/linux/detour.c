@@ -1,6 +1,7 @@
 #include "fwd/linux/detour.h"
 
 #include <arpa/inet.h>
+#include <errno.h>
 #include <linux/fib_rules.h>
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
@@ -21,6 +22,22 @@ static void note(struct detours *detours, enum detour_kind kind, bool ipv4, bool
 		detours->causes[IPV4][kind] = cause;
 	if (ipv6)
 		detours->causes[IPV6][kind] = cause;
+}
+
+/*
+ * Returns whether the answer was whole. A kernel without the subsystem refuses the request; after
+ * any other failure, transit has to be taken to need the detour.
+ */
+static bool ask(struct netlink *netlink, netlink_reader *reader, void *context,
+                struct detours *detours, enum detour_kind kind)
+{
+	int result = netlink_call(netlink, reader, context);
+
+	if (result != 0 && result != -EINVAL && result != -EOPNOTSUPP && result != -EAFNOSUPPORT)
+		note(detours, kind, true, true,
+		     "Linux would not list its rules, chains or policies");
+	detours->interrupted |= netlink->interrupted;
+	return result == 0;
 }
 
 static bool selects_everything(const struct nlmsghdr *message, const struct fib_rule_hdr *rule)
@@ -59,8 +76,8 @@ static void find_rules(struct netlink *netlink, enum ip_family family, struct de
 	struct rule_count count = {0};
 
 	request->family = ip_socket_family(family);
-	/* A kernel without policy routing refuses the request. */
-	if (netlink_call(netlink, count_rule, &count) == 0 && (count.other > 0 || count.stock < 2))
+	if (ask(netlink, count_rule, &count, detours, DETOUR_RULES) &&
+	    (count.other > 0 || count.stock < 2))
 		detours->causes[family][DETOUR_RULES] = "the namespace has its own ip rules";
 }
 
@@ -93,7 +110,7 @@ static void find_chains(struct netlink *netlink, struct detours *detours)
 {
 	netlink_begin(netlink, NFNL_SUBSYS_NFTABLES << 8 | NFT_MSG_GETCHAIN, NLM_F_DUMP,
 	              sizeof(struct nfgenmsg));
-	netlink_call(netlink, read_chain, detours);
+	ask(netlink, read_chain, detours, detours, DETOUR_FIREWALL);
 }
 
 static void read_policy_counts(const struct nlmsghdr *message, void *context)
@@ -120,9 +137,9 @@ static void read_default_policy(const struct nlmsghdr *message, void *detours)
 static void find_policies(struct netlink *netlink, struct detours *detours)
 {
 	netlink_begin(netlink, XFRM_MSG_GETDEFAULT, 0, sizeof(struct xfrm_userpolicy_default));
-	netlink_call(netlink, read_default_policy, detours);
+	ask(netlink, read_default_policy, detours, detours, DETOUR_IPSEC);
 	netlink_begin(netlink, XFRM_MSG_GETSPDINFO, 0, sizeof(uint32_t));
-	netlink_call(netlink, read_policy_counts, detours);
+	ask(netlink, read_policy_counts, detours, detours, DETOUR_IPSEC);
 }
 
 struct detours detours_find(const struct detour_sources *sources)
@@ -131,7 +148,7 @@ struct detours detours_find(const struct detour_sources *sources)
 
 	note(&detours, DETOUR_FIREWALL, xtables_sees_transit(sources->netns, IPV4),
 	     xtables_sees_transit(sources->netns, IPV6),
-	     "an iptables-legacy chain sees transit traffic");
+	     "an iptables-legacy chain sees transit traffic, or could not be read");
 	if (sources->netfilter->socket != NULL)
 		find_chains(sources->netfilter, &detours);
 	if (sources->xfrm->socket != NULL)
@@ -139,6 +156,15 @@ struct detours detours_find(const struct detour_sources *sources)
 	for (int family = 0; family < IP_FAMILIES; family++)
 		find_rules(sources->route, family, &detours);
 	return detours;
+}
+
+void detours_add(struct detours *detours, const struct detours *more)
+{
+	for (int family = 0; family < IP_FAMILIES; family++) {
+		for (int kind = 0; kind < DETOUR_KINDS; kind++)
+			detours->causes[family][kind] =
+				detours->causes[family][kind] ?: more->causes[family][kind];
+	}
 }
 
 const char *detours_cause(const struct detours *detours, enum ip_family family, unsigned kinds)

@@ -17,6 +17,7 @@ enum detour_kind {
 /* For the operator; NULL where there is none. */
 struct detours {
 	const char *causes[IP_FAMILIES][DETOUR_KINDS];
+	bool interrupted; /* by a change, so some may be missing */
 };
 
 /* The last two sockets are closed where the kernel lacks the subsystem. */
@@ -26,6 +27,8 @@ struct detour_sources {
 };
 
 struct detours detours_find(const struct detour_sources *sources);
+
+void detours_add(struct detours *detours, const struct detours *more);
 
 /* The first cause among `kinds`, which has a bit for each enum detour_kind; or NULL. */
 const char *detours_cause(const struct detours *detours, enum ip_family family, unsigned kinds);

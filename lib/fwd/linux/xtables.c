@@ -1,5 +1,6 @@
 #include "fwd/linux/xtables.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <stdio.h>
@@ -66,7 +67,7 @@ bool xtables_sees_transit(const struct netns *netns, enum ip_family family)
 	bool sees = false;
 
 	if (fd < 0)
-		return false;
+		return fd != -ENOENT;
 	/* Asking for a table that is not listed would make it. */
 	sees = read(fd, names, sizeof(names) - 1) < 0;
 	close(fd);

@@ -187,10 +187,8 @@ static int put_below(struct prefix_tree *tree, struct branch *branch, unsigned d
 	if (twig == NULL) {
 		if (insert(tree, branch, key, value) != 0)
 			return -ENOMEM;
-		tree->prefixes++;
 	} else if (value.number == 0) {
 		erase(tree, branch, twig);
-		tree->prefixes--;
 	} else {
 		twig->value = value;
 	}
@@ -201,7 +199,6 @@ int prefix_tree_put(struct prefix_tree *tree, const struct ip_prefix *prefix,
                     union tree_value value)
 {
 	if (prefix->length == 0) {
-		tree->prefixes += (value.number != 0) - (tree->everything.number != 0);
 		tree->everything = value;
 	} else if (put_below(tree, &tree->root, 0, prefix, value) != 0) {
 		prefix_tree_prune(tree, prefix);

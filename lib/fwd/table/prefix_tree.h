@@ -41,7 +41,6 @@ struct branch {
 struct prefix_tree {
 	struct branch root;
 	union tree_value everything; /* the value of the prefix of length 0 */
-	size_t prefixes;
 	size_t bytes;
 };
 

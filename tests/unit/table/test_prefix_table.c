@@ -209,7 +209,6 @@ Test(prefix_table, long_prefixes_in_200000_different_places_need_no_tuning)
 				cr_assert_fail("%s is wrong", ip_prefix_text(&host).text);
 		}
 	}
-	cr_assert_eq(fib->tables[IPV4].tree.prefixes, 200000);
 }
 
 Test(prefix_table, without_memory_for_a_node_its_range_is_slow_and_not_covered)

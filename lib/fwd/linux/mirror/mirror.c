@@ -103,6 +103,7 @@ void mirror_destroy(struct mirror *mirror)
 	if (mirror->epoll_fd >= 0)
 		close(mirror->epoll_fd);
 	selection_destroy(&mirror->selection);
+	prefix_tree_clear(&mirror->routes.seams);
 	free(mirror->routes.reserve);
 	free(mirror);
 }
@@ -148,6 +149,9 @@ static void refresh_settings(struct mirror *mirror)
 	};
 	struct detours found = detours_find(&sources);
 
+	/* The change that did it has left its news, which brings another try. */
+	if (found.interrupted)
+		detours_add(&found, &mirror->detours);
 	for (int family = 0; family < IP_FAMILIES; family++) {
 		const char *cause = detours_cause(&found, family, mirror->settings.bypass);
 
@@ -205,7 +209,7 @@ void mirror_load(struct mirror *mirror)
 void mirror_tick(struct mirror *mirror)
 {
 	mirror->settings_changed = true;
-	ways_reread_unread(&mirror->selection.ways);
+	ways_retry(&mirror->selection.ways);
 	mirror_neighbors_confirm(mirror);
 	mirror_routes_tick(mirror);
 	if (mirror->sockets[ASK_OF_SOCKETS].socket != NULL)

@@ -31,8 +31,12 @@ enum resync_stage {
 
 struct route_sync {
 	bool wanted;
+	bool retry_wanted; /* for only the families whose last resync was not clean */
 	enum resync_stage stage;
-	uint8_t generation;
+	bool covers[IP_FAMILIES];
+	uint8_t generations[IP_FAMILIES];
+	struct ip_prefix last_dumped;
+	struct prefix_tree seams;    /* the IPv4 addresses at which a part of the dump ended */
 	bool raced[IP_FAMILIES];     /* the dump may have gaps */
 	bool starved[IP_FAMILIES];   /* memory has run out since the dump began */
 	bool untrusted[IP_FAMILIES]; /* it has run out since the last good resync */

@@ -53,12 +53,39 @@ static void add_route(struct mirror *mirror, const struct route_message *decoder
 		selection->starved[decoder->prefix.address.family] = true;
 		return;
 	}
-	route->generation = mirror->routes.generation;
+	route->generation = mirror->routes.generations[decoder->prefix.address.family];
 	route->way = needs_way ? way_acquire(&selection->ways, &decoder->way) : NULL;
 	if ((needs_way && route->way == NULL) ||
 	    rib_add(&selection->rib, &decoder->prefix, route, placement) != 0)
 		selection->starved[decoder->prefix.address.family] = true;
 	way_release(route->way);
+}
+
+/*
+ * Linux resumes a dump by counting, so a deletion can make it skip a route. IPv6 counts through the
+ * whole table, and IPv4 only among the routes of one address.
+ */
+static bool may_have_spoilt_dump(const struct route_sync *sync, const struct ip_prefix *deleted)
+{
+	struct ip_prefix host = ip_host_prefix(&deleted->address);
+
+	return sync->stage == RESYNC_CATCHING_UP && sync->covers[host.address.family] &&
+	       (host.address.family == IPV6 || prefix_tree_get(&sync->seams, &host).number != 0);
+}
+
+static void note_seam(struct route_sync *sync)
+{
+	struct ip_prefix host = ip_host_prefix(&sync->last_dumped.address);
+
+	if (host.address.family == IPV4)
+		sync->raced[IPV4] |=
+			prefix_tree_put(&sync->seams, &host, (union tree_value){.number = 1}) != 0;
+}
+
+static void note_gaps(struct route_sync *sync)
+{
+	for (int family = 0; family < IP_FAMILIES; family++)
+		sync->raced[family] |= sync->covers[family];
 }
 
 static void apply(struct mirror *mirror, const struct nlmsghdr *message,
@@ -75,9 +102,7 @@ static void apply(struct mirror *mirror, const struct nlmsghdr *message,
 	for (; route_message_next(decoder, &route); replaces = false) {
 		if (message->nlmsg_type == RTM_DELROUTE) {
 			rib_remove_if(&mirror->selection.rib, prefix, route_is_same, &route);
-			/* An IPv6 dump resumes by counting, so a deletion makes it skip a route. */
-			sync->raced[IPV6] |=
-				sync->stage == RESYNC_CATCHING_UP && prefix->address.family == IPV6;
+			sync->raced[prefix->address.family] |= may_have_spoilt_dump(sync, prefix);
 			continue;
 		}
 		if (replaces)
@@ -85,7 +110,9 @@ static void apply(struct mirror *mirror, const struct nlmsghdr *message,
 		add_route(mirror, decoder, &route, dumped ? PLACE_AS_DUMPED : placement);
 	}
 	/* Halfway through its dump, a prefix's routes of equal rank are out of order. */
-	if (!dumped)
+	if (dumped)
+		sync->last_dumped = *prefix;
+	else
 		select_prefix(&mirror->selection, prefix);
 }
 
@@ -100,7 +127,7 @@ static void note_default_table(struct mirror *mirror, const struct nlmsghdr *mes
 	}
 	mirror->links_changed |= !sync->has_default_table;
 	sync->has_default_table = true;
-	sync->default_table_generation = sync->generation;
+	sync->default_table_generation = sync->generations[IPV4];
 }
 
 static void take_route(const struct nlmsghdr *message, void *context)
@@ -125,30 +152,45 @@ static void retry(struct route_sync *sync)
 	if (sync->retry_in != 0)
 		return;
 	if (++sync->retries <= PROMPT_RETRIES)
-		sync->wanted = true;
+		sync->retry_wanted = true;
 	else
 		sync->retry_in =
 			RTE_MIN(sync->retries - PROMPT_RETRIES, (unsigned)RETRY_SECONDS_MAX);
 }
 
+static bool is_clean(const struct route_sync *sync, enum ip_family family)
+{
+	return !sync->raced[family] && !sync->untrusted[family];
+}
+
+/* A retry leaves out a family that is clean, since a shorter dump is likelier to meet no change. */
 static void begin_dump(struct mirror *mirror)
 {
 	struct netlink *netlink = &mirror->sockets[ASK_FOR_ROUTES];
 	struct route_sync *sync = &mirror->routes;
+	struct rtmsg *request;
 
+	if (sync->wanted)
+		netlink_discard(&mirror->sockets[NEWS_OF_ROUTES]);
 	/*
 	 * Linux announces a change before it has finished making it. An empty change of our own
 	 * queues for the same lock, so after it the tables hold all that was announced.
 	 */
-	netlink_discard(&mirror->sockets[NEWS_OF_ROUTES]);
 	link_change(netlink, LOOPBACK_IFINDEX, (struct link_change){0});
 
+	for (int family = 0; family < IP_FAMILIES; family++) {
+		sync->covers[family] = sync->wanted || !is_clean(sync, family);
+		sync->generations[family] += sync->covers[family];
+		sync->raced[family] = sync->starved[family] = false;
+	}
 	sync->reserve = sync->reserve ?: malloc(RESERVE_BYTES);
-	sync->wanted = false;
-	sync->generation++;
+	sync->wanted = sync->retry_wanted = false;
 	sync->stage = RESYNC_DUMPING;
-	netlink_begin(netlink, RTM_GETROUTE, NLM_F_DUMP, sizeof(struct rtmsg));
-	sync->raced[IPV4] = sync->raced[IPV6] = netlink_send(netlink) != 0;
+	request = netlink_begin(netlink, RTM_GETROUTE, NLM_F_DUMP, sizeof(*request));
+	if (sync->covers[IPV4] != sync->covers[IPV6])
+		request->rtm_family = sync->covers[IPV4] ? AF_INET : AF_INET6;
+	if (netlink_send(netlink) != 0)
+		note_gaps(sync);
 }
 
 static void read_dump(struct mirror *mirror)
@@ -157,12 +199,14 @@ static void read_dump(struct mirror *mirror)
 	struct route_sync *sync = &mirror->routes;
 	int result = 1;
 
-	for (unsigned count = 0; result > 0 && count < DUMP_PARTS_PER_TURN; count++)
+	for (unsigned count = 0; result > 0 && count < DUMP_PARTS_PER_TURN; count++) {
 		result = netlink_read(netlink, take_route, mirror);
+		note_seam(sync);
+	}
 	if (result > 0)
 		return;
 	if (result < 0 || netlink->interrupted)
-		sync->raced[IPV4] = sync->raced[IPV6] = true;
+		note_gaps(sync);
 	sync->stage = RESYNC_CATCHING_UP;
 }
 
@@ -176,10 +220,9 @@ static bool read_news(struct mirror *mirror)
 
 		if (result == -EAGAIN)
 			return true;
-		if (result < 0) {
-			sync->wanted = true;
-			sync->raced[IPV6] |= sync->stage == RESYNC_CATCHING_UP;
-		}
+		sync->wanted |= result < 0;
+		if (result < 0 && sync->stage == RESYNC_CATCHING_UP)
+			note_gaps(sync);
 	}
 	return false;
 }
@@ -209,7 +252,8 @@ static void finish_resync(struct mirror *mirror)
 
 	sync->stage = RESYNC_IDLE;
 	sync->completed++;
-	if (sync->has_default_table && sync->default_table_generation != sync->generation) {
+	prefix_tree_clear(&sync->seams);
+	if (sync->has_default_table && sync->default_table_generation != sync->generations[IPV4]) {
 		sync->has_default_table = false;
 		mirror->links_changed = true;
 	}
@@ -219,12 +263,13 @@ static void finish_resync(struct mirror *mirror)
 			sync->untrusted[family] = false;
 			mirror->links_changed = true;
 		}
-		clean &= !sync->raced[family] && !sync->untrusted[family];
+		clean &= is_clean(sync, family);
 	}
 	if (clean)
 		sync->retry_in = sync->retries = 0;
 	else
 		retry(sync);
+	sync->retry_wanted &= !clean;
 }
 
 static void walk(struct mirror *mirror)
@@ -235,7 +280,7 @@ static void walk(struct mirror *mirror)
 
 	for (unsigned count = 0; sync->walking && count < PREFIXES_PER_TURN; count++) {
 		enum ip_family family = cursor->address.family;
-		struct sweep sweep = {sync->generation, sync->raced[family]};
+		struct sweep sweep = {sync->generations[family], sync->raced[family]};
 
 		selection->rebuilding = sync->untrusted[family];
 		if (sync->stage == RESYNC_SWEEPING)
@@ -245,11 +290,11 @@ static void walk(struct mirror *mirror)
 	}
 }
 
-static void begin_walk(struct route_sync *sync)
+static void begin_walk(struct route_sync *sync, enum ip_family first)
 {
 	sync->walking = true;
 	sync->walk_again = false;
-	sync->cursor = (struct ip_prefix){.address.family = IPV4};
+	sync->cursor = (struct ip_prefix){.address.family = first};
 }
 
 /* A table that lacks a route would send its traffic by a cover, so none of the family may use it.
@@ -281,13 +326,13 @@ bool mirror_routes_turn(struct mirror *mirror)
 	struct way_table *ways = &mirror->selection.ways;
 	bool caught_up;
 
-	if (sync->wanted && sync->stage == RESYNC_IDLE) {
-		sync->starved[IPV4] = sync->starved[IPV6] = false;
+	if (sync->wanted && sync->stage == RESYNC_IDLE)
 		begin_dump(mirror);
-	}
 	if (sync->stage == RESYNC_DUMPING)
 		read_dump(mirror);
 	caught_up = sync->stage != RESYNC_DUMPING && read_news(mirror);
+	sync->wanted |= ways->routes_changed_kind;
+	ways->routes_changed_kind = false;
 	/* A daemon often moves its routes off an object and then deletes it, which leaves none. */
 	if (caught_up && ways->has_new_orphans) {
 		sync->wanted |= ways_have_orphans(ways);
@@ -295,15 +340,19 @@ bool mirror_routes_turn(struct mirror *mirror)
 	}
 	if (caught_up && sync->stage == RESYNC_CATCHING_UP) {
 		sync->stage = RESYNC_SWEEPING;
-		begin_walk(sync);
+		begin_walk(sync,
+		           sync->covers[IPV4] || sync->walking || sync->walk_again ? IPV4 : IPV6);
 	} else if (sync->walk_again && !sync->walking) {
-		begin_walk(sync);
+		begin_walk(sync, IPV4);
 	}
 	if (sync->walking)
 		walk(mirror);
 	heed_selection(mirror);
 	if (!sync->walking && sync->stage == RESYNC_SWEEPING)
 		finish_resync(mirror);
+	/* With no news waiting, so that older changes are not taken to have raced it. */
+	if (caught_up && sync->retry_wanted && sync->stage == RESYNC_IDLE)
+		begin_dump(mirror);
 	return caught_up && sync->stage == RESYNC_IDLE && !sync->wanted && !sync->walking &&
 	       !sync->walk_again;
 }
@@ -313,5 +362,5 @@ void mirror_routes_tick(struct mirror *mirror)
 	struct route_sync *sync = &mirror->routes;
 
 	if (sync->retry_in != 0 && --sync->retry_in == 0)
-		sync->wanted = true;
+		sync->retry_wanted = true;
 }

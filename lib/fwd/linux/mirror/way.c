@@ -173,10 +173,13 @@ void way_release_hop(struct way_table *table, uint16_t hop)
 
 static void reread(struct way *way)
 {
+	bool was_blackhole = way->spec.shown_as_blackhole && way->member_count == 0;
+
 	if (!way->orphaned)
 		read_members(way);
 	if (way->orphaned)
 		orphan(way);
+	way->table->routes_changed_kind |= was_blackhole && way->member_count > 0;
 	way_publish(way);
 }
 
@@ -209,10 +212,15 @@ void ways_reread_objects(struct way_table *table)
 	}
 }
 
-void ways_reread_unread(struct way_table *table)
+void ways_retry(struct way_table *table)
 {
 	struct way *way;
 
+	/* With room to spare, so that a table at the limit is not walked every second. */
+	if (table->out_of_hops && hop_count(table->hops) < HOPS - HOPS / 16) {
+		table->out_of_hops = false;
+		table->choices_changed = true;
+	}
 	LIST_FOREACH(way, &table->all, of_table) {
 		if (way->unread && way->indexed)
 			reread(way);

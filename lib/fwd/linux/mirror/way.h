@@ -61,6 +61,7 @@ struct way_table {
 
 	bool choices_changed; /* some way's `alive` or `connected` has; for the owner to clear */
 	bool has_new_orphans; /* likewise */
+	bool routes_changed_kind; /* likewise: a blackhole object now leads somewhere */
 	bool out_of_hops;
 };
 
@@ -84,7 +85,9 @@ void ways_forget_object(struct way_table *table, uint32_t id);
 /* Linux deletes the objects on a link that loses its carrier, and says nothing. */
 void ways_lose_objects_on(struct way_table *table, int ifindex);
 
-void ways_reread_unread(struct way_table *table);
+/* Tries again what failed for want of memory, an answer or a hop. */
+void ways_retry(struct way_table *table);
+
 bool ways_have_orphans(const struct way_table *table);
 bool ways_have_flagged_paths(const struct way_table *table);
 

@@ -8,6 +8,7 @@
 #include "commands.h"
 #include "dashboard/dashboard.h"
 #include "fwd/clock.h"
+#include "fwd/log.h"
 #include "interface.h"
 #include "stats.h"
 
@@ -72,7 +73,7 @@ static void run_timers(struct loop *loop, uint64_t now)
 		monitor_sample(loop->router);
 		mirror_tick(loop->router->mirror);
 	}
-	if (timer_fires(&loop->rates, now))
+	if (timer_fires(&loop->rates, now) && log_has_room(STDOUT_FILENO))
 		stats_print_rates(loop->router, &loop->report);
 }
 
@@ -102,8 +103,10 @@ void control_loop_run(struct router *router, struct control_socket *control, int
 		.tick = timer_every(NANOSECONDS_PER_SECOND),
 		.rates = timer_every(stats_period * NANOSECONDS_PER_SECOND),
 	};
-	struct command_context context = {.router = router, .reload.router = router};
+	static struct command_context context; /* see reload_stop() */
 
+	context = (struct command_context){
+		.router = router, .reload = {.router = router, .options = router->options}};
 	captures_init(&context.captures, &router->datapath, &router->fib->reclaim);
 	while (waits[0].revents == 0 || !asks_to_stop(signal_fd, &context.reload)) {
 		uint64_t now = clock_now();

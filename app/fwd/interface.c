@@ -65,13 +65,8 @@ static bool follow_state(struct router *router, unsigned index, const struct twi
 
 void interface_steer(struct router *router, unsigned index)
 {
-	const struct twin_view *view = &router->views[index];
-
-	if (!router->twins[index].borrowed)
-		return;
-	router->twins[index].carrier = view->link.up && view->link.carrier;
-	if (router->steers)
-		steering_follow(router->loans[index].steering, view->ingress);
+	if (router->twins[index].borrowed && router->steers)
+		steering_follow(router->loans[index].steering, router->views[index].ingress);
 }
 
 bool interface_follow_twin(void *context, unsigned index, const struct twin_view *view)
@@ -92,6 +87,8 @@ bool interface_follow_twin(void *context, unsigned index, const struct twin_view
 	router->datapath.live.mtus[index] = view->link.mtu;
 	router->datapath.live.ingress[index] = view->ingress;
 	router->views[index] = *view;
+	if (router->twins[index].borrowed)
+		router->twins[index].carrier = view->link.up && view->link.carrier;
 	interface_steer(router, index);
 	return true;
 }

@@ -35,6 +35,7 @@ static int run(const struct config *config, const struct options *options, struc
 	log_info("ready: %u port%s, %u worker%s, %s variant", config->port_count,
 	         config->port_count == 1 ? "" : "s", router->settings.worker_count,
 	         router->settings.worker_count == 1 ? "" : "s", router->settings.variant->name);
+	log_stop_waiting();
 	notify_systemd("READY=1");
 	control_loop_run(router, &control, signal_fd, options->stats_period);
 	notify_systemd("STOPPING=1");

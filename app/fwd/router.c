@@ -58,7 +58,7 @@ static int create_twins(struct router *router, struct error *error)
 {
 	const struct config *config = router->config;
 	int result = netns_open(&router->netns, config->netns, error);
-	bool shared, restarting = false;
+	bool shared;
 
 	if (result != 0)
 		return result;
@@ -70,12 +70,12 @@ static int create_twins(struct router *router, struct error *error)
 	for (unsigned i = 0; i < config->port_count; i++) {
 		result = config->ports[i].is_xdp ? borrow_twin(router, i, error)
 		                                 : create_twin(router, i, error);
-		restarting |= router->twins[i].adopted;
+		router->is_restart |= router->twins[i].adopted;
 		if (result != 0)
 			return blame_port(router, i, result, error);
 	}
 	/* The namespace is as an earlier fwd set it up, or as the operator has changed it since. */
-	if (restarting)
+	if (router->is_restart)
 		return 0;
 	/* Without it, the router cannot reach its own addresses. */
 	if (config->netns != NULL)
@@ -118,11 +118,12 @@ static int join_twin(struct router *router, unsigned index, struct error *error)
 {
 	const struct port_config *wanted = &router->config->ports[index];
 	struct port *port = &router->ports[index];
+	bool keeps_mtu = router->twins[index].adopted && !wanted->has_mtu;
 
 	if (wanted->has_mac)
 		port_set_mac(port, wanted->mac);
 	return twin_bring_up(&router->twins[index], &router->netlink, port->mac, wanted->has_mac,
-	                     wanted->mtu, error);
+	                     keeps_mtu ? 0 : wanted->mtu, error);
 }
 
 static int join_steering(struct router *router, unsigned index, struct error *error)
@@ -258,7 +259,7 @@ static void withdraw_provision(const struct router *router, bool failed)
 {
 	bool has_xdp = config_has_xdp(router->config);
 
-	if (failed && has_xdp)
+	if (failed && (has_xdp || router->is_restart))
 		provision_undo(router_provision(router), &router->netns);
 	else if (failed || (router->config->keep_twins == 0 && !has_xdp))
 		provision_withdraw(router_provision(router), &router->netns);

@@ -16,6 +16,7 @@ struct router {
 	struct config *reloaded;     /* the latest whose provision Linux was given since, or NULL */
 	uint64_t started_at;
 	bool has_eal, provisioned;
+	bool is_restart; /* it has adopted a twin */
 
 	struct netns netns;
 	struct netlink netlink;

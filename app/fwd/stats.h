@@ -5,7 +5,7 @@
 
 #include "router.h"
 
-/* The answer to `fwdctl stats`; docs/counters.md lists its fields. NULL if memory has run out. */
+/* The answer to `fwdctl stats`; docs/fwdctl.md lists its fields. NULL if memory has run out. */
 json_t *stats_snapshot(struct router *router);
 
 /* The settings in force, which are also part of the snapshot. */

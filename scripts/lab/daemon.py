@@ -19,6 +19,10 @@ FWD, FWDCTL = (Path(os.environ.get("FWD_BINDIR", BUILD / "app" / name), name)
 Sections = Mapping[str, Mapping[str, object]]
 
 
+def is_sanitized() -> bool:
+    return b"__asan_init" in FWD.read_bytes()
+
+
 def config_text(sections: Sections) -> str:
     lines = []
     for section, keys in sections.items():

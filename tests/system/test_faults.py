@@ -1,5 +1,6 @@
 """What goes wrong around a running fwd, and what it keeps of root's powers."""
 
+import os
 import re
 import signal
 from pathlib import Path
@@ -41,6 +42,25 @@ def test_it_forwards_with_nowhere_to_print(redirection):
         assert fwd.exchange([arriving(packet)]) == [leaving(packet, 1)]
 
 
+def test_it_goes_on_when_whoever_reads_its_output_stops(namespace, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    reader = os.open(pipe, os.O_RDWR | os.O_NONBLOCK)
+    fwd = Daemon(namespace, tmp_path, {"port em0": {"device": "net_null0,no-rx=1"}},
+                 ["sh", "-c", f'exec "$@" >{pipe} 2>&1', "sh"], ["--stats-period", "0.1"])
+    try:
+        wait_for("fwd to start", lambda: fwd.socket.exists() and fwd.stats())
+        with pytest.raises(BlockingIOError):
+            while True:
+                os.write(reader, b"x")
+        then = fwd.stats()["uptime_seconds"]
+        fwd.ask("reload")
+        wait_for("several periods", lambda: fwd.stats()["uptime_seconds"] >= then + 1)
+    finally:
+        status = fwd.stop()
+        os.close(reader)
+    assert status == 0
+
+
 def capabilities(pid):
     return {int(re.search(r"CapPrm:\s*(\w+)", status.read_text())[1], 16)
             for status in Path(f"/proc/{pid}/task").glob("*/status")}
@@ -65,11 +85,11 @@ def test_every_thread_keeps_only_the_capabilities_that_it_needs(namespace, tmp_p
 @pytest.fixture
 def keeping(namespace, tmp_path):
     """Starts an fwd whose twin outlives it, each time with a folder of its own."""
-    def start(device="net_null0,no-rx=1"):
+    def start(device="net_null0,no-rx=1", **sections):
         folder = tmp_path / str(len(started))
         folder.mkdir()
         started.append(Daemon(namespace, folder, {"fwd": {"keep_twins": 600},
-                                                  "port em0": {"device": device}}))
+                                                  "port em0": {"device": device}, **sections}))
         return started[-1]
 
     started = []
@@ -97,3 +117,28 @@ def test_a_kept_twin_that_was_deleted_is_made_anew(keeping, namespace):
     namespace.ip("link delete em0")
     with keeping() as fwd:
         assert "adopted" not in fwd.log() and "LOWER_UP" in namespace.ip("link show em0")
+
+
+def test_a_restart_keeps_the_operators_mtu(keeping, namespace):
+    with keeping():
+        namespace.ip("link set em0 mtu 1400")
+    with keeping() as fwd:
+        assert fwd.stats()["ports"][0]["mtu"] == 1400
+
+
+def test_a_takeover_that_fails_late_leaves_the_routes(keeping, namespace):
+    routes = {"route": f"blackhole {V4.network(5)}"}
+    with keeping(routes=routes):
+        pass
+    assert keeping(routes=routes, dashboard={"listen": f"{V4.far(9)}:80"}).wait() == 1
+    assert routes["route"] in namespace.ip("route")
+
+
+def test_a_twin_that_was_kept_without_carrier_gets_it_back(keeping, namespace):
+    with keeping("net_tap0,iface=cable") as fwd:
+        namespace.ip("link set cable down")
+        fwd.await_log("link is down")
+        namespace.ip("link set em0 down")
+    with keeping("net_tap0,iface=cable"):
+        namespace.ip("link set em0 up")
+        wait_for("carrier", lambda: "LOWER_UP" in namespace.ip("link show em0"))

@@ -225,6 +225,23 @@ def test_clients_and_the_mirror_are_served_while_a_file_is_being_read(fwd):
         assert "routes: 1 added" in waiting.communicate(timeout=PATIENCE)[0]
 
 
+def test_a_file_that_never_ends_does_not_hold_up_a_stop():
+    with FwdRouter() as fwd:
+        os.mkfifo(endless := fwd.folder / "endless.txt")
+        write(fwd, routes={"file": endless})
+        os.kill(fwd.daemon.pid, signal.SIGHUP)
+        with endless.open("w"):
+            assert fwd.daemon.stop() == 0
+
+
+def test_the_first_service_brings_its_tcp_settings():
+    with FwdRouter() as fwd:
+        report = reload(fwd, tcp={"max_connections": 5},
+                        service_echo={"type": "echo", "listen": "*:7"})
+        assert report["needs_restart"] == []
+        assert fwd.stats()["tcp"]["limits"]["connections"] == 5
+
+
 def test_a_large_file_is_in_force_when_the_reload_returns_or_withdrawn_if_fwd_stops():
     def write_routes(count):
         first = ip_address("198.19.0.0")

@@ -20,7 +20,7 @@ from lab.waiting import PATIENCE, wait_for
 from rig.frames import arriving, udp
 from rig.pair import fwd_router
 from rig.plan import FAMILIES, HOST, ROUTER, V4, V6
-from rig.reload import reload
+from rig.reload import reload, tally
 from rig.routers import CPUS, PREDICTABLE, XDP_MTU, switches
 from rig.served import ECHO, ServingRouter, assert_same, echoes, read_all, service
 
@@ -190,11 +190,14 @@ def attach_foreign_program(standing):
      "port wan: its driver refused the XDP program.*\n.*the peer's"),
     (None, {"port_wan": {"device": "xdp:eth7"}}, "has no interface named eth7"),
     (None, {"port_wan": {"device": "xdp:lo"}}, "lo is not Ethernet"),
+    (lambda standing: standing.linux.ip("link add br0 type bridge"),
+     {"port_wan": {"device": "xdp:br0"}}, "refused the XDP program.*\n.*\n.*no XDP of its own"),
     (None, {"launcher": ["setpriv", "--bounding-set=-sys_admin,-bpf"]},
      "would not load the XDP program.*\n.*CAP_SYS_ADMIN"),
     (None, {"port_wan": {"address": V4.address(2)}, "dashboard": {"listen": f"{V4.far(9)}:80"}},
      "dashboard|listen"),
-], ids=["program", "mtu", "peers_mtu", "missing", "loopback", "privileges", "late"])
+], ids=["program", "mtu", "peers_mtu", "missing", "loopback", "generic", "privileges",
+        "late"])
 def test_a_refusal_leaves_the_interfaces_as_they_were(standing, prepare, changes, complaint):
     if prepare:
         prepare(standing)
@@ -218,6 +221,27 @@ def test_a_promiscuous_interface_stays_so(standing):
     standing.linux.ip("link set eth0 promisc on")
     with standing.fwd():
         assert "PROMISC" in standing.linux.ip("link show eth0")
+
+
+def rewrite_config(fwd, old, new):
+    fwd.config.write_text(fwd.config.read_text().replace(old, new))
+    return json.loads(fwd.ask("--json", "reload"))
+
+
+def test_a_reload_takes_back_only_the_addresses_that_fwd_gave(standing):
+    found, given = V4.address(1), V4.address(2)
+    with standing.fwd(port_wan={"address": [found, given]}) as fwd:
+        fwd.ask("reload")
+        assert rewrite_config(fwd, "address =", "#")["addresses"] == tally(removed=1)
+        addresses = standing.linux.ip("address show eth1")
+        assert found in addresses and given not in addresses
+
+
+def test_a_reload_leaves_alone_the_interface_that_a_port_is_to_move_to(standing):
+    standing.linux.ip("link add eth2 up type veth peer name far2")
+    with standing.fwd(port_wan={"address": V4.address(2)}) as fwd:
+        assert "[port wan] device" in rewrite_config(fwd, "xdp:eth1", "xdp:eth2")["needs_restart"]
+        assert V4.address(2) not in standing.linux.ip("address show eth2")
 
 
 def test_xdp_and_dpdk_ports_route_to_each_other(standing, family):

@@ -4,9 +4,13 @@
 json_t *command_reload(struct command_context *context, struct control_call *call,
                        struct error *error)
 {
+	json_t *report;
+
 	if (call->ticket == 0)
 		call->ticket = reload_request(&context->reload);
-	if (context->router->progress != MIRROR_IN_STEP)
-		return NULL;
-	return reload_outcome(&context->reload, call->ticket, error);
+	report = reload_outcome(&context->reload, call->ticket, error);
+	if (context->router->progress != MIRROR_BUSY)
+		return report;
+	json_decref(report);
+	return NULL;
 }

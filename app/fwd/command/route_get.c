@@ -151,8 +151,11 @@ json_t *command_route_get(struct command_context *context, struct control_call *
 	probe.vlan = in.view.link.vlan;
 	probe.ingress = router->views[in.view.ingress.port].ingress;
 	/* A source that was made up here is no reason to refuse the packet. */
-	if (!has_source)
+	if (!has_source) {
+		probe.vlan = 0;
+		probe.ingress = in.view.ingress;
 		probe.ingress.rp_filter = RP_FILTER_OFF;
+	}
 	if (probe_run(router->fib, &probe, &outcome) != 0) {
 		error_format(error, "out of memory");
 		return NULL;

@@ -13,7 +13,12 @@
 #include "config/lines.h"
 #include "config/section.h"
 
+enum {
+	HEADERS_MAX = 1 << 16
+};
+
 struct reader {
+	unsigned headers;
 	struct lines lines;
 	struct setting setting;
 	const struct section *section;
@@ -74,6 +79,11 @@ static int open_section(struct reader *reader, const char *kind, const char *nam
 
 	if (index < 0)
 		return index;
+	if (++reader->headers > HEADERS_MAX)
+		return error_set(
+			error, E2BIG,
+			"the limit is %d section headers\n  gather the keys of a kind under one",
+			HEADERS_MAX);
 	section = reader->section = sections[index];
 	reader->section_line = reader->setting.line = reader->lines.number;
 	reader->section_key_lines = reader->key_lines[index];

@@ -1,4 +1,4 @@
-/* What [service NAME] and [tcp] ask for. docs/services.md explains each key. */
+/* What [service NAME] and [tcp] ask for. docs/configuration.md explains each key. */
 #pragma once
 
 #include <limits.h>

@@ -118,6 +118,11 @@ int neighbor_add(struct provision *provision, const struct command *command, str
 
 	if (result != 0)
 		return locate_error(result, path, words->line, error);
+	if (provision->neighbor_count == NEIGHBORS_MAX)
+		return error_set(
+			error, E2BIG,
+			"%s:%u: the limit is %d neighbours\n  let ARP and neighbour discovery find the rest",
+			path, words->line, NEIGHBORS_MAX);
 	grown = grow(provision->neighbors, provision->neighbor_count, sizeof(*grown));
 	if (grown == NULL)
 		return error_set(error, ENOMEM, "%s:%u: out of memory", path, words->line);

@@ -4,6 +4,10 @@
 #include "provision/command.h"
 #include "provision/provision.h"
 
+enum {
+	NEIGHBORS_MAX = 1 << 18
+};
+
 struct neighbor {
 	struct origin origin;
 	size_t order; /* among the neighbours as written */

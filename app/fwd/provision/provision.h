@@ -12,6 +12,10 @@
 #include "fwd/ip.h"
 #include "fwd/linux/netns.h"
 
+enum {
+	ROUTE_FILES_MAX = 4096
+};
+
 /* Where an entry was written. The path is borrowed. */
 struct origin {
 	const char *path;
@@ -66,6 +70,9 @@ int provision_add_file(struct provision *provision, const char *name, struct ori
  */
 int provision_check(struct provision *provision, const struct provision_site *site,
                     struct error *error);
+
+/* NULL unless `device` names a port. */
+const struct provision_twin *provision_twin(const struct provision_site *site, const char *device);
 
 /* Linux's name for what the entries call `device`. */
 const char *provision_interface(const struct provision_site *site, const char *device);

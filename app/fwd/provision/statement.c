@@ -164,10 +164,15 @@ static const char *keep_path(struct provision *provision, const char *name, cons
 int provision_add_file(struct provision *provision, const char *name, struct origin origin,
                        struct error *error)
 {
-	const char *path = keep_path(provision, name, origin.path);
 	struct lines lines;
+	const char *path;
 	int result;
 
+	if (provision->path_count == ROUTE_FILES_MAX)
+		return error_set(error, E2BIG,
+		                 "%s:%u: the limit is %d route files\n  join some of them",
+		                 origin.path, origin.line, ROUTE_FILES_MAX);
+	path = keep_path(provision, name, origin.path);
 	if (path == NULL)
 		return error_set(error, ENOMEM, "%s:%u: out of memory", origin.path, origin.line);
 	result = lines_open(&lines, path, error);

@@ -32,6 +32,15 @@ static bool is_ours(const struct provision *provision, const struct route *route
 	                                                         route->spec->hop_count == 0));
 }
 
+/* Likewise for an address that was found on an XDP port's interface. */
+static bool address_is_ours(const struct provision *provision, const struct address *address)
+{
+	const struct provision_twin *twin = provision_twin(&provision->site, address->device);
+
+	return !twin->is_borrowed ||
+	       provision->ledger->addresses[address - provision->addresses] == ENTRY_ADDED;
+}
+
 static bool is_replaceable(const struct update *update, const struct route *old)
 {
 	return is_ours(update->old, old) &&
@@ -96,7 +105,8 @@ static size_t request_old_addresses(struct update *update, enum difference diffe
 	for (size_t i = 0; i < update->old->address_count; i++) {
 		const struct address *address = &update->old->addresses[i];
 
-		if (difference_of_address(address, update->fresh) != difference)
+		if (difference_of_address(address, update->fresh) != difference ||
+		    (difference == DIFFERENCE_MISSING && !address_is_ours(update->old, address)))
 			continue;
 		if (address->prefix.address.family == IPV4)
 			promote_secondaries(update->netns, provision_interface(&update->old->site,
@@ -183,6 +193,20 @@ static void settle(uint8_t *states, size_t count, struct provision_tally *tally)
 	}
 }
 
+/* Linux has answered that it already had them, but they are as much ours as before. */
+static void inherit_addresses(const struct update *update)
+{
+	const struct provision *old = update->old, *fresh = update->fresh;
+
+	for (size_t i = 0; i < old->address_count; i++) {
+		const struct address *heir = address_equal_to(fresh, old->addresses[i].device,
+		                                              &old->addresses[i].prefix.address);
+
+		if (heir != NULL && old->ledger->addresses[i] == ENTRY_ADDED)
+			fresh->ledger->addresses[heir - fresh->addresses] = ENTRY_ADDED;
+	}
+}
+
 static void still_displaced(uint32_t index, int code, const char *words __attribute__((unused)),
                             void *context)
 {
@@ -221,6 +245,7 @@ static void commit(struct update *update)
 	settle(fresh->ledger->neighbors, fresh->neighbor_count, &changes->neighbors);
 	settle(fresh->ledger->routes, fresh->route_count, &changes->routes);
 	changes->addresses.added -= changes->addresses.changed;
+	inherit_addresses(update);
 	changes->routes.added += repair(fresh, update->scratch, batch);
 	restore_displaced(update);
 }

@@ -10,7 +10,7 @@ static void *read_files(void *argument)
 {
 	struct reload *reload = argument;
 
-	reload->result = config_load(reload->fresh, reload->router->options, &reload->error);
+	reload->result = config_load(reload->fresh, reload->options, &reload->error);
 	return NULL;
 }
 
@@ -182,10 +182,14 @@ json_t *reload_outcome(const struct reload *reload, uint64_t ticket, struct erro
 
 void reload_stop(struct reload *reload)
 {
-	if (reload->phase != RELOAD_IDLE)
-		pthread_join(reload->thread, NULL);
+	if (reload->phase == RELOAD_READING && pthread_tryjoin_np(reload->thread, NULL) != 0) {
+		pthread_detach(reload->thread);
+		return;
+	}
 	/* The router withdraws what Linux has, so it must know what that is. */
-	if (reload->phase == RELOAD_PROVISIONING)
+	if (reload->phase == RELOAD_PROVISIONING) {
+		pthread_join(reload->thread, NULL);
 		after_thread(reload);
+	}
 	end(reload, NULL);
 }

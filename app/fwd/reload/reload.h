@@ -11,9 +11,10 @@
 
 #include "router.h"
 
-/* Starts zeroed, but for the router. */
+/* Starts zeroed, but for the first two. */
 struct reload {
 	struct router *router;
+	const struct options *options;
 	enum {
 		RELOAD_IDLE,
 		RELOAD_READING,
@@ -33,7 +34,8 @@ struct reload {
 	struct error refusal;
 };
 
-/* Waits for the step that is under way, and takes no more than it must. */
+/* A file may never end, so its reader is left running: `reload` must last as long as the process.
+ */
 void reload_stop(struct reload *reload);
 
 /* Asks for a reading that begins after this call. Returns a ticket, which is never 0. */

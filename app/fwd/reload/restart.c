@@ -8,7 +8,7 @@
 static bool is_reloaded(const char *kind)
 {
 	return strcmp(kind, "poll") == 0 || strcmp(kind, "routes") == 0 ||
-	       strcmp(kind, "service") == 0;
+	       strcmp(kind, "service") == 0 || strcmp(kind, "tcp") == 0;
 }
 
 /* Gives each section that needs a restart an object, with an array of values for each key. */
@@ -80,13 +80,19 @@ json_t *restart_list(const struct config *running, const struct config *fresh)
 	return list;
 }
 
+static bool has_same_twin(const struct port_config *a, const struct port_config *b)
+{
+	return strcmp(a->name, b->name) == 0 && strcmp(a->interface, b->interface) == 0 &&
+	       a->is_xdp == b->is_xdp;
+}
+
 bool restart_spares_twins(const struct config *running, const struct config *fresh)
 {
 	unsigned shared = 0;
 
 	for (unsigned i = 0; i < running->port_count; i++) {
 		for (unsigned j = 0; j < fresh->port_count; j++)
-			shared += strcmp(running->ports[i].name, fresh->ports[j].name) == 0;
+			shared += has_same_twin(&running->ports[i], &fresh->ports[j]);
 	}
 	return shared == running->port_count && shared == fresh->port_count &&
 	       strcmp(running->netns ?: "", fresh->netns ?: "") == 0;

@@ -72,12 +72,13 @@ static json_t *worker_rates(struct span worker)
 
 static json_t *service_rates(struct span service)
 {
-	double reads = rate(service, "reads"), received = rate(service, "bytes_received");
+	double reads = rate(service, "reads");
 
 	return json_pack("{s:s, s:I, s:f, s:f, s:f, s:f}", "name", text(service.after, "name"),
 	                 "connections", number(service.after, "connections"), "bytes_received",
-	                 received, "bytes_acked", rate(service, "bytes_acked"), "bytes_per_read",
-	                 ratio(received, reads), "locks_per_read",
+	                 rate(service, "bytes_received"), "bytes_acked",
+	                 rate(service, "bytes_acked"), "bytes_per_read",
+	                 ratio(rate(service, "bytes_read"), reads), "locks_per_read",
 	                 ratio(rate(service, "read_locks"), reads));
 }
 

@@ -15,14 +15,28 @@
 /* Copper at 10G can take this long to train. */
 #define SETTLING_TIME (15 * NANOSECONDS_PER_SECOND)
 
+/* The flags show no carrier on an interface that is down, whatever it would have once up. */
 static void take_link(const struct nlmsghdr *message, void *context)
 {
+	const struct nlattr *attributes[IFLA_CARRIER + 1];
 	struct twin *twin = context;
+	const uint8_t *carrier;
 	struct link link;
 
 	link_read(message, &link);
+	netlink_attributes(message, sizeof(struct ifinfomsg), attributes,
+	                   MNL_ARRAY_SIZE(attributes));
+	carrier = netlink_payload(attributes[IFLA_CARRIER], sizeof(*carrier));
 	twin->ifindex = link.ifindex;
-	twin->carrier = link.carrier || !link.up;
+	twin->carrier = carrier != NULL && *carrier;
+}
+
+static void set_carrier(struct twin *twin, bool carrier)
+{
+	int on = carrier;
+
+	ioctl(twin->fd, TUNSETCARRIER, &on);
+	twin->carrier = carrier;
 }
 
 static int look_up(struct twin *twin, struct netlink *netlink)
@@ -109,7 +123,7 @@ int twin_borrow(struct twin *twin, const struct netns *netns, struct netlink *ne
 		twin_destroy(&tap, true);
 		return result;
 	}
-	twin_set_carrier(&tap, false);
+	set_carrier(&tap, false);
 	*inlet = tap.ifindex;
 	*twin = (struct twin){.fd = tap.fd, .ifindex = link->ifindex, .borrowed = true};
 	memcpy(twin->name, link->name, IFNAMSIZ);
@@ -186,20 +200,12 @@ int twin_bring_up(const struct twin *twin, struct netlink *netlink, const uint8_
 	return 0;
 }
 
-void twin_set_carrier(struct twin *twin, bool carrier)
-{
-	int on = carrier;
-
-	ioctl(twin->fd, TUNSETCARRIER, &on);
-	twin->carrier = carrier;
-}
-
 bool twin_follow_link(struct twin *twin, bool has_link)
 {
 	if (has_link)
 		twin->settles_until = 0;
 	if (has_link == twin->carrier || clock_now() < twin->settles_until)
 		return false;
-	twin_set_carrier(twin, has_link);
+	set_carrier(twin, has_link);
 	return true;
 }

@@ -36,10 +36,10 @@ int twin_borrow(struct twin *twin, const struct netns *netns, struct netlink *ne
 /* With `undo`, a twin that was not adopted is not kept either. */
 void twin_destroy(struct twin *twin, bool undo);
 
-/* An adopted twin stays up or down, and keeps its MAC unless it is to be `insisted` on. */
+/* An adopted twin stays up or down, and keeps its MAC unless that is `insisted` on. An `mtu` of 0
+ * leaves that too. */
 int twin_bring_up(const struct twin *twin, struct netlink *netlink, const uint8_t mac[MAC_BYTES],
                   bool insisted, unsigned mtu, struct error *error);
-void twin_set_carrier(struct twin *twin, bool carrier);
 
 /* Gives the twin the port's link state. Returns whether that changed its carrier. */
 bool twin_follow_link(struct twin *twin, bool has_link);

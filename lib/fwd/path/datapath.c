@@ -125,7 +125,6 @@ int datapath_init(struct datapath *datapath, const struct datapath_settings *set
 		datapath->workers[datapath->worker_count++] = worker;
 		worker->ports = ports;
 		worker->shared = &datapath->live;
-		worker->service = settings->service;
 		worker->nanoseconds_per_cycle = (NANOSECONDS_PER_SECOND << 32) / rte_get_tsc_hz();
 		worker->exchange = datapath->exchange;
 		worker->rcu = fib->reclaim.readers;

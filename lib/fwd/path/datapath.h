@@ -10,7 +10,6 @@ struct datapath_settings {
 	const struct forward_variant *variant;
 	struct polling polling;
 	uint32_t punt_rates[PUNT_CLASSES];
-	const struct local_service *service; /* or NULL */
 };
 
 struct datapath {

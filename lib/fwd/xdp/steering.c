@@ -1,6 +1,7 @@
 #include "fwd/xdp/steering.h"
 
 #include <errno.h>
+#include <linux/if_link.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -56,12 +57,14 @@ static int attach_inlet(void *context)
 	return bpf_tc_hook_create(&hook) ?: bpf_tc_attach(&hook, &filter);
 }
 
+/* Linux's generic mode would run the program on punted packets too, and so steer them for ever. */
 static int attach_interface(void *context)
 {
 	struct steering *steering = context;
+	LIBBPF_OPTS(bpf_link_create_opts, options, .flags = XDP_FLAGS_DRV_MODE);
 
 	steering->link_fd = bpf_link_create(program_fd(steering, "fwd_steer"), steering->ifindex,
-	                                    BPF_XDP, NULL);
+	                                    BPF_XDP, &options);
 	return steering->link_fd < 0 ? steering->link_fd : 0;
 }
 
@@ -80,10 +83,12 @@ static int attach(struct steering *steering, const struct netns *netns, struct e
 		                 "another XDP program is attached to it\n"
 		                 "  stop the program that put it there");
 	if (result != 0)
-		return error_set(error, -result,
-		                 "its driver refused the XDP program: %s\n"
-		                 "  lower its MTU (for a veth, also the peer's), and turn off LRO",
-		                 strerror(-result));
+		return error_set(
+			error, -result,
+			"its driver refused the XDP program: %s\n"
+			"  lower its MTU (for a veth, also the peer's), and turn off LRO;\n"
+			"  if the driver has no XDP of its own, as e1000e has not, bind the NIC to DPDK",
+			strerror(-result));
 	return 0;
 }
 

@@ -30,8 +30,8 @@ static void start(void)
 	static const struct local_service service = {.take = take_port_7, .poll = never_busy};
 
 	rig_open();
-	rig.settings.service = &service;
 	rig_start();
+	rig.datapath.workers[0]->service = &service;
 	rig_run();
 }
 

@@ -2,7 +2,11 @@
 # Sourced by the scripts that build: moves to the top of the tree and gives them their steps.
 
 set -euo pipefail
+caller=$PWD
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# Runs a module of scripts/ in the caller's folder.
+python=(env -C "$caller" "PYTHONPATH=$PWD/scripts" /usr/bin/python3 -P -m)
 
 # A run under sudo should leave no root-owned caches among the sources.
 export PYTHONDONTWRITEBYTECODE=1
@@ -26,6 +30,12 @@ as_owner() {
 	else
 		"$@"
 	fi
+}
+
+# check_options MODULE ARGUMENT...: answers --help and refuses bad options, before anything is
+# installed or built. That takes Python, without which it is left to the program itself.
+check_options() {
+	[[ ! -x /usr/bin/python3 ]] || "${python[@]}" "$@" || exit $(($? == 3 ? 0 : 2))
 }
 
 # configure FOLDER [MESON OPTION...]

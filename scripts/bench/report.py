@@ -66,7 +66,9 @@ class Report:
 
     def _publish(self, name: str, result: Result) -> None:
         part = f"{name}-memif" if self._options.memif else name
-        conditions = "; ".join(fact for facts in self._about.values() for fact in facts.values())
+        conditions = "; ".join(self._about["machine"].values())
+        if not result.has_own_ports:
+            conditions += ". Unless stated: " + "; ".join(self._about["method"].values())
         picture = f"![{result.title}](plots/{part}.svg)\n\n" if result.plot else ""
         if publish(f"compare {part}", picture + markdown(result), conditions) and result.plot:
             shutil.copyfile(self._options.output / f"{name}.svg", DOCS / f"plots/{part}.svg")

@@ -41,7 +41,7 @@ def idle(session: Session) -> Result:
     return Result(
         "With nothing to do",
         "Default settings. The whole process's share of one CPU, and the median round trip "
-        "between two namespaces", rows,
+        "between two namespaces", rows, has_own_ports=True,
         turns=f"{seconds:.1f} s of silence, and {count} pings {1000 * PING_INTERVAL:.0f} ms apart",
         targets=[Target("at most 5% of one CPU", f"{max(cpu.values()):.1f}% at most",
                         max(cpu.values()) <= 5),

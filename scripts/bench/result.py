@@ -36,6 +36,7 @@ class Result:
     targets: list[Target] = field(default_factory=list)
     rounds: dict[str, list[float]] = field(default_factory=dict)  # behind the medians
     turns: str = ""  # how many rounds, and how long
+    has_own_ports: bool = False  # so the run's rings and traffic played no part
 
     def add(self, cells: Mapping[str, Cell], figures: Mapping[str, list[float]]) -> None:
         """A row of these cells, and then the median of each column's figures."""

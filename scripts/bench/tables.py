@@ -108,7 +108,8 @@ def table(session: Session) -> Result:
                               f"{growth:.2f} times as much for each route", growth <= 1.25))
     return Result("Full tables", "Virtual net_af_packet ports. Both families' routes go to Linux "
                   "by netlink, as fast as it takes them. Memory is the peak resident size",
-                  [dict(row) for row in rows], targets=targets, turns="one run for each size")
+                  [dict(row) for row in rows], targets=targets, turns="one run for each size",
+                  has_own_ports=True)
 
 
 def time_to_follow(hosts: Hosts, change: str, hop: int) -> float:
@@ -159,4 +160,5 @@ def failover(session: Session) -> Result:
     return Result("Failover", "Virtual net_af_packet ports. From the end of the `ip` command until "
                   f"all of {len(PROBED)} flows have taken the new way", rows,
                   targets=[Target("traffic follows within 50 ms", f"{max(delays):.1f} ms at most",
-                                  max(delays) <= 50)], turns="one run for each change")
+                                  max(delays) <= 50)],
+                  turns="one run for each change", has_own_ports=True)

@@ -114,7 +114,7 @@ def linux(session: Session) -> Result:
         "Plain Linux beside XDP ports",
         "Virtual veth pairs, in copy mode, with 64-byte frames in trains of 64. Each router has "
         "one CPU, and is charged for the ingress veth's NAPI thread and for all its own threads",
-        turns=f"{rounds} interleaved rounds of {seconds:g} s",
+        turns=f"{rounds} interleaved rounds of {seconds:g} s", has_own_ports=True,
         targets=[Target(f"a start, SIGKILL, a start and SIGTERM leave no gap over {LONGEST_GAP_MS} "
                         "ms in a ping", f"{gap:.0f} ms at most", gap <= LONGEST_GAP_MS)])
     for offer in OFFERS:

@@ -77,7 +77,7 @@ static inline uint16_t prefix_table_lookup(const struct prefix_table *table, con
 	if (entry == HOP_DEEPER) {
 		entry = atomic_load_explicit(&table->subtrees[index], memory_order_acquire);
 		while (entry_is_node(entry))
-			entry = trie_node_step(node_at(table->nodes, entry), address);
+			entry = *trie_node_place(node_at(table->nodes, entry), address);
 	}
 	return entry != HOP_NONE ? entry
 	                         : atomic_load_explicit(&table->default_hop, memory_order_acquire);

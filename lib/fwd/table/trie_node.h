@@ -31,17 +31,18 @@ static inline bool entry_is_node(uint32_t entry)
 	return entry >= NODE_OFFSET_MIN;
 }
 
-/* Sixteen bytes must be readable at `address`, whatever its family. */
-static inline uint32_t trie_node_step(const struct trie_node *node, const uint8_t *address)
+/* The entry for `address`, at which sixteen bytes must be readable, whatever its family. */
+static inline const uint32_t *trie_node_place(const struct trie_node *node, const uint8_t *address)
 {
-	unsigned slot = address[node->depth], word = slot / 64;
+	unsigned depth = node->depth, slot = address[depth], word = slot / 64;
 	unsigned run = node->runs_before[word] +
 	               __builtin_popcountll(node->run_starts[word] << (~slot % 64));
 	unsigned equal = _mm_movemask_epi8(_mm_cmpeq_epi8(
 		_mm_load_si128((const __m128i *)node), _mm_loadu_si128((const __m128i *)address)));
-	bool belongs = __builtin_ctz(~equal) >= node->depth;
+	unsigned strays = (equal + 1) & ((1u << depth) - 1);
 
-	return node->entries[run & -(unsigned)belongs];
+	/* All ones if the first `depth` bytes are equal, with no branch. */
+	return &node->entries[run & ((strays - 1) >> 16)];
 }
 
 /* Returns the new node's offset, or 0 if memory has run out. */

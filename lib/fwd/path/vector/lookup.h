@@ -7,74 +7,97 @@
 #include "fwd/path/vector/batch.h"
 
 /*
- * Only what is about to be read may be prefetched. A prefetch cannot wake a page that is absent or
- * marked idle, so it searches the page tables every time, which can cost as much as five packets.
+ * Packets that are still on their way down, a bit for each. A list would need stores whose
+ * addresses wait for a cache miss, and those hold up every later load.
  */
-static inline void expect(const uint8_t *nodes, uint32_t entry, const void *in_use)
+typedef uint64_t walkers_t;
+
+#define WALKERS 64
+
+static_assert(BURST_MAX % WALKERS == 0, "look_up_some() writes whole groups of hops");
+
+static inline size_t first_of(walkers_t walkers)
 {
-	__builtin_prefetch(entry_is_node(entry) ? node_at(nodes, entry) : in_use);
+	return (size_t)__builtin_ctzll(walkers);
 }
 
-static __rte_always_inline void look_deeper(struct lookups *lookups,
-                                            const struct prefix_table *table, struct frames frames,
-                                            unsigned offset)
+static inline walkers_t rest_of(walkers_t walkers)
 {
+	return walkers & (walkers - 1);
+}
+
+/* Those whose entry is at least `least`. Node offsets stay below 2^31, so signs do no harm. */
+static inline walkers_t walkers_from(const uint32_t entries[WALKERS], int32_t least)
+{
+	const __m128i bound = _mm_set1_epi32(least - 1);
+	walkers_t found = 0;
+
+	for (size_t at = 0; at < WALKERS; at += 16) {
+		__m128i above[4];
+
+		for (size_t part = 0; part < 4; part++)
+			above[part] = _mm_cmpgt_epi32(load_vector(&entries[at + 4 * part]), bound);
+		found |= (walkers_t)_mm_movemask_epi8(
+				 _mm_packs_epi16(_mm_packs_epi32(above[0], above[1]),
+		                                 _mm_packs_epi32(above[2], above[3])))
+		         << at;
+	}
+	return found;
+}
+
+/* Each loop starts at most one cache miss a packet, and has no branch that waits for one. */
+static __rte_always_inline void descend(uint32_t entries[WALKERS], walkers_t walkers,
+                                        const uint8_t *nodes, struct frames frames, unsigned offset)
+{
+	const uint32_t *places[WALKERS];
+
+	for (walkers_t left = walkers; left != 0; left = rest_of(left))
+		__builtin_prefetch(node_at(nodes, entries[first_of(left)]));
+	for (walkers_t left = walkers; left != 0; left = rest_of(left)) {
+		size_t i = first_of(left);
+
+		places[i] =
+			trie_node_place(node_at(nodes, entries[i]), frame_at(frames, i) + offset);
+		__builtin_prefetch(places[i]);
+	}
+	for (walkers_t left = walkers; left != 0; left = rest_of(left))
+		entries[first_of(left)] = *places[first_of(left)];
+}
+
+static __rte_always_inline void look_up_some(uint16_t hops[WALKERS], const uint32_t *indexes,
+                                             const struct prefix_table *table, struct frames frames,
+                                             unsigned offset)
+{
+	const _Atomic uint16_t *direct = table->direct;
 	const _Atomic uint32_t *subtrees = table->subtrees;
-	const uint8_t *nodes = table->nodes;
-	uint32_t entries[BURST_MAX];
-	uint16_t walkers[BURST_MAX];
-	size_t count = frames.count, walking = 0;
+	uint32_t entries[WALKERS] = {0}, default_hop;
+	walkers_t walkers;
 
-	for (size_t i = 0; i < count; i++) {
-		walkers[walking] = i;
-		walking += lookups->hops[i] == HOP_DEEPER;
-	}
-	count = walking;
-	walking = 0;
-	for (size_t at = 0; at < count; at++) {
-		size_t i = walkers[at];
-		uint32_t entry =
-			atomic_load_explicit(&subtrees[lookups->indexes[i]], memory_order_acquire);
-
-		expect(nodes, entry, lookups);
-		lookups->hops[i] = entries[walking] = entry;
-		walkers[walking] = i;
-		walking += entry_is_node(entry);
-	}
-	while (walking > 0) {
-		count = walking;
-		walking = 0;
-		for (size_t at = 0; at < count; at++) {
-			size_t i = walkers[at];
-			uint32_t entry = trie_node_step(node_at(nodes, entries[at]),
-			                                frame_at(frames, i) + offset);
-
-			expect(nodes, entry, lookups);
-			lookups->hops[i] = entries[walking] = entry;
-			walkers[walking] = i;
-			walking += entry_is_node(entry);
-		}
-	}
+#pragma GCC unroll 4
+	for (size_t i = 0; i < frames.count; i++)
+		entries[i] = atomic_load_explicit(&direct[indexes[i]], memory_order_acquire);
+	walkers = walkers_from(entries, HOP_DEEPER);
+	for (walkers_t left = walkers; left != 0; left = rest_of(left))
+		entries[first_of(left)] = atomic_load_explicit(&subtrees[indexes[first_of(left)]],
+		                                               memory_order_acquire);
+	while (walkers != 0 && (walkers = walkers_from(entries, NODE_OFFSET_MIN)) != 0)
+		descend(entries, walkers, table->nodes, frames, offset);
+	default_hop = atomic_load_explicit(&table->default_hop, memory_order_acquire);
+	for (size_t i = 0; i < WALKERS; i++)
+		hops[i] = entries[i] != HOP_NONE ? entries[i] : default_hop;
 }
 
 /* For the address at `offset` of each frame, whose index `lookups` already has. */
 static __rte_always_inline void look_up(struct lookups *lookups, const struct prefix_table *table,
                                         struct frames frames, unsigned offset)
 {
-	const _Atomic uint16_t *direct = table->direct;
-	uint16_t *hops = lookups->hops, default_hop, highest = 0;
-	size_t count = frames.count;
+	for (size_t first = 0; first < frames.count; first += WALKERS) {
+		struct frames some = frames;
 
-#pragma GCC unroll 4
-	for (size_t i = 0; i < count; i++)
-		hops[i] = atomic_load_explicit(&direct[lookups->indexes[i]], memory_order_acquire);
-	for (size_t i = 0; i < count; i++)
-		highest = RTE_MAX(highest, hops[i]);
-	if (highest == HOP_DEEPER)
-		look_deeper(lookups, table, frames, offset);
-	default_hop = atomic_load_explicit(&table->default_hop, memory_order_acquire);
-	for (size_t i = 0; i < count; i++)
-		hops[i] = hops[i] != HOP_NONE ? hops[i] : default_hop;
+		some.packets += first;
+		some.count = RTE_MIN(frames.count - first, (size_t)WALKERS);
+		look_up_some(&lookups->hops[first], &lookups->indexes[first], table, some, offset);
+	}
 }
 
 /* Before a run of look_up_shallow(). */

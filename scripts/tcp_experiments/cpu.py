@@ -9,9 +9,13 @@ from bench.result import Result, Target
 from lab.namespace import run
 from lab.waiting import LabError
 from tcp_experiments.link import Link, over_link, to_fwd, to_linux
-from tcp_experiments.rounds import Effort, interleave, ratio
+from tcp_experiments.rounds import READER_CPU, WORKER_CPU, Effort, interleave, ratio
 
-LINUX, PACED, CONTINUOUS = "Linux", "fwd, hz = 2000", "fwd, hz = 0"
+LINUX = "Linux"
+
+# With fwd's hz and its reader's CPU. Linux's reader shares a CPU with its NAPI thread.
+FWD_RECEIVERS = {"fwd, hz = 2000": (2000, WORKER_CPU), "fwd, hz = 0": (0, WORKER_CPU),
+                 "fwd, hz = 2000, on two CPUs": (2000, READER_CPU)}
 
 # A veth runs the far end's TCP inside the call that transmits, so these hold that too.
 DRIVER_FRAMES = ("librte_net_af_packet", "sendto", "veth_xmit", "process_backlog", "net_tx_action")
@@ -47,7 +51,8 @@ def driver_share(link: Link, megabytes: int) -> float:
 def connect(receiver: str) -> AbstractContextManager[Link]:
     if receiver == LINUX:
         return to_linux("iperf3")
-    return to_fwd("iperf3", {"rcvbuf": "1M"}, {"poll": {"hz": 2000 if receiver == PACED else 0}})
+    hz, reader = FWD_RECEIVERS[receiver]
+    return to_fwd("iperf3", {"rcvbuf": "1M", "reader_cpus": reader}, {"poll": {"hz": hz}})
 
 
 def measure(megabytes: int, receiver: str) -> Cost:
@@ -61,7 +66,7 @@ def measure(megabytes: int, receiver: str) -> Cost:
 
 def cpu_per_byte(effort: Effort) -> Result:
     result = over_link(effort, "The receiver's CPU", "CPU seconds for each GB received")
-    costs = interleave([LINUX, PACED, CONTINUOUS], effort.link_rounds,
+    costs = interleave([LINUX, *FWD_RECEIVERS], effort.link_rounds,
                        partial(measure, 2 * effort.megabytes))
     whole = {name: [cost.whole for cost in rounds] for name, rounds in costs.items()}
     own = {name: [cost.own for cost in rounds] for name, rounds in costs.items()}

@@ -26,13 +26,19 @@ static bool is_routing_port(uint16_t port)
 	}
 }
 
+/* Each segment of a service comes by here, and copies of whole ip_addresses would stall it. */
 static bool is_connected(const struct fib *fib, const struct datagram *segment)
 {
-	struct connection connection = {
-		.remote = ip_address_of(segment->family, segment->source),
-		.local = ip_address_of(segment->family, segment->destination),
-	};
+	struct connection connection = {.remote.family = segment->family,
+	                                .local.family = segment->family};
 
+	if (segment->family == IPV4) {
+		memcpy(connection.remote.bytes, segment->source, sizeof(struct in_addr));
+		memcpy(connection.local.bytes, segment->destination, sizeof(struct in_addr));
+	} else {
+		memcpy(connection.remote.bytes, segment->source, sizeof(struct in6_addr));
+		memcpy(connection.local.bytes, segment->destination, sizeof(struct in6_addr));
+	}
 	memcpy(connection.ports, segment->payload, sizeof(connection.ports));
 	return connection_set_has(atomic_load_explicit(&fib->connections, memory_order_acquire),
 	                          &connection);

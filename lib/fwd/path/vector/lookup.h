@@ -27,12 +27,12 @@ static inline walkers_t rest_of(walkers_t walkers)
 }
 
 /* Those whose entry is at least `least`. Node offsets stay below 2^31, so signs do no harm. */
-static inline walkers_t walkers_from(const uint32_t entries[WALKERS], int32_t least)
+static inline walkers_t walkers_from(const uint32_t entries[WALKERS], size_t count, int32_t least)
 {
 	const __m128i bound = _mm_set1_epi32(least - 1);
 	walkers_t found = 0;
 
-	for (size_t at = 0; at < WALKERS; at += 16) {
+	for (size_t at = 0; at < count; at += 16) {
 		__m128i above[4];
 
 		for (size_t part = 0; part < 4; part++)
@@ -76,11 +76,12 @@ static __rte_always_inline void look_up_some(uint16_t hops[WALKERS], const uint3
 #pragma GCC unroll 4
 	for (size_t i = 0; i < frames.count; i++)
 		entries[i] = atomic_load_explicit(&direct[indexes[i]], memory_order_acquire);
-	walkers = walkers_from(entries, HOP_DEEPER);
+	walkers = walkers_from(entries, frames.count, HOP_DEEPER);
 	for (walkers_t left = walkers; left != 0; left = rest_of(left))
 		entries[first_of(left)] = atomic_load_explicit(&subtrees[indexes[first_of(left)]],
 		                                               memory_order_acquire);
-	while (walkers != 0 && (walkers = walkers_from(entries, NODE_OFFSET_MIN)) != 0)
+	while (walkers != 0 &&
+	       (walkers = walkers_from(entries, frames.count, NODE_OFFSET_MIN)) != 0)
 		descend(entries, walkers, table->nodes, frames, offset);
 	default_hop = atomic_load_explicit(&table->default_hop, memory_order_acquire);
 	for (size_t i = 0; i < WALKERS; i++)

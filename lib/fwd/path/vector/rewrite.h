@@ -7,11 +7,16 @@
 /* No port and no reason: the packet is still to be dealt with. */
 #define UNDECIDED UINT8_MAX
 
-/* The packets that need more than new addresses, in order. */
+/* A packet that needs more than new addresses, and what is known of it so far. */
+struct other {
+	uint32_t place;
+	uint32_t hop; /* if narrower, GCC makes a branch of the choice of the default route */
+	uint32_t length;
+};
+
 struct others {
 	size_t count;
-	uint16_t places[BURST_MAX];
-	uint32_t lengths[BURST_MAX];
+	struct other packets[BURST_MAX];
 };
 
 static inline void write_addresses(uint8_t *frame, const struct adjacency *adjacency)
@@ -54,8 +59,7 @@ static __rte_always_inline bool rewrite_plain(const struct batch *batch,
 		size_t length = check(batch, checker, frames, i, &padding);
 
 		if (unlikely(length > adjacency->plain_frame || is_hard_to_age(family, frame))) {
-			others->places[others->count] = i;
-			others->lengths[others->count++] = length;
+			others->packets[others->count++] = (struct other){i, hop, length};
 			fates[i] = UNDECIDED;
 			continue;
 		}
@@ -78,30 +82,29 @@ static inline void trim(enum ip_family family, struct frames frames, const fate_
 }
 
 /* A packet that has a long prefix or equal paths, gains or loses a tag, or is odd. */
-static __rte_always_inline fate_t rewrite_other(const struct batch *batch,
-                                                const struct checker *checker,
+static __rte_always_inline fate_t rewrite_other(const struct checker *checker,
                                                 const struct forwarder *forwarder,
-                                                struct frames frames, size_t i, size_t length)
+                                                struct frames frames, struct other other)
 {
 	enum ip_family family = checker->shape.family;
-	uint8_t *frame = frame_at(frames, i);
+	struct rte_mbuf *packet = frames.packets[other.place];
+	uint8_t *frame = frame_at(frames, other.place);
+	size_t hop = other.hop, length = other.length;
 	const struct adjacency *adjacency;
-	size_t hop;
 
 	if (unlikely(length == ODD || is_hard_to_age(family, frame)))
-		return forward_packet(forwarder, checker->ingress, frames.packets[i]);
-	hop = is_looked_up_last(checker->shape)
-	              ? prefix_table_lookup(&checker->fib->tables[IPV4], frame + IPV4_DESTINATION)
-	              : batch->to.hops[i];
+		return forward_packet(forwarder, checker->ingress, packet);
+	if (is_looked_up_last(checker->shape) && hop == HOP_DEEPER)
+		hop = prefix_table_lookup(&checker->fib->tables[IPV4], frame + IPV4_DESTINATION);
 	adjacency = egress_choose(checker->fib, hop_adjacency(&checker->fib->hops, hop), frame,
 	                          length, family);
 	/* A flood that is routed to a blackhole should cost no more than forwarding it. */
 	if (adjacency->kind == ADJACENCY_BLACKHOLE)
 		return fate_of_reason(DROP_BLACKHOLE);
 	if (unlikely(length > adjacency->max_frame))
-		return forward_packet(forwarder, checker->ingress, frames.packets[i]);
+		return forward_packet(forwarder, checker->ingress, packet);
 	age(family, frame);
-	egress_address(frames.packets[i], frame, length, adjacency);
+	egress_address(packet, frame, length, adjacency);
 	mark_used(forwarder->hops_used, hop);
 	return adjacency->port;
 }
@@ -114,15 +117,18 @@ static __rte_always_inline void rewrite(const struct batch *batch, const struct 
 	size_t padding = 0;
 
 	if (checker->shape.tagged) {
-		for (size_t i = 0; i < frames.count; i++)
-			fates[i] = rewrite_other(batch, checker, forwarder, frames, i,
-			                         check(batch, checker, frames, i, &padding));
+		for (size_t i = 0; i < frames.count; i++) {
+			struct other other = {i, batch->to.hops[i],
+			                      check(batch, checker, frames, i, &padding)};
+
+			fates[i] = rewrite_other(checker, forwarder, frames, other);
+		}
 		return;
 	}
 	others.count = 0;
 	if (rewrite_plain(batch, checker, forwarder->hops_used, frames, fates, &others))
 		trim(checker->shape.family, frames, fates);
 	for (size_t at = 0; at < others.count; at++)
-		fates[others.places[at]] = rewrite_other(batch, checker, forwarder, frames,
-		                                         others.places[at], others.lengths[at]);
+		fates[others.packets[at].place] =
+			rewrite_other(checker, forwarder, frames, others.packets[at]);
 }

@@ -17,15 +17,13 @@ struct locked_pool {
 	void *objects[RIG_MBUFS];
 };
 
+/* Static, as LeakSanitizer follows no pointer that lies in DPDK's memory. */
 static int pool_alloc(struct rte_mempool *pool)
 {
-	pool->pool_data = calloc(1, sizeof(struct locked_pool));
-	return pool->pool_data ? 0 : -ENOMEM;
-}
+	static struct locked_pool store = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static void pool_free(struct rte_mempool *pool)
-{
-	free(pool->pool_data);
+	pool->pool_data = &store;
+	return 0;
 }
 
 static int pool_put(struct rte_mempool *pool, void *const *objects, unsigned count)
@@ -64,7 +62,6 @@ static struct rte_mempool *shared_pool(void)
 {
 	static const struct rte_mempool_ops ops = {.name = "locked",
 	                                           .alloc = pool_alloc,
-	                                           .free = pool_free,
 	                                           .enqueue = pool_put,
 	                                           .dequeue = pool_get,
 	                                           .get_count = pool_count};

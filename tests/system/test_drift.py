@@ -10,6 +10,7 @@ from ipaddress import ip_address, ip_network
 from pathlib import Path
 
 import pytest
+from lab.daemon import is_sanitized
 from lab.waiting import wait_for
 
 from rig.control import answer, fwdctl
@@ -122,6 +123,8 @@ def test_routes_that_memory_cannot_hold_are_punted_and_never_sent_by_their_cover
     def exchange():
         return fwd.exchange([arriving(packet) for packet in packets])
 
+    if is_sanitized():
+        pytest.skip("the sanitizers cannot run under a memory cap")
     fwd.ip(f"route add 198.19.0.0/16 via {V4.gateway(2)}")
     status = Path(f"/proc/{fwd.daemon.pid}/status").read_text()
     in_use = int(re.search(r"VmData:\s*(\d+)", status)[1]) << 10

@@ -23,10 +23,12 @@ def address(port):
 
 
 def launcher(folder):
+    assert MODEL.exists(), f"build {MODEL}: without it fwd would look for a real NIC"
     sysfs = Sysfs(folder)
     for port in PORTS:
         sysfs.add_device(address(port), group=f"900{port}")
-    return [*sysfs.launcher, "env", f"LD_PRELOAD={MODEL}"]
+    return [*sysfs.launcher, "env", f"LD_PRELOAD={MODEL}",
+            "ASAN_OPTIONS=verify_asan_link_order=0"]
 
 
 class IxgbeRouter(FwdRouter):

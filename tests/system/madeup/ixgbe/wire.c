@@ -68,9 +68,12 @@ static struct verdict classify(const struct rte_ether_hdr *frame)
 			classify_transport(&verdict, ipv4->next_proto_id,
 			                   (const char *)ipv4 + rte_ipv4_hdr_len(ipv4));
 	} else if (frame->ether_type == RTE_BE16(RTE_ETHER_TYPE_IPV6)) {
+		uint32_t addresses[8];
+
+		memcpy(addresses, ipv6->src_addr, sizeof(ipv6->src_addr));
+		memcpy(addresses + 4, ipv6->dst_addr, sizeof(ipv6->dst_addr));
 		verdict.type = RTE_PTYPE_L2_ETHER | RTE_PTYPE_L3_IPV6;
-		verdict.hash = rte_jhash(ipv6->dst_addr, sizeof(ipv6->dst_addr),
-		                         rte_jhash(ipv6->src_addr, sizeof(ipv6->src_addr), 0));
+		verdict.hash = rte_jhash_32b(addresses, RTE_DIM(addresses), 0);
 		classify_transport(&verdict, ipv6->proto, ipv6 + 1);
 	}
 	return verdict;

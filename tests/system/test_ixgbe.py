@@ -27,8 +27,9 @@ def launcher(folder):
     sysfs = Sysfs(folder)
     for port in PORTS:
         sysfs.add_device(address(port), group=f"900{port}")
+    # ASan wants to be loaded first, and trips over its own signal stack in a cancelled thread.
     return [*sysfs.launcher, "env", f"LD_PRELOAD={MODEL}",
-            "ASAN_OPTIONS=verify_asan_link_order=0"]
+            "ASAN_OPTIONS=verify_asan_link_order=0:use_sigaltstack=0"]
 
 
 class IxgbeRouter(FwdRouter):

@@ -19,7 +19,7 @@ enum {
 static struct reader *choose_reader(const struct service *service,
                                     const struct sockrx_socket *socket)
 {
-	struct sockrx_address peer = sockrx_peer_address(socket);
+	_Alignas(uint32_t) struct sockrx_address peer = sockrx_peer_address(socket);
 	uint64_t lot = service->behavior->groups_by_peer ? rte_jhash(peer.ip, sizeof(peer.ip), 0)
 	                                                 : service->accepted;
 

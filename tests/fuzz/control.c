@@ -1,6 +1,7 @@
 /* Any bytes on the control socket of a whole running fwd get one line: a result or an error. */
 #include <pthread.h>
 #include <sanitizer/lsan_interface.h>
+#include <signal.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -43,6 +44,16 @@ int LLVMFuzzerInitialize(int *argc __rte_unused, char ***argv __rte_unused)
 	return 0;
 }
 
+/* libFuzzer looks for hangs on a timer, whose signal would cut the wait for an answer short. */
+static void outlast_alarms(void)
+{
+	struct sigaction action;
+
+	sigaction(SIGALRM, NULL, &action);
+	action.sa_flags |= SA_RESTART;
+	sigaction(SIGALRM, &action, NULL);
+}
+
 static void ask(const void *request, size_t size)
 {
 	struct sockaddr_un address = {AF_UNIX, "fwd.sock"};
@@ -70,6 +81,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	static const char calm[] = "{\"command\": \"set\", \"arguments\": "
 				   "[\"hz\", \"0\", \"idle\", \"sleep\"]}\n";
 
+	outlast_alarms();
 	ask(bytes, size);
 	if (!polling_equal(router->datapath.live.polling, config_polling(&config)))
 		ask(calm, strlen(calm));

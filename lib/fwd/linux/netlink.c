@@ -81,9 +81,12 @@ int netlink_outcome(struct netlink *netlink, const struct nlmsghdr *message)
 	const int *code = netlink_header(message, sizeof(*code));
 	const struct nlattr *attributes[NLMSGERR_ATTR_MSG + 1];
 	const struct nlattr *words;
+	int outcome;
 
 	if (code == NULL || *code >= 0)
 		return 0;
+	/* Linux's error numbers end at 4095, and callers negate what they get. */
+	outcome = *code >= -4095 ? *code : -EPROTO;
 	netlink_attributes(
 		message, message->nlmsg_type == NLMSG_ERROR ? sizeof(struct nlmsgerr) : sizeof(int),
 		attributes, MNL_ARRAY_SIZE(attributes));
@@ -92,8 +95,8 @@ int netlink_outcome(struct netlink *netlink, const struct nlmsghdr *message)
 		snprintf(netlink->refusal, sizeof(netlink->refusal), "%.*s",
 		         (int)mnl_attr_get_payload_len(words), mnl_attr_get_str(words));
 	else
-		snprintf(netlink->refusal, sizeof(netlink->refusal), "%s", strerror(-*code));
-	return *code;
+		snprintf(netlink->refusal, sizeof(netlink->refusal), "%s", strerror(-outcome));
+	return outcome;
 }
 
 static int read_datagram(struct netlink *netlink, int flags, netlink_reader *reader, void *context)

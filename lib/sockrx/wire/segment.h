@@ -74,8 +74,6 @@ bool segment_parse_local(const struct rte_mbuf *packet, struct sockrx_address *l
 /* Chains on the payloads of the first packets, while they continue it. Returns how many did. */
 unsigned segment_merge(struct segment *segment, struct rte_mbuf *const *packets, unsigned count);
 
-/* The bytes that the segment's options take. */
-
 /*
  * Puts the headers into an empty mbuf. Once `length` bytes of payload follow, in it or chained to
  * it, segment_seal fills in the checksum.

@@ -101,7 +101,10 @@ static __rte_always_inline void look_up(struct lookups *lookups, const struct pr
 	}
 }
 
-/* Before a run of look_up_shallow(). */
+/*
+ * Before a run of look_up_shallow(). The spare indexes name an entry that is in use: a prefetch
+ * cannot wake a page that is absent or marked idle, so it would search the page tables every time.
+ */
 static __rte_always_inline void begin_lookups(struct lookups *lookups,
                                               const struct prefix_table *table, size_t count)
 {

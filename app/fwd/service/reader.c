@@ -48,29 +48,39 @@ static int64_t patience(const struct reader *reader)
 	return first->due > reader->now ? (int64_t)(first->due - reader->now) : 0;
 }
 
+static int poll_events(struct reader *reader, struct sockrx_event *events, int64_t timeout)
+{
+	int count = sockrx_poller_wait(reader->poller, events, EVENTS_PER_TURN, timeout);
+
+	reader->now = clock_now();
+	return count;
+}
+
 /*
  * Waking a thread costs the worker a system call. So a reader spins first, but only while that
  * pays: if work last came too late to be caught, it sleeps at once.
  */
 static int await_events(struct reader *reader, struct sockrx_event *events)
 {
-	uint64_t began = reader->now = clock_now();
+	uint64_t began = reader->now;
 	uint64_t spin_until = began + (reader->last_wait < reader->spin_ns ? reader->spin_ns : 0);
 	int count = 0;
 
 	while (count == 0 && reader->now < spin_until && patience(reader) != 0) {
-		count = sockrx_poller_wait(reader->poller, events, EVENTS_PER_TURN, 0);
 		rte_pause();
-		reader->now = clock_now();
+		count = poll_events(reader, events, 0);
 	}
-	/* The spinning may have swallowed the interruption that comes with `stopping`. */
-	if (count == 0 && !reader->stopping) {
-		count = sockrx_poller_wait(reader->poller, events, EVENTS_PER_TURN,
-		                           patience(reader));
-		reader->now = clock_now();
-	}
+	/* An earlier poll may have swallowed the interruption that comes with `stopping`. */
+	if (count == 0 && !reader->stopping)
+		count = poll_events(reader, events, patience(reader));
 	reader->last_wait = reader->now - began;
 	return count;
+}
+
+/* Work that is there already was not waited for, and so says nothing about spinning. */
+static int next_events(struct reader *reader, struct sockrx_event *events)
+{
+	return poll_events(reader, events, 0) ?: await_events(reader, events);
 }
 
 static void free_ended(struct reader *reader)
@@ -89,7 +99,7 @@ static void *run(void *argument)
 
 	while (!reader->stopping) {
 		struct sockrx_event events[EVENTS_PER_TURN];
-		int count = await_events(reader, events);
+		int count = next_events(reader, events);
 
 		for (int i = 0; i < count; i++) {
 			char *context = events[i].context;

@@ -19,7 +19,7 @@ struct reader {
 	/* The rest is the thread's own while it runs. */
 	uint64_t now;       /* when its last wait ended */
 	uint64_t spin_ns;   /* the longest that it may spin; 0 if it shares a CPU with a worker */
-	uint64_t last_wait; /* how long work last took to come */
+	uint64_t last_wait; /* how long it last had to wait for work */
 	TAILQ_HEAD(session_queue, session) timers; /* the earliest first */
 	SLIST_HEAD(, session) ended;               /* freed once no event can name them */
 	void *state;                               /* the behavior's */

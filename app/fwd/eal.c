@@ -7,6 +7,7 @@
 
 #include "fwd/log.h"
 #include "host/dpdk_log.h"
+#include "host/dpdk_peers.h"
 #include "host/plan.h"
 
 enum {
@@ -89,6 +90,14 @@ static void add_devices(struct command_line *line, const struct config *config)
 		add(line, "--no-pci");
 }
 
+static void add_telemetry(struct command_line *line)
+{
+	add(line, "--log-level=lib.telemetry:error"); /* it warns of having no legacy commands */
+	if (!options_have_eal(line->user, "--file-prefix", "--no-telemetry", NULL) &&
+	    !dpdk_peers_answer())
+		add(line, "--no-telemetry");
+}
+
 static int list_workers(struct datapath_settings *settings, struct error *error)
 {
 	unsigned lcore;
@@ -116,7 +125,7 @@ int eal_start(const struct config *config, const struct options *options,
 	line = (struct command_line){.user = options};
 	add(&line, "fwd");
 	add(&line, "--log-level=warning");
-	add(&line, "--log-level=lib.telemetry:error"); /* it warns of having no legacy commands */
+	add_telemetry(&line);
 	if (CPU_COUNT(&plan.workers) > 0)
 		add_lcores(&line, &plan);
 	else if (CPU_COUNT(&config->cpus) > 0)

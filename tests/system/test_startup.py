@@ -193,6 +193,20 @@ def test_two_instances_run_side_by_side():
         assert_forwards(first)
 
 
+def test_a_suspended_instance_does_not_hold_up_the_start_of_another(tmp_path):
+    """Each start leaves a call waiting at the first one's telemetry socket, which holds two."""
+    launcher = ["env", f"RUNTIME_DIRECTORY={tmp_path}"]
+    with fwd_router(launcher=launcher) as first:
+        with first.daemon.paused():
+            for _ in range(3):
+                with fwd_router(launcher=launcher) as second:
+                    assert "telemetry is off" in second.daemon.log()
+                    assert_forwards(second)
+        with fwd_router(launcher=launcher) as second:
+            assert "telemetry is off" not in second.daemon.log()
+        assert_forwards(first)
+
+
 def test_a_second_instance_cannot_take_a_live_socket(fwd, namespace, unmade, tmp_path):
     (tmp_path / "fwd.conf").write_text(
         f"[fwd]\nsocket = {fwd.daemon.socket}\nnetns = {unmade.name}\n"

@@ -6,6 +6,7 @@ host_sources = files(
   'doctor_memory.c',
   'doctor_xdp.c',
   'dpdk_log.c',
+  'dpdk_peers.c',
   'notify.c',
   'pci.c',
   'plan.c',

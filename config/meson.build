@@ -3,7 +3,12 @@ docdir = get_option('datadir') / 'doc/fwd'
 # No /etc/fwd/fwd.conf is installed: only the operator knows which NICs Linux can spare.
 install_subdir('.', install_dir: docdir / 'examples', strip_directory: true,
   exclude_files: ['fwd.service.in', 'meson.build'])
-install_subdir('../docs', install_dir: docdir, strip_directory: true)
+
+# The manual lies as it does among the sources, so that its links hold.
+install_subdir('../docs', install_dir: docdir)
+install_data('../README.md', '../CONTRIBUTING.md', install_dir: docdir)
+install_data('../lib/sockrx/example/echo.c', install_dir: docdir / 'lib/sockrx/example')
+install_symlink('config', pointing_to: 'examples', install_dir: docdir)
 
 configure_file(input: 'fwd.service.in', output: 'fwd.service',
   configuration: {'bindir': get_option('prefix') / get_option('bindir')},

@@ -27,7 +27,11 @@ USE = """
     for page in fwd fwdctl fwd.conf fwd-counters; do man $page | grep -q SEE.ALSO; done
     for example in {prefix}/share/doc/fwd/examples/*.conf; do fwd --check --config $example; done
     test -s {prefix}/share/bash-completion/completions/fwdctl
-    cc {top}/lib/sockrx/example/echo.c $(pkg-config --cflags --libs sockrx) -o "$0/echo"
+    cd {prefix}/share/doc/fwd
+    for page in *.md docs/*.md; do
+        for link in $(grep -oP '\\]\\(\\K[^)#]+' $page); do ls $(dirname $page)/$link; done
+    done
+    cc lib/sockrx/example/echo.c $(pkg-config --cflags --libs sockrx) -o "$0/echo"
     fwd-demo --duration 1 --no-browser
 """
 
@@ -51,7 +55,7 @@ def package(sources):
 
 
 def assert_usable(sources, layers, install, prefix):
-    use = USE.format(sources=sources, prefix=prefix, top=TOP)
+    use = USE.format(sources=sources, prefix=prefix)
     output = run("unshare", "--mount", "sh", "-ec", f"{SANDBOX}{install}{use}", layers)
     assert re.search(r"fwd routed [\d,]+ packets", output)
 

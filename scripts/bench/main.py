@@ -8,13 +8,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bench import blends, disturbance, loading, machine, pacing, rest, speed, tables, xdp
+from bench.ending import after_measuring
 from bench.options import LONG_TURNS, Options, parse
 from bench.programs import CPUS
 from bench.report import Report
 from bench.result import Result
 from bench.session import Session
 from bench.workload import RECIPES
-from lab.waiting import LabError
 
 STUDIES: dict[str, Callable[[Session], Result]] = {study.__name__: study for study in (
     speed.versus, speed.burst, speed.frames, speed.workers, speed.blackhole, pacing.polling,
@@ -46,22 +46,20 @@ def handle_signals(handler: Callable[..., None]) -> None:
         signal.signal(number, handler)
 
 
+def prepare_and_compare(options: Options) -> bool:
+    full = any(RECIPES[name].full for name
+               in options.workloads[:None if "versus" in options.studies else 1])
+    options.output.mkdir(parents=True, exist_ok=True)
+    with (machine.hugepages(0 if options.no_huge else 5120 if full else 2048) as hugepages,
+          tempfile.TemporaryDirectory(prefix="fwd-") as folder):
+        return compare(options, Path(folder), hugepages)
+
+
 def main() -> int:
     options = parse()
     handle_signals(interrupt)
     os.sched_setaffinity(0, set(CPUS) - set(options.cpus) or CPUS)
-    full = any(RECIPES[name].full for name
-               in options.workloads[:None if "versus" in options.studies else 1])
-    try:
-        options.output.mkdir(parents=True, exist_ok=True)
-        with (machine.hugepages(0 if options.no_huge else 5120 if full else 2048) as hugepages,
-              tempfile.TemporaryDirectory(prefix="fwd-") as folder):
-            return 0 if compare(options, Path(folder), hugepages) else 3
-    except (LabError, OSError) as error:
-        print(f"compare: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 130
+    return after_measuring("compare", lambda: prepare_and_compare(options))
 
 
 if __name__ == "__main__":

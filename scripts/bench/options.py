@@ -1,4 +1,4 @@
-"""The command line. Run alone, it only checks: 0 for good options, 2 for bad, 3 after --help."""
+"""The command line. Run alone, it only checks it."""
 
 import argparse
 import os
@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from bench.ending import after_checking
 from bench.panel import QUEUES
 from bench.programs import CPUS, is_pci
 from bench.workload import RECIPES
@@ -171,7 +172,4 @@ def parse() -> Options:
 
 
 if __name__ == "__main__":
-    try:
-        parse()
-    except SystemExit as ending:
-        sys.exit(ending.code or 3)
+    sys.exit(after_checking(parse))

@@ -5,11 +5,11 @@ import signal
 import sys
 from dataclasses import asdict
 
+from bench.ending import after_measuring
 from bench.machine import describe
 from bench.pages import publish
 from bench.result import markdown
 from lab.daemon import FWD
-from lab.waiting import LabError
 from tcp_experiments.catalogue import EXPERIMENTS
 from tcp_experiments.options import Options, parse
 from tcp_experiments.rounds import FULL, QUICK
@@ -47,13 +47,7 @@ def main() -> int:
     options = parse()
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
-    try:
-        return 0 if run_all(options) or options.quick else 3
-    except (LabError, OSError) as error:
-        print(f"tcp-experiments: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 130
+    return after_measuring("tcp-experiments", lambda: run_all(options) or options.quick)
 
 
 if __name__ == "__main__":

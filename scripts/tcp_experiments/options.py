@@ -1,10 +1,11 @@
-"""The command line. Run alone, it only checks: 0 for good options, 2 for bad, 3 after --help."""
+"""The command line. Run alone, it only checks it."""
 
 import argparse
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from bench.ending import after_checking
 from lab.daemon import BUILD
 from tcp_experiments.catalogue import EXPERIMENTS
 from tcp_experiments.rounds import CPUS
@@ -44,7 +45,4 @@ def parse() -> Options:
 
 
 if __name__ == "__main__":
-    try:
-        parse()
-    except SystemExit as ending:
-        sys.exit(ending.code or 3)
+    sys.exit(after_checking(parse))

@@ -4,7 +4,9 @@
 #include "control_socket.h"
 #include "router.h"
 
-/* Blocks the signals that the loop handles, for threads yet to be made. Returns a signalfd or -1.
+/*
+ * Blocks the signals that the loop handles, for threads yet to be made.
+ * Returns a signalfd or -1.
  */
 int control_loop_take_signals(void);
 

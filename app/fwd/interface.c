@@ -47,10 +47,10 @@ static int carry_state(struct router *router, struct port *port, bool up, unsign
 }
 
 /* Returns false if the port cannot follow, and the twin has been given its old MTU again. */
-static bool follow_state(struct router *router, unsigned index, const struct twin_view *view)
+static bool follow_state(struct router *router, unsigned index, const struct interface_view *view)
 {
 	struct port *port = &router->ports[index];
-	const struct twin_view *before = &router->views[index];
+	const struct interface_view *before = &router->views[index];
 	unsigned old = before->link.exists ? RTE_MIN(before->link.mtu, port->mtu) : port->mtu;
 	unsigned mtu = view->link.exists ? view->link.mtu : old;
 	struct error error;
@@ -69,7 +69,7 @@ void interface_steer(struct router *router, unsigned index)
 		steering_follow(router->loans[index].steering, router->views[index].ingress);
 }
 
-bool interface_follow_twin(void *context, unsigned index, const struct twin_view *view)
+bool interface_follow_twin(void *context, unsigned index, const struct interface_view *view)
 {
 	struct router *router = context;
 	struct port *port = &router->ports[index];

@@ -4,7 +4,7 @@
 #include "router.h"
 
 /* The mirror's twin_changed. */
-bool interface_follow_twin(void *router, unsigned index, const struct twin_view *view);
+bool interface_follow_twin(void *router, unsigned index, const struct interface_view *view);
 
 void interfaces_poll_links(struct router *router);
 

@@ -72,7 +72,8 @@ static int act(struct config *config, const struct options *options, struct erro
 	return run(config, options, error);
 }
 
-/* Or a twin or a socket would take the number of one that is closed, and be sent what is printed.
+/*
+ * Or a twin or a socket would take the number of one that is closed, and be sent what is printed.
  */
 static void open_standard_streams(void)
 {

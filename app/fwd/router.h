@@ -24,7 +24,7 @@ struct router {
 	struct twin twins[PORTS_MAX];
 	struct loan loans[PORTS_MAX];
 	bool steers; /* the workers run, and XDP programs may send them packets */
-	struct twin_view views[PORTS_MAX];
+	struct interface_view views[PORTS_MAX];
 
 	struct pool_set pools;
 	struct port ports[PORTS_MAX];

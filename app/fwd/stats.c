@@ -79,7 +79,7 @@ static json_t *port_json(const struct router *router, unsigned index,
                          const struct port_counters *counters)
 {
 	const struct port *port = &router->ports[index];
-	const struct twin_view *view = &router->views[index];
+	const struct interface_view *view = &router->views[index];
 	struct device_counters device = port_device_counters(port);
 	json_t *object = json_object();
 
@@ -108,7 +108,7 @@ struct vlan_list {
 	json_t *array;
 };
 
-static void add_vlan(const struct twin_view *view, void *context)
+static void add_vlan(const struct interface_view *view, void *context)
 {
 	struct vlan_list *list = context;
 	const struct link *link = &view->link;

@@ -96,7 +96,9 @@ ssize_t sockrx_recv(struct sockrx_socket *socket, void *buffer, size_t size, int
 ssize_t sockrx_borrow(struct sockrx_socket *socket, struct iovec *pieces, unsigned *count,
                       int flags);
 
-/* Ends a loan and consumes its first `size` bytes. -EINVAL, for more than was lent, does neither.
+/*
+ * Ends a loan and consumes its first `size` bytes.
+ * -EINVAL, for more than was lent, does neither.
  */
 int sockrx_release(struct sockrx_socket *socket, size_t size);
 
@@ -105,6 +107,9 @@ int sockrx_release(struct sockrx_socket *socket, size_t size);
  * Returns the bytes queued if there were any, -EPIPE after a shutdown, or a failure.
  */
 ssize_t sockrx_send(struct sockrx_socket *socket, const void *data, size_t size, int flags);
+
+/* A reference takes as much send memory as this many copied bytes, so copy what is shorter. */
+#define SOCKRX_REFERENCE_COST 16384
 
 /*
  * Queues all of `data`, from 1 byte to 1 GiB, without copying it. Workers read it, so it must stay

@@ -21,7 +21,7 @@ static struct mirror_stats at_rest;
 static int route_news, link_news;
 
 static bool follow(void *context __rte_unused, unsigned port __rte_unused,
-                   const struct twin_view *view __rte_unused)
+                   const struct interface_view *view __rte_unused)
 {
 	return true;
 }
@@ -95,7 +95,9 @@ static void take_message(struct input *input, struct nlmsghdr *message)
 	}
 }
 
-/* From a copy of just its size, so that a read past its end is seen. Returns false if it is slow.
+/*
+ * From a copy of just its size, so that a read past its end is seen.
+ * Returns false if it is slow.
  */
 static bool decode(const struct nlmsghdr *original)
 {

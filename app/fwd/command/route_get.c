@@ -15,10 +15,10 @@ struct search {
 	const char *name;
 	unsigned port, vlan;
 	bool found;
-	struct twin_view view;
+	struct interface_view view;
 };
 
-static void consider(const struct twin_view *view, void *context)
+static void consider(const struct interface_view *view, void *context)
 {
 	struct search *search = context;
 
@@ -104,7 +104,7 @@ static void add_route(const struct listed_route *route, void *answer)
 }
 
 static json_t *fate_json(const struct router *router, const struct probe *probe,
-                         const struct twin_view *in, const struct probe_outcome *outcome)
+                         const struct interface_view *in, const struct probe_outcome *outcome)
 {
 	enum reason reason = reason_of_fate(outcome->fate);
 	const char *service = NULL, *cause = NULL;

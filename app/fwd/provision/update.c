@@ -170,7 +170,8 @@ static void roll_back(struct update *update)
 {
 	struct batch *batch = update->loader.batch;
 
-	/* Before the undoing takes their new gateways away, and again once the old ones are back.
+	/*
+	 * Before the undoing takes their new gateways away, and again once the old ones are back.
 	 */
 	batch->refused = NULL;
 	request_old_routes(update, DIFFERENCE_CHANGED, REQUEST_REPLACE);

@@ -34,7 +34,8 @@ struct reload {
 	struct error refusal;
 };
 
-/* A file may never end, so its reader is left running: `reload` must last as long as the process.
+/*
+ * A file may never end, so its reader is left running: `reload` must last as long as the process.
  */
 void reload_stop(struct reload *reload);
 

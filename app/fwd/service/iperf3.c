@@ -171,7 +171,9 @@ static void send_results(struct iperf3_test *test)
 	}
 }
 
-/* The client ends a test with bytes still in its own buffers. Those count, and so does their time.
+/*
+ * The client ends a test with bytes still in its own buffers.
+ * Those count, and so does their time.
  */
 static void await_last_bytes(struct iperf3_test *test)
 {

@@ -82,10 +82,10 @@ void iperf3_stop_streams(const struct iperf3_test *test)
 	}
 }
 
-/* Returns as sockrx_send does. A reference takes as much of the send buffer as 16 KiB would. */
+/* Returns as sockrx_send does. */
 static ssize_t send_filler(const struct session *session, size_t size)
 {
-	if (session->service->settings.send == SEND_COPY || size < (16 << 10))
+	if (session->service->settings.send == SEND_COPY || size < SOCKRX_REFERENCE_COST)
 		return sockrx_send(session->socket, filler, size, SOCKRX_DONTWAIT);
 	return sockrx_send_reference(session->socket, filler, size, SOCKRX_DONTWAIT, NULL, NULL)
 	               ?: (ssize_t)size;
@@ -128,7 +128,9 @@ void iperf3_serve_stream(struct iperf3_session *stream, uint32_t events)
 		session_await(&stream->session, 0);
 }
 
-/* Bytes count once TCP has them, from either side. Acknowledgements may trail the client's count.
+/*
+ * Bytes count once TCP has them, from either side.
+ * Acknowledgements may trail the client's count.
  */
 static struct iperf3_result totals_of(const struct iperf3_session *stream)
 {

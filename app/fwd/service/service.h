@@ -12,7 +12,9 @@
 struct service;
 struct session;
 
-/* What a type of TCP service does. Its calls for a session all run on one reader, and never wait.
+/*
+ * What a type of TCP service does.
+ * Its calls for a session all run on one reader, and never wait.
  */
 struct behavior {
 	size_t session_size; /* of a struct that begins with a struct session, and starts zeroed */
@@ -57,7 +59,9 @@ struct service {
 	_Atomic uint64_t quiet_until;
 };
 
-/* Does all that can fail for a reason in the config, and hears no client yet. Errors are located.
+/*
+ * Does all that can fail for a reason in the config, and hears no client yet.
+ * Errors are located.
  */
 int service_create(struct service **made, const struct service_config *config, const char *path,
                    const struct service_site *site, struct error *error);

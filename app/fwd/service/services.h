@@ -43,8 +43,7 @@ struct service_changes services_pending(const struct services *services);
 void services_commit(struct services *services);
 void services_cancel(struct services *services);
 
-/* The `services` and `tcp` of `fwdctl stats`, and `fwdctl sockets`. docs/services.md has the
- * fields. */
+/* The `services` and `tcp` of `fwdctl stats`, and `fwdctl sockets`. See docs/fwdctl.md. */
 json_t *services_json(struct services *services);
 json_t *services_tcp_json(struct services *services);
 

@@ -44,7 +44,8 @@ int netlink_send(struct netlink *netlink);
  */
 int netlink_read(struct netlink *netlink, netlink_reader *reader, void *context);
 
-/* Throws away all waiting notifications. Returns whether there were any. The socket may be closed.
+/*
+ * Throws away all waiting notifications. Returns whether there were any. The socket may be closed.
  */
 bool netlink_discard(struct netlink *netlink);
 

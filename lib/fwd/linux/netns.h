@@ -30,7 +30,9 @@ bool netns_exists(const char *name);
 /* With `undo`, a namespace that netns_open() created is deleted. */
 void netns_close(struct netns *netns, bool undo);
 
-/* As socket() and open() inside the namespace, close-on-exec. They return a descriptor or -errno.
+/*
+ * As socket() and open() inside the namespace, close-on-exec.
+ * They return a descriptor or -errno.
  */
 int netns_socket(const struct netns *netns, int domain, int type, int protocol);
 int netns_open_file(const struct netns *netns, const char *path, int flags);

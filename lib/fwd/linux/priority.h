@@ -6,7 +6,8 @@ enum niceness {
 	NICENESS_PUNT = -10,   /* and a keepalive goes before either */
 };
 
-/* For the calling thread, and not those that it starts. It needs CAP_SYS_NICE, and yields to an
+/*
+ * For the calling thread, and not those that it starts. It needs CAP_SYS_NICE, and yields to an
  * operator's choice.
  */
 void priority_raise(enum niceness niceness);

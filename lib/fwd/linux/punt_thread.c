@@ -40,7 +40,8 @@ static void take_from_linux(struct punt_thread *punt, unsigned port)
 
 	for (unsigned count = 0; count < TURN; count++) {
 		struct queued_frame *frame = frame_queue_reserve(queue, QUEUED_FRAME_MAX);
-		/* A frame cut short here is still too long for any mbuf, and is dropped as a giant.
+		/*
+		 * A frame cut short here is still too long for any mbuf, and is dropped as a giant.
 		 */
 		ssize_t length =
 			frame != NULL ? read(punt->twin_fds[port], frame->bytes, QUEUED_FRAME_MAX)

@@ -9,8 +9,10 @@
 
 void raw_output_open(struct raw_output *output, const struct netns *netns)
 {
-	/* Packets that wait for a neighbour count against it, and a dead one must not block the
-	 * rest. */
+	/*
+	 * Packets that wait for a neighbour count against it, and a dead one must not block the
+	 * rest.
+	 */
 	int buffer = 16 << 20;
 
 	for (int family = 0; family < IP_FAMILIES; family++) {

@@ -18,16 +18,16 @@
 /* The flags show no carrier on an interface that is down, whatever it would have once up. */
 static void take_link(const struct nlmsghdr *message, void *context)
 {
+	const struct ifinfomsg *header = netlink_header(message, sizeof(*header));
 	const struct nlattr *attributes[IFLA_CARRIER + 1];
 	struct twin *twin = context;
 	const uint8_t *carrier;
-	struct link link;
 
-	link_read(message, &link);
-	netlink_attributes(message, sizeof(struct ifinfomsg), attributes,
-	                   MNL_ARRAY_SIZE(attributes));
+	if (header == NULL)
+		return;
+	netlink_attributes(message, sizeof(*header), attributes, MNL_ARRAY_SIZE(attributes));
 	carrier = netlink_payload(attributes[IFLA_CARRIER], sizeof(*carrier));
-	twin->ifindex = link.ifindex;
+	twin->ifindex = header->ifi_index;
 	twin->carrier = carrier != NULL && *carrier;
 }
 

@@ -17,8 +17,8 @@ struct twin {
 	bool borrowed;
 	bool adopted; /* from an earlier fwd's keeper */
 	pid_t keeper; /* if above 0 */
-	uint64_t
-		settles_until; /* an adopted twin keeps its carrier while the port finds its link */
+	/* An adopted twin keeps its carrier while the port finds its link. */
+	uint64_t settles_until;
 	char name[IFNAMSIZ];
 };
 
@@ -36,8 +36,10 @@ int twin_borrow(struct twin *twin, const struct netns *netns, struct netlink *ne
 /* With `undo`, a twin that was not adopted is not kept either. */
 void twin_destroy(struct twin *twin, bool undo);
 
-/* An adopted twin stays up or down, and keeps its MAC unless that is `insisted` on. An `mtu` of 0
- * leaves that too. */
+/*
+ * An adopted twin stays up or down, and keeps its MAC unless that is `insisted` on. An `mtu` of 0
+ * leaves that too.
+ */
 int twin_bring_up(const struct twin *twin, struct netlink *netlink, const uint8_t mac[MAC_BYTES],
                   bool insisted, unsigned mtu, struct error *error);
 

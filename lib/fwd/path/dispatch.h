@@ -7,7 +7,9 @@ enum {
 	DISPATCH_SLICE = 64 /* packets sorted at a time, one to a bit */
 };
 
-/* For packets that came in by port `from`. `fates` must be readable to the end of its last slice.
+/*
+ * For packets that came in by port `from`.
+ * `fates` must be readable to the end of its last slice.
  */
 void dispatch(struct worker *worker, unsigned from, struct rte_mbuf **packets, const fate_t *fates,
               unsigned count);

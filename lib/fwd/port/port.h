@@ -53,7 +53,9 @@ struct device_counters {
 int port_open(struct port *port, const char *name, const char *devargs, struct port_request request,
               struct error *error);
 
-/* The same for an XDP port. Its MAC, MTU, filters and link stay Linux's, and it starts only once.
+/*
+ * The same for an XDP port.
+ * Its MAC, MTU, filters and link stay Linux's, and it starts only once.
  */
 int port_open_xdp(struct port *port, const char *name, struct af_xdp_site site,
                   struct port_request request, struct error *error);

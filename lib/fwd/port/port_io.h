@@ -6,7 +6,8 @@
 #include "fwd/port/port.h"
 
 enum {
-	/* Vector drivers round a request down to a multiple of 4 or 8, so under that get nothing.
+	/*
+	 * Vector drivers round a request down to a multiple of 4 or 8, so under that get nothing.
 	 */
 	RX_GRAIN = 8,
 	/* They also stop at 32, so only fewer than that shows the ring to be empty. */

@@ -60,7 +60,8 @@ static unsigned paint(const struct branch *branch, uint16_t inherited, unsigned 
 	return branch_position(branch, TWIG_CHILD + begin);
 }
 
-/* Whether `slots` need no node: they are all alike, or only lead on to one node that covers alike.
+/*
+ * Whether `slots` need no node: they are all alike, or only lead on to one node that covers alike.
  */
 static bool shortcut(const struct prefix_table *table, const uint32_t slots[NODE_SLOTS],
                      uint16_t inherited, uint32_t *entry)

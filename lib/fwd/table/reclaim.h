@@ -29,7 +29,9 @@ struct reclaim {
 int reclaim_init(struct reclaim *reclaim, unsigned readers);
 void reclaim_destroy(struct reclaim *reclaim);
 
-/* `object` must be out of new readers' reach by the next poll. With no `function`, it is free()d.
+/*
+ * `object` must be out of new readers' reach by the next poll.
+ * With no `function`, it is free()d.
  */
 void reclaim_defer(struct reclaim *reclaim, reclaim_function *function, void *owner, void *object);
 

@@ -21,7 +21,8 @@ struct trie_node {
 	uint8_t depth;
 	uint64_t run_starts[NODE_SLOTS / 64]; /* a bit for each slot that differs from the last */
 	uint8_t runs_before[NODE_SLOTS / 64];
-	/* The covering route's hop, for a mismatched key and slots before any run; then the runs.
+	/*
+	 * The covering route's hop, for a mismatched key and slots before any run; then the runs.
 	 */
 	uint32_t entries[];
 };

@@ -1,6 +1,9 @@
 #include "sockrx/buffer/sockbuf.h"
 
+#include <assert.h>
 #include <string.h>
+
+#include "sockrx/socket.h"
 
 /* Lives in a page, so that one limit covers both ways of sending. */
 struct reference {
@@ -9,6 +12,8 @@ struct reference {
 	void (*done)(void *context);
 	void *context;
 };
+
+static_assert(SOCKRX_REFERENCE_COST == SOCKBUF_PAGE, "socket.h tells callers what it costs");
 
 void mbuf_batch_free(struct mbuf_batch *batch)
 {

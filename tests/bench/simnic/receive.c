@@ -1,7 +1,9 @@
 /* As on a real NIC, a frame is written a whole lap of the ring before the program reads it. */
 #include "queue.h"
 
-/* What differs between kinds of frame. A table, so that a mixture costs the NIC no wrong guesses.
+/*
+ * What differs between kinds of frame.
+ * A table, so that a mixture costs the NIC no wrong guesses.
  */
 struct kind {
 	uint64_t flags;

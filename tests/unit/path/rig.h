@@ -1,5 +1,7 @@
-/* The lab with a real worker, on a virtual clock and fake ports that receive as a vector ixgbe
- * does. */
+/*
+ * The lab with a real worker, on a virtual clock and fake ports that receive as a vector ixgbe
+ * does.
+ */
 #pragma once
 
 #include "fwd/clock.h"

@@ -216,7 +216,9 @@ Test(stream, a_lone_segment_is_acknowledged_late_and_a_second_at_once)
 	rig_finish(rig);
 }
 
-/* Sends to a paused reader until the window shuts or a segment is refused. Gives the bytes taken.
+/*
+ * Sends to a paused reader until the window shuts or a segment is refused.
+ * Gives the bytes taken.
  */
 static int64_t fill_watching_the_edge(unsigned rcvbuf, unsigned longest, int64_t pause)
 {

@@ -101,7 +101,7 @@ static int ask_for_match(struct netlink *netlink, const struct ip_address *addre
 	return 0;
 }
 
-static void follow_path(struct netlink *netlink, const struct twin_view *interface,
+static void follow_path(struct netlink *netlink, const struct interface_view *interface,
                         const struct match *match, const struct path *path,
                         const struct ip_address *address, struct answer *answer)
 {
@@ -131,7 +131,7 @@ static void follow_match(struct netlink *netlink, const struct interface_table *
 	                       : ANSWER_ROUTED;
 	for (unsigned i = 0; answer->kind == ANSWER_ROUTED && i < match->list.count; i++) {
 		const struct path *path = &match->list.paths[i];
-		const struct twin_view *interface = interface_find(interfaces, path->ifindex);
+		const struct interface_view *interface = interface_find(interfaces, path->ifindex);
 
 		if (interface == NULL || path->opaque)
 			answer->kind = ANSWER_UNKNOWN;
@@ -207,7 +207,7 @@ bool answer_takes_path_of_linux(struct netlink *netlink, const struct interface_
                                 const struct ip_address *address, const struct answer *answer)
 {
 	struct path path = {.gateway = *address};
-	const struct twin_view *interface;
+	const struct interface_view *interface;
 	struct neighbor neighbor;
 
 	begin_question(netlink, address, 0);

@@ -4,7 +4,7 @@
 
 static const char *name_of(const struct mirror *mirror, int ifindex)
 {
-	const struct twin_view *view = interface_find(&mirror->selection.interfaces, ifindex);
+	const struct interface_view *view = interface_find(&mirror->selection.interfaces, ifindex);
 
 	return view != NULL ? view->link.name : NULL;
 }

@@ -47,7 +47,7 @@ struct neighbor_cursor {
 
 typedef void route_visitor(const struct listed_route *route, void *context);
 typedef void neighbor_visitor(const struct listed_neighbor *neighbor, void *context);
-typedef void interface_visitor(const struct twin_view *view, void *context);
+typedef void interface_visitor(const struct interface_view *view, void *context);
 
 /* These visit about `limit` entries, in order of address, and return whether there are more. */
 bool mirror_list_routes(const struct mirror *mirror, struct route_cursor *cursor, unsigned limit,

@@ -11,7 +11,7 @@
 struct mirror;
 
 /* A twin, or a VLAN on one, as Linux has it. */
-struct twin_view {
+struct interface_view {
 	struct link link;
 	const char *slow_causes[IP_FAMILIES]; /* why transit must go through Linux, or NULL */
 
@@ -23,7 +23,7 @@ struct mirror_client {
 	 * Called before the tables follow, so that a port is ready for what they then send it.
 	 * Returns false if it has undone part of the change in Linux; the twin is then read again.
 	 */
-	bool (*twin_changed)(void *context, unsigned port, const struct twin_view *view);
+	bool (*twin_changed)(void *context, unsigned port, const struct interface_view *view);
 	void (*addresses_may_differ)(void *context); /* called at least once a tick */
 	bool (*hop_was_used)(void *context, uint16_t hop);
 	void *context;

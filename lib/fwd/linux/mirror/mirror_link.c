@@ -19,7 +19,8 @@ static void heed_link(struct mirror *mirror, const struct ifinfomsg *link)
 	if (link->ifi_flags & (IFF_RUNNING | IFF_LOWER_UP) || !sync->saw_nexthop_objects)
 		return;
 	ways_lose_objects_on(&mirror->selection.ways, link->ifi_index);
-	/* News that still waits may be of routes to such an object, whose id is by now another's.
+	/*
+	 * News that still waits may be of routes to such an object, whose id is by now another's.
 	 */
 	sync->wanted |= netlink_has_news(&mirror->sockets[NEWS_OF_ROUTES]);
 }
@@ -82,11 +83,12 @@ static enum rp_filter rp_filter_of(const struct link *link)
 	                                                              : RP_FILTER_LOOSE;
 }
 
-static struct twin_view view_of(const struct mirror *mirror, const struct link *link, unsigned port)
+static struct interface_view view_of(const struct mirror *mirror, const struct link *link,
+                                     unsigned port)
 {
 	/* These may also give the router's own packets another way out. */
 	unsigned rerouting = (1 << DETOUR_RULES | 1 << DETOUR_IPSEC) & ~mirror->settings.bypass;
-	struct twin_view view = {
+	struct interface_view view = {
 		.link = *link,
 		.ingress = {.port = port,
 	                    .rp_filter = rp_filter_of(link),
@@ -106,14 +108,14 @@ static struct twin_view view_of(const struct mirror *mirror, const struct link *
 	return view;
 }
 
-static bool same_view(const struct twin_view *a, const struct twin_view *b)
+static bool same_view(const struct interface_view *a, const struct interface_view *b)
 {
 	return link_equal(&a->link, &b->link) &&
 	       memcmp(a->slow_causes, b->slow_causes, sizeof(a->slow_causes)) == 0 &&
 	       a->ingress.plainly_routed == b->ingress.plainly_routed;
 }
 
-static void announce(const struct twin_view *old, const struct twin_view *view)
+static void announce(const struct interface_view *old, const struct interface_view *view)
 {
 	for (int family = 0; view->link.exists && family < IP_FAMILIES; family++) {
 		const char *cause = view->slow_causes[family];
@@ -129,16 +131,17 @@ static void announce(const struct twin_view *old, const struct twin_view *view)
 	}
 }
 
-static void set_vlan(struct mirror *mirror, const struct twin_view *view, struct ingress ingress)
+static void set_vlan(struct mirror *mirror, const struct interface_view *view,
+                     struct ingress ingress)
 {
 	mirror->selection.fib->vlans[view->ingress.port][view->link.vlan] = ingress;
 }
 
 /* Returns whether the view is new. One that the client refuses is put back as it was. */
-static bool follow(struct mirror *mirror, struct twin_view *view)
+static bool follow(struct mirror *mirror, struct interface_view *view)
 {
-	const struct twin_view unknown = {.link.ifindex = view->link.ifindex};
-	const struct twin_view *old =
+	const struct interface_view unknown = {.link.ifindex = view->link.ifindex};
+	const struct interface_view *old =
 		interface_find(&mirror->selection.interfaces, view->link.ifindex);
 	const struct link *link = &view->link;
 
@@ -199,7 +202,7 @@ static void review_known(struct mirror *mirror)
 	struct interface_table *known = &mirror->selection.interfaces;
 
 	for (size_t i = 0; i < known->count; i++) {
-		struct twin_view view =
+		struct interface_view view =
 			view_of(mirror, &known->sorted[i].link, known->sorted[i].ingress.port);
 
 		follow(mirror, &view);

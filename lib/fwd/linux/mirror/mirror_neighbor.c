@@ -46,7 +46,8 @@ void mirror_neighbors_resync(struct mirror *mirror)
 	mirror->neighbors_lost = false;
 	netlink_begin(netlink, RTM_GETNEIGH, NLM_F_DUMP, sizeof(struct ndmsg));
 	netlink_call(netlink, take_dumped, mirror);
-	/* A dump that races a change can skip an entry, so ask about each that seems to have gone.
+	/*
+	 * A dump that races a change can skip an entry, so ask about each that seems to have gone.
 	 */
 	for (size_t at = 0; at < table->count;) {
 		const struct neighbor *neighbor = table->sorted[at++];

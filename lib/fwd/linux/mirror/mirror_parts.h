@@ -5,7 +5,9 @@
 #include "fwd/linux/mirror/select.h"
 
 enum mirror_socket {
-	/* Notifications. Routes have their own, so that a neighbour's news never waits behind them.
+	/*
+	 * Notifications.
+	 * Routes have their own, so that a neighbour's news never waits behind them.
 	 */
 	NEWS_OF_ROUTES,
 	NEWS_OF_LINKS,

@@ -232,7 +232,8 @@ struct sweep {
 	bool raced;
 };
 
-/* If the dump may have had gaps, an unseen route is kept but left to Linux, which is never wrong.
+/*
+ * If the dump may have had gaps, an unseen route is kept but left to Linux, which is never wrong.
  */
 static bool has_gone(struct route *route, const void *context)
 {
@@ -297,7 +298,8 @@ static void begin_walk(struct route_sync *sync, enum ip_family first)
 	sync->cursor = (struct ip_prefix){.address.family = first};
 }
 
-/* A table that lacks a route would send its traffic by a cover, so none of the family may use it.
+/*
+ * A table that lacks a route would send its traffic by a cover, so none of the family may use it.
  */
 static void heed_selection(struct mirror *mirror)
 {

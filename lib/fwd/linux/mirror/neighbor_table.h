@@ -1,4 +1,6 @@
-/* Neighbours on the interfaces. One is kept while Linux knows its MAC, or a way leads through it.
+/*
+ * Neighbours on the interfaces.
+ * One is kept while Linux knows its MAC, or a way leads through it.
  */
 #pragma once
 

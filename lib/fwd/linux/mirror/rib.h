@@ -23,8 +23,10 @@ struct route *rib_routes(const struct rib *rib, const struct ip_prefix *prefix);
 /* Moves on to the next prefix, from IPv4's of length 0 to IPv6's last; or returns false. */
 bool rib_next(const struct rib *rib, struct ip_prefix *cursor);
 
-/* Adds a copy of `route`, or updates the one of the same rank and identity. 0 or -ENOMEM.
- * The copy has a use of the way. */
+/*
+ * Adds a copy of `route`, or updates the one of the same rank and identity. 0 or -ENOMEM. The copy
+ * has a use of the way.
+ */
 int rib_add(struct rib *rib, const struct ip_prefix *prefix, const struct route *route,
             enum placement placement);
 

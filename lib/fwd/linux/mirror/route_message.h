@@ -17,7 +17,8 @@ struct route_message {
 	struct path_list list;
 };
 
-/* Returns false for a message that plays no part in forwarding: another family, or a cached route.
+/*
+ * Returns false for a message that plays no part in forwarding: another family, or a cached route.
  */
 bool route_message_open(struct route_message *decoder, const struct nlmsghdr *message);
 

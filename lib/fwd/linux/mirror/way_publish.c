@@ -3,7 +3,7 @@
 #include "fwd/hash.h"
 #include "fwd/linux/mirror/way.h"
 
-static const struct twin_view *interface_of(const struct member *member)
+static const struct interface_view *interface_of(const struct member *member)
 {
 	return interface_find(member->way->table->interfaces, member->path.ifindex);
 }
@@ -19,7 +19,7 @@ static bool is_flagged_dead(const struct member *member, const struct link *link
 
 enum member_state member_state(const struct member *member)
 {
-	const struct twin_view *interface = interface_of(member);
+	const struct interface_view *interface = interface_of(member);
 	const struct link *link;
 
 	if (interface == NULL)
@@ -37,7 +37,7 @@ enum member_state member_state(const struct member *member)
 /* For a member that is ready or unresolved. */
 static struct adjacency adjacency_of(const struct member *member, bool ready)
 {
-	const struct twin_view *interface = interface_of(member);
+	const struct interface_view *interface = interface_of(member);
 	const struct way_spec *spec = &member->way->spec;
 	const struct link *link = &interface->link;
 	struct adjacency adjacency = {
@@ -81,7 +81,7 @@ static unsigned add_member(struct group_member *members, unsigned count,
 /* A flag that may be out of date must not make a route seem gone. */
 static bool may_be_alive(const struct member *member)
 {
-	const struct twin_view *interface = interface_of(member);
+	const struct interface_view *interface = interface_of(member);
 
 	return interface == NULL || link_carries_routes(&interface->link, member->way->spec.family);
 }

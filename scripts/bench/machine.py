@@ -59,8 +59,6 @@ def hugepages(mebibytes: int) -> Iterator[bool]:
         except OSError as error:
             print(f"compare: {error}", file=sys.stderr)
         if not (enough := _pages("free_hugepages") >= wanted):
-            print(f"compare: no room for {mebibytes} MiB of hugepages; running without",
-                  file=sys.stderr)
             _restore(before)
         yield enough
     finally:

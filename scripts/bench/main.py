@@ -49,9 +49,13 @@ def handle_signals(handler: Callable[..., None]) -> None:
 def prepare_and_compare(options: Options) -> bool:
     full = any(RECIPES[name].full for name
                in options.workloads[:None if "versus" in options.studies else 1])
+    least = 0 if options.no_huge else 5120 if full else 2048
     options.output.mkdir(parents=True, exist_ok=True)
-    with (machine.hugepages(0 if options.no_huge else 5120 if full else 2048) as hugepages,
+    with (machine.hugepages(least) as hugepages,
           tempfile.TemporaryDirectory(prefix="fwd-") as folder):
+        if least and not hugepages:
+            print(f"compare: no room for {least} MiB of hugepages; running without",
+                  file=sys.stderr)
         return compare(options, Path(folder), hugepages)
 
 

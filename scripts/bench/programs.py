@@ -53,6 +53,22 @@ class Contender:
         """Of what it receives, how much it has to send on. Only fwd knows a bad packet."""
         return 0 if self.blackhole else self.workload.good_share if self.program == "fwd" else 1
 
+    @property
+    def route_room(self) -> int:
+        """What l3fwd's tables are sized for."""
+        return max(1 << 20 if self.workload.recipe.full else 1 << 16, 2 * self.workload.route_count)
+
+    @property
+    def megabytes(self) -> int:
+        """Enough of DPDK's memory for it."""
+        if self.program == "l3fwd":
+            return 512 + self.route_room // 1000
+        return 128 + mbufs_for(self, len(PORTS)) // 300
+
+
+def mbufs_for(contender: Contender, ports: int) -> int:
+    return max(16384, 2 * ports * len(contender.cpus) * (contender.descriptors + 512))
+
 
 def is_pci(device: str) -> bool:
     return re.match(r"([0-9a-f]+:)?[0-9a-f]+:[0-9a-f]+\.\d(,|$)", device, re.I) is not None
@@ -70,8 +86,8 @@ def eal_options(lcores: Sequence[int], devices: Sequence[str], megabytes: int | 
 
 def testpmd_command(contender: Contender, devices: Sequence[str], hugepages: bool) -> list[str]:
     workers, descriptors = len(contender.cpus), contender.descriptors
-    mbufs = max(16384, 2 * len(devices) * workers * (descriptors + 512))
-    memory = None if hugepages else 128 + mbufs // 300
+    mbufs = mbufs_for(contender, len(devices))
+    memory = None if hugepages else contender.megabytes * len(devices) // len(PORTS)
     return ["dpdk-testpmd", *eal_options([CPUS[0], *contender.cpus], devices, memory), "--",
             f"--forward-mode={contender.variant}", f"--burst={contender.burst}",
             f"--nb-cores={workers}", f"--rxq={workers}", f"--txq={workers}",
@@ -94,12 +110,12 @@ def l3fwd_command(contender: Contender, devices: Sequence[str], hugepages: bool,
         (folder / f"rules{family}").write_text("".join(
             f"R{prefix.replace('::', ':0' * (9 - prefix.count(':')))} {hop % 2}\n"
             for prefix, hop in some))
-    room = 1 << 20 if contender.workload.recipe.full else 1 << 16
-    room = max(room, 2 * contender.workload.route_count)
     queues = ",".join(f"({port},{worker},{worker})"
                       for worker in range(len(contender.cpus)) for port in PORTS)
-    return [f"L3FWD_ROUTES={room}", str(l3fwd.build(contender.burst)),
-            *eal_options(contender.cpus, devices, None if hugepages else 512 + room // 1000),
+    # Buffered, its list of routes would come out after an error, and bury it.
+    return [f"L3FWD_ROUTES={contender.route_room}", "stdbuf", "-oL",
+            str(l3fwd.build(contender.burst)),
+            *eal_options(contender.cpus, devices, None if hugepages else contender.megabytes),
             *(["--force-max-simd-bitwidth=512"] if contender.variant == "fib512" else []), "--",
             "-p3", "-P", f"--config={queues}", f"--lookup={contender.variant[:3]}",
             f"--rx-queue-size={contender.descriptors}", f"--tx-queue-size={contender.descriptors}",

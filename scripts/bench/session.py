@@ -6,12 +6,13 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from bench import workload
+from bench import machine, workload
 from bench.options import Options
 from bench.panel import Offer
 from bench.programs import Contender, l3fwd_lookups
 from bench.stand import MemifStand, Stand, WiredStand
 from bench.workload import Workload
+from lab.waiting import LabError
 
 Key = TypeVar("Key")
 Point = TypeVar("Point")
@@ -59,9 +60,19 @@ class Session:
         return (MemifStand if self.options.memif else Stand)(contender, self.folder, self.hugepages)
 
     @contextmanager
+    def _memory_for(self, contenders: list[Contender]) -> Iterator[None]:
+        """They all stay loaded, and how many there are depends on the study and the processor."""
+        needed = sum(contender.megabytes for contender in contenders)
+        with machine.hugepages(needed if self.hugepages else 0) as enough:
+            if self.hugepages and not enough:
+                raise LabError(f"{len(contenders)} programs side by side need {needed} MiB of "
+                               "hugepages\n  free some memory, or use --no-huge")
+            yield
+
+    @contextmanager
     def running(self, contenders: Mapping[Key, Contender]) -> Iterator[dict[Key, Stand]]:
         stands = {key: self._stand(contender) for key, contender in contenders.items()}
-        with ExitStack() as stack:
+        with self._memory_for(list(contenders.values())), ExitStack() as stack:
             for stand in stands.values():
                 stack.callback(stand.stop)
                 stand.start()

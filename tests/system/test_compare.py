@@ -7,14 +7,16 @@ import socket
 import threading
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
-from bench import prefixes, workload
+from bench import machine, prefixes, workload
 from bench.options import STUDIES
 from bench.pages import replace_part
 from bench.panel import Offer
 from bench.programs import Contender
+from bench.session import Session
 from bench.stand import Stand
 from lab.daemon import FWD, TOP
 from lab.namespace import run
@@ -65,6 +67,20 @@ def test_the_comparison_writes_a_table_json_and_a_plot(namespace, tmp_path, tabl
         for word in (results["machine"]["processor"], "not a wire", *PROGRAMS):
             assert word in text
     assert Path("/proc/sys/vm/nr_hugepages").read_text() == hugepages
+
+
+@slow
+def test_hugepages_are_reserved_for_as_many_programs_as_run(tmp_path):
+    with machine.hugepages(2048) as available:
+        if not available:
+            pytest.skip("this machine gives no hugepages")
+    before = (machine.HUGEPAGES / "nr_hugepages").read_text()
+    load = workload.make("small4", tmp_path, 1, None, 64)
+    session = Session(SimpleNamespace(ports=None, memif=False), tmp_path, hugepages=True)
+    with session.running({name: Contender(name, load, CPUS[-1:], 32, 512)
+                          for name in ("l3fwd-fib", "l3fwd-lpm", "testpmd-io", "fwd")}) as stands:
+        assert all(stand.hugepages and stand.verified for stand in stands.values())
+    assert (machine.HUGEPAGES / "nr_hugepages").read_text() == before
 
 
 @slow

@@ -219,3 +219,17 @@ def test_too_big_messages_lower_the_mss_and_linux_still_gets_its_own(router, fam
         assert "mtu 1300" in router.inside.ip(f"route get {far}")
         router.await_release()
         router.east.ip("link delete narrow")
+
+
+def test_a_peer_behind_the_table_named_default_is_answered(router):
+    far = V4.far(60)
+    route = f"{V4.network(60)} via {V4.near(0, HOST)} table default"
+    router.west.ip(f"address add {far}/32 dev eth0")
+    router.ip(f"route add {route}")
+    with router.client() as client:
+        client.bind((far, 0))
+        client.connect((V4.near(0, ROUTER), ECHO))
+        assert echoes(client)
+    router.await_release()
+    router.ip(f"route delete {route}")
+    router.west.ip(f"address delete {far}/32 dev eth0")

@@ -66,9 +66,6 @@ static void read_match(const struct nlmsghdr *message, void *context)
 	match->spec = (struct way_spec){.nexthop_id = decoder.way.nexthop_id,
 	                                .mtu = decoder.way.mtu,
 	                                .family = decoder.way.family};
-	/* Linux has come to the table named default, where fwd finds no route and punts. */
-	if (decoder.table != RT_TABLE_MAIN && decoder.table != RT_TABLE_LOCAL)
-		match->kind = ROUTE_REJECT;
 }
 
 static void begin_question(struct netlink *netlink, const struct ip_address *address,

@@ -69,8 +69,6 @@ static const char *slow_cause(const struct mirror *mirror, const struct link *li
 		return "proxy_ndp is on";
 	if (mirror->routes.untrusted[family])
 		return "memory for routes has run out";
-	if (settings->rp_filter != 0 && mirror->routes.has_default_table)
-		return "rp_filter is on, and the table named default has routes";
 	return detours_cause(&mirror->detours, family, ~mirror->settings.bypass);
 }
 

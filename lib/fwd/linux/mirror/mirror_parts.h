@@ -47,9 +47,7 @@ struct route_sync {
 	unsigned retry_in; /* seconds, or 0 */
 	uint64_t completed;
 	bool saw_nexthop_objects;
-	bool has_default_table; /* IPv4 has routes in the table of that name, which is not mirrored
-	                         */
-	uint8_t default_table_generation;
+	uint8_t default_table_generation; /* in which that table last had a route */
 
 	bool walking; /* selecting every prefix again */
 	bool walk_again;

@@ -116,7 +116,7 @@ static void apply(struct mirror *mirror, const struct nlmsghdr *message,
 		select_prefix(&mirror->selection, prefix);
 }
 
-/* Linux tries it when the main table has no route. Then fwd punts, except for rp_filter. */
+/* Its routes are not kept, so only a dump tells whether a deletion has left any. */
 static void note_default_table(struct mirror *mirror, const struct nlmsghdr *message)
 {
 	struct route_sync *sync = &mirror->routes;
@@ -125,8 +125,7 @@ static void note_default_table(struct mirror *mirror, const struct nlmsghdr *mes
 		sync->wanted = true;
 		return;
 	}
-	mirror->links_changed |= !sync->has_default_table;
-	sync->has_default_table = true;
+	select_default_table(&mirror->selection, true);
 	sync->default_table_generation = sync->generations[IPV4];
 }
 
@@ -254,10 +253,8 @@ static void finish_resync(struct mirror *mirror)
 	sync->stage = RESYNC_IDLE;
 	sync->completed++;
 	prefix_tree_clear(&sync->seams);
-	if (sync->has_default_table && sync->default_table_generation != sync->generations[IPV4]) {
-		sync->has_default_table = false;
-		mirror->links_changed = true;
-	}
+	if (sync->default_table_generation != sync->generations[IPV4])
+		select_default_table(&mirror->selection, false);
 	for (int family = 0; family < IP_FAMILIES; family++) {
 		/* Only a resync that had memory throughout makes up for what was not held. */
 		if (sync->untrusted[family] && !sync->starved[family] && !sync->raced[family]) {

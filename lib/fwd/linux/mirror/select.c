@@ -153,6 +153,8 @@ static uint16_t choose_hop(struct selection *selection, const struct ip_prefix *
 		return fixed[route->kind];
 	if (prefix_tree_match(&selection->claimed[family], prefix).number != 0)
 		return HOP_NONE;
+	if (route == NULL && family == IPV4 && prefix->length == 0 && selection->has_default_table)
+		return HOP_SLOW;
 	host = ip_prefix_is_host(prefix) ? hop_to_host(selection, &prefix->address) : HOP_NONE;
 	if (host != HOP_NONE || route == NULL)
 		return host;
@@ -211,4 +213,10 @@ void select_prefix(struct selection *selection, const struct ip_prefix *prefix)
 		select_one(selection, &host);
 		at = neighbor_position_past(neighbors, &host.address);
 	}
+}
+
+void select_default_table(struct selection *selection, bool has_routes)
+{
+	selection->has_default_table = has_routes;
+	select_one(selection, &(struct ip_prefix){.address.family = IPV4});
 }

@@ -17,7 +17,9 @@ struct selection {
 	/* Ranges in Linux's local table, inside which the main table does not count. */
 	struct prefix_tree claimed[IP_FAMILIES];
 
-	bool rebuilding; /* set even the hops that seem right: their nodes may be missing */
+	bool has_default_table; /* IPv4 has routes in the table of that name, which is not mirrored
+	                         */
+	bool rebuilding;        /* set even the hops that seem right: their nodes may be missing */
 
 	bool claims_changed;       /* every prefix must be selected again */
 	bool starved[IP_FAMILIES]; /* memory ran out, so the family's table cannot be trusted */
@@ -29,6 +31,9 @@ void selection_destroy(struct selection *selection);
 
 /* After a change to the routes of `prefix`, or to the neighbour that a host prefix names. */
 void select_prefix(struct selection *selection, const struct ip_prefix *prefix);
+
+/* Linux tries that table last. While it has routes, what matches no other is left to Linux. */
+void select_default_table(struct selection *selection, bool has_routes);
 
 /* Whether all of `prefix` is kept from routes, as multicast and loopback addresses are. */
 bool select_is_reserved(const struct ip_prefix *prefix);

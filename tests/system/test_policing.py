@@ -11,7 +11,7 @@ from scapy.layers.l2 import Ether
 from rig.frames import (Advertisement, Icmp, arriving, echo_request, header, leaving, meaning,
                         solicitation, udp)
 from rig.pair import assert_same, fwd_router
-from rig.plan import HOST, ROUTER, V4, mac, neighbor
+from rig.plan import HOST, ROUTER, V4, V6, mac, neighbor
 from rig.routers import PUNT_CLASSES
 
 BGP, BFD = 179, 3784
@@ -24,7 +24,7 @@ def segment(family, sport=40000, **fields):
 
 
 def connect(router, family):
-    """Opens a connection to Linux. Returns a bare ACK of it, once fwd knows it for one."""
+    """Opens a connection to Linux. Once fwd knows it, returns a bare ACK of it and Linux's end."""
     with router.inside.entered():
         listener = router.enter_context(socket.create_server(
             (family.near(0, ROUTER), BGP),
@@ -37,8 +37,7 @@ def connect(router, family):
         return router.reasons == {"connection": 1}
 
     wait_for("fwd to know of the connection", known)
-    router.enter_context(listener.accept()[0])
-    return ack
+    return ack, router.enter_context(listener.accept()[0])
 
 
 def samples(router):
@@ -52,7 +51,7 @@ def samples(router):
                      [Advertisement(0, own, mac(0, ROUTER))]),
         "routing": (arriving(udp(V4, own, src=V4.gateway(0), dport=BFD, ttl=255)),
                     "routing_protocol", [Icmp(0, V4.gateway(0), "port unreachable")]),
-        "connection": (connect(router, V4), "connection", []),
+        "connection": (connect(router, V4)[0], "connection", []),
         "local": (arriving(echo_request(V4, own, src=source)), "local",
                   [Icmp(0, source, "echo reply")]),
         "icmp_error": (arriving(udp(V4, V4.far(1), src=source, ttl=1)), "ttl_expired",
@@ -105,6 +104,17 @@ def test_an_ack_flag_does_not_make_a_connection(fwd, family):
     connect(fwd, family)
     fwd.exchange([segment(family, sport=40001, flags="A")])
     assert fwd.reasons == {"local": 1}
+
+
+def test_a_connection_that_linux_has_half_closed_keeps_its_class(fwd):
+    ack, end = connect(fwd, V4)
+    end.shutdown(socket.SHUT_WR)
+    last_ack = segment(V4, flags="A", seq=1, ack=(Ether(ack.data)[TCP].ack + 1) % 2**32)
+    fwd.exchange([last_ack])
+    assert "FIN-WAIT-2" in fwd.inside.run("ss", "-Htn")
+    connect(fwd, V6)  # so that fwd has read the connections again
+    fwd.exchange([last_ack])
+    assert fwd.reasons == {"connection": 1}
 
 
 def test_what_a_full_ring_refuses_is_counted_and_freed(workers, tmp_path):

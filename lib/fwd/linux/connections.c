@@ -61,7 +61,8 @@ static int dump(struct netlink *netlink, enum ip_family family, struct collectio
 	request->sdiag_protocol = IPPROTO_TCP;
 	/* Not SYN_RECV, which any flood can make. */
 	request->idiag_states = 1 << TCP_ESTABLISHED | 1 << TCP_SYN_SENT | 1 << TCP_FIN_WAIT1 |
-	                        1 << TCP_CLOSE_WAIT | 1 << TCP_LAST_ACK | 1 << TCP_CLOSING;
+	                        1 << TCP_FIN_WAIT2 | 1 << TCP_CLOSE_WAIT | 1 << TCP_LAST_ACK |
+	                        1 << TCP_CLOSING;
 	return netlink_call(netlink, collect, found);
 }
 

@@ -158,6 +158,7 @@ def test_four_run_at_once_and_one_that_is_killed_makes_room(fwd):
 
 @pytest.mark.parametrize("line, hint", [
     ("--port em7", "em7"), ("--reason no_rout", "no_route"), ("udp and and", "syntax error"),
+    ("--reason no_mbuf", "tcpdump"), ("--reason twin_refused", "--punted"),
     ("ip6 protochain 6", "loops"), ("-s many", "snaplen"), ("-c 0", "--count"),
     (" or ".join(f"host 2001:db8::{n}:1 and len == {n}" for n in range(1, 150)), "instructions"),
 ], ids=lambda value: value[:20])

@@ -22,6 +22,18 @@ static int select_ports(struct selection *selection, const struct router *router
 	return 0;
 }
 
+static int check_is_seen(enum reason reason, struct error *error)
+{
+	if (reason == DROP_NO_MBUF || reason == DROP_TWIN_REFUSED)
+		return error_set(
+			error, EINVAL,
+			"`%s` is counted where no worker holds the packet, so it cannot be "
+			"captured\n  use %s",
+			reasons[reason].name,
+			reason == DROP_NO_MBUF ? "tcpdump on the twin" : "--punted");
+	return 0;
+}
+
 static int select_reason(struct selection *selection, const char *name, struct error *error)
 {
 	struct suggestion suggestion = {.word = name};
@@ -29,7 +41,7 @@ static int select_reason(struct selection *selection, const char *name, struct e
 	for (int reason = REASON_NONE + 1; reason < REASONS; reason++) {
 		if (strcmp(name, reasons[reason].name) == 0) {
 			selection->reasons[reason] = true;
-			return 0;
+			return check_is_seen(reason, error);
 		}
 		suggestion_offer(&suggestion, reasons[reason].name);
 	}

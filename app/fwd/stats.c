@@ -172,11 +172,6 @@ static json_t *tables_json(struct mirror_stats stats)
 	return object;
 }
 
-static double seconds_between(uint64_t earlier, uint64_t later)
-{
-	return (double)(later - earlier) / NANOSECONDS_PER_SECOND;
-}
-
 json_t *stats_snapshot(struct router *router)
 {
 	json_t *snapshot = json_object(), *ports = json_array(), *workers = json_array();

@@ -14,3 +14,8 @@ static inline uint64_t clock_now(void)
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return now.tv_sec * NANOSECONDS_PER_SECOND + now.tv_nsec;
 }
+
+static inline double seconds_between(uint64_t earlier, uint64_t later)
+{
+	return (double)(later - earlier) / NANOSECONDS_PER_SECOND;
+}

@@ -9,7 +9,10 @@
 
 #define FIELD(name) .offset = offsetof(struct service_config, settings.name)
 
-const char *const service_type_names[] = {"discard", "echo", "file", "iperf3", "tbench", NULL};
+const char *const service_type_names[] = {
+	[SERVICE_DISCARD] = "discard", [SERVICE_ECHO] = "echo",     [SERVICE_FILE] = "file",
+	[SERVICE_IPERF3] = "iperf3",   [SERVICE_TBENCH] = "tbench", [SERVICE_TYPES] = NULL,
+};
 const char *const service_protocol_names[] = {"tcp", "udp", NULL};
 const char *const service_receive_names[] = {"stream", "generic", NULL};
 

@@ -6,10 +6,11 @@
 #include "config/config.h"
 #include "config/lines.h"
 #include "fwd/log.h"
+#include "fwd/path/routing_ports.h"
 #include "provision/address.h"
 
 enum {
-	READS = 1 << SERVICE_DISCARD | 1 << SERVICE_IPERF3,
+	READS = 1 << SERVICE_DISCARD | 1 << SERVICE_FILE | 1 << SERVICE_IPERF3,
 	STREAMS_OUT = 1 << SERVICE_FILE | 1 << SERVICE_IPERF3,
 	ANY_TYPE = (1 << SERVICE_TYPES) - 1,
 };
@@ -73,6 +74,17 @@ static int check_path(const struct service_settings *service, struct error *erro
 	return 0;
 }
 
+static int check_port(const struct service_settings *service, const struct endpoint *endpoint,
+                      struct error *error)
+{
+	if (service->protocol == SERVICE_UDP && is_routing_port(endpoint->port))
+		return error_set(error, EINVAL,
+		                 "UDP port %u is a routing protocol's, and always goes to Linux\n"
+		                 "  choose another port",
+		                 endpoint->port);
+	return 0;
+}
+
 /* Against the listeners that come before it. */
 static int check_overlap(const struct config *config, const struct service_config *service,
                          const struct endpoint *endpoint, struct error *error)
@@ -131,9 +143,11 @@ static int check_service(const struct config *config, const struct service_confi
 	if (result == 0)
 		result = locate_error(check_path(settings, error), config->path,
 		                      service_line(service, "path"), error);
-	for (unsigned i = 0; result == 0 && i < settings->listen_count; i++)
-		result = locate_error(check_overlap(config, service, &settings->listen[i], error),
-		                      config->path, service->listen_lines[i], error);
+	for (unsigned i = 0; result == 0 && i < settings->listen_count; i++) {
+		result = check_port(settings, &settings->listen[i], error)
+		                 ?: check_overlap(config, service, &settings->listen[i], error);
+		result = locate_error(result, config->path, service->listen_lines[i], error);
+	}
 	return result;
 }
 

@@ -16,7 +16,7 @@ static unsigned take(void *context, unsigned worker, struct rte_mbuf **packets, 
 	const struct udp_table *udp = atomic_load_explicit(&hook->udp, memory_order_acquire);
 	uint64_t verdict = hook->trusts_checksums ? RTE_MBUF_F_RX_L4_CKSUM_GOOD
 	                                          : RTE_MBUF_F_RX_L4_CKSUM_UNKNOWN;
-	struct rte_mbuf *segments[DISPATCH_SLICE];
+	struct rte_mbuf *segments[LOCAL_OFFER_MAX];
 	unsigned taken = 0, left = 0;
 
 	for (unsigned i = 0; i < count; i++) {

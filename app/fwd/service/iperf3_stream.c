@@ -15,11 +15,6 @@ void iperf3_make_filler(void)
 		filler[i] = rte_rand() | 1;
 }
 
-static double seconds_between(uint64_t earlier, uint64_t later)
-{
-	return (double)(later - earlier) / NANOSECONDS_PER_SECOND;
-}
-
 void iperf3_add_stream(struct iperf3_test *test, struct iperf3_session *stream)
 {
 	unsigned at = test->stream_count++;

@@ -1,4 +1,7 @@
-/* Reads a UDP datagram out of an IP packet. Any bytes at all may be given. */
+/*
+ * Reads a UDP datagram out of an IP packet. Any bytes at all may be given.
+ * sockrx has an IP parser too, but it is private to that library.
+ */
 #pragma once
 
 #include <stdbool.h>

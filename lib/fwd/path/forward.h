@@ -2,7 +2,7 @@
  * Decides the fate of every packet in a burst, and rewrites those that are forwarded.
  *
  * forward_packet() is the definition. The vector variants only prove, for many packets at once,
- * that a packet is plain transit, and hand it any packet for which they cannot.
+ * that a packet is plain transit, to a neighbour or a blackhole, and hand it any other.
  */
 #pragma once
 

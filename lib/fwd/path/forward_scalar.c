@@ -129,10 +129,35 @@ static enum reason check_reverse_path(const struct packet *packet)
 	uint16_t back;
 
 	if (packet->family != IPV4 || packet->ingress.rp_filter == RP_FILTER_OFF ||
-	    !ingress_is_fast(packet->ingress, IPV4))
+	    !ingress_is_plainly_routed(packet->ingress, IPV4))
 		return REASON_NONE;
 	back = prefix_table_lookup(&fib->tables[IPV4], packet->frame + IPV4_SOURCE);
 	return reverse_path_check(hop_adjacency(&fib->hops, back), packet->ingress, packet->vlan);
+}
+
+/* RFC 1812 5.3.7, unless route_localnet or accept_local says otherwise; RFC 4291 2.5.2 and 2.5.3.
+ */
+static bool has_suspect_source(const struct packet *packet)
+{
+	const uint8_t *source = packet->frame + source_offset(packet->family);
+
+	if (packet->family == IPV6)
+		return read_word(source) == 0;
+	return source[0] == 0 || source[0] == IN_LOOPBACKNET ||
+	       (fib_suspects_source(packet->fib, read_word(source)) &&
+	        hop_is_own(prefix_table_lookup(&packet->fib->tables[IPV4], source)));
+}
+
+/* Linux would check the source itself, but a service may take what is punted as `local`. */
+static enum reason check_local(const struct packet *packet)
+{
+	bool is_filtered = check_reverse_path(packet) == DROP_RP_FILTER;
+
+	/* A firewall may change the packet before Linux filters it. */
+	if (is_filtered && ingress_is_fast(packet->ingress, IPV4))
+		return DROP_RP_FILTER;
+	return for_linux(packet, is_filtered || has_suspect_source(packet) ? PUNT_SUSPECT_SOURCE
+	                                                                   : PUNT_LOCAL);
 }
 
 static enum reason check_destination(struct packet *packet)
@@ -141,9 +166,7 @@ static enum reason check_destination(struct packet *packet)
 	                                  packet->frame + destination_offset(packet->family));
 	switch (packet->hop) {
 	case HOP_LOCAL:
-		/* Linux would make this check itself, but a service may take the packet first. */
-		return check_reverse_path(packet) == DROP_RP_FILTER ? DROP_RP_FILTER
-		                                                    : for_linux(packet, PUNT_LOCAL);
+		return check_local(packet);
 	case HOP_BROADCAST:
 		return for_linux(packet, PUNT_BROADCAST);
 	case HOP_MULTICAST:
@@ -159,13 +182,7 @@ static enum reason check_destination(struct packet *packet)
 
 static enum reason check_ipv4_transit(const struct packet *packet)
 {
-	const uint8_t *source = packet->frame + IPV4_SOURCE;
-
-	/* RFC 1812 5.3.7, unless route_localnet or accept_local says otherwise. */
-	if (source[0] == 0 || source[0] == IN_LOOPBACKNET)
-		return PUNT_SUSPECT_SOURCE;
-	if (fib_suspects_source(packet->fib, read_word(source)) &&
-	    hop_is_own(prefix_table_lookup(&packet->fib->tables[IPV4], source)))
+	if (has_suspect_source(packet))
 		return PUNT_SUSPECT_SOURCE;
 	if (ipv4_header_size(packet->frame) > sizeof(struct rte_ipv4_hdr))
 		return PUNT_IP_OPTIONS;
@@ -174,10 +191,8 @@ static enum reason check_ipv4_transit(const struct packet *packet)
 
 static enum reason check_ipv6_transit(const struct packet *packet)
 {
-	const uint8_t *source = packet->frame + IPV6_SOURCE;
-
-	/* RFC 4291 2.5.2, 2.5.3 and 2.5.6: unspecified, loopback and link-local. */
-	if (read_word(source) == 0 || ipv6_is_link_local(source))
+	/* RFC 4291 2.5.6: a link-local source stays on its link. */
+	if (has_suspect_source(packet) || ipv6_is_link_local(packet->frame + IPV6_SOURCE))
 		return PUNT_SUSPECT_SOURCE;
 	if (packet->frame[IPV6_NEXT_HEADER] == IPPROTO_HOPOPTS)
 		return PUNT_IP_OPTIONS;

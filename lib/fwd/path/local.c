@@ -3,23 +3,42 @@
 #include "fwd/path/dispatch.h"
 #include "fwd/path/egress.h"
 
+static_assert((int)DISPATCH_SLICE <= LOCAL_OFFER_MAX, "a whole slice may be for the router");
+
+/* A reply knows its port but not its VLAN, and no route leads to a link-local peer. */
+static bool could_be_answered(const uint8_t *frame)
+{
+	return !frame_is_tagged(frame) ||
+	       read_be16(frame + TAG_BYTES + FRAME_TYPE) != RTE_ETHER_TYPE_IPV6 ||
+	       !ipv6_is_link_local(frame + TAG_BYTES + IPV6_SOURCE);
+}
+
 unsigned local_offer(struct worker *worker, unsigned port, struct rte_mbuf **frames, unsigned count)
 {
 	const struct local_service *service = worker->service;
-	unsigned left;
+	struct rte_mbuf *packets[LOCAL_OFFER_MAX];
+	unsigned offered = 0, kept = 0, declined;
 
 	for (unsigned i = 0; i < count; i++) {
-		bool tagged = frame_is_tagged(rte_pktmbuf_mtod(frames[i], const uint8_t *));
+		struct rte_mbuf *mbuf = frames[i];
+		const uint8_t *frame = rte_pktmbuf_mtod(mbuf, const uint8_t *);
 
-		frames[i]->port = port;
-		frames[i]->l2_len = FRAME_IP + (tagged ? TAG_BYTES : 0);
-		rte_pktmbuf_adj(frames[i], frames[i]->l2_len);
+		if (unlikely(!could_be_answered(frame))) {
+			frames[kept++] = mbuf;
+			continue;
+		}
+		mbuf->port = port;
+		mbuf->l2_len = FRAME_IP + (frame_is_tagged(frame) ? TAG_BYTES : 0);
+		rte_pktmbuf_adj(mbuf, mbuf->l2_len);
+		packets[offered++] = mbuf;
 	}
-	left = service->take(service->context, worker->index, frames, count, worker->now);
-	counter_add(&worker->counters[port].consumed, count - left);
-	for (unsigned i = 0; i < left; i++)
-		(void)rte_pktmbuf_prepend(frames[i], frames[i]->l2_len);
-	return left;
+	declined = service->take(service->context, worker->index, packets, offered, worker->now);
+	counter_add(&worker->counters[port].consumed, offered - declined);
+	for (unsigned i = 0; i < declined; i++) {
+		(void)rte_pktmbuf_prepend(packets[i], packets[i]->l2_len);
+		frames[kept++] = packets[i];
+	}
+	return kept;
 }
 
 /* Sixteen bytes must be readable at `peer`. */
@@ -30,7 +49,7 @@ static uint16_t hop_towards(const struct worker *worker, enum ip_family family, 
 		atomic_load_explicit(&worker->shared->ingress[port], memory_order_acquire);
 	bool is_link_local = family == IPV6 && ipv6_is_link_local(peer);
 
-	if (is_link_local || !(ingress.plainly_routed >> family & 1))
+	if (is_link_local || !ingress_is_plainly_routed(ingress, family))
 		return HOP_SLOW;
 	return prefix_table_lookup(&worker->forwarder.fib->tables[family], peer);
 }

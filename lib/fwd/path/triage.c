@@ -4,27 +4,13 @@
 #include <netinet/in.h>
 
 #include "fwd/path/datagram.h"
+#include "fwd/path/routing_ports.h"
 
 enum {
 	PROTOCOL_OSPF = 89,
 	PROTOCOL_VRRP = 112,
 	LLC_ISO_NETWORK = 0xfefe, /* IS-IS */
 };
-
-static bool is_routing_port(uint16_t port)
-{
-	switch (port) {
-	case 520:  /* RIP */
-	case 521:  /* RIPng */
-	case 3784: /* BFD */
-	case 3785: /* BFD echo */
-	case 4784: /* multihop BFD */
-	case 6696: /* Babel */
-		return true;
-	default:
-		return false;
-	}
-}
 
 /* Each segment of a service comes by here, and copies of whole ip_addresses would stall it. */
 static bool is_connected(const struct fib *fib, const struct datagram *segment)

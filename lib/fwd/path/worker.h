@@ -1,6 +1,7 @@
 /*
  * One run-to-completion lcore. It alone polls its receive queues and writes its counters. It never
- * allocates memory, and the only locks it takes are ones that only other workers can hold.
+ * allocates memory, and the only locks it takes are ones that only other workers can hold,
+ * unless a service asks for `receive = generic`.
  */
 #pragma once
 

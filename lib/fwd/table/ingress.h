@@ -27,3 +27,8 @@ static inline bool ingress_is_fast(struct ingress ingress, unsigned family)
 {
 	return ingress.fast_families >> family & 1;
 }
+
+static inline bool ingress_is_plainly_routed(struct ingress ingress, unsigned family)
+{
+	return ingress.plainly_routed >> family & 1;
+}

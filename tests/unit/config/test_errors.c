@@ -71,6 +71,8 @@ Test(errors, in_the_config_file_have_line_and_cause)
 		{PORT ECHO "listen = 198.18.0.1\n", "6", "ADDRESS:PORT"},
 		{PORT ECHO "listen = 198.18.0.1:7\n", "6", "already listens"},
 		{PORT ECHO "protocol = udp\n", "6", "over TCP only"},
+		{PORT "[service s]\ntype = discard\nprotocol = udp\nlisten = *:3784\n", "6",
+	         "routing protocol"},
 		{PORT ECHO "path = /\n", "6", "sends no file"},
 		{PORT ECHO "allow = 198.18.0.1/15\n", "6", "host bits"},
 		{PORT ECHO "rcvbuf = 1G\n", "6", "256M"},

@@ -270,6 +270,29 @@ Test(fates, options_and_slow_ports_are_left_to_linux)
 	expect_route((struct packet_spec){.to = "2001:db8:100::9"}, 1, 2);
 }
 
+/* Services are offered only what is punted as `local`. */
+Test(fates, a_source_that_linux_might_refuse_is_kept_from_services)
+{
+	static const char *const suspects[] = {"0.0.0.0", "127.0.0.1", "198.18.0.1",
+	                                       "198.18.1.255"};
+
+	for (size_t i = 0; i < RTE_DIM(suspects); i++)
+		expect_untouched(PACKET("198.18.0.1", suspects[i]), PUNT_SUSPECT_SOURCE);
+	expect_untouched(PACKET("2001:db8::1", "::"), PUNT_SUSPECT_SOURCE);
+	expect_untouched(PACKET("2001:db8::1", "::1"), PUNT_SUSPECT_SOURCE);
+	expect_untouched(PACKET("2001:db8::1", "fe80::2"), PUNT_LOCAL);
+}
+
+Test(fates, rp_filter_guards_services_while_transit_is_left_to_linux)
+{
+	lab.ingress.rp_filter = RP_FILTER_STRICT;
+	lab.ingress.port = 2;
+	expect_untouched(PACKET("198.18.0.1", "198.19.0.9"), DROP_RP_FILTER);
+	lab.ingress.fast_families = 0;
+	expect_untouched(PACKET("198.18.0.1", "198.19.0.9"), PUNT_SUSPECT_SOURCE);
+	expect_untouched(PACKET("198.18.0.1", "198.18.9.9"), PUNT_LOCAL);
+}
+
 Test(fates, only_frames_for_the_ports_own_mac_are_routed)
 {
 	struct rte_mbuf *broadcast = PACKET("198.19.0.9");

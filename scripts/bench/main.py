@@ -30,8 +30,9 @@ def compare(options: Options, folder: Path, hugepages: bool) -> bool:
         session = Session(options.with_long_turns() if name in LONG_TURNS else options, folder,
                           hugepages)
         report.add(name, STUDIES[name](session), session)
-    print(f"All {report.verified:,} inspected packets were right. "
-          f"The results are in {options.output}")
+    if report.verified:
+        print(f"All {report.verified:,} inspected packets were right.")
+    print(f"The results are in {options.output}")
     return all(target.met for result in report.results.values() for target in result.targets)
 
 

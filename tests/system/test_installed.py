@@ -74,7 +74,9 @@ def test_from_meson_install(sources, tmp_path):
 def test_under_systemd_it_waits_to_be_started_and_then_routes_in_its_sandbox(sources):
     with Guest(nics=("e1000", "e1000e")) as guest:
         bench = Bench(guest, "em.conf")
-        guest.run("printf '[Unit]\\n' >/etc/systemd/system/guest.target\n"
+        # A boot empties /tmp, which in the guest would take as long as this machine's is large.
+        guest.run("ln -s /dev/null /etc/systemd/system/systemd-tmpfiles-setup.service\n"
+                  "printf '[Unit]\\n' >/etc/systemd/system/guest.target\n"
                   "rm -f /usr/sbin/policy-rc.d")
         guest.run(f"kill -{int(signal.SIGUSR1)} 1")
         guest.wait_for("systemd", lambda: "active" in guest.run(

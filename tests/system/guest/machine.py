@@ -71,8 +71,12 @@ class Job:
         return path.read_text(errors="replace") if path.exists() else ""
 
     def _await(self, suffix):
-        return int(self._guest.wait_for(f"the {suffix} of `{self._read('sh')}`",
-                                        lambda: self._read(suffix)))
+        try:
+            return int(self._guest.wait_for(f"the {suffix} of `{self._read('sh')}`",
+                                            lambda: self._read(suffix)))
+        except LabError as error:
+            raise LabError(f"{error}\nIt printed:\n{self.log()}\n"
+                           f"The console ends:\n{self._guest.console()[-4000:]}") from None
 
     def log(self):
         return self._read("log")

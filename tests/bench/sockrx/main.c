@@ -120,6 +120,18 @@ static void print_outcome(const struct outcome *outcome)
 	puts("}");
 }
 
+/* A busy machine may not run a thread at all during a short trial, which then has no rate. */
+static struct outcome run_until_bytes_move(struct trial trial)
+{
+	struct outcome outcome = TRIALS[trial.method].run(&trial);
+
+	while (outcome.bytes == 0 && trial.milliseconds < 1000) {
+		trial.milliseconds *= 2;
+		outcome = TRIALS[trial.method].run(&trial);
+	}
+	return outcome;
+}
+
 int main(int argc, char **argv)
 {
 	if (argc == 1 || argv[1][0] == '-')
@@ -133,8 +145,15 @@ int main(int argc, char **argv)
 			fprintf(stderr, "sockrx-bench: trial %d: %s\n", i, problem);
 			return usage();
 		}
-		struct outcome outcome = TRIALS[trial.method].run(&trial);
+		struct outcome outcome = run_until_bytes_move(trial);
 
+		if (outcome.bytes == 0) {
+			fprintf(stderr,
+			        "sockrx-bench: trial %d moved no byte in a second\n"
+			        "  stop whatever else runs on its CPUs\n",
+			        i);
+			return EXIT_FAILURE;
+		}
 		print_outcome(&outcome);
 	}
 	return EXIT_SUCCESS;

@@ -59,8 +59,10 @@ def router_config(folder: Path, netns: str, cpu: int) -> Sections:
            for port, name in enumerate(PORTS)},
         "dashboard": {"listen": f"127.0.0.1:{DASHBOARD_PORT}"},
         "routes": {
-            "neighbor": [f"{ipv4(1, PEER)} lladdr {mac(1, PEER)} dev gen1",
-                         f"{ipv6(0, PEER)} lladdr {mac(0, PEER)} dev gen0"],
+            # The sources too, as testpmd answers no solicitation. ICMP errors that wait for a
+            # neighbour fill a buffer that all namespaces share, and then none can send any.
+            "neighbor": [f"{address(port, PEER)} lladdr {mac(port, PEER)} dev {PORTS[port]}"
+                         for port in (0, 1) for address in (ipv4, ipv6)],
             "route": [f"{network}/24 via {ipv4(1, PEER)}" for network in IPV4_NETWORKS]
             + [f"{network}/48 via {ipv6(0, PEER)}" for network in IPV6_NETWORKS],
         },

@@ -6,8 +6,11 @@ from pathlib import Path
 
 import pytest
 from lab.daemon import FWD, FWDCTL, TOP
+from lab.network import captures, router_config
 from lab.process import Process
 from lab.waiting import wait_for
+from scapy.layers.l2 import Ether
+from scapy.utils import RawPcapReader
 
 # A reading in which traffic flowed, and ping and traceroute crossed in both families.
 GOOD_READING = re.compile(r" [1-9]\d* kpps routed.*"
@@ -78,6 +81,15 @@ def test_it_fails_if_nothing_is_routed(namespace, folder):
         assert demo.wait() == 1
     assert "nothing was routed" in demo.log()
     demo.assert_left_nothing()
+
+
+def test_no_error_would_wait_for_a_source_to_answer(folder):
+    """Such errors would silence ICMP in every namespace, those of other tests included."""
+    neighbors = router_config(folder, "router", 0)["routes"]["neighbor"]
+    for port, capture in enumerate(captures(folder)):
+        frames = [Ether(data) for data, _ in RawPcapReader(str(capture))]
+        source, = {f"{frame.payload.src} lladdr {frame.src}" for frame in frames}
+        assert f"{source} dev gen{port}" in neighbors
 
 
 @pytest.mark.parametrize("options", [["--duration"], ["--duration", "0"], ["--duration", "soon"],

@@ -6,6 +6,7 @@ import secrets
 import signal
 import socket
 import subprocess
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -94,11 +95,24 @@ class Namespace:
         with self.entered():
             return Path("/proc/thread-self/net", name).read_text()
 
+    def counters(self) -> Counter[str]:
+        """Linux's own, under the names that nstat gives them."""
+        lines = [line.split() for line in self.proc("snmp").splitlines()]
+        ipv4 = [(names[0].rstrip(":") + name, value)
+                for names, values in zip(lines[::2], lines[1::2])
+                for name, value in zip(names[1:], values[1:])]
+        ipv6 = [line.split() for line in self.proc("snmp6").splitlines()]
+        return Counter({name: int(value) for name, value in (*ipv4, *ipv6)})
+
     def forwarded(self) -> int:
         """How many IPv4 and IPv6 packets Linux itself has forwarded here."""
-        names, values = (line.split() for line in self.proc("snmp").splitlines()[:2])
-        ipv6 = dict(line.split() for line in self.proc("snmp6").splitlines())
-        return int(values[names.index("ForwDatagrams")]) + int(ipv6["Ip6OutForwDatagrams"])
+        counters = self.counters()
+        return counters["IpForwDatagrams"] + counters["Ip6OutForwDatagrams"]
+
+    def unsent_icmp(self) -> int:
+        """How many ICMP messages Linux made here and could not send."""
+        counters = self.counters()
+        return counters["IcmpOutErrors"] + counters["Icmp6OutErrors"]
 
     def plug_into(self, other: "Namespace", socket: str) -> None:
         """Gives this host an eth0 that leads to a new interface, `socket`, in `other`."""

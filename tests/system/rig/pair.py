@@ -22,6 +22,9 @@ MAY_PASS_XDP = {"neighbor_discovery", "routing_protocol", "connection", "local",
                 "multicast", "not_ip", "vlan", "promiscuous", "slow_port", "runt", "other_mac",
                 "suspect_destination", "rp_filter"}
 
+ICMP_STARVED = ("Linux had no room for an ICMP message. All namespaces share one buffer for each "
+                "CPU: look for a test or program whose errors wait for a silent neighbour")
+
 
 def assert_same(what, got, wanted):
     got, wanted = Counter(got), Counter(wanted)
@@ -70,8 +73,9 @@ class Pair:
         frames = [probe.frame for probe in probes]
         seen, by_linux = {}, {}
         for router in self:
-            before = router.inside.forwarded()
+            before, unsent = router.inside.forwarded(), router.inside.unsent_icmp()
             seen[router] = router.exchange(frames, at_once)
+            assert router.inside.unsent_icmp() == unsent, ICMP_STARVED
             by_linux[router] = router.inside.forwarded() - before
 
         assert_same("Linux did not do what the test expects", map(meaning, seen[self.linux]),

@@ -58,16 +58,14 @@ class Contender:
         """What l3fwd's tables are sized for."""
         return max(1 << 20 if self.workload.recipe.full else 1 << 16, 2 * self.workload.route_count)
 
-    @property
-    def megabytes(self) -> int:
+    def mbufs(self, ports: int) -> int:
+        return max(16384, 2 * ports * len(self.cpus) * (self.descriptors + 512))
+
+    def megabytes(self, ports: int) -> int:
         """Enough of DPDK's memory for it."""
         if self.program == "l3fwd":
             return 512 + self.route_room // 1000
-        return 128 + mbufs_for(self, len(PORTS)) // 300
-
-
-def mbufs_for(contender: Contender, ports: int) -> int:
-    return max(16384, 2 * ports * len(contender.cpus) * (contender.descriptors + 512))
+        return 128 + self.mbufs(ports) // 300
 
 
 def is_pci(device: str) -> bool:
@@ -86,8 +84,8 @@ def eal_options(lcores: Sequence[int], devices: Sequence[str], megabytes: int | 
 
 def testpmd_command(contender: Contender, devices: Sequence[str], hugepages: bool) -> list[str]:
     workers, descriptors = len(contender.cpus), contender.descriptors
-    mbufs = mbufs_for(contender, len(devices))
-    memory = None if hugepages else contender.megabytes * len(devices) // len(PORTS)
+    mbufs = contender.mbufs(len(devices))
+    memory = None if hugepages else contender.megabytes(len(devices))
     return ["dpdk-testpmd", *eal_options([CPUS[0], *contender.cpus], devices, memory), "--",
             f"--forward-mode={contender.variant}", f"--burst={contender.burst}",
             f"--nb-cores={workers}", f"--rxq={workers}", f"--txq={workers}",
@@ -112,10 +110,11 @@ def l3fwd_command(contender: Contender, devices: Sequence[str], hugepages: bool,
             for prefix, hop in some))
     queues = ",".join(f"({port},{worker},{worker})"
                       for worker in range(len(contender.cpus)) for port in PORTS)
+    memory = None if hugepages else contender.megabytes(len(devices))
     # Buffered, its list of routes would come out after an error, and bury it.
     return [f"L3FWD_ROUTES={contender.route_room}", "stdbuf", "-oL",
             str(l3fwd.build(contender.burst)),
-            *eal_options(contender.cpus, devices, None if hugepages else contender.megabytes),
+            *eal_options(contender.cpus, devices, memory),
             *(["--force-max-simd-bitwidth=512"] if contender.variant == "fib512" else []), "--",
             "-p3", "-P", f"--config={queues}", f"--lookup={contender.variant[:3]}",
             f"--rx-queue-size={contender.descriptors}", f"--tx-queue-size={contender.descriptors}",

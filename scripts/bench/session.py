@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from bench import machine, workload
+from bench.frames import PORTS
 from bench.options import Options
 from bench.panel import Offer
 from bench.programs import Contender, l3fwd_lookups
@@ -62,7 +63,7 @@ class Session:
     @contextmanager
     def _memory_for(self, contenders: list[Contender]) -> Iterator[None]:
         """They all stay loaded, and how many there are depends on the study and the processor."""
-        needed = sum(contender.megabytes for contender in contenders)
+        needed = sum(contender.megabytes(len(PORTS)) for contender in contenders)
         with machine.hugepages(needed if self.hugepages else 0) as enough:
             if self.hugepages and not enough:
                 raise LabError(f"{len(contenders)} programs side by side need {needed} MiB of "

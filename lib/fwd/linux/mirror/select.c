@@ -217,6 +217,8 @@ void select_prefix(struct selection *selection, const struct ip_prefix *prefix)
 
 void select_default_table(struct selection *selection, bool has_routes)
 {
+	if (selection->has_default_table == has_routes)
+		return;
 	selection->has_default_table = has_routes;
 	select_one(selection, &(struct ip_prefix){.address.family = IPV4});
 }

@@ -135,8 +135,7 @@ static enum reason check_reverse_path(const struct packet *packet)
 	return reverse_path_check(hop_adjacency(&fib->hops, back), packet->ingress, packet->vlan);
 }
 
-/* RFC 1812 5.3.7, unless route_localnet or accept_local says otherwise; RFC 4291 2.5.2 and 2.5.3.
- */
+/* RFC 1812 5.3.7, unless route_localnet or accept_local is set; RFC 4291 2.5.2 and 2.5.3. */
 static bool has_suspect_source(const struct packet *packet)
 {
 	const uint8_t *source = packet->frame + source_offset(packet->family);

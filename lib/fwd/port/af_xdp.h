@@ -26,8 +26,7 @@ struct af_xdp_site {
 	const struct netns *netns;
 	const char *interface;
 	unsigned queues;
-	int scapegoat; /* an interface that ends with fwd, and on which an XDP program does no harm
-	                */
+	int scapegoat; /* an interface that ends with fwd, where an XDP program does no harm */
 };
 
 struct af_xdp {

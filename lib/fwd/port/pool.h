@@ -12,8 +12,7 @@
 enum pool_kind {
 	POOL_STANDARD,
 	POOL_JUMBO,
-	POOL_PAGES, /* for AF_XDP, which needs one stretch of memory and no buffer across two pages
-	             */
+	POOL_PAGES, /* for AF_XDP: one stretch of memory, and no buffer across two pages */
 	POOL_KINDS
 };
 

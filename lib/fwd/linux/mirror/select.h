@@ -17,8 +17,7 @@ struct selection {
 	/* Ranges in Linux's local table, inside which the main table does not count. */
 	struct prefix_tree claimed[IP_FAMILIES];
 
-	bool has_default_table; /* IPv4 has routes in the table of that name, which is not mirrored
-	                         */
+	bool has_default_table; /* the IPv4 table `default`, which is not mirrored, has routes */
 	bool rebuilding;        /* set even the hops that seem right: their nodes may be missing */
 
 	bool claims_changed;       /* every prefix must be selected again */

@@ -3,10 +3,10 @@
 Each set is downloaded once, and unpacked under the build folder.
 """
 
+import fcntl
 import re
 import shutil
 import tempfile
-from contextlib import contextmanager
 from pathlib import Path
 
 from lab.daemon import BUILD
@@ -17,17 +17,21 @@ CACHE = BUILD / "guest"
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
-@contextmanager
-def _filling(folder):
-    """Gives a draft that becomes `folder` only once it is complete."""
+def cached(name, fill):
+    """A complete folder. If several want it at once, one has `fill` make it and the rest wait."""
     CACHE.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-        draft = Path(scratch, "root")
-        draft.mkdir()
-        yield draft
-        draft.rename(folder)
-    owner = BUILD.stat()
-    run("chown", "--recursive", f"{owner.st_uid}:{owner.st_gid}", f"{CACHE}/")
+    folder = CACHE / name
+    with (CACHE / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():
+            with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+                draft = Path(scratch, "root")
+                draft.mkdir()
+                fill(draft)
+                draft.rename(folder)
+            owner = BUILD.stat()
+            run("chown", "--recursive", f"{owner.st_uid}:{owner.st_gid}", f"{CACHE}/")
+    return folder
 
 
 def _private_apt(folder, *options):
@@ -48,43 +52,44 @@ def _unpack(apt, packages, root):
 
 def kernel():
     """The root of Debian's kernel package, with its modules ready for modprobe."""
-    folder = CACHE / "kernel"
-    if not folder.exists():
-        with _filling(folder) as root:
-            apt = _private_apt(root.parent)
-            version = re.search(r"Depends: linux-image-(\S+)",
-                                run("apt-cache", *apt, "depends", "linux-image-amd64"))[1]
-            _unpack(apt, [f"linux-image-{version}"], root)
-            for unused in ("sound", "drivers/gpu", "drivers/media", "drivers/net/wireless"):
-                shutil.rmtree(root / "lib/modules" / version / "kernel" / unused)
-            run("depmod", "--basedir", root, version)
-    return folder
+    return cached("kernel", _fetch_kernel)
+
+
+def _fetch_kernel(root):
+    apt = _private_apt(root.parent)
+    version = re.search(r"Depends: linux-image-(\S+)",
+                        run("apt-cache", *apt, "depends", "linux-image-amd64"))[1]
+    _unpack(apt, [f"linux-image-{version}"], root)
+    for unused in ("sound", "drivers/gpu", "drivers/media", "drivers/net/wireless"):
+        shutil.rmtree(root / "lib/modules" / version / "kernel" / unused)
+    run("depmod", "--basedir", root, version)
 
 
 def backported_qemu():
     """The command for bookworm-backports' QEMU, which unlike Debian 12's emulates igb."""
-    folder = CACHE / "qemu"
-    if not folder.exists():
-        mirrors = run("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian",
-                      "Codename: bookworm").split()
-        if not mirrors:
-            raise LabError("apt knows no mirror of Debian 12")
-        with _filling(folder) as root:
-            sources, status = root.parent / "sources.list", root.parent / "status"
-            sources.write_text("".join(f"deb [signed-by={KEYRING}] {mirrors[0]} {suite} main\n"
-                                       for suite in ("bookworm", "bookworm-backports")))
-            status.touch()
-            apt = _private_apt(root.parent, f"Dir::Etc::SourceList={sources}",
-                               "Dir::Etc::SourceParts=-", f"Dir::State::Status={status}")
-            plan = run("apt-get", *apt, "--simulate", "--no-install-recommends",
-                       "--target-release=bookworm-backports", "install", "qemu-system-x86")
-            _unpack(apt, [f"{name}={version}" for name, version, source
-                          in re.findall(r"^Inst (\S+) \((\S+) (.*)", plan, re.MULTILINE)
-                          if _is_wanted(name, source)], root)
+    folder = cached("qemu", _fetch_qemu)
     return ["env", f"LD_LIBRARY_PATH={folder}/usr/lib/x86_64-linux-gnu",
             f"QEMU_MODULE_DIR={folder}/usr/lib/x86_64-linux-gnu/qemu",
             folder / "usr/bin/qemu-system-x86_64",
             "-L", folder / "usr/share/qemu", "-L", "/usr/share/seabios"]
+
+
+def _fetch_qemu(root):
+    mirrors = run("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian",
+                  "Codename: bookworm").split()
+    if not mirrors:
+        raise LabError("apt knows no mirror of Debian 12")
+    sources, status = root.parent / "sources.list", root.parent / "status"
+    sources.write_text("".join(f"deb [signed-by={KEYRING}] {mirrors[0]} {suite} main\n"
+                               for suite in ("bookworm", "bookworm-backports")))
+    status.touch()
+    apt = _private_apt(root.parent, f"Dir::Etc::SourceList={sources}",
+                       "Dir::Etc::SourceParts=-", f"Dir::State::Status={status}")
+    plan = run("apt-get", *apt, "--simulate", "--no-install-recommends",
+               "--target-release=bookworm-backports", "install", "qemu-system-x86")
+    _unpack(apt, [f"{name}={version}" for name, version, source
+                  in re.findall(r"^Inst (\S+) \((\S+) (.*)", plan, re.MULTILINE)
+                  if _is_wanted(name, source)], root)
 
 
 def _is_wanted(package, source):

@@ -55,17 +55,10 @@ Test(local, a_service_gets_only_local_packets_and_linux_gets_the_rest_whole)
 
 Test(local, a_link_local_peer_on_a_vlan_is_left_to_linux)
 {
-	struct rte_mbuf *frames[] =
-		{
-			with_tag(lab_packet(&rig.lab, (struct packet_spec){.to = "198.18.0.1",
-	                                                                   .destination_port = 7}),
-	                         10),
-			with_tag(lab_packet(&rig.lab, (struct packet_spec){.to = "fe80::1",
-	                                                                   .from = "fe80::2",
-	                                                                   .destination_port = 7}),
-	                         10),
-		},
-			*link_local = frames[1];
+	struct packet_spec global = {.to = "198.18.0.1", .destination_port = 7};
+	struct packet_spec scoped = {.to = "fe80::1", .from = "fe80::2", .destination_port = 7};
+	struct rte_mbuf *link_local = with_tag(lab_packet(&rig.lab, scoped), 10);
+	struct rte_mbuf *frames[] = {with_tag(lab_packet(&rig.lab, global), 10), link_local};
 
 	cr_assert_eq(local_offer(rig.datapath.workers[0], 1, frames, 2), 1);
 	cr_assert(frames[0] == link_local && frame_is_tagged(frame_of(link_local)));

@@ -38,11 +38,15 @@ static struct branch *child_of(const struct branch *branch, unsigned byte)
 static void resize(struct prefix_tree *tree, struct branch *branch, unsigned count)
 {
 	unsigned room = count + count / 2;
-	struct twig *twigs = reallocarray(branch->twigs, room, sizeof(*twigs));
+	struct twig *twigs = NULL;
 
-	/* For no room at all, glibc frees the array and returns NULL. */
-	if (twigs == NULL && room > 0)
-		return;
+	if (room == 0) {
+		free(branch->twigs);
+	} else {
+		twigs = reallocarray(branch->twigs, room, sizeof(*twigs));
+		if (twigs == NULL)
+			return;
+	}
 	tree->bytes += room * sizeof(*twigs) - branch->room * sizeof(*twigs);
 	branch->twigs = twigs;
 	branch->room = room;

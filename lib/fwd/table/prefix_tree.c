@@ -34,19 +34,14 @@ static struct branch *child_of(const struct branch *branch, unsigned byte)
 	return twig != NULL ? twig->value.pointer : NULL;
 }
 
-/* Makes room for `count` twigs and half as many again, if memory allows. */
+/* Makes room for `count` twigs, which is not 0, and half as many again, if memory allows. */
 static void resize(struct prefix_tree *tree, struct branch *branch, unsigned count)
 {
 	unsigned room = count + count / 2;
-	struct twig *twigs = NULL;
+	struct twig *twigs = reallocarray(branch->twigs, room, sizeof(*twigs));
 
-	if (room == 0) {
-		free(branch->twigs);
-	} else {
-		twigs = reallocarray(branch->twigs, room, sizeof(*twigs));
-		if (twigs == NULL)
-			return;
-	}
+	if (twigs == NULL)
+		return;
 	tree->bytes += room * sizeof(*twigs) - branch->room * sizeof(*twigs);
 	branch->twigs = twigs;
 	branch->room = room;
@@ -93,8 +88,14 @@ static void erase(struct prefix_tree *tree, struct branch *branch, struct twig *
 
 	memmove(twig, twig + 1, (&branch->twigs[--branch->count] - twig) * sizeof(*twig));
 	toggle_key(tree, branch, key);
-	if (branch->count <= branch->room / 2)
+	if (branch->count == 0) {
+		tree->bytes -= branch->room * sizeof(*twig);
+		free(branch->twigs);
+		branch->twigs = NULL;
+		branch->room = 0;
+	} else if (branch->count <= branch->room / 2) {
 		resize(tree, branch, branch->count);
+	}
 }
 
 static struct branch *add_child(struct prefix_tree *tree, struct branch *branch, unsigned byte)

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import secrets
 import signal
 import socket
@@ -12,10 +13,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
-from lab.waiting import LabError
+from lab.waiting import LabError, wait_for
 
 CLONE_NEWNET = 0x40000000
 LIBC = ctypes.CDLL(None, use_errno=True)
+NEW_IPV6_ADDRESS = re.compile(r"address (add|replace) \S*:")
 
 
 def run(*command: str | Path, stdin: str = "", check: bool = True, patience: float = 300) -> str:
@@ -41,7 +43,7 @@ class Namespace:
     def __enter__(self) -> Self:
         run("ip", "netns", "add", self.name)
         self.ip("link set lo up")
-        # Addresses are unique here, and usable at once without duplicate detection.
+        # Addresses are unique here, and duplicate detection would hold each back for a second.
         self.sysctl({"ipv6/conf/all/accept_dad": 0, "ipv6/conf/default/accept_dad": 0})
         return self
 
@@ -79,11 +81,29 @@ class Namespace:
             return run(*command, stdin=stdin, check=check)
 
     def ip(self, *lines: str) -> str:
-        """Runs each line as the arguments of `ip`, and stops at the first that fails."""
+        """Runs each line as the arguments of `ip`, and stops at the first that fails.
+
+        The addresses that the lines add are usable when it returns.
+        """
         try:
-            return self.run("ip", "-batch", "-", stdin="".join(f"{line}\n" for line in lines))
+            output = self.run("ip", "-batch", "-", stdin="".join(f"{line}\n" for line in lines))
         except LabError as error:
             raise LabError(f"{error}\n  the batch began: {lines[:8]}") from None
+        if any(map(NEW_IPV6_ADDRESS.match, lines)):
+            self.await_addresses()
+        return output
+
+    def await_addresses(self) -> None:
+        """Linux finishes adding an IPv6 address in a queue that all namespaces share.
+
+        Until then a new socket takes another source, be it ::1, and keeps it.
+        """
+        def finished() -> bool:
+            local = self.run("ip", "-6", "route", "show", "table", "local")
+            return all(f"local {line.split()[1].partition('/')[0]} " in local
+                       for line in self.ip("address show up").splitlines() if "inet6" in line)
+
+        wait_for("IPv6 addresses to be usable", finished)
 
     def sysctl(self, settings: Mapping[str, int]) -> None:
         """Keys are paths under /proc/sys/net."""

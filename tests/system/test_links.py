@@ -72,9 +72,7 @@ def test_deleting_an_address_takes_away_routes_that_had_it_as_source(own_pair):
 def test_a_new_address_is_the_routers_own_until_it_is_deleted(own_pair, interface):
     for family in FAMILIES:
         address = family.far(1)
-        for router in own_pair:
-            router.ip(f"address add {address} dev {interface}")
-            router.await_addresses()
+        own_pair.ip(f"address add {address} dev {interface}")
         own_pair.check(Probe(arriving(header(family, address) / TCP(flags="R")), [], "local"))
         if family is V4:
             own_pair.check(lost(udp(V4, V4.far(2), src=address), "suspect_source"))

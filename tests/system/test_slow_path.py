@@ -100,7 +100,6 @@ def test_a_twin_in_a_bridge(own_pair):
                   for line in plan.addresses(0) + plan.neighbors(0) + plan.routes(0)))
     own_pair.sysctl({"ipv4/conf/br0/forwarding": 1})
     for router in own_pair:
-        router.await_addresses()
         router.exchange([])
     for family in FAMILIES:
         back = udp(family, family.new_source(), src=family.far(1))

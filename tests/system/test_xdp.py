@@ -19,7 +19,7 @@ from lab.waiting import PATIENCE, wait_for
 
 from rig.frames import arriving, udp
 from rig.pair import fwd_router
-from rig.plan import FAMILIES, HOST, ROUTER, V4, V6
+from rig.plan import FAMILIES, HOST, ROUTER, V4
 from rig.reload import reload, tally
 from rig.routers import CPUS, PREDICTABLE, XDP_MTU, switches
 from rig.served import ECHO, ServingRouter, assert_same, echoes, read_all, service
@@ -42,8 +42,7 @@ class Standing(ExitStack):
             host.plug_into(self.linux, f"eth{side}")
             for family in FAMILIES:
                 self.linux.ip(f"address add {family.address(side)} dev eth{side}")
-                host.ip(f"address add {family.address(side, HOST)} dev eth0"
-                        + " nodad" * (family is V6),
+                host.ip(f"address add {family.address(side, HOST)} dev eth0",
                         f"route add {family.default} via {family.near(side, ROUTER)}")
 
     def turn_forwarding_on(self):

@@ -110,7 +110,7 @@ class Router(ExitStack):
         """Gives ports their part of the plan."""
         self.inside.ip(*(line for part in (plan.addresses, plan.neighbors, plan.routes)
                          for port in ports for line in part(port)))
-        self.await_addresses()
+        self.sync()
 
     def reset(self):
         """Takes back the routes and neighbours that a test added."""
@@ -133,14 +133,8 @@ class Router(ExitStack):
                             for family in plan.FAMILIES for key, value in timers.items()})
 
     def await_addresses(self):
-        """Linux finishes adding an IPv6 address in the background."""
-        def finished():
-            local = self.inside.run("ip", "-6", "route", "show", "table", "local")
-            return all(f"local {line.split()[1].partition('/')[0]} " in local
-                       for line in self.inside.ip("address show up").splitlines()
-                       if "inet6" in line)
-
-        wait_for("IPv6 addresses to be usable", finished)
+        """For those that come with a link, or from fwd's config."""
+        self.inside.await_addresses()
         self.sync()
 
     def await_link(self, port, up):

@@ -3,6 +3,7 @@
 import re
 import resource
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from lab.waiting import wait_for
@@ -44,6 +45,16 @@ def test_forwarding_is_turned_off_everywhere(own_pair):
         assert_fast(own_pair, other)
         own_pair.sysctl({f"{family}/conf/all/forwarding": 1})
         assert_fast(own_pair, family)
+
+
+def test_force_forwarding_overrides_the_namespaces_switch_on_one_port(own_pair):
+    if not Path("/proc/sys/net/ipv6/conf/lo/force_forwarding").exists():
+        pytest.skip("needs Linux 6.17")
+    own_pair.sysctl({"ipv6/conf/all/forwarding": 1})
+    own_pair.sysctl({"ipv6/conf/all/forwarding": 0})
+    own_pair.sysctl({"ipv6/conf/em0/force_forwarding": 1})
+    assert_fast(own_pair, V6)
+    own_pair.check(lost(arriving(udp(V6, V6.far(2), src=V6.far(1)), 1), "slow_port"))
 
 
 def test_ipv6_is_disabled_on_one_port(own_pair):

@@ -11,6 +11,10 @@
 #include <string.h>
 #include <sys/param.h>
 
+enum {
+	DEVCONF_FORCED_FORWARDING = 59, /* Linux 6.17's DEVCONF_FORCE_FORWARDING */
+};
+
 /* Entry `index` of the array of sysctls in a family's part of IFLA_AF_SPEC, or 0. */
 static uint32_t sysctl_in(const struct nlattr *family, unsigned array, unsigned index)
 {
@@ -42,6 +46,7 @@ static void read_families(const struct nlattr *spec, struct link *link)
 		link->families[IPV6] = (struct link_family){
 			.mtu = sysctl_in(ipv6, IFLA_INET6_CONF, DEVCONF_MTU6),
 			.forwarding = !sysctl_in(ipv6, IFLA_INET6_CONF, DEVCONF_DISABLE_IPV6),
+			.forced = sysctl_in(ipv6, IFLA_INET6_CONF, DEVCONF_FORCED_FORWARDING),
 			.proxy_ndp = sysctl_in(ipv6, IFLA_INET6_CONF, DEVCONF_PROXY_NDP),
 			.ignores_linkdown = sysctl_in(ipv6, IFLA_INET6_CONF,
 		                                      DEVCONF_IGNORE_ROUTES_WITH_LINKDOWN),

@@ -26,6 +26,7 @@ struct link {
 		bool ignores_linkdown; /* ignore_routes_with_linkdown */
 		uint8_t rp_filter;     /* IPv4 */
 		bool proxy_ndp;        /* IPv6 */
+		uint16_t forced;       /* IPv6's force_forwarding, which overrides conf/all */
 	} families[IP_FAMILIES];
 };
 

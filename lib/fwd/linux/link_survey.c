@@ -97,7 +97,8 @@ static void take_conf_all(const struct nlmsghdr *message, void *context)
 			ipv4->ignores_linkdown |=
 				netlink_u32(all[NETCONFA_IGNORE_ROUTES_WITH_LINKDOWN], 0) != 0;
 		} else {
-			ipv6->forwarding &= netlink_u32(all[NETCONFA_FORWARDING], 0) != 0;
+			ipv6->forwarding &=
+				ipv6->forced || netlink_u32(all[NETCONFA_FORWARDING], 0) != 0;
 			ipv6->proxy_ndp |= netlink_u32(all[NETCONFA_PROXY_NEIGH], 0) != 0;
 		}
 	}

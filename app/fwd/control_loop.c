@@ -21,7 +21,7 @@ struct timer {
 
 struct loop {
 	struct router *router;
-	struct timer links, tick, rates;
+	struct timer hooks, links, tick, rates;
 	struct rate_report report;
 	bool is_busy; /* it needs another turn at once */
 };
@@ -80,8 +80,8 @@ static void run_timers(struct loop *loop, uint64_t now)
 /* `expecting` says that work is on its way which no descriptor will announce. */
 static int milliseconds_to_wait(const struct loop *loop, bool expecting)
 {
-	uint64_t now = clock_now(),
-		 due = RTE_MIN(RTE_MIN(loop->links.due, loop->tick.due), loop->rates.due);
+	uint64_t now = clock_now(), due = RTE_MIN(RTE_MIN(loop->hooks.due, loop->links.due),
+	                                          RTE_MIN(loop->tick.due, loop->rates.due));
 
 	if (loop->is_busy || due <= now)
 		return 0;
@@ -99,6 +99,7 @@ void control_loop_run(struct router *router, struct control_socket *control, int
 	};
 	struct loop loop = {
 		.router = router,
+		.hooks = timer_every(MIRROR_POLL_MILLISECONDS * NANOSECONDS_PER_MILLISECOND),
 		.links = timer_every(LINK_POLL_PERIOD),
 		.tick = timer_every(NANOSECONDS_PER_SECOND),
 		.rates = timer_every(stats_period * NANOSECONDS_PER_SECOND),
@@ -115,6 +116,9 @@ void control_loop_run(struct router *router, struct control_socket *control, int
 
 		run_timers(&loop, now);
 		control_socket_receive(control, now);
+		/* Also for a client, so that `sync` covers what Linux does not announce. */
+		if (timer_fires(&loop.hooks, now) || waits[1].revents != 0)
+			mirror_poll(router->mirror);
 		expecting = reload_work(&context.reload);
 		/* Between the two, so that `sync` covers all that came before it was asked. */
 		router->progress = mirror_work(router->mirror);

@@ -1,5 +1,6 @@
 #include "interface.h"
 
+#include "fwd/linux/tap_identity.h"
 #include "fwd/log.h"
 
 static void withdraw_from_workers(struct router *router, struct port *port)
@@ -67,6 +68,15 @@ void interface_steer(struct router *router, unsigned index)
 {
 	if (router->twins[index].borrowed && router->steers)
 		steering_follow(router->loans[index].steering, router->views[index].ingress);
+}
+
+bool interface_is_twin(void *context, unsigned index, const struct link *link)
+{
+	struct router *router = context;
+
+	if (router->twins[index].borrowed)
+		return link->xdp_program == steering_program_id(router->loans[index].steering);
+	return tap_is_link(router->twins[index].fd, &router->netns, &router->netlink, link);
 }
 
 bool interface_follow_twin(void *context, unsigned index, const struct interface_view *view)

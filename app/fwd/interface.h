@@ -3,7 +3,8 @@
 
 #include "router.h"
 
-/* The mirror's twin_changed. */
+/* The mirror's is_twin and twin_changed. */
+bool interface_is_twin(void *router, unsigned index, const struct link *link);
 bool interface_follow_twin(void *router, unsigned index, const struct interface_view *view);
 
 void interfaces_poll_links(struct router *router);

@@ -201,13 +201,15 @@ static void addresses_may_differ(void *router)
 
 static int start_mirror(struct router *router, struct error *error)
 {
-	struct mirror_client client = {interface_follow_twin, addresses_may_differ, hop_was_used,
-	                               router};
+	struct mirror_client client = {interface_follow_twin, interface_is_twin,
+	                               addresses_may_differ, hop_was_used, router};
 	struct mirror_settings settings = {.port_count = router->config->port_count,
 	                                   .bypass = router->config->bypass};
 
-	for (unsigned i = 0; i < router->config->port_count; i++)
+	for (unsigned i = 0; i < router->config->port_count; i++) {
 		settings.ifindexes[i] = router->twins[i].ifindex;
+		settings.is_xdp[i] = router->twins[i].borrowed;
+	}
 	interfaces_poll_links(router);
 	router->mirror = mirror_create(&router->netns, router->fib, &settings, client, error);
 	if (router->mirror == NULL)

@@ -55,9 +55,23 @@ static json_t *with_counters(json_t *object, const struct port_counters *counter
 	return object;
 }
 
-static json_t *causes_json(const char *const causes[IP_FAMILIES])
+static json_t *cause_json(const char *text)
 {
-	return json_pack("{s:s?, s:s?}", "ipv4", causes[IPV4], "ipv6", causes[IPV6]);
+	return text != NULL ? control_text(text) : json_null();
+}
+
+static json_t *causes_json(const char *ipv4, const char *ipv6)
+{
+	return json_pack("{s:o, s:o}", "ipv4", cause_json(ipv4), "ipv6", cause_json(ipv6));
+}
+
+static json_t *with_causes(json_t *object, const struct interface_view *view)
+{
+	json_object_set_new(object, "slow_path",
+	                    causes_json(cause_text(&view->slow_causes[IPV4]),
+	                                cause_text(&view->slow_causes[IPV6])));
+	json_object_set_new(object, "slow_egress", cause_json(cause_text(&view->slow_egress)));
+	return object;
 }
 
 json_t *stats_mac(const uint8_t mac[MAC_BYTES])
@@ -93,7 +107,7 @@ static json_t *port_json(const struct router *router, unsigned index,
 	json_object_set_new(object, "tx_queues", json_integer(port->terms.tx_queues));
 	json_object_set_new(object, "rx_descriptors", json_integer(port->terms.rx_descriptors));
 	json_object_set_new(object, "tx_descriptors", json_integer(port->terms.tx_descriptors));
-	json_object_set_new(object, "slow_path", causes_json(view->slow_causes));
+	with_causes(object, view);
 	json_object_set_new(object, "xdp", xdp_json(router, index));
 	json_object_set_new(object, "missed", json_integer(device.missed));
 	json_object_set_new(object, "rx_errors", json_integer(device.rx_errors));
@@ -112,13 +126,11 @@ static void add_vlan(const struct interface_view *view, void *context)
 {
 	struct vlan_list *list = context;
 	const struct link *link = &view->link;
+	json_t *vlan = json_pack("{s:o, s:s, s:i, s:b, s:i}", "name", control_text(link->name),
+	                         "port", list->router->ports[view->ingress.port].name, "id",
+	                         link->vlan, "link", link->up && link->carrier, "mtu", link->mtu);
 
-	json_array_append_new(list->array,
-	                      json_pack("{s:o, s:s, s:i, s:b, s:i, s:o}", "name",
-	                                control_text(link->name), "port",
-	                                list->router->ports[view->ingress.port].name, "id",
-	                                link->vlan, "link", link->up && link->carrier, "mtu",
-	                                link->mtu, "slow_path", causes_json(view->slow_causes)));
+	json_array_append_new(list->array, with_causes(vlan, view));
 }
 
 static json_t *vlans_json(const struct router *router)
@@ -197,7 +209,8 @@ json_t *stats_snapshot(struct router *router)
 	json_object_set_new(snapshot, "totals", with_counters(json_object(), &totals));
 	json_object_set_new(snapshot, "ports", ports);
 	json_object_set_new(snapshot, "vlans", vlans_json(router));
-	json_object_set_new(snapshot, "bypassed", causes_json(tables.bypassed));
+	json_object_set_new(snapshot, "bypassed",
+	                    causes_json(tables.bypassed[IPV4], tables.bypassed[IPV6]));
 	json_object_set_new(snapshot, "notices", notices_of(snapshot));
 	json_object_set_new(snapshot, "workers", workers);
 	json_object_set_new(snapshot, "cycles_per_second", json_integer(rte_get_tsc_hz()));

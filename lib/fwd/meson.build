@@ -1,7 +1,7 @@
 libfwd_dependencies = [dpdk, bpf, mnl, threads, cc.find_library('m')]
 libfwd_includes = include_directories('..')
 
-libfwd_sources = files('error.c', 'ip.c', 'log.c')
+libfwd_sources = files('array.c', 'error.c', 'ip.c', 'log.c')
 subdir('linux')
 subdir('path')
 subdir('port')

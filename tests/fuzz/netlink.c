@@ -26,6 +26,12 @@ static bool follow(void *context __rte_unused, unsigned port __rte_unused,
 	return true;
 }
 
+static bool is_twin(void *context __rte_unused, unsigned port __rte_unused,
+                    const struct link *link __rte_unused)
+{
+	return true;
+}
+
 static void ignore(void *context __rte_unused)
 {
 }
@@ -54,7 +60,7 @@ int LLVMFuzzerInitialize(int *argc __rte_unused, char ***argv __rte_unused)
 
 	REQUIRE(unshare(CLONE_NEWNET) == 0 && netns_open(&netns, NULL, &error) == 0);
 	mirror = mirror_create(&netns, fib_create(1), &settings,
-	                       (struct mirror_client){follow, ignore, NULL, NULL}, &error);
+	                       (struct mirror_client){follow, is_twin, ignore, NULL, NULL}, &error);
 	REQUIRE(mirror != NULL);
 	__lsan_register_root_region(mirror->selection.fib, sizeof(struct fib));
 	link_change(&mirror->sockets[ASK_OF_LINKS], LOOPBACK_IFINDEX,

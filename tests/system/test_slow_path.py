@@ -1,31 +1,20 @@
 """Whatever would make Linux forward differently sends transit through Linux, while it lasts."""
 
-import re
 import resource
+import socket
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 from lab.waiting import wait_for
 
-from rig import plan
+from rig import bpf, plan
 from rig.frames import arriving, leaving, udp
 from rig.pair import fwd_router, other_kinds_only_if_full
-from rig.plan import FAMILIES, HOST, V4, V6, mac, neighbor
-from rig.probes import Probe, forwarded, lost
+from rig.plan import FAMILIES, HOST, ROUTER, V4, V6, mac, neighbor
+from rig.probes import Probe, assert_fast, assert_slow, assert_told, forwarded, lost
 
 pytestmark = other_kinds_only_if_full
-
-
-def assert_fast(pair, *families):
-    for family in families:
-        assert pair.fwd.port_stats(0)["slow_path"][family.name] is None
-        pair.check(forwarded(udp(family, family.far(1)), 1))
-
-
-def assert_slow(pair, family, *probes):
-    assert pair.fwd.port_stats(0)["slow_path"][family.name]
-    pair.check(*probes)
 
 
 def test_ipv4_forwarding_is_turned_off_on_one_port(own_pair):
@@ -161,15 +150,29 @@ def test_an_ipsec_policy(own_pair, family):
     assert_fast(own_pair, family)
 
 
-def test_a_legacy_iptables_rule(own_pair, family):
+def legacy(router, family, *words):
+    router.inside.run("iptables-legacy" if family is V4 else "ip6tables-legacy", "--wait", *words)
+
+
+@pytest.mark.parametrize("change", ["-A FORWARD -j DROP", "-P FORWARD DROP"])
+def test_a_change_to_iptables_legacy_is_noticed_unasked(own_pair, family, change):
     for router in own_pair:
-        router.inside.run("iptables-legacy" if family is V4 else "ip6tables-legacy",
-                          "-A", "FORWARD", "-d", family.far(1), "-j", "DROP")
-    wait_for("fwd to notice", lambda: own_pair.fwd.port_stats(0)["slow_path"][family.name])
-    assert_slow(own_pair, family, lost(udp(family, family.far(1)), "slow_port"),
-                forwarded(udp(family, family.far(2)), 2, reason="slow_port"))
-    for told in (own_pair.fwd.daemon.log(), own_pair.fwd.daemon.ask("stats")):
-        assert re.search("transit is left to Linux, because .*iptables-legacy", told)
+        legacy(router, family, "-A", "INPUT", "-p", "tcp", "-j", "DROP")
+    assert_fast(own_pair, family)
+    for router in own_pair:
+        legacy(router, family, *change.split())
+    own_pair.fwd.daemon.await_log("an iptables-legacy chain sees transit traffic: FORWARD")
+    assert_slow(own_pair, family, lost(udp(family, family.far(1)), "slow_port"))
+    assert_told(own_pair.fwd, "iptables-legacy")
+
+
+def test_sync_covers_what_linux_does_not_announce(own_pair):
+    fwd = own_pair.fwd
+    for _ in range(10):
+        for policy in ("DROP", "ACCEPT"):
+            legacy(fwd, V4, "-P", "FORWARD", policy)
+            fwd.sync()
+            assert bool(fwd.port_stats(0)["slow_path"]["ipv4"]) == (policy == "DROP")
 
 
 def test_a_firewall_that_cannot_be_read_is_not_bypassed(own_pair):
@@ -178,9 +181,79 @@ def test_a_firewall_that_cannot_be_read_is_not_bypassed(own_pair):
     limits = resource.prlimit(pid, resource.RLIMIT_NOFILE)
     # poll() refuses more descriptors than the limit, so that cannot be 0.
     resource.prlimit(pid, resource.RLIMIT_NOFILE, (8, limits[1]))
-    fwd.daemon.await_log("or could not be read")
+    fwd.daemon.await_log("iptables-legacy's tables could not be read")
+    legacy(fwd, V4, "-A", "FORWARD", "-d", V4.far(1), "-j", "DROP")
+    allowed = udp(V4, V4.far(2))
+    before = fwd.inside.forwarded()
+    # Without a descriptor to spare, fwd cannot be asked for its counters.
+    for packet in (udp(V4, V4.far(1)), allowed):
+        fwd.wire(0).send(arriving(packet).data)
+    wait_for("Linux to forward one", lambda: fwd.inside.forwarded() > before)
     resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
-    fwd.daemon.await_log("transit is back on the fast path")
+    assert fwd.exchange([]) == [leaving(allowed, 2)]
+    legacy(fwd, V4, "-F")
+    fwd.sync()
+    assert_fast(own_pair, *FAMILIES)
+
+
+@pytest.mark.parametrize("iptables", ["iptables-nft", "iptables-legacy"])
+def test_a_flow_is_still_translated_after_its_nat_rule_has_gone(own_pair, family, iptables):
+    def run(*commands):
+        for router in own_pair:
+            for command in commands:
+                router.inside.run(*command.replace("IPT", tool).split())
+            router.sync()
+
+    tool = iptables if family is V4 else iptables.replace("ip", "ip6")
+    packet = udp(family, family.far(1))
+    translated = udp(family, family.far(1), src=family.near(1, ROUTER))
+    flow = Probe(arriving(packet), [leaving(translated, 1)], "slow_port")
+
+    def comes_out():
+        return [router.exchange([flow.frame]) for router in own_pair]
+
+    run("IPT -w -A INPUT -m conntrack --ctstate INVALID -j DROP",
+        "IPT -w -t nat -A POSTROUTING -o em1 -j MASQUERADE")
+    assert comes_out() == [flow.outcome] * 2
+    run("IPT -w -t nat -F")
+    assert comes_out() == [flow.outcome] * 2
+    assert_told(own_pair.fwd, "entries that NAT translates")
+    run("conntrack -F")
+    wait_for("the fast path", lambda: not own_pair.fwd.port_stats(0)["slow_path"][family.name])
+    own_pair.check(forwarded(packet, 1))
+
+
+def test_the_routers_own_translated_connections_are_no_cause(own_pair):
+    own_pair.nft(f"""table ip nat {{
+        chain output {{ type nat hook output priority 0; udp dport 53 dnat to {V4.near(0, 1)}; }}
+    }}""")
+    fwd = own_pair.fwd
+    with fwd.inside.open_socket(kind=socket.SOCK_DGRAM) as client:
+        client.sendto(b"query", (V4.far(1), 53))
+    assert "dport=53" in fwd.inside.run("conntrack", "-L", "--dst-nat")
+    own_pair.nft("add table ip other")
+    assert_fast(own_pair, V4)
+
+
+def test_a_bpf_program_on_a_netfilter_hook(own_pair, family):
+    if not bpf.has_netfilter_links():
+        pytest.skip("needs Linux 6.4")
+    with bpf.dropping_in_netfilter(own_pair.linux.inside, family):
+        own_pair.fwd.sync()
+        assert own_pair.fwd.port_stats(0)["slow_path"][family.name] is None, "another namespace's"
+        with bpf.dropping_in_netfilter(own_pair.fwd.inside, family):
+            own_pair.fwd.sync()
+            assert_slow(own_pair, family, lost(udp(family, family.far(1)), "slow_port"))
+            assert_told(own_pair.fwd, "BPF program on a netfilter hook")
+    own_pair.fwd.sync()
+    assert_fast(own_pair, family)
+
+
+def test_forwarding_by_learned_path_mtus(own_pair):
+    own_pair.sysctl({"ipv4/ip_forward_use_pmtu": 1})
+    own_pair.fwd.daemon.await_log("ip_forward_use_pmtu is on")
+    assert_slow(own_pair, V4, forwarded(udp(V4, V4.far(1)), 1, reason="slow_port"))
+    assert_fast(own_pair, V6)
 
 
 def test_the_bypass_key_lets_transit_escape_only_what_it_names(kind):

@@ -38,19 +38,27 @@ static struct search find_interface(const struct router *router, struct search s
 	return search;
 }
 
+/* An interface by which the tables send to `address`. It is not `found` if they name none. */
+static struct search interface_towards(const struct router *router,
+                                       const struct ip_address *address)
+{
+	const struct fib *fib = router->fib;
+	const struct adjacency *adjacency = adjacency_sample(hop_adjacency(
+		&fib->hops, prefix_table_lookup(&fib->tables[address->family], address->bytes)));
+
+	if (!adjacency_has_interface(adjacency))
+		return (struct search){0};
+	return find_interface(router,
+	                      (struct search){.port = adjacency->port, .vlan = adjacency->vlan});
+}
+
 /* Where a packet from `source` belongs; or, for want of a clue, the first port that is up. */
 static struct search likely_interface(const struct router *router, const struct ip_address *source)
 {
-	const struct fib *fib = router->fib;
-	const struct adjacency *back = hop_adjacency(
-		&fib->hops, prefix_table_lookup(&fib->tables[source->family], source->bytes));
-	struct search search = {0};
+	struct search search = interface_towards(router, source);
 
-	if (back->kind == ADJACENCY_GROUP)
-		back = &group_of(back)->members[group_of(back)->buckets[0]].adjacency;
-	if (back->kind == ADJACENCY_NEIGHBOR || back->kind == ADJACENCY_UNRESOLVED)
-		return find_interface(router,
-		                      (struct search){.port = back->port, .vlan = back->vlan});
+	if (search.found)
+		return search;
 	while (search.port + 1 < router->config->port_count && !router->views[search.port].link.up)
 		search.port++;
 	return find_interface(router, search);
@@ -107,7 +115,8 @@ static json_t *fate_json(const struct router *router, const struct probe *probe,
                          const struct interface_view *in, const struct probe_outcome *outcome)
 {
 	enum reason reason = reason_of_fate(outcome->fate);
-	const char *service = NULL, *cause = NULL;
+	const char *service = NULL;
+	struct cause cause = {0};
 
 	if (fate_is_port(outcome->fate)) {
 		struct search out = {.port = outcome->fate, .vlan = outcome->vlan};
@@ -121,11 +130,17 @@ static json_t *fate_json(const struct router *router, const struct probe *probe,
 		                            probe->protocol == IPPROTO_UDP);
 	if (service != NULL)
 		return json_pack("{s:s, s:s}", "action", "consume", "service", service);
-	if (reason == PUNT_SLOW_PORT)
+	if (reason == PUNT_SLOW_PORT) {
+		struct search out = interface_towards(router, &probe->destination.address);
+
 		cause = in->slow_causes[probe->destination.address.family];
-	return json_pack("{s:s, s:s, s:s, s:s*}", "action",
+		cause_inherit(&cause, cause_text(&out.view.slow_egress));
+		cause_set(&cause, "another of its equal paths is left to Linux");
+	}
+	return json_pack("{s:s, s:s, s:s, s:o*}", "action",
 	                 reason_is_drop(reason) ? "drop" : "punt", "reason", reasons[reason].name,
-	                 "meaning", reasons[reason].meaning, "cause", cause);
+	                 "meaning", reasons[reason].meaning, "cause",
+	                 cause_text(&cause) != NULL ? control_text(cause.text) : NULL);
 }
 
 json_t *command_route_get(struct command_context *context, struct control_call *call,

@@ -43,7 +43,7 @@ struct config {
 	char *socket_group; /* NULL: root alone */
 	char *variant; /* of the packet path: "scalar", "baseline", "avx2", or NULL for the best */
 
-	unsigned bypass;     /* a bit for each enum detour_kind */
+	unsigned bypass;     /* a bit for each enum bypass_kind */
 	unsigned keep_twins; /* seconds after fwd's end */
 
 	unsigned burst;

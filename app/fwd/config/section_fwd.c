@@ -5,7 +5,7 @@
 #include <sys/un.h>
 
 #include "config/section.h"
-#include "fwd/linux/detour.h"
+#include "fwd/linux/mirror/cause/cause.h"
 
 static int set_cpus(const struct setting *setting, struct error *error)
 {
@@ -71,11 +71,9 @@ static int set_variant(const struct setting *setting, struct error *error)
 
 static int set_bypass(const struct setting *setting, struct error *error)
 {
-	static const char *const kinds[] = {[DETOUR_RULES] = "rules",
-	                                    [DETOUR_IPSEC] = "ipsec",
-	                                    [DETOUR_FIREWALL] = "firewall",
-	                                    [DETOUR_KINDS] = "none",
-	                                    NULL};
+	static const char *const kinds[] = {
+		[BYPASS_RULES] = "rules", [BYPASS_IPSEC] = "ipsec", [BYPASS_FIREWALL] = "firewall",
+		[BYPASS_TC] = "tc",       [BYPASS_KINDS] = "none",  NULL};
 	unsigned bypass = 0;
 
 	for (const char *text = setting->value; *(text += strspn(text, ", ")) != '\0';) {
@@ -90,10 +88,10 @@ static int set_bypass(const struct setting *setting, struct error *error)
 		bypass |= 1 << choice;
 		text += length;
 	}
-	if (bypass > 1 << DETOUR_KINDS)
+	if (bypass > 1 << BYPASS_KINDS)
 		return error_set(error, EINVAL,
 		                 "bypass names both `none` and something\n  remove one");
-	setting->config->bypass = bypass & ~(1 << DETOUR_KINDS);
+	setting->config->bypass = bypass & ~(1 << BYPASS_KINDS);
 	return 0;
 }
 

@@ -85,6 +85,15 @@ static void write_slow_path(FILE *out, const struct metric *metric, const struct
 	}
 }
 
+static void write_cause(FILE *out, const struct metric *metric, const struct subject *port)
+{
+	json_t *cause = field(port->fields, metric->path);
+
+	exposition_integer(out, metric->name,
+	                   labels_with(port->labels, "cause", json_string_value(cause)),
+	                   json_is_string(cause));
+}
+
 static void write_cycles_as_seconds(FILE *out, const struct metric *metric,
                                     const struct subject *worker)
 {
@@ -154,6 +163,8 @@ static const struct metric PORT_METRICS[] = {
 	{"fwd_port_mtu_bytes", "mtu", "The twin's MTU", write_number},
 	{"fwd_port_slow_path", "slow_path", "Whether all transit is left to Linux",
          write_slow_path},
+	{"fwd_port_slow_egress", "slow_egress",
+         "Whether all transit out of a port is left to Linux", write_cause},
 	{"fwd_received_packets_total", "received", "Packets taken from the device", write_number},
 	{"fwd_sent_packets_total", "sent", "Packets given to the device", write_number},
 	{"fwd_from_linux_packets_total", "from_linux", "Packets that Linux sent on the twin",

@@ -16,8 +16,9 @@ static const char *path_text(const json_t *port)
 {
 	static const char *const paths[] = {"fast", "IPv6 fast", "IPv4 fast", "Linux"};
 	const json_t *causes = json_object_get(port, "slow_path");
+	unsigned slow = (*text(causes, "ipv4") != '\0') + 2 * (*text(causes, "ipv6") != '\0');
 
-	return paths[(*text(causes, "ipv4") != '\0') + 2 * (*text(causes, "ipv6") != '\0')];
+	return slow == 0 && *text(port, "slow_egress") != '\0' ? "fast in" : paths[slow];
 }
 
 static void print(json_t *ports)
@@ -39,16 +40,28 @@ static void print(json_t *ports)
 	}
 }
 
+static void print_notices(json_t *notices)
+{
+	json_t *notice;
+	size_t index;
+
+	json_array_foreach(notices, index, notice) {
+		printf("%s%s\n", index == 0 ? "\n" : "", json_string_value(notice));
+	}
+}
+
 static int run(const struct invocation *invocation)
 {
 	json_t *stats = client_ask(invocation, (struct request){.command = "stats"});
 
 	if (stats == NULL)
 		return EXIT_FAILURE;
-	if (invocation->json)
+	if (invocation->json) {
 		print_json(json_object_get(stats, "ports"));
-	else
+	} else {
 		print(json_object_get(stats, "ports"));
+		print_notices(json_object_get(stats, "notices"));
+	}
 	json_decref(stats);
 	return EXIT_SUCCESS;
 }

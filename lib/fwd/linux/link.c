@@ -72,10 +72,21 @@ static void read_vlan(const struct nlattr *const *attributes, struct link *link)
 	link->vlan = *id;
 }
 
+static uint32_t xdp_program_in(const struct nlattr *nest)
+{
+	const struct nlattr *xdp[IFLA_XDP_PROG_ID + 1];
+	const uint8_t *mode;
+
+	netlink_nested(nest, xdp, MNL_ARRAY_SIZE(xdp));
+	mode = netlink_payload(xdp[IFLA_XDP_ATTACHED], sizeof(*mode));
+	return netlink_u32(xdp[IFLA_XDP_PROG_ID],
+	                   mode != NULL && *mode != XDP_ATTACHED_NONE ? UINT32_MAX : 0);
+}
+
 void link_read(const struct nlmsghdr *message, struct link *link)
 {
 	const struct ifinfomsg *header = netlink_header(message, sizeof(*header));
-	const struct nlattr *attributes[IFLA_LINK_NETNSID + 1];
+	const struct nlattr *attributes[IFLA_XDP + 1];
 	const uint8_t *mac;
 
 	memset(link, 0, sizeof(*link));
@@ -93,6 +104,7 @@ void link_read(const struct nlmsghdr *message, struct link *link)
 	link->promiscuous = netlink_u32(attributes[IFLA_PROMISCUITY], 0) != 0;
 	link->enslaved = netlink_u32(attributes[IFLA_MASTER], 0) != 0;
 	link->mtu = netlink_u32(attributes[IFLA_MTU], 0);
+	link->xdp_program = xdp_program_in(attributes[IFLA_XDP]);
 	mac = netlink_payload(attributes[IFLA_ADDRESS], MAC_BYTES);
 	if (mac != NULL)
 		memcpy(link->mac, mac, MAC_BYTES);

@@ -14,8 +14,9 @@ enum {
 struct link {
 	char name[LINK_NAME_BYTES];
 	int ifindex;
-	int parent;    /* of an 802.1Q interface that adds nothing to frames but its id; else 0 */
-	uint16_t vlan; /* that id */
+	int parent; /* of an 802.1Q interface that adds nothing to frames but its id; else 0 */
+	uint32_t xdp_program; /* its id, UINT32_MAX if there are several, or 0 */
+	uint16_t vlan;        /* the id of that 802.1Q interface */
 	uint16_t mtu;
 	bool exists, up, carrier, promiscuous, enslaved;
 	bool numbered; /* it has an IPv4 address; only link_survey() tells */

@@ -37,13 +37,6 @@ static void take_vlan(const struct nlmsghdr *message, void *context)
 	survey->links[survey->count++] = link;
 }
 
-static int dump(struct netlink *netlink, netlink_reader *reader, void *context)
-{
-	int result = netlink_call(netlink, reader, context);
-
-	return result == 0 && netlink->interrupted ? -EAGAIN : result;
-}
-
 static int add_vlans(struct netlink *netlink, struct link_survey *survey)
 {
 	struct collection found = {survey, survey->count, survey->count, 0};
@@ -56,7 +49,7 @@ static int add_vlans(struct netlink *netlink, struct link_survey *survey)
 	info = mnl_attr_nest_start(message, IFLA_LINKINFO);
 	mnl_attr_put_strz(message, IFLA_INFO_KIND, "vlan");
 	mnl_attr_nest_end(message, info);
-	result = dump(netlink, take_vlan, &found);
+	result = netlink_dump(netlink, take_vlan, &found);
 	return result != 0 ? result : found.result;
 }
 
@@ -75,7 +68,7 @@ static int find_numbered(struct netlink *netlink, struct link_survey *survey)
 		netlink_begin(netlink, RTM_GETADDR, NLM_F_DUMP, sizeof(*request));
 
 	request->ifa_family = AF_INET;
-	return dump(netlink, take_address, survey);
+	return netlink_dump(netlink, take_address, survey);
 }
 
 static void take_conf_all(const struct nlmsghdr *message, void *context)

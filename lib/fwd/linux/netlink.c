@@ -164,6 +164,13 @@ int netlink_call(struct netlink *netlink, netlink_reader *reader, void *context)
 	return result;
 }
 
+int netlink_dump(struct netlink *netlink, netlink_reader *reader, void *context)
+{
+	int result = netlink_call(netlink, reader, context);
+
+	return result == 0 && netlink->interrupted ? -EAGAIN : result;
+}
+
 void netlink_attributes_in(const void *start, size_t size, const struct nlattr **table,
                            unsigned count)
 {
@@ -204,6 +211,15 @@ bool netlink_says(const struct nlattr *attribute, const char *text)
 	const char *payload = netlink_payload(attribute, strlen(text) + 1);
 
 	return payload != NULL && memcmp(payload, text, strlen(text) + 1) == 0;
+}
+
+const char *netlink_text(const struct nlattr *attribute)
+{
+	const char *text = netlink_payload(attribute, 1);
+
+	return text != NULL && memchr(text, '\0', mnl_attr_get_payload_len(attribute)) != NULL
+	               ? text
+	               : "";
 }
 
 uint32_t netlink_u32(const struct nlattr *attribute, uint32_t otherwise)

@@ -33,6 +33,9 @@ struct nlmsghdr *netlink_message(struct netlink *netlink);
 /* Sends the request and passes each answer to `reader`, which may be NULL. Returns 0 or -errno. */
 int netlink_call(struct netlink *netlink, netlink_reader *reader, void *context);
 
+/* The same for a dump. -EAGAIN means that it raced a change, and may have gaps. */
+int netlink_dump(struct netlink *netlink, netlink_reader *reader, void *context);
+
 /* Sends the request without waiting; netlink_read() takes the answers. */
 int netlink_send(struct netlink *netlink);
 
@@ -64,6 +67,7 @@ void netlink_attributes_in(const void *start, size_t size, const struct nlattr *
 /* The payload of an attribute that is present and holds at least `size` bytes, else NULL. */
 const void *netlink_payload(const struct nlattr *attribute, size_t size);
 bool netlink_says(const struct nlattr *attribute, const char *text);
+const char *netlink_text(const struct nlattr *attribute); /* or "" */
 uint32_t netlink_u32(const struct nlattr *attribute, uint32_t otherwise);
 
 /* The family header of a message that is long enough to have one, else NULL. */

@@ -10,7 +10,8 @@ enum {
 
 struct datagram {
 	enum ip_family family;
-	uint8_t protocol;
+	uint8_t protocol, ttl;
+	uint16_t length; /* as an IPv4 header states it, or an IPv6 payload's */
 	const uint8_t *source, *destination;
 	const uint8_t *payload; /* its first four bytes, or NULL if they are not in this frame */
 };
@@ -26,6 +27,8 @@ static __rte_always_inline struct datagram datagram_in(const uint8_t *frame, uns
 	return (struct datagram){
 		.family = family,
 		.protocol = frame[is_ipv4 ? IPV4_PROTOCOL : IPV6_NEXT_HEADER],
+		.ttl = frame[is_ipv4 ? IPV4_TTL : IPV6_HOP_LIMIT],
+		.length = read_be16(frame + (is_ipv4 ? IPV4_LENGTH : IPV6_LENGTH)),
 		.source = frame + source_offset(family),
 		.destination = frame + destination_offset(family),
 		.payload = is_first && payload + 4 <= length ? frame + payload : NULL,

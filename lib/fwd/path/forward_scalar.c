@@ -6,6 +6,7 @@
 
 #include <rte_ip.h>
 
+#include "fwd/path/control_traffic.h"
 #include "fwd/path/egress.h"
 #include "fwd/path/forward.h"
 #include "fwd/path/reverse_path.h"
@@ -218,6 +219,8 @@ static enum reason check_way_out(struct packet *packet)
 		return PUNT_SLOW_ROUTE;
 	packet->adjacency = egress_choose(packet->fib, adjacency, packet->frame, packet->length,
 	                                  packet->family);
+	if (packet->adjacency->kind == ADJACENCY_SLOW_EGRESS)
+		return for_linux(packet, PUNT_SLOW_PORT);
 	if (packet->adjacency->kind == ADJACENCY_UNRESOLVED)
 		return PUNT_UNRESOLVED;
 	if (packet->length <= packet->adjacency->max_frame)
@@ -225,6 +228,22 @@ static enum reason check_way_out(struct packet *packet)
 	if (is_ipv4 && !(read_be16(packet->frame + IPV4_FRAGMENT) & RTE_IPV4_HDR_DF_FLAG))
 		return PUNT_NEEDS_FRAGMENTING;
 	return PUNT_TOO_BIG;
+}
+
+/* Linux shows a frame to packet sockets before IP forwards it, or drops it for its addresses. */
+static enum reason check_packet_sockets(const struct packet *packet, enum reason reason)
+{
+	struct datagram datagram;
+
+	if (reason != REASON_NONE && reason != DROP_MARTIAN_SOURCE && reason != DROP_RP_FILTER &&
+	    reason != DROP_BLACKHOLE)
+		return reason;
+	datagram = datagram_in(packet->frame, packet->length, packet->family);
+	if (is_dhcp(&datagram))
+		return PUNT_DHCP;
+	if (reason == DROP_RP_FILTER && is_bfd_echo(&datagram))
+		return for_linux(packet, reason);
+	return reason;
 }
 
 static enum reason check(struct packet *packet)
@@ -240,7 +259,7 @@ static enum reason check(struct packet *packet)
 		reason = is_ipv4 ? check_ipv4_transit(packet) : check_ipv6_transit(packet);
 	if (reason == REASON_NONE)
 		reason = check_way_out(packet);
-	return reason;
+	return check_packet_sockets(packet, reason);
 }
 
 static void age(const struct packet *packet)

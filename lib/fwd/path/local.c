@@ -72,7 +72,8 @@ static fate_t route_reply(struct worker *worker, struct rte_mbuf *packet)
 	}
 	if (adjacency->kind == ADJACENCY_UNRESOLVED)
 		return fate_of_reason(PUNT_REPLY_UNRESOLVED);
-	if (adjacency->kind == ADJACENCY_SLOW && hop >= HOP_SLOW)
+	if (adjacency->kind == ADJACENCY_SLOW_EGRESS ||
+	    (adjacency->kind == ADJACENCY_SLOW && hop >= HOP_SLOW))
 		return fate_of_reason(PUNT_REPLY_SLOW_ROUTE);
 	return fate_of_reason(DROP_REPLY_UNROUTABLE);
 }

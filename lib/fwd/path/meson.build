@@ -1,4 +1,5 @@
 libfwd_sources += files(
+  'control_traffic.c',
   'datapath.c',
   'diagnosis.c',
   'dispatch.c',

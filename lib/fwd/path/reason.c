@@ -12,8 +12,9 @@
 const struct reason_info reasons[REASONS] = {
 	[PUNT_NEIGHBOR_DISCOVERY] =
 		PUNT("neighbor_discovery", CLASS_NEIGHBOR, "ARP or IPv6 neighbour discovery"),
-	[PUNT_ROUTING_PROTOCOL] = PUNT("routing_protocol", CLASS_ROUTING,
-                                       "OSPF, IS-IS, BFD, VRRP, RIP, Babel, PIM or LACP"),
+	[PUNT_ROUTING_PROTOCOL] =
+		PUNT("routing_protocol", CLASS_ROUTING,
+                     "A neighbour's OSPF, IS-IS, BFD, VRRP, RIP, Babel, PIM or LACP"),
 	[PUNT_CONNECTION] =
 		PUNT("connection", CLASS_CONNECTION, "Part of a TCP connection that Linux has"),
 	[PUNT_LOCAL] = PUNT("local", CLASS_LOCAL, "Addressed to the router"),
@@ -38,14 +39,17 @@ const struct reason_info reasons[REASONS] = {
                                         "IPv4 over the outgoing MTU, without the DF flag"),
 	[PUNT_IP_OPTIONS] = PUNT("ip_options", CLASS_TRANSIT,
                                  "Transit with IPv4 options or an IPv6 hop-by-hop header"),
+	[PUNT_DHCP] = PUNT("dhcp", CLASS_TRANSIT,
+                           "DHCP for another address, which a daemon may want to hear"),
 	[PUNT_VLAN] = PUNT("vlan", CLASS_TRANSIT,
                            "Tagged, and not IP for a VLAN interface that fwd follows"),
 	[PUNT_PROMISCUOUS] = PUNT("promiscuous", CLASS_TRANSIT,
                                   "For another MAC address, while the twin is promiscuous"),
 	[PUNT_SLOW_ROUTE] = PUNT("slow_route", CLASS_TRANSIT,
                                  "Matched a route of a kind that only Linux follows"),
-	[PUNT_SLOW_PORT] = PUNT("slow_port", CLASS_TRANSIT,
-                                "A setting sends all of this port's transit through Linux"),
+	[PUNT_SLOW_PORT] =
+		PUNT("slow_port", CLASS_TRANSIT,
+                     "A setting sends all transit from or to an interface through Linux"),
 	[PUNT_REPLY_UNRESOLVED] =
 		PUNT("reply_unresolved", CLASS_UNRESOLVED,
                      "From a service, while the next hop's MAC address is not known"),

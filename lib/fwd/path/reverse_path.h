@@ -15,7 +15,7 @@ static inline enum reason reverse_path_check(const struct adjacency *back, struc
 {
 	bool allowed = ingress.rp_filter == RP_FILTER_LOOSE;
 
-	if (likely(back->kind == ADJACENCY_NEIGHBOR || back->kind == ADJACENCY_UNRESOLVED))
+	if (likely(adjacency_has_interface(back)))
 		return (allowed | leaves_by(back, ingress.port, vlan)) ? REASON_NONE
 		                                                       : DROP_RP_FILTER;
 	if (back->kind != ADJACENCY_GROUP)

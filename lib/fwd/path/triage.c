@@ -3,12 +3,9 @@
 #include <netinet/icmp6.h>
 #include <netinet/in.h>
 
-#include "fwd/path/datagram.h"
-#include "fwd/path/routing_ports.h"
+#include "fwd/path/control_traffic.h"
 
 enum {
-	PROTOCOL_OSPF = 89,
-	PROTOCOL_VRRP = 112,
 	LLC_ISO_NETWORK = 0xfefe, /* IS-IS */
 };
 
@@ -43,19 +40,11 @@ static enum reason triage_ip(const struct fib *fib, const uint8_t *frame, unsign
 		    payload[0] <= ND_REDIRECT && frame[IPV6_HOP_LIMIT] == 255)
 			return PUNT_NEIGHBOR_DISCOVERY;
 		return otherwise;
-	case PROTOCOL_OSPF:
-	case PROTOCOL_VRRP:
-	case IPPROTO_PIM:
-		return PUNT_ROUTING_PROTOCOL;
-	case IPPROTO_UDP:
-		if (payload != NULL && is_routing_port(read_be16(payload + 2)))
-			return PUNT_ROUTING_PROTOCOL;
-		return otherwise;
 	case IPPROTO_TCP:
 		return payload != NULL && is_connected(fib, &datagram) ? PUNT_CONNECTION
 		                                                       : otherwise;
 	default:
-		return otherwise;
+		return is_from_routing_neighbor(fib, &datagram) ? PUNT_ROUTING_PROTOCOL : otherwise;
 	}
 }
 

@@ -11,7 +11,9 @@ enum adjacency_kind {
 	ADJACENCY_SLOW, /* only Linux knows the way */
 	ADJACENCY_NONE,
 	ADJACENCY_BLACKHOLE,
-	ADJACENCY_UNRESOLVED, /* the interface is known, but no MAC address on it */
+	ADJACENCY_UNRESOLVED,  /* the interface is known, but no MAC address on it */
+	ADJACENCY_SLOW_EGRESS, /* the interface is known, and Linux must send all that leaves by it
+	                        */
 	ADJACENCY_NEIGHBOR,
 	ADJACENCY_GROUP, /* it is the head of a struct hop_group */
 };
@@ -27,6 +29,12 @@ struct adjacency {
 	uint16_t max_frame; /* the MTU and an untagged header; 0 if nothing can be sent */
 	uint16_t vlan;      /* or 0 */
 };
+
+/* Whether `port` and `vlan` tell the way out. */
+static inline bool adjacency_has_interface(const struct adjacency *adjacency)
+{
+	return adjacency->kind >= ADJACENCY_UNRESOLVED && adjacency->kind <= ADJACENCY_NEIGHBOR;
+}
 
 static inline bool adjacency_equal(const struct adjacency *a, const struct adjacency *b)
 {

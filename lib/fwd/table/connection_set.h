@@ -22,6 +22,19 @@ static inline int connection_compare(const void *a, const void *b)
 	return memcmp(a, b, sizeof(struct connection));
 }
 
+static inline int connection_compare_remote(const void *remote, const void *connection)
+{
+	return memcmp(remote, &((const struct connection *)connection)->remote,
+	              sizeof(struct ip_address));
+}
+
+static inline bool connection_set_has_remote(const struct connection_set *set,
+                                             const struct ip_address *remote)
+{
+	return set != NULL && bsearch(remote, set->connections, set->count,
+	                              sizeof(struct connection), connection_compare_remote) != NULL;
+}
+
 static inline bool connection_set_has(const struct connection_set *set,
                                       const struct connection *connection)
 {

@@ -30,6 +30,8 @@ void fib_destroy(struct fib *fib)
 	for (int family = 0; family < IP_FAMILIES; family++)
 		prefix_table_destroy(&fib->tables[family]);
 	free(fib->connections);
+	free(fib->own_addresses);
+	free(fib->subnets);
 	reclaim_destroy(&fib->reclaim);
 	munmap(fib, sizeof(*fib));
 }

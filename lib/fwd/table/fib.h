@@ -3,6 +3,7 @@
 
 #include "fwd/table/connection_set.h"
 #include "fwd/table/ingress.h"
+#include "fwd/table/prefix_set.h"
 #include "fwd/table/prefix_table.h"
 
 enum {
@@ -29,8 +30,9 @@ struct fib {
 	struct prefix_table tables[IP_FAMILIES];
 	_Atomic uint8_t flow_fields[IP_FAMILIES]; /* enum flow_field */
 	struct hop_table hops;
-	_Atomic struct ingress vlans[PORTS_MAX][VLAN_IDS]; /* zeroed where there is none */
-	struct connection_set *_Atomic connections;        /* from malloc(), or NULL */
+	_Atomic struct ingress vlans[PORTS_MAX][VLAN_IDS];          /* zeroed where there is none */
+	struct connection_set *_Atomic connections;                 /* from malloc(), or NULL */
+	struct prefix_set *_Atomic own_addresses, *_Atomic subnets; /* likewise */
 
 	/*
 	 * Linux refuses IPv4 from its own and its broadcast addresses. Nonzero where such an

@@ -35,6 +35,15 @@ static inline const struct hop_group *group_of(const struct adjacency *head)
 	return (const struct hop_group *)head;
 }
 
+/* The member that some flows take, of a group; any other adjacency itself. */
+static inline const struct adjacency *adjacency_sample(const struct adjacency *adjacency)
+{
+	const struct hop_group *group = group_of(adjacency);
+
+	return adjacency->kind == ADJACENCY_GROUP ? &group->members[group->buckets[0]].adjacency
+	                                          : adjacency;
+}
+
 /* The max_frame that holds whichever member is chosen, also for what is no group. */
 unsigned adjacency_surest_frame(const struct adjacency *adjacency);
 

@@ -29,14 +29,10 @@ static int ethtool(const struct netns *netns, const char *name, void *command)
 static void take_link(const struct nlmsghdr *message, void *context)
 {
 	const struct ifinfomsg *header = netlink_header(message, sizeof(*header));
-	const struct nlattr *attributes[IFLA_XDP + 1], *xdp[IFLA_XDP_PROG_ID + 1];
 	struct nic *nic = context;
 
 	link_read(message, &nic->link);
-	netlink_attributes(message, sizeof(*header), attributes, MNL_ARRAY_SIZE(attributes));
-	netlink_nested(attributes[IFLA_XDP], xdp, MNL_ARRAY_SIZE(xdp));
 	nic->is_ethernet = header != NULL && header->ifi_type == ARPHRD_ETHER;
-	nic->program = netlink_u32(xdp[IFLA_XDP_PROG_ID], 0);
 }
 
 /* A driver that does not answer has one queue, and leaves tags alone. */
@@ -84,12 +80,12 @@ int nic_check(const struct nic *nic, unsigned mtu, struct error *error)
 		return error_set(
 			error, ENOTSUP,
 			"%s is not Ethernet\n  leave it out, and Linux will forward for it", name);
-	if (nic->program != 0)
+	if (nic->link.xdp_program != 0)
 		return error_set(
 			error, EBUSY,
 			"another XDP program, with id %u, is attached to %s\n"
 			"  stop what put it there, or remove it with: ip link set %s xdp off",
-			nic->program, name, name);
+			nic->link.xdp_program, name, name);
 	if (mtu > XDP_MTU_MAX)
 		return error_set(error, ERANGE,
 		                 "an XDP port cannot carry an MTU of %u\n"

@@ -11,7 +11,6 @@ struct nic {
 	char driver[32];
 	unsigned queues; /* that it receives on */
 	bool is_ethernet;
-	uint32_t program; /* the id of an attached XDP program, or 0 */
 	bool strips_tags; /* VLAN tags, before an XDP program can see them */
 };
 

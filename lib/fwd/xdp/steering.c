@@ -125,6 +125,14 @@ void steering_destroy(struct steering *steering)
 	free(steering);
 }
 
+uint32_t steering_program_id(const struct steering *steering)
+{
+	struct bpf_prog_info info = {0};
+
+	bpf_obj_get_info_by_fd(program_fd(steering, "fwd_steer"), &info, &(uint32_t){sizeof(info)});
+	return info.id;
+}
+
 int steering_set_socket(struct steering *steering, unsigned queue, int fd)
 {
 	return bpf_map_update_elem(map_fd(steering, "sockets"), &queue, &fd, BPF_ANY);

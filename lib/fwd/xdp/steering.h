@@ -24,6 +24,9 @@ struct steering *steering_attach(const struct netns *netns, int ifindex, int inl
 void steering_detach(struct steering *steering);
 void steering_destroy(struct steering *steering);
 
+/* The id by which Linux shows the XDP program on its interface. */
+uint32_t steering_program_id(const struct steering *steering);
+
 int steering_set_socket(struct steering *steering, unsigned queue, int fd);
 
 /* Takes the transit that `ingress` has on the fast path, and what is for the listeners. */

@@ -1,8 +1,9 @@
 """A probe is a frame to send, what must come back, and the counter under which fwd must put it."""
 
+import re
 from typing import NamedTuple
 
-from rig.frames import Frame, Icmp, arriving, leaving
+from rig.frames import Frame, Icmp, arriving, leaving, udp
 
 
 class Probe(NamedTuple):
@@ -24,3 +25,21 @@ def answered(packet, kind, reason, mtu=0):
 def lost(packet, reason):
     """Nothing comes of it. `packet` is an IP packet or a whole Frame."""
     return Probe(packet if isinstance(packet, Frame) else arriving(packet), [], reason)
+
+
+def assert_fast(pair, *families):
+    for family in families:
+        assert pair.fwd.port_stats(0)["slow_path"][family.name] is None
+        pair.check(forwarded(udp(family, family.far(1)), 1))
+
+
+def assert_slow(pair, family, *probes):
+    assert pair.fwd.port_stats(0)["slow_path"][family.name]
+    pair.check(*probes)
+
+
+def assert_told(fwd, cause):
+    """The log, fwdctl and the notices that the dashboard shows all name it."""
+    for told in (fwd.daemon.log(), fwd.daemon.ask("stats"), fwd.daemon.ask("ports"),
+                 "\n".join(fwd.stats()["notices"])):
+        assert re.search(f"transit is left to Linux, because .*{cause}", told)

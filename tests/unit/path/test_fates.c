@@ -319,9 +319,34 @@ Test(fates, control_traffic_is_told_from_other_local_traffic)
 	                        .source_port = 135 << 8),
 	                 PUNT_LOCAL);
 	expect_untouched(PACKET("224.0.0.5", .protocol = 89), PUNT_ROUTING_PROTOCOL);
-	expect_untouched(PACKET("2001:db8::1", .destination_port = 3784), PUNT_ROUTING_PROTOCOL);
-	expect_untouched(PACKET("198.18.0.1", .destination_port = 3784, .fragment = 1), PUNT_LOCAL);
+	expect_untouched(PACKET("2001:db8::1", .destination_port = 3784, .ttl = 255),
+	                 PUNT_ROUTING_PROTOCOL);
+	expect_untouched(PACKET("2001:db8::1", .destination_port = 3784, .ttl = 254), PUNT_LOCAL);
+	expect_untouched(PACKET("198.18.0.1", .destination_port = 3784, .ttl = 255, .fragment = 1),
+	                 PUNT_LOCAL);
 	expect_route((struct packet_spec){.to = "198.19.0.9", .destination_port = 3784}, 1, 2);
+}
+
+Test(fates, dhcp_is_punted_from_its_least_size_on)
+{
+	for (uint16_t port = 67; port <= 68; port++) {
+		expect_untouched(PACKET("198.19.0.9", .destination_port = port, .ip_length = 268),
+		                 PUNT_DHCP);
+		expect_untouched(PACKET("198.19.1.9", .destination_port = port, .ip_length = 1500),
+		                 PUNT_DHCP);
+		expect_route((struct packet_spec){.to = "198.19.0.9",
+		                                  .destination_port = port,
+		                                  .ip_length = 267},
+		             1, 2);
+	}
+	expect_route(
+		(struct packet_spec){.to = "198.19.0.9", .destination_port = 69, .ip_length = 300},
+		1, 2);
+	expect_route((struct packet_spec){.to = "198.19.0.9",
+	                                  .destination_port = 68,
+	                                  .ip_length = 300,
+	                                  .protocol = IPPROTO_TCP},
+	             1, 2);
 }
 
 Test(fates, only_a_connection_that_linux_has_gets_its_class)

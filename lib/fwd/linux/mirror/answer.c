@@ -38,12 +38,13 @@ void answer_of_fwd(const struct fib *fib, const struct ip_address *address, stru
 		[ADJACENCY_SLOW] = ANSWER_UNKNOWN,        [ADJACENCY_NONE] = ANSWER_NO_ROUTE,
 		[ADJACENCY_BLACKHOLE] = ANSWER_BLACKHOLE, [ADJACENCY_UNRESOLVED] = ANSWER_ROUTED,
 		[ADJACENCY_NEIGHBOR] = ANSWER_ROUTED,     [ADJACENCY_GROUP] = ANSWER_ROUTED,
+		[ADJACENCY_SLOW_EGRESS] = ANSWER_UNKNOWN,
 	};
 	uint16_t hop = prefix_table_lookup(&fib->tables[address->family], address->bytes);
 	const struct adjacency *adjacency = hop_adjacency(&fib->hops, hop);
 	const struct hop_group *group = group_of(adjacency);
 
-	answer->kind = hop_is_own(hop) ? ANSWER_OWN : kinds[adjacency->kind];
+	answer->kind = hop_is_own(hop) ? ANSWER_OWN : kinds[adjacency_sample(adjacency)->kind];
 	answer->count = 0;
 	add_member(answer, adjacency, 1);
 	for (unsigned i = 0; adjacency->kind == ADJACENCY_GROUP && i < group->count; i++)

@@ -10,21 +10,25 @@ struct interface_table {
 	size_t count;
 };
 
-static inline int interface_compare(const void *a, const void *b)
+/* `ifindex` points to one. */
+static inline int interface_compare_index(const void *ifindex, const void *view)
 {
-	int one = ((const struct interface_view *)a)->link.ifindex,
-	    other = ((const struct interface_view *)b)->link.ifindex;
+	int one = *(const int *)ifindex,
+	    other = ((const struct interface_view *)view)->link.ifindex;
 
 	return (one > other) - (one < other);
 }
 
-/* NULL for any other of Linux's interfaces. */
-static inline const struct interface_view *interface_find(const struct interface_table *table,
-                                                          int ifindex)
+static inline int interface_compare(const void *a, const void *b)
 {
-	struct interface_view wanted = {.link.ifindex = ifindex};
+	return interface_compare_index(&((const struct interface_view *)a)->link.ifindex, b);
+}
 
-	return table->count > 0 ? bsearch(&wanted, table->sorted, table->count, sizeof(wanted),
-	                                  interface_compare)
+/* NULL for any other of Linux's interfaces. */
+static inline struct interface_view *interface_find(const struct interface_table *table,
+                                                    int ifindex)
+{
+	return table->count > 0 ? bsearch(&ifindex, table->sorted, table->count,
+	                                  sizeof(*table->sorted), interface_compare_index)
 	                        : NULL;
 }

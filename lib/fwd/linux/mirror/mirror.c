@@ -7,9 +7,9 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "fwd/linux/addresses.h"
 #include "fwd/linux/connections.h"
 #include "fwd/linux/sysctl.h"
-#include "fwd/log.h"
 
 enum {
 	NEWS_BUFFER_BYTES = 64 << 20, /* about 160,000 messages; more are lost and cost a resync */
@@ -18,14 +18,14 @@ enum {
 
 static const struct socket_plan {
 	int protocol;
-	int groups[10]; /* up to a zero */
+	int groups[11]; /* up to a zero */
 } plans[MIRROR_SOCKETS] = {
 	[NEWS_OF_ROUTES] = {NETLINK_ROUTE,
                             {RTNLGRP_IPV4_ROUTE, RTNLGRP_IPV6_ROUTE, RTNLGRP_NEXTHOP}},
 	[NEWS_OF_LINKS] = {NETLINK_ROUTE,
                            {RTNLGRP_LINK, RTNLGRP_NEIGH, RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV6_IFADDR,
                             RTNLGRP_IPV4_NETCONF, RTNLGRP_IPV6_NETCONF, RTNLGRP_IPV4_RULE,
-                            RTNLGRP_IPV6_RULE, RTNLGRP_NEXTHOP}},
+                            RTNLGRP_IPV6_RULE, RTNLGRP_NEXTHOP, RTNLGRP_TC}},
 	[NEWS_OF_NETFILTER] = {NETLINK_NETFILTER, {NFNLGRP_NFTABLES}},
 	[NEWS_OF_XFRM] = {NETLINK_XFRM, {XFRMNLGRP_POLICY}},
 	[ASK_FOR_ROUTES] = {.protocol = NETLINK_ROUTE},
@@ -80,6 +80,14 @@ struct mirror *mirror_create(const struct netns *netns, struct fib *fib,
 		mirror->client = client;
 		mirror->settings = *settings;
 		mirror->links_changed = mirror->settings_changed = mirror->neighbors_lost = true;
+		mirror->addresses_changed = true;
+		mirror->causes = (struct namespace_causes){
+			.netns = netns,
+			.fib = fib,
+			.route = &mirror->sockets[ASK_OF_LINKS],
+			.netfilter = &mirror->sockets[ASK_OF_NETFILTER],
+			.xfrm = &mirror->sockets[ASK_OF_XFRM],
+		};
 		mirror->routes = (struct route_sync){.wanted = true};
 		selection_init(&mirror->selection, fib, &mirror->sockets[ASK_OF_NEXTHOPS]);
 		result = open_sockets(mirror);
@@ -132,6 +140,8 @@ static bool read_link_news(struct mirror *mirror)
 		if (result < 0) {
 			netlink_discard(&mirror->sockets[NEWS_OF_LINKS]);
 			mirror->links_changed = mirror->settings_changed = true;
+			mirror->addresses_changed = mirror->tc_changed = mirror->stacking_changed =
+				true;
 			mirror->neighbors_lost = mirror->routes.wanted = true;
 			ways_reread_objects(&mirror->selection.ways);
 		}
@@ -141,26 +151,7 @@ static bool read_link_news(struct mirror *mirror)
 
 static void refresh_settings(struct mirror *mirror)
 {
-	struct detour_sources sources = {
-		.netns = mirror->netns,
-		.route = &mirror->sockets[ASK_OF_LINKS],
-		.netfilter = &mirror->sockets[ASK_OF_NETFILTER],
-		.xfrm = &mirror->sockets[ASK_OF_XFRM],
-	};
-	struct detours found = detours_find(&sources);
-
-	/* The change that did it has left its news, which brings another try. */
-	if (found.interrupted)
-		detours_add(&found, &mirror->detours);
-	for (int family = 0; family < IP_FAMILIES; family++) {
-		const char *cause = detours_cause(&found, family, mirror->settings.bypass);
-
-		if (cause != NULL &&
-		    cause != detours_cause(&mirror->detours, family, mirror->settings.bypass))
-			log_warning("%s, and %s on the fast path bypasses that, as configured",
-			            cause, ip_family_name(family));
-	}
-	mirror->detours = found;
+	namespace_causes_refresh(&mirror->causes);
 	for (int family = 0; family < IP_FAMILIES; family++)
 		mirror->selection.fib->flow_fields[family] =
 			sysctl_flow_fields(mirror->netns, family);
@@ -177,6 +168,9 @@ enum mirror_progress mirror_work(struct mirror *mirror)
 	if (mirror->settings_changed)
 		refresh_settings(mirror);
 	if (mirror->links_changed) {
+		if (mirror->addresses_changed)
+			mirror->addresses_changed = !addresses_refresh(
+				&mirror->sockets[ASK_OF_LINKS], mirror->selection.fib);
 		mirror_links_refresh(mirror);
 		mirror->client.addresses_may_differ(mirror->client.context);
 	}
@@ -203,6 +197,8 @@ void mirror_load(struct mirror *mirror)
 	work_until_done(mirror);
 	for (int family = 0; family < IP_FAMILIES; family++)
 		mirror->selection.starved[family] |= prefix_table_release(&tables[family]) != 0;
+	/* Only now can the router's own connections be told from others that NAT translates. */
+	mirror->settings_changed = true;
 	work_until_done(mirror);
 }
 
@@ -227,8 +223,7 @@ struct mirror_stats mirror_stats(const struct mirror *mirror)
 
 	for (int family = 0; family < IP_FAMILIES; family++) {
 		stats.routes[family] = selection->rib.route_counts[family];
-		stats.bypassed[family] =
-			detours_cause(&mirror->detours, family, mirror->settings.bypass);
+		stats.bypassed[family] = cause_text(&mirror->bypassed[family]);
 		stats.bytes += prefix_table_bytes(&selection->fib->tables[family]);
 	}
 	for (size_t at = 0; at < selection->neighbors.count; at++)

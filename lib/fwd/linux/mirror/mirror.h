@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include "fwd/linux/detour.h"
-#include "fwd/linux/link.h"
+#include "fwd/linux/mirror/cause/interface.h"
 #include "fwd/table/fib.h"
 
 struct mirror;
@@ -13,7 +12,12 @@ struct mirror;
 /* A twin, or a VLAN on one, as Linux has it. */
 struct interface_view {
 	struct link link;
-	const char *slow_causes[IP_FAMILIES]; /* why transit must go through Linux, or NULL */
+	struct interface_hooks hooks;
+
+	/* Why transit must go through Linux: if it comes in by this interface, and if it leaves by
+	 * it. */
+	struct cause slow_causes[IP_FAMILIES], slow_egress;
+	struct cause bypassed; /* would be among them, but for `bypass = tc` */
 
 	struct ingress ingress; /* all this, as workers need it */
 };
@@ -24,6 +28,8 @@ struct mirror_client {
 	 * Returns false if it has undone part of the change in Linux; the twin is then read again.
 	 */
 	bool (*twin_changed)(void *context, unsigned port, const struct interface_view *view);
+	/* Whether `link` is still the port's twin, and not another that has come by its ifindex. */
+	bool (*is_twin)(void *context, unsigned port, const struct link *link);
 	void (*addresses_may_differ)(void *context); /* called at least once a tick */
 	bool (*hop_was_used)(void *context, uint16_t hop);
 	void *context;
@@ -39,8 +45,9 @@ struct mirror_stats {
 
 struct mirror_settings {
 	int ifindexes[PORTS_MAX]; /* the twins' */
+	bool is_xdp[PORTS_MAX];   /* so the XDP program on the twin is fwd's own */
 	unsigned port_count;
-	unsigned bypass; /* a bit for each enum detour_kind that transit is not to take */
+	unsigned bypass; /* a bit for each enum bypass_kind that transit is to escape */
 };
 
 /* Returns NULL with an error. */
@@ -63,6 +70,10 @@ void mirror_load(struct mirror *mirror);
 
 /* Takes one turn. */
 enum mirror_progress mirror_work(struct mirror *mirror);
+
+/* Every MIRROR_POLL_MILLISECONDS: looks for the firewalls and programs that come unannounced. */
+#define MIRROR_POLL_MILLISECONDS 25
+void mirror_poll(struct mirror *mirror);
 
 /* Once a second: reads what changes in silence, and has Linux confirm the neighbours in use. */
 void mirror_tick(struct mirror *mirror);

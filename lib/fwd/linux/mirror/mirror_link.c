@@ -9,7 +9,6 @@
 #include "fwd/linux/link_survey.h"
 #include "fwd/linux/mirror/mirror_parts.h"
 #include "fwd/linux/mirror/nexthop_object.h"
-#include "fwd/log.h"
 
 static void heed_link(struct mirror *mirror, const struct ifinfomsg *link)
 {
@@ -25,6 +24,31 @@ static void heed_link(struct mirror *mirror, const struct ifinfomsg *link)
 	sync->wanted |= netlink_has_news(&mirror->sockets[NEWS_OF_ROUTES]);
 }
 
+static bool is_followed(const struct mirror *mirror, int ifindex)
+{
+	return interface_find(&mirror->selection.interfaces, ifindex) != NULL;
+}
+
+/* Linux announces the lower interface whenever another is stacked on it or taken off. */
+static bool may_change_stacking(const struct mirror *mirror, const struct nlmsghdr *message,
+                                const struct ifinfomsg *link)
+{
+	const struct nlattr *attributes[IFLA_LINK + 1];
+
+	netlink_attributes(message, sizeof(*link), attributes, MNL_ARRAY_SIZE(attributes));
+	return is_followed(mirror, link->ifi_index) ||
+	       is_followed(mirror, (int)netlink_u32(attributes[IFLA_LINK], 0));
+}
+
+/* Filters in a shared block are announced without an interface. */
+static bool may_change_tc(const struct mirror *mirror, const struct nlmsghdr *message)
+{
+	const struct tcmsg *tc = netlink_header(message, sizeof(*tc));
+
+	return tc != NULL && ((uint32_t)tc->tcm_ifindex == TCM_IFINDEX_MAGIC_BLOCK ||
+	                      is_followed(mirror, tc->tcm_ifindex));
+}
+
 void mirror_link_news(struct mirror *mirror, const struct nlmsghdr *message)
 {
 	const struct ifinfomsg *link = netlink_header(message, sizeof(*link));
@@ -32,10 +56,25 @@ void mirror_link_news(struct mirror *mirror, const struct nlmsghdr *message)
 
 	switch (message->nlmsg_type) {
 	case RTM_NEWLINK:
-		if (link != NULL)
-			heed_link(mirror, link);
+		if (link == NULL)
+			return;
+		heed_link(mirror, link);
+		mirror->stacking_changed |= may_change_stacking(mirror, message, link);
+		break;
+	case RTM_NEWQDISC:
+	case RTM_DELQDISC:
+	case RTM_NEWTFILTER:
+	case RTM_DELTFILTER:
+	case RTM_DELCHAIN:
+		if (!may_change_tc(mirror, message))
+			return;
+		mirror->tc_changed = true;
+		break;
+	case RTM_NEWADDR:
+		mirror->addresses_changed = true;
 		break;
 	case RTM_DELADDR:
+		mirror->addresses_changed = true;
 		mirror->routes.wanted |= address != NULL && address->ifa_family == AF_INET;
 		break;
 	case RTM_DELLINK:
@@ -56,77 +95,24 @@ void mirror_link_news(struct mirror *mirror, const struct nlmsghdr *message)
 	mirror->links_changed = true;
 }
 
-static const char *slow_cause(const struct mirror *mirror, const struct link *link,
-                              enum ip_family family)
-{
-	const struct link_family *settings = &link->families[family];
-
-	if (link->enslaved)
-		return "it is enslaved to a bridge, bond or VRF";
-	if (!settings->forwarding)
-		return "forwarding is off";
-	if (settings->proxy_ndp)
-		return "proxy_ndp is on";
-	if (mirror->routes.untrusted[family])
-		return "memory for routes has run out";
-	return detours_cause(&mirror->detours, family, ~mirror->settings.bypass);
-}
-
-/* Linux's loose check is strict on an interface without an address. */
-static enum rp_filter rp_filter_of(const struct link *link)
-{
-	if (link->families[IPV4].rp_filter == 0)
-		return RP_FILTER_OFF;
-	return link->families[IPV4].rp_filter == 1 || !link->numbered ? RP_FILTER_STRICT
-	                                                              : RP_FILTER_LOOSE;
-}
-
-static struct interface_view view_of(const struct mirror *mirror, const struct link *link,
-                                     unsigned port)
-{
-	/* These may also give the router's own packets another way out. */
-	unsigned rerouting = (1 << DETOUR_RULES | 1 << DETOUR_IPSEC) & ~mirror->settings.bypass;
-	struct interface_view view = {
-		.link = *link,
-		.ingress = {.port = port,
-	                    .rp_filter = rp_filter_of(link),
-	                    .up = link->up,
-	                    .promiscuous = link->promiscuous},
-	};
-
-	memcpy(view.ingress.mac, link->mac, MAC_BYTES);
-	for (int family = 0; family < IP_FAMILIES; family++) {
-		bool is_plain = !link->enslaved && !mirror->routes.untrusted[family] &&
-		                detours_cause(&mirror->detours, family, rerouting) == NULL;
-
-		view.slow_causes[family] = slow_cause(mirror, link, family);
-		view.ingress.fast_families |= (view.slow_causes[family] == NULL) << family;
-		view.ingress.plainly_routed |= is_plain << family;
-	}
-	return view;
-}
-
 static bool same_view(const struct interface_view *a, const struct interface_view *b)
 {
 	return link_equal(&a->link, &b->link) &&
 	       memcmp(a->slow_causes, b->slow_causes, sizeof(a->slow_causes)) == 0 &&
+	       cause_equal(&a->slow_egress, &b->slow_egress) &&
 	       a->ingress.plainly_routed == b->ingress.plainly_routed;
 }
 
-static void announce(const struct interface_view *old, const struct interface_view *view)
+/* The entry of `table` for the same twin or VLAN. Its ifindex alone may by now be another's. */
+static const struct interface_view *counterpart(const struct interface_table *table,
+                                                const struct interface_view *view)
 {
-	for (int family = 0; view->link.exists && family < IP_FAMILIES; family++) {
-		const char *cause = view->slow_causes[family];
+	const struct interface_view *other = interface_find(table, view->link.ifindex);
 
-		if (cause == old->slow_causes[family])
-			continue;
-		if (cause != NULL)
-			log_info("%s: %s transit is left to Linux, because %s", view->link.name,
-			         ip_family_name(family), cause);
-		else
-			log_info("%s: %s transit is back on the fast path", view->link.name,
-			         ip_family_name(family));
-	}
+	return other != NULL && other->ingress.port == view->ingress.port &&
+	                       other->link.vlan == view->link.vlan
+	               ? other
+	               : NULL;
 }
 
 static void set_vlan(struct mirror *mirror, const struct interface_view *view,
@@ -138,23 +124,25 @@ static void set_vlan(struct mirror *mirror, const struct interface_view *view,
 /* Returns whether the view is new. One that the client refuses is put back as it was. */
 static bool follow(struct mirror *mirror, struct interface_view *view)
 {
-	const struct interface_view unknown = {.link.ifindex = view->link.ifindex};
+	const struct interface_view unknown = {.link.ifindex = view->link.ifindex,
+	                                       .ingress.port = view->ingress.port};
 	const struct interface_view *old =
-		interface_find(&mirror->selection.interfaces, view->link.ifindex);
+		counterpart(&mirror->selection.interfaces, view) ?: &unknown;
 	const struct link *link = &view->link;
 
-	if (old == NULL)
-		old = &unknown;
 	if (same_view(view, old))
 		return false;
 	if (link->vlan != 0) {
 		set_vlan(mirror, view, view->ingress);
 	} else if (!mirror->client.twin_changed(mirror->client.context, view->ingress.port, view)) {
+		struct interface_hooks hooks = view->hooks;
+
 		*view = *old;
+		view->hooks = hooks;
 		mirror->links_changed = true;
 		return false;
 	}
-	announce(old, view);
+	mirror_announce_causes(old, view);
 	mirror->neighbors_lost |= !old->link.exists;
 	/* In silence, IPv6 adjusts its routes' own MTUs, and IPv4 revives paths. */
 	mirror->routes.wanted |= old->link.exists && old->link.mtu != link->mtu;
@@ -164,72 +152,97 @@ static bool follow(struct mirror *mirror, struct interface_view *view)
 	return true;
 }
 
-static unsigned port_of(const struct mirror *mirror, const struct link *link)
+static void forget(struct mirror *mirror, const struct interface_view *view)
 {
-	int twin = link->vlan != 0 ? link->parent : link->ifindex;
-	unsigned port = 0;
+	const struct interface_view gone = {.ingress.port = view->ingress.port};
 
-	while (mirror->settings.ifindexes[port] != twin)
-		port++;
-	return port;
+	if (view->link.vlan != 0)
+		set_vlan(mirror, view, (struct ingress){0});
+	else
+		mirror->client.twin_changed(mirror->client.context, view->ingress.port, &gone);
+	mirror->neighbors_lost = true;
 }
 
-/* Takes `found` as the table of interfaces. */
+/*
+ * Takes `found` as the table of interfaces. It may be the present one, and needs no memory then, so
+ * that a lack of it can always take transit off the fast path.
+ */
 static void follow_all(struct mirror *mirror, struct interface_table found)
 {
 	struct interface_table *known = &mirror->selection.interfaces;
 	bool changed = false;
 
+	mirror_hooks_refresh(mirror, &found);
 	for (size_t i = 0; i < known->count; i++) {
-		if (interface_find(&found, known->sorted[i].link.ifindex) != NULL)
-			continue;
-		set_vlan(mirror, &known->sorted[i], (struct ingress){0});
-		changed = mirror->neighbors_lost = true;
+		if (counterpart(&found, &known->sorted[i]) == NULL) {
+			forget(mirror, &known->sorted[i]);
+			changed = true;
+		}
 	}
-	for (size_t i = 0; i < found.count; i++)
-		changed |= follow(mirror, &found.sorted[i]);
-	free(known->sorted);
+	for (size_t i = 0; i < found.count; i++) {
+		struct interface_view view = mirror_view_of(mirror, &found, &found.sorted[i]);
+
+		changed |= follow(mirror, &view);
+		found.sorted[i] = view;
+	}
+	if (found.sorted != known->sorted)
+		free(known->sorted);
 	*known = found;
 	if (changed)
 		ways_publish_all(&mirror->selection.ways);
+	mirror_announce_bypassed(mirror);
 }
 
-/* Needs no memory, so that a lack of it can always take transit off the fast path. */
-static void review_known(struct mirror *mirror)
+/* Adds a link, with its hooks as last read. */
+static void add_found(struct mirror *mirror, struct interface_table *found, const struct link *link,
+                      unsigned port)
 {
-	struct interface_table *known = &mirror->selection.interfaces;
+	struct interface_view *view = &found->sorted[found->count++];
+	const struct interface_view *old;
 
-	for (size_t i = 0; i < known->count; i++) {
-		struct interface_view view =
-			view_of(mirror, &known->sorted[i].link, known->sorted[i].ingress.port);
+	*view = (struct interface_view){.link = *link, .ingress.port = port};
+	old = counterpart(&mirror->selection.interfaces, view);
+	if (old != NULL)
+		view->hooks = old->hooks;
+	/* Causes name their interface, and a new one has not been looked at. */
+	if (old == NULL || strcmp(old->link.name, link->name) != 0)
+		mirror->tc_changed = mirror->stacking_changed = true;
+}
 
-		follow(mirror, &view);
-		known->sorted[i] = view;
+/* The twins that are still there, and their VLANs. `sorted` is NULL if memory has run out. */
+static struct interface_table table_of(struct mirror *mirror, const struct link_survey *survey)
+{
+	struct interface_table found = {calloc(survey->count, sizeof(*found.sorted)), 0};
+	unsigned ports = mirror->settings.port_count;
+
+	for (unsigned port = 0; found.sorted != NULL && port < ports; port++) {
+		const struct link *twin = &survey->links[port];
+
+		if (!twin->exists || !mirror->client.is_twin(mirror->client.context, port, twin))
+			continue;
+		add_found(mirror, &found, twin, port);
+		for (size_t i = ports; i < survey->count; i++) {
+			if (survey->links[i].parent == twin->ifindex)
+				add_found(mirror, &found, &survey->links[i], port);
+		}
 	}
+	if (found.sorted != NULL)
+		qsort(found.sorted, found.count, sizeof(*found.sorted), interface_compare);
+	return found;
 }
 
 void mirror_links_refresh(struct mirror *mirror)
 {
+	struct interface_table found = {0};
 	struct link_survey survey;
-	struct interface_table found;
 	int result = link_survey(&mirror->sockets[ASK_OF_LINKS], mirror->settings.ifindexes,
 	                         mirror->settings.port_count, &survey);
 
 	/* After another failure, the links' last state stands until the next tick. */
 	mirror->links_changed = result == -EAGAIN;
-	if (result != 0) {
-		review_known(mirror);
-		return;
+	if (result == 0) {
+		found = table_of(mirror, &survey);
+		free(survey.links);
 	}
-	found = (struct interface_table){calloc(survey.count, sizeof(*found.sorted)), survey.count};
-	if (found.sorted != NULL) {
-		for (size_t i = 0; i < found.count; i++)
-			found.sorted[i] = view_of(mirror, &survey.links[i],
-			                          port_of(mirror, &survey.links[i]));
-		qsort(found.sorted, found.count, sizeof(*found.sorted), interface_compare);
-		follow_all(mirror, found);
-	} else {
-		review_known(mirror);
-	}
-	free(survey.links);
+	follow_all(mirror, found.sorted != NULL ? found : mirror->selection.interfaces);
 }

@@ -1,6 +1,7 @@
 /* The mirror's state, shared by its files for links, neighbours and routes. */
 #pragma once
 
+#include "fwd/linux/mirror/cause/namespace.h"
 #include "fwd/linux/mirror/mirror.h"
 #include "fwd/linux/mirror/select.h"
 
@@ -61,7 +62,10 @@ struct mirror {
 	int epoll_fd;
 
 	bool links_changed, settings_changed;
-	struct detours detours;
+	bool addresses_changed, tc_changed, stacking_changed;
+	struct namespace_causes causes;
+	struct cause bypassed[IP_FAMILIES]; /* as last logged */
+	size_t polled;                      /* how many times an interface has been */
 
 	uint8_t neighbor_generation;
 	bool neighbors_lost;
@@ -73,6 +77,14 @@ struct mirror {
 /* mirror_link.c */
 void mirror_link_news(struct mirror *mirror, const struct nlmsghdr *message);
 void mirror_links_refresh(struct mirror *mirror);
+
+/* mirror_cause.c. A view is derived from the link, hooks and port of one that was `found`. */
+void mirror_hooks_refresh(struct mirror *mirror, struct interface_table *table);
+struct interface_view mirror_view_of(const struct mirror *mirror,
+                                     const struct interface_table *table,
+                                     const struct interface_view *found);
+void mirror_announce_causes(const struct interface_view *old, const struct interface_view *view);
+void mirror_announce_bypassed(struct mirror *mirror);
 
 /* mirror_neighbor.c */
 void mirror_neighbor_news(struct mirror *mirror, const struct nlmsghdr *message);

@@ -206,9 +206,10 @@ struct verification *verify_begin(const struct mirror *mirror, struct error *err
 	/* Rules would have Linux answer from other tables. */
 	for (int family = 0; family < IP_FAMILIES; family++)
 		run->report.skipped[family] =
-			mirror->routes.untrusted[family]
-				? "memory for routes has run out"
-				: detours_cause(&mirror->detours, family, 1 << DETOUR_RULES);
+			mirror->routes.untrusted[family] ? "memory for routes has run out"
+			: namespace_cause_among(&mirror->causes, family, 1 << BYPASS_RULES) != NULL
+				? "the namespace has its own ip rules"
+				: NULL;
 	return run;
 }
 

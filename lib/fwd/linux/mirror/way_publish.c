@@ -101,12 +101,27 @@ static void set_choice(struct way *way, bool is_known)
 	way->connected = connected;
 }
 
+static bool has_slow_egress(const struct member *member)
+{
+	return cause_text(&interface_of(member)->slow_egress) != NULL;
+}
+
+/* Linux must get all of a group's flows, or it would share out a part of them a second time. */
+static void leave_to_linux(struct group_member *members, unsigned count)
+{
+	for (unsigned i = 0; i < count; i++) {
+		members[i].adjacency.kind = ADJACENCY_SLOW_EGRESS;
+		members[i].adjacency.max_frame = 0;
+	}
+}
+
 void way_publish(struct way *way)
 {
 	struct hop_table *hops = way->table->hops;
 	struct group_member members[GROUP_MEMBERS_MAX];
 	bool is_known = !way->orphaned && !way->unread &&
 	                !(way->spec.shown_as_blackhole && way->member_count > 0);
+	bool is_slow = false;
 	unsigned count = 0;
 
 	set_choice(way, is_known);
@@ -116,9 +131,13 @@ void way_publish(struct way *way)
 		enum member_state state = member_state(&way->members[i]);
 
 		is_known = state != MEMBER_FOREIGN;
-		if (state == MEMBER_READY || state == MEMBER_UNRESOLVED)
-			count = add_member(members, count, &way->members[i], state == MEMBER_READY);
+		if (state != MEMBER_READY && state != MEMBER_UNRESOLVED)
+			continue;
+		count = add_member(members, count, &way->members[i], state == MEMBER_READY);
+		is_slow |= has_slow_egress(&way->members[i]);
 	}
+	if (is_slow)
+		leave_to_linux(members, count);
 	if (is_known && way->member_count == 0)
 		hop_set(hops, way->hop, &(struct adjacency){.kind = ADJACENCY_BLACKHOLE});
 	else if (!is_known || count == 0)

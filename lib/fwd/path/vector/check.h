@@ -1,6 +1,7 @@
 /* Proves that a packet is sound transit, as far as that does not depend on its way out. */
 #pragma once
 
+#include "fwd/path/control_traffic.h"
 #include "fwd/path/reverse_path.h"
 #include "fwd/path/vector/digest.h"
 #include "fwd/path/vector/gather.h"
@@ -111,6 +112,12 @@ static inline size_t stated_length(enum ip_family family, const uint8_t *frame)
 	return (size_t)(word >> 16) + (family == IPV4 ? FRAME_IP : IPV6_PAYLOAD);
 }
 
+/* To port 64 to 71, of any protocol. */
+static inline bool may_be_dhcp(const uint8_t *frame, size_t length)
+{
+	return length >= FRAME_IP + DHCP_BYTES_MIN && read_be16(frame + IPV4_PAYLOAD + 2) >> 3 == 8;
+}
+
 /* Returns stated_length(), or ODD. Makes `padding` nonzero if the frame has some to lose. */
 static __rte_always_inline size_t check(const struct batch *batch, const struct checker *checker,
                                         struct frames frames, size_t i, size_t *padding)
@@ -125,7 +132,7 @@ static __rte_always_inline size_t check(const struct batch *batch, const struct 
 	    unlikely(__builtin_sub_overflow((size_t)frames.packets[i]->data_len,
 	                                    length + frames.tag, &spare)) ||
 	    unlikely(!source_passes(batch, checker, frame, i)) ||
-	    unlikely(shape.family == IPV4 && length < IPV4_PAYLOAD))
+	    unlikely(shape.family == IPV4 && (length < IPV4_PAYLOAD || may_be_dhcp(frame, length))))
 		return ODD;
 	*padding |= spare;
 	return length;

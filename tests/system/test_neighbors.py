@@ -1,5 +1,9 @@
 """Neighbours are resolved by Linux, and kept fresh although only fwd talks to them."""
 
+import socket
+import struct
+from ipaddress import ip_address
+
 import pytest
 from lab.waiting import wait_for
 
@@ -136,3 +140,76 @@ def test_permanent_neighbors_in_use_are_left_alone(fwd, family):
     wait_for("two probes of the stale neighbour", probed_twice)
     assert {address: state(fwd, address) for address in fixed} == fixed
     assert fwd.inside.forwarded() == 0
+
+
+# ndm_flags and NDA_FLAGS_EXT, by netlink, as Debian 12's `ip` lacks extern_valid.
+FLAGS = {"extern_learn": (0x10, 0), "router": (0x80, 0), "managed": (0, 1), "extern_valid": (0, 4),
+         "all": (0x90, 5)}
+RTM_NEWNEIGH, RTM_GETNEIGH, NLM_F_REQUEST, NLM_F_ACK, NLM_F_REPLACE = 28, 30, 1, 4, 0x100
+NDA_DST, NDA_LLADDR, NDA_PROTOCOL, NDA_FLAGS_EXT, NUD_STALE, RTPROT_ZEBRA = 1, 2, 12, 15, 4, 11
+
+
+def ask_linux(router, kind, options, address, flags=0, attributes=None):
+    """One request about a neighbour on em1. Returns the answer, without its netlink header."""
+    address = ip_address(address)
+    with router.inside.entered():
+        sock, ifindex = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW), \
+            socket.if_nametoindex("em1")
+    body = struct.pack("BxxxiHBx", socket.AF_INET if address.version == 4 else socket.AF_INET6,
+                       ifindex, NUD_STALE if kind == RTM_NEWNEIGH else 0, flags)
+    for key, value in {NDA_DST: address.packed, **(attributes or {})}.items():
+        body += struct.pack("HH", 4 + len(value), key) + value + bytes(-len(value) % 4)
+    with sock:
+        sock.send(struct.pack("IHHII", 16 + len(body), kind, NLM_F_REQUEST | options, 1, 0) + body)
+        return sock.recv(4096)[16:]
+
+
+def set_flags(router, address, flags, extended):
+    """In two steps, since Linux ignores `router` and the MAC in a request that says `managed`."""
+    for step in (0, extended):
+        reply = ask_linux(router, RTM_NEWNEIGH, NLM_F_ACK | NLM_F_REPLACE, address, flags, {
+            NDA_LLADDR: bytes.fromhex(OLD_MAC.replace(":", "")),
+            NDA_PROTOCOL: bytes([RTPROT_ZEBRA]), NDA_FLAGS_EXT: struct.pack("I", step)})
+        if reply[:4] != bytes(4):
+            pytest.skip("this kernel lacks the flag")
+
+
+def flags_and_protocol(router, address):
+    reply, attributes, at = ask_linux(router, RTM_GETNEIGH, 0, address), {}, 12
+    while at < len(reply):
+        length, key = struct.unpack_from("HH", reply, at)
+        attributes[key] = int.from_bytes(reply[at + 4:at + length], "little")
+        at += length + -length % 4
+    return reply[10], attributes.get(NDA_FLAGS_EXT, 0), attributes.get(NDA_PROTOCOL)
+
+
+@pytest.mark.parametrize("name", FLAGS)
+def test_a_neighbor_that_is_probed_keeps_its_flags(fwd, family, name):
+    """The stranger never answers, since an IPv6 answer would itself say whether it is a router."""
+    talk = Conversation(fwd, family, "host")
+    talk.lladdr = None
+    set_flags(fwd, talk.stranger, *FLAGS[name])
+
+    def probed():
+        talk.step()
+        return talk.solicited >= 2
+
+    wait_for("the neighbour to be probed", probed)
+    assert flags_and_protocol(fwd, talk.stranger) == (*FLAGS[name], RTPROT_ZEBRA)
+    assert fwd.inside.forwarded() == 0
+
+
+@pytest.mark.parametrize("flag", ["extern_learn", "managed"])
+def test_an_unresolved_path_of_a_group_keeps_its_flags(fwd, family, flag):
+    """A second path without any entry is the clock: fwd has Linux resolve both in one go."""
+    flagged, missing = family.near(1, STRANGER), family.near(1, STRANGER + 1)
+    fwd.ip(f"neighbor add {flagged} dev em1 nud none {flag}",
+           f"route add {family.network(50)} " + " ".join(
+               f"nexthop via {gateway}" for gateway in (family.gateway(1), flagged, missing)))
+
+    def resolving():
+        fwd.exchange([arriving(udp(family, family.far(50)))])
+        return missing in fwd.inside.ip("neighbor show dev em1 nud all")
+
+    wait_for("fwd to have the paths resolved", resolving)
+    assert flag in fwd.inside.ip(f"neighbor show {flagged} dev em1 nud all")

@@ -32,8 +32,7 @@ bool neighbor_read(const struct nlmsghdr *message, struct neighbor *neighbor)
 		.resolved = message->nlmsg_type == RTM_NEWNEIGH &&
 	                    header->ndm_state & NUD_HAS_MAC && mac != NULL,
 	};
-	neighbor->stale = neighbor->resolved && header->ndm_state == NUD_STALE &&
-	                  !(header->ndm_flags & NTF_EXT_LEARNED);
+	neighbor->stale = neighbor->resolved && header->ndm_state == NUD_STALE;
 	if (neighbor->resolved)
 		memcpy(neighbor->mac, mac, MAC_BYTES);
 	return true;
@@ -66,24 +65,46 @@ struct neighbor neighbor_query(struct netlink *netlink, const struct ip_address 
 	return neighbor;
 }
 
-static int send_use(struct netlink *netlink, const struct neighbor *neighbor, uint16_t flags)
+/* The parts of an entry that NTF_USE can overwrite. */
+struct neighbor_flags {
+	uint16_t state;
+	uint8_t flags;
+	uint32_t extended;
+};
+
+static void take_flags(const struct nlmsghdr *message, void *context)
 {
-	begin_about(netlink, neighbor, RTM_NEWNEIGH, flags)->ndm_flags = NTF_USE;
-	return netlink_call(netlink, NULL, NULL);
+	const struct ndmsg *header = netlink_header(message, sizeof(*header));
+	const struct nlattr *attributes[NDA_FLAGS_EXT + 1];
+	struct neighbor_flags *entry = context;
+
+	if (header == NULL)
+		return;
+	netlink_attributes(message, sizeof(*header), attributes, MNL_ARRAY_SIZE(attributes));
+	*entry = (struct neighbor_flags){header->ndm_state, header->ndm_flags,
+	                                 netlink_u32(attributes[NDA_FLAGS_EXT], 0)};
 }
 
 /*
- * NTF_USE destroys a permanent entry, and the news that one has become so may still be unread:
- * hence NLM_F_EXCL, or the question first.
+ * Linux takes NTF_USE as an administrator's change (__neigh_update() in net/core/neighbour.c): it
+ * ends a permanent state, and clears `extern_learn`, `managed` and `extern_valid` unless the
+ * request repeats them. The mirror's copy may be out of date, so this reads the entry first, and
+ * repeats every flag. A missing entry is made with NLM_F_EXCL, in case another has just made it.
  */
 void neighbor_use(struct netlink *netlink, const struct neighbor *neighbor)
 {
-	struct neighbor now;
+	struct neighbor_flags entry = {0};
+	struct ndmsg *request;
+	int result;
 
-	if (!neighbor->resolved &&
-	    send_use(netlink, neighbor, NLM_F_CREATE | NLM_F_EXCL) != -EEXIST)
+	begin_about(netlink, neighbor, RTM_GETNEIGH, 0);
+	result = netlink_call(netlink, take_flags, &entry);
+	if ((result != 0 && result != -ENOENT) || entry.state & NUD_HAS_MAC & ~NUD_STALE)
 		return;
-	now = neighbor_query(netlink, &neighbor->address, neighbor->ifindex);
-	if (now.stale || !now.resolved)
-		send_use(netlink, neighbor, 0);
+	request = begin_about(netlink, neighbor, RTM_NEWNEIGH,
+	                      result == -ENOENT ? NLM_F_CREATE | NLM_F_EXCL : 0);
+	request->ndm_flags = entry.flags | NTF_USE;
+	if (entry.extended != 0)
+		mnl_attr_put_u32(netlink_message(netlink), NDA_FLAGS_EXT, entry.extended);
+	netlink_call(netlink, NULL, NULL);
 }

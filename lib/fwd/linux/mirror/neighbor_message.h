@@ -11,5 +11,8 @@ bool neighbor_read(const struct nlmsghdr *message, struct neighbor *neighbor);
 struct neighbor neighbor_query(struct netlink *netlink, const struct ip_address *address,
                                int ifindex);
 
-/* Has Linux act as if it had sent a packet to a neighbour that seems stale or unresolved. */
+/*
+ * Has Linux act as if it had sent a packet to a neighbour that seems stale or unresolved. The entry
+ * keeps its flags and its protocol.
+ */
 void neighbor_use(struct netlink *netlink, const struct neighbor *neighbor);

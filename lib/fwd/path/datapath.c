@@ -65,7 +65,8 @@ static void hand_over_queues(struct worker *worker, const struct assignment *ass
 			};
 			if (id == 0)
 				worker->exchange->sender_bells[index] = &worker->bell;
-			fill_time = RTE_MIN(fill_time, port_fill_nanoseconds(port));
+			if (port->is_virtual)
+				fill_time = RTE_MIN(fill_time, port_fill_nanoseconds(port));
 		}
 	}
 	pacer_init(&worker->pacer, fill_time);

@@ -9,6 +9,10 @@ enum {
 	SILENCE = 10 * MILLISECOND, /* after which naps grow */
 	FIRST_NAP_MAX = 100 * MICROSECOND,
 	LONGEST_NAP = MILLISECOND,
+
+	/* Allowed for Linux to run a worker again once its timer is due, also in a guest. */
+	WAKE_UP = 50 * MICROSECOND,
+	SHORTEST_NAP = 10 * MICROSECOND, /* a shorter one costs as much CPU as polling */
 };
 
 void pacer_init(struct pacer *pacer, uint64_t fill_time)
@@ -52,6 +56,13 @@ uint64_t pacer_nap(struct pacer *pacer, uint64_t now)
 	/* Each nap is as long as all since the silence began, so they double. */
 	quiet = pacer->first_nap + quiet - SILENCE;
 	return quiet < LONGEST_NAP ? quiet : LONGEST_NAP;
+}
+
+uint64_t pacer_bridged_nap(uint64_t fill_time)
+{
+	uint64_t margin = fill_time / 2 > WAKE_UP ? fill_time / 2 : WAKE_UP;
+
+	return fill_time >= margin + SHORTEST_NAP ? fill_time - margin : 0;
 }
 
 bool pacer_is_silent(const struct pacer *pacer, uint64_t now)

@@ -37,7 +37,7 @@ struct pacer {
 	uint64_t quiet_since; /* 0 while there is work */
 };
 
-/* `fill_time` is how soon the smallest of the worker's receive rings could overflow. */
+/* `fill_time` is how soon the smallest ring of the worker's virtual ports could overflow. */
 void pacer_init(struct pacer *pacer, uint64_t fill_time);
 void pacer_set(struct pacer *pacer, struct polling polling);
 
@@ -52,5 +52,11 @@ static inline void pacer_note_work(struct pacer *pacer)
 /* How long to sleep after a round that found nothing to do; 0 for not at all. */
 uint64_t pacer_nap(struct pacer *pacer, uint64_t now);
 
-/* Whether naps have begun to outlast the rings, so that it is time to ask for interrupts. */
+/*
+ * The longest nap that a ring which fills in `fill_time` can bridge, with room to wake up and start
+ * emptying it. 0 if the worker must keep polling.
+ */
+uint64_t pacer_bridged_nap(uint64_t fill_time);
+
+/* Whether naps have begun to grow, so that it is time to ask for interrupts. */
 bool pacer_is_silent(const struct pacer *pacer, uint64_t now);

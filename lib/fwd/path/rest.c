@@ -30,7 +30,7 @@ static void take_interrupts(struct worker *worker)
 	rest_set_interrupts(worker, false);
 }
 
-/* A driver may offer interrupts that never come, as em does under vfio's MSI-X. */
+/* Some ports have no interrupts, so each queue must have shown one. */
 static bool trusts_interrupts(const struct worker *worker)
 {
 	bool trusted = worker->awaits_interrupts;
@@ -38,6 +38,25 @@ static bool trusts_interrupts(const struct worker *worker)
 	for (unsigned i = 0; i < worker->queue_count; i++)
 		trusted &= worker->queues[i].has_interrupted;
 	return trusted;
+}
+
+/*
+ * Shortens a nap to what the ring of each NIC can bridge, unless that NIC will wake the worker.
+ * With `hz`, the operator has chosen the length.
+ */
+static uint64_t fit_to_rings(const struct worker *worker, uint64_t length)
+{
+	for (unsigned i = 0; length > 0 && worker->pacer.period == 0 && i < worker->queue_count;
+	     i++) {
+		const struct worker_queue *queue = &worker->queues[i];
+		const struct port *port = queue->rx.port;
+		bool will_wake =
+			worker->awaits_interrupts && queue->has_interrupted && port->has_interrupts;
+
+		if (!port->is_virtual && !will_wake)
+			length = RTE_MIN(length, pacer_bridged_nap(port_fill_nanoseconds(port)));
+	}
+	return length;
 }
 
 /* Called with the bell armed, so work that comes later than this rings it. */
@@ -81,11 +100,14 @@ void rest(struct worker *worker)
 	uint64_t length = pacer_nap(&worker->pacer, worker->now);
 	bool is_silent = pacer_is_silent(&worker->pacer, worker->now);
 
+	if (length > 0 && trusts_interrupts(worker))
+		length = NAP_ON_INTERRUPTS;
+	length = fit_to_rings(worker, length);
 	/* One more round follows, for a packet that came just before its interrupt was on. */
 	if (is_silent != worker->awaits_interrupts)
 		rest_set_interrupts(worker, is_silent);
 	else if (worker->queue_count == 0)
 		nap(worker, NANOSECONDS_PER_SECOND);
 	else if (length > 0)
-		nap(worker, trusts_interrupts(worker) ? NAP_ON_INTERRUPTS : length);
+		nap(worker, length);
 }

@@ -79,12 +79,29 @@ static unsigned max_mtu_of(const struct rte_eth_dev_info *device)
 	return RTE_MIN(RTE_MIN(by_frame, (unsigned)device->max_mtu), (unsigned)MTU_MAX);
 }
 
+static uint32_t top_megabits(uint32_t capabilities)
+{
+	static const uint32_t speeds[] = {
+		RTE_ETH_SPEED_NUM_200G, RTE_ETH_SPEED_NUM_100G, RTE_ETH_SPEED_NUM_56G,
+		RTE_ETH_SPEED_NUM_50G,  RTE_ETH_SPEED_NUM_40G,  RTE_ETH_SPEED_NUM_25G,
+		RTE_ETH_SPEED_NUM_20G,  RTE_ETH_SPEED_NUM_10G,  RTE_ETH_SPEED_NUM_5G,
+		RTE_ETH_SPEED_NUM_2_5G, RTE_ETH_SPEED_NUM_1G,   RTE_ETH_SPEED_NUM_100M,
+	};
+
+	for (size_t i = 0; i < RTE_DIM(speeds); i++) {
+		if (capabilities & rte_eth_speed_bitflag(speeds[i], RTE_ETH_LINK_FULL_DUPLEX))
+			return speeds[i];
+	}
+	return 0;
+}
+
 int port_negotiate(const struct port_request *request, const struct rte_eth_dev_info *device,
                    struct port_terms *terms, struct error *error)
 {
 	const struct quirks *quirks = quirks_of(device->driver_name);
 
-	*terms = (struct port_terms){.max_mtu = max_mtu_of(device)};
+	*terms = (struct port_terms){.max_mtu = max_mtu_of(device),
+	                             .top_megabits = top_megabits(device->speed_capa)};
 	if (request->mtu > terms->max_mtu)
 		return error_set(
 			error, ERANGE,
@@ -114,4 +131,12 @@ void port_negotiate_xdp(const struct port_request *request, unsigned queues,
 		fit_ring(terms, "rx_descriptors", request->rx_descriptors, &ring, 1, true);
 	announce(terms, "tx_descriptors", request->tx_descriptors, terms->tx_descriptors,
 	         "an XDP port's rings are of one size");
+}
+
+uint32_t port_fastest_megabits(const struct port_terms *terms, const struct rte_eth_link *link)
+{
+	bool is_known =
+		link != NULL && link->link_status && link->link_speed != RTE_ETH_SPEED_NUM_UNKNOWN;
+
+	return RTE_MAX(terms->top_megabits, is_known ? link->link_speed : 0);
 }

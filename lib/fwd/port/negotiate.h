@@ -17,6 +17,7 @@ struct port_terms {
 	uint16_t rx_queues, tx_queues;
 	uint16_t rx_descriptors, tx_descriptors;
 	uint16_t max_mtu;
+	uint32_t top_megabits; /* the highest speed that the device advertises, or 0 */
 	uint64_t rx_offloads;
 	uint64_t rss_types;    /* 0: no RSS */
 	char adjustments[256]; /* where the terms differ from the request, for the log; or "" */
@@ -29,3 +30,9 @@ int port_negotiate(const struct port_request *request, const struct rte_eth_dev_
 /* For an interface that Linux has given `queues`. */
 void port_negotiate_xdp(const struct port_request *request, unsigned queues,
                         struct port_terms *terms);
+
+/*
+ * The fastest that frames may arrive, or 0 if nothing tells. A link can come back at the device's
+ * top speed before fwd next looks, so a slower link does not lower it. `link` may be NULL.
+ */
+uint32_t port_fastest_megabits(const struct port_terms *terms, const struct rte_eth_link *link);

@@ -22,16 +22,6 @@ static void choose_mac(struct port *port, const char *devargs)
 	}
 }
 
-/* Drivers do not advertise them. Of virtual ones only net_tap has any; others complain if asked. */
-static bool may_have_interrupts(const struct port *port)
-{
-	unsigned limit = port->quirks->interrupts_below;
-
-	if (port->is_virtual)
-		return port->tap_peer[0] != '\0';
-	return limit == 0 || port->terms.rx_queues < limit;
-}
-
 int port_open(struct port *port, const char *name, const char *devargs, struct port_request request,
               struct error *error)
 {
@@ -62,7 +52,7 @@ int port_open(struct port *port, const char *name, const char *devargs, struct p
 	if (strcmp(port->driver, "net_tap") == 0)
 		if_indextoname(device.if_index, port->tap_peer);
 	choose_mac(port, devargs);
-	port->has_interrupts = may_have_interrupts(port);
+	port->has_interrupts = port->quirks->interrupts_work;
 	return 0;
 }
 
@@ -196,6 +186,15 @@ static int bring_up(const struct port *port, unsigned mtu, struct error *error)
 	return 0;
 }
 
+/* Asks for the link, and notes its speed for the workers. */
+static int read_link(struct port *port, struct rte_eth_link *link)
+{
+	int result = rte_eth_link_get_nowait(port->ethdev, link);
+
+	port->megabits = port_fastest_megabits(&port->terms, result == 0 ? link : NULL);
+	return result;
+}
+
 static int start_xdp(struct port *port, struct rte_mempool *pool, struct error *error)
 {
 	int result = af_xdp_start(port->xdp, pool, port->terms.rx_descriptors, error);
@@ -210,6 +209,7 @@ int port_start(struct port *port, struct pool_set *pools, unsigned mtu, struct e
 {
 	struct rte_mempool *pool = pool_get(
 		pools, port->node, port->xdp != NULL ? POOL_PAGES : pool_kind_for(mtu), error);
+	struct rte_eth_link link;
 	int result;
 
 	if (pool == NULL)
@@ -234,6 +234,7 @@ int port_start(struct port *port, struct pool_set *pools, unsigned mtu, struct e
 	if (rte_eth_allmulticast_enable(port->ethdev) != 0)
 		port->filter_is_wrong = true;
 	apply_filter(port);
+	read_link(port, &link);
 	port->mtu = mtu;
 	port->running = true;
 	return 0;
@@ -271,7 +272,7 @@ void port_watch_queue(const struct port *port, unsigned queue, int epoll_fd, voi
 		                          context);
 }
 
-bool port_has_link(const struct port *port)
+bool port_has_link(struct port *port)
 {
 	struct rte_eth_link link;
 	int result;
@@ -279,7 +280,7 @@ bool port_has_link(const struct port *port)
 	/* Asked about a link that is down, ixgbe tries to bring it up. */
 	if (!port->running)
 		return false;
-	result = rte_eth_link_get_nowait(port->ethdev, &link);
+	result = read_link(port, &link);
 	if (result == -ENOTSUP || (result == 0 && link.link_status))
 		return true;
 	/* net_tap takes a peer that has moved to another namespace for one that is down. */
@@ -311,11 +312,12 @@ uint64_t port_fill_nanoseconds(const struct port *port)
 	enum {
 		SMALLEST_FRAME_BITS = 8 * 84 /* with preamble and gap */
 	};
-	struct rte_eth_link link;
-	uint32_t megabits = RTE_ETH_SPEED_NUM_10G;
+	uint32_t megabits = atomic_load_explicit(&port->megabits, memory_order_relaxed);
 
-	if (rte_eth_link_get_nowait(port->ethdev, &link) == 0 && link.link_speed > megabits &&
-	    link.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN)
-		megabits = link.link_speed;
+	/* A virtual link has no true speed, and a NIC that names none may be of the fastest. */
+	if (port->is_virtual)
+		megabits = RTE_MAX(megabits, (uint32_t)RTE_ETH_SPEED_NUM_10G);
+	else if (megabits == 0)
+		megabits = RTE_ETH_SPEED_NUM_200G;
 	return UINT64_C(1000) * SMALLEST_FRAME_BITS * port->terms.rx_descriptors / megabits;
 }

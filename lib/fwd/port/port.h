@@ -37,6 +37,7 @@ struct port {
 	bool promiscuous;     /* asked for */
 	bool filter_is_wrong; /* it refused our MAC or all multicast, so must take everything */
 
+	_Atomic uint32_t megabits; /* the fastest that frames may arrive; 0 if unknown */
 	bool has_interrupts;
 	rte_spinlock_t interrupt_lock; /* among workers: queues may share a mask register */
 	struct tx_lock tx_locks[WORKERS_MAX];
@@ -76,10 +77,10 @@ void port_set_promiscuous(struct port *port, bool promiscuous);
 /* Adds a queue's interrupt, if it has one, to an epoll set for rte_epoll_wait(). */
 void port_watch_queue(const struct port *port, unsigned queue, int epoll_fd, void *context);
 
-/* Never waits for the link to settle. */
-bool port_has_link(const struct port *port);
+/* Never waits for the link to settle. It also brings `megabits` up to date. */
+bool port_has_link(struct port *port);
 
 struct device_counters port_device_counters(const struct port *port);
 
-/* How long the smallest frames take to fill a receive ring at the link's speed. */
+/* How soon the smallest frames could fill a receive ring. Workers may call it too. */
 uint64_t port_fill_nanoseconds(const struct port *port);

@@ -2,14 +2,20 @@
 
 #include <string.h>
 
+/*
+ * No PCI driver has `interrupts_work`, and one interrupt that arrives proves nothing:
+ * - em loses them under MSI-X, and otherwise delivers them up to 17 ms late.
+ * - ixgbe masks the wrong vector, so a busy worker mutes the queue of a sleeping one.
+ * - i40e, once they are masked, writes descriptors back only in fours, so three packets can wait.
+ * - virtio makes new eventfds at each configure, which the old watch does not hear.
+ */
 static const struct quirks known[] = {
-	/* Its interrupts are lost under MSI-X, and otherwise come up to 17 ms late. */
-	{"net_e1000_em", .interrupts_below = 1, .counts_crc = true, .sends_pause_frames = true},
+	{"net_e1000_em", .counts_crc = true, .sends_pause_frames = true},
 	{"net_e1000_igb", .sends_pause_frames = true},
 	{"net_ixgbe", .rx_ring_power_of_two = true, .tx_ring_step = 32, .small_table_reach = 16,
-         .interrupts_below = 16, .drops_by_queue = true},
+         .drops_by_queue = true},
 	{"net_ixgbe_vf", .rx_ring_power_of_two = true, .tx_ring_step = 32},
-	{"net_tap", .queues_in_pairs = true, .checks_in_software = true},
+	{"net_tap", .queues_in_pairs = true, .checks_in_software = true, .interrupts_work = true},
 	{0},
 };
 

@@ -1,4 +1,7 @@
-/* What DPDK's drivers need or do, and do not advertise. An unlisted driver is taken at its word. */
+/*
+ * What DPDK's drivers need or do, and do not advertise. An unlisted driver is taken at its word,
+ * but its interrupts are not used.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -9,7 +12,7 @@ struct quirks {
 	bool rx_ring_power_of_two;  /* any other size turns its vector code off */
 	unsigned tx_ring_step;      /* it refuses a ring that is no whole number of its batches */
 	unsigned small_table_reach; /* the most queues that an RSS table of 128 entries can name */
-	unsigned interrupts_below;  /* the count of queues from which to go without interrupts */
+	bool interrupts_work;       /* a packet has been seen to wake a worker, every time */
 	bool checks_in_software;    /* asked for any checksum, it adds up all of every packet */
 	bool counts_crc;            /* in its byte counters */
 	bool drops_by_queue;        /* it can spare other queues when one is full; see q_errors */

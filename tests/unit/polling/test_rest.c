@@ -8,9 +8,16 @@
 
 #define MILLISECOND NANOSECONDS_PER_MILLISECOND
 
-TestSuite(rest, .init = rig_open, .fini = rig_close);
+static void open_with_virtual_ports(void)
+{
+	rig_open();
+	for (unsigned i = 0; i < PORTS; i++)
+		rig.ports[i].is_virtual = true;
+}
 
-static uint64_t last_nap, timer = UINT64_MAX, fired_at;
+TestSuite(rest, .init = open_with_virtual_ports, .fini = rig_close);
+
+static uint64_t last_nap, longest_nap, timer = UINT64_MAX, fired_at;
 
 int sleep_virtually(struct pollfd *waits, nfds_t count, const struct timespec *timeout,
                     const sigset_t *mask) __asm__("__wrap_ppoll");
@@ -25,6 +32,7 @@ int sleep_virtually(struct pollfd *waits __rte_unused, nfds_t count __rte_unused
 	if (!rte_rcu_qsbr_check(rcu, rte_rcu_qsbr_start(rcu), false))
 		cr_assert_fail("it holds up RCU");
 	last_nap = timeout->tv_sec * NANOSECONDS_PER_SECOND + timeout->tv_nsec;
+	longest_nap = RTE_MAX(longest_nap, last_nap);
 	rig.now += last_nap;
 	return 0;
 }
@@ -127,4 +135,70 @@ Test(rest, a_change_of_settings_just_before_a_nap_cancels_it)
 	datapath_set_polling(&rig.datapath, (struct polling){.burst = 64});
 	rest(rig.worker);
 	cr_assert_eq(last_nap, 0);
+}
+
+static void make_nic(unsigned port, uint32_t megabits, unsigned descriptors)
+{
+	rig.ports[port].is_virtual = false;
+	rig.ports[port].megabits = megabits;
+	rig.ports[port].terms.rx_descriptors = descriptors;
+}
+
+/* Runs through a silence, and returns how many frames could come in its longest nap and waking. */
+static uint64_t frames_while_asleep(uint32_t megabits)
+{
+	const uint64_t wake_up = 50000, frame_bits = 672;
+
+	longest_nap = 0;
+	run_for(40 * MILLISECOND);
+	return longest_nap == 0 ? 0 : (longest_nap + wake_up) * megabits / 1000 / frame_bits;
+}
+
+Test(rest, a_nic_among_virtual_ports_never_overflows_at_any_speed_or_ring_size)
+{
+	static const uint32_t speeds[] = {100, 1000, 10000, 25000, 100000, 1000};
+
+	make_nic(1, 100, 64);
+	rig_start();
+	for (unsigned descriptors = 64; descriptors <= 4096; descriptors *= 4) {
+		for (unsigned i = 0; i < RTE_DIM(speeds); i++) {
+			make_nic(1, speeds[i], descriptors);
+			cr_assert_leq(frames_while_asleep(speeds[i]), descriptors,
+			              "%u at %u Mbit/s", descriptors, speeds[i]);
+		}
+	}
+}
+
+Test(rest, the_nic_that_fills_soonest_sets_the_nap)
+{
+	make_nic(0, 1000, 1024);
+	make_nic(1, 10000, 1024);
+	make_nic(2, 10000, 4096);
+	rig_start();
+	cr_assert_leq(frames_while_asleep(10000), 1024);
+	cr_assert_gt(longest_nap, 0);
+}
+
+Test(rest, a_nic_of_unknown_speed_is_taken_for_a_fast_one)
+{
+	make_nic(0, 0, 4096);
+	rig_start();
+	cr_assert_leq(frames_while_asleep(100000), 4096);
+}
+
+Test(rest, interrupts_from_a_driver_not_known_to_be_good_do_not_lengthen_naps)
+{
+	make_nic(0, 10000, 1024);
+	rig_start();
+	for (unsigned i = 0; i < rig.worker->queue_count; i++)
+		rig.worker->queues[i].has_interrupted = true;
+	cr_assert_leq(frames_while_asleep(10000), 1024);
+}
+
+Test(rest, hz_sets_the_nap_on_a_nic_too)
+{
+	make_nic(0, 10000, 1024);
+	rig.settings.polling.hz = 200;
+	rig_start();
+	cr_assert_eq(run_for(NANOSECONDS_PER_SECOND), 200);
 }

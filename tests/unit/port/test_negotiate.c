@@ -1,6 +1,7 @@
 #include <criterion/criterion.h>
 
 #include "fwd/port/negotiate.h"
+#include "fwd/port/quirks.h"
 
 /* What the drivers advertise in DPDK 22.11. */
 static const struct rte_eth_dev_info em = {
@@ -145,4 +146,33 @@ Test(negotiate, the_header_checksum_is_left_to_a_device_that_checks_it_for_free)
 	cr_assert_eq(agree(&nic, request).rx_offloads, RTE_ETH_RX_OFFLOAD_IPV4_CKSUM);
 	cr_assert_eq(agree(&software, request).rx_offloads, 0);
 	cr_assert_eq(agree(&memif, request).rx_offloads, 0);
+}
+
+Test(negotiate, frames_may_come_at_the_devices_top_speed_whatever_the_link_says)
+{
+	struct rte_eth_link slow = {RTE_ETH_SPEED_NUM_1G, .link_status = RTE_ETH_LINK_UP},
+			    fast = {RTE_ETH_SPEED_NUM_25G, .link_status = RTE_ETH_LINK_UP},
+			    unknown = {RTE_ETH_SPEED_NUM_UNKNOWN, .link_status = RTE_ETH_LINK_UP},
+			    down = {RTE_ETH_SPEED_NUM_10M};
+	struct rte_eth_dev_info device = ixgbe;
+	struct port_terms terms = agree(&device, (struct port_request){.workers = 1});
+
+	cr_expect_eq(port_fastest_megabits(&terms, &slow), 1000);
+	cr_expect_eq(port_fastest_megabits(&terms, &unknown), 0);
+	cr_expect_eq(port_fastest_megabits(&terms, &down), 0);
+	device.speed_capa = RTE_ETH_LINK_SPEED_1G | RTE_ETH_LINK_SPEED_10G;
+	terms = agree(&device, (struct port_request){.workers = 1});
+	cr_expect_eq(port_fastest_megabits(&terms, NULL), 10000);
+	cr_expect_eq(port_fastest_megabits(&terms, &slow), 10000);
+	cr_expect_eq(port_fastest_megabits(&terms, &fast), 25000);
+}
+
+Test(negotiate, no_nics_interrupts_are_trusted)
+{
+	static const char *const drivers[] = {"net_e1000_em", "net_e1000_igb", "net_ixgbe",
+	                                      "net_i40e",     "net_virtio",    "net_unheard_of"};
+
+	for (size_t i = 0; i < RTE_DIM(drivers); i++)
+		cr_expect_not(quirks_of(drivers[i])->interrupts_work, "%s", drivers[i]);
+	cr_expect(quirks_of("net_tap")->interrupts_work);
 }

@@ -68,6 +68,7 @@ int rte_eth_dev_info_get(uint16_t port __rte_unused, struct rte_eth_dev_info *in
 		.min_mtu = RTE_ETHER_MIN_MTU,
 		.max_mtu = FRAME_MAX - OVERHEAD,
 		.max_rx_pktlen = FRAME_MAX,
+		.speed_capa = RTE_ETH_LINK_SPEED_1G | RTE_ETH_LINK_SPEED_10G,
 		.max_rx_queues = 128,
 		.max_tx_queues = QUEUES_MAX,
 		.rx_offload_capa = rx_offloads,

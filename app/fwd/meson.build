@@ -7,7 +7,7 @@ subdir('provision')
 subdir('command')
 
 libconfig = declare_dependency(
-  link_with: static_library('config', config_sources, dependencies: [libfwd, inih]),
+  link_with: static_library('config', config_sources, dependencies: [libfwd, inih, jansson]),
   include_directories: app_includes,
   dependencies: [libfwd, inih])
 

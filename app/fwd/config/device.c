@@ -6,22 +6,36 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "config/text.h"
 #include "config/value.h"
 
 enum {
 	DEVICE_BYTES_MAX = 4096,
 };
 
-/* Drops the spaces that people put around commas and equals signs, where DPDK takes none. */
+/*
+ * Drops the spaces that people put around commas and equals signs, where DPDK takes none. An
+ * argument's value may be a path, and is otherwise kept as it was written.
+ */
 static void squeeze(const char *text, char *out)
 {
+	bool in_value = false;
 	char previous = ',';
 
-	for (; *text != '\0'; text++) {
-		char next = text[strspn(text, " ")];
+	while (*text != '\0') {
+		const char *character = text;
+		char plain = text_take(&text);
+		bool is_blank = plain == ' ' || plain == 0;
 
-		if (*text != ' ' || (strchr(",=", previous) == NULL && strchr(",=", next) == NULL))
-			*out++ = previous = *text;
+		if (is_blank && (strchr(",=", previous) != NULL ||
+		                 strchr(",=", *text_skip_blanks(text)) != NULL))
+			continue;
+		if (in_value || !is_blank)
+			out = mempcpy(out, character, text - character);
+		else if (plain == ' ')
+			*out++ = ' ';
+		in_value = plain == '=' || (in_value && plain != ',');
+		previous = plain ?: previous;
 	}
 	*out = '\0';
 }

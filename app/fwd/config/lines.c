@@ -7,20 +7,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "config/text.h"
+
 enum {
 	READ_BYTES = 1 << 16,
 	/* The longest line, half of its CRLF, one more read, and a terminator. */
 	BUFFER_BYTES = LINE_BYTES_MAX + 1 + READ_BYTES + 1,
-};
-
-/* What word processors and web pages leave in pasted text. */
-static const struct lookalike {
-	const char *utf8;
-	char plain; /* 0: invisible */
-} lookalikes[] = {
-	{"\u00a0", ' '},  {"\u2002", ' '}, {"\u2003", ' '}, {"\u2007", ' '}, {"\u2009", ' '},
-	{"\u202f", ' '},  {"\u3000", ' '}, {"\u201c", '"'}, {"\u201d", '"'}, {"\u2018", '\''},
-	{"\u2019", '\''}, {"\u200b", 0},   {"\u200e", 0},   {"\u2060", 0},   {"\ufeff", 0},
 };
 
 int locate_error(int result, const char *path, unsigned line, struct error *error)
@@ -40,7 +32,8 @@ int lines_open(struct lines *lines, const char *path, struct error *error)
 	struct stat info;
 	int result = 0;
 
-	*lines = (struct lines){.path = path, .buffer = malloc(BUFFER_BYTES)};
+	*lines = (struct lines){
+		.path = path, .buffer = malloc(BUFFER_BYTES), .clean = malloc(LINE_BYTES_MAX + 1)};
 	lines->fd = open(path, O_RDONLY | O_CLOEXEC);
 	if (lines->fd < 0 || fstat(lines->fd, &info) != 0)
 		result = error_set(error, errno, "cannot read %s: %m", path);
@@ -48,7 +41,7 @@ int lines_open(struct lines *lines, const char *path, struct error *error)
 		result = error_set(error, EISDIR, "%s is a directory, not a file", path);
 	else if (info.st_size > FILE_BYTES_MAX)
 		result = refuse_size(path, error);
-	else if (lines->buffer == NULL)
+	else if (lines->buffer == NULL || lines->clean == NULL)
 		result = error_set(error, ENOMEM, "out of memory");
 	if (result != 0)
 		lines_close(lines);
@@ -60,8 +53,9 @@ void lines_close(struct lines *lines)
 	if (lines->fd >= 0)
 		close(lines->fd);
 	free(lines->buffer);
+	free(lines->clean);
 	lines->fd = -1;
-	lines->buffer = NULL;
+	lines->buffer = lines->clean = NULL;
 }
 
 static int refill(struct lines *lines, struct error *error)
@@ -83,21 +77,6 @@ static int refill(struct lines *lines, struct error *error)
 	return lines->total > FILE_BYTES_MAX ? refuse_size(lines->path, error) : 0;
 }
 
-static int refuse_binary(const struct lines *lines, struct error *error)
-{
-	const char *head = lines->buffer;
-	bool first = lines->number == 1 && lines->end >= 4;
-
-	if (first && memcmp(head, "\x1f\x8b", 2) == 0)
-		return error_set(error, EILSEQ, "the file is compressed\n  unpack it with gunzip");
-	if (first && (memcmp(head, "\xff\xfe", 2) == 0 || memcmp(head, "\xfe\xff", 2) == 0 ||
-	              (!head[0] != !head[1] && !head[0] == !head[2] && !head[1] == !head[3])))
-		return error_set(error, EILSEQ,
-		                 "the file is in UTF-16 or UTF-32\n"
-		                 "  save it as UTF-8, or convert it with iconv");
-	return error_set(error, EILSEQ, "a NUL byte: the file is damaged or is not text");
-}
-
 static int take_line(struct lines *lines, char **line, struct error *error)
 {
 	int result = lines->total == 0 && !lines->at_end ? refill(lines, error) : 0;
@@ -107,7 +86,9 @@ static int take_line(struct lines *lines, char **line, struct error *error)
 		char *stop = start + strcspn(start, "\r\n");
 
 		if (stop < end && *stop == '\0')
-			return refuse_binary(lines, error);
+			return error_set(error, EILSEQ,
+			                 "a NUL byte: the file is not UTF-8 text\n"
+			                 "  save it as plain UTF-8, or convert it with iconv");
 		if (stop - start > LINE_BYTES_MAX)
 			return error_set(error, E2BIG,
 			                 "the line is longer than the limit of 1 MiB");
@@ -123,55 +104,56 @@ static int take_line(struct lines *lines, char **line, struct error *error)
 	return result;
 }
 
-/* Takes one character from `text`. Returns its plain form, or 0 if it is invisible. */
-static char take_plain(const char **text)
+/* Moves past any colours, as from `ip -color`. */
+static const char *skip_colors(const char *text)
 {
-	unsigned char byte = **text;
+	while (text[0] == '\033' && text[1] == '[') {
+		const char *end = text + 2 + strspn(text + 2, "0123456789;");
 
-	for (size_t i = 0; byte >= 0x80 && i < sizeof(lookalikes) / sizeof(*lookalikes); i++) {
-		size_t size = strlen(lookalikes[i].utf8);
-
-		if (strncmp(*text, lookalikes[i].utf8, size) == 0) {
-			*text += size;
-			return lookalikes[i].plain;
-		}
+		if (*end != 'm')
+			break;
+		text = end + 1;
 	}
-	if (byte == '\033' && (*text)[1] == '[') { /* a colour, as from `ip -color` */
-		const char *end = *text + 2 + strspn(*text + 2, "0123456789;");
-
-		if (*end == 'm') {
-			*text = end + 1;
-			return 0;
-		}
-	}
-	(*text)++;
-	return byte == '\t' || byte == '\f' || byte == '\v' ? ' ' : byte;
+	return text;
 }
 
-static int clean(char *line, struct error *error)
+static int refuse_control(const char *rest, struct error *error)
 {
-	char *out = line, previous = ' ', quote = 0;
+	if (!text_is_utf8(rest))
+		return text_refuse_encoding(error);
+	return error_set(error, EILSEQ, "a control character (0x%02x)\n  remove it", *rest);
+}
 
-	for (const char *in = line; *in != '\0';) {
-		char plain = take_plain(&in);
+/* Takes the comment and colours out of `written`, and fills `clean`. Quotes keep their shape. */
+static int clean_line(char *written, char *clean, struct error *error)
+{
+	char *kept = written, *out = clean, previous = ' ', quote = 0;
 
-		if (plain == 0 || (plain == ' ' && out == line))
-			continue;
+	for (const char *in = skip_colors(written); *in != '\0'; in = skip_colors(in)) {
+		const char *character = in;
+		char plain = text_take(&in);
+
 		if ((plain == '#' || plain == ';') && previous == ' ' && quote == 0)
 			break;
-		if ((unsigned char)plain < ' ' || plain == 0x7f)
-			return error_set(error, EILSEQ, "a control character (0x%02x)\n  remove it",
-			                 plain);
+		if (plain != 0 && ((unsigned char)plain < ' ' || plain == 0x7f))
+			return refuse_control(character, error);
+		if (plain == ' ' && out != clean)
+			*out++ = ' ';
+		for (; character < in; character++) {
+			if (plain != ' ' && plain != 0)
+				*out++ = *character;
+			*kept++ = *character;
+		}
 		if (plain == quote)
 			quote = 0;
 		else if ((plain == '"' || plain == '\'') && quote == 0 &&
 		         (previous == ' ' || previous == '='))
 			quote = plain;
-		*out++ = previous = plain;
+		previous = plain ?: previous;
 	}
-	while (out > line && out[-1] == ' ')
+	while (out > clean && out[-1] == ' ')
 		out--;
-	*out = '\0';
+	*out = *kept = '\0';
 	return 1;
 }
 
@@ -181,10 +163,11 @@ int lines_next(struct lines *lines, char **line, struct error *error)
 
 	do {
 		lines->number++;
-		result = take_line(lines, line, error);
+		result = take_line(lines, &lines->written, error);
 		if (result > 0)
-			result = clean(*line, error);
-	} while (result > 0 && **line == '\0');
+			result = clean_line(lines->written, lines->clean, error);
+	} while (result > 0 && lines->clean[0] == '\0');
+	*line = lines->clean;
 	if (result == 0)
 		lines->number--;
 	return locate_error(result, lines->path, lines->number, error);

@@ -1,6 +1,10 @@
 /*
  * Reads a text file as people save it, and gives clean lines: any line ending, no byte order
  * marks or colours, every kind of space as ' ', and no comments, indentation or trailing space.
+ * Each line is also kept as it was written, for the names and paths in it.
+ *
+ * A line need not be UTF-8, since comments and Linux's names are just bytes. A caller that cannot
+ * use such a line gives text_refuse_encoding() as the cause.
  *
  * A comment starts at a '#' or ';' that begins a line or follows a space, outside quotes.
  */
@@ -19,8 +23,9 @@ enum {
 struct lines {
 	const char *path;
 	unsigned number; /* of the last line given */
+	char *written; /* that line, less only its comment and colours; the caller may change it */
 	int fd;
-	char *buffer;
+	char *buffer, *clean;
 	size_t start, end; /* what is read but not yet given */
 	size_t total;
 	bool at_end;

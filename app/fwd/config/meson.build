@@ -17,6 +17,7 @@ config_sources += files(
   'service_check.c',
   'size.c',
   'suggest.c',
+  'text.c',
   'transcript.c',
   'value.c',
 )

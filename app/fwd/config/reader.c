@@ -12,6 +12,8 @@
 
 #include "config/lines.h"
 #include "config/section.h"
+#include "config/text.h"
+#include "fwd/log.h"
 
 enum {
 	HEADERS_MAX = 1 << 16
@@ -26,40 +28,15 @@ struct reader {
 	unsigned key_lines[SECTION_KINDS][SECTION_KEYS_MAX]; /* where each key was set */
 	unsigned *section_key_lines;
 	char *line;
+	bool is_utf8; /* that line */
 	int result;
 	struct error *error;
 };
 
-static char *trim(char *text)
-{
-	size_t length = strlen(text);
-
-	while (length > 0 && text[length - 1] == ' ')
-		text[--length] = '\0';
-	return text + strspn(text, " ");
-}
-
-static char *unquote(char *text)
-{
-	size_t length = strlen(text);
-
-	if (length < 2 || (text[0] != '"' && text[0] != '\'') || text[length - 1] != text[0])
-		return text;
-	text[length - 1] = '\0';
-	return text + 1;
-}
-
-/* The line reader leaves a comment that has no space before it. */
-static void cut_comment(char *value)
-{
-	char *closing = value[0] == '"' || value[0] == '\'' ? strchr(value + 1, value[0]) : NULL;
-	char *rest = closing != NULL ? closing : value;
-
-	rest[strcspn(rest, "#;")] = '\0';
-}
-
 static int at_this_line(const struct reader *reader, int result)
 {
+	if (result < 0 && !reader->is_utf8)
+		result = text_refuse_encoding(reader->error);
 	return locate_error(result, reader->lines.path, reader->lines.number, reader->error);
 }
 
@@ -112,13 +89,13 @@ static int read_header(struct reader *reader, char *line)
 		return error_set(
 			reader->error, EINVAL,
 			"`%.64s` follows the section header\n  move it to a line of its own",
-			trim(end + 1));
+			text_trim(end + 1));
 	*end = '\0';
-	kind = trim(line + 1);
+	kind = text_trim(line + 1);
 	name = kind + strcspn(kind, " ");
 	if (*name != '\0')
 		*name++ = '\0';
-	return open_section(reader, kind, unquote(trim(name)));
+	return open_section(reader, kind, text_unquote(text_trim(name)));
 }
 
 /* Returns the index of the key in the current section, or -errno. */
@@ -144,6 +121,28 @@ static int admit_key(const struct reader *reader, const char *name)
 	return index;
 }
 
+/* Whether the value is a name or a path, which Linux takes byte for byte. */
+static bool holds_name(const struct key *key)
+{
+	return key->verbatim || strcmp(key->name, "netns") == 0 ||
+	       strcmp(key->name, "socket_group") == 0;
+}
+
+/* `value` is from the clean line. No key has a '=' or ':', so the first ends it as written too. */
+static char *value_of(const struct reader *reader, const struct key *key, char *value)
+{
+	if (holds_name(key))
+		value = text_skip_blanks(strpbrk(reader->lines.written, "=:") + 1);
+	if (!key->verbatim)
+		text_cut_comment(value);
+	value = text_unquote(text_trim(value));
+	if (holds_name(key) && !text_is_utf8(value))
+		log_warning("%s:%u: %s is not UTF-8, and is taken byte for byte\n"
+		            "  if the name is meant to be UTF-8, save the file as that",
+		            reader->lines.path, reader->lines.number, key->name);
+	return value;
+}
+
 static int read_setting(struct reader *reader, const char *name, char *value)
 {
 	struct setting setting = reader->setting;
@@ -154,10 +153,8 @@ static int read_setting(struct reader *reader, const char *name, char *value)
 	if (index < 0)
 		return at_this_line(reader, index);
 	key = section_key(reader->section, index);
-	if (!key.verbatim)
-		cut_comment(value);
 	setting.key = &key;
-	setting.value = unquote(trim(value));
+	setting.value = value_of(reader, &key, value);
 	setting.line = reader->section_key_lines[index] = reader->lines.number;
 	if (*setting.value == '\0')
 		return at_this_line(reader,
@@ -169,7 +166,10 @@ static int read_setting(struct reader *reader, const char *name, char *value)
 	if (result == 0 && !key.locates_errors)
 		result = transcript_add_key(&setting.config->transcript, key.name, setting.value,
 		                            error);
-	return key.locates_errors ? result : at_this_line(reader, result);
+	/* The errors of `file` may be about a line of that file. */
+	if (key.locates_errors && (reader->is_utf8 || holds_name(&key)))
+		return result;
+	return at_this_line(reader, result);
 }
 
 /* inih would split `address 2001:db8::1/64` at its first colon. */
@@ -197,6 +197,7 @@ static char *feed_inih(char *buffer, int size, void *context)
 			reader->result = more < 0 ? more : close_section(reader);
 			break;
 		}
+		reader->is_utf8 = text_is_utf8(reader->line);
 		if (reader->line[0] == '[') {
 			reader->result = close_section(reader);
 			if (reader->result == 0)

@@ -30,7 +30,7 @@ struct key {
 	struct number_range range; /* for set_number() */
 	bool repeatable;
 	bool locates_errors; /* set() names the file and line itself */
-	bool verbatim;       /* '#' and ';' may be part of the value */
+	bool verbatim;       /* it may hold a path: '#', ';' and any other character are kept */
 };
 
 struct section {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "config/lines.h"
+#include "config/text.h"
 #include "fwd/log.h"
 #include "provision/grow.h"
 #include "provision/neighbor.h"
@@ -22,6 +23,7 @@ struct statement {
 	char *text;
 	size_t length;
 	unsigned first_line, last_line;
+	unsigned non_utf8_line; /* the first, or 0 */
 };
 
 static int add_route(struct source *source, const struct command *command, struct words *words,
@@ -108,7 +110,7 @@ static int extend(struct statement *statement, const struct lines *lines, const 
 	size_t newlines = statement->length > 0 ? lines->number - statement->last_line : 0;
 
 	if (statement->length == 0)
-		statement->first_line = lines->number;
+		*statement = (struct statement){statement->text, .first_line = lines->number};
 	if (statement->length + newlines + length > LINE_BYTES_MAX)
 		return error_set(error, E2BIG, "%s:%u: the route is longer than the limit of 1 MiB",
 		                 lines->path, statement->first_line);
@@ -117,7 +119,21 @@ static int extend(struct statement *statement, const struct lines *lines, const 
 	memcpy(statement->text + statement->length + newlines, line, length);
 	statement->length += newlines + length;
 	statement->text[statement->length] = '\0';
+	if (statement->non_utf8_line == 0 &&
+	    !text_is_utf8(statement->text + statement->length - length))
+		statement->non_utf8_line = lines->number;
 	return 0;
+}
+
+static int finish(struct source *source, struct statement *statement, struct error *error)
+{
+	int result = add_statement(source, statement->text, statement->first_line, error);
+
+	statement->length = 0;
+	if (result != 0 && statement->non_utf8_line != 0)
+		return locate_error(text_refuse_encoding(error), source->path,
+		                    statement->non_utf8_line, error);
+	return result;
 }
 
 static int add_lines(struct provision *provision, struct lines *lines, struct error *error)
@@ -133,11 +149,8 @@ static int add_lines(struct provision *provision, struct lines *lines, struct er
 
 		more = lines_next(lines, &line, error);
 		if (more >= 0 && statement.length > 0 &&
-		    (more == 0 || !continues(&statement, line))) {
-			result =
-				add_statement(&source, statement.text, statement.first_line, error);
-			statement.length = 0;
-		}
+		    (more == 0 || !continues(&statement, line)))
+			result = finish(&source, &statement, error);
 		if (result == 0)
 			result = more > 0 ? extend(&statement, lines, line, error) : more;
 	}
@@ -176,6 +189,8 @@ int provision_add_file(struct provision *provision, const char *name, struct ori
 	if (path == NULL)
 		return error_set(error, ENOMEM, "%s:%u: out of memory", origin.path, origin.line);
 	result = lines_open(&lines, path, error);
+	if (result == -ENOENT && !text_is_utf8(name))
+		result = text_refuse_encoding(error);
 	if (result != 0)
 		return locate_error(result, origin.path, origin.line, error);
 	result = add_lines(provision, &lines, error);

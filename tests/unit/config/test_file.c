@@ -102,14 +102,64 @@ Test(file, a_crlf_split_between_reads_ends_one_line)
 	expect_refusal("fwd.conf:100001: ", "unknown section");
 }
 
+Test(file, names_and_paths_are_taken_as_written)
+{
+	static const struct {
+		const char *written, *meant;
+	} names[] = {
+		{"Bob\u2019s", "Bob\u2019s"},
+		{"a\u201cb\u201d\u2013c", "a\u201cb\u201d\u2013c"},
+		{"a\u00a0b\u3000c\td", "a\u00a0b\u3000c\td"},
+		{"a\u200bb\ufeffc", "a\u200bb\ufeffc"},
+		{"caf\xe9", "caf\xe9"},
+		{"\u2018Bob\u2019s\u2019", "Bob\u2019s"},
+		{"\u201c\u00a0a\u200b\" # caf\xe9", "\u00a0a\u200b"},
+		{"\u00a0\u200b\033[1ma\033[0m\u200e\u00a0; b", "a"},
+	};
+
+	for (size_t i = 0; i < COUNT(names); i++) {
+		const char *name = names[i].written, *meant = names[i].meant;
+		struct config config;
+		char text[512];
+
+		write_text(meant, "blackhole 198.19.0.0/24\n");
+		snprintf(text, sizeof(text),
+		         TWO_PORTS
+		         "[fwd]\nnetns=%s\nsocket: %s\nsocket_group\u00a0= %s\n[routes]\n"
+		         "file = %s\n[service s]\ntype = file\nlisten = *:80\npath = %s\n",
+		         name, name, name, name, name);
+		load(&config, text);
+		cr_expect_str_eq(config.netns, meant);
+		cr_expect_str_eq(config.socket, meant);
+		cr_expect_str_eq(config.socket_group, meant);
+		cr_expect_str_eq(config.services[0].settings.path, meant);
+		cr_expect_eq(config.provision.route_count, 1);
+		config_free(&config);
+		unlink(meant);
+	}
+}
+
+Test(file, a_devices_arguments_are_taken_as_written_between_any_spaces)
+{
+	struct config config;
+
+	load(&config,
+	     "[port a]\ndevice = net_\u200bpcap0\u00a0,\u00a0rx_pcap\u200b=\u2009/Bob\u2019s\u00a0"
+	     "a\u200b.pcap\u00a0, x=y\n[port b]\ndevice = xdp:\u00a0eth0\n");
+	cr_expect_str_eq(config.ports[0].device,
+	                 "net_pcap0,rx_pcap=/Bob\u2019s\u00a0a\u200b.pcap,x=y");
+	cr_expect_str_eq(config.ports[1].device, "xdp:eth0");
+	config_free(&config);
+}
+
 Test(file, what_is_not_text_is_named)
 {
 	write_bytes("fwd.conf", "\xff\xfe[\0f\0w\0", 8);
-	expect_refusal("fwd.conf:1: ", "UTF-16");
+	expect_refusal("fwd.conf:1: ", "not UTF-8");
 	write_bytes("fwd.conf", "\0[\0f\0w\0d", 8);
-	expect_refusal("fwd.conf:1: ", "UTF-16");
+	expect_refusal("fwd.conf:1: ", "not UTF-8");
 	write_bytes("fwd.conf", "\x1f\x8b\x08\0", 4);
-	expect_refusal("fwd.conf:1: ", "compressed");
+	expect_refusal("fwd.conf:1: ", "not UTF-8");
 	write_bytes("fwd.conf", "[fwd]\n# a\0b\n", 12);
 	expect_refusal("fwd.conf:2: ", "NUL byte");
 	cr_assert_eq(truncate("fwd.conf", FILE_BYTES_MAX + 1L), 0);

@@ -40,6 +40,7 @@ const struct command *command_find(char *const *words, int *used)
 
 static void complain(const char *format, va_list arguments)
 {
+	fflush(stdout);
 	fputs("fwdctl: ", stderr);
 	vfprintf(stderr, format, arguments);
 	fputc('\n', stderr);

@@ -1,6 +1,8 @@
+#include <fcntl.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "command.h"
 #include "config/suggest.h"
@@ -125,6 +127,21 @@ static int run(const struct invocation *invocation)
 	return command->run(invocation);
 }
 
+/*
+ * Puts a descriptor that refuses writes in the place of each closed standard stream. The control
+ * socket would otherwise take that number, and swallow what is printed.
+ */
+static void fill_closed_streams(void)
+{
+	int fd;
+
+	do
+		fd = open("/dev/null", O_RDONLY);
+	while (fd >= 0 && fd <= STDERR_FILENO);
+	if (fd >= 0)
+		close(fd);
+}
+
 int main(int argc, char **argv)
 {
 	const char *common[COMMON_FLAGS] = {0};
@@ -133,6 +150,7 @@ int main(int argc, char **argv)
 
 	if (status != 0)
 		return status;
+	fill_closed_streams();
 	invocation.socket = common[FLAG_SOCKET] ?: getenv("FWD_SOCKET") ?: CONTROL_DEFAULT_SOCKET;
 	invocation.json = common[FLAG_JSON] != NULL;
 	if (common[FLAG_HELP] != NULL)
@@ -141,7 +159,8 @@ int main(int argc, char **argv)
 		puts("fwdctl " FWD_VERSION);
 	else
 		status = run(&invocation);
-	if (fflush(stdout) == 0 && !ferror(stdout))
+	/* Some file systems report a failed write only when the file is closed. */
+	if (fflush(stdout) == 0 && !ferror(stdout) && close(STDOUT_FILENO) == 0)
 		return status;
 	return fail("cannot write the answer: %m");
 }

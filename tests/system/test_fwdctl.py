@@ -8,8 +8,9 @@ import subprocess
 import pytest
 from lab.daemon import FWDCTL, TOP
 from lab.namespace import run
+from lab.waiting import PATIENCE
 
-from rig.control import answer, background, fwdctl, refusal
+from rig.control import answer, background, connection, fwdctl, refusal, reply_to
 from rig.frames import arriving, udp
 from rig.pair import fwd_router
 from rig.plan import PORTS, ROUTER, V4, mac
@@ -140,6 +141,39 @@ def test_an_answer_that_cannot_be_written_is_an_error(fwd):
         result = subprocess.run([FWDCTL, "--socket", fwd.daemon.socket, "stats"], stdout=full,
                                 stderr=subprocess.PIPE, text=True, env={**os.environ, "LANG": "C"})
     assert (result.returncode, "No space" in result.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("redirection", [">/dev/full", ">&-"])
+@pytest.mark.parametrize("line", ["verify", "reload", "set", "--json sync", "--json routes",
+                                  "netstat -w 0.1", "--json top -d 0.1",
+                                  "capture --duration 1 -w -"])
+def test_no_command_succeeds_without_its_output(fwd, line, redirection):
+    result = subprocess.run(["sh", "-c", f'exec "$@" {redirection}', "sh", FWDCTL, "--socket",
+                             fwd.daemon.socket, *line.split()],
+                            capture_output=True, text=True, timeout=PATIENCE)
+    assert result.returncode == 1 and "cannot write" in result.stderr
+
+
+def test_top_fails_if_fwd_has_gone_before_its_last_sample(fwd, tmp_path):
+    """The socket answers once, as fwd did."""
+    keyboard, terminal = os.openpty()
+    with socket.socket(socket.AF_UNIX) as server, open(keyboard), open(terminal):
+        server.bind(str(tmp_path / "sock"))
+        server.listen()
+        server.settimeout(PATIENCE)
+        with subprocess.Popen([FWDCTL, "--socket", tmp_path / "sock", "top", "-d0.1", "-n1"],
+                              stdin=terminal, stdout=terminal, stderr=subprocess.PIPE, text=True,
+                              env={**os.environ, "TERM": "xterm"}) as top:
+            with server.accept()[0] as client:
+                server.close()
+                client.sendall(json.dumps({"result": fwd.stats()}).encode() + b"\n")
+                assert "cannot reach fwd" in top.communicate(timeout=PATIENCE)[1]
+    assert top.returncode == 1
+
+
+def test_settings_that_are_no_list_are_refused(fwd):
+    with connection(fwd) as client:
+        assert "list" in reply_to(client, "set", {"hz": "100"})["error"]
 
 
 def test_the_client_does_not_load_dpdk():

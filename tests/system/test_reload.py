@@ -1,5 +1,6 @@
 """A reload applies all that it can of a good file, and nothing of a bad one."""
 
+import json
 import os
 import select
 import signal
@@ -10,7 +11,7 @@ from ipaddress import ip_address
 import pytest
 from lab.waiting import PATIENCE, wait_for
 
-from rig.control import answer, background, refusal
+from rig.control import answer, background, fwdctl, refusal
 from rig.frames import arriving, leaving, udp
 from rig.pair import fwd_router
 from rig.plan import V4, V6, mac
@@ -27,6 +28,14 @@ def state(fwd):
 def routes_to(fwd, prefix):
     family = "-6" if ":" in str(prefix) else "-4"
     return " ".join(fwd.inside.run("ip", family, "route", "show", str(prefix)).split())
+
+
+def partial_reload(fwd, **changes):
+    """The report of a reload that must fail, although it applies what it can."""
+    write(fwd, **changes)
+    result = fwdctl(fwd.daemon.socket, "--json", "reload")
+    assert result.returncode == 1 and "is in force" in result.stderr
+    return json.loads(result.stdout)
 
 
 @contextmanager
@@ -183,8 +192,9 @@ def test_a_file_that_is_gone_or_garbled_is_refused(fwd):
 
 def test_what_needs_a_restart_is_named_each_time_and_the_rest_is_applied(fwd):
     for _ in range(2):
-        report = reload(fwd, port_em1={"rx_descriptors": 512}, punt={"local": 5}, poll={"burst": 8},
-                        routes={"route": f"blackhole {V4.network(5)}"})
+        report = partial_reload(fwd, port_em1={"rx_descriptors": 512}, punt={"local": 5},
+                                poll={"burst": 8},
+                                routes={"route": f"blackhole {V4.network(5)}"})
         assert sorted(report["needs_restart"]) == ["[port em1] rx_descriptors", "[punt] local"]
     assert (fwd.stats()["polling"]["burst"], fwd.port_stats(1)["rx_descriptors"]) == (8, 1024)
     assert "blackhole" in routes_to(fwd, V4.network(5))
@@ -194,9 +204,34 @@ def test_what_needs_a_restart_is_named_each_time_and_the_rest_is_applied(fwd):
 def test_routes_wait_for_the_restart_that_a_new_port_needs(fwd):
     write(fwd, port_em3={"device": "net_null0", "address": V4.address(3)},
           routes={"route": f"{V4.network(5)} via {V4.gateway(3)}"})
-    text = fwd.daemon.ask("reload")
+    result = fwdctl(fwd.daemon.socket, "reload")
+    text = result.stdout
+    assert result.returncode == 1 and text.startswith("applied only part of ")
     assert "needs a restart: [port em3]\n" in text and "needs a restart: any address" in text
     assert routes_to(fwd, V4.network(5)) == ""
+
+
+def test_a_route_that_linux_will_not_take_back_fails_the_reload_until_it_does(family):
+    keys = {"route": f"{family.network(5)} via {family.gateway(1)}"}
+    with fwd_router() as fwd:
+        reload(fwd, routes=keys)
+        fwd.ip("link set em1 down")
+        [failure] = partial_reload(fwd, routes=keys)["failed"]
+        assert "fwd.conf:" in failure and f"route to {family.network(5)} " in failure
+        fwd.ip("link set em1 up")
+        fwd.await_link(1, True)
+        fwd.restore(1)
+        report = reload(fwd, routes=keys)
+        assert (report["routes"], report["failed"]) == (tally(added=1), [])
+
+
+def test_sighup_does_not_log_a_success_for_part_of_a_file():
+    with FwdRouter() as fwd:
+        write(fwd, punt={"local": 5})
+        os.kill(fwd.daemon.pid, signal.SIGHUP)
+        fwd.daemon.await_log("applied only part of")
+        assert "needs a restart: [punt] local" in fwd.daemon.log()
+        assert "reloaded" not in fwd.daemon.log()
 
 
 def test_sighup_reloads_flags_still_win_and_the_exit_withdraws_what_is_current():

@@ -6,7 +6,7 @@ from rig.control import answer, refusal
 from rig.hosts import HOST
 from rig.plan import ROUTER, V4, V6
 from rig.reload import reload, tally, write
-from rig.served import ECHO, FILE, ServingRouter, echoes, service
+from rig.served import ECHO, FILE, ServingRouter, echoes, read_all, service
 
 SECOND = 7007
 
@@ -52,6 +52,31 @@ def test_a_refused_reload_changes_no_service(router, changes, cause):
         assert cause in refusal(router, "reload")
         assert [one["name"] for one in router.stats()["services"]] == ["echo"]
         assert echoes(client)
+
+
+def test_a_reload_is_refused_whole_if_its_services_could_not_listen(tmp_path):
+    """A listener's place is held while a connection to it is in TIME-WAIT, and there are 2048."""
+    def services(round_number):
+        return {f"service_s{number}": {
+            "type": "file", "path": tmp_path / "file", "backlog": 10 + round_number,
+            "listen": [f"{V4.near(0, ROUTER)}:{port}" for port in ports[number::32]]}
+            for number in range(32)}
+
+    def fetch_from_all():
+        for port in ports:
+            with router.connect(port) as client:
+                assert read_all(client) == b"x"
+
+    ports = range(1000, 1512)
+    (tmp_path / "file").write_bytes(b"x")
+    with ServingRouter({}) as router:
+        for round_number in range(4):
+            reload(router, **services(round_number))
+            fetch_from_all()
+        write(router, poll={"burst": 8}, **services(4))
+        assert "cannot listen" in refusal(router, "reload")
+        assert router.stats()["polling"]["burst"] == 64
+        fetch_from_all()
 
 
 def test_sockets_lists_each_connection(router):

@@ -17,6 +17,7 @@ from lab.namespace import Namespace
 from lab.process import Process
 from lab.waiting import PATIENCE, wait_for
 
+from rig.control import fwdctl
 from rig.frames import arriving, udp
 from rig.pair import fwd_router
 from rig.plan import FAMILIES, HOST, ROUTER, V4
@@ -224,7 +225,7 @@ def test_a_promiscuous_interface_stays_so(standing):
 
 def rewrite_config(fwd, old, new):
     fwd.config.write_text(fwd.config.read_text().replace(old, new))
-    return json.loads(fwd.ask("--json", "reload"))
+    return json.loads(fwdctl(fwd.socket, "--json", "reload").stdout)
 
 
 def test_a_reload_takes_back_only_the_addresses_that_fwd_gave(standing):

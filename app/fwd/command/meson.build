@@ -5,6 +5,7 @@ command_sources = files(
   '../capture/capture.c',
   '../capture/selection.c',
   '../control_listener.c',
+  '../reload/missing.c',
   '../reload/reload.c',
   '../reload/restart.c',
   'arguments.c',

@@ -8,6 +8,12 @@ json_t *command_set(struct command_context *context, struct control_call *call, 
 	struct router *router = context->router;
 	struct polling polling = router->datapath.live.polling;
 
+	if (call->arguments != NULL && !json_is_null(call->arguments) &&
+	    !json_is_array(call->arguments)) {
+		error_format(error, "the settings must be a list of keys and values\n"
+		                    "  as in: [\"hz\", \"2000\"]");
+		return NULL;
+	}
 	for (size_t i = 0; i < json_array_size(call->arguments); i += 2) {
 		const char *key = json_string_value(json_array_get(call->arguments, i));
 		const char *value = json_string_value(json_array_get(call->arguments, i + 1));

@@ -3,6 +3,7 @@
 #include "control_socket.h"
 #include "fwd/log.h"
 #include "locals.h"
+#include "reload/missing.h"
 #include "reload/restart.h"
 #include "stats.h"
 
@@ -21,6 +22,9 @@ static void *provision(void *argument)
 	reload->result =
 		provision_update(router_provision(reload->router), &reload->fresh->provision,
 	                         &reload->router->netns, &reload->changes, &reload->error);
+	reload->lacks_routes = reload->result == 0 &&
+	                       missing_routes_check(&reload->fresh->provision,
+	                                            &reload->router->netns, &reload->error) != 0;
 	return NULL;
 }
 
@@ -67,8 +71,9 @@ static json_t *tally_json(struct provision_tally tally)
 
 static void log_report(json_t *report)
 {
-	json_t *value;
-	const char *kind;
+	json_t *needs_restart = json_object_get(report, "needs_restart");
+	json_t *failed = json_object_get(report, "failed"), *value;
+	const char *file = json_string_value(json_object_get(report, "file")), *kind;
 	size_t index;
 
 	json_object_foreach(report, kind, value) {
@@ -80,10 +85,16 @@ static void log_report(json_t *report)
 			log_info("%s: %lld added, %lld changed, %lld removed", kind, added, changed,
 			         removed);
 	}
-	json_array_foreach(json_object_get(report, "needs_restart"), index, value) {
+	json_array_foreach(needs_restart, index, value) {
 		log_warning("needs a restart: %s", json_string_value(value));
 	}
-	log_info("reloaded %s", json_string_value(json_object_get(report, "file")));
+	json_array_foreach(failed, index, value) {
+		log_warning("%s", json_string_value(value));
+	}
+	if (json_array_size(needs_restart) + json_array_size(failed) == 0)
+		log_info("reloaded %s", file);
+	else
+		log_warning("applied only part of %s", file);
 }
 
 static void commit(struct reload *reload, bool provisioned)
@@ -94,8 +105,13 @@ static void commit(struct reload *reload, bool provisioned)
 	bool polling_changes = !polling_equal(polling, router->datapath.live.polling);
 	json_t *report = json_object(), *needs_restart = restart_list(router->config, fresh);
 	struct service_changes services = services_pending(router->services);
+	json_t *failed = json_array();
+	struct error error;
 
-	services_commit(router->services);
+	if (provisioned && reload->lacks_routes)
+		json_array_append_new(failed, control_text(reload->error.text));
+	if (services_commit(router->services, &error) != 0)
+		json_array_append_new(failed, control_text(error.text));
 	locals_publish(router);
 	datapath_set_polling(&router->datapath, polling);
 	if (provisioned) {
@@ -116,6 +132,7 @@ static void commit(struct reload *reload, bool provisioned)
 	                    tally_json((struct provision_tally){services.added, services.changed,
 	                                                        services.removed}));
 	json_object_set_new(report, "needs_restart", needs_restart);
+	json_object_set_new(report, "failed", failed);
 	log_report(report);
 	end(reload, report);
 }

@@ -3,6 +3,7 @@
  *
  * A route file can take seconds to read and to give to Linux, so a thread of its own does those two
  * steps while the control thread goes on. Whatever can fail comes before whatever cannot be undone.
+ * What is not in force after that is listed in the report, under `needs_restart` or `failed`.
  */
 #pragma once
 
@@ -28,6 +29,7 @@ struct reload {
 	int result;
 	struct error error;
 	struct provision_changes changes;
+	bool lacks_routes; /* the rest was applied, and `error` names them */
 
 	/* Of the last reading that ended. */
 	json_t *report; /* NULL if it was refused */

@@ -120,6 +120,52 @@ static int prepare_udp(struct services *services, struct error *error)
 	return 0;
 }
 
+/* The listeners that the commit will open. Those of a service that stays are open already. */
+static unsigned listeners_wanted(const struct roster *next)
+{
+	unsigned count = 0;
+
+	for (unsigned i = 0; i < next->count; i++) {
+		const struct service *service = next->members[i];
+
+		if (service->udp == NULL)
+			count += service->settings.listen_count - service->listener_count;
+	}
+	return count;
+}
+
+/*
+ * Checks that the stack has room for the new listeners, by opening as many on an address that no
+ * client can reach (RFC 6666). A closed listener keeps its place until its last connection has left
+ * TIME-WAIT, so room can run out. It cannot shrink before the commit, as only this thread listens.
+ */
+static int check_listener_room(const struct services *services, const char *path,
+                               struct error *error)
+{
+	struct sockrx_listen_config config = {.size = sizeof(config),
+	                                      .address = {.family = AF_INET6, .ip = {0x01, 0x00}}};
+	struct sockrx_listener *trials[SERVICES_MAX * SERVICE_LISTENS_MAX];
+	unsigned wanted = listeners_wanted(&services->next), count = 0;
+	int result = 0;
+
+	while (count < wanted && (result == 0 || result == -EADDRINUSE)) {
+		config.address.port++;
+		result = sockrx_listen(services->hook.stack, &config, &trials[count]);
+		count += result == 0;
+	}
+	while (count > 0)
+		sockrx_listener_close(trials[--count]);
+	if (result == -EMFILE)
+		return error_set(error, EMFILE,
+		                 "%s: the services cannot listen, as connections to earlier ones "
+		                 "still hold the listeners\n  reload again in a minute",
+		                 path);
+	if (result != 0)
+		return error_set(error, -result, "%s: the services cannot listen: %s", path,
+		                 strerror(-result));
+	return 0;
+}
+
 int services_prepare(struct services *services, const struct config *config, struct error *error)
 {
 	int result = prepare_stack(services, config, error);
@@ -128,6 +174,8 @@ int services_prepare(struct services *services, const struct config *config, str
 		result = prepare_service(services, &config->services[i], config->path, error);
 	if (result == 0)
 		result = prepare_udp(services, error);
+	if (result == 0)
+		result = check_listener_room(services, config->path, error);
 	if (result != 0)
 		services_cancel(services);
 	return result;
@@ -177,18 +225,17 @@ static int change_over(struct services *services, struct error *error)
 	return result;
 }
 
-void services_commit(struct services *services)
+int services_commit(struct services *services, struct error *error)
 {
 	bool is_first = !services->hook.is_attached && services->next.count > 0;
-	struct error error;
+	int result = change_over(services, error);
 
-	if (change_over(services, &error) != 0)
-		log_warning("%s\n  reload again in a minute", error.text);
 	if (is_first && services->mbufs_per_worker == 0)
 		log_info(
 			"fwd started without services, so sockets have only %u mbufs and will copy more\n"
 			"  restart it for their full speed",
 			services->socket_mbufs);
+	return result;
 }
 
 int services_start(struct services **made, const struct config *config, struct datapath *datapath,

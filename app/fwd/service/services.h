@@ -39,8 +39,11 @@ void services_destroy(struct services *services);
 int services_prepare(struct services *services, const struct config *config, struct error *error);
 struct service_changes services_pending(const struct services *services);
 
-/* A service whose settings are the same carries on. Any other loses its connections. */
-void services_commit(struct services *services);
+/*
+ * A service whose settings are the same carries on. Any other loses its connections. It fails only
+ * if memory has run out since the preparation; the next commit then opens the missing listeners.
+ */
+int services_commit(struct services *services, struct error *error);
 void services_cancel(struct services *services);
 
 /* The `services` and `tcp` of `fwdctl stats`, and `fwdctl sockets`. See docs/fwdctl.md. */

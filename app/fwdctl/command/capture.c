@@ -98,6 +98,16 @@ static int open_file(const struct invocation *invocation, struct pcapng *file)
 	return 0;
 }
 
+/* Returns how the session ended. Some file systems report a failed write only at the close. */
+static int run_and_close(const struct invocation *invocation, struct session *session)
+{
+	int end = session_run(session);
+
+	if (!writes_to_stdout(invocation) && close(session->file->fd) != 0 && end >= 0)
+		return -errno;
+	return end;
+}
+
 static int conclude(const struct invocation *invocation, const struct session *session, int end)
 {
 	if (invocation->json && !writes_to_stdout(invocation)) {
@@ -114,6 +124,10 @@ static int conclude(const struct invocation *invocation, const struct session *s
 		        scaled_text(session->file->size_max, 1024).text);
 	if (end == SESSION_CUT_OFF)
 		return fail("fwd has ended the capture\n  it may have been stopped");
+	if (end == SESSION_FILLED && invocation->values[SIZE] == NULL &&
+	    (invocation->values[COUNT] != NULL || invocation->values[DURATION] != NULL))
+		return fail("the file was full before --count or --duration was reached\n"
+		            "  give a larger --size");
 	/* A reader that has seen enough, such as head, is no failure. */
 	if (end >= 0 || end == -EPIPE)
 		return EXIT_SUCCESS;
@@ -139,7 +153,7 @@ static int run(const struct invocation *invocation)
 		status = open_file(invocation, &file);
 		pcapng_begin(&file, session.legend);
 	}
-	status = status ?: conclude(invocation, &session, session_run(&session));
+	status = status ?: conclude(invocation, &session, run_and_close(invocation, &session));
 	json_decref(session.legend);
 	return status;
 }

@@ -3,6 +3,12 @@
 #include "answer.h"
 #include "client.h"
 
+static bool is_complete(json_t *report)
+{
+	return json_array_size(json_object_get(report, "needs_restart")) == 0 &&
+	       json_array_size(json_object_get(report, "failed")) == 0;
+}
+
 static void print(json_t *report)
 {
 	json_t *polling = json_object_get(report, "polling"), *value;
@@ -10,7 +16,8 @@ static void print(json_t *report)
 	const char *kind;
 	size_t index;
 
-	printf("reloaded %s\n", text(report, "file"));
+	printf("%s %s\n", is_complete(report) ? "reloaded" : "applied only part of",
+	       text(report, "file"));
 	if (has_changed)
 		printf("polling: %s\n", polling_text(polling).text);
 	json_object_foreach(report, kind, value) {
@@ -26,17 +33,34 @@ static void print(json_t *report)
 	json_array_foreach(json_object_get(report, "needs_restart"), index, value) {
 		printf("needs a restart: %s\n", json_string_value(value));
 	}
+	json_array_foreach(json_object_get(report, "failed"), index, value) {
+		printf("failed: %s\n", json_string_value(value));
+	}
 }
 
 static int run(const struct invocation *invocation)
 {
 	struct request request = {.command = "reload", .patience = PATIENCE_TABLES};
+	json_t *report = client_ask(invocation, request);
+	int status = EXIT_SUCCESS;
 
-	return client_show(invocation, request, print);
+	if (report == NULL)
+		return EXIT_FAILURE;
+	if (invocation->json)
+		print_json(report);
+	else
+		print(report);
+	if (!is_complete(report))
+		status = fail("not all of %s is in force\n  %s", text(report, "file"),
+		              json_array_size(json_object_get(report, "failed")) == 0
+		                      ? "restart fwd for the rest"
+		                      : "mend what failed, and reload again");
+	json_decref(report);
+	return status;
 }
 
 const struct command reload_command = {
 	.name = "reload",
-	.summary = "apply the config file again, and name what needs a restart",
+	.summary = "apply the config file again, and fail if any of it is not in force",
 	.run = run,
 };

@@ -43,13 +43,15 @@ static int print_lines(const struct invocation *invocation, struct view *view, d
 {
 	struct ticker ticker = ticker_every(seconds);
 
-	for (; count > 0 && view->stats != NULL && fflush(stdout) == 0; count--) {
+	while (count > 0 && view->stats != NULL && fflush(stdout) == 0) {
 		json_t *rates;
 
 		ticker_wait(&ticker);
 		rates = sample(view, invocation->socket, PATIENCE_USUAL);
-		if (rates != NULL)
+		if (rates != NULL) {
 			print_json_line(rates);
+			count--;
+		}
 	}
 	return view->stats != NULL ? EXIT_SUCCESS : fail("%s", view->trouble.text);
 }
@@ -74,7 +76,7 @@ static int draw(const struct invocation *invocation, struct view *view, double s
 		quits = terminal_wait(left);
 	}
 	terminal_close();
-	return EXIT_SUCCESS;
+	return quits || view->stats != NULL ? EXIT_SUCCESS : fail("%s", view->trouble.text);
 }
 
 static int run(const struct invocation *invocation)

@@ -3,6 +3,13 @@
 #include "answer.h"
 #include "client.h"
 
+static bool is_complete(json_t *report)
+{
+	json_t *skipped = json_object_get(report, "skipped");
+
+	return *text(skipped, "ipv4") == '\0' && *text(skipped, "ipv6") == '\0';
+}
+
 static void print(json_t *report)
 {
 	const char *family;
@@ -18,31 +25,40 @@ static void print(json_t *report)
 			printf("%s was not compared, because %s\n", family,
 			       json_string_value(entry));
 	}
-	if (number(report, "differences") == 0)
-		printf("fwd agrees with Linux at %lld addresses, and leaves %lld of them to it\n",
-		       number(report, "addresses"), number(report, "left_to_linux"));
-	else
+	if (number(report, "differences") != 0)
 		printf("fwd differs from Linux at %lld of %lld addresses\n"
 		       "  if Linux's tables were at rest, restart fwd and report this output\n",
 		       number(report, "differences"), number(report, "addresses"));
+	else if (is_complete(report))
+		printf("fwd agrees with Linux at %lld addresses, and leaves %lld of them to it\n",
+		       number(report, "addresses"), number(report, "left_to_linux"));
+	else if (number(report, "addresses") != 0)
+		printf("no difference at the %lld addresses that were compared\n",
+		       number(report, "addresses"));
 }
 
 static int run(const struct invocation *invocation)
 {
 	struct request request = {.command = "verify", .patience = PATIENCE_TABLES};
 	json_t *report = client_ask(invocation, request);
-	bool agrees = report != NULL && number(report, "differences") == 0;
+	int status;
 
-	if (report != NULL && invocation->json)
+	if (report == NULL)
+		return EXIT_FAILURE;
+	if (invocation->json)
 		print_json(report);
-	else if (report != NULL)
+	else
 		print(report);
+	status = number(report, "differences") == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+	if (!is_complete(report))
+		status = fail("not all of the tables could be compared\n"
+		              "  verify again once the cause has gone");
 	json_decref(report);
-	return agrees ? EXIT_SUCCESS : EXIT_FAILURE;
+	return status;
 }
 
 const struct command verify_command = {
 	.name = "verify",
-	.summary = "compare fwd's tables with Linux's, and fail if they differ",
+	.summary = "compare fwd's tables with Linux's, and fail unless all agree",
 	.run = run,
 };

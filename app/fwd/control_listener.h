@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <sys/un.h>
 
-#include "fwd/error.h"
+#include "fwd/base/error.h"
 
 struct control_listener {
 	int fd; /* does not block */

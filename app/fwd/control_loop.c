@@ -7,8 +7,8 @@
 
 #include "commands.h"
 #include "dashboard/dashboard.h"
-#include "fwd/clock.h"
-#include "fwd/log.h"
+#include "fwd/base/clock.h"
+#include "fwd/base/log.h"
 #include "interface.h"
 #include "stats.h"
 

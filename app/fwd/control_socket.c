@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "fwd/clock.h"
+#include "fwd/base/clock.h"
 
 /* For a client to send its request, and again to take the answer. */
 #define PATIENCE (5 * NANOSECONDS_PER_SECOND)

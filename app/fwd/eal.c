@@ -5,7 +5,7 @@
 #include <rte_eal.h>
 #include <rte_errno.h>
 
-#include "fwd/log.h"
+#include "fwd/base/log.h"
 #include "host/dpdk_log.h"
 #include "host/dpdk_peers.h"
 #include "host/plan.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/config.h"
-#include "fwd/path/datapath.h"
+#include "fwd/worker/datapath.h"
 
 /*
  * Fills in the workers of `settings`. The calling thread ends up on the CPUs that no worker has,

@@ -1,7 +1,7 @@
 #include "interface.h"
 
+#include "fwd/base/log.h"
 #include "fwd/linux/tap_identity.h"
-#include "fwd/log.h"
 
 static void withdraw_from_workers(struct router *router, struct port *port)
 {
@@ -36,8 +36,9 @@ static int carry_state(struct router *router, struct port *port, bool up, unsign
 {
 	bool wanted = up || port->is_virtual;
 
-	if (mtu > port->terms.max_mtu)
-		return error_set(error, ERANGE, "the port carries at most %u", port->terms.max_mtu);
+	if (mtu > port->negotiated.max_mtu)
+		return error_set(error, ERANGE, "the port carries at most %u",
+		                 port->negotiated.max_mtu);
 	if (wanted && (!port->running || mtu > port->mtu))
 		return restart(router, port, mtu, error);
 	if (!wanted && port->running) {
@@ -67,7 +68,7 @@ static bool follow_state(struct router *router, unsigned index, const struct int
 void interface_steer(struct router *router, unsigned index)
 {
 	if (router->twins[index].borrowed && router->steers)
-		steering_follow(router->loans[index].steering, router->views[index].ingress);
+		steering_follow(router->attachments[index].steering, router->views[index].ingress);
 }
 
 bool interface_is_twin(void *context, unsigned index, const struct link *link)
@@ -75,7 +76,8 @@ bool interface_is_twin(void *context, unsigned index, const struct link *link)
 	struct router *router = context;
 
 	if (router->twins[index].borrowed)
-		return link->xdp_program == steering_program_id(router->loans[index].steering);
+		return link->xdp_program ==
+		       steering_program_id(router->attachments[index].steering);
 	return tap_is_link(router->twins[index].fd, &router->netns, &router->netlink, link);
 }
 

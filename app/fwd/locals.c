@@ -46,8 +46,9 @@ void locals_publish(struct router *router)
 	netlink_begin(&router->netlink, RTM_GETADDR, NLM_F_DUMP, sizeof(struct ifaddrmsg));
 	is_whole = netlink_dump(&router->netlink, take_address, list) == 0;
 	for (unsigned i = 0; is_whole && i < router->config->port_count; i++) {
-		if (router->loans[i].steering != NULL)
-			steering_set_locals(router->loans[i].steering, list->locals, list->count);
+		if (router->attachments[i].steering != NULL)
+			steering_set_locals(router->attachments[i].steering, list->locals,
+			                    list->count);
 	}
 	free(list);
 }

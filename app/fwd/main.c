@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "control_loop.h"
+#include "fwd/base/log.h"
 #include "fwd/linux/priority.h"
-#include "fwd/log.h"
 #include "host/doctor.h"
 #include "host/notify.h"
 #include "host/privileges.h"

@@ -25,8 +25,8 @@ static void sample_port(struct router *router, unsigned index)
 
 	*window = (struct port_window){
 		.name = port->name,
-		.rx_queues = port->terms.rx_queues,
-		.rx_descriptors = port->terms.rx_descriptors,
+		.rx_queues = port->negotiated.rx_queues,
+		.rx_descriptors = port->negotiated.rx_descriptors,
 		.received = now.received - before->received,
 		/* A restart may clear the device's counters. */
 		.missed = device.missed - RTE_MIN(device.missed, monitor->missed[index]),

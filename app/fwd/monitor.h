@@ -1,8 +1,8 @@
 /* Samples the counters once a second, to tell each worker's load and what limits the router. */
 #pragma once
 
-#include "fwd/path/counters.h"
-#include "fwd/path/diagnosis.h"
+#include "fwd/port/counters.h"
+#include "fwd/worker/diagnosis.h"
 
 struct router;
 

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "fwd/ip.h"
+#include "fwd/base/ip.h"
 
 enum {
 	NAMES_SHOWN = 4

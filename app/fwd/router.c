@@ -4,8 +4,8 @@
 
 #include "dashboard/dashboard.h"
 #include "eal.h"
-#include "fwd/clock.h"
-#include "fwd/log.h"
+#include "fwd/base/clock.h"
+#include "fwd/base/log.h"
 #include "interface.h"
 #include "locals.h"
 
@@ -50,8 +50,8 @@ static int borrow_twin(struct router *router, unsigned index, struct error *erro
 	struct link_change wanted = {.mac = port->has_mac ? port->mac : NULL,
 	                             .mtu = port->has_mtu ? port->mtu : 0};
 
-	return loan_begin(&router->loans[index], &router->twins[index], &router->netns,
-	                  &router->netlink, port->interface, wanted, error);
+	return attachment_begin(&router->attachments[index], &router->twins[index], &router->netns,
+	                        &router->netlink, port->interface, wanted, error);
 }
 
 static int create_twins(struct router *router, struct error *error)
@@ -99,7 +99,8 @@ static int open_ports(struct router *router, struct error *error)
 			.workers = router->settings.worker_count,
 		};
 		struct af_xdp_site site = {&router->netns, port->interface,
-		                           router->loans[i].found.queues, router->loans[i].inlet};
+		                           router->attachments[i].found.queues,
+		                           router->attachments[i].inlet};
 		int result = port->is_xdp ? port_open_xdp(&router->ports[i], port->name, site,
 		                                          request, error)
 		                          : port_open(&router->ports[i], port->name, port->device,
@@ -131,8 +132,8 @@ static int join_steering(struct router *router, unsigned index, struct error *er
 	const struct port *port = &router->ports[index];
 	int result = 0;
 
-	for (unsigned queue = 0; result == 0 && queue < port->terms.rx_queues; queue++)
-		result = steering_set_socket(router->loans[index].steering, queue,
+	for (unsigned queue = 0; result == 0 && queue < port->negotiated.rx_queues; queue++)
+		result = steering_set_socket(router->attachments[index].steering, queue,
 		                             port->xdp->sockets[queue]);
 	if (result != 0)
 		return error_set(error, -result, "cannot give the XDP program its sockets: %s",
@@ -146,8 +147,9 @@ static int start_ports(struct router *router, struct error *error)
 {
 	for (unsigned i = 0; i < router->config->port_count; i++) {
 		const struct port_config *wanted = &router->config->ports[i];
-		unsigned mtu = wanted->is_xdp && !wanted->has_mtu ? router->loans[i].found.link.mtu
-		                                                  : wanted->mtu;
+		unsigned mtu = wanted->is_xdp && !wanted->has_mtu
+		                       ? router->attachments[i].found.link.mtu
+		                       : wanted->mtu;
 		struct port *port = &router->ports[i];
 		int result =
 			port_start(port, &router->pools, mtu, error)
@@ -156,9 +158,9 @@ static int start_ports(struct router *router, struct error *error)
 		if (result != 0)
 			return blame_port(router, i, result, error);
 		log_info("%s: %s, MTU %u, %u x %u receive and %u x %u transmit descriptors",
-		         port->name, port->driver, mtu, port->terms.rx_queues,
-		         port->terms.rx_descriptors, port->terms.tx_queues,
-		         port->terms.tx_descriptors);
+		         port->name, port->driver, mtu, port->negotiated.rx_queues,
+		         port->negotiated.rx_descriptors, port->negotiated.tx_queues,
+		         port->negotiated.tx_descriptors);
 	}
 	return 0;
 }
@@ -187,11 +189,11 @@ static int provision(struct router *router, struct error *error)
 	return result;
 }
 
-static bool hop_was_used(void *context, uint16_t hop)
+static bool nexthop_was_used(void *context, uint16_t nexthop)
 {
 	struct router *router = context;
 
-	return datapath_hop_was_used(&router->datapath, hop);
+	return datapath_nexthop_was_used(&router->datapath, nexthop);
 }
 
 static void addresses_may_differ(void *router)
@@ -202,7 +204,7 @@ static void addresses_may_differ(void *router)
 static int start_mirror(struct router *router, struct error *error)
 {
 	struct mirror_client client = {interface_follow_twin, interface_is_twin,
-	                               addresses_may_differ, hop_was_used, router};
+	                               addresses_may_differ, nexthop_was_used, router};
 	struct mirror_settings settings = {.port_count = router->config->port_count,
 	                                   .bypass = router->config->bypass};
 
@@ -270,7 +272,7 @@ static void withdraw_provision(const struct router *router, bool failed)
 static void take_down(struct router *router, bool failed)
 {
 	for (unsigned i = 0; i < router->config->port_count; i++)
-		steering_detach(router->loans[i].steering);
+		steering_detach(router->attachments[i].steering);
 	dashboard_stop(router);
 	services_stop(router->services);
 	datapath_stop(&router->datapath);
@@ -287,7 +289,7 @@ static void take_down(struct router *router, bool failed)
 	for (unsigned i = 0; i < router->config->port_count; i++) {
 		twin_destroy(&router->twins[i], failed);
 		port_close(&router->ports[i]);
-		loan_end(&router->loans[i], &router->netns, &router->netlink, failed);
+		attachment_end(&router->attachments[i], &router->netns, &router->netlink, failed);
 	}
 	datapath_destroy(&router->datapath);
 	free_tables(router);

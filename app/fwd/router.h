@@ -2,11 +2,11 @@
 #pragma once
 
 #include "config/config.h"
-#include "fwd/linux/mirror/mirror.h"
-#include "fwd/linux/punt_thread.h"
 #include "fwd/linux/sysctl.h"
-#include "fwd/path/datapath.h"
-#include "fwd/xdp/loan.h"
+#include "fwd/mirror/mirror.h"
+#include "fwd/port/xdp/attachment.h"
+#include "fwd/punt/punt_thread.h"
+#include "fwd/worker/datapath.h"
 #include "monitor.h"
 #include "service/services.h"
 
@@ -22,7 +22,7 @@ struct router {
 	struct netlink netlink;
 	struct sysctl_undo sysctls;
 	struct twin twins[PORTS_MAX];
-	struct loan loans[PORTS_MAX];
+	struct attachment attachments[PORTS_MAX];
 	bool steers; /* the workers run, and XDP programs may send them packets */
 	struct interface_view views[PORTS_MAX];
 

@@ -6,8 +6,8 @@
 
 #include "control_socket.h"
 #include "eal.h"
-#include "fwd/clock.h"
-#include "fwd/linux/mirror/listing.h"
+#include "fwd/base/clock.h"
+#include "fwd/mirror/listing.h"
 #include "notices.h"
 
 static uint64_t sum_of_reasons(const struct port_counters *counters, bool drops)
@@ -86,7 +86,7 @@ static json_t *xdp_json(const struct router *router, unsigned index)
 		return json_null();
 	return json_pack("{s:o, s:s, s:I}", "interface", control_text(router->twins[index].name),
 	                 "mode", af_xdp_mode(router->ports[index].xdp), "passed",
-	                 (json_int_t)steering_passed(router->loans[index].steering));
+	                 (json_int_t)steering_passed(router->attachments[index].steering));
 }
 
 static json_t *port_json(const struct router *router, unsigned index,
@@ -103,10 +103,12 @@ static json_t *port_json(const struct router *router, unsigned index,
 	json_object_set_new(object, "mac", stats_mac(port->mac));
 	json_object_set_new(object, "link", json_boolean(router->twins[index].carrier));
 	json_object_set_new(object, "mtu", json_integer(view->link.mtu));
-	json_object_set_new(object, "rx_queues", json_integer(port->terms.rx_queues));
-	json_object_set_new(object, "tx_queues", json_integer(port->terms.tx_queues));
-	json_object_set_new(object, "rx_descriptors", json_integer(port->terms.rx_descriptors));
-	json_object_set_new(object, "tx_descriptors", json_integer(port->terms.tx_descriptors));
+	json_object_set_new(object, "rx_queues", json_integer(port->negotiated.rx_queues));
+	json_object_set_new(object, "tx_queues", json_integer(port->negotiated.tx_queues));
+	json_object_set_new(object, "rx_descriptors",
+	                    json_integer(port->negotiated.rx_descriptors));
+	json_object_set_new(object, "tx_descriptors",
+	                    json_integer(port->negotiated.tx_descriptors));
 	with_causes(object, view);
 	json_object_set_new(object, "xdp", xdp_json(router, index));
 	json_object_set_new(object, "missed", json_integer(device.missed));

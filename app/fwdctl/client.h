@@ -2,7 +2,7 @@
 #pragma once
 
 #include "command.h"
-#include "fwd/error.h"
+#include "fwd/base/error.h"
 
 /* How long to wait for an answer, in seconds. */
 enum patience {

@@ -3,7 +3,7 @@
 
 #include <poll.h>
 
-#include "fwd/clock.h"
+#include "fwd/base/clock.h"
 
 struct ticker {
 	uint64_t period, due;

@@ -1,12 +1,16 @@
 libfwd_dependencies = [dpdk, bpf, mnl, threads, cc.find_library('m')]
 libfwd_includes = include_directories('..')
 
-libfwd_sources = files('array.c', 'error.c', 'ip.c', 'log.c')
-subdir('linux')
-subdir('path')
-subdir('port')
+libfwd_sources = []
+subdir('base')
+subdir('packet')
 subdir('table')
-subdir('xdp')
+subdir('forward')
+subdir('linux')
+subdir('mirror')
+subdir('port')
+subdir('punt')
+subdir('worker')
 
 libfwd = declare_dependency(
   link_with: static_library('fwd', libfwd_sources,

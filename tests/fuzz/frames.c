@@ -1,4 +1,4 @@
-/* Any burst of frames meets the same fates, and leaves with the same bytes, in every variant. */
+/* Any burst of frames meets the same verdicts, and leaves with the same bytes, in every variant. */
 #include <sanitizer/lsan_interface.h>
 
 #include <rte_ip.h>
@@ -26,11 +26,11 @@ int LLVMFuzzerInitialize(int *argc __rte_unused, char ***argv __rte_unused)
 	lab_open(&lab);
 	__lsan_register_root_region(lab.fib, sizeof(*lab.fib));
 	members[0].adjacency.vlan = VLAN;
-	group = hop_take(&lab.fib->hops);
-	hop_set_group(&lab.fib->hops, group, members, RTE_DIM(members));
+	group = nexthop_take(&lab.fib->nexthops);
+	nexthop_set_group(&lab.fib->nexthops, group, members, RTE_DIM(members));
 	lab_route(&lab, "198.19.5.0/24", group);
 	lab_route(&lab, "2001:db8:105::/48", group);
-	lab_route(&lab, "198.18.0.0/24", lab_hop(&lab, lab_neighbor(0, 2, 1500)));
+	lab_route(&lab, "198.18.0.0/24", lab_nexthop(&lab, lab_neighbor(0, 2, 1500)));
 	return 0;
 }
 
@@ -105,7 +105,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 			const struct rte_mbuf *got = vector.packets[at],
 					      *wanted = scalar.packets[got->hash.usr];
 
-			REQUIRE(vector.fates[at] == scalar.fates[got->hash.usr]);
+			REQUIRE(vector.verdicts[at] == scalar.verdicts[got->hash.usr]);
 			REQUIRE(got->pkt_len == wanted->pkt_len &&
 			        got->data_len == wanted->data_len);
 			REQUIRE(memcmp(frame_of(got), frame_of(wanted), got->data_len) == 0);

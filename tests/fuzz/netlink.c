@@ -4,10 +4,10 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include "fwd/linux/mirror/mirror_parts.h"
-#include "fwd/linux/mirror/neighbor_message.h"
-#include "fwd/linux/mirror/nexthop_object.h"
-#include "fwd/linux/mirror/route_message.h"
+#include "fwd/mirror/mirror_parts.h"
+#include "fwd/mirror/neighbor_message.h"
+#include "fwd/mirror/nexthop_object.h"
+#include "fwd/mirror/route_message.h"
 #include "input.h"
 
 enum {

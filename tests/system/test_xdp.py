@@ -27,7 +27,7 @@ from rig.served import ECHO, ServingRouter, assert_same, echoes, read_all, servi
 
 SIDES = (0, 1)
 PING_INTERVAL, LONGEST_GAP = 0.005, 0.2
-FOREIGN_PROGRAM = BUILD / "lib/fwd/xdp/stub.bpf.o"
+FOREIGN_PROGRAM = BUILD / "lib/fwd/port/xdp/stub.bpf.o"
 
 
 class Standing(ExitStack):

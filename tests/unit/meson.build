@@ -7,7 +7,7 @@ path_lab = declare_dependency(
 
 foreach name, sources : {
   'ip': ['test_ip.c'],
-  'path': ['path/rig.c', 'path/test_diagnosis.c', 'path/test_fates.c',
+  'path': ['path/rig.c', 'path/test_diagnosis.c', 'path/test_verdicts.c',
            'path/test_frame_queue.c', 'path/test_local.c', 'path/test_pacing.c',
            'path/test_polling.c', 'path/test_reason.c', 'path/test_variants.c',
            'path/test_worker.c'],

@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "fwd/clock.h"
+#include "fwd/base/clock.h"
 
 _Static_assert(sizeof(struct capture_record) + CAPTURE_SNAPLEN_MAX <= QUEUED_FRAME_MAX,
                "a record and its frame travel as one queued frame");
@@ -26,11 +26,11 @@ struct capture {
 	struct lane lanes[];
 };
 
-static enum capture_point point_of(struct sighting sighting)
+static enum capture_point point_of(struct capture_point point)
 {
-	if (sighting.reason == REASON_NONE)
-		return sighting.leaving ? CAPTURE_OUT : CAPTURE_IN;
-	return reason_is_drop(sighting.reason) ? CAPTURE_DROPPED : CAPTURE_PUNTED;
+	if (point.reason == REASON_NONE)
+		return point.leaving ? CAPTURE_OUT : CAPTURE_IN;
+	return reason_is_drop(point.reason) ? CAPTURE_DROPPED : CAPTURE_PUNTED;
 }
 
 static uint64_t time_of_day(void)
@@ -42,11 +42,11 @@ static uint64_t time_of_day(void)
 }
 
 static void record_packets(const struct selection *selection, struct lane *lane,
-                           struct sighting sighting, struct rte_mbuf *const *packets,
+                           struct capture_point point, struct rte_mbuf *const *packets,
                            unsigned count)
 {
 	struct capture_record record = {
-		.point = point_of(sighting), .port = sighting.port, .reason = sighting.reason};
+		.point = point_of(point), .port = point.port, .reason = point.reason};
 
 	for (unsigned i = 0; i < count; i++) {
 		const struct rte_mbuf *packet = packets[i];
@@ -75,7 +75,7 @@ static void record_packets(const struct selection *selection, struct lane *lane,
 	}
 }
 
-static void see(struct observer *observer, unsigned worker, struct sighting sighting,
+static void see(struct observer *observer, unsigned worker, struct capture_point point,
                 struct rte_mbuf *const *packets, unsigned count)
 {
 	struct captures *captures = container_of(observer, struct captures, observer);
@@ -84,9 +84,9 @@ static void see(struct observer *observer, unsigned worker, struct sighting sigh
 		struct capture *capture =
 			atomic_load_explicit(&captures->running[slot], memory_order_acquire);
 
-		if (capture != NULL && selection_covers(&capture->selection, sighting))
-			record_packets(&capture->selection, &capture->lanes[worker], sighting,
-			               packets, count);
+		if (capture != NULL && selection_covers(&capture->selection, point))
+			record_packets(&capture->selection, &capture->lanes[worker], point, packets,
+			               count);
 	}
 }
 

@@ -9,7 +9,7 @@
 
 #include "capture/selection.h"
 #include "control_socket.h"
-#include "fwd/path/datapath.h"
+#include "fwd/worker/datapath.h"
 
 enum {
 	CAPTURES_MAX = 4

@@ -4,9 +4,9 @@
 #include <pcap/pcap.h>
 
 #include "capture/protocol.h"
-#include "fwd/bounds.h"
-#include "fwd/error.h"
-#include "fwd/path/observer.h"
+#include "fwd/base/bounds.h"
+#include "fwd/base/error.h"
+#include "fwd/worker/observer.h"
 
 struct selection {
 	bool ports[PORTS_MAX];
@@ -20,13 +20,13 @@ struct selection {
 /* Takes the bytes of a program in hex, and refuses one that a worker could not safely run. */
 int selection_set_filter(struct selection *selection, const char *hex, struct error *error);
 
-static inline bool selection_covers(const struct selection *selection, struct sighting sighting)
+static inline bool selection_covers(const struct selection *selection, struct capture_point point)
 {
-	if (!selection->ports[sighting.port])
+	if (!selection->ports[point.port])
 		return false;
-	if (sighting.reason != REASON_NONE)
-		return selection->reasons[sighting.reason];
-	return sighting.leaving ? selection->leaving : selection->arriving;
+	if (point.reason != REASON_NONE)
+		return selection->reasons[point.reason];
+	return point.leaving ? selection->leaving : selection->arriving;
 }
 
 static inline bool selection_matches(const struct selection *selection,

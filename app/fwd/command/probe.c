@@ -2,11 +2,11 @@
 
 #include <rte_ip.h>
 
-#include "fwd/path/headers.h"
+#include "fwd/packet/headers.h"
 
 struct workbench {
 	struct rte_mbuf mbuf;
-	atomic_bool hops_used[HOPS];
+	atomic_bool nexthops_used[NEXTHOPS];
 	uint8_t buffer[RTE_PKTMBUF_HEADROOM + TAG_BYTES + FRAME_IP + UINT16_MAX];
 };
 
@@ -72,10 +72,10 @@ int probe_run(const struct fib *fib, const struct probe *probe, struct probe_out
 	bench->mbuf.data_off = RTE_PKTMBUF_HEADROOM;
 	bench->mbuf.nb_segs = 1;
 	write_packet(&bench->mbuf, fib, probe);
-	outcome->fate = probe->ingress.up
-	                        ? forward_packet(&(struct forwarder){fib, bench->hops_used},
-	                                         probe->ingress, &bench->mbuf)
-	                        : fate_of_reason(DROP_PORT_DOWN);
+	outcome->verdict = probe->ingress.up
+	                           ? forward_packet(&(struct forwarder){fib, bench->nexthops_used},
+	                                            probe->ingress, &bench->mbuf)
+	                           : verdict_of_reason(DROP_PORT_DOWN);
 	frame = rte_pktmbuf_mtod(&bench->mbuf, const uint8_t *);
 	outcome->vlan = frame_is_tagged(frame) ? frame_vlan(frame) : 0;
 	memcpy(outcome->mac, frame, MAC_BYTES);

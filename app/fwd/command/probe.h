@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/endpoint.h"
-#include "fwd/path/forward.h"
+#include "fwd/forward/forward.h"
 
 enum {
 	PROBE_SIZE_MIN = 60, /* of the IP packet: room for IPv6 and TCP */
@@ -17,7 +17,7 @@ struct probe {
 };
 
 struct probe_outcome {
-	fate_t fate;
+	verdict_t verdict;
 	/* If it leaves by a port: */
 	uint16_t vlan;
 	uint8_t mac[MAC_BYTES];

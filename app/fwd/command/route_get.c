@@ -43,8 +43,9 @@ static struct search interface_towards(const struct router *router,
                                        const struct ip_address *address)
 {
 	const struct fib *fib = router->fib;
-	const struct adjacency *adjacency = adjacency_sample(hop_adjacency(
-		&fib->hops, prefix_table_lookup(&fib->tables[address->family], address->bytes)));
+	const struct adjacency *adjacency = adjacency_sample(
+		nexthop_adjacency(&fib->nexthops, prefix_table_lookup(&fib->tables[address->family],
+	                                                              address->bytes)));
 
 	if (!adjacency_has_interface(adjacency))
 		return (struct search){0};
@@ -111,15 +112,15 @@ static void add_route(const struct listed_route *route, void *answer)
 	json_object_set_new(answer, "route", route_json(route));
 }
 
-static json_t *fate_json(const struct router *router, const struct probe *probe,
-                         const struct interface_view *in, const struct probe_outcome *outcome)
+static json_t *verdict_json(const struct router *router, const struct probe *probe,
+                            const struct interface_view *in, const struct probe_outcome *outcome)
 {
-	enum reason reason = reason_of_fate(outcome->fate);
+	enum reason reason = reason_of_verdict(outcome->verdict);
 	const char *service = NULL;
 	struct cause cause = {0};
 
-	if (fate_is_port(outcome->fate)) {
-		struct search out = {.port = outcome->fate, .vlan = outcome->vlan};
+	if (verdict_is_port(outcome->verdict)) {
+		struct search out = {.port = outcome->verdict, .vlan = outcome->vlan};
 
 		out = find_interface(router, out);
 		return json_pack("{s:s, s:o, s:o}", "action", "forward", "out",
@@ -180,6 +181,6 @@ json_t *command_route_get(struct command_context *context, struct control_call *
 	                   ip_address_text(&probe.source.address).text, "in",
 	                   control_text(in.view.link.name), "route");
 	mirror_match_route(router->mirror, &probe.destination.address, add_route, answer);
-	json_object_update_new(answer, fate_json(router, &probe, &in.view, &outcome));
+	json_object_update_new(answer, verdict_json(router, &probe, &in.view, &outcome));
 	return answer;
 }

@@ -1,5 +1,5 @@
 #include "commands.h"
-#include "fwd/log.h"
+#include "fwd/base/log.h"
 #include "stats.h"
 
 /* The arguments are keys and values in turn. All are applied at once, or none. */

@@ -2,7 +2,7 @@
 
 #include <jansson.h>
 
-#include "fwd/linux/mirror/listing.h"
+#include "fwd/mirror/listing.h"
 
 /* As `fwdctl routes` and `fwdctl route get` show it. */
 json_t *route_json(const struct listed_route *route);

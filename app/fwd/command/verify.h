@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "fwd/linux/mirror/verify.h"
+#include "fwd/mirror/verify.h"
 
 /* Starts zeroed. */
 struct verifier {

@@ -11,10 +11,10 @@
 #include "config/service.h"
 #include "config/transcript.h"
 #include "control_protocol.h"
-#include "fwd/bounds.h"
-#include "fwd/error.h"
-#include "fwd/path/pacer.h"
-#include "fwd/path/reason.h"
+#include "fwd/base/bounds.h"
+#include "fwd/base/error.h"
+#include "fwd/packet/reason.h"
+#include "fwd/worker/pacer.h"
 #include "provision/provision.h"
 
 struct port_config {

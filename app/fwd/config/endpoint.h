@@ -3,8 +3,8 @@
 
 #include <sys/socket.h>
 
-#include "fwd/error.h"
-#include "fwd/ip.h"
+#include "fwd/base/error.h"
+#include "fwd/base/ip.h"
 
 struct endpoint {
 	struct ip_address address;

@@ -13,7 +13,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "fwd/error.h"
+#include "fwd/base/error.h"
 
 enum {
 	LINE_BYTES_MAX = 1 << 20,

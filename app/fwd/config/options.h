@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-#include "fwd/error.h"
+#include "fwd/base/error.h"
 
 #define OPTIONS_DEFAULT_CONFIG "/etc/fwd/fwd.conf"
 

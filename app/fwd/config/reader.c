@@ -13,7 +13,7 @@
 #include "config/lines.h"
 #include "config/section.h"
 #include "config/text.h"
-#include "fwd/log.h"
+#include "fwd/base/log.h"
 
 enum {
 	HEADERS_MAX = 1 << 16

@@ -5,7 +5,7 @@
 #include <sys/un.h>
 
 #include "config/section.h"
-#include "fwd/linux/mirror/cause/cause.h"
+#include "fwd/mirror/cause/cause.h"
 
 static int set_cpus(const struct setting *setting, struct error *error)
 {

@@ -3,7 +3,7 @@
 
 #include "config/device.h"
 #include "config/section.h"
-#include "fwd/xdp/nic.h"
+#include "fwd/port/xdp/nic.h"
 
 #define FIELD(name) .offset = offsetof(struct port_config, name)
 

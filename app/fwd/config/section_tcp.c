@@ -1,5 +1,5 @@
 #include "config/size.h"
-#include "fwd/log.h"
+#include "fwd/base/log.h"
 
 #define FIELD(name) .offset = offsetof(struct config, tcp.name)
 

@@ -5,8 +5,8 @@
 
 #include "config/config.h"
 #include "config/lines.h"
-#include "fwd/log.h"
-#include "fwd/path/routing_ports.h"
+#include "fwd/base/log.h"
+#include "fwd/packet/routing_ports.h"
 #include "provision/address.h"
 
 enum {

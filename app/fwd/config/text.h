@@ -7,7 +7,7 @@
 
 #include <stdbool.h>
 
-#include "fwd/error.h"
+#include "fwd/base/error.h"
 
 bool text_is_utf8(const char *text);
 

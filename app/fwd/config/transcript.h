@@ -6,7 +6,7 @@
 
 #include <stddef.h>
 
-#include "fwd/error.h"
+#include "fwd/base/error.h"
 
 /* Starts zeroed. */
 struct transcript {

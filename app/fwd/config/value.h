@@ -5,9 +5,9 @@
 #include <sched.h>
 #include <stdint.h>
 
-#include "fwd/bounds.h"
-#include "fwd/error.h"
-#include "fwd/ip.h"
+#include "fwd/base/bounds.h"
+#include "fwd/base/error.h"
+#include "fwd/base/ip.h"
 
 struct number_range {
 	uint32_t min, max;

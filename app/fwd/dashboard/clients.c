@@ -4,7 +4,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include "fwd/clock.h"
+#include "fwd/base/clock.h"
 
 #define PATIENCE (10 * NANOSECONDS_PER_SECOND)
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "fwd/error.h"
+#include "fwd/base/error.h"
 
 struct router;
 

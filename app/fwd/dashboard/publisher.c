@@ -4,7 +4,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "fwd/clock.h"
+#include "fwd/base/clock.h"
 
 #define SHELF_LIFE (20 * NANOSECONDS_PER_MILLISECOND)
 #define PATIENCE (2 * NANOSECONDS_PER_SECOND)

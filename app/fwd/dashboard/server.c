@@ -11,8 +11,8 @@
 
 #include "dashboard/clients.h"
 #include "dashboard/site.h"
-#include "fwd/clock.h"
-#include "fwd/log.h"
+#include "fwd/base/clock.h"
+#include "fwd/base/log.h"
 
 enum {
 	REQUEST_BYTES_MAX = 32 * 1024,

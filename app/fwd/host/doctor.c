@@ -1,7 +1,7 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "fwd/log.h"
+#include "fwd/base/log.h"
 #include "host/doctor_parts.h"
 
 void doctor_find(struct visit *visit, enum severity severity, const char *format, ...)

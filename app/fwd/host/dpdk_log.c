@@ -6,7 +6,7 @@
 #include <rte_common.h>
 #include <rte_log.h>
 
-#include "fwd/log.h"
+#include "fwd/base/log.h"
 
 /* The EAL tries MSI-X even on a chip that has none, such as the 82540EM. Polling needs none. */
 static const char *const harmless[] = {

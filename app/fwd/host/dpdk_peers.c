@@ -8,7 +8,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "fwd/log.h"
+#include "fwd/base/log.h"
 
 static const struct timeval PATIENCE = {.tv_sec = 1};
 

@@ -4,7 +4,7 @@
 #include <rte_config.h>
 
 #include "config/config.h"
-#include "fwd/xdp/nic.h"
+#include "fwd/port/xdp/nic.h"
 
 enum memory_source {
 	MEMORY_HUGEPAGES,

@@ -10,8 +10,8 @@
 
 #include <rte_eal.h>
 
+#include "fwd/base/log.h"
 #include "fwd/linux/capabilities.h"
-#include "fwd/log.h"
 
 enum {
 	TRIES = 5000 /* a millisecond apart */

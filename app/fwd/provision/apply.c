@@ -1,4 +1,4 @@
-#include "fwd/log.h"
+#include "fwd/base/log.h"
 #include "provision/loader.h"
 
 int provision_apply(const struct provision *provision, const struct netns *netns,

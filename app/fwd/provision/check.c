@@ -10,7 +10,7 @@
 
 #include "config/lines.h"
 #include "config/suggest.h"
-#include "fwd/log.h"
+#include "fwd/base/log.h"
 #include "provision/address.h"
 #include "provision/ledger.h"
 #include "provision/neighbor.h"

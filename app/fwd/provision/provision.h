@@ -7,9 +7,9 @@
 #include <net/if.h>
 #include <stddef.h>
 
-#include "fwd/bounds.h"
-#include "fwd/error.h"
-#include "fwd/ip.h"
+#include "fwd/base/bounds.h"
+#include "fwd/base/error.h"
+#include "fwd/base/ip.h"
 #include "fwd/linux/netns.h"
 
 enum {

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "fwd/log.h"
+#include "fwd/base/log.h"
 #include "provision/request.h"
 #include "provision/survey.h"
 

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "fwd/log.h"
+#include "fwd/base/log.h"
 #include "provision/grow.h"
 
 enum {

@@ -5,7 +5,7 @@
 
 #include "config/lines.h"
 #include "config/text.h"
-#include "fwd/log.h"
+#include "fwd/base/log.h"
 #include "provision/grow.h"
 #include "provision/neighbor.h"
 #include "provision/route_draft.h"

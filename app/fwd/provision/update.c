@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "fwd/log.h"
+#include "fwd/base/log.h"
 #include "provision/difference.h"
 #include "provision/loader.h"
 #include "provision/repair.h"

@@ -1,7 +1,7 @@
 #include "reload/reload.h"
 
 #include "control_socket.h"
-#include "fwd/log.h"
+#include "fwd/base/log.h"
 #include "locals.h"
 #include "reload/missing.h"
 #include "reload/restart.h"

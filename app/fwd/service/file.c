@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "fwd/clock.h"
+#include "fwd/base/clock.h"
 #include "service/file_cache.h"
 #include "service/reader.h"
 

@@ -1,7 +1,7 @@
 #include "service/hook.h"
 
-#include "fwd/clock.h"
-#include "fwd/path/dispatch.h"
+#include "fwd/base/clock.h"
+#include "fwd/worker/dispatch.h"
 #include "service/address.h"
 
 /* A listener that has closed keeps its place until its last connection has left TIME-WAIT. */

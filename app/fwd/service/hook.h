@@ -5,7 +5,7 @@
 #include <sockrx/stats.h>
 
 #include "config/service.h"
-#include "fwd/path/datapath.h"
+#include "fwd/worker/datapath.h"
 #include "service/udp_discard.h"
 
 struct hook {

@@ -1,7 +1,7 @@
 /* An iperf3 server for TCP tests. Unlike the stock one, it runs many at once. */
 #include "service/iperf3.h"
 
-#include "fwd/clock.h"
+#include "fwd/base/clock.h"
 
 enum {
 	TESTS_MAX = 64 /* for each reader */

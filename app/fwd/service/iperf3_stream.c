@@ -1,7 +1,7 @@
 /* The streams of an iperf3 test: moving their bytes, and counting them. */
 #include <rte_random.h>
 
-#include "fwd/clock.h"
+#include "fwd/base/clock.h"
 #include "service/iperf3.h"
 
 /* Random, so that no link can compress it. Workers may read it after its service has gone. */

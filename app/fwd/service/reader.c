@@ -6,7 +6,7 @@
 #include <rte_jhash.h>
 #include <rte_pause.h>
 
-#include "fwd/clock.h"
+#include "fwd/base/clock.h"
 
 enum {
 	EVENTS_PER_TURN = 64,

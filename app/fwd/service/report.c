@@ -1,6 +1,6 @@
 /* The services' counters and sockets, as JSON. */
 #include "config/suggest.h"
-#include "fwd/clock.h"
+#include "fwd/base/clock.h"
 #include "service/address.h"
 #include "service/roster.h"
 

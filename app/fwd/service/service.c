@@ -1,8 +1,8 @@
 #include "service/service.h"
 
 #include "config/lines.h"
-#include "fwd/clock.h"
-#include "fwd/log.h"
+#include "fwd/base/clock.h"
+#include "fwd/base/log.h"
 #include "service/address.h"
 #include "service/reader.h"
 

@@ -1,6 +1,6 @@
 #include <unistd.h>
 
-#include "fwd/log.h"
+#include "fwd/base/log.h"
 #include "service/roster.h"
 
 enum {

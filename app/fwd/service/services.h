@@ -11,7 +11,7 @@
 #include <jansson.h>
 
 #include "config/config.h"
-#include "fwd/path/datapath.h"
+#include "fwd/worker/datapath.h"
 
 struct services;
 

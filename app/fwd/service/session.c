@@ -1,6 +1,6 @@
 #include "service/session.h"
 
-#include "fwd/clock.h"
+#include "fwd/base/clock.h"
 #include "service/reader.h"
 
 /* The longest that bytes under the low-water mark wait, and so pin their mbufs. */

@@ -4,7 +4,7 @@
 
 #include <rte_ip.h>
 
-#include "fwd/path/headers.h"
+#include "fwd/packet/headers.h"
 
 enum {
 	EXTENSION_UNIT = 8

@@ -4,7 +4,7 @@
 #include <rte_mbuf.h>
 
 #include "config/service.h"
-#include "fwd/path/counters.h"
+#include "fwd/port/counters.h"
 
 /* One worker's. Each datagram for the service adds to exactly one of the last five. */
 struct udp_counters {

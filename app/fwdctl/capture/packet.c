@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "answer.h"
-#include "fwd/clock.h"
+#include "fwd/base/clock.h"
 
 struct gist {
 	char protocol[24];

@@ -223,7 +223,8 @@ static void draw_reasons(const struct reasons *reasons)
 {
 	if (reasons->count == 0 || !next_section())
 		return;
-	say(HEADING, "%-8s %-8s %-24s %10s %16s", "port", "fate", "reason", "a second", "in all");
+	say(HEADING, "%-8s %-8s %-24s %10s %16s", "port", "verdict", "reason", "a second",
+	    "in all");
 	for (int i = 0; i < reasons->count && next_line(); i++) {
 		const struct reason *reason = &reasons->lines[i];
 		enum ink ink = reason->is_drop ? BAD : WARM;

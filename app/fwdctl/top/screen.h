@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "fwd/error.h"
+#include "fwd/base/error.h"
 
 struct view {
 	json_t *stats;        /* the last that fwd gave, or NULL */

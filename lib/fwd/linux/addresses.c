@@ -2,7 +2,7 @@
 
 #include <linux/rtnetlink.h>
 
-#include "fwd/array.h"
+#include "fwd/base/array.h"
 
 struct collection {
 	ARRAY(struct ip_prefix) own, subnets;

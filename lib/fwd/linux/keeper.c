@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "fwd/clock.h"
+#include "fwd/base/clock.h"
 #include "fwd/linux/capabilities.h"
 
 /* The keeper's only descriptors. */

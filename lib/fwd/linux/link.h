@@ -1,8 +1,8 @@
 /* Reads and changes one interface over netlink. */
 #pragma once
 
-#include "fwd/bounds.h"
-#include "fwd/ip.h"
+#include "fwd/base/bounds.h"
+#include "fwd/base/ip.h"
 #include "fwd/linux/netlink.h"
 
 enum {

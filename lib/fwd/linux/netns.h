@@ -9,7 +9,7 @@
 #include <limits.h>
 #include <stdbool.h>
 
-#include "fwd/error.h"
+#include "fwd/base/error.h"
 
 struct netns {
 	int fd;

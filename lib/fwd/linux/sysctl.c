@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "fwd/log.h"
+#include "fwd/base/log.h"
 #include "fwd/table/fib.h"
 
 #define IPV6_FORWARDING "ipv6/conf/all/forwarding"

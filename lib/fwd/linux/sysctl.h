@@ -1,7 +1,7 @@
 /* Turns on the sysctls that make Linux a router, and logs them. */
 #pragma once
 
-#include "fwd/ip.h"
+#include "fwd/base/ip.h"
 #include "fwd/linux/netns.h"
 
 /* The namespace-wide settings that were off, so that a failed start can put them back. */

@@ -9,7 +9,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "fwd/clock.h"
+#include "fwd/base/clock.h"
 #include "fwd/linux/keeper.h"
 
 /* Copper at 10G can take this long to train. */

@@ -7,7 +7,7 @@
 #include <net/if.h>
 #include <sys/types.h>
 
-#include "fwd/bounds.h"
+#include "fwd/base/bounds.h"
 #include "fwd/linux/link.h"
 
 struct twin {

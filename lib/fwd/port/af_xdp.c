@@ -19,7 +19,7 @@
 #endif
 
 static const _Alignas(8) unsigned char stub[] = {
-#include "fwd/xdp/stub.bytes"
+#include "fwd/port/xdp/stub.bytes"
 };
 
 /* What a step that runs in another namespace needs. */
@@ -39,7 +39,7 @@ static int make_decoy(struct af_xdp *device)
 	device->decoy_fd = netns_open_file(&device->private, "/dev/net/tun", O_RDWR);
 	if (device->decoy_fd < 0)
 		return device->decoy_fd;
-	return ioctl(device->decoy_fd, TUNSETIFINDEX, &device->site.scapegoat) == 0 &&
+	return ioctl(device->decoy_fd, TUNSETIFINDEX, &device->site.dummy_link) == 0 &&
 	                       ioctl(device->decoy_fd, TUNSETIFF, &request) == 0
 	               ? 0
 	               : -errno;
@@ -162,7 +162,7 @@ static int open_socket(void *context)
 
 	result = result ?: set_up_receiving(ethdev, step);
 	/* To make room for the next queue's. */
-	bpf_xdp_detach(device->site.scapegoat, 0, NULL);
+	bpf_xdp_detach(device->site.dummy_link, 0, NULL);
 	result =
 		result ?: rte_eth_tx_queue_setup(ethdev, 0, step->descriptors, SOCKET_ID_ANY, NULL);
 	device->sockets[step->queue] = result ?: claim_new_socket();

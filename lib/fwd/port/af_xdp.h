@@ -5,7 +5,7 @@
  * The driver acts as if it owned the interface. It attaches a program of its own that would outlive
  * SIGKILL, detaches whatever is attached when it closes, and turns promiscuous mode off. So it is
  * shown a decoy: an interface of the same name in a private namespace, whose index is that of
- * `scapegoat` in the real one. Only its sockets, which it opens by name, reach the real interface.
+ * `dummy_link` in the real one. Only its sockets, which it opens by name, reach the real interface.
  */
 #pragma once
 
@@ -15,7 +15,7 @@
 #include <rte_interrupts.h>
 
 #include "fwd/linux/netns.h"
-#include "fwd/xdp/maps.h"
+#include "fwd/port/xdp/maps.h"
 
 enum {
 	/* The driver keeps this many mbufs in each fill ring, and as many may await completion. */
@@ -26,7 +26,7 @@ struct af_xdp_site {
 	const struct netns *netns;
 	const char *interface;
 	unsigned queues;
-	int scapegoat; /* an interface that ends with fwd, where an XDP program does no harm */
+	int dummy_link; /* an interface that ends with fwd, where an XDP program does no harm */
 };
 
 struct af_xdp {

@@ -6,3 +6,4 @@ libfwd_sources += files(
   'probe.c',
   'quirks.c',
 )
+subdir('xdp')

@@ -3,23 +3,23 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "fwd/bounds.h"
+#include "fwd/base/bounds.h"
 #include "fwd/port/quirks.h"
-#include "fwd/xdp/nic.h"
+#include "fwd/port/xdp/nic.h"
 
 static const uint64_t wanted_rss = RTE_ETH_RSS_IP | RTE_ETH_RSS_TCP | RTE_ETH_RSS_UDP;
 
-static void announce(struct port_terms *terms, const char *key, unsigned asked, unsigned given,
-                     const char *why)
+static void announce(struct port_negotiated *negotiated, const char *key, unsigned asked,
+                     unsigned given, const char *why)
 {
-	size_t used = strlen(terms->adjustments);
+	size_t used = strlen(negotiated->adjustments);
 
 	if (asked != given)
-		snprintf(terms->adjustments + used, sizeof(terms->adjustments) - used,
+		snprintf(negotiated->adjustments + used, sizeof(negotiated->adjustments) - used,
 		         "%s%s is %u, not %u (%s)", used > 0 ? "; " : "", key, given, asked, why);
 }
 
-static uint16_t fit_ring(struct port_terms *terms, const char *key, unsigned asked,
+static uint16_t fit_ring(struct port_negotiated *negotiated, const char *key, unsigned asked,
                          const struct rte_eth_desc_lim *limits, unsigned step, bool power_of_two)
 {
 	unsigned most = limits->nb_max != 0 ? limits->nb_max : UINT16_MAX;
@@ -38,7 +38,7 @@ static uint16_t fit_ring(struct port_terms *terms, const char *key, unsigned ask
 		snprintf(why, sizeof(why), "the port takes %u to %u, in steps of %u", least, most,
 		         step);
 	}
-	announce(terms, key, asked, given, why);
+	announce(negotiated, key, asked, given, why);
 	return given;
 }
 
@@ -52,7 +52,7 @@ static unsigned rss_reach(const struct rte_eth_dev_info *device, const struct qu
 }
 
 static void fit_queues(const struct port_request *request, const struct rte_eth_dev_info *device,
-                       const struct quirks *quirks, struct port_terms *terms)
+                       const struct quirks *quirks, struct port_negotiated *negotiated)
 {
 	bool has_rss = (device->flow_type_rss_offloads & wanted_rss) != 0;
 	bool spreads = has_rss || (request->is_virtual && request->rx_queues != 0);
@@ -61,12 +61,13 @@ static void fit_queues(const struct port_request *request, const struct rte_eth_
 	unsigned asked = request->rx_queues != 0 ? request->rx_queues : request->workers;
 	unsigned most = spreads ? rss_reach(device, quirks) : 1;
 
-	terms->rx_queues = RTE_MAX(RTE_MIN(asked, most), 1u);
-	terms->tx_queues = RTE_MIN(paired ? terms->rx_queues : request->workers,
-	                           RTE_MAX(device->max_tx_queues, 1u));
-	terms->rss_types = terms->rx_queues > 1 ? device->flow_type_rss_offloads & wanted_rss : 0;
+	negotiated->rx_queues = RTE_MAX(RTE_MIN(asked, most), 1u);
+	negotiated->tx_queues = RTE_MIN(paired ? negotiated->rx_queues : request->workers,
+	                                RTE_MAX(device->max_tx_queues, 1u));
+	negotiated->rss_types =
+		negotiated->rx_queues > 1 ? device->flow_type_rss_offloads & wanted_rss : 0;
 	if (request->rx_queues != 0)
-		announce(terms, "rx_queues", asked, terms->rx_queues,
+		announce(negotiated, "rx_queues", asked, negotiated->rx_queues,
 		         spreads ? "the port has no more" : "the port has no RSS");
 }
 
@@ -96,47 +97,49 @@ static uint32_t top_megabits(uint32_t capabilities)
 }
 
 int port_negotiate(const struct port_request *request, const struct rte_eth_dev_info *device,
-                   struct port_terms *terms, struct error *error)
+                   struct port_negotiated *negotiated, struct error *error)
 {
 	const struct quirks *quirks = quirks_of(device->driver_name);
 
-	*terms = (struct port_terms){.max_mtu = max_mtu_of(device),
-	                             .top_megabits = top_megabits(device->speed_capa)};
-	if (request->mtu > terms->max_mtu)
+	*negotiated = (struct port_negotiated){.max_mtu = max_mtu_of(device),
+	                                       .top_megabits = top_megabits(device->speed_capa)};
+	if (request->mtu > negotiated->max_mtu)
 		return error_set(
 			error, ERANGE,
 			"its driver, %s, cannot carry an MTU of %u\n  set mtu to %u or less",
-			device->driver_name, request->mtu, terms->max_mtu);
+			device->driver_name, request->mtu, negotiated->max_mtu);
 	if (!quirks->checks_in_software)
-		terms->rx_offloads = device->rx_offload_capa & RTE_ETH_RX_OFFLOAD_IPV4_CKSUM;
-	fit_queues(request, device, quirks, terms);
-	terms->rx_descriptors = fit_ring(terms, "rx_descriptors", request->rx_descriptors,
-	                                 &device->rx_desc_lim, 1, quirks->rx_ring_power_of_two);
-	terms->tx_descriptors = fit_ring(terms, "tx_descriptors", request->tx_descriptors,
-	                                 &device->tx_desc_lim, quirks->tx_ring_step, false);
+		negotiated->rx_offloads = device->rx_offload_capa & RTE_ETH_RX_OFFLOAD_IPV4_CKSUM;
+	fit_queues(request, device, quirks, negotiated);
+	negotiated->rx_descriptors =
+		fit_ring(negotiated, "rx_descriptors", request->rx_descriptors,
+	                 &device->rx_desc_lim, 1, quirks->rx_ring_power_of_two);
+	negotiated->tx_descriptors = fit_ring(negotiated, "tx_descriptors", request->tx_descriptors,
+	                                      &device->tx_desc_lim, quirks->tx_ring_step, false);
 	return 0;
 }
 
 void port_negotiate_xdp(const struct port_request *request, unsigned queues,
-                        struct port_terms *terms)
+                        struct port_negotiated *negotiated)
 {
 	const struct rte_eth_desc_lim ring = {.nb_max = 2048}; /* all that the driver fills */
 
-	*terms = (struct port_terms){
+	*negotiated = (struct port_negotiated){
 		.rx_queues = queues, .tx_queues = queues, .max_mtu = XDP_MTU_MAX};
 	if (request->rx_queues != 0)
-		announce(terms, "rx_queues", request->rx_queues, queues,
+		announce(negotiated, "rx_queues", request->rx_queues, queues,
 		         "it is the interface's own; ethtool -L changes it");
-	terms->rx_descriptors = terms->tx_descriptors =
-		fit_ring(terms, "rx_descriptors", request->rx_descriptors, &ring, 1, true);
-	announce(terms, "tx_descriptors", request->tx_descriptors, terms->tx_descriptors,
+	negotiated->rx_descriptors = negotiated->tx_descriptors =
+		fit_ring(negotiated, "rx_descriptors", request->rx_descriptors, &ring, 1, true);
+	announce(negotiated, "tx_descriptors", request->tx_descriptors, negotiated->tx_descriptors,
 	         "an XDP port's rings are of one size");
 }
 
-uint32_t port_fastest_megabits(const struct port_terms *terms, const struct rte_eth_link *link)
+uint32_t port_fastest_megabits(const struct port_negotiated *negotiated,
+                               const struct rte_eth_link *link)
 {
 	bool is_known =
 		link != NULL && link->link_status && link->link_speed != RTE_ETH_SPEED_NUM_UNKNOWN;
 
-	return RTE_MAX(terms->top_megabits, is_known ? link->link_speed : 0);
+	return RTE_MAX(negotiated->top_megabits, is_known ? link->link_speed : 0);
 }

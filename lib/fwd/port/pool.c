@@ -6,8 +6,8 @@
 #include <rte_ether.h>
 #include <rte_mbuf_pool_ops.h>
 
-#include "fwd/bounds.h"
-#include "fwd/log.h"
+#include "fwd/base/bounds.h"
+#include "fwd/base/log.h"
 
 enum {
 	CACHE_SIZE = RTE_MEMPOOL_CACHE_MAX_SIZE,

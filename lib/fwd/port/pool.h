@@ -7,7 +7,7 @@
 
 #include <rte_mbuf.h>
 
-#include "fwd/error.h"
+#include "fwd/base/error.h"
 
 enum pool_kind {
 	POOL_STANDARD,

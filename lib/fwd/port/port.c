@@ -6,7 +6,7 @@
 #include <rte_errno.h>
 #include <rte_interrupts.h>
 
-#include "fwd/log.h"
+#include "fwd/base/log.h"
 #include "fwd/port/probe.h"
 
 /* net_tap reports its peer's MAC as its own, and two ends of one link must differ. */
@@ -37,18 +37,18 @@ int port_open(struct port *port, const char *name, const char *devargs, struct p
 	if (result != 0)
 		return error_set(error, -result, "its driver does not answer: %s",
 		                 strerror(-result));
-	result = port_negotiate(&request, &device, &port->terms, error);
+	result = port_negotiate(&request, &device, &port->negotiated, error);
 	if (result != 0)
 		return result;
-	if (port->terms.adjustments[0] != '\0')
-		log_info("%s: %s", name, port->terms.adjustments);
+	if (port->negotiated.adjustments[0] != '\0')
+		log_info("%s: %s", name, port->negotiated.adjustments);
 
 	node = rte_eth_dev_socket_id(port->ethdev);
 	port->node = node >= 0 && node < RTE_MAX_NUMA_NODES ? node : rte_socket_id_by_idx(0);
 	port->driver = device.driver_name;
 	port->quirks = quirks_of(port->driver);
 	port->is_virtual = request.is_virtual;
-	port->shares_tx = port->terms.tx_queues < request.workers;
+	port->shares_tx = port->negotiated.tx_queues < request.workers;
 	if (strcmp(port->driver, "net_tap") == 0)
 		if_indextoname(device.if_index, port->tap_peer);
 	choose_mac(port, devargs);
@@ -64,9 +64,9 @@ int port_open_xdp(struct port *port, const char *name, struct af_xdp_site site,
 	if (result != 0)
 		return result;
 	snprintf(port->name, sizeof(port->name), "%s", name);
-	port_negotiate_xdp(&request, site.queues, &port->terms);
-	if (port->terms.adjustments[0] != '\0')
-		log_info("%s: %s", name, port->terms.adjustments);
+	port_negotiate_xdp(&request, site.queues, &port->negotiated);
+	if (port->negotiated.adjustments[0] != '\0')
+		log_info("%s: %s", name, port->negotiated.adjustments);
 	port->ethdev = port->xdp->first_ethdev;
 	port->node = rte_socket_id_by_idx(0);
 	port->driver = "net_af_xdp";
@@ -98,9 +98,9 @@ void port_close(struct port *port)
 
 unsigned port_descriptors(const struct port *port)
 {
-	return port->terms.rx_queues *
-	               (port->xdp != NULL ? AF_XDP_STASH : port->terms.rx_descriptors) +
-	       port->terms.tx_queues * port->terms.tx_descriptors;
+	return port->negotiated.rx_queues *
+	               (port->xdp != NULL ? AF_XDP_STASH : port->negotiated.rx_descriptors) +
+	       port->negotiated.tx_queues * port->negotiated.tx_descriptors;
 }
 
 /* No offloads on transmit: a router needs none, and any turns off a driver's vector code. */
@@ -108,14 +108,14 @@ static int configure(const struct port *port, unsigned mtu)
 {
 	struct rte_eth_conf conf = {
 		.rxmode.mtu = mtu,
-		.rxmode.offloads = port->terms.rx_offloads,
+		.rxmode.offloads = port->negotiated.rx_offloads,
 		.rxmode.mq_mode =
-			port->terms.rss_types != 0 ? RTE_ETH_MQ_RX_RSS : RTE_ETH_MQ_RX_NONE,
+			port->negotiated.rss_types != 0 ? RTE_ETH_MQ_RX_RSS : RTE_ETH_MQ_RX_NONE,
 		.intr_conf.rxq = port->has_interrupts,
-		.rx_adv_conf.rss_conf.rss_hf = port->terms.rss_types,
+		.rx_adv_conf.rss_conf.rss_hf = port->negotiated.rss_types,
 	};
-	int result = rte_eth_dev_configure(port->ethdev, port->terms.rx_queues,
-	                                   port->terms.tx_queues, &conf);
+	int result = rte_eth_dev_configure(port->ethdev, port->negotiated.rx_queues,
+	                                   port->negotiated.tx_queues, &conf);
 
 	/* Some drivers only act on the separate call, and others lack it. */
 	if (result == 0 && mtu > RTE_ETHER_MTU)
@@ -130,14 +130,15 @@ static int set_up_queues(const struct port *port)
 
 	/* Or one worker that falls behind would stall the queues of all. */
 	if (port->quirks->drops_by_queue)
-		device.default_rxconf.rx_drop_en = port->terms.rx_queues > 1;
-	for (unsigned queue = 0; result == 0 && queue < port->terms.rx_queues; queue++)
-		result = rte_eth_rx_queue_setup(port->ethdev, queue, port->terms.rx_descriptors,
-		                                port->pool->socket_id, &device.default_rxconf,
-		                                port->pool);
-	for (unsigned queue = 0; result == 0 && queue < port->terms.tx_queues; queue++)
-		result = rte_eth_tx_queue_setup(port->ethdev, queue, port->terms.tx_descriptors,
-		                                port->pool->socket_id, NULL);
+		device.default_rxconf.rx_drop_en = port->negotiated.rx_queues > 1;
+	for (unsigned queue = 0; result == 0 && queue < port->negotiated.rx_queues; queue++)
+		result = rte_eth_rx_queue_setup(
+			port->ethdev, queue, port->negotiated.rx_descriptors, port->pool->socket_id,
+			&device.default_rxconf, port->pool);
+	for (unsigned queue = 0; result == 0 && queue < port->negotiated.tx_queues; queue++)
+		result =
+			rte_eth_tx_queue_setup(port->ethdev, queue, port->negotiated.tx_descriptors,
+		                               port->pool->socket_id, NULL);
 	return result;
 }
 
@@ -191,16 +192,16 @@ static int read_link(struct port *port, struct rte_eth_link *link)
 {
 	int result = rte_eth_link_get_nowait(port->ethdev, link);
 
-	port->megabits = port_fastest_megabits(&port->terms, result == 0 ? link : NULL);
+	port->megabits = port_fastest_megabits(&port->negotiated, result == 0 ? link : NULL);
 	return result;
 }
 
 static int start_xdp(struct port *port, struct rte_mempool *pool, struct error *error)
 {
-	int result = af_xdp_start(port->xdp, pool, port->terms.rx_descriptors, error);
+	int result = af_xdp_start(port->xdp, pool, port->negotiated.rx_descriptors, error);
 
 	port->pool = pool;
-	port->mtu = port->terms.max_mtu;
+	port->mtu = port->negotiated.max_mtu;
 	port->running = result == 0;
 	return result;
 }
@@ -218,7 +219,7 @@ int port_start(struct port *port, struct pool_set *pools, unsigned mtu, struct e
 		return start_xdp(port, pool, error);
 	port_stop(port);
 	port->pool = pool;
-	mtu = RTE_MAX(mtu, RTE_MIN((unsigned)RTE_ETHER_MTU, port->terms.max_mtu));
+	mtu = RTE_MAX(mtu, RTE_MIN((unsigned)RTE_ETHER_MTU, port->negotiated.max_mtu));
 	result = bring_up(port, mtu, error);
 	if (result != 0 && port->has_interrupts) {
 		port->has_interrupts = false;
@@ -319,5 +320,5 @@ uint64_t port_fill_nanoseconds(const struct port *port)
 		megabits = RTE_MAX(megabits, (uint32_t)RTE_ETH_SPEED_NUM_10G);
 	else if (megabits == 0)
 		megabits = RTE_ETH_SPEED_NUM_200G;
-	return UINT64_C(1000) * SMALLEST_FRAME_BITS * port->terms.rx_descriptors / megabits;
+	return UINT64_C(1000) * SMALLEST_FRAME_BITS * port->negotiated.rx_descriptors / megabits;
 }

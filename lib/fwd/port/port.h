@@ -6,7 +6,7 @@
 
 #include <rte_spinlock.h>
 
-#include "fwd/bounds.h"
+#include "fwd/base/bounds.h"
 #include "fwd/port/af_xdp.h"
 #include "fwd/port/negotiate.h"
 #include "fwd/port/pool.h"
@@ -23,7 +23,7 @@ struct port {
 	uint16_t ethdev;
 	struct af_xdp *xdp; /* or NULL. If set, `ethdev` is the first of one for each queue */
 	struct rte_mempool *pool;
-	struct port_terms terms;
+	struct port_negotiated negotiated;
 
 	char name[IFNAMSIZ];
 	const char *driver;

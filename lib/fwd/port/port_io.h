@@ -83,7 +83,7 @@ static inline unsigned port_transmit(struct port *port, unsigned worker, struct 
 
 	if (likely(!port->shares_tx))
 		return rte_eth_tx_burst(port->ethdev, worker, packets, count);
-	queue = worker % port->terms.tx_queues;
+	queue = worker % port->negotiated.tx_queues;
 	ring = port_ring(port, queue);
 	rte_spinlock_lock(&port->tx_locks[queue].spinlock);
 	sent = rte_eth_tx_burst(ring.ethdev, ring.queue, packets, count);

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "fwd/error.h"
+#include "fwd/base/error.h"
 
 /* The EAL has probed the PCI devices; a virtual one is created here. */
 int probe_device(const char *devargs, uint16_t *ethdev, bool *is_virtual, struct error *error);

@@ -1,11 +1,11 @@
-/* What a hop leads to. It never changes once workers can reach it. */
+/* What a nexthop leads to. It never changes once workers can reach it. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
-#include "fwd/bounds.h"
+#include "fwd/base/bounds.h"
 
 enum adjacency_kind {
 	ADJACENCY_SLOW, /* only Linux knows the way */
@@ -15,7 +15,7 @@ enum adjacency_kind {
 	ADJACENCY_SLOW_EGRESS, /* the interface is known, and Linux must send all that leaves by it
 	                        */
 	ADJACENCY_NEIGHBOR,
-	ADJACENCY_GROUP, /* it is the head of a struct hop_group */
+	ADJACENCY_GROUP, /* it is the head of a struct nexthop_group */
 };
 
 struct adjacency {

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "fwd/ip.h"
+#include "fwd/base/ip.h"
 
 struct connection {
 	struct ip_address remote, local;

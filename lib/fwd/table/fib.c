@@ -9,7 +9,7 @@ struct fib *fib_create(unsigned readers)
 
 	if (fib == MAP_FAILED)
 		return NULL;
-	hop_table_init(&fib->hops, &fib->reclaim);
+	nexthop_table_init(&fib->nexthops, &fib->reclaim);
 	fib->flow_fields[IPV4] = fib->flow_fields[IPV6] = FLOW_SOURCE | FLOW_DESTINATION;
 	if (reclaim_init(&fib->reclaim, readers) != 0 ||
 	    prefix_table_init(&fib->tables[IPV4], &fib->reclaim) != 0 ||
@@ -26,7 +26,7 @@ void fib_destroy(struct fib *fib)
 		return;
 	if (fib->reclaim.readers != NULL)
 		reclaim_wait(&fib->reclaim);
-	hop_table_destroy(&fib->hops);
+	nexthop_table_destroy(&fib->nexthops);
 	for (int family = 0; family < IP_FAMILIES; family++)
 		prefix_table_destroy(&fib->tables[family]);
 	free(fib->connections);
@@ -55,13 +55,13 @@ static void count_own_sources(struct fib *fib, const struct ip_prefix *prefix, i
 	}
 }
 
-int fib_set(struct fib *fib, const struct ip_prefix *prefix, uint16_t hop)
+int fib_set(struct fib *fib, const struct ip_prefix *prefix, uint16_t nexthop)
 {
-	bool was_own = hop_is_own(fib_get(fib, prefix));
-	int result = prefix_table_set(&fib->tables[prefix->address.family], prefix, hop);
+	bool was_own = nexthop_is_own(fib_get(fib, prefix));
+	int result = prefix_table_set(&fib->tables[prefix->address.family], prefix, nexthop);
 
-	if (prefix->address.family == IPV4 && hop_is_own(hop) != was_own &&
-	    fib_get(fib, prefix) == hop)
+	if (prefix->address.family == IPV4 && nexthop_is_own(nexthop) != was_own &&
+	    fib_get(fib, prefix) == nexthop)
 		count_own_sources(fib, prefix, was_own ? -1 : 1);
 	return result;
 }

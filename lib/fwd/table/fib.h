@@ -29,7 +29,7 @@ enum flow_field {
 struct fib {
 	struct prefix_table tables[IP_FAMILIES];
 	_Atomic uint8_t flow_fields[IP_FAMILIES]; /* enum flow_field */
-	struct hop_table hops;
+	struct nexthop_table nexthops;
 	_Atomic struct ingress vlans[PORTS_MAX][VLAN_IDS];          /* zeroed where there is none */
 	struct connection_set *_Atomic connections;                 /* from malloc(), or NULL */
 	struct prefix_set *_Atomic own_addresses, *_Atomic subnets; /* likewise */
@@ -57,9 +57,9 @@ static inline bool fib_suspects_source(const struct fib *fib, uint32_t source)
 	return atomic_load_explicit(filter + source_filter_slot(source), memory_order_relaxed) != 0;
 }
 
-static inline bool hop_is_own(uint16_t hop)
+static inline bool nexthop_is_own(uint16_t nexthop)
 {
-	return hop == HOP_LOCAL || hop == HOP_BROADCAST;
+	return nexthop == NEXTHOP_LOCAL || nexthop == NEXTHOP_BROADCAST;
 }
 
 /* For `readers` workers. Returns NULL if memory has run out. */
@@ -68,4 +68,4 @@ void fib_destroy(struct fib *fib);
 
 /* As prefix_table_get() and prefix_table_set(), on the table of the prefix's family. */
 uint16_t fib_get(const struct fib *fib, const struct ip_prefix *prefix);
-int fib_set(struct fib *fib, const struct ip_prefix *prefix, uint16_t hop);
+int fib_set(struct fib *fib, const struct ip_prefix *prefix, uint16_t nexthop);

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "fwd/bounds.h"
+#include "fwd/base/bounds.h"
 
 enum rp_filter {
 	RP_FILTER_OFF,

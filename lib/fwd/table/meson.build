@@ -1,9 +1,9 @@
 libfwd_sources += files(
   'fib.c',
-  'hop.c',
-  'hop_group.c',
-  'prefix_set.c',
+  'nexthop.c',
+  'nexthop_group.c',
   'node_pool.c',
+  'prefix_set.c',
   'prefix_table.c',
   'prefix_tree.c',
   'reclaim.c',

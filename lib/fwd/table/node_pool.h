@@ -10,7 +10,7 @@
 enum {
 	NODE_ALIGNMENT = 64,
 	NODE_SIZE_MAX = 17 * NODE_ALIGNMENT,
-	NODE_OFFSET_MIN = 1 << 16, /* smaller numbers are left free to name hops */
+	NODE_OFFSET_MIN = 1 << 16, /* smaller numbers are left free to name nexthops */
 };
 
 struct node_pool {

@@ -37,7 +37,7 @@ void prefix_table_destroy(struct prefix_table *table)
 }
 
 /*
- * Gives slots `begin` to `end` the hop of the longest prefix in `branch`, or else `inherited`.
+ * Gives slots `begin` to `end` the nexthop of the longest prefix in `branch`, or else `inherited`.
  * Returns the index of the first child from `begin` on.
  */
 static unsigned paint(const struct branch *branch, uint16_t inherited, unsigned begin, unsigned end,
@@ -104,7 +104,7 @@ static uint32_t compile(struct update *update, struct twig *child, unsigned dept
 		entry = trie_node_make(&table->pool, update->key, depth, inherited, slots);
 		branch->own_node = entry;
 		if (entry == 0) {
-			entry = HOP_SLOW;
+			entry = NEXTHOP_SLOW;
 			update->result = -ENOMEM;
 		}
 	}
@@ -116,13 +116,14 @@ static uint32_t compile(struct update *update, struct twig *child, unsigned dept
 static void publish(struct prefix_table *table, uint32_t index, uint32_t entry)
 {
 	uint16_t old = atomic_load_explicit(&table->direct[index], memory_order_relaxed);
-	uint16_t hop = entry_is_node(entry) ? HOP_DEEPER : entry;
+	uint16_t nexthop = entry_is_node(entry) ? NEXTHOP_DEEPER : entry;
 
-	/* A worker that has read HOP_DEEPER may come to `subtrees` after the last node has gone. */
-	if (old == HOP_DEEPER || hop == HOP_DEEPER)
+	/* A worker that has read NEXTHOP_DEEPER may come to `subtrees` after the last node has
+	 * gone. */
+	if (old == NEXTHOP_DEEPER || nexthop == NEXTHOP_DEEPER)
 		atomic_store_explicit(&table->subtrees[index], entry, memory_order_release);
-	if (old != hop)
-		atomic_store_explicit(&table->direct[index], hop, memory_order_release);
+	if (old != nexthop)
+		atomic_store_explicit(&table->direct[index], nexthop, memory_order_release);
 }
 
 /* Brings the arrays up to date for slots `begin` to `end` of a branch that lies within them. */
@@ -154,11 +155,11 @@ static void spread(struct update *update, const struct branch *branch, unsigned 
 
 uint16_t prefix_table_get(const struct prefix_table *table, const struct ip_prefix *prefix)
 {
-	return prefix->length == 0 ? table->default_hop
+	return prefix->length == 0 ? table->default_nexthop
 	                           : prefix_tree_get(&table->tree, prefix).number;
 }
 
-int prefix_table_set(struct prefix_table *table, const struct ip_prefix *prefix, uint16_t hop)
+int prefix_table_set(struct prefix_table *table, const struct ip_prefix *prefix, uint16_t nexthop)
 {
 	struct update update = {.table = table};
 	const struct branch *branch;
@@ -166,12 +167,12 @@ int prefix_table_set(struct prefix_table *table, const struct ip_prefix *prefix,
 	unsigned length, depth, begin;
 
 	if (prefix->length == 0) {
-		atomic_store_explicit(&table->default_hop, hop, memory_order_release);
+		atomic_store_explicit(&table->default_nexthop, nexthop, memory_order_release);
 		return 0;
 	}
-	if (prefix_tree_put(&table->tree, prefix, (union tree_value){.number = hop}) != 0)
+	if (prefix_tree_put(&table->tree, prefix, (union tree_value){.number = nexthop}) != 0)
 		return -ENOMEM;
-	if (table->is_held && hop != HOP_NONE)
+	if (table->is_held && nexthop != NEXTHOP_NONE)
 		return 0;
 	length = RTE_MIN(prefix->length, 8 * DIRECT_BYTES);
 	depth = branch_depth(length);
@@ -183,7 +184,7 @@ int prefix_table_set(struct prefix_table *table, const struct ip_prefix *prefix,
 	memcpy(update.key, prefix->address.bytes, sizeof(update.key));
 	spread(&update, branch, depth, prefix_tree_match(&table->tree, &above).number, begin,
 	       begin + (1u << (8 * depth + 8 - length)));
-	if (hop == HOP_NONE)
+	if (nexthop == NEXTHOP_NONE)
 		prefix_tree_prune(&table->tree, prefix);
 	return update.result;
 }
@@ -204,7 +205,7 @@ int prefix_table_release(struct prefix_table *table)
 		const struct twig *twig = &root->twigs[at];
 		unsigned first, span = twig_span(twig, &first);
 
-		spread(&update, root, 0, HOP_NONE, first, first + span);
+		spread(&update, root, 0, NEXTHOP_NONE, first, first + span);
 	}
 	return update.result;
 }

@@ -2,8 +2,9 @@
  * Longest-prefix match for one family, changed by the control thread while workers look up.
  *
  * The first 24 bits index `direct`, which answers most IPv4 lookups with one 2-byte load. Where
- * longer prefixes exist it says HOP_DEEPER, and `subtrees` leads on to compressed trie nodes. Both
- * arrays cost memory only where they have been written, and the default route stays out of them.
+ * longer prefixes exist it says NEXTHOP_DEEPER, and `subtrees` leads on to compressed trie nodes.
+ * Both arrays cost memory only where they have been written, and the default route stays out of
+ * them.
  *
  * A change rebuilds the nodes between its prefix and `subtrees` and publishes them with one store,
  * so every lookup gives either the old answer or the new. Replaced nodes wait in `reclaim`.
@@ -12,7 +13,7 @@
 
 #include <rte_byteorder.h>
 
-#include "fwd/table/hop.h"
+#include "fwd/table/nexthop.h"
 #include "fwd/table/prefix_tree.h"
 #include "fwd/table/trie_node.h"
 
@@ -22,7 +23,7 @@ enum {
 };
 
 struct prefix_table {
-	_Atomic uint16_t default_hop;
+	_Atomic uint16_t default_nexthop;
 	_Atomic uint16_t *direct;
 	_Atomic uint32_t *subtrees;
 	const uint8_t *nodes;
@@ -37,20 +38,21 @@ struct prefix_table {
 int prefix_table_init(struct prefix_table *table, struct reclaim *reclaim);
 void prefix_table_destroy(struct prefix_table *table);
 
-/* The hop set for exactly this prefix, or HOP_NONE. */
+/* The nexthop set for exactly this prefix, or NEXTHOP_NONE. */
 uint16_t prefix_table_get(const struct prefix_table *table, const struct ip_prefix *prefix);
 
 /*
- * Sets a prefix's hop; HOP_NONE removes the prefix.
+ * Sets a prefix's nexthop; NEXTHOP_NONE removes the prefix.
  *
  * Returns 0, or -ENOMEM if lookups do not follow the change: either it was not taken, which
- * prefix_table_get() tells, or the addresses around it now give HOP_SLOW.
+ * prefix_table_get() tells, or the addresses around it now give NEXTHOP_SLOW.
  */
-int prefix_table_set(struct prefix_table *table, const struct ip_prefix *prefix, uint16_t hop);
+int prefix_table_set(struct prefix_table *table, const struct ip_prefix *prefix, uint16_t nexthop);
 
 /*
- * For loading a table that nobody looks up yet. Between these two calls, lookups may give any hop
- * that was ever set. The release builds each node once, and returns as prefix_table_set() does.
+ * For loading a table that nobody looks up yet. Between these two calls, lookups may give any
+ * nexthop that was ever set. The release builds each node once, and returns as prefix_table_set()
+ * does.
  */
 void prefix_table_hold(struct prefix_table *table);
 int prefix_table_release(struct prefix_table *table);
@@ -74,11 +76,12 @@ static inline uint16_t prefix_table_lookup(const struct prefix_table *table, con
 	uint32_t index = direct_index(address);
 	uint32_t entry = atomic_load_explicit(&table->direct[index], memory_order_acquire);
 
-	if (entry == HOP_DEEPER) {
+	if (entry == NEXTHOP_DEEPER) {
 		entry = atomic_load_explicit(&table->subtrees[index], memory_order_acquire);
 		while (entry_is_node(entry))
 			entry = *trie_node_place(node_at(table->nodes, entry), address);
 	}
-	return entry != HOP_NONE ? entry
-	                         : atomic_load_explicit(&table->default_hop, memory_order_acquire);
+	return entry != NEXTHOP_NONE
+	               ? entry
+	               : atomic_load_explicit(&table->default_nexthop, memory_order_acquire);
 }

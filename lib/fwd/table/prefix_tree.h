@@ -8,7 +8,7 @@
 
 #include <stddef.h>
 
-#include "fwd/ip.h"
+#include "fwd/base/ip.h"
 #include "fwd/table/key_set.h"
 
 /* All zero means "absent". */

@@ -3,7 +3,7 @@
  * as runs of equal entries. Bytes on which no route branches are skipped and checked against
  * `key` instead. A node never changes once workers can reach it.
  *
- * An entry is a hop, or the offset of another node in the node pool.
+ * An entry is a nexthop, or the offset of another node in the node pool.
  */
 #pragma once
 
@@ -22,7 +22,8 @@ struct trie_node {
 	uint64_t run_starts[NODE_SLOTS / 64]; /* a bit for each slot that differs from the last */
 	uint8_t runs_before[NODE_SLOTS / 64];
 	/*
-	 * The covering route's hop, for a mismatched key and slots before any run; then the runs.
+	 * The covering route's nexthop, for a mismatched key and slots before any run; then the
+	 * runs.
 	 */
 	uint32_t entries[];
 };

@@ -4,7 +4,7 @@
  */
 #include <stdio.h>
 
-#include "fwd/clock.h"
+#include "fwd/base/clock.h"
 #include "path/lab.h"
 
 enum {
@@ -45,7 +45,7 @@ static double measure(forward_function *forward, const struct rte_mbuf *model)
 	for (unsigned first = 0; first < LAPS * RING; first += BURST) {
 		refill(&burst, first, model);
 		forward(&lab.forwarder, lab.ingress, &burst);
-		RTE_VERIFY(burst.fates[first / BURST % BURST] == 1);
+		RTE_VERIFY(burst.verdicts[first / BURST % BURST] == 1);
 	}
 	return (double)(clock_now() - began) / (LAPS * RING);
 }
@@ -59,7 +59,7 @@ int main(int argc, char **argv)
 	lab_open(&lab);
 	tagging.vlan = VLAN;
 	lab.fib->vlans[0][VLAN] = lab.ingress;
-	lab_route(&lab, "198.19.9.0/24", lab_hop(&lab, tagging));
+	lab_route(&lab, "198.19.9.0/24", lab_nexthop(&lab, tagging));
 	plain = lab_packet(&lab, (struct packet_spec){.to = "198.19.8.1", .ip_length = 46});
 	tagged = with_tag(
 		lab_packet(&lab, (struct packet_spec){.to = "198.19.9.1", .ip_length = 46}), VLAN);

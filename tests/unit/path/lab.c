@@ -18,47 +18,47 @@ struct adjacency lab_neighbor(uint8_t port, uint8_t station, unsigned mtu)
 	                          .max_frame = FRAME_IP + mtu};
 }
 
-uint16_t lab_hop(struct lab *lab, struct adjacency adjacency)
+uint16_t lab_nexthop(struct lab *lab, struct adjacency adjacency)
 {
-	uint16_t hop = hop_take(&lab->fib->hops);
+	uint16_t nexthop = nexthop_take(&lab->fib->nexthops);
 
-	hop_set(&lab->fib->hops, hop, &adjacency);
-	return hop;
+	nexthop_set(&lab->fib->nexthops, nexthop, &adjacency);
+	return nexthop;
 }
 
-void lab_route(struct lab *lab, const char *prefix_text, uint16_t hop)
+void lab_route(struct lab *lab, const char *prefix_text, uint16_t nexthop)
 {
 	struct ip_prefix parsed = prefix(prefix_text);
 
-	RTE_VERIFY(fib_set(lab->fib, &parsed, hop) == 0);
+	RTE_VERIFY(fib_set(lab->fib, &parsed, nexthop) == 0);
 }
 
 static void add_routes(struct lab *lab)
 {
 	uint16_t unresolved =
-		lab_hop(lab, (struct adjacency){.port = 1, .kind = ADJACENCY_UNRESOLVED});
+		lab_nexthop(lab, (struct adjacency){.port = 1, .kind = ADJACENCY_UNRESOLVED});
 	const struct {
 		const char *ipv4, *ipv6;
-		uint16_t hop;
+		uint16_t nexthop;
 	} routes[] = {
-		{"0.0.0.0/0", "::/0", lab->default_hop},
-		{"198.19.0.0/16", "2001:db8:100::/40", lab->gateway_hop},
-		{"198.18.0.1/32", "2001:db8::1/128", HOP_LOCAL},
+		{"0.0.0.0/0", "::/0", lab->default_nexthop},
+		{"198.19.0.0/16", "2001:db8:100::/40", lab->gateway_nexthop},
+		{"198.18.0.1/32", "2001:db8::1/128", NEXTHOP_LOCAL},
 		{"198.18.1.0/24", "2001:db8:1::/64", unresolved},
-		{"198.18.1.7/32", "2001:db8:1::7/128", lab->host_hop},
-		{"198.19.1.0/24", "2001:db8:101::/48", HOP_BLACKHOLE},
-		{"198.19.2.0/24", "2001:db8:102::/48", HOP_REJECT},
-		{"198.19.3.0/24", "2001:db8:103::/48", HOP_SLOW},
+		{"198.18.1.7/32", "2001:db8:1::7/128", lab->host_nexthop},
+		{"198.19.1.0/24", "2001:db8:101::/48", NEXTHOP_BLACKHOLE},
+		{"198.19.2.0/24", "2001:db8:102::/48", NEXTHOP_REJECT},
+		{"198.19.3.0/24", "2001:db8:103::/48", NEXTHOP_SLOW},
 		{"198.19.4.0/24", "2001:db8:104::/48", unresolved},
-		{"127.0.0.0/8", "::/127", HOP_MARTIAN},
-		{"224.0.0.0/4", "ff00::/8", HOP_MULTICAST},
+		{"127.0.0.0/8", "::/127", NEXTHOP_MARTIAN},
+		{"224.0.0.0/4", "ff00::/8", NEXTHOP_MULTICAST},
 	};
 
 	for (size_t i = 0; i < RTE_DIM(routes); i++) {
-		lab_route(lab, routes[i].ipv4, routes[i].hop);
-		lab_route(lab, routes[i].ipv6, routes[i].hop);
+		lab_route(lab, routes[i].ipv4, routes[i].nexthop);
+		lab_route(lab, routes[i].ipv6, routes[i].nexthop);
 	}
-	lab_route(lab, "198.18.1.255/32", HOP_BROADCAST);
+	lab_route(lab, "198.18.1.255/32", NEXTHOP_BROADCAST);
 }
 
 void lab_open(struct lab *lab)
@@ -76,10 +76,10 @@ void lab_open(struct lab *lab)
 	                                .fast_families = 1 << IPV4 | 1 << IPV6,
 	                                .plainly_routed = 1 << IPV4 | 1 << IPV6,
 	                                .up = true};
-	lab->forwarder = (struct forwarder){lab->fib, lab->hops_used};
-	lab->gateway_hop = lab_hop(lab, lab_neighbor(1, 2, 1500));
-	lab->host_hop = lab_hop(lab, lab_neighbor(1, 7, 1500));
-	lab->default_hop = lab_hop(lab, lab_neighbor(2, 2, 9000));
+	lab->forwarder = (struct forwarder){lab->fib, lab->nexthops_used};
+	lab->gateway_nexthop = lab_nexthop(lab, lab_neighbor(1, 2, 1500));
+	lab->host_nexthop = lab_nexthop(lab, lab_neighbor(1, 7, 1500));
+	lab->default_nexthop = lab_nexthop(lab, lab_neighbor(2, 2, 9000));
 	add_routes(lab);
 }
 

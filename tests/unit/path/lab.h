@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "fwd/path/forward.h"
-#include "fwd/path/headers.h"
+#include "fwd/forward/forward.h"
+#include "fwd/packet/headers.h"
 #include "support/prefixes.h"
 
 struct lab {
@@ -16,8 +16,8 @@ struct lab {
 	struct fib *fib;
 	struct ingress ingress;
 	struct forwarder forwarder;
-	atomic_bool hops_used[HOPS];
-	uint16_t gateway_hop, host_hop, default_hop;
+	atomic_bool nexthops_used[NEXTHOPS];
+	uint16_t gateway_nexthop, host_nexthop, default_nexthop;
 };
 
 /* What is left zero takes the value of a sound transit packet of the family of `to`. */
@@ -37,8 +37,8 @@ void lab_open(struct lab *lab);
 void lab_close(struct lab *lab);
 
 struct adjacency lab_neighbor(uint8_t port, uint8_t station, unsigned mtu);
-uint16_t lab_hop(struct lab *lab, struct adjacency adjacency);
-void lab_route(struct lab *lab, const char *prefix_text, uint16_t hop);
+uint16_t lab_nexthop(struct lab *lab, struct adjacency adjacency);
+void lab_route(struct lab *lab, const char *prefix_text, uint16_t nexthop);
 struct rte_mbuf *lab_packet(struct lab *lab, struct packet_spec spec);
 struct rte_mbuf *lab_copy(struct lab *lab, const struct rte_mbuf *packet);
 

@@ -46,7 +46,7 @@ void rig_open(void)
 		rig.ports[i] = (struct port){.running = true,
 		                             .ethdev = i,
 		                             .pool = rig.lab.pool,
-		                             .terms = {1, 1, DESCRIPTORS, DESCRIPTORS}};
+		                             .negotiated = {1, 1, DESCRIPTORS, DESCRIPTORS}};
 	}
 }
 

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "fwd/clock.h"
-#include "fwd/path/datapath.h"
+#include "fwd/base/clock.h"
+#include "fwd/worker/datapath.h"
 #include "path/lab.h"
 
 enum {

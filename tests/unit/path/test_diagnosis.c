@@ -1,6 +1,6 @@
 #include <criterion/criterion.h>
 
-#include "fwd/path/diagnosis.h"
+#include "fwd/worker/diagnosis.h"
 
 static struct window calm(void)
 {

@@ -3,7 +3,7 @@
 #include <sched.h>
 #include <string.h>
 
-#include "fwd/path/frame_queue.h"
+#include "fwd/punt/frame_queue.h"
 #include "support/random.h"
 
 enum {

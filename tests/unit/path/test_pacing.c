@@ -1,9 +1,9 @@
 /* The pacer and the policer, on a virtual clock in nanoseconds. */
 #include <criterion/criterion.h>
 
-#include "fwd/clock.h"
-#include "fwd/path/pacer.h"
-#include "fwd/path/policer.h"
+#include "fwd/base/clock.h"
+#include "fwd/punt/policer.h"
+#include "fwd/worker/pacer.h"
 
 static const uint64_t start = 5 * NANOSECONDS_PER_SECOND;
 

@@ -1,7 +1,7 @@
 /* The cap of hz × quota, live changes and fairness, with traffic offered on a virtual clock. */
 #include <criterion/criterion.h>
 
-#include "fwd/path/diagnosis.h"
+#include "fwd/worker/diagnosis.h"
 #include "path/rig.h"
 
 TestSuite(polling, .init = rig_open, .fini = rig_close);

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "fwd/path/reason.h"
+#include "fwd/packet/reason.h"
 
 Test(reason, the_manual_has_a_row_for_every_reason)
 {

@@ -15,7 +15,7 @@ enum {
 
 static struct lab lab;
 static struct naive routes[IP_FAMILIES];
-static atomic_bool hops_used_by_scalar[HOPS];
+static atomic_bool nexthops_used_by_scalar[NEXTHOPS];
 static uint8_t shapes[BURST_MAX]; /* packets of one shape must keep their order */
 
 static struct adjacency draw_adjacency(struct random *random, unsigned serial)
@@ -33,35 +33,35 @@ static struct adjacency draw_adjacency(struct random *random, unsigned serial)
 	return adjacency;
 }
 
-static uint16_t draw_hop(struct random *random, unsigned serial)
+static uint16_t draw_nexthop(struct random *random, unsigned serial)
 {
 	struct group_member members[4];
-	uint16_t hop;
+	uint16_t nexthop;
 
 	if (random_one_in(random, 12))
-		return 1 + random_below(random, HOP_SLOW);
+		return 1 + random_below(random, NEXTHOP_SLOW);
 	if (!random_one_in(random, 4))
-		return lab_hop(&lab, draw_adjacency(random, serial));
+		return lab_nexthop(&lab, draw_adjacency(random, serial));
 	for (unsigned i = 0; i < RTE_DIM(members); i++)
 		members[i] =
 			(struct group_member){draw_adjacency(random, serial + i),
 		                              random_next(random), 1 + random_below(random, 3)};
-	hop = hop_take(&lab.fib->hops);
-	hop_set_group(&lab.fib->hops, hop, members, 2 + random_below(random, 3));
-	return hop;
+	nexthop = nexthop_take(&lab.fib->nexthops);
+	nexthop_set_group(&lab.fib->nexthops, nexthop, members, 2 + random_below(random, 3));
+	return nexthop;
 }
 
 static void add_random_routes(struct random *random)
 {
 	for (unsigned i = 0; i < 800; i++) {
 		struct ip_prefix drawn = naive_random_prefix(&routes[i % 2], random, i % 2);
-		uint16_t hop = draw_hop(random, i);
+		uint16_t nexthop = draw_nexthop(random, i);
 
 		/* A wide range of own addresses would make every IPv4 packet odd. */
-		if (drawn.length < 12 || (hop_is_own(hop) && drawn.length < 30))
+		if (drawn.length < 12 || (nexthop_is_own(nexthop) && drawn.length < 30))
 			continue;
-		naive_set(&routes[i % 2], drawn, hop);
-		cr_assert_eq(fib_set(lab.fib, &drawn, hop), 0);
+		naive_set(&routes[i % 2], drawn, nexthop);
+		cr_assert_eq(fib_set(lab.fib, &drawn, nexthop), 0);
 	}
 }
 
@@ -217,15 +217,15 @@ static unsigned compare_bursts(const struct burst *vector, const struct burst *s
 		const struct rte_mbuf *expected = scalar->packets[origin];
 		int *last = &last_forwarded[shapes[origin]];
 
-		if (seen[origin] || vector->fates[at] != scalar->fates[origin])
-			cr_assert_fail("packet %d has fate %u, not %u", origin, vector->fates[at],
-			               scalar->fates[origin]);
+		if (seen[origin] || vector->verdicts[at] != scalar->verdicts[origin])
+			cr_assert_fail("packet %d has verdict %u, not %u", origin,
+			               vector->verdicts[at], scalar->verdicts[origin]);
 		if (packet->pkt_len != expected->pkt_len ||
 		    packet->data_len != expected->data_len ||
 		    memcmp(frame_of(packet), frame_of(expected), packet->data_len) != 0)
 			cr_assert_fail("packet %d differs", origin);
 		seen[origin] = true;
-		if (!fate_is_port(vector->fates[at]))
+		if (!verdict_is_port(vector->verdicts[at]))
 			continue;
 		if (origin < *last)
 			cr_assert_fail("packet %d was overtaken", origin);
@@ -245,7 +245,7 @@ static void equals_scalar(const char *name)
 	if (variant == NULL)
 		cr_skip_test("SKIPPED: this CPU cannot run the %s variant", name);
 	lab_open(&lab);
-	reference = (struct forwarder){lab.fib, hops_used_by_scalar};
+	reference = (struct forwarder){lab.fib, nexthops_used_by_scalar};
 	add_random_routes(&random);
 	for (unsigned round = 0; round < ROUNDS; round++) {
 		struct burst vector, scalar;
@@ -262,7 +262,7 @@ static void equals_scalar(const char *name)
 		rte_pktmbuf_free_bulk(vector.packets, vector.count);
 		rte_pktmbuf_free_bulk(scalar.packets, scalar.count);
 	}
-	cr_assert_arr_eq(lab.hops_used, hops_used_by_scalar, sizeof(lab.hops_used));
+	cr_assert_arr_eq(lab.nexthops_used, nexthops_used_by_scalar, sizeof(lab.nexthops_used));
 	cr_assert(forwarded > total / 2 && forwarded < total * 9 / 10,
 	          "a poor mix: %u of %u were forwarded", forwarded, total);
 	lab_close(&lab);

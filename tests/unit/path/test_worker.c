@@ -124,8 +124,8 @@ Test(worker, queues_are_shared_evenly_among_the_workers_on_a_ports_node)
 
 	rig.settings.worker_count = 4;
 	memcpy(rig.settings.nodes, (unsigned[]){0, 0, 1, 2}, 4 * sizeof(unsigned));
-	rig.ports[0].terms.rx_queues = 4;
-	rig.ports[1].terms.rx_queues = 3;
+	rig.ports[0].negotiated.rx_queues = 4;
+	rig.ports[1].negotiated.rx_queues = 3;
 	rig.ports[1].node = 1;
 	rig_start();
 	for (unsigned i = 0; i < rig.settings.worker_count; i++) {

@@ -1,7 +1,7 @@
 /* Diagnoses of limits that resemble others. */
 #include <criterion/criterion.h>
 
-#include "fwd/path/diagnosis.h"
+#include "fwd/worker/diagnosis.h"
 
 /* Both workers are always busy, and neither has mostly full bursts. */
 static struct window busy(void)

@@ -3,7 +3,7 @@
 
 #include <criterion/criterion.h>
 
-#include "fwd/path/rest.h"
+#include "fwd/worker/rest.h"
 #include "path/rig.h"
 
 #define MILLISECOND NANOSECONDS_PER_MILLISECOND
@@ -141,7 +141,7 @@ static void make_nic(unsigned port, uint32_t megabits, unsigned descriptors)
 {
 	rig.ports[port].is_virtual = false;
 	rig.ports[port].megabits = megabits;
-	rig.ports[port].terms.rx_descriptors = descriptors;
+	rig.ports[port].negotiated.rx_descriptors = descriptors;
 }
 
 /* Runs through a silence, and returns how many frames could come in its longest nap and waking. */

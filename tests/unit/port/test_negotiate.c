@@ -43,22 +43,24 @@ static const struct rte_eth_dev_info memif = {
 	.max_rx_pktlen = 1518,
 };
 
-static struct port_terms agree(const struct rte_eth_dev_info *device, struct port_request request)
+static struct port_negotiated agree(const struct rte_eth_dev_info *device,
+                                    struct port_request request)
 {
-	struct port_terms terms;
+	struct port_negotiated negotiated;
 	struct error error;
 
 	request.mtu = 1500;
 	request.rx_descriptors = request.rx_descriptors != 0 ? request.rx_descriptors : 1024;
 	request.tx_descriptors = request.tx_descriptors != 0 ? request.tx_descriptors : 1024;
-	cr_assert_eq(port_negotiate(&request, device, &terms, &error), 0);
-	return terms;
+	cr_assert_eq(port_negotiate(&request, device, &negotiated, &error), 0);
+	return negotiated;
 }
 
 Test(negotiate, a_nic_without_rss_gets_one_pair_of_queues)
 {
-	struct port_terms unasked = agree(&em, (struct port_request){.workers = 4});
-	struct port_terms asked = agree(&em, (struct port_request){.workers = 4, .rx_queues = 4});
+	struct port_negotiated unasked = agree(&em, (struct port_request){.workers = 4});
+	struct port_negotiated asked =
+		agree(&em, (struct port_request){.workers = 4, .rx_queues = 4});
 
 	cr_assert(unasked.rx_queues == 1 && unasked.tx_queues == 1 && unasked.rss_types == 0);
 	cr_assert_str_eq(unasked.adjustments, "");
@@ -68,8 +70,9 @@ Test(negotiate, a_nic_without_rss_gets_one_pair_of_queues)
 
 Test(negotiate, rss_gives_each_worker_a_queue_and_asks_only_for_advertised_types)
 {
-	struct port_terms many = agree(&ixgbe, (struct port_request){.workers = 6});
-	struct port_terms one = agree(&ixgbe, (struct port_request){.workers = 6, .rx_queues = 1});
+	struct port_negotiated many = agree(&ixgbe, (struct port_request){.workers = 6});
+	struct port_negotiated one =
+		agree(&ixgbe, (struct port_request){.workers = 6, .rx_queues = 1});
 
 	cr_assert(many.rx_queues == 6 && many.tx_queues == 6);
 	cr_assert_eq(many.rss_types, ixgbe.flow_type_rss_offloads);
@@ -78,26 +81,27 @@ Test(negotiate, rss_gives_each_worker_a_queue_and_asks_only_for_advertised_types
 
 Test(negotiate, virtual_ports_get_their_queues_in_pairs)
 {
-	struct port_terms terms = agree(
+	struct port_negotiated negotiated = agree(
 		&tap, (struct port_request){.workers = 2, .rx_queues = 3, .is_virtual = true});
 
-	cr_assert(terms.rx_queues == 3 && terms.tx_queues == 3);
-	terms = agree(&memif, (struct port_request){.workers = 4, .is_virtual = true});
-	cr_assert(terms.rx_queues == 1 && terms.tx_queues == 1);
-	terms = agree(&memif,
-	              (struct port_request){.workers = 4, .rx_queues = 2, .is_virtual = true});
-	cr_assert(terms.rx_queues == 2 && terms.tx_queues == 2 && terms.rss_types == 0);
+	cr_assert(negotiated.rx_queues == 3 && negotiated.tx_queues == 3);
+	negotiated = agree(&memif, (struct port_request){.workers = 4, .is_virtual = true});
+	cr_assert(negotiated.rx_queues == 1 && negotiated.tx_queues == 1);
+	negotiated = agree(&memif,
+	                   (struct port_request){.workers = 4, .rx_queues = 2, .is_virtual = true});
+	cr_assert(negotiated.rx_queues == 2 && negotiated.tx_queues == 2 &&
+	          negotiated.rss_types == 0);
 }
 
 Test(negotiate, rings_are_fitted_and_the_change_announced)
 {
-	struct port_terms terms =
+	struct port_negotiated negotiated =
 		agree(&em, (struct port_request){
 				   .workers = 1, .rx_descriptors = 1001, .tx_descriptors = 65535});
 
-	cr_assert(terms.rx_descriptors == 1008 && terms.tx_descriptors == 4096);
+	cr_assert(negotiated.rx_descriptors == 1008 && negotiated.tx_descriptors == 4096);
 	cr_assert_str_eq(
-		terms.adjustments,
+		negotiated.adjustments,
 		"rx_descriptors is 1008, not 1001 (the port takes 64 to 4096, in steps of 8); "
 		"tx_descriptors is 4096, not 65535 (the port takes 64 to 4096, in steps of 8)");
 	cr_assert_eq(agree(&tap, (struct port_request){.workers = 1, .rx_descriptors = 1})
@@ -107,13 +111,13 @@ Test(negotiate, rings_are_fitted_and_the_change_announced)
 
 Test(negotiate, ixgbe_gets_rings_that_its_vector_code_can_use)
 {
-	struct port_terms terms = agree(&ixgbe, (struct port_request){.workers = 1,
-	                                                              .rx_descriptors = 1025,
-	                                                              .tx_descriptors = 1000});
+	struct port_negotiated negotiated = agree(
+		&ixgbe, (struct port_request){
+				.workers = 1, .rx_descriptors = 1025, .tx_descriptors = 1000});
 
-	cr_assert(terms.rx_descriptors == 2048 && terms.tx_descriptors == 1024);
-	cr_assert_not_null(strstr(terms.adjustments, "a power of two from 64 to 4096"));
-	cr_assert_not_null(strstr(terms.adjustments, "in steps of 32"));
+	cr_assert(negotiated.rx_descriptors == 2048 && negotiated.tx_descriptors == 1024);
+	cr_assert_not_null(strstr(negotiated.adjustments, "a power of two from 64 to 4096"));
+	cr_assert_not_null(strstr(negotiated.adjustments, "in steps of 32"));
 }
 
 Test(negotiate, no_queue_lies_beyond_the_reach_of_rss)
@@ -128,11 +132,11 @@ Test(negotiate, no_queue_lies_beyond_the_reach_of_rss)
 Test(negotiate, the_mtu_is_bounded_by_the_frame_length_whatever_max_mtu_says)
 {
 	struct port_request request = {.mtu = 9000, .workers = 1};
-	struct port_terms terms;
+	struct port_negotiated negotiated;
 	struct error error;
 
-	cr_assert_eq(port_negotiate(&request, &ixgbe, &terms, &error), 0);
-	cr_assert_eq(port_negotiate(&request, &em, &terms, &error), -ERANGE);
+	cr_assert_eq(port_negotiate(&request, &ixgbe, &negotiated, &error), 0);
+	cr_assert_eq(port_negotiate(&request, &em, &negotiated, &error), -ERANGE);
 	cr_assert_not_null(strstr(error.text, "set mtu to 4074 or less"));
 }
 
@@ -155,16 +159,16 @@ Test(negotiate, frames_may_come_at_the_devices_top_speed_whatever_the_link_says)
 			    unknown = {RTE_ETH_SPEED_NUM_UNKNOWN, .link_status = RTE_ETH_LINK_UP},
 			    down = {RTE_ETH_SPEED_NUM_10M};
 	struct rte_eth_dev_info device = ixgbe;
-	struct port_terms terms = agree(&device, (struct port_request){.workers = 1});
+	struct port_negotiated negotiated = agree(&device, (struct port_request){.workers = 1});
 
-	cr_expect_eq(port_fastest_megabits(&terms, &slow), 1000);
-	cr_expect_eq(port_fastest_megabits(&terms, &unknown), 0);
-	cr_expect_eq(port_fastest_megabits(&terms, &down), 0);
+	cr_expect_eq(port_fastest_megabits(&negotiated, &slow), 1000);
+	cr_expect_eq(port_fastest_megabits(&negotiated, &unknown), 0);
+	cr_expect_eq(port_fastest_megabits(&negotiated, &down), 0);
 	device.speed_capa = RTE_ETH_LINK_SPEED_1G | RTE_ETH_LINK_SPEED_10G;
-	terms = agree(&device, (struct port_request){.workers = 1});
-	cr_expect_eq(port_fastest_megabits(&terms, NULL), 10000);
-	cr_expect_eq(port_fastest_megabits(&terms, &slow), 10000);
-	cr_expect_eq(port_fastest_megabits(&terms, &fast), 25000);
+	negotiated = agree(&device, (struct port_request){.workers = 1});
+	cr_expect_eq(port_fastest_megabits(&negotiated, NULL), 10000);
+	cr_expect_eq(port_fastest_megabits(&negotiated, &slow), 10000);
+	cr_expect_eq(port_fastest_megabits(&negotiated, &fast), 25000);
 }
 
 Test(negotiate, no_nics_interrupts_are_trusted)

@@ -5,7 +5,7 @@
 
 #include <rte_debug.h>
 
-#include "fwd/ip.h"
+#include "fwd/base/ip.h"
 #include "support/random.h"
 
 static inline struct ip_address address(const char *text)

@@ -1,7 +1,7 @@
 /* The oracle: a list of routes, searched from end to end. */
 #pragma once
 
-#include "fwd/table/hop.h"
+#include "fwd/table/nexthop.h"
 #include "support/prefixes.h"
 
 enum {
@@ -11,19 +11,19 @@ enum {
 struct naive {
 	struct naive_route {
 		struct ip_prefix prefix;
-		uint16_t hop;
+		uint16_t nexthop;
 	} routes[NAIVE_MAX];
 	unsigned count;
 };
 
-static inline void naive_set(struct naive *naive, struct ip_prefix prefix, uint16_t hop)
+static inline void naive_set(struct naive *naive, struct ip_prefix prefix, uint16_t nexthop)
 {
 	unsigned at = 0;
 
 	while (at < naive->count && memcmp(&naive->routes[at].prefix, &prefix, sizeof(prefix)) != 0)
 		at++;
-	if (hop != HOP_NONE) {
-		naive->routes[at] = (struct naive_route){prefix, hop};
+	if (nexthop != NEXTHOP_NONE) {
+		naive->routes[at] = (struct naive_route){prefix, nexthop};
 		naive->count += at == naive->count;
 	} else if (at < naive->count) {
 		naive->routes[at] = naive->routes[--naive->count];
@@ -42,17 +42,17 @@ static inline bool naive_contains(const struct ip_prefix *prefix, const struct i
 static inline uint16_t naive_lookup(const struct naive *naive, const struct ip_address *address)
 {
 	int longest = -1;
-	uint16_t hop = HOP_NONE;
+	uint16_t nexthop = NEXTHOP_NONE;
 
 	for (unsigned at = 0; at < naive->count; at++) {
 		const struct naive_route *route = &naive->routes[at];
 
 		if (route->prefix.length > longest && naive_contains(&route->prefix, address)) {
 			longest = route->prefix.length;
-			hop = route->hop;
+			nexthop = route->nexthop;
 		}
 	}
-	return hop;
+	return nexthop;
 }
 
 /* Half of the time it lies in, or around, one that is already there. */
@@ -68,17 +68,17 @@ static inline struct ip_prefix naive_random_prefix(const struct naive *naive, st
 	return ip_prefix_of(&base, shortest + random_below(random, ip_bits(family) + 1 - shortest));
 }
 
-/* A random addition, replacement or removal. Few hops, so that equal neighbours merge. */
+/* A random addition, replacement or removal. Few nexthops, so that equal neighbours merge. */
 static inline struct naive_route naive_random_change(const struct naive *naive,
                                                      struct random *random, enum ip_family family,
                                                      bool growing)
 {
-	uint16_t hop = random_one_in(random, 8) ? HOP_DEEPER - 1
-	                                        : HOP_FIRST_TAKEN + random_below(random, 6);
+	uint16_t nexthop = random_one_in(random, 8) ? NEXTHOP_DEEPER - 1
+	                                            : NEXTHOP_FIRST_TAKEN + random_below(random, 6);
 
 	if (naive->count == 0 ||
 	    (naive->count < NAIVE_MAX && random_below(random, 4) < (growing ? 3u : 1u)))
-		return (struct naive_route){naive_random_prefix(naive, random, family), hop};
+		return (struct naive_route){naive_random_prefix(naive, random, family), nexthop};
 	return (struct naive_route){naive->routes[random_below(random, naive->count)].prefix,
-	                            random_one_in(random, 4) ? hop : HOP_NONE};
+	                            random_one_in(random, 4) ? nexthop : NEXTHOP_NONE};
 }

@@ -39,7 +39,7 @@ static void record(struct race *race, struct naive *naive, struct naive_route ch
 		race->answers[race->change_count][probe] =
 			naive_lookup(naive, &race->probes[probe]);
 	race->changes[race->change_count++] = change;
-	naive_set(naive, change.prefix, change.hop);
+	naive_set(naive, change.prefix, change.nexthop);
 }
 
 /* Every change covers a probe, and the probes crowd together, so that they share nodes. */
@@ -56,23 +56,23 @@ static void plan(struct race *race)
 		struct naive_route change =
 			naive_random_change(&naive, &random, race->family, naive.count < 30);
 
-		if (change.hop != HOP_NONE)
+		if (change.nexthop != NEXTHOP_NONE)
 			change = (struct naive_route){
 				ip_prefix_of(&random_among(&random, race->probes),
 			                     bits - random_below(&random, bits - 19)),
-				HOP_FIRST_TAKEN + race->change_count,
+				NEXTHOP_FIRST_TAKEN + race->change_count,
 			};
 		record(race, &naive, change);
 	}
 	while (naive.count > 0)
-		record(race, &naive, (struct naive_route){naive.routes[0].prefix, HOP_NONE});
+		record(race, &naive, (struct naive_route){naive.routes[0].prefix, NEXTHOP_NONE});
 }
 
-static bool was_right(const struct race *race, unsigned probe, uint16_t hop, uint64_t from,
+static bool was_right(const struct race *race, unsigned probe, uint16_t nexthop, uint64_t from,
                       uint64_t to)
 {
 	for (uint64_t state = from; state <= to + 1; state++) {
-		if (race->answers[state % race->change_count][probe] == hop)
+		if (race->answers[state % race->change_count][probe] == nexthop)
 			return true;
 	}
 	return false;
@@ -86,11 +86,11 @@ static void *read_until_finished(void *argument)
 	rte_rcu_qsbr_thread_online(race->fib->reclaim.readers, 0);
 	for (unsigned probe = 0; !race->finished; probe = (probe + 1) % PROBES) {
 		uint64_t from = race->applied;
-		uint16_t hop = prefix_table_lookup(&race->fib->tables[race->family],
-		                                   race->probes[probe].bytes);
+		uint16_t nexthop = prefix_table_lookup(&race->fib->tables[race->family],
+		                                       race->probes[probe].bytes);
 		uint64_t to = race->applied;
 
-		race->wrong += !was_right(race, probe, hop, from, to);
+		race->wrong += !was_right(race, probe, nexthop, from, to);
 		if (to != last)
 			race->overlaps++;
 		else if (probe == 0)
@@ -113,7 +113,8 @@ static void run_race(enum ip_family family)
 	cr_assert_eq(pthread_create(&reader, NULL, read_until_finished, &race), 0);
 	for (unsigned lap = 0; lap < LAPS || race.overlaps < OVERLAPS_WANTED; lap++) {
 		for (unsigned i = 0; i < race.change_count; i++) {
-			if (fib_set(race.fib, &race.changes[i].prefix, race.changes[i].hop) != 0)
+			if (fib_set(race.fib, &race.changes[i].prefix, race.changes[i].nexthop) !=
+			    0)
 				cr_assert_fail("change %u failed", i);
 			race.applied++;
 			reclaim_poll(&race.fib->reclaim);
@@ -128,12 +129,12 @@ static void run_race(enum ip_family family)
 	fib_destroy(race.fib);
 }
 
-Test(concurrent, an_ipv4_lookup_gives_the_old_hop_or_the_new)
+Test(concurrent, an_ipv4_lookup_gives_the_old_nexthop_or_the_new)
 {
 	run_race(IPV4);
 }
 
-Test(concurrent, an_ipv6_lookup_gives_the_old_hop_or_the_new)
+Test(concurrent, an_ipv6_lookup_gives_the_old_nexthop_or_the_new)
 {
 	run_race(IPV6);
 }

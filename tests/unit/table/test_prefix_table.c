@@ -20,11 +20,11 @@ static void destroy(void)
 
 TestSuite(prefix_table, .init = create, .fini = destroy);
 
-static void set(const char *text, uint16_t hop)
+static void set(const char *text, uint16_t nexthop)
 {
 	struct ip_prefix parsed = prefix(text);
 
-	cr_assert_eq(fib_set(fib, &parsed, hop), 0);
+	cr_assert_eq(fib_set(fib, &parsed, nexthop), 0);
 }
 
 static uint16_t look_up(const char *text)
@@ -54,9 +54,9 @@ static void apply(struct naive *naive, struct random *random, struct naive_route
 	struct ip_prefix wider = ip_prefix_of(&change.prefix.address,
 	                                      random_below(random, change.prefix.length + 1));
 
-	naive_set(naive, change.prefix, change.hop);
-	if (fib_set(fib, &change.prefix, change.hop) != 0 ||
-	    fib_get(fib, &change.prefix) != change.hop)
+	naive_set(naive, change.prefix, change.nexthop);
+	if (fib_set(fib, &change.prefix, change.nexthop) != 0 ||
+	    fib_get(fib, &change.prefix) != change.nexthop)
 		cr_assert_fail("%s was not set", ip_prefix_text(&change.prefix).text);
 	reclaim_poll(&fib->reclaim);
 	for (unsigned i = 0; i < 6; i++) {
@@ -91,7 +91,7 @@ static void equals_naive_search(enum ip_family family)
 		compare_everywhere(&naive, &random);
 	}
 	while (naive.count > 0)
-		apply(&naive, &random, (struct naive_route){naive.routes[0].prefix, HOP_NONE});
+		apply(&naive, &random, (struct naive_route){naive.routes[0].prefix, NEXTHOP_NONE});
 	cr_assert_eq(bytes_at_rest(family), 0);
 }
 
@@ -119,10 +119,10 @@ Test(prefix_table, a_table_that_was_loaded_while_held_equals_a_naive_search)
 			struct naive_route change = {
 				removes ? naive->routes[random_below(&random, naive->count)].prefix
 					: naive_random_prefix(naive, &random, family),
-				removes ? HOP_NONE : HOP_FIRST_TAKEN + i};
+				removes ? NEXTHOP_NONE : NEXTHOP_FIRST_TAKEN + i};
 
-			naive_set(naive, change.prefix, change.hop);
-			cr_assert_eq(fib_set(fib, &change.prefix, change.hop), 0);
+			naive_set(naive, change.prefix, change.nexthop);
+			cr_assert_eq(fib_set(fib, &change.prefix, change.nexthop), 0);
 		}
 		cr_assert_eq(prefix_table_release(&fib->tables[family]), 0);
 		compare_everywhere(naive, &random);
@@ -136,9 +136,9 @@ Test(prefix_table, the_last_address_keeps_its_route_under_a_default)
 	cr_assert_eq(look_up("255.255.255.255"), 20);
 	cr_assert_eq(look_up("255.255.255.254"), 21);
 	cr_assert_eq(look_up("0.0.0.0"), 21);
-	set("0.0.0.0/0", HOP_NONE);
+	set("0.0.0.0/0", NEXTHOP_NONE);
 	cr_assert_eq(look_up("255.255.255.255"), 20);
-	cr_assert_eq(look_up("255.255.255.254"), HOP_NONE);
+	cr_assert_eq(look_up("255.255.255.254"), NEXTHOP_NONE);
 }
 
 Test(prefix_table, a_cover_added_after_its_specifics_fills_only_the_gaps)
@@ -149,12 +149,12 @@ Test(prefix_table, a_cover_added_after_its_specifics_fills_only_the_gaps)
 	cr_assert_eq(look_up("2001:db8:1:2:3:4:5:6"), 20);
 	cr_assert_eq(look_up("2001:db8:1:2:3:5:5:6"), 21);
 	cr_assert_eq(look_up("2001:db9:1:2:3:4:5:6"), 22);
-	set("2001:db8:1::/48", HOP_NONE);
+	set("2001:db8:1::/48", NEXTHOP_NONE);
 	cr_assert_eq(look_up("2001:db8:1:2:3:4:5:6"), 20);
 	cr_assert_eq(look_up("2001:db8:1:2:3:5:5:6"), 22);
 }
 
-Test(prefix_table, a_node_may_hold_256_different_hops)
+Test(prefix_table, a_node_may_hold_256_different_nexthops)
 {
 	struct ip_prefix host = prefix("198.18.0.0/32");
 
@@ -183,7 +183,7 @@ Test(prefix_table, memory_is_back_after_100000_cycles)
 		struct ip_prefix range =
 			ip_prefix_of(&base, ip_bits(base.family) - random_below(&random, 12));
 
-		if (fib_set(fib, &range, 21) != 0 || fib_set(fib, &range, HOP_NONE) != 0)
+		if (fib_set(fib, &range, 21) != 0 || fib_set(fib, &range, NEXTHOP_NONE) != 0)
 			cr_assert_fail("cycle %u failed", cycle);
 		reclaim_poll(&fib->reclaim);
 	}
@@ -201,11 +201,11 @@ Test(prefix_table, long_prefixes_in_200000_different_places_need_no_tuning)
 		for (uint32_t i = 0; i < 200000; i++) {
 			rte_be32_t bytes = rte_cpu_to_be_32(i * 83 << 8 | 7);
 			struct ip_prefix host = {ip_address_of(IPV4, &bytes), 32};
-			uint16_t hop = HOP_FIRST_TAKEN + i % 60000;
+			uint16_t nexthop = NEXTHOP_FIRST_TAKEN + i % 60000;
 
 			if (checking ? prefix_table_lookup(&fib->tables[IPV4],
-			                                   host.address.bytes) != hop
-			             : fib_set(fib, &host, hop) != 0)
+			                                   host.address.bytes) != nexthop
+			             : fib_set(fib, &host, nexthop) != 0)
 				cr_assert_fail("%s is wrong", ip_prefix_text(&host).text);
 		}
 	}
@@ -220,7 +220,7 @@ Test(prefix_table, without_memory_for_a_node_its_range_is_slow_and_not_covered)
 	set("198.18.0.0/15", 20);
 	pool->limit = pool->carved;
 	cr_assert_eq(fib_set(fib, &specific, 21), -ENOMEM);
-	cr_assert_eq(look_up("198.18.0.129"), HOP_SLOW);
+	cr_assert_eq(look_up("198.18.0.129"), NEXTHOP_SLOW);
 	cr_assert_eq(look_up("198.18.1.1"), 20);
 
 	pool->limit = limit;
@@ -229,28 +229,28 @@ Test(prefix_table, without_memory_for_a_node_its_range_is_slow_and_not_covered)
 	cr_assert_eq(look_up("198.18.0.1"), 20);
 }
 
-Test(prefix_table, a_hop_is_not_reused_while_a_reader_may_hold_it)
+Test(prefix_table, a_nexthop_is_not_reused_while_a_reader_may_hold_it)
 {
-	uint16_t first = hop_take(&fib->hops);
+	uint16_t first = nexthop_take(&fib->nexthops);
 
 	rte_rcu_qsbr_thread_online(fib->reclaim.readers, 0);
-	hop_release(&fib->hops, first);
+	nexthop_release(&fib->nexthops, first);
 	cr_assert(reclaim_poll(&fib->reclaim));
 	cr_assert(reclaim_poll(&fib->reclaim));
-	cr_assert_neq(hop_take(&fib->hops), first);
+	cr_assert_neq(nexthop_take(&fib->nexthops), first);
 
 	rte_rcu_qsbr_thread_offline(fib->reclaim.readers, 0);
 	cr_assert_not(reclaim_poll(&fib->reclaim));
-	cr_assert_eq(hop_take(&fib->hops), first);
+	cr_assert_eq(nexthop_take(&fib->nexthops), first);
 }
 
-Test(prefix_table, hops_run_out_before_they_could_mean_deeper)
+Test(prefix_table, nexthops_run_out_before_they_could_mean_deeper)
 {
-	uint16_t hop, last = HOP_NONE;
+	uint16_t nexthop, last = NEXTHOP_NONE;
 
-	while ((hop = hop_take(&fib->hops)) != HOP_NONE)
-		last = hop;
-	cr_assert_eq(last, HOP_DEEPER - 1);
+	while ((nexthop = nexthop_take(&fib->nexthops)) != NEXTHOP_NONE)
+		last = nexthop;
+	cr_assert_eq(last, NEXTHOP_DEEPER - 1);
 }
 
 Test(prefix_tree, a_walk_meets_each_prefix_once_while_they_are_removed)
@@ -271,7 +271,7 @@ Test(prefix_tree, a_walk_meets_each_prefix_once_while_they_are_removed)
 	while (prefix_tree_next(&tree, &cursor)) {
 		unsigned before = naive.count;
 
-		naive_set(&naive, cursor, HOP_NONE);
+		naive_set(&naive, cursor, NEXTHOP_NONE);
 		cr_assert_eq(naive.count, before - 1, "%s is unknown",
 		             ip_prefix_text(&cursor).text);
 		if (random_one_in(&random, 2)) {

@@ -1,0 +1,70 @@
+/*
+ * Decides the verdict of every packet in a burst, and rewrites those that are forwarded.
+ *
+ * forward_packet() is the definition. The vector variants only prove, for many packets at once,
+ * that a packet is plain transit, to a neighbour or a blackhole, and hand it any other.
+ */
+#pragma once
+
+#include <rte_mbuf.h>
+
+#include "fwd/packet/reason.h"
+#include "fwd/table/fib.h"
+
+/* The port by which a packet leaves, or PORTS_MAX plus the reason that it does not. */
+typedef uint8_t verdict_t;
+
+struct burst {
+	struct rte_mbuf *packets[BURST_MAX];
+	verdict_t verdicts[BURST_MAX];
+	unsigned count;
+};
+
+/* One worker's means of forwarding. */
+struct forwarder {
+	const struct fib *fib;
+	atomic_bool *nexthops_used; /* NEXTHOPS flags, set for each nexthop that a packet takes */
+};
+
+/*
+ * Fills in `verdicts` for one packet or more. Packets may be regrouped by family and by whether
+ * they are tagged, but keep their order within a group. A forwarded packet is one segment, without
+ * padding; any other keeps its bytes.
+ */
+typedef void forward_function(const struct forwarder *forwarder, struct ingress ingress,
+                              struct burst *burst);
+
+forward_function forward_burst_scalar, forward_burst_baseline, forward_burst_avx2;
+
+verdict_t forward_packet(const struct forwarder *forwarder, struct ingress ingress,
+                         struct rte_mbuf *mbuf);
+
+struct forward_variant {
+	const char *name;
+	forward_function *forward;
+};
+
+/* The named variant, or the fastest for NULL. Returns NULL if this CPU cannot run it. */
+const struct forward_variant *forward_variant_find(const char *name);
+
+/* A store whose address waits for a lookup would hold up the next packet's loads. */
+static inline void mark_used(atomic_bool *nexthops_used, size_t nexthop)
+{
+	if (unlikely(!atomic_load_explicit(&nexthops_used[nexthop], memory_order_relaxed)))
+		atomic_store_explicit(&nexthops_used[nexthop], true, memory_order_relaxed);
+}
+
+static inline verdict_t verdict_of_reason(enum reason reason)
+{
+	return PORTS_MAX + reason;
+}
+
+static inline bool verdict_is_port(verdict_t verdict)
+{
+	return verdict < PORTS_MAX;
+}
+
+static inline enum reason reason_of_verdict(verdict_t verdict)
+{
+	return verdict - PORTS_MAX;
+}

@@ -1,0 +1,307 @@
+/*
+ * What happens to one packet, in the order in which Linux would find it out. Only what Linux would
+ * discard whatever its settings is dropped here; where a sysctl has a say, the packet is punted.
+ */
+#include <netinet/in.h>
+
+#include <rte_ip.h>
+
+#include "fwd/forward/control_traffic.h"
+#include "fwd/forward/egress.h"
+#include "fwd/forward/forward.h"
+#include "fwd/forward/reverse_path.h"
+#include "fwd/forward/triage.h"
+
+struct packet {
+	const struct fib *fib;
+	struct ingress ingress;
+	uint16_t vlan; /* if not 0, `frame` and `length` leave out the tag's bytes */
+	uint8_t *frame;
+	unsigned length; /* of the frame; without padding once the IP header has been checked */
+	enum ip_family family;
+	uint16_t nexthop;
+	const struct adjacency *adjacency;
+};
+
+static enum reason for_linux(const struct packet *packet, enum reason otherwise)
+{
+	return triage(packet->fib, packet->frame, packet->length, otherwise);
+}
+
+static bool is_ip(uint16_t type)
+{
+	return type == RTE_ETHER_TYPE_IPV4 || type == RTE_ETHER_TYPE_IPV6;
+}
+
+/* Takes IP for one of the port's VLAN interfaces as having arrived there. */
+static bool enter_vlan(struct packet *packet)
+{
+	const uint8_t *frame = packet->frame;
+	struct ingress ingress;
+
+	if (packet->length < TAG_BYTES + FRAME_IP || !frame_is_tagged(frame) ||
+	    !is_ip(read_be16(frame + TAG_BYTES + FRAME_TYPE)))
+		return false;
+	ingress = fib_vlan(packet->fib, packet->ingress.port, frame_vlan(frame));
+	if (!ingress.up || memcmp(frame, ingress.mac, MAC_BYTES) != 0)
+		return false;
+	packet->ingress = ingress;
+	packet->vlan = frame_vlan(frame);
+	packet->frame += TAG_BYTES;
+	packet->length -= TAG_BYTES;
+	return true;
+}
+
+static enum reason check_untagged(const struct packet *packet)
+{
+	const struct rte_ether_addr *destination = (const void *)packet->frame;
+	uint16_t type = read_be16(packet->frame + FRAME_TYPE);
+
+	if (!rte_is_multicast_ether_addr(destination) &&
+	    memcmp(destination, packet->ingress.mac, MAC_BYTES) != 0)
+		return packet->ingress.promiscuous ? for_linux(packet, PUNT_PROMISCUOUS)
+		                                   : DROP_OTHER_MAC;
+	if (type == RTE_ETHER_TYPE_VLAN || type == RTE_ETHER_TYPE_QINQ)
+		return for_linux(packet, PUNT_VLAN);
+	if (!is_ip(type))
+		return for_linux(packet, PUNT_NOT_IP);
+	/* RFC 1812 5.3.4: what arrived as a link-layer broadcast or multicast is not forwarded. */
+	if (rte_is_multicast_ether_addr(destination))
+		return for_linux(packet, rte_is_broadcast_ether_addr(destination) ? PUNT_BROADCAST
+		                                                                  : PUNT_MULTICAST);
+	return REASON_NONE;
+}
+
+static enum reason check_ethernet(struct packet *packet)
+{
+	enum reason reason;
+
+	if (packet->length < FRAME_IP)
+		return DROP_RUNT;
+	reason = enter_vlan(packet) ? REASON_NONE : check_untagged(packet);
+	packet->family = read_be16(packet->frame + FRAME_TYPE) == RTE_ETHER_TYPE_IPV4 ? IPV4 : IPV6;
+	return reason;
+}
+
+/* RFC 1812 5.2.2 and 5.3.7. */
+static enum reason check_ipv4_header(struct packet *packet)
+{
+	const uint8_t *frame = packet->frame;
+	unsigned header_size, total;
+
+	if (packet->length < IPV4_PAYLOAD)
+		return DROP_RUNT;
+	header_size = ipv4_header_size(frame);
+	total = read_be16(frame + IPV4_LENGTH);
+	if (frame[FRAME_IP] >> 4 != 4)
+		return DROP_BAD_VERSION;
+	if (header_size < sizeof(struct rte_ipv4_hdr))
+		return DROP_BAD_HEADER_LENGTH;
+	if (total < header_size || FRAME_IP + total > packet->length)
+		return DROP_BAD_LENGTH;
+	if (rte_raw_cksum(frame + FRAME_IP, header_size) != 0xffff)
+		return DROP_BAD_CHECKSUM;
+	if (frame[IPV4_SOURCE] >> 4 == 0xe || read_word(frame + IPV4_SOURCE) == INADDR_BROADCAST)
+		return DROP_MARTIAN_SOURCE;
+	packet->length = FRAME_IP + total;
+	return REASON_NONE;
+}
+
+static enum reason check_ipv6_header(struct packet *packet)
+{
+	const uint8_t *frame = packet->frame;
+
+	if (packet->length < IPV6_PAYLOAD)
+		return DROP_RUNT;
+	if (frame[FRAME_IP] >> 4 != 6)
+		return DROP_BAD_VERSION;
+	if (IPV6_PAYLOAD + (unsigned)read_be16(frame + IPV6_LENGTH) > packet->length)
+		return DROP_BAD_LENGTH;
+	/* RFC 4291 2.7: a multicast address is never a source. */
+	if (frame[IPV6_SOURCE] == 0xff)
+		return DROP_MARTIAN_SOURCE;
+	packet->length = IPV6_PAYLOAD + read_be16(frame + IPV6_LENGTH);
+	return REASON_NONE;
+}
+
+static enum reason check_reverse_path(const struct packet *packet)
+{
+	const struct fib *fib = packet->fib;
+	uint16_t back;
+
+	if (packet->family != IPV4 || packet->ingress.rp_filter == RP_FILTER_OFF ||
+	    !ingress_is_plainly_routed(packet->ingress, IPV4))
+		return REASON_NONE;
+	back = prefix_table_lookup(&fib->tables[IPV4], packet->frame + IPV4_SOURCE);
+	return reverse_path_check(nexthop_adjacency(&fib->nexthops, back), packet->ingress,
+	                          packet->vlan);
+}
+
+/* RFC 1812 5.3.7, unless route_localnet or accept_local is set; RFC 4291 2.5.2 and 2.5.3. */
+static bool has_suspect_source(const struct packet *packet)
+{
+	const uint8_t *source = packet->frame + source_offset(packet->family);
+
+	if (packet->family == IPV6)
+		return read_word(source) == 0;
+	return source[0] == 0 || source[0] == IN_LOOPBACKNET ||
+	       (fib_suspects_source(packet->fib, read_word(source)) &&
+	        nexthop_is_own(prefix_table_lookup(&packet->fib->tables[IPV4], source)));
+}
+
+/* Linux would check the source itself, but a service may take what is punted as `local`. */
+static enum reason check_local(const struct packet *packet)
+{
+	bool is_filtered = check_reverse_path(packet) == DROP_RP_FILTER;
+
+	/* A firewall may change the packet before Linux filters it. */
+	if (is_filtered && ingress_is_fast(packet->ingress, IPV4))
+		return DROP_RP_FILTER;
+	return for_linux(packet, is_filtered || has_suspect_source(packet) ? PUNT_SUSPECT_SOURCE
+	                                                                   : PUNT_LOCAL);
+}
+
+static enum reason check_destination(struct packet *packet)
+{
+	packet->nexthop = prefix_table_lookup(&packet->fib->tables[packet->family],
+	                                      packet->frame + destination_offset(packet->family));
+	switch (packet->nexthop) {
+	case NEXTHOP_LOCAL:
+		return check_local(packet);
+	case NEXTHOP_BROADCAST:
+		return for_linux(packet, PUNT_BROADCAST);
+	case NEXTHOP_MULTICAST:
+		return for_linux(packet, PUNT_MULTICAST);
+	case NEXTHOP_MARTIAN:
+		return PUNT_SUSPECT_DESTINATION;
+	default:
+		return ingress_is_fast(packet->ingress, packet->family)
+		               ? REASON_NONE
+		               : for_linux(packet, PUNT_SLOW_PORT);
+	}
+}
+
+static enum reason check_ipv4_transit(const struct packet *packet)
+{
+	if (has_suspect_source(packet))
+		return PUNT_SUSPECT_SOURCE;
+	if (ipv4_header_size(packet->frame) > sizeof(struct rte_ipv4_hdr))
+		return PUNT_IP_OPTIONS;
+	return REASON_NONE;
+}
+
+static enum reason check_ipv6_transit(const struct packet *packet)
+{
+	/* RFC 4291 2.5.6: a link-local source stays on its link. */
+	if (has_suspect_source(packet) || ipv6_is_link_local(packet->frame + IPV6_SOURCE))
+		return PUNT_SUSPECT_SOURCE;
+	if (packet->frame[IPV6_NEXT_HEADER] == IPPROTO_HOPOPTS)
+		return PUNT_IP_OPTIONS;
+	return REASON_NONE;
+}
+
+static enum reason check_way_out(struct packet *packet)
+{
+	const struct adjacency *adjacency =
+		nexthop_adjacency(&packet->fib->nexthops, packet->nexthop);
+	bool is_ipv4 = packet->family == IPV4;
+	enum reason reason;
+
+	if (adjacency->kind == ADJACENCY_NONE)
+		return packet->nexthop == NEXTHOP_NONE ? PUNT_NO_ROUTE : PUNT_REJECT_ROUTE;
+	if (adjacency->kind == ADJACENCY_BLACKHOLE)
+		return DROP_BLACKHOLE;
+	reason = check_reverse_path(packet);
+	if (reason != REASON_NONE)
+		return reason;
+	/* RFC 1812 5.3.1, RFC 8200 3. */
+	if (packet->frame[is_ipv4 ? IPV4_TTL : IPV6_HOP_LIMIT] <= 1)
+		return PUNT_TTL_EXPIRED;
+	if (adjacency->kind == ADJACENCY_SLOW)
+		return PUNT_SLOW_ROUTE;
+	packet->adjacency = egress_choose(packet->fib, adjacency, packet->frame, packet->length,
+	                                  packet->family);
+	if (packet->adjacency->kind == ADJACENCY_SLOW_EGRESS)
+		return for_linux(packet, PUNT_SLOW_PORT);
+	if (packet->adjacency->kind == ADJACENCY_UNRESOLVED)
+		return PUNT_UNRESOLVED;
+	if (packet->length <= packet->adjacency->max_frame)
+		return REASON_NONE;
+	if (is_ipv4 && !(read_be16(packet->frame + IPV4_FRAGMENT) & RTE_IPV4_HDR_DF_FLAG))
+		return PUNT_NEEDS_FRAGMENTING;
+	return PUNT_TOO_BIG;
+}
+
+/* Linux shows a frame to packet sockets before IP forwards it, or drops it for its addresses. */
+static enum reason check_packet_sockets(const struct packet *packet, enum reason reason)
+{
+	struct datagram datagram;
+
+	if (reason != REASON_NONE && reason != DROP_MARTIAN_SOURCE && reason != DROP_RP_FILTER &&
+	    reason != DROP_BLACKHOLE)
+		return reason;
+	datagram = datagram_in(packet->frame, packet->length, packet->family);
+	if (is_dhcp(&datagram))
+		return PUNT_DHCP;
+	if (reason == DROP_RP_FILTER && is_bfd_echo(&datagram))
+		return for_linux(packet, reason);
+	return reason;
+}
+
+static enum reason check(struct packet *packet)
+{
+	enum reason reason = check_ethernet(packet);
+	bool is_ipv4 = packet->family == IPV4;
+
+	if (reason == REASON_NONE)
+		reason = is_ipv4 ? check_ipv4_header(packet) : check_ipv6_header(packet);
+	if (reason == REASON_NONE)
+		reason = check_destination(packet);
+	if (reason == REASON_NONE)
+		reason = is_ipv4 ? check_ipv4_transit(packet) : check_ipv6_transit(packet);
+	if (reason == REASON_NONE)
+		reason = check_way_out(packet);
+	return check_packet_sockets(packet, reason);
+}
+
+static void age(const struct packet *packet)
+{
+	uint8_t *frame = packet->frame;
+	unsigned checksum;
+
+	if (packet->family == IPV6) {
+		frame[IPV6_HOP_LIMIT]--;
+		return;
+	}
+	frame[IPV4_TTL]--;
+	/* RFC 1624 3: the carry goes round, and the result is never 0xffff. */
+	checksum = read_be16(frame + IPV4_CHECKSUM) + 0x100;
+	write_be16(frame + IPV4_CHECKSUM, checksum + (checksum >= 0xffff));
+}
+
+verdict_t forward_packet(const struct forwarder *forwarder, struct ingress ingress,
+                         struct rte_mbuf *mbuf)
+{
+	struct packet packet = {
+		.fib = forwarder->fib,
+		.ingress = ingress,
+		.frame = rte_pktmbuf_mtod(mbuf, uint8_t *),
+		.length = mbuf->pkt_len,
+	};
+	/* A buffer has room for a whole frame, even where the NIC fills only part of it. */
+	enum reason reason = rte_pktmbuf_linearize(mbuf) == 0 ? check(&packet) : DROP_GIANT;
+
+	if (reason != REASON_NONE)
+		return verdict_of_reason(reason);
+	age(&packet);
+	egress_address(mbuf, packet.frame, packet.length, packet.adjacency);
+	mark_used(forwarder->nexthops_used, packet.nexthop);
+	return packet.adjacency->port;
+}
+
+void forward_burst_scalar(const struct forwarder *forwarder, struct ingress ingress,
+                          struct burst *burst)
+{
+	for (unsigned i = 0; i < burst->count; i++)
+		burst->verdicts[i] = forward_packet(forwarder, ingress, burst->packets[i]);
+}

@@ -1,0 +1,72 @@
+#include "fwd/forward/triage.h"
+
+#include <netinet/icmp6.h>
+#include <netinet/in.h>
+
+#include "fwd/forward/control_traffic.h"
+
+enum {
+	LLC_ISO_NETWORK = 0xfefe, /* IS-IS */
+};
+
+/* Each segment of a service comes by here, and copies of whole ip_addresses would stall it. */
+static bool is_connected(const struct fib *fib, const struct datagram *segment)
+{
+	struct connection connection = {.remote.family = segment->family,
+	                                .local.family = segment->family};
+
+	if (segment->family == IPV4) {
+		memcpy(connection.remote.bytes, segment->source, sizeof(struct in_addr));
+		memcpy(connection.local.bytes, segment->destination, sizeof(struct in_addr));
+	} else {
+		memcpy(connection.remote.bytes, segment->source, sizeof(struct in6_addr));
+		memcpy(connection.local.bytes, segment->destination, sizeof(struct in6_addr));
+	}
+	memcpy(connection.ports, segment->payload, sizeof(connection.ports));
+	return connection_set_has(atomic_load_explicit(&fib->connections, memory_order_acquire),
+	                          &connection);
+}
+
+static enum reason triage_ip(const struct fib *fib, const uint8_t *frame, unsigned length,
+                             enum ip_family family, enum reason otherwise)
+{
+	struct datagram datagram = datagram_in(frame, length, family);
+	const uint8_t *payload = datagram.payload;
+
+	switch (datagram.protocol) {
+	case IPPROTO_ICMPV6:
+		/* RFC 4861 3.1: a hop limit of 255 proves that the sender is on the link. */
+		if (family == IPV6 && payload != NULL && payload[0] >= ND_ROUTER_SOLICIT &&
+		    payload[0] <= ND_REDIRECT && frame[IPV6_HOP_LIMIT] == 255)
+			return PUNT_NEIGHBOR_DISCOVERY;
+		return otherwise;
+	case IPPROTO_TCP:
+		return payload != NULL && is_connected(fib, &datagram) ? PUNT_CONNECTION
+		                                                       : otherwise;
+	default:
+		return is_from_routing_neighbor(fib, &datagram) ? PUNT_ROUTING_PROTOCOL : otherwise;
+	}
+}
+
+enum reason triage(const struct fib *fib, const uint8_t *frame, unsigned length,
+                   enum reason otherwise)
+{
+	uint16_t type = read_be16(frame + FRAME_TYPE);
+
+	/* Past one tag, the offsets of an untagged frame hold again. */
+	if (type == RTE_ETHER_TYPE_VLAN && length >= FRAME_IP + TAG_BYTES) {
+		frame += TAG_BYTES;
+		length -= TAG_BYTES;
+		type = read_be16(frame + FRAME_TYPE);
+	}
+	if (type == RTE_ETHER_TYPE_IPV4 && length >= IPV4_PAYLOAD)
+		return triage_ip(fib, frame, length, IPV4, otherwise);
+	if (type == RTE_ETHER_TYPE_IPV6 && length >= IPV6_PAYLOAD)
+		return triage_ip(fib, frame, length, IPV6, otherwise);
+	if (type == RTE_ETHER_TYPE_ARP)
+		return PUNT_NEIGHBOR_DISCOVERY;
+	if (type == RTE_ETHER_TYPE_SLOW || (type <= RTE_ETHER_MTU && length >= FRAME_IP + 2 &&
+	                                    read_be16(frame + FRAME_IP) == LLC_ISO_NETWORK))
+		return PUNT_ROUTING_PROTOCOL;
+	return otherwise;
+}

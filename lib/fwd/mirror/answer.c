@@ -1,0 +1,265 @@
+#include "fwd/mirror/answer.h"
+
+#include <errno.h>
+#include <linux/rtnetlink.h>
+#include <stdio.h>
+
+#include <rte_ether.h>
+
+#include "fwd/base/hash.h"
+#include "fwd/mirror/neighbor_message.h"
+#include "fwd/mirror/nexthop_object.h"
+#include "fwd/mirror/route_message.h"
+
+/* Linux's route for an address. */
+struct match {
+	enum route_kind kind;
+	struct way_spec spec;
+	struct path_list list;
+};
+
+/* Members that send alike count as one. */
+static void add_member(struct answer *answer, const struct adjacency *adjacency, uint32_t weight)
+{
+	unsigned at = 0;
+
+	if (adjacency->max_frame == 0)
+		return;
+	while (at < answer->count && !adjacency_equal(&answer->members[at].adjacency, adjacency))
+		at++;
+	if (at == answer->count)
+		answer->members[answer->count++] = (struct group_member){.adjacency = *adjacency};
+	answer->members[at].weight += weight;
+}
+
+void answer_of_fwd(const struct fib *fib, const struct ip_address *address, struct answer *answer)
+{
+	static const enum answer_kind kinds[] = {
+		[ADJACENCY_SLOW] = ANSWER_UNKNOWN,        [ADJACENCY_NONE] = ANSWER_NO_ROUTE,
+		[ADJACENCY_BLACKHOLE] = ANSWER_BLACKHOLE, [ADJACENCY_UNRESOLVED] = ANSWER_ROUTED,
+		[ADJACENCY_NEIGHBOR] = ANSWER_ROUTED,     [ADJACENCY_GROUP] = ANSWER_ROUTED,
+		[ADJACENCY_SLOW_EGRESS] = ANSWER_UNKNOWN,
+	};
+	uint16_t nexthop = prefix_table_lookup(&fib->tables[address->family], address->bytes);
+	const struct adjacency *adjacency = nexthop_adjacency(&fib->nexthops, nexthop);
+	const struct nexthop_group *group = group_of(adjacency);
+
+	answer->kind =
+		nexthop_is_own(nexthop) ? ANSWER_OWN : kinds[adjacency_sample(adjacency)->kind];
+	answer->count = 0;
+	add_member(answer, adjacency, 1);
+	for (unsigned i = 0; adjacency->kind == ADJACENCY_GROUP && i < group->count; i++)
+		add_member(answer, &group->members[i].adjacency, group->members[i].weight);
+}
+
+static void read_match(const struct nlmsghdr *message, void *context)
+{
+	struct match *match = context;
+	struct route_message decoder;
+	struct route route;
+
+	if (!route_message_open(&decoder, message))
+		return;
+	while (route_message_next(&decoder, &route)) {
+		match->kind = route.kind;
+		for (unsigned i = 0; i < decoder.way.path_count; i++)
+			path_list_add(&match->list, &decoder.way.paths[i]);
+	}
+	match->spec = (struct way_spec){.nexthop_id = decoder.way.nexthop_id,
+	                                .mtu = decoder.way.mtu,
+	                                .family = decoder.way.family};
+}
+
+static void begin_question(struct netlink *netlink, const struct ip_address *address,
+                           unsigned flags)
+{
+	struct rtmsg *request = netlink_begin(netlink, RTM_GETROUTE, 0, sizeof(*request));
+
+	request->rtm_family = ip_socket_family(address->family);
+	request->rtm_dst_len = ip_bits(address->family);
+	request->rtm_flags = flags | (address->family == IPV4 ? RTM_F_LOOKUP_TABLE : 0);
+	mnl_attr_put(netlink_message(netlink), RTA_DST, ip_bits(address->family) / 8,
+	             address->bytes);
+}
+
+static int ask_for_match(struct netlink *netlink, const struct ip_address *address,
+                         struct match *match)
+{
+	int result;
+
+	begin_question(netlink, address, RTM_F_FIB_MATCH);
+	match->kind = ROUTE_OTHER;
+	match->list.count = 0;
+	result = netlink_call(netlink, read_match, match);
+	if (result == -EINVAL)
+		match->kind = ROUTE_BLACKHOLE;
+	else if (result == -ENETUNREACH || result == -EHOSTUNREACH || result == -EACCES)
+		match->kind = ROUTE_REJECT;
+	else
+		return result;
+	return 0;
+}
+
+static void follow_path(struct netlink *netlink, const struct interface_view *interface,
+                        const struct match *match, const struct path *path,
+                        const struct ip_address *address, struct answer *answer)
+{
+	const struct link *link = &interface->link;
+	struct neighbor neighbor = neighbor_query(
+		netlink, path->has_gateway ? &path->gateway : address, path->ifindex);
+	struct adjacency adjacency = {
+		.kind = ADJACENCY_NEIGHBOR, .port = interface->ingress.port, .vlan = link->vlan};
+
+	if (!neighbor.resolved || !link->up || !link->carrier || path->flagged_dead)
+		return;
+	adjacency.max_frame =
+		RTE_ETHER_HDR_LEN + link_mtu(link, match->spec.family, match->spec.mtu);
+	memcpy(adjacency.destination, neighbor.mac, MAC_BYTES);
+	memcpy(adjacency.source, link->mac, MAC_BYTES);
+	add_member(answer, &adjacency, path->weight);
+}
+
+static void follow_match(struct netlink *netlink, const struct interface_table *interfaces,
+                         struct match *match, const struct ip_address *address,
+                         struct answer *answer)
+{
+	uint32_t id = match->spec.nexthop_id;
+
+	answer->kind = id != 0 && nexthop_object_query(netlink, id, &match->list) != 0
+	                       ? ANSWER_UNKNOWN
+	                       : ANSWER_ROUTED;
+	for (unsigned i = 0; answer->kind == ANSWER_ROUTED && i < match->list.count; i++) {
+		const struct path *path = &match->list.paths[i];
+		const struct interface_view *interface = interface_find(interfaces, path->ifindex);
+
+		if (interface == NULL || path->opaque)
+			answer->kind = ANSWER_UNKNOWN;
+		else
+			follow_path(netlink, interface, match, path, address, answer);
+	}
+}
+
+static bool depends_on_address(const struct match *match)
+{
+	for (unsigned i = 0; i < match->list.count; i++) {
+		if (!match->list.paths[i].has_gateway)
+			return true;
+	}
+	return false;
+}
+
+static void copy_answer(struct answer *to, const struct answer *from)
+{
+	memcpy(to, from, offsetof(struct answer, members) + from->count * sizeof(*from->members));
+}
+
+int answer_of_linux(struct netlink *netlink, const struct interface_table *interfaces,
+                    struct answer_memory *memory, const struct ip_address *address,
+                    struct answer *answer)
+{
+	static const enum answer_kind kinds[] = {
+		[ROUTE_LOCAL] = ANSWER_OWN,           [ROUTE_BROADCAST] = ANSWER_OWN,
+		[ROUTE_BLACKHOLE] = ANSWER_BLACKHOLE, [ROUTE_REJECT] = ANSWER_NO_ROUTE,
+		[ROUTE_OTHER] = ANSWER_UNKNOWN,
+	};
+	struct remembered *slot;
+	struct match match;
+	uint64_t route;
+	int result = ask_for_match(netlink, address, &match);
+
+	answer->kind = kinds[match.kind];
+	answer->count = 0;
+	answer->may_mislead = false;
+	if (result != 0 || match.kind != ROUTE_UNICAST)
+		return result;
+	answer->may_mislead = address->family == IPV6 && match.spec.nexthop_id != 0;
+	route = hash_number(hash_number(HASH_START, match.spec.nexthop_id),
+	                    match.spec.mtu << 8 | match.spec.family);
+	route = hash_bytes(route, match.list.paths, match.list.count * sizeof(struct path));
+	slot = memory != NULL ? &memory->slots[route % RTE_DIM(memory->slots)] : NULL;
+	if (slot != NULL && slot->route == route) {
+		copy_answer(answer, &slot->answer);
+		return 0;
+	}
+	follow_match(netlink, interfaces, &match, address, answer);
+	if (slot != NULL && !depends_on_address(&match)) {
+		slot->route = route;
+		copy_answer(&slot->answer, answer);
+	}
+	return 0;
+}
+
+static void read_path(const struct nlmsghdr *message, void *context)
+{
+	const struct nlattr *attributes[RTA_GATEWAY + 1];
+	struct path *path = context;
+	const void *gateway;
+
+	netlink_attributes(message, sizeof(struct rtmsg), attributes, MNL_ARRAY_SIZE(attributes));
+	path->ifindex = netlink_u32(attributes[RTA_OIF], 0);
+	gateway = netlink_payload(attributes[RTA_GATEWAY], sizeof(path->gateway.bytes));
+	if (gateway != NULL)
+		memcpy(path->gateway.bytes, gateway, sizeof(path->gateway.bytes));
+}
+
+bool answer_takes_path_of_linux(struct netlink *netlink, const struct interface_table *interfaces,
+                                const struct ip_address *address, const struct answer *answer)
+{
+	struct path path = {.gateway = *address};
+	const struct interface_view *interface;
+	struct neighbor neighbor;
+
+	begin_question(netlink, address, 0);
+	if (answer->kind != ANSWER_ROUTED || netlink_call(netlink, read_path, &path) != 0 ||
+	    (interface = interface_find(interfaces, path.ifindex)) == NULL)
+		return false;
+	neighbor = neighbor_query(netlink, &path.gateway, path.ifindex);
+	for (unsigned i = 0; neighbor.resolved && i < answer->count; i++) {
+		const struct adjacency *adjacency = &answer->members[i].adjacency;
+
+		if (adjacency->port == interface->ingress.port &&
+		    adjacency->vlan == interface->link.vlan &&
+		    memcmp(adjacency->destination, neighbor.mac, MAC_BYTES) == 0)
+			return true;
+	}
+	return !neighbor.resolved;
+}
+
+bool answers_equal(const struct answer *a, const struct answer *b)
+{
+	unsigned shared = 0;
+
+	for (unsigned i = 0; i < a->count; i++) {
+		for (unsigned k = 0; k < b->count; k++)
+			shared += adjacency_equal(&a->members[i].adjacency,
+			                          &b->members[k].adjacency) &&
+			          (a->count == 1 || a->members[i].weight == b->members[k].weight);
+	}
+	return a->kind == b->kind && a->count == b->count && shared == a->count;
+}
+
+void answer_describe(const struct answer *answer, char *text, size_t size)
+{
+	static const char *const kinds[] = {
+		[ANSWER_UNKNOWN] = "a route that only Linux follows",
+		[ANSWER_OWN] = "local",
+		[ANSWER_NO_ROUTE] = "unreachable",
+		[ANSWER_BLACKHOLE] = "blackhole",
+		[ANSWER_ROUTED] = "unresolved",
+	};
+	size_t used = 0;
+
+	snprintf(text, size, "%s", kinds[answer->kind]);
+	for (unsigned i = 0; answer->kind == ANSWER_ROUTED && i < answer->count && used < size;
+	     i++) {
+		const struct adjacency *adjacency = &answer->members[i].adjacency;
+		const uint8_t *mac = adjacency->destination;
+
+		used += snprintf(text + used, size - used,
+		                 "%s%02x:%02x:%02x:%02x:%02x:%02x port %u vlan %u mtu %u weight %u",
+		                 i > 0 ? ", " : "", mac[0], mac[1], mac[2], mac[3], mac[4], mac[5],
+		                 adjacency->port, adjacency->vlan,
+		                 adjacency->max_frame - RTE_ETHER_HDR_LEN,
+		                 answer->members[i].weight);
+	}
+}

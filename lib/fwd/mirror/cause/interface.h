@@ -1,0 +1,37 @@
+/*
+ * All that can touch a transit packet as it enters or leaves by one interface, besides its
+ * settings: qdiscs, tc filters, BPF programs, and interfaces stacked on it. What cannot be read
+ * counts as present.
+ */
+#pragma once
+
+#include "fwd/linux/link.h"
+#include "fwd/mirror/cause/cause.h"
+
+enum direction {
+	INGRESS,
+	EGRESS,
+	DIRECTIONS
+};
+
+struct interface_hooks {
+	struct cause tc[DIRECTIONS];  /* a qdisc or filter */
+	struct cause tcx[DIRECTIONS]; /* a BPF program in tc's place */
+	struct cause stacked;         /* an interface on top that may take its frames */
+};
+
+/* Gives the hooks of an interface that is of interest, and its link; or NULL. */
+typedef struct interface_hooks *hooks_finder(void *context, int ifindex, const struct link **link);
+
+/* The two that follow add to the hooks that `find` gives, and return 0 or -errno. */
+
+/* tc.c */
+int hooks_find_tc(struct netlink *netlink, hooks_finder *find, void *context);
+
+/* stacked.c. It reads the links of this namespace, and of all others that it can reach. */
+int hooks_find_stacked(struct netlink *netlink, const struct netns *netns, hooks_finder *find,
+                       void *context);
+
+/* tc.c. Replaces `tcx`. Linux announces no change to these. */
+void hooks_read_tcx(const struct netns *netns, const struct link *link,
+                    struct cause tcx[DIRECTIONS]);

@@ -1,0 +1,67 @@
+/*
+ * All that can touch a transit packet in Linux, whichever interface it comes in by, and that the
+ * fast path does not do itself. A family is on the fast path only while every check has found that
+ * its subject is absent. What a check cannot read counts as present.
+ *
+ * interface.h has what belongs to one interface.
+ */
+#pragma once
+
+#include "fwd/linux/netlink.h"
+#include "fwd/mirror/cause/cause.h"
+#include "fwd/table/fib.h"
+
+enum namespace_check {
+	CHECK_RULES,
+	CHECK_IPSEC,
+	CHECK_NFTABLES,
+	CHECK_XTABLES,
+	CHECK_IPVS,
+	CHECK_NETFILTER_BPF,
+	CHECK_NAT_ENTRIES,
+	CHECK_SYSCTLS,
+	NAMESPACE_CHECKS
+};
+
+enum {
+	NETFILTER_LINKS_MAX = 16
+};
+
+/* What one check has found. */
+struct finding {
+	struct cause causes[IP_FAMILIES];
+	bool has_nat_chain[IP_FAMILIES]; /* even an empty one keeps conntrack's translations going
+	                                  */
+};
+
+struct namespace_causes {
+	const struct netns *netns;
+	const struct fib *fib;
+	/* The last two are closed where the kernel lacks the subsystem. */
+	struct netlink *route, *netfilter, *xfrm;
+
+	struct finding findings[NAMESPACE_CHECKS];
+	bool has_run; /* the findings are not just zeroed */
+
+	/* netfilter_bpf.c: the ids of BPF links. */
+	uint32_t newest_link;
+	struct netfilter_link {
+		uint32_t id; /* or 0 */
+		enum ip_family family;
+	} netfilter_links[NETFILTER_LINKS_MAX];
+};
+
+/* Runs every check. */
+void namespace_causes_refresh(struct namespace_causes *causes);
+
+/* Runs the checks of what changes without a notification. Returns whether any finding changed. */
+bool namespace_causes_poll(struct namespace_causes *causes);
+
+/* The first cause that `bypass` leaves in force, or NULL. It has a bit for each enum bypass_kind.
+ */
+const char *namespace_cause(const struct namespace_causes *causes, enum ip_family family,
+                            unsigned bypass);
+
+/* The first cause that is of one of these `kinds`, or NULL. */
+const char *namespace_cause_among(const struct namespace_causes *causes, enum ip_family family,
+                                  unsigned kinds);

@@ -1,0 +1,63 @@
+/*
+ * Shows the mirror's routes and neighbours, a few at a time. For the control thread. A cursor may
+ * hold any bytes, and stays good however the tables change; what a visitor is given lasts only for
+ * its call.
+ */
+#pragma once
+
+#include "fwd/mirror/mirror.h"
+
+struct listed_path {
+	bool has_gateway;
+	struct ip_address gateway;
+	int ifindex;
+	const char *interface; /* NULL unless it is a twin, or a VLAN on one */
+	unsigned weight;
+	const char
+		*state; /* "ready", "unresolved", "down", or "linux" if only Linux can follow it */
+};
+
+struct listed_route {
+	struct ip_prefix prefix;
+	/* "unicast", "local", "broadcast", "blackhole", "reject", or "other": left to Linux. */
+	const char *kind;
+	bool selected; /* it is the one that counts for its prefix */
+	uint32_t metric;
+	uint32_t nexthop_id; /* or 0 */
+	unsigned mtu;        /* or 0 */
+	unsigned path_count;
+	const struct listed_path *paths;
+};
+
+struct listed_neighbor {
+	struct ip_address address;
+	const char *interface;
+	const uint8_t *mac; /* NULL for a gateway that is not resolved */
+	bool stale;
+};
+
+/* Both start zeroed. */
+struct route_cursor {
+	struct ip_prefix next;
+};
+
+struct neighbor_cursor {
+	struct ip_address next;
+};
+
+typedef void route_visitor(const struct listed_route *route, void *context);
+typedef void neighbor_visitor(const struct listed_neighbor *neighbor, void *context);
+typedef void interface_visitor(const struct interface_view *view, void *context);
+
+/* These visit about `limit` entries, in order of address, and return whether there are more. */
+bool mirror_list_routes(const struct mirror *mirror, struct route_cursor *cursor, unsigned limit,
+                        route_visitor *visit, void *context);
+bool mirror_list_neighbors(const struct mirror *mirror, struct neighbor_cursor *cursor,
+                           unsigned limit, neighbor_visitor *visit, void *context);
+
+/* Visits the route that decides for `address`. Returns false if there is none. */
+bool mirror_match_route(const struct mirror *mirror, const struct ip_address *address,
+                        route_visitor *visit, void *context);
+
+/* Visits each VLAN on a twin that the fast path knows. */
+void mirror_list_vlans(const struct mirror *mirror, interface_visitor *visit, void *context);

@@ -1,0 +1,97 @@
+#include "fwd/mirror/neighbor_table.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* `ifindex` is wider than a neighbour's, so that it can be below or above them all. */
+static int compare(const struct neighbor *neighbor, const struct ip_address *address, long ifindex)
+{
+	int order = memcmp(&neighbor->address, address, sizeof(*address));
+
+	return order != 0 ? order : (neighbor->ifindex > ifindex) - (neighbor->ifindex < ifindex);
+}
+
+static size_t position(const struct neighbor_table *table, const struct ip_address *address,
+                       long ifindex)
+{
+	size_t low = 0, high = table->count;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (compare(table->sorted[middle], address, ifindex) < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+size_t neighbor_position(const struct neighbor_table *table, const struct ip_address *address)
+{
+	return position(table, address, LONG_MIN);
+}
+
+size_t neighbor_position_past(const struct neighbor_table *table, const struct ip_address *address)
+{
+	return position(table, address, LONG_MAX);
+}
+
+struct neighbor *neighbor_find(const struct neighbor_table *table, const struct ip_address *address,
+                               int ifindex)
+{
+	size_t at = position(table, address, ifindex);
+
+	return at < table->count && compare(table->sorted[at], address, ifindex) == 0
+	               ? table->sorted[at]
+	               : NULL;
+}
+
+struct neighbor *neighbor_intern(struct neighbor_table *table, const struct ip_address *address,
+                                 int ifindex)
+{
+	struct neighbor *neighbor = neighbor_find(table, address, ifindex);
+	size_t at;
+
+	if (neighbor != NULL)
+		return neighbor;
+	if (table->count == table->room) {
+		size_t room = 2 * table->room + 16;
+		struct neighbor **sorted =
+			reallocarray(table->sorted, room, sizeof(struct neighbor *));
+
+		if (sorted == NULL)
+			return NULL;
+		table->sorted = sorted;
+		table->room = room;
+	}
+	neighbor = malloc(sizeof(*neighbor));
+	if (neighbor == NULL)
+		return NULL;
+	*neighbor = (struct neighbor){.address = *address, .ifindex = ifindex};
+	at = position(table, address, ifindex);
+	memmove(&table->sorted[at + 1], &table->sorted[at],
+	        (table->count++ - at) * sizeof(struct neighbor *));
+	table->sorted[at] = neighbor;
+	return neighbor;
+}
+
+void neighbor_let_go(struct neighbor_table *table, struct neighbor *neighbor)
+{
+	size_t at;
+
+	if (neighbor->resolved || !LIST_EMPTY(&neighbor->members))
+		return;
+	at = position(table, &neighbor->address, neighbor->ifindex);
+	memmove(&table->sorted[at], &table->sorted[at + 1],
+	        (--table->count - at) * sizeof(struct neighbor *));
+	free(neighbor);
+}
+
+void neighbor_table_clear(struct neighbor_table *table)
+{
+	for (size_t at = 0; at < table->count; at++)
+		free(table->sorted[at]);
+	free(table->sorted);
+}

@@ -1,0 +1,88 @@
+#include "fwd/mirror/nexthop_object.h"
+
+#include <linux/nexthop.h>
+#include <linux/rtnetlink.h>
+#include <sys/socket.h>
+
+struct object {
+	bool blackhole;
+	struct path path;
+	struct path_list *members; /* takes a group's ids and weights */
+};
+
+static void read_members(const struct nlattr *group, struct path_list *members)
+{
+	const struct nexthop_grp *entries = mnl_attr_get_payload(group);
+
+	for (size_t i = 0; i < mnl_attr_get_payload_len(group) / sizeof(*entries); i++) {
+		/* Since Linux 6.12, the byte after the weight is its upper half. */
+		const uint8_t *weight = &entries[i].weight;
+
+		path_list_add(members, &(struct path){.nexthop_id = entries[i].id,
+		                                      .weight = 1 + (weight[0] | weight[1] << 8)});
+	}
+}
+
+static void read_object(const struct nlmsghdr *message, void *context)
+{
+	const struct nhmsg *header = netlink_header(message, sizeof(*header));
+	const struct nlattr *attributes[NHA_ENCAP + 1];
+	struct object *object = context;
+	enum ip_family family;
+	const void *gateway;
+
+	if (header == NULL)
+		return;
+	netlink_attributes(message, sizeof(*header), attributes, MNL_ARRAY_SIZE(attributes));
+	if (attributes[NHA_GROUP] != NULL && object->members != NULL)
+		read_members(attributes[NHA_GROUP], object->members);
+	family = header->nh_family == AF_INET ? IPV4 : IPV6;
+	gateway = netlink_payload(attributes[NHA_GATEWAY], ip_bits(family) / 8);
+	object->blackhole = attributes[NHA_BLACKHOLE] != NULL;
+	object->path.ifindex = netlink_u32(attributes[NHA_OIF], 0);
+	object->path.opaque |= attributes[NHA_ENCAP] != NULL;
+	object->path.has_gateway = gateway != NULL;
+	if (gateway != NULL)
+		object->path.gateway = ip_address_of(family, gateway);
+}
+
+static int ask(struct netlink *netlink, struct object *object)
+{
+	netlink_begin(netlink, RTM_GETNEXTHOP, 0, sizeof(struct nhmsg));
+	mnl_attr_put_u32(netlink_message(netlink), NHA_ID, object->path.nexthop_id);
+	return netlink_call(netlink, read_object, object);
+}
+
+int nexthop_object_query(struct netlink *netlink, uint32_t id, struct path_list *list)
+{
+	struct object object = {.path = {.nexthop_id = id, .weight = 1}, .members = list};
+	int result;
+
+	list->count = 0;
+	result = ask(netlink, &object);
+	if (result != 0 || object.blackhole)
+		return result;
+	if (list->count == 0) {
+		path_list_add(list, &object.path);
+		return 0;
+	}
+	for (unsigned i = 0; i < list->count; i++) {
+		struct object member = {.path = list->paths[i]};
+
+		/* If it has just gone, news of that is on its way. */
+		member.path.opaque |= ask(netlink, &member) != 0;
+		list->paths[i] = member.path;
+		/* Linux allows a blackhole only as a group's sole member. */
+		if (member.blackhole)
+			list->count = 0;
+	}
+	return 0;
+}
+
+uint32_t nexthop_object_id(const struct nlmsghdr *message)
+{
+	const struct nlattr *attributes[NHA_ID + 1];
+
+	netlink_attributes(message, sizeof(struct nhmsg), attributes, MNL_ARRAY_SIZE(attributes));
+	return netlink_u32(attributes[NHA_ID], 0);
+}

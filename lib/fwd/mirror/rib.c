@@ -1,0 +1,147 @@
+#include "fwd/mirror/rib.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+int route_compare_rank(const struct route *a, const struct route *b)
+{
+	if (a->in_local_table != b->in_local_table)
+		return a->in_local_table ? -1 : 1;
+	if (a->selector != b->selector)
+		return a->selector > b->selector ? -1 : 1;
+	return (a->metric > b->metric) - (a->metric < b->metric);
+}
+
+bool route_is_of_rank(struct route *route, const void *other)
+{
+	return route_compare_rank(route, other) == 0;
+}
+
+bool route_is_same(struct route *route, const void *other)
+{
+	return route_is_of_rank(route, other) &&
+	       route->identity == ((const struct route *)other)->identity;
+}
+
+struct route *rib_routes(const struct rib *rib, const struct ip_prefix *prefix)
+{
+	return prefix_tree_get(&rib->trees[prefix->address.family], prefix).pointer;
+}
+
+bool rib_next(const struct rib *rib, struct ip_prefix *cursor)
+{
+	enum ip_family family = cursor->address.family;
+
+	if (prefix_tree_next(&rib->trees[family], cursor))
+		return true;
+	*cursor = (struct ip_prefix){.address.family = IPV6};
+	return family == IPV4;
+}
+
+/* Can fail only for a prefix that has no routes yet. */
+static int set_routes(struct rib *rib, const struct ip_prefix *prefix, struct route *first)
+{
+	struct prefix_tree *tree = &rib->trees[prefix->address.family];
+	int result = prefix_tree_put(tree, prefix, (union tree_value){.pointer = first});
+
+	if (first == NULL)
+		prefix_tree_prune(tree, prefix);
+	return result;
+}
+
+static struct route **link_to_same(struct route **link, const struct route *route)
+{
+	while (*link != NULL && !route_is_same(*link, route))
+		link = &(*link)->next;
+	return link;
+}
+
+static struct route **place_for(struct route **link, const struct route *route,
+                                enum placement placement)
+{
+	int bound = placement == PLACE_FIRST ? 0 : 1;
+
+	while (*link != NULL && route_compare_rank(*link, route) < bound)
+		link = &(*link)->next;
+	return link;
+}
+
+int rib_add(struct rib *rib, const struct ip_prefix *prefix, const struct route *route,
+            enum placement placement)
+{
+	struct route *first = rib_routes(rib, prefix);
+	struct route **link = link_to_same(&first, route), *copy = *link;
+	bool is_new = copy == NULL;
+	struct way *former = is_new ? NULL : copy->way;
+
+	if (is_new)
+		copy = malloc(sizeof(*copy));
+	else
+		*link = copy->next;
+	if (copy == NULL)
+		return -ENOMEM;
+	if (is_new || placement == PLACE_AS_DUMPED)
+		link = place_for(&first, route, placement);
+	*copy = *route;
+	copy->next = *link;
+	*link = copy;
+	if (set_routes(rib, prefix, first) != 0) {
+		free(copy);
+		return -ENOMEM;
+	}
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the union hides that the tree has it. */
+	way_hold(route->way);
+	way_release(former);
+	rib->route_counts[prefix->address.family] += is_new;
+	return 0;
+}
+
+void rib_remove_if(struct rib *rib, const struct ip_prefix *prefix, route_filter *filter,
+                   const void *context)
+{
+	struct route *first = rib_routes(rib, prefix);
+	size_t removed = 0;
+
+	for (struct route **link = &first; *link != NULL;) {
+		struct route *route = *link;
+
+		if (!filter(route, context)) {
+			link = &route->next;
+			continue;
+		}
+		*link = route->next;
+		way_release(route->way);
+		free(route);
+		removed++;
+	}
+	rib->route_counts[prefix->address.family] -= removed;
+	if (removed > 0)
+		set_routes(rib, prefix, first);
+}
+
+void rib_clear(struct rib *rib)
+{
+	for (int family = 0; family < IP_FAMILIES; family++) {
+		struct ip_prefix prefix = {.address.family = family};
+
+		do {
+			for (struct route *route = rib_routes(rib, &prefix), *next; route != NULL;
+			     route = next) {
+				next = route->next;
+				free(route);
+			}
+		} while (prefix_tree_next(&rib->trees[family], &prefix));
+		prefix_tree_clear(&rib->trees[family]);
+		rib->route_counts[family] = 0;
+	}
+}
+
+size_t rib_bytes(const struct rib *rib)
+{
+	size_t bytes = 0;
+
+	for (int family = 0; family < IP_FAMILIES; family++)
+		bytes +=
+			rib->trees[family].bytes + rib->route_counts[family] * sizeof(struct route);
+	return bytes;
+}

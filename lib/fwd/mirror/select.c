@@ -1,0 +1,226 @@
+#include "fwd/mirror/select.h"
+
+/* Destinations that Linux never routes like others, whatever its tables say. */
+static const struct reserved {
+	struct ip_prefix prefix;
+	uint16_t nexthop;
+} reserved[] = {
+	{{{IPV4, {0}}, 8}, NEXTHOP_MARTIAN}, /* RFC 1812 5.3.7 */
+	{{{IPV4, {127}}, 8}, NEXTHOP_MARTIAN},
+	{{{IPV4, {224}}, 4}, NEXTHOP_MULTICAST},
+	{{{IPV4, {255, 255, 255, 255}}, 32}, NEXTHOP_BROADCAST}, /* RFC 1812 5.3.5.1 */
+	{{{IPV6, {0}}, 127}, NEXTHOP_MARTIAN},                   /* RFC 4291 2.5.2 and 2.5.3 */
+	{{{IPV6, {0xfe, 0x80}}, 10}, NEXTHOP_LOCAL},             /* RFC 4291 2.5.6 */
+	{{{IPV6, {0xff}}, 8}, NEXTHOP_MULTICAST},
+};
+
+void selection_init(struct selection *selection, struct fib *fib, struct netlink *netlink)
+{
+	selection->fib = fib;
+	selection->ways.nexthops = &fib->nexthops;
+	selection->ways.interfaces = &selection->interfaces;
+	selection->ways.neighbors = &selection->neighbors;
+	selection->ways.netlink = netlink;
+	for (size_t i = 0; i < RTE_DIM(reserved); i++)
+		selection->starved[reserved[i].prefix.address.family] |=
+			fib_set(fib, &reserved[i].prefix, reserved[i].nexthop) != 0;
+}
+
+void selection_destroy(struct selection *selection)
+{
+	rib_clear(&selection->rib);
+	way_table_clear(&selection->ways);
+	neighbor_table_clear(&selection->neighbors);
+	free(selection->interfaces.sorted);
+	for (int family = 0; family < IP_FAMILIES; family++)
+		prefix_tree_clear(&selection->claimed[family]);
+}
+
+bool select_is_reserved(const struct ip_prefix *prefix)
+{
+	for (size_t i = 0; i < RTE_DIM(reserved); i++) {
+		if (ip_prefix_covers(&reserved[i].prefix, prefix))
+			return true;
+	}
+	return false;
+}
+
+static bool is_alive(const struct route *route)
+{
+	return route->way == NULL || route->way->alive;
+}
+
+const struct route *select_best(const struct selection *selection, const struct ip_prefix *prefix)
+{
+	const struct route *route = rib_routes(&selection->rib, prefix);
+
+	while (route != NULL && !is_alive(route))
+		route = route->next;
+	return route;
+}
+
+const struct route *select_match(const struct selection *selection,
+                                 const struct ip_address *address, struct ip_prefix *prefix)
+{
+	struct ip_prefix host = ip_host_prefix(address);
+	bool claimed = prefix_tree_match(&selection->claimed[address->family], &host).number != 0;
+
+	for (int length = host.length; length >= 0; length--) {
+		const struct route *route;
+
+		*prefix = ip_prefix_of(address, length);
+		route = select_best(selection, prefix);
+		if (route != NULL && (route->in_local_table || !claimed))
+			return route;
+	}
+	return NULL;
+}
+
+/* Among equals IPv4 takes the first, while IPv6 shares traffic or weighs preferences. */
+static bool has_rival(enum ip_family family, const struct route *best)
+{
+	for (const struct route *other = best->next;
+	     family == IPV6 && other != NULL && route_compare_rank(other, best) == 0;
+	     other = other->next) {
+		if (is_alive(other))
+			return true;
+	}
+	return false;
+}
+
+/* The way of the IPv6 multipath route that begins at `best`; or NULL if it is not just that. */
+static struct way *acquire_siblings(struct selection *selection, const struct route *best)
+{
+	struct way_spec spec = {.family = IPV6};
+	struct path_list list;
+
+	list.count = 0;
+	for (const struct route *route = best;
+	     route != NULL && route_compare_rank(route, best) == 0; route = route->next) {
+		if (!route->may_have_siblings || route->doubtful || route->way == NULL ||
+		    route->way->spec.mtu != best->way->spec.mtu)
+			return NULL;
+		path_list_add(&list, &route->way->paths[0]);
+	}
+	spec.mtu = best->way->spec.mtu;
+	spec.paths = list.paths;
+	spec.path_count = list.count;
+	return way_acquire(&selection->ways, &spec);
+}
+
+/* The nexthop to a resolved neighbour that Linux reaches by a connected route, or NEXTHOP_NONE. */
+static uint16_t nexthop_to_host(struct selection *selection, const struct ip_address *address)
+{
+	const struct neighbor_table *neighbors = &selection->neighbors;
+	const struct neighbor *neighbor;
+	const struct route *route;
+	struct ip_prefix subnet;
+	struct path path;
+
+	if (neighbor_position(neighbors, address) == neighbor_position_past(neighbors, address))
+		return NEXTHOP_NONE;
+	route = select_match(selection, address, &subnet);
+	if (route == NULL || route->way == NULL || route->way->connected == 0 || route->doubtful ||
+	    has_rival(address->family, route))
+		return NEXTHOP_NONE;
+	neighbor = neighbor_find(neighbors, address, route->way->connected);
+	if (neighbor == NULL || !neighbor->resolved)
+		return NEXTHOP_NONE;
+	path = (struct path){.gateway = *address,
+	                     .has_gateway = true,
+	                     .ifindex = neighbor->ifindex,
+	                     .weight = 1};
+	return way_into_nexthop(
+		way_acquire(&selection->ways, &(struct way_spec){.mtu = route->way->spec.mtu,
+	                                                         .family = address->family,
+	                                                         .path_count = 1,
+	                                                         .paths = &path}));
+}
+
+/* Returns with one use of the nexthop. */
+static uint16_t choose_nexthop(struct selection *selection, const struct ip_prefix *prefix)
+{
+	static const uint16_t fixed[] = {
+		[ROUTE_LOCAL] = NEXTHOP_LOCAL,         [ROUTE_BROADCAST] = NEXTHOP_BROADCAST,
+		[ROUTE_BLACKHOLE] = NEXTHOP_BLACKHOLE, [ROUTE_REJECT] = NEXTHOP_REJECT,
+		[ROUTE_OTHER] = NEXTHOP_SLOW,
+	};
+	enum ip_family family = prefix->address.family;
+	const struct route *route = select_best(selection, prefix);
+	uint16_t host;
+
+	if (route != NULL && route->in_local_table)
+		return fixed[route->kind];
+	if (prefix_tree_match(&selection->claimed[family], prefix).number != 0)
+		return NEXTHOP_NONE;
+	if (route == NULL && family == IPV4 && prefix->length == 0 && selection->has_default_table)
+		return NEXTHOP_SLOW;
+	host = ip_prefix_is_host(prefix) ? nexthop_to_host(selection, &prefix->address)
+	                                 : NEXTHOP_NONE;
+	if (host != NEXTHOP_NONE || route == NULL)
+		return host;
+	if (route->doubtful)
+		return NEXTHOP_SLOW;
+	if (has_rival(family, route))
+		return way_into_nexthop(acquire_siblings(selection, route));
+	return route->kind == ROUTE_UNICAST ? way_into_nexthop(way_hold(route->way))
+	                                    : fixed[route->kind];
+}
+
+static void select_one(struct selection *selection, const struct ip_prefix *prefix)
+{
+	bool *starved = &selection->starved[prefix->address.family];
+	uint16_t old, nexthop;
+
+	if (select_is_reserved(prefix))
+		return;
+	old = fib_get(selection->fib, prefix);
+	nexthop = choose_nexthop(selection, prefix);
+	if ((nexthop != old || selection->rebuilding) &&
+	    fib_set(selection->fib, prefix, nexthop) != 0) {
+		*starved = true;
+		if (fib_get(selection->fib, prefix) != nexthop)
+			old = nexthop;
+	}
+	way_release_nexthop(&selection->ways, old);
+}
+
+static void update_claim(struct selection *selection, const struct ip_prefix *prefix)
+{
+	struct prefix_tree *claimed = &selection->claimed[prefix->address.family];
+	const struct route *first = rib_routes(&selection->rib, prefix);
+	union tree_value claim = {.number = first != NULL && first->in_local_table};
+
+	if (claim.number == prefix_tree_get(claimed, prefix).number || select_is_reserved(prefix))
+		return;
+	selection->starved[prefix->address.family] |= prefix_tree_put(claimed, prefix, claim) != 0;
+	prefix_tree_prune(claimed, prefix);
+	selection->claims_changed = true;
+}
+
+void select_prefix(struct selection *selection, const struct ip_prefix *prefix)
+{
+	const struct neighbor_table *neighbors = &selection->neighbors;
+
+	select_one(selection, prefix);
+	if (ip_prefix_is_host(prefix))
+		return;
+	update_claim(selection, prefix);
+	for (size_t at = neighbor_position(neighbors, &prefix->address);
+	     at < neighbors->count &&
+	     ip_prefix_contains(prefix, &neighbors->sorted[at]->address);) {
+		struct ip_prefix host = ip_host_prefix(&neighbors->sorted[at]->address);
+
+		/* Selecting may add or free gateways, so find the place again. */
+		select_one(selection, &host);
+		at = neighbor_position_past(neighbors, &host.address);
+	}
+}
+
+void select_default_table(struct selection *selection, bool has_routes)
+{
+	if (selection->has_default_table == has_routes)
+		return;
+	selection->has_default_table = has_routes;
+	select_one(selection, &(struct ip_prefix){.address.family = IPV4});
+}

@@ -1,0 +1,45 @@
+/*
+ * Keeps the workers' tables equal to a function of the mirrored state: for each prefix, the nexthop
+ * of the route that Linux would choose; and for each neighbour that a connected route reaches, a
+ * host prefix. Being a function of state, the result does not depend on the order of events.
+ */
+#pragma once
+
+#include "fwd/mirror/rib.h"
+#include "fwd/table/fib.h"
+
+struct selection {
+	struct fib *fib;
+	struct rib rib;
+	struct interface_table interfaces;
+	struct neighbor_table neighbors;
+	struct way_table ways;
+	/* Ranges in Linux's local table, inside which the main table does not count. */
+	struct prefix_tree claimed[IP_FAMILIES];
+
+	bool has_default_table; /* the IPv4 table `default`, which is not mirrored, has routes */
+	bool rebuilding; /* set even the nexthops that seem right: their nodes may be missing */
+
+	bool claims_changed;       /* every prefix must be selected again */
+	bool starved[IP_FAMILIES]; /* memory ran out, so the family's table cannot be trusted */
+};
+
+/* `selection` is zeroed. `netlink` is for asking about nexthop objects. */
+void selection_init(struct selection *selection, struct fib *fib, struct netlink *netlink);
+void selection_destroy(struct selection *selection);
+
+/* After a change to the routes of `prefix`, or to the neighbour that a host prefix names. */
+void select_prefix(struct selection *selection, const struct ip_prefix *prefix);
+
+/* Linux tries that table last. While it has routes, what matches no other is left to Linux. */
+void select_default_table(struct selection *selection, bool has_routes);
+
+/* Whether all of `prefix` is kept from routes, as multicast and loopback addresses are. */
+bool select_is_reserved(const struct ip_prefix *prefix);
+
+/* The first route of `prefix` itself that Linux would not pass over, or NULL. */
+const struct route *select_best(const struct selection *selection, const struct ip_prefix *prefix);
+
+/* The same for the prefix that decides for `address`, which it gives too. */
+const struct route *select_match(const struct selection *selection,
+                                 const struct ip_address *address, struct ip_prefix *prefix);

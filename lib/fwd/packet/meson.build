@@ -1,0 +1,3 @@
+libfwd_sources += files(
+  'reason.c',
+)

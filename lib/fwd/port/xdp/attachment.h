@@ -1,0 +1,30 @@
+/*
+ * One of Linux's interfaces, lent to an XDP port as its twin, and all that fwd has changed about
+ * it.
+ */
+#pragma once
+
+#include "fwd/linux/twin.h"
+#include "fwd/port/xdp/nic.h"
+#include "fwd/port/xdp/steering.h"
+
+struct attachment {
+	struct steering *steering; /* NULL unless it is attached */
+	struct nic found;
+	int inlet; /* the TAP by which punted frames enter Linux */
+	unsigned sysctls;
+	struct link_change undo;
+	bool stopped_stripping;
+};
+
+/*
+ * Attaches the steering, which as yet passes everything, and brings the interface up with what
+ * `wanted` has. `attachment` is zeroed, and needs ending even after a failure.
+ */
+int attachment_begin(struct attachment *attachment, struct twin *twin, const struct netns *netns,
+                     struct netlink *netlink, const char *interface, struct link_change wanted,
+                     struct error *error);
+
+/* Linux goes on routing as fwd had set it up to; or, with `undo`, is left as it was found. */
+void attachment_end(struct attachment *attachment, const struct netns *netns,
+                    struct netlink *netlink, bool undo);

@@ -1,0 +1,192 @@
+#include "fwd/port/xdp/steering.h"
+
+#include <errno.h>
+#include <linux/if_link.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+
+#include "fwd/base/ip.h"
+
+static const _Alignas(8) unsigned char compiled[] = {
+#include "fwd/port/xdp/steer.bytes"
+};
+
+struct steering {
+	struct bpf_object *object;
+	int ifindex, inlet;
+	int link_fd;
+	uint32_t generation; /* the value of each of `locals` that is still wanted */
+};
+
+static int map_fd(const struct steering *steering, const char *name)
+{
+	return bpf_object__find_map_fd_by_name(steering->object, name);
+}
+
+static int program_fd(const struct steering *steering, const char *name)
+{
+	return bpf_program__fd(bpf_object__find_program_by_name(steering->object, name));
+}
+
+static int load(struct steering *steering, struct error *error)
+{
+	int result;
+
+	libbpf_set_print(NULL);
+	steering->object = bpf_object__open_mem(compiled, sizeof(compiled), NULL);
+	result = steering->object != NULL ? bpf_object__load(steering->object) : -errno;
+	if (result == 0)
+		return 0;
+	return error_set(error, -result, "Linux would not load the XDP program: %s\n  %s",
+	                 strerror(-result),
+	                 result == -EPERM || result == -EACCES
+	                         ? "run fwd as root, or with CAP_SYS_ADMIN and CAP_NET_ADMIN"
+	                         : "use Linux 5.11 or later, built with CONFIG_XDP_SOCKETS");
+}
+
+static int attach_inlet(void *context)
+{
+	const struct steering *steering = context;
+	LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = steering->inlet, .attach_point = BPF_TC_INGRESS);
+	LIBBPF_OPTS(bpf_tc_opts, filter, .prog_fd = program_fd(steering, "fwd_reenter"));
+
+	return bpf_tc_hook_create(&hook) ?: bpf_tc_attach(&hook, &filter);
+}
+
+/* Linux's generic mode would run the program on punted packets too, and so steer them for ever. */
+static int attach_interface(void *context)
+{
+	struct steering *steering = context;
+	LIBBPF_OPTS(bpf_link_create_opts, options, .flags = XDP_FLAGS_DRV_MODE);
+
+	steering->link_fd = bpf_link_create(program_fd(steering, "fwd_steer"), steering->ifindex,
+	                                    BPF_XDP, &options);
+	return steering->link_fd < 0 ? steering->link_fd : 0;
+}
+
+static int attach(struct steering *steering, const struct netns *netns, struct error *error)
+{
+	int result = netns_run(netns, attach_inlet, steering);
+
+	if (result != 0)
+		return error_set(error, -result,
+		                 "Linux would not take the tc program for punted packets: %s\n"
+		                 "  load the modules sch_ingress and cls_bpf",
+		                 strerror(-result));
+	result = netns_run(netns, attach_interface, steering);
+	if (result == -EBUSY || result == -EEXIST)
+		return error_set(error, EBUSY,
+		                 "another XDP program is attached to it\n"
+		                 "  stop the program that put it there");
+	if (result != 0)
+		return error_set(
+			error, -result,
+			"its driver refused the XDP program: %s\n"
+			"  lower its MTU (for a veth, also the peer's), and turn off LRO;\n"
+			"  if the driver has no XDP of its own, as e1000e has not, bind the NIC to DPDK",
+			strerror(-result));
+	return 0;
+}
+
+struct steering *steering_attach(const struct netns *netns, int ifindex, int inlet,
+                                 struct error *error)
+{
+	struct steering *steering = malloc(sizeof(*steering));
+
+	if (steering == NULL) {
+		error_format(error, "out of memory");
+		return NULL;
+	}
+	*steering = (struct steering){.ifindex = ifindex, .inlet = inlet, .link_fd = -1};
+	if (load(steering, error) == 0 && attach(steering, netns, error) == 0)
+		return steering;
+	steering_destroy(steering);
+	return NULL;
+}
+
+void steering_detach(struct steering *steering)
+{
+	if (steering == NULL || steering->link_fd < 0)
+		return;
+	close(steering->link_fd);
+	steering->link_fd = -1;
+}
+
+void steering_destroy(struct steering *steering)
+{
+	if (steering == NULL)
+		return;
+	steering_detach(steering);
+	bpf_object__close(steering->object);
+	free(steering);
+}
+
+uint32_t steering_program_id(const struct steering *steering)
+{
+	struct bpf_prog_info info = {0};
+
+	bpf_obj_get_info_by_fd(program_fd(steering, "fwd_steer"), &info, &(uint32_t){sizeof(info)});
+	return info.id;
+}
+
+int steering_set_socket(struct steering *steering, unsigned queue, int fd)
+{
+	return bpf_map_update_elem(map_fd(steering, "sockets"), &queue, &fd, BPF_ANY);
+}
+
+void steering_follow(struct steering *steering, struct ingress ingress)
+{
+	struct steer_settings settings = {
+		.takes_transit = {ingress_is_fast(ingress, IPV4), ingress_is_fast(ingress, IPV6)},
+		.ifindex = steering->ifindex,
+	};
+
+	memcpy(settings.mac, ingress.mac, MAC_BYTES);
+	bpf_map_update_elem(map_fd(steering, "settings"), &(uint32_t){0}, &settings, BPF_ANY);
+}
+
+/* Each key is left behind before it is deleted, or the walk would begin again. */
+static void sweep(int fd, uint32_t generation)
+{
+	struct steer_local next;
+	bool more = bpf_map_get_next_key(fd, NULL, &next) == 0;
+
+	while (more) {
+		struct steer_local key = next;
+		uint32_t marked;
+
+		more = bpf_map_get_next_key(fd, &key, &next) == 0;
+		if (bpf_map_lookup_elem(fd, &key, &marked) == 0 && marked != generation)
+			bpf_map_delete_elem(fd, &key);
+	}
+}
+
+int steering_set_locals(struct steering *steering, const struct steer_local *locals, size_t count)
+{
+	int fd = map_fd(steering, "locals"), result = 0;
+
+	steering->generation++;
+	for (size_t i = 0; i < count; i++)
+		result = bpf_map_update_elem(fd, &locals[i], &steering->generation, BPF_ANY)
+		                 ?: result;
+	sweep(fd, steering->generation);
+	return result;
+}
+
+uint64_t steering_passed(const struct steering *steering)
+{
+	int cpus = libbpf_num_possible_cpus();
+	uint64_t *counts = cpus > 0 ? calloc(cpus, sizeof(*counts)) : NULL, sum = 0;
+
+	if (counts != NULL &&
+	    bpf_map_lookup_elem(map_fd(steering, "passed"), &(uint32_t){0}, counts) == 0) {
+		for (int cpu = 0; cpu < cpus; cpu++)
+			sum += counts[cpu];
+	}
+	free(counts);
+	return sum;
+}

@@ -1,0 +1,39 @@
+/*
+ * The programs of steer.bpf.c on one interface. They are attached only through descriptors, so
+ * however fwd ends, Linux has all the traffic again at once. For the control thread.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "fwd/linux/netns.h"
+#include "fwd/port/xdp/maps.h"
+#include "fwd/table/ingress.h"
+
+struct steering;
+
+/*
+ * Attaches the programs, which pass everything until steering_follow(). Frames written to the TAP
+ * `inlet` then enter Linux as if by `ifindex`. Returns NULL with an error, having changed nothing.
+ */
+struct steering *steering_attach(const struct netns *netns, int ifindex, int inlet,
+                                 struct error *error);
+
+/* Gives Linux all the traffic for good. The next two take NULL. */
+void steering_detach(struct steering *steering);
+void steering_destroy(struct steering *steering);
+
+/* The id by which Linux shows the XDP program on its interface. */
+uint32_t steering_program_id(const struct steering *steering);
+
+int steering_set_socket(struct steering *steering, unsigned queue, int fd);
+
+/* Takes the transit that `ingress` has on the fast path, and what is for the listeners. */
+void steering_follow(struct steering *steering, struct ingress ingress);
+
+/* Replaces the set. What does not fit reaches Linux by way of the workers. Returns 0 or -errno. */
+int steering_set_locals(struct steering *steering, const struct steer_local *locals, size_t count);
+
+/* How many frames have gone straight to Linux. */
+uint64_t steering_passed(const struct steering *steering);

@@ -1,0 +1,44 @@
+#include "fwd/punt/frame_queue.h"
+
+#include <stddef.h>
+
+static uint32_t footprint(unsigned length)
+{
+	return (sizeof(struct queued_frame) + length + 7) & ~7u;
+}
+
+static void advance(_Atomic uint32_t *position, const struct queued_frame *frame)
+{
+	uint32_t old = atomic_load_explicit(position, memory_order_relaxed);
+
+	atomic_store_explicit(position, old + footprint(frame->length), memory_order_release);
+}
+
+struct queued_frame *frame_queue_reserve(struct frame_queue *queue, unsigned length)
+{
+	uint32_t written = atomic_load_explicit(&queue->written, memory_order_relaxed);
+	uint32_t used = written - atomic_load_explicit(&queue->read, memory_order_acquire);
+
+	if (length > QUEUED_FRAME_MAX || used + footprint(length) > FRAME_QUEUE_BYTES)
+		return NULL;
+	return (struct queued_frame *)&queue->space[written % FRAME_QUEUE_BYTES];
+}
+
+void frame_queue_push(struct frame_queue *queue, const struct queued_frame *frame)
+{
+	advance(&queue->written, frame);
+}
+
+const struct queued_frame *frame_queue_peek(const struct frame_queue *queue)
+{
+	uint32_t read = atomic_load_explicit(&queue->read, memory_order_relaxed);
+
+	if (frame_queue_is_empty(queue))
+		return NULL;
+	return (const struct queued_frame *)&queue->space[read % FRAME_QUEUE_BYTES];
+}
+
+void frame_queue_pop(struct frame_queue *queue, const struct queued_frame *frame)
+{
+	advance(&queue->read, frame);
+}

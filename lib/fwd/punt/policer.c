@@ -1,0 +1,27 @@
+#include "fwd/punt/policer.h"
+
+void policer_init(struct policer *policer, uint32_t rate, uint64_t ticks_per_second)
+{
+	policer->paid_until = 0;
+	policer->cost = rate == 0 || rate > ticks_per_second ? 1 : ticks_per_second / rate;
+	policer->credit = policer->cost * ((rate + UINT64_C(9)) / 10);
+}
+
+unsigned policer_admit(struct policer *policer, uint64_t now, unsigned count)
+{
+	uint64_t paid_until = atomic_load_explicit(&policer->paid_until, memory_order_relaxed);
+
+	for (;;) {
+		uint64_t start = paid_until > now ? paid_until : now, affordable;
+
+		if (count == 0 || start + policer->cost > now + policer->credit)
+			return 0;
+		affordable = (now + policer->credit - start) / policer->cost;
+		if (affordable > count)
+			affordable = count;
+		if (atomic_compare_exchange_weak_explicit(
+			    &policer->paid_until, &paid_until, start + affordable * policer->cost,
+			    memory_order_relaxed, memory_order_relaxed))
+			return affordable;
+	}
+}

@@ -1,0 +1,36 @@
+#include "fwd/punt/punt_exchange.h"
+
+#include <stddef.h>
+#include <sys/mman.h>
+
+struct punt_exchange *punt_exchange_create(unsigned workers, unsigned ports,
+                                           const uint32_t rates[PUNT_CLASSES],
+                                           uint64_t ticks_per_second)
+{
+	struct punt_exchange *exchange = mmap(NULL, sizeof(*exchange), PROT_READ | PROT_WRITE,
+	                                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	if (exchange == MAP_FAILED)
+		return NULL;
+	madvise(exchange, sizeof(*exchange), MADV_NOHUGEPAGE);
+	if (doorbell_init(&exchange->punt_bell) != 0) {
+		munmap(exchange, sizeof(*exchange));
+		return NULL;
+	}
+	exchange->workers = workers;
+	exchange->ports = ports;
+	for (unsigned port = 0; port < ports; port++) {
+		for (int class = 0; class < PUNT_CLASSES; class ++)
+			policer_init(&exchange->policers[port][class], rates[class],
+			             ticks_per_second);
+	}
+	return exchange;
+}
+
+void punt_exchange_destroy(struct punt_exchange *exchange)
+{
+	if (exchange == NULL)
+		return;
+	doorbell_destroy(&exchange->punt_bell);
+	munmap(exchange, sizeof(*exchange));
+}

@@ -1,0 +1,30 @@
+/*
+ * Moves frames between the punt exchange and the twins. It is a thread of its own so that nothing
+ * the control thread does, such as loading a million routes, delays a keepalive.
+ */
+#pragma once
+
+#include <pthread.h>
+#include <semaphore.h>
+
+#include "fwd/linux/twin.h"
+#include "fwd/port/counters.h"
+#include "fwd/punt/punt_exchange.h"
+#include "fwd/punt/raw_output.h"
+
+struct punt_thread {
+	struct punt_exchange *exchange;
+	const struct twin *twins;
+	struct raw_output raw_output;
+	int twin_fds[PORTS_MAX]; /* -1 once a twin has been deleted */
+	pthread_t thread;
+	sem_t running;
+	bool started;
+	atomic_bool stopping;
+	struct port_counters counters[PORTS_MAX];
+};
+
+/* `punt` is zeroed. The thread inherits the caller's CPUs. */
+int punt_thread_start(struct punt_thread *punt, struct punt_exchange *exchange,
+                      const struct netns *netns, const struct twin *twins, struct error *error);
+void punt_thread_stop(struct punt_thread *punt);

@@ -1,0 +1,62 @@
+/*
+ * A nexthop is the 16-bit number that a prefix table gives for an address. Some are fixed verdicts.
+ * The others lead to an adjacency, so a change of neighbour, link or nexthop object is one store
+ * for any number of routes.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#include "fwd/table/nexthop_group.h"
+#include "fwd/table/reclaim.h"
+
+enum {
+	NEXTHOP_NONE, /* no route */
+	NEXTHOP_LOCAL,
+	NEXTHOP_BROADCAST,
+	NEXTHOP_MULTICAST,
+	NEXTHOP_MARTIAN,
+	NEXTHOP_BLACKHOLE,
+	NEXTHOP_REJECT,
+	NEXTHOP_SLOW, /* only Linux knows the way */
+	NEXTHOP_FIRST_TAKEN,
+	NEXTHOP_DEEPER = 0xffff, /* a lookup is not finished; its adjacency sends nothing */
+	NEXTHOPS = 0x10000,
+};
+
+struct nexthop_table {
+	const struct adjacency *_Atomic adjacencies[NEXTHOPS];
+
+	/* The rest is the control thread's. */
+	struct reclaim *reclaim;
+	unsigned fresh; /* the lowest number never handed out */
+	unsigned spare_count;
+	uint16_t spare[NEXTHOPS];
+};
+
+static inline const struct adjacency *nexthop_adjacency(const struct nexthop_table *table,
+                                                        unsigned nexthop)
+{
+	return atomic_load_explicit(&table->adjacencies[nexthop], memory_order_acquire);
+}
+
+/* `table` is zeroed. */
+void nexthop_table_init(struct nexthop_table *table, struct reclaim *reclaim);
+
+/* Once nothing is left in `reclaim`. */
+void nexthop_table_destroy(struct nexthop_table *table);
+
+/* Returns a nexthop whose packets are left to Linux until it is set, or NEXTHOP_NONE if all are
+ * taken. */
+uint16_t nexthop_take(struct nexthop_table *table);
+
+/* For a nexthop that no prefix table gives any more. Its number is reused after a grace period. */
+void nexthop_release(struct nexthop_table *table, uint16_t nexthop);
+
+/* These publish a copy, unless it would change nothing. Without memory, Linux gets the packets. */
+void nexthop_set(struct nexthop_table *table, uint16_t nexthop, const struct adjacency *adjacency);
+void nexthop_set_group(struct nexthop_table *table, uint16_t nexthop,
+                       const struct group_member *members, unsigned count);
+
+unsigned nexthop_count(const struct nexthop_table *table);

@@ -1,0 +1,159 @@
+#include "fwd/worker/dispatch.h"
+
+#include <emmintrin.h>
+
+enum {
+	SLICE = DISPATCH_SLICE,
+	LINUX_BURST = 32,
+};
+
+static void drop(struct worker *worker, unsigned port, enum reason reason,
+                 struct rte_mbuf **packets, unsigned count)
+{
+	show(worker, (struct capture_point){.port = port, .reason = reason}, packets, count);
+	counter_add(&worker->counters[port].reasons[reason], count);
+	rte_pktmbuf_free_bulk(packets, count);
+}
+
+static inline void transmit(struct worker *worker, unsigned to, struct rte_mbuf **packets,
+                            unsigned count)
+{
+	struct port *port = &worker->ports[to];
+	unsigned sent;
+
+	if (unlikely(!port_is_running(port))) {
+		drop(worker, to, DROP_PORT_DOWN, packets, count);
+		return;
+	}
+	show(worker, (struct capture_point){.port = to, .leaving = true}, packets, count);
+	sent = port_transmit(port, worker->index, packets, count);
+	counter_add(&worker->counters[to].sent, sent);
+	if (unlikely(sent < count))
+		drop(worker, to, DROP_TX_FULL, &packets[sent], count - sent);
+}
+
+/* What is queued here is counted by the punt thread, once Linux has taken or refused it. */
+static __rte_noinline void punt(struct worker *worker, unsigned from, enum reason reason,
+                                struct rte_mbuf **packets, unsigned count)
+{
+	struct punt_exchange *exchange = worker->exchange;
+	enum punt_class class = reasons[reason].class;
+	struct frame_queue *queue = &exchange->to_linux[worker->index][class];
+	unsigned admitted = policer_admit(&exchange->policers[from][class], worker->now, count);
+	unsigned queued;
+
+	for (queued = 0; queued < RTE_MIN(admitted, count); queued++) {
+		const struct rte_mbuf *packet = packets[queued];
+		struct queued_frame *frame = frame_queue_reserve(queue, packet->data_len);
+
+		if (frame == NULL)
+			break;
+		*frame = (struct queued_frame){packet->data_len, from, reason};
+		memcpy(frame->bytes, rte_pktmbuf_mtod(packet, const void *), frame->length);
+		frame_queue_push(queue, frame);
+	}
+	if (queued > 0)
+		doorbell_ring(&exchange->punt_bell);
+	show(worker, (struct capture_point){.port = from, .reason = reason}, packets, queued);
+	rte_pktmbuf_free_bulk(packets, queued);
+	drop(worker, from, punt_classes[class].excess, &packets[queued], count - queued);
+}
+
+static inline void deliver(struct worker *worker, unsigned from, verdict_t verdict,
+                           struct rte_mbuf **packets, unsigned count)
+{
+	if (likely(verdict_is_port(verdict)))
+		transmit(worker, verdict, packets, count);
+	else if (reason_is_drop(reason_of_verdict(verdict)))
+		drop(worker, from, reason_of_verdict(verdict), packets, count);
+	else if (reason_of_verdict(verdict) == PUNT_LOCAL && worker->service != NULL)
+		punt(worker, from, PUNT_LOCAL, packets, local_offer(worker, from, packets, count));
+	else
+		punt(worker, from, reason_of_verdict(verdict), packets, count);
+}
+
+static inline uint64_t sharing_verdict(const verdict_t verdicts[SLICE], verdict_t verdict)
+{
+	uint64_t mask = 0;
+
+	for (unsigned at = 0; at < SLICE; at += sizeof(__m128i)) {
+		__m128i same = _mm_cmpeq_epi8(_mm_loadu_si128((const __m128i *)&verdicts[at]),
+		                              _mm_set1_epi8(verdict));
+
+		mask |= (uint64_t)_mm_movemask_epi8(same) << at;
+	}
+	return mask;
+}
+
+/* Takes one verdict at a time, so no branch depends on a single packet. */
+static inline void dispatch_slice(struct worker *worker, unsigned from, struct rte_mbuf **packets,
+                                  const verdict_t verdicts[SLICE], unsigned count)
+{
+	const uint64_t all = UINT64_MAX >> (SLICE - count);
+
+	for (uint64_t pending = all; pending != 0;) {
+		verdict_t verdict = verdicts[__builtin_ctzll(pending)];
+		uint64_t members = sharing_verdict(verdicts, verdict) & pending;
+		struct rte_mbuf *group[SLICE];
+		unsigned size = 0;
+
+		if (members == all) {
+			deliver(worker, from, verdict, packets, count);
+			return;
+		}
+		pending &= ~members;
+		for (; members != 0; members &= members - 1)
+			group[size++] = packets[__builtin_ctzll(members)];
+		deliver(worker, from, verdict, group, size);
+	}
+}
+
+void dispatch(struct worker *worker, unsigned from, struct rte_mbuf **packets,
+              const verdict_t *verdicts, unsigned count)
+{
+	for (unsigned first = 0; first < count; first += SLICE)
+		dispatch_slice(worker, from, &packets[first], &verdicts[first],
+		               RTE_MIN(count - first, (unsigned)SLICE));
+}
+
+static enum reason copy_to_mbuf(const struct port *port, const struct queued_frame *frame,
+                                struct rte_mbuf **packet)
+{
+	char *data;
+
+	if (!port_is_running(port))
+		return DROP_PORT_DOWN;
+	*packet = rte_pktmbuf_alloc(port->pool);
+	if (*packet == NULL)
+		return DROP_NO_MBUF;
+	data = rte_pktmbuf_append(*packet, frame->length);
+	if (data == NULL) {
+		rte_pktmbuf_free(*packet);
+		return DROP_GIANT;
+	}
+	memcpy(data, frame->bytes, frame->length);
+	return REASON_NONE;
+}
+
+void dispatch_from_linux(struct worker *worker, unsigned port)
+{
+	struct frame_queue *queue = &worker->exchange->from_linux[port];
+	struct rte_mbuf *packets[LINUX_BURST];
+	unsigned count = 0;
+
+	for (unsigned taken = 0; taken < LINUX_BURST; taken++) {
+		const struct queued_frame *frame = frame_queue_peek(queue);
+		enum reason reason;
+
+		if (frame == NULL)
+			break;
+		counter_add(&worker->counters[port].from_linux, 1);
+		reason = copy_to_mbuf(&worker->ports[port], frame, &packets[count]);
+		if (reason == REASON_NONE)
+			count++;
+		else
+			counter_add(&worker->counters[port].reasons[reason], 1);
+		frame_queue_pop(queue, frame);
+	}
+	transmit(worker, port, packets, count);
+}

@@ -1,0 +1,104 @@
+#include "fwd/worker/local.h"
+
+#include "fwd/forward/egress.h"
+#include "fwd/worker/dispatch.h"
+
+static_assert((int)DISPATCH_SLICE <= LOCAL_OFFER_MAX, "a whole slice may be for the router");
+
+/* A reply knows its port but not its VLAN, and no route leads to a link-local peer. */
+static bool could_be_answered(const uint8_t *frame)
+{
+	return !frame_is_tagged(frame) ||
+	       read_be16(frame + TAG_BYTES + FRAME_TYPE) != RTE_ETHER_TYPE_IPV6 ||
+	       !ipv6_is_link_local(frame + TAG_BYTES + IPV6_SOURCE);
+}
+
+unsigned local_offer(struct worker *worker, unsigned port, struct rte_mbuf **frames, unsigned count)
+{
+	const struct local_service *service = worker->service;
+	struct rte_mbuf *packets[LOCAL_OFFER_MAX];
+	unsigned offered = 0, kept = 0, declined;
+
+	for (unsigned i = 0; i < count; i++) {
+		struct rte_mbuf *mbuf = frames[i];
+		const uint8_t *frame = rte_pktmbuf_mtod(mbuf, const uint8_t *);
+
+		if (unlikely(!could_be_answered(frame))) {
+			frames[kept++] = mbuf;
+			continue;
+		}
+		mbuf->port = port;
+		mbuf->l2_len = FRAME_IP + (frame_is_tagged(frame) ? TAG_BYTES : 0);
+		rte_pktmbuf_adj(mbuf, mbuf->l2_len);
+		packets[offered++] = mbuf;
+	}
+	declined = service->take(service->context, worker->index, packets, offered, worker->now);
+	counter_add(&worker->counters[port].consumed, offered - declined);
+	for (unsigned i = 0; i < declined; i++) {
+		(void)rte_pktmbuf_prepend(packets[i], packets[i]->l2_len);
+		frames[kept++] = packets[i];
+	}
+	return kept;
+}
+
+/* Sixteen bytes must be readable at `peer`. */
+static uint16_t nexthop_towards(const struct worker *worker, enum ip_family family,
+                                const uint8_t *peer, unsigned port)
+{
+	struct ingress ingress =
+		atomic_load_explicit(&worker->shared->ingress[port], memory_order_acquire);
+	bool is_link_local = family == IPV6 && ipv6_is_link_local(peer);
+
+	if (is_link_local || !ingress_is_plainly_routed(ingress, family))
+		return NEXTHOP_SLOW;
+	return prefix_table_lookup(&worker->forwarder.fib->tables[family], peer);
+}
+
+static verdict_t route_reply(struct worker *worker, struct rte_mbuf *packet)
+{
+	uint8_t *frame = (uint8_t *)rte_pktmbuf_prepend(packet, FRAME_IP);
+	enum ip_family family = frame[FRAME_IP] >> 4 == 4 ? IPV4 : IPV6;
+	uint16_t nexthop =
+		nexthop_towards(worker, family, frame + destination_offset(family), packet->port);
+	const struct fib *fib = worker->forwarder.fib;
+	const struct adjacency *adjacency = egress_choose(
+		fib, nexthop_adjacency(&fib->nexthops, nexthop), frame, packet->pkt_len, family);
+
+	write_be16(frame + FRAME_TYPE, ether_type_of(family));
+	if (likely(packet->pkt_len <= adjacency->max_frame)) {
+		egress_address(packet, frame, packet->pkt_len, adjacency);
+		mark_used(worker->nexthops_used, nexthop);
+		return adjacency->port;
+	}
+	if (adjacency->kind == ADJACENCY_UNRESOLVED)
+		return verdict_of_reason(PUNT_REPLY_UNRESOLVED);
+	if (adjacency->kind == ADJACENCY_SLOW_EGRESS ||
+	    (adjacency->kind == ADJACENCY_SLOW && nexthop >= NEXTHOP_SLOW))
+		return verdict_of_reason(PUNT_REPLY_SLOW_ROUTE);
+	return verdict_of_reason(DROP_REPLY_UNROUTABLE);
+}
+
+void local_send(struct worker *worker, struct rte_mbuf **packets, unsigned count)
+{
+	while (count > 0) {
+		unsigned port = packets[0]->port, taken = 0;
+		verdict_t verdicts[DISPATCH_SLICE] = {0};
+
+		for (; taken < RTE_MIN(count, RTE_DIM(verdicts)) && packets[taken]->port == port;
+		     taken++)
+			verdicts[taken] = route_reply(worker, packets[taken]);
+		counter_add(&worker->counters[port].generated, taken);
+		dispatch(worker, port, packets, verdicts, taken);
+		packets += taken;
+		count -= taken;
+	}
+}
+
+unsigned local_mtu(const struct worker *worker, const struct ip_address *peer, unsigned port)
+{
+	uint16_t nexthop = nexthop_towards(worker, peer->family, peer->bytes, port);
+	unsigned max_frame = adjacency_surest_frame(
+		nexthop_adjacency(&worker->forwarder.fib->nexthops, nexthop));
+
+	return max_frame != 0 ? max_frame - FRAME_IP : worker->shared->mtus[port];
+}

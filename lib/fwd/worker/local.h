@@ -1,0 +1,48 @@
+/*
+ * Lets services of fwd's own take packets that are addressed to the router, and answer them.
+ * Packets here begin at their IP header, and an mbuf's `port` is the index of a port.
+ */
+#pragma once
+
+#include <rte_mbuf.h>
+
+#include "fwd/base/ip.h"
+
+struct worker;
+
+enum {
+	LOCAL_OFFER_MAX = 64 /* packets in one call */
+};
+
+/* These run on the workers. Times are nanoseconds on a clock that all workers share. */
+struct local_service {
+	void *context;
+
+	/*
+	 * Is offered what would be punted as `local`, in single segments with sound IP headers. It
+	 * moves the packets that it does not take to the front, unchanged, and returns how many
+	 * those are.
+	 */
+	unsigned (*take)(void *context, unsigned worker, struct rte_mbuf **packets, unsigned count,
+	                 uint64_t now);
+
+	/* Called each round. Returns whether it had work. */
+	bool (*poll)(void *context, unsigned worker, uint64_t now);
+
+	/* Asked before each sleep, with the worker's bell armed: when `poll` is next needed. */
+	uint64_t (*deadline)(void *context, unsigned worker);
+};
+
+/* Offers a service the frames for the router that came in by `port`. Returns how many are left. */
+unsigned local_offer(struct worker *worker, unsigned port, struct rte_mbuf **frames,
+                     unsigned count);
+
+/*
+ * Routes single-segment packets out, from within one of the service's calls. `port` is the one by
+ * which the peer was heard. Linux sends those for which only it knows, or can find, the way.
+ * From `take` this enters dispatch() a second time, but no deeper: a reply is never `local`.
+ */
+void local_send(struct worker *worker, struct rte_mbuf **packets, unsigned count);
+
+/* The MTU towards `peer`; or, while the way there is not known, that of `port`. */
+unsigned local_mtu(const struct worker *worker, const struct ip_address *peer, unsigned port);

@@ -1,0 +1,118 @@
+#include "fwd/worker/worker.h"
+
+#include <limits.h>
+#include <sys/prctl.h>
+
+#include <rte_cycles.h>
+
+#include "fwd/worker/dispatch.h"
+#include "fwd/worker/rest.h"
+
+static unsigned receive(struct worker *worker, struct worker_queue *queue)
+{
+	struct port_counters *counters = &worker->counters[queue->port];
+	unsigned wanted = RTE_MIN((unsigned)worker->polling.burst, queue->allowance);
+	unsigned count = port_receive(&queue->rx, worker->burst.packets, wanted);
+
+	/* A visit ends when the quota is spent or the ring is empty. */
+	if (worker->pacer.period != 0) {
+		counter_add(&counters->quota_hits, count > 0 && count == queue->allowance);
+		queue->allowance = count < wanted ? 0 : queue->allowance - count;
+	}
+	if (count > 0) {
+		counter_add(&counters->received, count);
+		worker_load_count_burst(&worker->load, count, count == wanted);
+	}
+	return count;
+}
+
+static bool serve_queue(struct worker *worker, struct worker_queue *queue)
+{
+	struct burst *burst = &worker->burst;
+	struct ingress ingress;
+
+	burst->count = receive(worker, queue);
+	if (burst->count == 0)
+		return false;
+	show(worker, (struct capture_point){.port = queue->port}, burst->packets, burst->count);
+	ingress = atomic_load_explicit(&worker->shared->ingress[queue->port], memory_order_acquire);
+	if (likely(ingress.up))
+		worker->forward(&worker->forwarder, ingress, burst);
+	else
+		memset(burst->verdicts, verdict_of_reason(DROP_PORT_DOWN), burst->count);
+	dispatch(worker, queue->port, burst->packets, burst->verdicts, burst->count);
+	return true;
+}
+
+static void keep_pace(struct worker *worker)
+{
+	struct polling wanted =
+		atomic_load_explicit(&worker->shared->polling, memory_order_relaxed);
+
+	if (unlikely(!polling_equal(wanted, worker->polling))) {
+		worker->polling = wanted;
+		pacer_set(&worker->pacer, wanted);
+		for (unsigned i = 0; i < worker->queue_count; i++)
+			worker->queues[i].allowance = UINT_MAX;
+	}
+	if (worker->pacer.period == 0 || !pacer_tick(&worker->pacer, worker->now))
+		return;
+	for (unsigned i = 0; i < worker->queue_count; i++) {
+		struct worker_queue *queue = &worker->queues[i];
+
+		queue->allowance = polling_quota(wanted, queue->rx.port->negotiated.rx_descriptors);
+		counter_add(&worker->counters[queue->port].visits, 1);
+	}
+}
+
+/* One burst from each queue in turn, so that a flooded port cannot starve a quiet one. */
+bool worker_round(struct worker *worker, uint64_t now)
+{
+	bool worked = false;
+
+	worker->now = now;
+	keep_pace(worker);
+	for (unsigned i = 0; i < worker->queue_count; i++) {
+		struct worker_queue *queue = &worker->queues[i];
+
+		if (likely(port_is_running(queue->rx.port)))
+			worked |= serve_queue(worker, queue);
+		if (unlikely(linux_has_frames(worker, queue))) {
+			dispatch_from_linux(worker, queue->port);
+			worked = true;
+		}
+	}
+	if (worker->service != NULL)
+		worked |= worker->service->poll(worker->service->context, worker->index, now);
+	return worked;
+}
+
+static uint64_t nanoseconds(const struct worker *worker, uint64_t cycles)
+{
+	return (unsigned __int128)cycles * worker->nanoseconds_per_cycle >> 32;
+}
+
+int worker_run(void *argument)
+{
+	struct worker *worker = argument;
+	uint64_t began = rte_rdtsc();
+
+	/* Linux would otherwise stretch each nap by up to 50 microseconds. */
+	prctl(PR_SET_TIMERSLACK, 1);
+	rte_rcu_qsbr_thread_online(worker->rcu, worker->index);
+	while (!atomic_load_explicit(&worker->stopping, memory_order_relaxed)) {
+		if (worker_round(worker, nanoseconds(worker, began))) {
+			uint64_t ended = rte_rdtsc();
+
+			counter_add(&worker->load.busy_cycles, ended - began);
+			began = ended;
+			rest_end(worker);
+		} else {
+			rest(worker);
+			began = rte_rdtsc();
+		}
+		rte_rcu_qsbr_quiescent(worker->rcu, worker->index);
+	}
+	rte_rcu_qsbr_thread_offline(worker->rcu, worker->index);
+	return 0;
+}

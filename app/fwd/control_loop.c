@@ -5,12 +5,12 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "commands.h"
+#include "command/commands.h"
 #include "dashboard/dashboard.h"
 #include "fwd/base/clock.h"
 #include "fwd/base/log.h"
-#include "interface.h"
-#include "stats.h"
+#include "router/interface.h"
+#include "router/stats.h"
 
 #define LINK_POLL_PERIOD (100 * NANOSECONDS_PER_MILLISECOND)
 
@@ -95,7 +95,7 @@ void control_loop_run(struct router *router, struct control_socket *control, int
 		{.fd = signal_fd, .events = POLLIN},
 		{.fd = control->epoll_fd, .events = POLLIN},
 		{.fd = mirror_fd(router->mirror), .events = POLLIN},
-		{.fd = dashboard_fd(router), .events = POLLIN},
+		{.fd = dashboard_fd(router->dashboard), .events = POLLIN},
 	};
 	struct loop loop = {
 		.router = router,
@@ -125,7 +125,8 @@ void control_loop_run(struct router *router, struct control_socket *control, int
 		loop.is_busy = router->progress == MIRROR_BUSY ||
 		               verifier_work(&context.verifier, router->mirror);
 		expecting |= control_socket_answer(control, now, commands_run, &context);
-		dashboard_work(router);
+		if (dashboard_wants_snapshot(router->dashboard))
+			dashboard_publish(router->dashboard, stats_snapshot(router));
 		expecting |= reclaim_poll(&router->fib->reclaim);
 		timeout = milliseconds_to_wait(&loop, expecting);
 		/* Signals from net_tap interrupt the wait, and are no reason for a turn. */

@@ -1,8 +1,8 @@
 /* The control thread's life: follow Linux, watch links, answer clients. */
 #pragma once
 
-#include "control_socket.h"
-#include "router.h"
+#include "control/socket.h"
+#include "router/router.h"
 
 /*
  * Blocks the signals that the loop handles, for threads yet to be made.

@@ -14,16 +14,16 @@ libconfig = declare_dependency(
 subdir('service')
 
 app_sources = files(
-  'commands.c',
+  'control/listener.c',
+  'control/socket.c',
   'control_loop.c',
-  'control_socket.c',
-  'eal.c',
-  'interface.c',
-  'locals.c',
-  'monitor.c',
-  'notices.c',
-  'router.c',
-  'stats.c',
+  'router/eal.c',
+  'router/interface.c',
+  'router/locals.c',
+  'router/monitor.c',
+  'router/notices.c',
+  'router/router.c',
+  'router/stats.c',
 )
 app_dependencies = [command_dependencies, libconfig, libservice, dashboard, jansson]
 

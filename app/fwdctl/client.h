@@ -1,4 +1,4 @@
-/* The client side of control_protocol.h. */
+/* The client side of protocol/control.h. */
 #pragma once
 
 #include "command.h"

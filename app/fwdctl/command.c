@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "control_protocol.h"
+#include "protocol/control.h"
 
 const struct command *const commands[] = {
 	&top_command,     &netstat_command,   &stats_command,    &ports_command,

@@ -6,7 +6,7 @@
 
 #include "command.h"
 #include "config/suggest.h"
-#include "control_protocol.h"
+#include "protocol/control.h"
 
 enum {
 	/* getopt_long() gives a flag's letter, or this plus its index. */

@@ -26,7 +26,7 @@ struct capture {
 	struct lane lanes[];
 };
 
-static enum capture_point point_of(struct capture_point point)
+static enum capture_event point_of(struct capture_point point)
 {
 	if (point.reason == REASON_NONE)
 		return point.leaving ? CAPTURE_OUT : CAPTURE_IN;

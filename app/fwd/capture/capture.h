@@ -8,7 +8,7 @@
 #pragma once
 
 #include "capture/selection.h"
-#include "control_socket.h"
+#include "control/socket.h"
 #include "fwd/worker/datapath.h"
 
 enum {
@@ -29,6 +29,6 @@ void captures_init(struct captures *captures, struct datapath *datapath, struct 
 /* Every stream must be closed. When this returns, no worker is looking at `captures`. */
 void captures_destroy(struct captures *captures);
 
-/* Returns the stream of capture/protocol.h, or NULL with an error. */
+/* Returns the stream of protocol/capture.h, or NULL with an error. */
 struct control_stream *capture_start(struct captures *captures, const struct selection *selection,
                                      struct error *error);

@@ -3,10 +3,10 @@
 
 #include <pcap/pcap.h>
 
-#include "capture/protocol.h"
 #include "fwd/base/bounds.h"
 #include "fwd/base/error.h"
 #include "fwd/worker/observer.h"
+#include "protocol/capture.h"
 
 struct selection {
 	bool ports[PORTS_MAX];

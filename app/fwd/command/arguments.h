@@ -1,7 +1,7 @@
 /* Reads the members of a call's `arguments` object. Errors are for whoever typed the command. */
 #pragma once
 
-#include "commands.h"
+#include "command/commands.h"
 
 /* NULL unless it is there, and a string. */
 static inline const char *argument_text(const struct control_call *call, const char *name)

@@ -50,13 +50,13 @@ static int select_reason(struct selection *selection, const char *name, struct e
 	                                         : "\n  `fwdctl --json stats` names them all");
 }
 
-static bool has_point(json_t *names, enum capture_point point)
+static bool has_point(json_t *names, enum capture_event point)
 {
 	json_t *name;
 	size_t index;
 
 	json_array_foreach(names, index, name) {
-		if (strcmp(json_string_value(name) ?: "", capture_point_name(point)) == 0)
+		if (strcmp(json_string_value(name) ?: "", capture_event_name(point)) == 0)
 			return true;
 	}
 	return false;

@@ -4,12 +4,12 @@ command_dependencies = [pcap]
 command_sources = files(
   '../capture/capture.c',
   '../capture/selection.c',
-  '../control_listener.c',
   '../reload/missing.c',
   '../reload/reload.c',
   '../reload/restart.c',
   'arguments.c',
   'capture.c',
+  'commands.c',
   'probe.c',
   'reload.c',
   'route_get.c',

@@ -1,4 +1,4 @@
-#include "commands.h"
+#include "command/commands.h"
 
 /* Answers once a reading that began after the call is in force, also in the workers' tables. */
 json_t *command_reload(struct command_context *context, struct control_call *call,

@@ -8,7 +8,7 @@
 #include "command/probe.h"
 #include "command/tables.h"
 #include "config/value.h"
-#include "stats.h"
+#include "router/stats.h"
 
 /* Finds a twin or a VLAN, by its name or else by its port and id. */
 struct search {

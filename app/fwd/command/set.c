@@ -1,6 +1,6 @@
-#include "commands.h"
+#include "command/commands.h"
 #include "fwd/base/log.h"
-#include "stats.h"
+#include "router/stats.h"
 
 /* The arguments are keys and values in turn. All are applied at once, or none. */
 json_t *command_set(struct command_context *context, struct control_call *call, struct error *error)

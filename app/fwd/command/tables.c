@@ -6,7 +6,7 @@
 
 #include "command/arguments.h"
 #include "config/value.h"
-#include "stats.h"
+#include "router/stats.h"
 
 enum {
 	PAGE_ENTRIES = 256

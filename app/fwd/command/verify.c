@@ -1,4 +1,4 @@
-#include "commands.h"
+#include "command/commands.h"
 
 static json_t *report_json(const struct verify_report *report)
 {

@@ -10,11 +10,11 @@
 #include "config/section_dashboard.h"
 #include "config/service.h"
 #include "config/transcript.h"
-#include "control_protocol.h"
 #include "fwd/base/bounds.h"
 #include "fwd/base/error.h"
 #include "fwd/packet/reason.h"
 #include "fwd/worker/pacer.h"
+#include "protocol/control.h"
 #include "provision/provision.h"
 
 struct port_config {

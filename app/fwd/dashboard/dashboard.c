@@ -1,36 +1,38 @@
 #include "dashboard/dashboard.h"
 
+#include <errno.h>
+#include <string.h>
+
 #include "dashboard/server.h"
 #include "dashboard/telemetry.h"
-#include "stats.h"
 
 struct dashboard {
 	struct publisher publisher;
 	struct server *server; /* NULL without a [dashboard] section */
 };
 
-int dashboard_start(struct router *router, struct error *error)
+struct dashboard *dashboard_start(const struct config *config, struct error *error)
 {
 	struct dashboard *dashboard = calloc(1, sizeof(*dashboard));
 	int result = dashboard != NULL ? publisher_init(&dashboard->publisher) : -ENOMEM;
 
 	if (result != 0) {
 		free(dashboard);
-		return error_set(error, -result, "cannot publish the counters: %s",
-		                 strerror(-result));
+		error_format(error, "cannot publish the counters: %s", strerror(-result));
+		return NULL;
 	}
-	router->dashboard = dashboard;
 	telemetry_start(&dashboard->publisher);
-	if (router->config->dashboard.listener_count == 0)
-		return 0;
-	dashboard->server = server_start(router->config, &dashboard->publisher, error);
-	return dashboard->server != NULL ? 0 : -EIO;
+	if (config->dashboard.listener_count == 0)
+		return dashboard;
+	dashboard->server = server_start(config, &dashboard->publisher, error);
+	if (dashboard->server != NULL)
+		return dashboard;
+	dashboard_stop(dashboard);
+	return NULL;
 }
 
-void dashboard_stop(struct router *router)
+void dashboard_stop(struct dashboard *dashboard)
 {
-	struct dashboard *dashboard = router->dashboard;
-
 	if (dashboard == NULL)
 		return;
 	publisher_stop(&dashboard->publisher);
@@ -38,18 +40,19 @@ void dashboard_stop(struct router *router)
 	server_stop(dashboard->server);
 	publisher_destroy(&dashboard->publisher);
 	free(dashboard);
-	router->dashboard = NULL;
 }
 
-int dashboard_fd(const struct router *router)
+int dashboard_fd(const struct dashboard *dashboard)
 {
-	return router->dashboard->publisher.fd;
+	return dashboard->publisher.fd;
 }
 
-void dashboard_work(struct router *router)
+bool dashboard_wants_snapshot(struct dashboard *dashboard)
 {
-	struct publisher *publisher = &router->dashboard->publisher;
+	return publisher_is_wanted(&dashboard->publisher);
+}
 
-	if (publisher_is_wanted(publisher))
-		publisher_put(publisher, stats_snapshot(router));
+void dashboard_publish(struct dashboard *dashboard, json_t *snapshot)
+{
+	publisher_put(&dashboard->publisher, snapshot);
 }

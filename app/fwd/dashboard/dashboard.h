@@ -5,14 +5,20 @@
  */
 #pragma once
 
+#include <jansson.h>
+
+#include "config/config.h"
 #include "fwd/base/error.h"
 
-struct router;
+struct dashboard;
 
-/* Sets router->dashboard. */
-int dashboard_start(struct router *router, struct error *error);
-void dashboard_stop(struct router *router);
+/* Returns NULL with an error. dashboard_stop() accepts NULL. */
+struct dashboard *dashboard_start(const struct config *config, struct error *error);
+void dashboard_stop(struct dashboard *dashboard);
 
-/* When the descriptor is readable, dashboard_work() has a snapshot to take. */
-int dashboard_fd(const struct router *router);
-void dashboard_work(struct router *router);
+/* The descriptor becomes readable when a client waits for a snapshot. */
+int dashboard_fd(const struct dashboard *dashboard);
+bool dashboard_wants_snapshot(struct dashboard *dashboard);
+
+/* Takes over the reference to `snapshot`. */
+void dashboard_publish(struct dashboard *dashboard, json_t *snapshot);

@@ -1,11 +1,11 @@
 #include "reload/reload.h"
 
-#include "control_socket.h"
+#include "control/socket.h"
 #include "fwd/base/log.h"
-#include "locals.h"
 #include "reload/missing.h"
 #include "reload/restart.h"
-#include "stats.h"
+#include "router/locals.h"
+#include "router/stats.h"
 
 static void *read_files(void *argument)
 {

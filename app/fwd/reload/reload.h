@@ -10,7 +10,7 @@
 #include <jansson.h>
 #include <pthread.h>
 
-#include "router.h"
+#include "router/router.h"
 
 /* Starts zeroed, but for the first two. */
 struct reload {

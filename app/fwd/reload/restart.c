@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "control_socket.h"
+#include "control/socket.h"
 
 static bool is_reloaded(const char *kind)
 {

@@ -3,7 +3,7 @@
 #include <argz.h>
 #include <pcap/pcap.h>
 
-#include "capture/protocol.h"
+#include "protocol/capture.h"
 
 static json_t *hex_of(const struct bpf_program *program, struct error *error)
 {

@@ -109,7 +109,7 @@ void packet_print(const struct packet *packet)
 	strftime(clock, sizeof(clock), "%T", localtime_r(&seconds, &local));
 	printf("%s.%06u %s %-7s ", clock,
 	       (unsigned)(packet->record.time % NANOSECONDS_PER_SECOND / 1000), packet->port,
-	       capture_point_name(packet->record.point));
+	       capture_event_name(packet->record.point));
 	if (gist.vlan >= 0)
 		printf("vlan %d ", gist.vlan);
 	print_end(gist.source, gist.source_port);
@@ -146,7 +146,7 @@ void packet_print_json(const struct packet *packet)
 	json_t *object = json_pack(
 		"{s:I, s:s, s:s, s:s?, s:I, s:o, s:s, s:s, s:o, s:s, s:o, s:o, s:o}", "time_ns",
 		(json_int_t)packet->record.time, "port", packet->port, "point",
-		capture_point_name(packet->record.point), "reason",
+		capture_event_name(packet->record.point), "reason",
 		*packet->reason != '\0' ? packet->reason : NULL, "length",
 		(json_int_t)packet->record.length, "vlan", optional(gist.vlan), "protocol",
 		gist.protocol, "source", gist.source, "source_port", optional(gist.source_port),

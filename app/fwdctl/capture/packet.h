@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "capture/protocol.h"
+#include "protocol/capture.h"
 
 struct packet {
 	struct capture_record record;

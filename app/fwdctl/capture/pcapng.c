@@ -88,7 +88,7 @@ void pcapng_begin(struct pcapng *file, const json_t *legend)
 
 static void put_packet_options(struct pcapng *file, const struct packet *packet)
 {
-	enum capture_point point = packet->record.point;
+	enum capture_event point = packet->record.point;
 	uint64_t lost = packet->record.lost;
 	char comment[TEXT_MAX];
 
@@ -97,7 +97,7 @@ static void put_packet_options(struct pcapng *file, const struct packet *packet)
 		put_option(file, EPB_FLAGS, &(uint32_t){point == CAPTURE_IN ? INBOUND : OUTBOUND},
 		           4);
 	} else {
-		snprintf(comment, sizeof(comment), "%s %s: %s", capture_point_name(point),
+		snprintf(comment, sizeof(comment), "%s %s: %s", capture_event_name(point),
 		         packet->reason, packet->meaning);
 		put_text(file, OPT_COMMENT, comment);
 	}

@@ -12,7 +12,7 @@
 #include "client.h"
 #include "quantity.h"
 
-/* The first four are in the order of enum capture_point. */
+/* The first four are in the order of enum capture_event. */
 enum {
 	IN,
 	OUT,
@@ -47,7 +47,7 @@ static json_t *points_of(const char *const *values)
 
 	for (int point = IN; point <= DROPPED; point++) {
 		if (values[point] != NULL || values[ALL] != NULL)
-			json_array_append_new(points, json_string(capture_point_name(point)));
+			json_array_append_new(points, json_string(capture_event_name(point)));
 	}
 	if (json_array_size(points) > 0 || values[REASON] != NULL)
 		return points;

@@ -7,7 +7,7 @@
 #include "fwd/port/xdp/attachment.h"
 #include "fwd/punt/punt_thread.h"
 #include "fwd/worker/datapath.h"
-#include "monitor.h"
+#include "router/monitor.h"
 #include "service/services.h"
 
 struct router {

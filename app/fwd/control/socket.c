@@ -1,4 +1,4 @@
-#include "control_socket.h"
+#include "control/socket.h"
 
 #include <errno.h>
 #include <string.h>

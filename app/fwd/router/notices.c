@@ -1,4 +1,4 @@
-#include "notices.h"
+#include "router/notices.h"
 
 #include <stdio.h>
 

@@ -1,13 +1,13 @@
-#include "router.h"
+#include "router/router.h"
 
 #include <unistd.h>
 
 #include "dashboard/dashboard.h"
-#include "eal.h"
 #include "fwd/base/clock.h"
 #include "fwd/base/log.h"
-#include "interface.h"
-#include "locals.h"
+#include "router/eal.h"
+#include "router/interface.h"
+#include "router/locals.h"
 
 static int blame_port(const struct router *router, unsigned index, int result, struct error *error)
 {
@@ -238,6 +238,12 @@ static int start_threads(struct router *router, struct error *error)
 	return 0;
 }
 
+static int start_dashboard(struct router *router, struct error *error)
+{
+	router->dashboard = dashboard_start(router->config, error);
+	return router->dashboard != NULL ? 0 : -EIO;
+}
+
 /* Linux has forwarded by itself until now, so that a slow start costs no packet. */
 static void start_steering(struct router *router)
 {
@@ -273,7 +279,7 @@ static void take_down(struct router *router, bool failed)
 {
 	for (unsigned i = 0; i < router->config->port_count; i++)
 		steering_detach(router->attachments[i].steering);
-	dashboard_stop(router);
+	dashboard_stop(router->dashboard);
 	services_stop(router->services);
 	datapath_stop(&router->datapath);
 	services_destroy(router->services);
@@ -308,7 +314,7 @@ struct router *router_start(const struct config *config, const struct options *o
 {
 	static int (*const later_steps[])(struct router *, struct error *) = {
 		open_ports,   start_ports,    prepare_workers, provision,
-		start_mirror, start_services, start_threads,   dashboard_start,
+		start_mirror, start_services, start_threads,   start_dashboard,
 	};
 	struct router *router = aligned_alloc(_Alignof(struct router), sizeof(*router));
 	int result;

@@ -1,4 +1,4 @@
-#include "eal.h"
+#include "router/eal.h"
 
 #include <stdio.h>
 

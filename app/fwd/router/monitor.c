@@ -1,8 +1,8 @@
-#include "monitor.h"
+#include "router/monitor.h"
 
 #include <rte_cycles.h>
 
-#include "router.h"
+#include "router/router.h"
 
 struct port_counters monitor_port_counters(const struct router *router, unsigned port)
 {

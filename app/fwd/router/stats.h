@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "router.h"
+#include "router/router.h"
 
 /* The answer to `fwdctl stats`; docs/fwdctl.md lists its fields. NULL if memory has run out. */
 json_t *stats_snapshot(struct router *router);

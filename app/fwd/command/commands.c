@@ -1,6 +1,6 @@
-#include "commands.h"
+#include "command/commands.h"
 
-#include "stats.h"
+#include "router/stats.h"
 
 static json_t *command_stats(struct command_context *context,
                              struct control_call *call __rte_unused,

@@ -1,11 +1,11 @@
-/* What the control socket can be asked. All but the shortest commands have a file in command/. */
+/* What the control socket can be asked. All but the shortest commands have a file of their own. */
 #pragma once
 
 #include "capture/capture.h"
 #include "command/verify.h"
-#include "control_socket.h"
+#include "control/socket.h"
 #include "reload/reload.h"
-#include "router.h"
+#include "router/router.h"
 
 struct command_context {
 	struct router *router;

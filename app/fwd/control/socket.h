@@ -1,12 +1,12 @@
-/* The server side of control_protocol.h. It never blocks, so no client can hold up the router. */
+/* The server side of protocol/control.h. It never blocks, so no client can hold up the router. */
 #pragma once
 
 #include <jansson.h>
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "control_listener.h"
-#include "control_protocol.h"
+#include "control/listener.h"
+#include "protocol/control.h"
 
 enum {
 	CONTROL_CLIENTS_MAX = 32

@@ -1,7 +1,7 @@
 /* Keeps each port and its twin alike: settings go from the twin to the port, and the link back. */
 #pragma once
 
-#include "router.h"
+#include "router/router.h"
 
 /* The mirror's is_twin and twin_changed. */
 bool interface_is_twin(void *router, unsigned index, const struct link *link);

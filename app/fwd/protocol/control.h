@@ -4,7 +4,7 @@
  *   {"command": "set", "arguments": ["hz", "2000"]}
  *   {"result": ...}  or  {"error": "cause"}
  *
- * Only `capture` goes on after its result, as capture/protocol.h tells.
+ * Only `capture` goes on after its result, as protocol/capture.h tells.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-#include "control_listener.h"
+#include "control/listener.h"
 
 #include <errno.h>
 #include <grp.h>

@@ -1,4 +1,4 @@
-#include "locals.h"
+#include "router/locals.h"
 
 #include <linux/rtnetlink.h>
 #include <netinet/in.h>

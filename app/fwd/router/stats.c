@@ -1,14 +1,14 @@
-#include "stats.h"
+#include "router/stats.h"
 
 #include <stdio.h>
 
 #include <rte_cycles.h>
 
-#include "control_socket.h"
-#include "eal.h"
+#include "control/socket.h"
 #include "fwd/base/clock.h"
 #include "fwd/mirror/listing.h"
-#include "notices.h"
+#include "router/eal.h"
+#include "router/notices.h"
 
 static uint64_t sum_of_reasons(const struct port_counters *counters, bool drops)
 {

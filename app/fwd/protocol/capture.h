@@ -12,7 +12,7 @@ enum {
 	CAPTURE_SNAPLEN_MAX = 9216,
 };
 
-enum capture_point {
+enum capture_event {
 	CAPTURE_IN,
 	CAPTURE_OUT,
 	CAPTURE_PUNTED,
@@ -20,7 +20,7 @@ enum capture_point {
 	CAPTURE_END,
 };
 
-static inline const char *capture_point_name(enum capture_point point)
+static inline const char *capture_event_name(enum capture_event point)
 {
 	static const char *const names[] = {"in", "out", "punted", "dropped"};
 
@@ -32,6 +32,6 @@ struct __attribute__((packed)) capture_record {
 	uint64_t lost; /* packets just before this one that were wanted, but found no room */
 	uint32_t length;
 	uint16_t captured;
-	uint8_t point;        /* enum capture_point */
+	uint8_t point;        /* enum capture_event */
 	uint8_t port, reason; /* indices into the result's `ports` and `reasons` */
 };

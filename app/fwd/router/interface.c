@@ -1,4 +1,4 @@
-#include "interface.h"
+#include "router/interface.h"
 
 #include "fwd/base/log.h"
 #include "fwd/linux/tap_identity.h"

@@ -12,7 +12,7 @@ foreach name, sources : {
            'path/test_polling.c', 'path/test_reason.c', 'path/test_variants.c',
            'path/test_worker.c'],
   'port': ['port/test_negotiate.c'],
-  'table': ['table/test_concurrent.c', 'table/test_prefix_table.c'],
+  'table': ['table/test_concurrent.c', 'table/test_table.c'],
 }
   test(name,
     executable('test_' + name, sources,

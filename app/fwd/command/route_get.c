@@ -43,9 +43,8 @@ static struct search interface_towards(const struct router *router,
                                        const struct ip_address *address)
 {
 	const struct fib *fib = router->fib;
-	const struct adjacency *adjacency = adjacency_sample(
-		nexthop_adjacency(&fib->nexthops, prefix_table_lookup(&fib->tables[address->family],
-	                                                              address->bytes)));
+	const struct adjacency *adjacency = adjacency_sample(nexthop_adjacency(
+		&fib->nexthops, table_lookup(&fib->tables[address->family], address->bytes)));
 
 	if (!adjacency_has_interface(adjacency))
 		return (struct search){0};

@@ -59,7 +59,7 @@ static bool is_for_router(const struct fib *fib, const struct datagram *datagram
 	if (is_for_whole_link(datagram) ||
 	    is_in(&fib->own_addresses, datagram->family, datagram->destination))
 		return true;
-	nexthop = prefix_table_lookup(&fib->tables[datagram->family], datagram->destination);
+	nexthop = table_lookup(&fib->tables[datagram->family], datagram->destination);
 	return nexthop_is_own(nexthop);
 }
 

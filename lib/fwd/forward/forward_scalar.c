@@ -132,7 +132,7 @@ static enum reason check_reverse_path(const struct packet *packet)
 	if (packet->family != IPV4 || packet->ingress.rp_filter == RP_FILTER_OFF ||
 	    !ingress_is_plainly_routed(packet->ingress, IPV4))
 		return REASON_NONE;
-	back = prefix_table_lookup(&fib->tables[IPV4], packet->frame + IPV4_SOURCE);
+	back = table_lookup(&fib->tables[IPV4], packet->frame + IPV4_SOURCE);
 	return reverse_path_check(nexthop_adjacency(&fib->nexthops, back), packet->ingress,
 	                          packet->vlan);
 }
@@ -146,7 +146,7 @@ static bool has_suspect_source(const struct packet *packet)
 		return read_word(source) == 0;
 	return source[0] == 0 || source[0] == IN_LOOPBACKNET ||
 	       (fib_suspects_source(packet->fib, read_word(source)) &&
-	        nexthop_is_own(prefix_table_lookup(&packet->fib->tables[IPV4], source)));
+	        nexthop_is_own(table_lookup(&packet->fib->tables[IPV4], source)));
 }
 
 /* Linux would check the source itself, but a service may take what is punted as `local`. */
@@ -163,8 +163,8 @@ static enum reason check_local(const struct packet *packet)
 
 static enum reason check_destination(struct packet *packet)
 {
-	packet->nexthop = prefix_table_lookup(&packet->fib->tables[packet->family],
-	                                      packet->frame + destination_offset(packet->family));
+	packet->nexthop = table_lookup(&packet->fib->tables[packet->family],
+	                               packet->frame + destination_offset(packet->family));
 	switch (packet->nexthop) {
 	case NEXTHOP_LOCAL:
 		return check_local(packet);

@@ -40,7 +40,7 @@ void answer_of_fwd(const struct fib *fib, const struct ip_address *address, stru
 		[ADJACENCY_NEIGHBOR] = ANSWER_ROUTED,     [ADJACENCY_GROUP] = ANSWER_ROUTED,
 		[ADJACENCY_SLOW_EGRESS] = ANSWER_UNKNOWN,
 	};
-	uint16_t nexthop = prefix_table_lookup(&fib->tables[address->family], address->bytes);
+	uint16_t nexthop = table_lookup(&fib->tables[address->family], address->bytes);
 	const struct adjacency *adjacency = nexthop_adjacency(&fib->nexthops, nexthop);
 	const struct nexthop_group *group = group_of(adjacency);
 

@@ -190,13 +190,13 @@ static void work_until_done(struct mirror *mirror)
 
 void mirror_load(struct mirror *mirror)
 {
-	struct prefix_table *tables = mirror->selection.fib->tables;
+	struct table *tables = mirror->selection.fib->tables;
 
 	for (int family = 0; family < IP_FAMILIES; family++)
-		prefix_table_hold(&tables[family]);
+		table_hold(&tables[family]);
 	work_until_done(mirror);
 	for (int family = 0; family < IP_FAMILIES; family++)
-		mirror->selection.starved[family] |= prefix_table_release(&tables[family]) != 0;
+		mirror->selection.starved[family] |= table_release(&tables[family]) != 0;
 	/* Only now can the router's own connections be told from others that NAT translates. */
 	mirror->settings_changed = true;
 	work_until_done(mirror);
@@ -224,7 +224,7 @@ struct mirror_stats mirror_stats(const struct mirror *mirror)
 	for (int family = 0; family < IP_FAMILIES; family++) {
 		stats.routes[family] = selection->rib.route_counts[family];
 		stats.bypassed[family] = cause_text(&mirror->bypassed[family]);
-		stats.bytes += prefix_table_bytes(&selection->fib->tables[family]);
+		stats.bytes += table_bytes(&selection->fib->tables[family]);
 	}
 	for (size_t at = 0; at < selection->neighbors.count; at++)
 		stats.neighbors += selection->neighbors.sorted[at]->resolved;

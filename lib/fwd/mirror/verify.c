@@ -130,8 +130,7 @@ static bool walk_own_prefixes(struct verification *run)
 
 	for (unsigned count = 0; count < PREFIXES_PER_STEP; count++) {
 		struct ip_prefix prefix = run->cursor;
-		bool is_last =
-			!prefix_tree_next(&fib->tables[prefix.address.family].tree, &run->cursor);
+		bool is_last = !table_next(&fib->tables[prefix.address.family], &run->cursor);
 
 		if (is_last)
 			run->cursor = (struct ip_prefix){.address.family = IPV6};

@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include <rte_byteorder.h>
+
 struct fib *fib_create(unsigned readers)
 {
 	struct fib *fib = mmap(NULL, sizeof(*fib), PROT_READ | PROT_WRITE,
@@ -12,8 +14,9 @@ struct fib *fib_create(unsigned readers)
 	nexthop_table_init(&fib->nexthops, &fib->reclaim);
 	fib->flow_fields[IPV4] = fib->flow_fields[IPV6] = FLOW_SOURCE | FLOW_DESTINATION;
 	if (reclaim_init(&fib->reclaim, readers) != 0 ||
-	    prefix_table_init(&fib->tables[IPV4], &fib->reclaim) != 0 ||
-	    prefix_table_init(&fib->tables[IPV6], &fib->reclaim) != 0) {
+	    btree_pool_init(&fib->btree_pool, &fib->reclaim) != 0 ||
+	    table_init(&fib->tables[IPV4], TABLE_IPV4_ARRAY, &fib->btree_pool) != 0 ||
+	    table_init(&fib->tables[IPV6], TABLE_IPV6, &fib->btree_pool) != 0) {
 		fib_destroy(fib);
 		return NULL;
 	}
@@ -24,11 +27,14 @@ void fib_destroy(struct fib *fib)
 {
 	if (fib == NULL)
 		return;
+	for (int family = 0; family < IP_FAMILIES; family++) {
+		table_destroy(&fib->tables[family]);
+		table_map_clear(&fib->other_tables[family], &fib->reclaim);
+	}
 	if (fib->reclaim.readers != NULL)
 		reclaim_wait(&fib->reclaim);
 	nexthop_table_destroy(&fib->nexthops);
-	for (int family = 0; family < IP_FAMILIES; family++)
-		prefix_table_destroy(&fib->tables[family]);
+	btree_pool_destroy(&fib->btree_pool);
 	free(fib->connections);
 	free(fib->own_addresses);
 	free(fib->subnets);
@@ -38,7 +44,7 @@ void fib_destroy(struct fib *fib)
 
 uint16_t fib_get(const struct fib *fib, const struct ip_prefix *prefix)
 {
-	return prefix_table_get(&fib->tables[prefix->address.family], prefix);
+	return table_get(&fib->tables[prefix->address.family], prefix);
 }
 
 static void count_own_sources(struct fib *fib, const struct ip_prefix *prefix, int step)
@@ -58,7 +64,7 @@ static void count_own_sources(struct fib *fib, const struct ip_prefix *prefix, i
 int fib_set(struct fib *fib, const struct ip_prefix *prefix, uint16_t nexthop)
 {
 	bool was_own = nexthop_is_own(fib_get(fib, prefix));
-	int result = prefix_table_set(&fib->tables[prefix->address.family], prefix, nexthop);
+	int result = table_set(&fib->tables[prefix->address.family], prefix, nexthop);
 
 	if (prefix->address.family == IPV4 && nexthop_is_own(nexthop) != was_own &&
 	    fib_get(fib, prefix) == nexthop)

@@ -4,7 +4,7 @@
 #include "fwd/table/connection_set.h"
 #include "fwd/table/ingress.h"
 #include "fwd/table/prefix_set.h"
-#include "fwd/table/prefix_table.h"
+#include "fwd/table/table_map.h"
 
 enum {
 	SOURCE_FILTER_BITS = 13,
@@ -27,8 +27,9 @@ enum flow_field {
 };
 
 struct fib {
-	struct prefix_table tables[IP_FAMILIES];
-	_Atomic uint8_t flow_fields[IP_FAMILIES]; /* enum flow_field */
+	struct table tables[IP_FAMILIES];           /* the main ones */
+	struct table_map other_tables[IP_FAMILIES]; /* by Linux's table id */
+	_Atomic uint8_t flow_fields[IP_FAMILIES];   /* enum flow_field */
 	struct nexthop_table nexthops;
 	_Atomic struct ingress vlans[PORTS_MAX][VLAN_IDS];          /* zeroed where there is none */
 	struct connection_set *_Atomic connections;                 /* from malloc(), or NULL */
@@ -41,6 +42,7 @@ struct fib {
 	_Atomic uint8_t source_filter[SOURCE_FILTER_SLOTS];
 	uint32_t source_filter_counts[SOURCE_FILTER_SLOTS];
 
+	struct btree_pool btree_pool;
 	struct reclaim reclaim;
 };
 
@@ -66,6 +68,6 @@ static inline bool nexthop_is_own(uint16_t nexthop)
 struct fib *fib_create(unsigned readers);
 void fib_destroy(struct fib *fib);
 
-/* As prefix_table_get() and prefix_table_set(), on the table of the prefix's family. */
+/* As table_get() and table_set(), on the table of the prefix's family. */
 uint16_t fib_get(const struct fib *fib, const struct ip_prefix *prefix);
 int fib_set(struct fib *fib, const struct ip_prefix *prefix, uint16_t nexthop);

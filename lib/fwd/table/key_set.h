@@ -1,4 +1,4 @@
-/* The keys of a branch's twigs, as bits. It starts zeroed. */
+/* The keys of a branch's entries, as bits. It starts zeroed. */
 #pragma once
 
 #include <stdbool.h>

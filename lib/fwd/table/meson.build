@@ -1,11 +1,15 @@
 libfwd_sources += files(
+  'btree.c',
   'fib.c',
+  'ipv4_array.c',
+  'ipv6_hash.c',
   'nexthop.c',
   'nexthop_group.c',
   'node_pool.c',
   'prefix_set.c',
-  'prefix_table.c',
   'prefix_tree.c',
   'reclaim.c',
-  'trie_node.c',
+  'table.c',
+  'table_map.c',
+  'trie.c',
 )

@@ -4,81 +4,71 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum {
-	HUGE_PAGE = 2 << 20,
-	RESERVED = 1 << 30,
-};
-
-void *sparse_map(size_t size, int protection)
+void *sparse_map(size_t size, int protection, int advice)
 {
-	uint8_t *start = mmap(NULL, size + HUGE_PAGE, protection,
+	uint8_t *start = mmap(NULL, size + HUGE_PAGE_BYTES, protection,
 	                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-	size_t lead = -(uintptr_t)start % HUGE_PAGE;
+	size_t lead = -(uintptr_t)start % HUGE_PAGE_BYTES;
 
 	if (start == MAP_FAILED)
 		return NULL;
 	if (lead > 0)
 		munmap(start, lead);
-	munmap(start + lead + size, HUGE_PAGE - lead);
+	munmap(start + lead + size, HUGE_PAGE_BYTES - lead);
+	madvise(start + lead, size, advice);
 	return start + lead;
 }
 
 int node_pool_init(struct node_pool *pool)
 {
 	*pool = (struct node_pool){
-		.base = sparse_map(RESERVED, PROT_NONE),
-		.limit = RESERVED,
-		.carved = NODE_OFFSET_MIN,
+		.base = sparse_map(NODE_POOL_BYTES, PROT_NONE, MADV_HUGEPAGE),
+		.limit = NODE_POOL_BYTES,
 	};
-	if (pool->base == NULL)
-		return -ENOMEM;
-	madvise(pool->base, RESERVED, MADV_HUGEPAGE);
-	return 0;
+	return pool->base != NULL ? 0 : -ENOMEM;
 }
 
 void node_pool_destroy(struct node_pool *pool)
 {
 	if (pool->base != NULL)
-		munmap(pool->base, RESERVED);
+		munmap(pool->base, NODE_POOL_BYTES);
 }
 
-static size_t lines_for(size_t size)
+bool node_pool_reserve(struct node_pool *pool, size_t count)
 {
-	return (size + NODE_ALIGNMENT - 1) / NODE_ALIGNMENT;
-}
+	size_t end;
 
-static uint32_t carve(struct node_pool *pool, size_t size)
-{
-	if (pool->carved + size > pool->limit)
-		return 0;
-	if (pool->carved + size > pool->backed) {
-		if (mprotect(pool->base + pool->backed, HUGE_PAGE, PROT_READ | PROT_WRITE) != 0)
-			return 0;
-		pool->backed += HUGE_PAGE;
+	if (count <= pool->free_count)
+		return true;
+	end = pool->carved + (count - pool->free_count) * NODE_BYTES;
+	if (end > pool->limit)
+		return false;
+	for (; pool->backed < end; pool->backed += HUGE_PAGE_BYTES) {
+		if (mprotect(pool->base + pool->backed, HUGE_PAGE_BYTES, PROT_READ | PROT_WRITE) !=
+		    0)
+			return false;
 	}
-	pool->carved += size;
-	return pool->carved - size;
+	return true;
 }
 
-uint32_t node_pool_take(struct node_pool *pool, size_t size)
+uint32_t node_pool_take(struct node_pool *pool)
 {
-	size_t lines = lines_for(size);
-	uint32_t offset = pool->free_lists[lines];
+	uint32_t offset = pool->first_free;
 
-	if (offset != 0)
-		memcpy(&pool->free_lists[lines], pool->base + offset, sizeof(offset));
-	else
-		offset = carve(pool, lines * NODE_ALIGNMENT);
-	if (offset != 0)
-		pool->in_use += lines * NODE_ALIGNMENT;
+	if (pool->free_count == 0) {
+		pool->carved += NODE_BYTES;
+		return pool->carved - NODE_BYTES;
+	}
+	memcpy(&pool->first_free, pool->base + offset, sizeof(offset));
+	pool->free_count--;
 	return offset;
 }
 
-void node_pool_give(struct node_pool *pool, uint32_t offset, size_t size)
+void node_pool_give(void *pool, void *node)
 {
-	size_t lines = lines_for(size);
+	struct node_pool *owner = pool;
 
-	memcpy(pool->base + offset, &pool->free_lists[lines], sizeof(offset));
-	pool->free_lists[lines] = offset;
-	pool->in_use -= lines * NODE_ALIGNMENT;
+	memcpy(node, &owner->first_free, sizeof(owner->first_free));
+	owner->first_free = (uint8_t *)node - owner->base;
+	owner->free_count++;
 }

@@ -1,16 +1,17 @@
 /*
- * Memory for trie nodes: one range of addresses, so that a node is named by a 32-bit offset.
- * It is backed on demand, in huge pages where Linux has them. For the control thread.
+ * Memory for nodes of one cache line: one range of addresses, so that a node is named by an offset
+ * of 30 bits. It is backed on demand, in huge pages where Linux has them. For the control thread.
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 enum {
-	NODE_ALIGNMENT = 64,
-	NODE_SIZE_MAX = 17 * NODE_ALIGNMENT,
-	NODE_OFFSET_MIN = 1 << 16, /* smaller numbers are left free to name nexthops */
+	NODE_BYTES = 64,
+	NODE_POOL_BYTES = 1 << 30,
+	HUGE_PAGE_BYTES = 2 << 20,
 };
 
 struct node_pool {
@@ -18,16 +19,21 @@ struct node_pool {
 	size_t limit;
 	size_t backed;
 	size_t carved;
-	size_t in_use;
-	uint32_t free_lists[NODE_SIZE_MAX / NODE_ALIGNMENT + 1]; /* by size */
+	size_t free_count;
+	uint32_t first_free; /* a free node begins with the offset of the next */
 };
 
 int node_pool_init(struct node_pool *pool);
 void node_pool_destroy(struct node_pool *pool);
 
-/* Returns an offset from `base`, or 0 if memory has run out. */
-uint32_t node_pool_take(struct node_pool *pool, size_t size);
-void node_pool_give(struct node_pool *pool, uint32_t offset, size_t size);
+/* Makes sure that `count` nodes can be taken. Returns false if memory has run out. */
+bool node_pool_reserve(struct node_pool *pool, size_t count);
+
+/* Returns the offset from `base` of a node that was reserved. */
+uint32_t node_pool_take(struct node_pool *pool);
+
+/* A reclaim_function. */
+void node_pool_give(void *pool, void *node);
 
 /* Zeroed pages aligned for huge ones, which cost memory only once written. NULL on failure. */
-void *sparse_map(size_t size, int protection);
+void *sparse_map(size_t size, int protection, int advice);

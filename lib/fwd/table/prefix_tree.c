@@ -4,65 +4,108 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <rte_common.h>
+
 enum {
-	FEW_TWIGS = 8
+	FEW_ENTRIES = 8
 };
+
+/* The key of the prefix that is the first `bits` of `byte`. */
+static unsigned prefix_key(unsigned byte, unsigned bits)
+{
+	return (0x100 | byte) >> (8 - bits);
+}
+
+/* The values of the next byte that an entry covers: `*first`, and as many as are returned. */
+static unsigned entry_span(const struct branch_entry *entry, unsigned *first)
+{
+	unsigned spare_bits = entry->key >= 256 ? 0 : __builtin_clz(entry->key) - 23;
+
+	*first = (entry->key << spare_bits) & 0xff;
+	return 1u << spare_bits;
+}
 
 /* The key under which the branch at `depth` holds `prefix`, or the child that leads to it. */
 static unsigned key_at(const struct ip_prefix *prefix, unsigned depth)
 {
 	unsigned byte = prefix->address.bytes[depth], bits = prefix->length - 8 * depth;
 
-	return bits > 8 ? TWIG_CHILD + byte : prefix_key(byte, bits);
+	return bits > 8 ? KEY_CHILD + byte : prefix_key(byte, bits);
 }
 
-static inline struct twig *find(const struct branch *branch, unsigned key)
+static inline struct branch_entry *find(const struct branch *branch, unsigned key)
 {
 	unsigned at;
 
 	if (branch->keys != NULL)
-		return key_set_has(branch->keys, key) ? &branch->twigs[branch_position(branch, key)]
-		                                      : NULL;
+		return key_set_has(branch->keys, key)
+		               ? &branch->entries[branch_position(branch, key)]
+		               : NULL;
 	at = branch_position(branch, key);
-	return at < branch->count && branch->twigs[at].key == key ? &branch->twigs[at] : NULL;
+	return at < branch->count && branch->entries[at].key == key ? &branch->entries[at] : NULL;
 }
 
-static struct branch *child_of(const struct branch *branch, unsigned byte)
+struct branch *branch_child(const struct branch *branch, unsigned byte)
 {
-	const struct twig *twig = find(branch, TWIG_CHILD + byte);
+	const struct branch_entry *entry = find(branch, KEY_CHILD + byte);
 
-	return twig != NULL ? twig->value.pointer : NULL;
+	return entry != NULL ? entry->value.pointer : NULL;
 }
 
-/* Makes room for `count` twigs, which is not 0, and half as many again, if memory allows. */
+void branch_paint(const struct branch *branch, uint16_t inherited, unsigned begin, unsigned end,
+                  uint16_t numbers[BRANCH_BYTES])
+{
+	unsigned at = 0;
+
+	for (unsigned byte = begin; byte < end; byte++)
+		numbers[byte] = inherited;
+	/* Shorter prefixes come first, so longer ones paint over them. */
+	for (unsigned bits = 1; bits <= 8; bits++) {
+		if (at == branch->count || branch->entries[at].key >= KEY_CHILD)
+			return;
+		if (branch->entries[at].key > prefix_key(end - 1, bits))
+			continue;
+		for (at = branch_position(branch, prefix_key(begin, bits));
+		     at < branch->count && branch->entries[at].key <= prefix_key(end - 1, bits);
+		     at++) {
+			unsigned first, span = entry_span(&branch->entries[at], &first);
+
+			for (unsigned byte = RTE_MAX(first, begin);
+			     byte < RTE_MIN(first + span, end); byte++)
+				numbers[byte] = branch->entries[at].value.number;
+		}
+	}
+}
+
+/* Makes room for `count` entries, which is not 0, and half as many again, if memory allows. */
 static void resize(struct prefix_tree *tree, struct branch *branch, unsigned count)
 {
 	unsigned room = count + count / 2;
-	struct twig *twigs = reallocarray(branch->twigs, room, sizeof(*twigs));
+	struct branch_entry *entries = reallocarray(branch->entries, room, sizeof(*entries));
 
-	if (twigs == NULL)
+	if (entries == NULL)
 		return;
-	tree->bytes += room * sizeof(*twigs) - branch->room * sizeof(*twigs);
-	branch->twigs = twigs;
+	tree->bytes += room * sizeof(*entries) - branch->room * sizeof(*entries);
+	branch->entries = entries;
 	branch->room = room;
 }
 
-/* After a twig has come or gone. Without memory for the set, twigs are only slower to find. */
+/* After an entry has come or gone. Without memory for the set, entries are only slower to find. */
 static void toggle_key(struct prefix_tree *tree, struct branch *branch, unsigned key)
 {
-	if (branch->keys != NULL && branch->count <= FEW_TWIGS / 2) {
+	if (branch->keys != NULL && branch->count <= FEW_ENTRIES / 2) {
 		free(branch->keys);
 		branch->keys = NULL;
 		tree->bytes -= sizeof(*branch->keys);
 	} else if (branch->keys != NULL) {
 		key_set_toggle(branch->keys, key);
-	} else if (branch->count > FEW_TWIGS) {
+	} else if (branch->count > FEW_ENTRIES) {
 		branch->keys = calloc(1, sizeof(*branch->keys));
 		if (branch->keys == NULL)
 			return;
 		tree->bytes += sizeof(*branch->keys);
 		for (unsigned at = 0; at < branch->count; at++)
-			key_set_toggle(branch->keys, branch->twigs[at].key);
+			key_set_toggle(branch->keys, branch->entries[at].key);
 	}
 }
 
@@ -73,25 +116,25 @@ static int insert(struct prefix_tree *tree, struct branch *branch, unsigned key,
 
 	if (branch->count == branch->room)
 		resize(tree, branch, branch->count + 1);
-	if (branch->count == branch->room || branch->twigs == NULL)
+	if (branch->count == branch->room || branch->entries == NULL)
 		return -ENOMEM;
-	memmove(&branch->twigs[at + 1], &branch->twigs[at],
-	        (branch->count++ - at) * sizeof(struct twig));
-	branch->twigs[at] = (struct twig){.value = value, .key = key};
+	memmove(&branch->entries[at + 1], &branch->entries[at],
+	        (branch->count++ - at) * sizeof(struct branch_entry));
+	branch->entries[at] = (struct branch_entry){.value = value, .key = key};
 	toggle_key(tree, branch, key);
 	return 0;
 }
 
-static void erase(struct prefix_tree *tree, struct branch *branch, struct twig *twig)
+static void erase(struct prefix_tree *tree, struct branch *branch, struct branch_entry *entry)
 {
-	unsigned key = twig->key;
+	unsigned key = entry->key;
 
-	memmove(twig, twig + 1, (&branch->twigs[--branch->count] - twig) * sizeof(*twig));
+	memmove(entry, entry + 1, (&branch->entries[--branch->count] - entry) * sizeof(*entry));
 	toggle_key(tree, branch, key);
 	if (branch->count == 0) {
-		tree->bytes -= branch->room * sizeof(*twig);
-		free(branch->twigs);
-		branch->twigs = NULL;
+		tree->bytes -= branch->room * sizeof(*entry);
+		free(branch->entries);
+		branch->entries = NULL;
 		branch->room = 0;
 	} else if (branch->count <= branch->room / 2) {
 		resize(tree, branch, branch->count);
@@ -103,7 +146,7 @@ static struct branch *add_child(struct prefix_tree *tree, struct branch *branch,
 	struct branch *child = calloc(1, sizeof(*child));
 
 	if (child == NULL ||
-	    insert(tree, branch, TWIG_CHILD + byte, (union tree_value){.pointer = child}) != 0) {
+	    insert(tree, branch, KEY_CHILD + byte, (union tree_value){.pointer = child}) != 0) {
 		free(child);
 		return NULL;
 	}
@@ -113,11 +156,11 @@ static struct branch *add_child(struct prefix_tree *tree, struct branch *branch,
 
 static void free_below(struct branch *branch)
 {
-	for (unsigned at = branch_position(branch, TWIG_CHILD); at < branch->count; at++) {
-		free_below(branch->twigs[at].value.pointer);
-		free(branch->twigs[at].value.pointer);
+	for (unsigned at = branch_position(branch, KEY_CHILD); at < branch->count; at++) {
+		free_below(branch->entries[at].value.pointer);
+		free(branch->entries[at].value.pointer);
 	}
-	free(branch->twigs);
+	free(branch->entries);
 	free(branch->keys);
 }
 
@@ -132,7 +175,7 @@ struct branch *prefix_tree_branch(struct prefix_tree *tree, const uint8_t *addre
 	struct branch *branch = &tree->root;
 
 	for (unsigned above = 0; above < depth && branch != NULL; above++)
-		branch = child_of(branch, address[above]);
+		branch = branch_child(branch, address[above]);
 	return branch;
 }
 
@@ -143,59 +186,58 @@ union tree_value prefix_tree_get(const struct prefix_tree *tree, const struct ip
 	if (prefix->length == 0)
 		return tree->everything;
 	for (unsigned depth = 0;; depth++) {
-		const struct twig *twig = find(branch, key_at(prefix, depth));
+		const struct branch_entry *entry = find(branch, key_at(prefix, depth));
 
-		if (twig == NULL)
+		if (entry == NULL)
 			return (union tree_value){0};
-		if (twig->key < TWIG_CHILD)
-			return twig->value;
-		branch = twig->value.pointer;
+		if (entry->key < KEY_CHILD)
+			return entry->value;
+		branch = entry->value.pointer;
 	}
 }
 
-static const struct twig *match_below(const struct branch *branch, unsigned depth,
-                                      const struct ip_prefix *prefix)
+static const struct branch_entry *match_below(const struct branch *branch, unsigned depth,
+                                              const struct ip_prefix *prefix)
 {
 	unsigned byte = prefix->address.bytes[depth], bits = prefix->length - 8 * depth;
-	const struct branch *child = bits > 8 ? child_of(branch, byte) : NULL;
-	const struct twig *twig = child != NULL ? match_below(child, depth + 1, prefix) : NULL;
+	const struct branch *child = bits > 8 ? branch_child(branch, byte) : NULL;
+	const struct branch_entry *entry =
+		child != NULL ? match_below(child, depth + 1, prefix) : NULL;
 
-	for (bits = bits > 8 ? 8 : bits; twig == NULL && bits > 0; bits--)
-		twig = find(branch, prefix_key(byte, bits));
-	return twig;
+	for (bits = bits > 8 ? 8 : bits; entry == NULL && bits > 0; bits--)
+		entry = find(branch, prefix_key(byte, bits));
+	return entry;
 }
 
 union tree_value prefix_tree_match(const struct prefix_tree *tree, const struct ip_prefix *prefix)
 {
-	const struct twig *twig = match_below(&tree->root, 0, prefix);
+	const struct branch_entry *entry = match_below(&tree->root, 0, prefix);
 
-	return twig != NULL ? twig->value : tree->everything;
+	return entry != NULL ? entry->value : tree->everything;
 }
 
 static int put_below(struct prefix_tree *tree, struct branch *branch, unsigned depth,
                      const struct ip_prefix *prefix, union tree_value value)
 {
 	unsigned key = key_at(prefix, depth);
-	struct twig *twig = find(branch, key);
+	struct branch_entry *entry = find(branch, key);
 
-	if (twig == NULL && value.number == 0)
+	if (entry == NULL && value.number == 0)
 		return 0;
-	if (twig != NULL)
-		twig->entry = 0;
-	if (key >= TWIG_CHILD) {
-		struct branch *child = twig != NULL ? twig->value.pointer
-		                                    : add_child(tree, branch, key - TWIG_CHILD);
+	if (key >= KEY_CHILD) {
+		struct branch *child = entry != NULL ? entry->value.pointer
+		                                     : add_child(tree, branch, key - KEY_CHILD);
 
-		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the twig keeps the child. */
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the entry keeps the child. */
 		return child != NULL ? put_below(tree, child, depth + 1, prefix, value) : -ENOMEM;
 	}
-	if (twig == NULL) {
+	if (entry == NULL) {
 		if (insert(tree, branch, key, value) != 0)
 			return -ENOMEM;
 	} else if (value.number == 0) {
-		erase(tree, branch, twig);
+		erase(tree, branch, entry);
 	} else {
-		twig->value = value;
+		entry->value = value;
 	}
 	return 0;
 }
@@ -216,17 +258,17 @@ static void prune_below(struct prefix_tree *tree, struct branch *branch, unsigne
                         const struct ip_prefix *prefix)
 {
 	unsigned key = key_at(prefix, depth);
-	struct twig *twig = key >= TWIG_CHILD ? find(branch, key) : NULL;
+	struct branch_entry *entry = key >= KEY_CHILD ? find(branch, key) : NULL;
 	struct branch *child;
 
-	if (twig == NULL)
+	if (entry == NULL)
 		return;
-	child = twig->value.pointer;
+	child = entry->value.pointer;
 	prune_below(tree, child, depth + 1, prefix);
 	if (child->count == 0) {
 		tree->bytes -= sizeof(*child);
 		free(child);
-		erase(tree, branch, twig);
+		erase(tree, branch, entry);
 	}
 }
 
@@ -242,14 +284,14 @@ static bool next_below(const struct branch *branch, unsigned depth, const struct
 	unsigned key = after != NULL ? key_at(after, depth) : 0;
 
 	for (unsigned at = branch_position(branch, key); at < branch->count; at++) {
-		const struct twig *twig = &branch->twigs[at];
-		unsigned byte, span = twig_span(twig, &byte);
+		const struct branch_entry *entry = &branch->entries[at];
+		unsigned byte, span = entry_span(entry, &byte);
 
-		if (twig->key >= TWIG_CHILD) {
-			if (!next_below(twig->value.pointer, depth + 1,
-			                twig->key == key ? after : NULL, next))
+		if (entry->key >= KEY_CHILD) {
+			if (!next_below(entry->value.pointer, depth + 1,
+			                entry->key == key ? after : NULL, next))
 				continue;
-		} else if (twig->key != key) {
+		} else if (entry->key != key) {
 			next->length = 8 * depth + 8 - __builtin_ctz(span);
 		} else {
 			continue;

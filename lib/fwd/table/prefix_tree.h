@@ -17,25 +17,22 @@ union tree_value {
 	void *pointer;
 };
 
-struct twig {
+struct branch_entry {
 	union tree_value value;
-	/* A prefix of 1 to 8 bits, written after a leading 1 bit; or TWIG_CHILD plus a byte. */
+	/* A prefix of 1 to 8 bits, written after a leading 1 bit; or KEY_CHILD plus a byte. */
 	uint16_t key;
-
-	/* Of a child, for whoever derives something from it. A change below makes `entry` 0. */
-	uint16_t inherited;
-	uint32_t entry;
 };
 
 enum {
-	TWIG_CHILD = 512
+	BRANCH_BYTES = 256, /* the values that the next byte can have */
+	KEY_CHILD = 512,
 };
 
 struct branch {
-	struct twig *twigs;
-	struct key_set *keys; /* or NULL: finds a twig among many without a search */
+	struct branch_entry *entries;
+	struct key_set *keys; /* or NULL: finds an entry among many without a search */
 	uint16_t count, room;
-	uint32_t own_node; /* for whoever derives something from the branch */
+	uint32_t compiled; /* the owner's, for what it derives from the branch; starts as 0 */
 };
 
 struct prefix_tree {
@@ -50,32 +47,42 @@ static inline unsigned branch_depth(unsigned length)
 	return (length - 1) / 8;
 }
 
-/* The key of the prefix that is the first `bits` of `byte`. */
-static inline unsigned prefix_key(unsigned byte, unsigned bits)
-{
-	return (0x100 | byte) >> (8 - bits);
-}
-
-/* The index of the first twig whose key is at least `key`. */
+/* The index of the first entry whose key is at least `key`. */
 static inline unsigned branch_position(const struct branch *branch, unsigned key)
 {
 	unsigned at = 0;
 
 	if (branch->keys != NULL)
 		return key_set_rank(branch->keys, key);
-	while (at < branch->count && branch->twigs[at].key < key)
+	while (at < branch->count && branch->entries[at].key < key)
 		at++;
 	return at;
 }
 
-/* The values of the next byte that a twig covers: `*first`, and as many as are returned. */
-static inline unsigned twig_span(const struct twig *twig, unsigned *first)
+/* The index of the first child whose byte is at least `byte`. The later children follow it. */
+static inline unsigned branch_children(const struct branch *branch, unsigned byte)
 {
-	unsigned spare_bits = twig->key >= 256 ? 0 : __builtin_clz(twig->key) - 23;
-
-	*first = (twig->key << spare_bits) & 0xff;
-	return 1u << spare_bits;
+	return branch_position(branch, KEY_CHILD + byte);
 }
+
+/* For a walk over bytes in order: the child at index `*at` if it is that of `byte`, or NULL. */
+static inline struct branch *branch_take_child(const struct branch *branch, unsigned byte,
+                                               unsigned *at)
+{
+	if (*at == branch->count || branch->entries[*at].key != KEY_CHILD + byte)
+		return NULL;
+	return branch->entries[(*at)++].value.pointer;
+}
+
+/* The child for this value of the next byte, or NULL. */
+struct branch *branch_child(const struct branch *branch, unsigned byte);
+
+/*
+ * Gives each value of the next byte from `begin` up to `end` the number of the longest prefix in
+ * `branch` that covers it, or else `inherited`.
+ */
+void branch_paint(const struct branch *branch, uint16_t inherited, unsigned begin, unsigned end,
+                  uint16_t numbers[BRANCH_BYTES]);
 
 /* A zeroed tree is empty. This frees the tree's own memory, not what its values point to. */
 void prefix_tree_clear(struct prefix_tree *tree);
@@ -87,7 +94,7 @@ union tree_value prefix_tree_match(const struct prefix_tree *tree, const struct 
 
 /*
  * Adds, changes or removes a value. Only adding can fail, with -ENOMEM and no change.
- * Removal leaves empty branches for prefix_tree_prune(), so that their `own_node` can be freed.
+ * Removal leaves empty branches for prefix_tree_prune(), so that the owner can free `compiled`.
  */
 int prefix_tree_put(struct prefix_tree *tree, const struct ip_prefix *prefix,
                     union tree_value value);

@@ -51,7 +51,7 @@ static uint16_t nexthop_towards(const struct worker *worker, enum ip_family fami
 
 	if (is_link_local || !ingress_is_plainly_routed(ingress, family))
 		return NEXTHOP_SLOW;
-	return prefix_table_lookup(&worker->forwarder.fib->tables[family], peer);
+	return table_lookup(&worker->forwarder.fib->tables[family], peer);
 }
 
 static verdict_t route_reply(struct worker *worker, struct rte_mbuf *packet)

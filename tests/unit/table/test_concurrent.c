@@ -86,8 +86,8 @@ static void *read_until_finished(void *argument)
 	rte_rcu_qsbr_thread_online(race->fib->reclaim.readers, 0);
 	for (unsigned probe = 0; !race->finished; probe = (probe + 1) % PROBES) {
 		uint64_t from = race->applied;
-		uint16_t nexthop = prefix_table_lookup(&race->fib->tables[race->family],
-		                                       race->probes[probe].bytes);
+		uint16_t nexthop =
+			table_lookup(&race->fib->tables[race->family], race->probes[probe].bytes);
 		uint64_t to = race->applied;
 
 		race->wrong += !was_right(race, probe, nexthop, from, to);

@@ -42,7 +42,7 @@ static __rte_always_inline void look_up_sources(struct batch *batch, struct shap
 {
 #pragma GCC unroll 4
 	for (size_t i = 0; i < frames.count; i++)
-		batch->from.indexes[i] = direct_index(frame_at(frames, i) + IPV4_SOURCE);
+		batch->from.indexes[i] = ipv4_array_slot(frame_at(frames, i) + IPV4_SOURCE);
 	if (is_looked_up_last(shape))
 		begin_lookups(&batch->from, &fib->tables[IPV4], frames.count);
 	else
@@ -53,14 +53,14 @@ static __rte_always_inline size_t nexthop_of_source(const struct batch *batch,
                                                     const struct checker *checker,
                                                     const uint8_t *frame, size_t i)
 {
-	const struct prefix_table *table = &checker->fib->tables[IPV4];
+	const struct table *table = &checker->fib->tables[IPV4];
 	size_t nexthop;
 
 	if (!is_looked_up_last(checker->shape))
 		return batch->from.nexthops[i];
-	nexthop = look_up_shallow(&batch->from, table, table->direct, i);
+	nexthop = look_up_shallow(&batch->from, table, table->array.nexthops, i);
 	return likely(nexthop != NEXTHOP_DEEPER) ? nexthop
-	                                         : prefix_table_lookup(table, frame + IPV4_SOURCE);
+	                                         : table_lookup(table, frame + IPV4_SOURCE);
 }
 
 /* A sound header's 16-bit words add up to a multiple of 0xffff, and so do its 32-bit words. */

@@ -18,7 +18,7 @@ static __rte_always_inline bool run_stages(struct shape shape, const struct forw
                                            struct ingress ingress, struct run run, size_t data_off)
 {
 	const struct fib *fib = forwarder->fib;
-	const struct prefix_table *table = &fib->tables[shape.family];
+	const struct table *table = &fib->tables[shape.family];
 	struct frames frames = {run.packets, run.count, data_off, shape.tagged ? TAG_BYTES : 0};
 	struct batch batch;
 	struct surprises surprises = gather(&batch.to, shape, frames);

@@ -49,7 +49,7 @@ static __rte_always_inline struct surprises gather(struct lookups *to, struct sh
 		all.mbuf |= one.mbuf;
 		all.frame |= one.frame;
 		to->indexes[i] =
-			direct_index(frame_at(frames, i) + destination_offset(shape.family));
+			ipv4_array_slot(frame_at(frames, i) + destination_offset(shape.family));
 	}
 	return all;
 }

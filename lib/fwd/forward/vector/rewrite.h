@@ -46,8 +46,8 @@ static __rte_always_inline bool rewrite_plain(const struct batch *batch,
                                               verdict_t *verdicts, struct others *others)
 {
 	enum ip_family family = checker->shape.family;
-	const struct prefix_table *table = &checker->fib->tables[family];
-	const _Atomic uint16_t *direct = table->direct;
+	const struct table *table = &checker->fib->tables[family];
+	const _Atomic uint16_t *direct = table->array.nexthops;
 	size_t padding = 0;
 
 	for (size_t i = 0; i < frames.count; i++) {
@@ -96,8 +96,7 @@ static __rte_always_inline verdict_t rewrite_other(const struct checker *checker
 	if (unlikely(length == ODD || is_hard_to_age(family, frame)))
 		return forward_packet(forwarder, checker->ingress, packet);
 	if (is_looked_up_last(checker->shape) && nexthop == NEXTHOP_DEEPER)
-		nexthop =
-			prefix_table_lookup(&checker->fib->tables[IPV4], frame + IPV4_DESTINATION);
+		nexthop = table_lookup(&checker->fib->tables[IPV4], frame + IPV4_DESTINATION);
 	adjacency = egress_choose(checker->fib, nexthop_adjacency(&checker->fib->nexthops, nexthop),
 	                          frame, length, family);
 	/* A flood that is routed to a blackhole should cost no more than forwarding it. */

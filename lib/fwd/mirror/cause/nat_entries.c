@@ -31,7 +31,7 @@ static bool is_own(const struct search *search, const struct nlattr *tuple, bool
 	if (bytes == NULL)
 		return false;
 	address = ip_address_of(search->family, bytes);
-	nexthop = prefix_table_lookup(&search->fib->tables[search->family], address.bytes);
+	nexthop = table_lookup(&search->fib->tables[search->family], address.bytes);
 	return nexthop == NEXTHOP_LOCAL ||
 	       nexthop == NEXTHOP_MARTIAN; /* loopback addresses are among the martians */
 }

@@ -1,6 +1,7 @@
 #include <errno.h>
 
 #include <criterion/criterion.h>
+#include <rte_byteorder.h>
 
 #include "fwd/table/fib.h"
 #include "table/naive.h"
@@ -18,7 +19,7 @@ static void destroy(void)
 	fib_destroy(fib);
 }
 
-TestSuite(prefix_table, .init = create, .fini = destroy);
+TestSuite(table, .init = create, .fini = destroy);
 
 static void set(const char *text, uint16_t nexthop)
 {
@@ -31,18 +32,18 @@ static uint16_t look_up(const char *text)
 {
 	struct ip_address parsed = address(text);
 
-	return prefix_table_lookup(&fib->tables[parsed.family], parsed.bytes);
+	return table_lookup(&fib->tables[parsed.family], parsed.bytes);
 }
 
 static size_t bytes_at_rest(enum ip_family family)
 {
 	reclaim_wait(&fib->reclaim);
-	return prefix_table_bytes(&fib->tables[family]);
+	return table_bytes(&fib->tables[family]);
 }
 
 static void compare_at(const struct naive *naive, const struct ip_address *probe)
 {
-	uint16_t got = prefix_table_lookup(&fib->tables[probe->family], probe->bytes);
+	uint16_t got = table_lookup(&fib->tables[probe->family], probe->bytes);
 
 	if (got != naive_lookup(naive, probe))
 		cr_assert_fail("%s gives %u, not %u", ip_address_text(probe).text, got,
@@ -82,6 +83,7 @@ static void compare_everywhere(const struct naive *naive, struct random *random)
 static void equals_naive_search(enum ip_family family)
 {
 	struct random random = random_seeded(family);
+	size_t empty_bytes = bytes_at_rest(family);
 	static struct naive naive;
 
 	for (unsigned round = 0; round < 40; round++) {
@@ -92,20 +94,20 @@ static void equals_naive_search(enum ip_family family)
 	}
 	while (naive.count > 0)
 		apply(&naive, &random, (struct naive_route){naive.routes[0].prefix, NEXTHOP_NONE});
-	cr_assert_eq(bytes_at_rest(family), 0);
+	cr_assert_eq(bytes_at_rest(family), empty_bytes);
 }
 
-Test(prefix_table, ipv4_equals_a_naive_search_through_adds_and_deletes)
+Test(table, ipv4_equals_a_naive_search_through_adds_and_deletes)
 {
 	equals_naive_search(IPV4);
 }
 
-Test(prefix_table, ipv6_equals_a_naive_search_through_adds_and_deletes)
+Test(table, ipv6_equals_a_naive_search_through_adds_and_deletes)
 {
 	equals_naive_search(IPV6);
 }
 
-Test(prefix_table, a_table_that_was_loaded_while_held_equals_a_naive_search)
+Test(table, a_table_that_was_loaded_while_held_equals_a_naive_search)
 {
 	static struct naive naives[IP_FAMILIES];
 	struct random random = random_seeded(7);
@@ -113,7 +115,7 @@ Test(prefix_table, a_table_that_was_loaded_while_held_equals_a_naive_search)
 	for (int family = 0; family < IP_FAMILIES; family++) {
 		struct naive *naive = &naives[family];
 
-		prefix_table_hold(&fib->tables[family]);
+		table_hold(&fib->tables[family]);
 		for (unsigned i = 0; i < 1500; i++) {
 			bool removes = naive->count > 0 && random_one_in(&random, 4);
 			struct naive_route change = {
@@ -124,12 +126,12 @@ Test(prefix_table, a_table_that_was_loaded_while_held_equals_a_naive_search)
 			naive_set(naive, change.prefix, change.nexthop);
 			cr_assert_eq(fib_set(fib, &change.prefix, change.nexthop), 0);
 		}
-		cr_assert_eq(prefix_table_release(&fib->tables[family]), 0);
+		cr_assert_eq(table_release(&fib->tables[family]), 0);
 		compare_everywhere(naive, &random);
 	}
 }
 
-Test(prefix_table, the_last_address_keeps_its_route_under_a_default)
+Test(table, the_last_address_keeps_its_route_under_a_default)
 {
 	set("255.255.255.255/32", 20);
 	set("0.0.0.0/0", 21);
@@ -141,7 +143,7 @@ Test(prefix_table, the_last_address_keeps_its_route_under_a_default)
 	cr_assert_eq(look_up("255.255.255.254"), NEXTHOP_NONE);
 }
 
-Test(prefix_table, a_cover_added_after_its_specifics_fills_only_the_gaps)
+Test(table, a_cover_added_after_its_specifics_fills_only_the_gaps)
 {
 	set("2001:db8:1:2:3:4:5:6/128", 20);
 	set("2001:db8:1::/48", 21);
@@ -154,7 +156,7 @@ Test(prefix_table, a_cover_added_after_its_specifics_fills_only_the_gaps)
 	cr_assert_eq(look_up("2001:db8:1:2:3:5:5:6"), 22);
 }
 
-Test(prefix_table, a_node_may_hold_256_different_nexthops)
+Test(table, a_node_may_hold_256_different_nexthops)
 {
 	struct ip_prefix host = prefix("198.18.0.0/32");
 
@@ -164,12 +166,11 @@ Test(prefix_table, a_node_may_hold_256_different_nexthops)
 	}
 	for (unsigned last = 0; last < 256; last++) {
 		host.address.bytes[3] = last;
-		cr_assert_eq(prefix_table_lookup(&fib->tables[IPV4], host.address.bytes),
-		             100 + last);
+		cr_assert_eq(table_lookup(&fib->tables[IPV4], host.address.bytes), 100 + last);
 	}
 }
 
-Test(prefix_table, memory_is_back_after_100000_cycles)
+Test(table, memory_is_back_after_100000_cycles)
 {
 	struct random random = random_seeded(7);
 	size_t before[IP_FAMILIES];
@@ -187,15 +188,12 @@ Test(prefix_table, memory_is_back_after_100000_cycles)
 			cr_assert_fail("cycle %u failed", cycle);
 		reclaim_poll(&fib->reclaim);
 	}
-	for (int family = 0; family < IP_FAMILIES; family++) {
-		const struct prefix_table *table = &fib->tables[family];
-
+	for (int family = 0; family < IP_FAMILIES; family++)
 		cr_assert_eq(bytes_at_rest(family), before[family]);
-		cr_assert_lt(table->pool.carved, NODE_OFFSET_MIN + 16 * NODE_SIZE_MAX);
-	}
+	cr_assert_lt(fib->btree_pool.nodes.carved, 64 * NODE_BYTES);
 }
 
-Test(prefix_table, long_prefixes_in_200000_different_places_need_no_tuning)
+Test(table, long_prefixes_in_200000_different_places_need_no_tuning)
 {
 	for (int checking = 0; checking < 2; checking++) {
 		for (uint32_t i = 0; i < 200000; i++) {
@@ -203,17 +201,17 @@ Test(prefix_table, long_prefixes_in_200000_different_places_need_no_tuning)
 			struct ip_prefix host = {ip_address_of(IPV4, &bytes), 32};
 			uint16_t nexthop = NEXTHOP_FIRST_TAKEN + i % 60000;
 
-			if (checking ? prefix_table_lookup(&fib->tables[IPV4],
-			                                   host.address.bytes) != nexthop
+			if (checking ? table_lookup(&fib->tables[IPV4], host.address.bytes) !=
+			                       nexthop
 			             : fib_set(fib, &host, nexthop) != 0)
 				cr_assert_fail("%s is wrong", ip_prefix_text(&host).text);
 		}
 	}
 }
 
-Test(prefix_table, without_memory_for_a_node_its_range_is_slow_and_not_covered)
+Test(table, without_memory_for_a_node_its_range_is_slow_and_not_covered)
 {
-	struct node_pool *pool = &fib->tables[IPV4].pool;
+	struct node_pool *pool = &fib->btree_pool.nodes;
 	struct ip_prefix specific = prefix("198.18.0.128/25");
 	size_t limit = pool->limit;
 
@@ -229,7 +227,7 @@ Test(prefix_table, without_memory_for_a_node_its_range_is_slow_and_not_covered)
 	cr_assert_eq(look_up("198.18.0.1"), 20);
 }
 
-Test(prefix_table, a_nexthop_is_not_reused_while_a_reader_may_hold_it)
+Test(table, a_nexthop_is_not_reused_while_a_reader_may_hold_it)
 {
 	uint16_t first = nexthop_take(&fib->nexthops);
 
@@ -244,7 +242,7 @@ Test(prefix_table, a_nexthop_is_not_reused_while_a_reader_may_hold_it)
 	cr_assert_eq(nexthop_take(&fib->nexthops), first);
 }
 
-Test(prefix_table, nexthops_run_out_before_they_could_mean_deeper)
+Test(table, nexthops_run_out_before_they_could_mean_deeper)
 {
 	uint16_t nexthop, last = NEXTHOP_NONE;
 

@@ -1,0 +1,100 @@
+/*
+ * A shortcut past the first two levels of an IPv6 trie: a hash of an address's first 32 bits.
+ *
+ * It has a key for each /32 that lies in a prefix of /25 to /32, or has longer ones in it. The
+ * key's entry is that prefix's nexthop, or the root of the trie's third level.
+ *
+ * The trie stays complete, so the hash may lack any key: a lookup that gets NEXTHOP_NONE from it
+ * starts at the trie's root. A key therefore has one bucket of one cache line, and is left out if
+ * that is full. Collisions cost a walk of the trie at worst, and random multipliers keep others
+ * from choosing them. Running out of memory for the hash is no error.
+ *
+ * A slot never changes its key, as a worker that has matched the key may be about to read the
+ * entry. Removal leaves the key with NEXTHOP_NONE. When the hash is too full, too empty or has too
+ * many such slots, each update copies some keys from the prefix tree into a successor and writes
+ * its own change to both, until one store can publish the successor.
+ */
+#pragma once
+
+#include "fwd/table/trie.h"
+
+enum {
+	IPV6_HASH_LEVEL = 2, /* of the trie, at which a lookup goes on */
+	BUCKET_SLOTS = 8,
+};
+
+/* Keys are as they lie in a packet. Free slots have key 0, which owns the first slot of all. */
+struct hash_bucket {
+	_Atomic uint32_t keys[BUCKET_SLOTS];
+	_Atomic uint32_t entries[BUCKET_SLOTS];
+};
+
+struct bucket_array {
+	struct hash_bucket *buckets;
+	uint32_t multipliers[2];
+	unsigned shift; /* 32 less the bits of a bucket's number */
+
+	/* The rest is the control thread's, and off the line that workers read. */
+	_Alignas(64) size_t taken; /* slots with a key */
+	size_t live;               /* those of them with an entry */
+};
+
+struct ipv6_hash {
+	struct bucket_array *_Atomic current;
+
+	_Alignas(64) struct bucket_array *successor; /* or NULL */
+	struct ip_prefix cursor;                     /* the last prefix copied to it */
+	struct reclaim *reclaim;
+};
+
+/* `hash` is zeroed. Returns 0 or -ENOMEM. */
+int ipv6_hash_init(struct ipv6_hash *hash, struct reclaim *reclaim);
+
+/* Frees the buckets after a grace period. */
+void ipv6_hash_destroy(struct ipv6_hash *hash);
+
+/* These follow trie_update() and trie_rebuild(), before the next reclaim_poll(). */
+void ipv6_hash_update(struct ipv6_hash *hash, struct prefix_tree *tree,
+                      const struct ip_prefix *prefix);
+void ipv6_hash_rebuild(struct ipv6_hash *hash, struct prefix_tree *tree);
+
+size_t ipv6_hash_bytes(const struct ipv6_hash *hash);
+
+/* The offset in bytes of each key's bucket. */
+static __rte_always_inline lanes_t bucket_offsets(const struct bucket_array *array, lanes_t keys)
+{
+	lanes_t mixed = keys * array->multipliers[0];
+
+	mixed = (mixed ^ mixed >> 16) * array->multipliers[1];
+	return (mixed >> array->shift) * (uint32_t)sizeof(struct hash_bucket);
+}
+
+static inline struct hash_bucket *bucket_of(const struct bucket_array *array, uint32_t key)
+{
+	uint32_t mixed = key * array->multipliers[0];
+
+	mixed = (mixed ^ mixed >> 16) * array->multipliers[1];
+	return &array->buckets[mixed >> array->shift];
+}
+
+/* The key's entry, or NEXTHOP_NONE. It loads an entry in any case, so that it needs no branch. */
+static __rte_always_inline uint32_t bucket_find(const struct hash_bucket *bucket, uint32_t key)
+{
+	unsigned equal = simd_equal_32x8((const void *)bucket->keys, key);
+	size_t slot = (unsigned)__builtin_ctz(equal | 1u << (BUCKET_SLOTS - 1));
+	uint32_t entry = atomic_load_explicit(&bucket->entries[slot], memory_order_acquire);
+
+	return equal != 0 ? entry : NEXTHOP_NONE;
+}
+
+/* The nexthop for `address`, or NEXTHOP_NONE if the trie has to be asked. */
+static inline uint16_t ipv6_hash_lookup(const struct ipv6_hash *hash, const uint8_t *nodes,
+                                        const uint8_t *address)
+{
+	const struct bucket_array *array =
+		atomic_load_explicit(&hash->current, memory_order_acquire);
+	uint32_t key = *(const loose_uint32_t *)address;
+
+	return trie_descend(nodes, bucket_find(bucket_of(array, key), key), IPV6_HASH_LEVEL,
+	                    address, NEXTHOP_NONE);
+}

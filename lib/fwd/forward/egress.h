@@ -3,7 +3,8 @@
 
 #include <rte_mbuf.h>
 
-#include "fwd/forward/flow.h"
+#include "fwd/packet/flow_hash.h"
+#include "fwd/table/fib.h"
 
 /* The member of a group that carries the packet's flow; any other adjacency itself. */
 static __rte_always_inline const struct adjacency *

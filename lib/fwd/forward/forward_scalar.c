@@ -235,15 +235,15 @@ static enum reason check_way_out(struct packet *packet)
 /* Linux shows a frame to packet sockets before IP forwards it, or drops it for its addresses. */
 static enum reason check_packet_sockets(const struct packet *packet, enum reason reason)
 {
-	struct datagram datagram;
+	struct ip_packet ip;
 
 	if (reason != REASON_NONE && reason != DROP_MARTIAN_SOURCE && reason != DROP_RP_FILTER &&
 	    reason != DROP_BLACKHOLE)
 		return reason;
-	datagram = datagram_in(packet->frame, packet->length, packet->family);
-	if (is_dhcp(&datagram))
+	ip = ip_parse_frame(packet->frame, packet->length, packet->family);
+	if (is_dhcp(&ip))
 		return PUNT_DHCP;
-	if (reason == DROP_RP_FILTER && is_bfd_echo(&datagram))
+	if (reason == DROP_RP_FILTER && is_bfd_echo(&ip))
 		return for_linux(packet, reason);
 	return reason;
 }

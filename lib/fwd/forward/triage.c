@@ -10,7 +10,7 @@ enum {
 };
 
 /* Each segment of a service comes by here, and copies of whole ip_addresses would stall it. */
-static bool is_connected(const struct fib *fib, const struct datagram *segment)
+static bool is_connected(const struct fib *fib, const struct ip_packet *segment)
 {
 	struct connection connection = {.remote.family = segment->family,
 	                                .local.family = segment->family};
@@ -22,7 +22,8 @@ static bool is_connected(const struct fib *fib, const struct datagram *segment)
 		memcpy(connection.remote.bytes, segment->source, sizeof(struct in6_addr));
 		memcpy(connection.local.bytes, segment->destination, sizeof(struct in6_addr));
 	}
-	memcpy(connection.ports, segment->payload, sizeof(connection.ports));
+	memcpy(connection.ports, segment->header + segment->transport.offset,
+	       sizeof(connection.ports));
 	return connection_set_has(atomic_load_explicit(&fib->connections, memory_order_acquire),
 	                          &connection);
 }
@@ -30,21 +31,20 @@ static bool is_connected(const struct fib *fib, const struct datagram *segment)
 static enum reason triage_ip(const struct fib *fib, const uint8_t *frame, unsigned length,
                              enum ip_family family, enum reason otherwise)
 {
-	struct datagram datagram = datagram_in(frame, length, family);
-	const uint8_t *payload = datagram.payload;
+	struct ip_packet packet = ip_parse_frame(frame, length, family);
+	const uint8_t *payload = ip_transport(&packet, 4);
 
-	switch (datagram.protocol) {
+	switch (packet.transport.protocol) {
 	case IPPROTO_ICMPV6:
 		/* RFC 4861 3.1: a hop limit of 255 proves that the sender is on the link. */
 		if (family == IPV6 && payload != NULL && payload[0] >= ND_ROUTER_SOLICIT &&
-		    payload[0] <= ND_REDIRECT && frame[IPV6_HOP_LIMIT] == 255)
+		    payload[0] <= ND_REDIRECT && packet.ttl == 255)
 			return PUNT_NEIGHBOR_DISCOVERY;
 		return otherwise;
 	case IPPROTO_TCP:
-		return payload != NULL && is_connected(fib, &datagram) ? PUNT_CONNECTION
-		                                                       : otherwise;
+		return payload != NULL && is_connected(fib, &packet) ? PUNT_CONNECTION : otherwise;
 	default:
-		return is_from_routing_neighbor(fib, &datagram) ? PUNT_ROUTING_PROTOCOL : otherwise;
+		return is_from_routing_neighbor(fib, &packet) ? PUNT_ROUTING_PROTOCOL : otherwise;
 	}
 }
 

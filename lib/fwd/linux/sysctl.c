@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "fwd/base/log.h"
-#include "fwd/table/fib.h"
+#include "fwd/packet/flow_field.h"
 
 #define IPV6_FORWARDING "ipv6/conf/all/forwarding"
 #define IPV4_DEFAULT_FORWARDING "ipv4/conf/default/forwarding"

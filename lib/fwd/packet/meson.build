@@ -1,3 +1,1 @@
-libfwd_sources += files(
-  'reason.c',
-)
+libfwd_sources += files('parse.c', 'reason.c')

@@ -1,6 +1,7 @@
 /* All that workers read to route a packet. The control thread is its only writer. */
 #pragma once
 
+#include "fwd/packet/flow_field.h"
 #include "fwd/table/connection_set.h"
 #include "fwd/table/ingress.h"
 #include "fwd/table/prefix_set.h"
@@ -15,16 +16,6 @@ static inline size_t source_filter_slot(uint32_t source)
 {
 	return (size_t)(source * 0x9e3779b1u) >> (32 - SOURCE_FILTER_BITS);
 }
-
-/* What tells one flow from another. The values are those of Linux's fib_multipath_hash_fields. */
-enum flow_field {
-	FLOW_SOURCE = 1 << 0,
-	FLOW_DESTINATION = 1 << 1,
-	FLOW_PROTOCOL = 1 << 2,
-	FLOW_LABEL = 1 << 3,
-	FLOW_SOURCE_PORT = 1 << 4,
-	FLOW_DESTINATION_PORT = 1 << 5,
-};
 
 struct fib {
 	struct table tables[IP_FAMILIES];           /* the main ones */

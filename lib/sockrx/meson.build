@@ -6,11 +6,11 @@ sockrx_sources = files(
   'buffer/copy.c', 'buffer/sockbuf.c',
   'calls/control.c', 'calls/listen.c', 'calls/names.c', 'calls/poller.c', 'calls/recv.c',
   'calls/send.c', 'calls/stats.c',
-  'stack/dispatch.c', 'stack/flows.c', 'stack/handoff.c', 'stack/listener.c', 'stack/stack.c',
-  'stack/watch.c', 'stack/worker.c',
-  'tcp/ack.c', 'tcp/cookie.c', 'tcp/cubic.c', 'tcp/handshake.c', 'tcp/input.c', 'tcp/lifetime.c',
-  'tcp/mtu.c', 'tcp/output.c', 'tcp/reassembly.c', 'tcp/receive.c', 'tcp/recovery.c',
-  'tcp/settle.c', 'tcp/timers.c', 'tcp/window.c',
+  'driver/create.c', 'driver/handoff.c', 'driver/input.c', 'driver/poll.c',
+  'stack/flows.c', 'stack/listener.c', 'stack/stack.c', 'stack/watch.c', 'stack/worker.c',
+  'tcp/ack.c', 'tcp/cookie.c', 'tcp/cubic.c', 'tcp/flush.c', 'tcp/handshake.c', 'tcp/input.c',
+  'tcp/lifetime.c', 'tcp/mtu.c', 'tcp/output.c', 'tcp/reassembly.c', 'tcp/receive.c',
+  'tcp/recovery.c', 'tcp/timers.c', 'tcp/window.c',
   'wire/checksum.c', 'wire/merge.c', 'wire/parse.c', 'wire/write.c')
 
 # Programs of this project link statically. Others get a shared library, which exports only

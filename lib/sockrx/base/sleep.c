@@ -10,12 +10,12 @@
 #include <rte_pause.h>
 
 enum {
-	LATCH_FREE,
-	LATCH_HELD,
-	LATCH_CONTENDED
+	LOCK_FREE,
+	LOCK_HELD,
+	LOCK_CONTENDED
 };
 enum {
-	LATCH_SPINS = 200
+	LOCK_SPINS = 200
 };
 
 static int64_t monotonic_ns(void)
@@ -48,7 +48,7 @@ static void wake(_Atomic uint32_t *word, int threads)
 	syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, threads, NULL, NULL, 0);
 }
 
-bool bell_await(struct bell *bell, bool (*ready)(const void *subject), const void *subject,
+bool waitq_wait(struct waitq *waitq, bool (*ready)(const void *subject), const void *subject,
                 int64_t deadline, int64_t spin_ns)
 {
 	if (ready(subject))
@@ -63,11 +63,11 @@ bool bell_await(struct bell *bell, bool (*ready)(const void *subject), const voi
 		rte_pause();
 	}
 	for (;;) {
-		uint32_t armed = atomic_fetch_or(&bell->word, 1) | 1;
+		uint32_t armed = atomic_fetch_or(&waitq->word, 1) | 1;
 
 		if (ready(subject))
 			return true;
-		bool in_time = sleep_while(&bell->word, armed, deadline);
+		bool in_time = sleep_while(&waitq->word, armed, deadline);
 
 		if (ready(subject))
 			return true;
@@ -76,36 +76,36 @@ bool bell_await(struct bell *bell, bool (*ready)(const void *subject), const voi
 	}
 }
 
-bool bell_ring(struct bell *bell)
+bool waitq_wake(struct waitq *waitq)
 {
-	uint32_t word = atomic_load(&bell->word);
+	uint32_t word = atomic_load(&waitq->word);
 
-	if (!(word & 1) || !atomic_compare_exchange_strong(&bell->word, &word, word + 1))
+	if (!(word & 1) || !atomic_compare_exchange_strong(&waitq->word, &word, word + 1))
 		return false;
-	wake(&bell->word, INT_MAX);
+	wake(&waitq->word, INT_MAX);
 	return true;
 }
 
-bool latch_take(struct latch *latch, int64_t deadline)
+bool timed_lock_acquire(struct timed_lock *lock, int64_t deadline)
 {
-	for (unsigned spin = 0; spin < LATCH_SPINS; spin++) {
-		uint32_t word = atomic_load_explicit(&latch->word, memory_order_relaxed);
+	for (unsigned spin = 0; spin < LOCK_SPINS; spin++) {
+		uint32_t word = atomic_load_explicit(&lock->word, memory_order_relaxed);
 
-		if (word == LATCH_FREE &&
-		    atomic_compare_exchange_strong(&latch->word, &word, LATCH_HELD))
+		if (word == LOCK_FREE &&
+		    atomic_compare_exchange_strong(&lock->word, &word, LOCK_HELD))
 			return true;
 		rte_pause();
 	}
 	if (deadline == 0)
 		return false;
-	while (atomic_exchange(&latch->word, LATCH_CONTENDED) != LATCH_FREE)
-		if (!sleep_while(&latch->word, LATCH_CONTENDED, deadline))
+	while (atomic_exchange(&lock->word, LOCK_CONTENDED) != LOCK_FREE)
+		if (!sleep_while(&lock->word, LOCK_CONTENDED, deadline))
 			return false;
 	return true;
 }
 
-void latch_drop(struct latch *latch)
+void timed_lock_release(struct timed_lock *lock)
 {
-	if (atomic_exchange(&latch->word, LATCH_FREE) == LATCH_CONTENDED)
-		wake(&latch->word, 1);
+	if (atomic_exchange(&lock->word, LOCK_FREE) == LOCK_CONTENDED)
+		wake(&lock->word, 1);
 }

@@ -1,7 +1,8 @@
 /*
- * How ordinary threads sleep: a bell, which a worker can ring without a lock, and a latch, which is
- * a mutex with a deadline. Both are ready when zeroed and need no clean-up, so that a worker can
- * make and unmake a socket. Deadlines are nanoseconds of CLOCK_MONOTONIC; 0 means "do not sleep".
+ * How ordinary threads sleep: a wait queue, which a worker can wake without a lock, and a mutex
+ * with a deadline. Both are futexes that are ready when zeroed and need no clean-up, so that a
+ * worker can create and destroy a socket. Deadlines are nanoseconds of CLOCK_MONOTONIC; 0 means "do
+ * not sleep".
  */
 #pragma once
 
@@ -15,28 +16,28 @@
 /* A negative timeout never ends. */
 int64_t deadline_after(int64_t timeout_ns);
 
-struct bell {
-	_Atomic uint32_t word; /* counts rings; odd while someone may be asleep */
+struct waitq {
+	_Atomic uint32_t word; /* counts wake-ups; odd while someone may be asleep */
 };
 
 /*
  * Waits until `ready(subject)` or the deadline, and returns the last answer. Whoever makes it true
- * does so with a sequentially consistent store, and then rings.
+ * does so with a sequentially consistent store, and then calls waitq_wake.
  */
-bool bell_await(struct bell *bell, bool (*ready)(const void *subject), const void *subject,
+bool waitq_wait(struct waitq *waitq, bool (*ready)(const void *subject), const void *subject,
                 int64_t deadline, int64_t spin_ns);
 
 /* Returns whether it cost a system call. */
-bool bell_ring(struct bell *bell);
+bool waitq_wake(struct waitq *waitq);
 
-static inline bool bell_is_awaited(const struct bell *bell)
+static inline bool waitq_has_waiters(const struct waitq *waitq)
 {
-	return atomic_load(&bell->word) & 1;
+	return atomic_load(&waitq->word) & 1;
 }
 
-struct latch {
+struct timed_lock {
 	_Atomic uint32_t word;
 };
 
-bool latch_take(struct latch *latch, int64_t deadline);
-void latch_drop(struct latch *latch);
+bool timed_lock_acquire(struct timed_lock *lock, int64_t deadline);
+void timed_lock_release(struct timed_lock *lock);

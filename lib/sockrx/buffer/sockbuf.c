@@ -5,7 +5,7 @@
 
 #include "sockrx/socket.h"
 
-/* Lives in a page, so that one limit covers both ways of sending. */
+/* Caller's memory that is being sent. It takes a page, so one limit covers both ways to send. */
 struct reference {
 	struct rte_mbuf_ext_shared_info shared;
 	struct slab *slab;

@@ -8,7 +8,7 @@ int sockrx_set(struct sockrx_socket *socket, enum sockrx_option option, int64_t 
 		if (value < 1)
 			return -EINVAL;
 		atomic_store(&socket->low_water, min64(value, socket->rcvbuf / 2));
-		socket_announce(socket);
+		socket_wake_waiters(socket);
 		return 0;
 	case SOCKRX_RECV_TIMEOUT_NS:
 	case SOCKRX_SEND_TIMEOUT_NS:
@@ -43,11 +43,11 @@ int sockrx_shutdown(struct sockrx_socket *socket, int how)
 		return -EINVAL;
 	atomic_fetch_or(&socket->ended, (how != SHUT_WR ? ENDED_READING : 0) |
 	                                        (how != SHUT_RD ? ENDED_WRITING : 0));
-	socket_announce(socket);
+	socket_wake_waiters(socket);
 	if (how != SHUT_RD) {
-		/* A send under way is leaving, and the FIN must follow whatever it queued. */
-		latch_take(&socket->writer.latch, NEVER);
-		latch_drop(&socket->writer.latch);
+		/* Wait for a send in progress to return, so that the FIN follows what it queued. */
+		timed_lock_acquire(&socket->writer.lock, NEVER);
+		timed_lock_release(&socket->writer.lock);
 		worker_request(socket, REQUEST_FIN);
 	}
 	return 0;
@@ -57,7 +57,7 @@ void sockrx_abort(struct sockrx_socket *socket)
 {
 	worker_request(socket, REQUEST_ABORT);
 	socket_fail(socket, -ECONNABORTED);
-	socket_announce(socket);
+	socket_wake_waiters(socket);
 }
 
 void sockrx_close(struct sockrx_socket *socket)

@@ -90,20 +90,21 @@ static int find_slot(struct sockrx *stack, const struct sockrx_address *address)
 static int fill_slot(struct sockrx *stack, unsigned slot, const struct sockrx_listen_config *config)
 {
 	struct sockrx_listener *listener = &stack->listeners[slot];
-	struct tally *tallies = calloc_aligned(stack->config.workers * sizeof(*tallies));
+	struct counter_set *worker_counters =
+		calloc_aligned(stack->config.workers * sizeof(*worker_counters));
 	struct sockrx_prefix *allow = calloc(config->allow_count + 1UL, sizeof(*allow));
 
-	if (!tallies || !allow) {
-		free(tallies);
+	if (!worker_counters || !allow) {
+		free(worker_counters);
 		free(allow);
 		return -ENOMEM;
 	}
 	if (config->allow_count)
 		memcpy(allow, config->allow, config->allow_count * sizeof(*allow));
-	free(listener->tallies);
+	free(listener->worker_counters);
 	free((void *)listener->config.allow);
 	listener->stack = stack;
-	listener->tallies = tallies;
+	listener->worker_counters = worker_counters;
 	listener->config = *config;
 	listener->config.allow = allow;
 	memset(listener->closed_totals, 0, sizeof(listener->closed_totals));
@@ -166,7 +167,7 @@ int sockrx_accept(struct sockrx_listener *listener, int64_t timeout_ns,
 	struct sockrx *stack = listener->stack;
 	int64_t deadline = deadline_after(timeout_ns);
 
-	while (bell_await(&listener->bell, is_ready, listener, deadline, 0)) {
+	while (waitq_wait(&listener->waitq, is_ready, listener, deadline, 0)) {
 		pthread_mutex_lock(&stack->lock);
 		bool open = atomic_load(&listener->open);
 		struct sockrx_socket *taken = open ? take_oldest(listener) : NULL;
@@ -182,24 +183,6 @@ int sockrx_accept(struct sockrx_listener *listener, int64_t timeout_ns,
 		}
 	}
 	return -EAGAIN;
-}
-
-static void reset_all(struct sockrx_socket *socket)
-{
-	for (struct sockrx_socket *next; socket; socket = next) {
-		next = socket->next_arrival;
-		worker_request(socket, REQUEST_ABORT | REQUEST_CLOSE);
-	}
-}
-
-void listener_shut(struct sockrx_listener *listener)
-{
-	if (!atomic_exchange(&listener->open, false))
-		return;
-	reset_all(atomic_exchange(&listener->arrivals, LISTENER_SHUT(listener)));
-	reset_all(listener->ready);
-	listener->ready = NULL;
-	listener_announce(listener);
 }
 
 void sockrx_listener_shutdown(struct sockrx_listener *listener)

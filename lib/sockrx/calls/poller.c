@@ -132,7 +132,7 @@ static unsigned scan(struct sockrx_poller *poller, uint32_t bit, uint32_t end,
 	return count;
 }
 
-static bool has_news(const void *subject)
+static bool has_events(const void *subject)
 {
 	const struct sockrx_poller *poller = subject;
 	uint32_t end = bits_in_use(poller);
@@ -148,7 +148,7 @@ int sockrx_poller_wait(struct sockrx_poller *poller, struct sockrx_event *events
 
 	if (capacity == 0)
 		return -EINVAL;
-	while (bell_await(&poller->bell, has_news, poller, deadline, 0)) {
+	while (waitq_wait(&poller->waitq, has_events, poller, deadline, 0)) {
 		if (atomic_load(&poller->stack->stopped))
 			return -ESHUTDOWN;
 		uint32_t start = poller->resume_at;
@@ -166,5 +166,5 @@ int sockrx_poller_wait(struct sockrx_poller *poller, struct sockrx_event *events
 void sockrx_poller_interrupt(struct sockrx_poller *poller)
 {
 	atomic_store(&poller->interrupted, true);
-	bell_ring(&poller->bell);
+	waitq_wake(&poller->waitq);
 }

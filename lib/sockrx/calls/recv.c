@@ -16,7 +16,7 @@ static int64_t read_deadline(const struct sockrx_socket *socket, int flags)
 
 static bool lock_out_readers(struct sockrx_socket *socket, int64_t deadline)
 {
-	if (!latch_take(&socket->reader.latch, deadline))
+	if (!timed_lock_acquire(&socket->reader.lock, deadline))
 		return false;
 	counter_add(&socket->reader.locks, 1);
 	return true;
@@ -24,7 +24,7 @@ static bool lock_out_readers(struct sockrx_socket *socket, int64_t deadline)
 
 static void lock_buffer(struct sockrx_socket *socket)
 {
-	latch_take(&socket->generic_latch, NEVER);
+	timed_lock_acquire(&socket->buffer_lock, NEVER);
 	counter_add(&socket->reader.locks, 1);
 }
 
@@ -44,10 +44,10 @@ static int64_t await_bytes(struct sockrx_socket *socket, int64_t size, int64_t d
 	if (queued >= size)
 		return queued;
 	atomic_store(&socket->reader.wanted, head + size);
-	bell_await(&socket->readable, has_wanted, socket, deadline,
+	waitq_wait(&socket->readable, has_wanted, socket, deadline,
 	           atomic_load(&socket->busy_poll));
 
-	/* The reverse of the worker's order, so that no ending hides the bytes before it. */
+	/* Read in the reverse of the worker's order, so that no ending hides earlier bytes. */
 	int error = atomic_load(&socket->error);
 	bool ended = atomic_load(&socket->ended) & (ENDED_BY_PEER | ENDED_READING);
 
@@ -61,7 +61,7 @@ static int64_t bytes_to_await(const struct sockrx_socket *socket, int64_t size, 
 {
 	if (!(flags & SOCKRX_WAITALL))
 		return min64(size, atomic_load(&socket->low_water));
-	/* Reading half a buffer at a time keeps the window open meanwhile. */
+	/* Wait for at most half a buffer at a time, which keeps the window open. */
 	return min64(size, flags & SOCKRX_PEEK ? socket->rcvbuf : socket->rcvbuf / 2);
 }
 
@@ -103,7 +103,7 @@ static void copy_generic(struct sockrx_socket *socket, struct cursor *cursor, in
 		struct iovec pieces[PIECES], *end = pieces + gather(cursor, limit, pieces, PIECES);
 
 		for (const struct iovec *piece = pieces; piece < end; to += piece++->iov_len) {
-			latch_drop(&socket->generic_latch);
+			timed_lock_release(&socket->buffer_lock);
 			copy_piece(to, piece, end);
 			lock_buffer(socket);
 			head += piece->iov_len;
@@ -112,14 +112,14 @@ static void copy_generic(struct sockrx_socket *socket, struct cursor *cursor, in
 				                      memory_order_release);
 		}
 	}
-	latch_drop(&socket->generic_latch);
+	timed_lock_release(&socket->buffer_lock);
 }
 
 static void consume_to(struct sockrx_socket *socket, const struct cursor *cursor)
 {
 	socket->reader.cursor = *cursor;
 	atomic_store_explicit(&socket->reader.head, cursor->position, memory_order_release);
-	worker_request(socket, REQUEST_LOOK);
+	worker_request(socket, REQUEST_UPDATE);
 }
 
 ssize_t sockrx_recv(struct sockrx_socket *socket, void *buffer, size_t size, int flags)
@@ -149,7 +149,7 @@ ssize_t sockrx_recv(struct sockrx_socket *socket, void *buffer, size_t size, int
 		if (!peek)
 			consume_to(socket, &cursor);
 	} while (flags & SOCKRX_WAITALL && !peek && done < (int64_t)size);
-	latch_drop(&socket->reader.latch);
+	timed_lock_release(&socket->reader.lock);
 	return done ?: queued;
 }
 
@@ -168,7 +168,7 @@ ssize_t sockrx_borrow(struct sockrx_socket *socket, struct iovec *pieces, unsign
 	int64_t queued = await_bytes(socket, atomic_load(&socket->low_water), deadline);
 
 	if (queued <= 0) {
-		latch_drop(&socket->reader.latch);
+		timed_lock_release(&socket->reader.lock);
 		return queued;
 	}
 	struct cursor cursor = socket->reader.cursor;
@@ -188,6 +188,6 @@ int sockrx_release(struct sockrx_socket *socket, size_t size)
 	if (size)
 		consume_to(socket, &cursor);
 	socket->reader.lent = 0;
-	latch_drop(&socket->reader.latch);
+	timed_lock_release(&socket->reader.lock);
 	return 0;
 }

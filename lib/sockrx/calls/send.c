@@ -47,10 +47,10 @@ static size_t queue_some(struct sockrx_socket *socket, const struct message *mes
 {
 	struct sockbuf *buffer = &socket->outbound;
 	int64_t acked = atomic_load(&socket->acked);
-	int64_t edge = acked + socket->sndbuf;
-	size_t queued = append(socket, message, offset, edge - buffer->appended);
+	int64_t buffer_end = acked + socket->sndbuf;
+	size_t queued = append(socket, message, offset, buffer_end - buffer->appended);
 
-	if (offset + queued < message->size && buffer->appended < edge &&
+	if (offset + queued < message->size && buffer->appended < buffer_end &&
 	    atomic_load(&buffer->page_slab->used) >= buffer->page_slab->limit)
 		counter_add(&socket->writer.short_of_memory, 1);
 	if (offset + queued < message->size)
@@ -59,7 +59,7 @@ static size_t queue_some(struct sockrx_socket *socket, const struct message *mes
 		                     min64(buffer->appended - acked, socket->sndbuf) / 2);
 	if (queued) {
 		atomic_store_explicit(&buffer->tail, buffer->appended, memory_order_release);
-		worker_request(socket, REQUEST_LOOK);
+		worker_request(socket, REQUEST_UPDATE);
 	}
 	return queued;
 }
@@ -73,19 +73,19 @@ static ssize_t send_message(struct sockrx_socket *socket, const struct message *
 
 	if (flags & ~SOCKRX_DONTWAIT || message->size > INT64_MAX / 2)
 		return -EINVAL;
-	if (!latch_take(&socket->writer.latch, deadline))
+	if (!timed_lock_acquire(&socket->writer.lock, deadline))
 		return -EAGAIN;
 	counter_add(&socket->writer.writes, 1);
 	while (!(error = write_error(socket)) && sent < message->size) {
 		sent += queue_some(socket, message, sent);
 		if (sent < message->size &&
-		    !bell_await(&socket->writable, is_writable, socket, deadline,
+		    !waitq_wait(&socket->writable, is_writable, socket, deadline,
 		                atomic_load(&socket->busy_poll))) {
 			error = -EAGAIN;
 			break;
 		}
 	}
-	latch_drop(&socket->writer.latch);
+	timed_lock_release(&socket->writer.lock);
 	return sent ? (ssize_t)sent : error;
 }
 

@@ -2,20 +2,10 @@
 
 #include "sockrx/stack/connection.h"
 
-void socket_sum_calls(const struct sockrx_socket *socket, uint64_t *totals)
-{
-	totals[SOCKRX_READS] += atomic_load(&socket->reader.reads);
-	totals[SOCKRX_READ_LOCKS] += atomic_load(&socket->reader.locks);
-	totals[SOCKRX_BYTES_READ] += atomic_load(&socket->reader.head);
-	totals[SOCKRX_WRITES] += atomic_load(&socket->writer.writes);
-	totals[SOCKRX_BYTES_WRITTEN] += atomic_load(&socket->outbound.tail);
-	totals[SOCKRX_LIMIT_SEND_MEMORY] += atomic_load(&socket->writer.short_of_memory);
-}
-
-static void sum_tally(const struct tally *tally, uint64_t *totals)
+static void sum_counters(const struct counter_set *counters, uint64_t *totals)
 {
 	for (unsigned i = CALLER_COUNTERS; i < SOCKRX_COUNTERS; i++)
-		totals[i] += atomic_load_explicit(&tally->values[i], memory_order_relaxed);
+		totals[i] += atomic_load_explicit(&counters->values[i], memory_order_relaxed);
 }
 
 static void hand_over(const uint64_t *totals, uint64_t *values, unsigned count)
@@ -39,7 +29,8 @@ static void total(struct sockrx *stack, const struct sockrx_listener *listener, 
 			socket_sum_calls(socket, totals);
 	pthread_mutex_unlock(&stack->lock);
 	for (unsigned i = 0; i < stack->config.workers; i++)
-		sum_tally(listener ? &listener->tallies[i] : &stack->workers[i].tally, totals);
+		sum_counters(listener ? &listener->worker_counters[i] : &stack->workers[i].counters,
+		             totals);
 	hand_over(totals, values, count);
 }
 
@@ -58,7 +49,7 @@ void sockrx_socket_counters(const struct sockrx_socket *socket, uint64_t *values
 	uint64_t totals[SOCKRX_COUNTERS] = {0};
 
 	socket_sum_calls(socket, totals);
-	sum_tally(&socket->tally, totals);
+	sum_counters(&socket->counters, totals);
 	hand_over(totals, values, count);
 }
 
@@ -109,11 +100,11 @@ int64_t sockrx_get(const struct sockrx_socket *socket, enum sockrx_property prop
 	case SOCKRX_UNACKED_BYTES:
 		return lead(&socket->outbound.tail, &socket->acked);
 	case SOCKRX_RTT_NS:
-		return atomic_load(&socket->shown_rtt);
+		return atomic_load(&socket->stat_rtt);
 	case SOCKRX_CWND_BYTES:
-		return atomic_load(&socket->shown_cwnd);
+		return atomic_load(&socket->stat_cwnd);
 	case SOCKRX_MSS_BYTES:
-		return atomic_load(&socket->shown_mss);
+		return atomic_load(&socket->stat_mss);
 	case SOCKRX_WORKER_INDEX:
 		return socket->worker->index;
 	}

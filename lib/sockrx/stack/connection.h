@@ -7,8 +7,8 @@
 #pragma once
 
 #include "sockrx/stack/listener.h"
+#include "sockrx/stack/tcb.h"
 #include "sockrx/stack/worker.h"
-#include "sockrx/tcp/state.h"
 
 enum ended {
 	ENDED_BY_PEER = 1, /* set after the last byte is published */
@@ -31,7 +31,7 @@ struct sockrx_socket {
 	struct sockrx *stack;
 	struct sockrx_worker *worker;
 	struct sockrx_listener *listener;
-	struct flow flow;
+	struct tcp_flow flow;
 	uint32_t rcvbuf, sndbuf;
 	bool generic;
 	_Atomic int error;
@@ -42,13 +42,13 @@ struct sockrx_socket {
 
 	struct sockbuf inbound, outbound;
 
-	/* The worker's news, besides inbound.tail. */
+	/* What the worker publishes to callers, besides inbound.tail. */
 	_Atomic int64_t acked __rte_cache_aligned;
 	_Atomic int64_t stalled_at; /* no more can arrive until the bytes below this are read */
-	struct bell readable, writable;
+	struct waitq readable, writable;
 
 	struct {
-		struct latch latch; /* the socket's lock: it excludes only other readers */
+		struct timed_lock lock; /* the socket's lock: it excludes only other readers */
 		struct cursor cursor;
 		int64_t lent;
 		_Atomic uint64_t reads, locks;
@@ -58,12 +58,12 @@ struct sockrx_socket {
 	} reader;
 
 	struct {
-		struct latch latch;
+		struct timed_lock lock;
 		_Atomic int64_t resume_at; /* writable again once this is acknowledged */
 		_Atomic uint64_t writes, short_of_memory;
 	} writer __rte_cache_aligned;
 
-	struct latch generic_latch __rte_cache_aligned; /* FreeBSD's socket-buffer mutex */
+	struct timed_lock buffer_lock __rte_cache_aligned; /* FreeBSD's socket-buffer mutex */
 
 	_Atomic uint32_t requests __rte_cache_aligned;
 	struct sockrx_socket *next_request;
@@ -71,26 +71,26 @@ struct sockrx_socket {
 	/* The worker's own; others only read the atomics, for statistics. */
 	struct tcp tcp __rte_cache_aligned;
 	struct bucket *bucket;
-	struct sockrx_socket *next_in_bucket, *next_touched;
+	struct sockrx_socket *next_in_bucket, *next_dirty;
 	struct alarm alarm;
 	enum charge charge;
-	bool touched;
+	bool dirty;
 	bool held; /* by a listener's queue or a handle */
-	_Atomic int64_t shown_rtt, shown_cwnd, shown_mss;
-	struct tally tally;
+	_Atomic int64_t stat_rtt, stat_cwnd, stat_mss;
+	struct counter_set counters;
 };
 
 static inline void listener_add(struct sockrx_listener *listener, struct sockrx_worker *worker,
                                 enum sockrx_counter counter, uint64_t amount)
 {
-	counter_add(&listener->tallies[worker->index].values[counter], amount);
-	counter_add(&worker->tally.values[counter], amount);
+	counter_add(&listener->worker_counters[worker->index].values[counter], amount);
+	counter_add(&worker->counters.values[counter], amount);
 }
 
 static inline void socket_add(struct sockrx_socket *socket, enum sockrx_counter counter,
                               uint64_t amount)
 {
-	counter_add(&socket->tally.values[counter], amount);
+	counter_add(&socket->counters.values[counter], amount);
 	listener_add(socket->listener, socket->worker, counter, amount);
 }
 
@@ -100,4 +100,12 @@ static inline void socket_count(struct sockrx_socket *socket, enum sockrx_counte
 }
 
 /* Adds the socket's first CALLER_COUNTERS counters to `totals`. */
-void socket_sum_calls(const struct sockrx_socket *socket, uint64_t *totals);
+static inline void socket_sum_calls(const struct sockrx_socket *socket, uint64_t *totals)
+{
+	totals[SOCKRX_READS] += atomic_load(&socket->reader.reads);
+	totals[SOCKRX_READ_LOCKS] += atomic_load(&socket->reader.locks);
+	totals[SOCKRX_BYTES_READ] += atomic_load(&socket->reader.head);
+	totals[SOCKRX_WRITES] += atomic_load(&socket->writer.writes);
+	totals[SOCKRX_BYTES_WRITTEN] += atomic_load(&socket->outbound.tail);
+	totals[SOCKRX_LIMIT_SEND_MEMORY] += atomic_load(&socket->writer.short_of_memory);
+}

@@ -1,6 +1,6 @@
 #include "sockrx/stack/flows.h"
 
-struct bucket *flows_bucket(const struct sockrx *stack, const struct flow *flow)
+struct bucket *flows_bucket(const struct sockrx *stack, const struct tcp_flow *flow)
 {
 	uint64_t hash = keyed_hash(stack->secrets.table, flow, sizeof(*flow));
 
@@ -22,7 +22,7 @@ void flows_release_if_empty(struct bucket *bucket, const struct sockrx_worker *w
 		atomic_store(&bucket->owner, 0);
 }
 
-struct sockrx_socket *flows_find(const struct bucket *bucket, const struct flow *flow)
+struct sockrx_socket *flows_find(const struct bucket *bucket, const struct tcp_flow *flow)
 {
 	struct sockrx_socket *socket = bucket->first;
 

@@ -9,13 +9,13 @@
 
 #include "sockrx/stack/connection.h"
 
-struct bucket *flows_bucket(const struct sockrx *stack, const struct flow *flow);
+struct bucket *flows_bucket(const struct sockrx *stack, const struct tcp_flow *flow);
 
 /* Claims the bucket if it is free. Returns the index of the worker that owns it. */
 unsigned flows_claim(struct bucket *bucket, const struct sockrx_worker *worker);
 void flows_release_if_empty(struct bucket *bucket, const struct sockrx_worker *worker);
 
 /* For the bucket's owner. */
-struct sockrx_socket *flows_find(const struct bucket *bucket, const struct flow *flow);
+struct sockrx_socket *flows_find(const struct bucket *bucket, const struct tcp_flow *flow);
 void flows_insert(struct bucket *bucket, struct sockrx_socket *socket);
 void flows_remove(struct sockrx_socket *socket);

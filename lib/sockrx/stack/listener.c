@@ -53,7 +53,7 @@ struct sockrx_listener *listener_acquire(struct sockrx *stack, const struct sock
 
 		if (!matches(listener, local) || !retain_if_in_use(listener))
 			continue;
-		/* The slot may have changed hands since the first look. */
+		/* Check again: the slot may have been reused before we held a reference. */
 		if (matches(listener, local) && atomic_load(&listener->open))
 			return listener;
 		listener_release(listener);
@@ -93,4 +93,22 @@ bool listener_offer(struct sockrx_listener *listener, struct sockrx_socket *sock
 	} while (!atomic_compare_exchange_weak(&listener->arrivals, &newest, socket));
 	atomic_fetch_add(&listener->waiting, 1);
 	return true;
+}
+
+static void reset_all(struct sockrx_socket *socket)
+{
+	for (struct sockrx_socket *next; socket; socket = next) {
+		next = socket->next_arrival;
+		worker_request(socket, REQUEST_ABORT | REQUEST_CLOSE);
+	}
+}
+
+void listener_shut(struct sockrx_listener *listener)
+{
+	if (!atomic_exchange(&listener->open, false))
+		return;
+	reset_all(atomic_exchange(&listener->arrivals, LISTENER_SHUT(listener)));
+	reset_all(listener->ready);
+	listener->ready = NULL;
+	listener_wake_waiters(listener);
 }

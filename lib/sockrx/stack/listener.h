@@ -14,13 +14,13 @@ struct sockrx_listener {
 	_Atomic bool open;
 	struct sockrx *stack;
 	struct sockrx_listen_config config;
-	struct tally *tallies; /* one for each worker */
+	struct counter_set *worker_counters; /* one for each worker */
 
 	_Atomic uint32_t references __rte_cache_aligned;
 	_Atomic int64_t cookies_until;            /* a cookie sent earlier may yet come back */
 	_Atomic(struct sockrx_socket *) arrivals; /* newest first; LISTENER_SHUT refuses more */
 	_Atomic int32_t waiting;                  /* counted after arrival, so briefly too low */
-	struct bell bell;
+	struct waitq waitq;
 	struct watch watch;
 
 	/* Under the stack's lock. */

@@ -23,7 +23,7 @@ enum {
 #define CALLER_COUNTERS SOCKRX_SEGMENTS_IN
 
 /* Each counter has one writer at a time. */
-struct tally {
+struct counter_set {
 	_Atomic uint64_t values[SOCKRX_COUNTERS];
 } __rte_cache_aligned;
 

@@ -41,25 +41,25 @@ uint32_t listener_events(const struct sockrx_listener *listener)
 	return atomic_load(&listener->waiting) > 0 ? SOCKRX_READABLE : 0;
 }
 
-unsigned socket_announce(struct sockrx_socket *socket)
+unsigned socket_wake_waiters(struct sockrx_socket *socket)
 {
 	struct sockrx_poller *poller = atomic_load(&socket->watch.poller);
 	unsigned wakeups = 0;
 
-	if (bell_is_awaited(&socket->readable) &&
+	if (waitq_has_waiters(&socket->readable) &&
 	    socket_readable_at(socket, atomic_load(&socket->reader.wanted)))
-		wakeups += bell_ring(&socket->readable);
-	if (bell_is_awaited(&socket->writable) && socket_writable(socket))
-		wakeups += bell_ring(&socket->writable);
+		wakeups += waitq_wake(&socket->readable);
+	if (waitq_has_waiters(&socket->writable) && socket_writable(socket))
+		wakeups += waitq_wake(&socket->writable);
 	if (poller && socket_events(socket) & atomic_load(&socket->watch.events))
 		wakeups += poller_hint(poller, socket_bit(socket));
 	return wakeups;
 }
 
-unsigned listener_announce(struct sockrx_listener *listener)
+unsigned listener_wake_waiters(struct sockrx_listener *listener)
 {
 	struct sockrx_poller *poller = atomic_load(&listener->watch.poller);
-	unsigned wakeups = bell_ring(&listener->bell);
+	unsigned wakeups = waitq_wake(&listener->waitq);
 
 	if (poller)
 		wakeups += poller_hint(poller, listener_bit(listener));

@@ -12,7 +12,7 @@ struct sockrx_poller {
 	bool open;          /* under the stack's lock */
 	uint32_t resume_at; /* the bit that the next scan starts from, for fairness */
 
-	struct bell bell __rte_cache_aligned;
+	struct waitq waitq __rte_cache_aligned;
 	_Atomic bool interrupted;
 	_Atomic uint64_t hints[] __rte_cache_aligned; /* the listeners, then the sockets */
 };
@@ -26,7 +26,7 @@ struct watch {
 uint32_t socket_bit(const struct sockrx_socket *socket);
 uint32_t listener_bit(const struct sockrx_listener *listener);
 
-/* These return the wake-ups that they caused. */
+/* These three return how many wake-ups they made. */
 static inline unsigned poller_hint(struct sockrx_poller *poller, uint32_t bit)
 {
 	_Atomic uint64_t *word = &poller->hints[bit / 64];
@@ -35,11 +35,11 @@ static inline unsigned poller_hint(struct sockrx_poller *poller, uint32_t bit)
 	if (atomic_load(word) & mask)
 		return 0;
 	atomic_fetch_or(word, mask);
-	return bell_ring(&poller->bell);
+	return waitq_wake(&poller->waitq);
 }
 
-unsigned socket_announce(struct sockrx_socket *socket);
-unsigned listener_announce(struct sockrx_listener *listener);
+unsigned socket_wake_waiters(struct sockrx_socket *socket);
+unsigned listener_wake_waiters(struct sockrx_listener *listener);
 
 uint32_t socket_events(const struct sockrx_socket *socket);
 uint32_t listener_events(const struct sockrx_listener *listener);
@@ -48,5 +48,5 @@ uint32_t listener_events(const struct sockrx_listener *listener);
 bool socket_readable_at(const struct sockrx_socket *socket, int64_t position);
 bool socket_writable(const struct sockrx_socket *socket);
 
-/* Records the first failure. The caller announces it. */
+/* Records the first failure. The caller then wakes the waiters. */
 void socket_fail(struct sockrx_socket *socket, int error);

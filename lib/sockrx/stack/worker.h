@@ -6,8 +6,8 @@
 #include "sockrx/stack/stack.h"
 #include "sockrx/wire/segment.h"
 
-enum request {
-	REQUEST_LOOK = 1, /* bytes were read or written; also marks the socket as listed */
+enum socket_request {
+	REQUEST_UPDATE = 1, /* bytes were read or written; also marks the socket as listed */
 	REQUEST_FIN = 2,
 	REQUEST_ABORT = 4,
 	REQUEST_CLOSE = 8,
@@ -24,46 +24,38 @@ struct sockrx_worker {
 	_Atomic uint32_t inbox_count;
 
 	int64_t now __rte_cache_aligned;
-	struct alarms alarms;           /* has every connection in the table */
-	struct sockrx_socket *recent;   /* spares most segments a look-up */
-	struct sockrx_socket *touched;  /* to be settled at the end of the burst */
-	struct sockrx_socket *unserved; /* requests that were taken, and left for the next poll */
+	struct alarms alarms;         /* has every connection in the table */
+	struct sockrx_socket *recent; /* the last one found, which spares most look-ups */
+	struct sockrx_socket *dirty;  /* to be flushed at the end of the burst */
+	struct sockrx_socket
+		*pending_requests; /* requests that were taken, and left for the next poll */
 	_Atomic uint32_t mbufs;
 	struct {
 		int64_t refill_at;
 		unsigned left;
 	} resets;
-	struct mbuf_batch output, garbage;
-	struct tally tally;
+	struct mbuf_batch output, to_free;
+	struct counter_set counters;
 };
 
 /* For any thread. After REQUEST_CLOSE the socket is the worker's alone. */
-void worker_request(struct sockrx_socket *socket, enum request request);
+void worker_request(struct sockrx_socket *socket, enum socket_request request);
 void worker_wake(const struct sockrx_worker *worker);
 
-/* Takes the segment's mbuf to the worker that owns its flow. */
-void worker_hand_off(struct sockrx_worker *worker, unsigned owner, struct segment *segment);
-void worker_read_inbox(struct sockrx_worker *worker);
-void worker_drop_inbox(struct sockrx_worker *worker);
-
-/* Takes up to MBUF_BATCH packets through TCP. */
-void worker_receive(struct sockrx_worker *worker, struct rte_mbuf **packets, unsigned count);
-
-/* Has tcp_settle called for the socket before the worker's call returns. */
-void worker_touch(struct sockrx_socket *socket);
-void worker_settle(struct sockrx_worker *worker);
+/* Has tcp_flush called for the socket before the worker's call returns. */
+void worker_mark_dirty(struct sockrx_socket *socket);
 
 /* Gives an mbuf with the segment's headers, or NULL; worker_transmit sends it with its payload. */
 struct rte_mbuf *worker_start_packet(struct sockrx_worker *worker, struct segment *segment);
 void worker_transmit(struct sockrx_worker *worker, const struct segment *segment,
                      struct rte_mbuf *packet);
 
-/* Settles, sends and frees: the end of every call into a worker. */
-void worker_finish(struct sockrx_worker *worker);
+/* Passes the packets that worker_transmit has queued to the `output` callback. */
+void worker_flush_output(struct sockrx_worker *worker);
 
 static inline void worker_count(struct sockrx_worker *worker, enum sockrx_counter counter)
 {
-	counter_add(&worker->tally.values[counter], 1);
+	counter_add(&worker->counters.values[counter], 1);
 }
 
 static inline uint32_t worker_mbufs(const struct sockrx_worker *worker)

@@ -1,4 +1,4 @@
-/* The passive open: who is let in, and on what terms. */
+/* The passive open: admitting peers and negotiating options. */
 #include "sockrx/stack/flows.h"
 #include "sockrx/tcp/tcp.h"
 
@@ -10,7 +10,7 @@ enum {
 #define RESET_PERIOD (100 * MILLISECOND)
 #define ADMITTED SOCKRX_COUNTERS
 
-static bool transmit_bare(struct sockrx_worker *worker, struct segment *segment)
+static bool transmit_control(struct sockrx_worker *worker, struct segment *segment)
 {
 	struct rte_mbuf *packet = worker_start_packet(worker, segment);
 
@@ -40,46 +40,48 @@ static void answer_with_reset(struct sockrx_worker *worker, const struct segment
 		            !!(segment->flags & RTE_TCP_SYN_FLAG) +
 		            !!(segment->flags & RTE_TCP_FIN_FLAG);
 	}
-	if (transmit_bare(worker, &reset)) {
+	if (transmit_control(worker, &reset)) {
 		worker_count(worker, SOCKRX_RESETS_OUT);
 		worker_count(worker, SOCKRX_SEGMENTS_OUT);
 	}
 }
 
 static bool transmit_syn_ack(struct sockrx_worker *worker, const struct sockrx_listener *listener,
-                             const struct flow *flow, const struct terms *terms, uint32_t echo)
+                             const struct tcp_flow *flow, const struct tcp_negotiated *negotiated,
+                             uint32_t echo)
 {
 	struct segment syn_ack = {
 		.flow = *flow,
-		.port = terms->port,
+		.port = negotiated->port,
 		.flags = RTE_TCP_SYN_FLAG | RTE_TCP_ACK_FLAG,
-		.sequence = terms->local_isn,
-		.ack = terms->peer_isn + 1,
+		.sequence = negotiated->local_isn,
+		.ack = negotiated->peer_isn + 1,
 		.window = min64(listener->config.rcvbuf, UINT16_MAX),
-		.offer = {.mss = tcp_route_mss(worker, flow, terms->port),
-	                  .window_scale = terms->peer.window_scale,
-	                  .window_shift = terms->window_shift,
-	                  .sack = terms->peer.sack},
-		.timestamps = terms->timestamps,
-		.timestamp = tcp_clock(worker, terms),
+		.offer = {.mss = tcp_route_mss(worker, flow, negotiated->port),
+	                  .window_scale = negotiated->peer.window_scale,
+	                  .window_shift = negotiated->window_shift,
+	                  .sack = negotiated->peer.sack},
+		.timestamps = negotiated->timestamps,
+		.timestamp = tcp_clock(worker, negotiated),
 		.echo = echo,
 	};
 
-	return transmit_bare(worker, &syn_ack);
+	return transmit_control(worker, &syn_ack);
 }
 
 void tcp_send_syn_ack(struct sockrx_socket *socket)
 {
-	if (transmit_syn_ack(socket->worker, socket->listener, &socket->flow, &socket->tcp.terms,
-	                     socket->tcp.receiver.timestamp))
+	if (transmit_syn_ack(socket->worker, socket->listener, &socket->flow,
+	                     &socket->tcp.negotiated, socket->tcp.receiver.ts_recent))
 		socket_count(socket, SOCKRX_SEGMENTS_OUT);
 }
 
-static uint8_t window_shift_for(const struct sockrx_listener *listener, const struct terms *terms)
+static uint8_t window_shift_for(const struct sockrx_listener *listener,
+                                const struct tcp_negotiated *negotiated)
 {
 	uint8_t shift = 0;
 
-	while (terms->peer.window_scale && listener->config.rcvbuf >> shift >= UINT16_MAX)
+	while (negotiated->peer.window_scale && listener->config.rcvbuf >> shift >= UINT16_MAX)
 		shift++;
 	return shift;
 }
@@ -114,7 +116,7 @@ static enum sockrx_counter admit(struct sockrx_worker *worker, struct sockrx_lis
 	if (verdict == ADMITTED)
 		return verdict;
 	listener_add(listener, worker, verdict, 1);
-	/* A full backlog soon passes, so that peer is left to try again. */
+	/* Reset the peer, unless the backlog is full: that soon passes, so let it try again. */
 	if (verdict != SOCKRX_REFUSED_BACKLOG)
 		answer_with_reset(worker, segment);
 	return verdict;
@@ -134,9 +136,9 @@ static bool establish(struct sockrx_socket *socket, const struct segment *ack)
 		tcp_sample_rtt(sender, socket->worker->now - sender->timed_at);
 	sender->timed_end = 0;
 	sender->backoff = 0;
-	sender->edge = (int64_t)ack->window << socket->tcp.terms.peer.window_shift;
+	sender->snd_wnd_end = (int64_t)ack->window << socket->tcp.negotiated.peer.window_shift;
 	socket->tcp.due.loss = NEVER;
-	tcp_enter(socket, STATE_ESTABLISHED);
+	tcp_set_state(socket, STATE_ESTABLISHED);
 
 	socket->held = listener_offer(socket->listener, socket);
 	if (!socket->held) {
@@ -144,28 +146,29 @@ static bool establish(struct sockrx_socket *socket, const struct segment *ack)
 		return false;
 	}
 	socket_count(socket, SOCKRX_ESTABLISHED);
-	socket_add(socket, SOCKRX_WAKEUPS, listener_announce(socket->listener));
+	socket_add(socket, SOCKRX_WAKEUPS, listener_wake_waiters(socket->listener));
 	return true;
 }
 
 bool tcp_finish_handshake(struct sockrx_socket *socket, const struct segment *segment)
 {
-	const struct terms *terms = &socket->tcp.terms;
-	int64_t start = position_of(segment->sequence, terms->peer_isn, 0);
+	const struct tcp_negotiated *negotiated = &socket->tcp.negotiated;
+	int64_t start = position_of(segment->sequence, negotiated->peer_isn, 0);
 	uint8_t flags = segment->flags & (RTE_TCP_SYN_FLAG | RTE_TCP_RST_FLAG | RTE_TCP_ACK_FLAG);
 
 	if (flags & RTE_TCP_RST_FLAG && start == 0) {
 		socket_count(socket, SOCKRX_RESETS_IN);
 		tcp_end(socket, -ECONNRESET);
 	} else if (flags == RTE_TCP_SYN_FLAG) {
-		/* A different SYN gets the old answer too, which draws a reset from a real peer. */
+		/* Repeat the SYN-ACK. If the SYN is a new one, a real peer answers with a reset. */
 		socket->tcp.sender.timed_end = 0;
 		if (start == -1)
-			socket->tcp.receiver.timestamp = segment->timestamp;
+			socket->tcp.receiver.ts_recent = segment->timestamp;
 		tcp_send_syn_ack(socket);
-	} else if (flags != RTE_TCP_ACK_FLAG || start < 0 || start > socket->tcp.receiver.edge) {
+	} else if (flags != RTE_TCP_ACK_FLAG || start < 0 ||
+	           start > socket->tcp.receiver.rcv_wnd_end) {
 		socket_count(socket, SOCKRX_DROP_SEQUENCE);
-	} else if (segment->ack != terms->local_isn + 1) {
+	} else if (segment->ack != negotiated->local_isn + 1) {
 		socket_count(socket, SOCKRX_DROP_ACK);
 		answer_with_reset(socket->worker, segment);
 	} else {
@@ -185,12 +188,14 @@ bool tcp_finish_handshake(struct sockrx_socket *socket, const struct segment *se
 
 static struct sockrx_socket *open_socket(struct sockrx_worker *worker, struct bucket *bucket,
                                          struct sockrx_listener *listener,
-                                         const struct segment *segment, const struct terms *terms,
+                                         const struct segment *segment,
+                                         const struct tcp_negotiated *negotiated,
                                          enum charge charge)
 {
-	struct sockrx_socket *socket = tcp_create(worker, listener, &segment->flow, terms, charge);
+	struct sockrx_socket *socket =
+		tcp_create(worker, listener, &segment->flow, negotiated, charge);
 
-	socket->tcp.receiver.timestamp = segment->timestamp;
+	socket->tcp.receiver.ts_recent = segment->timestamp;
 	flows_insert(bucket, socket);
 	return socket;
 }
@@ -199,32 +204,32 @@ static void on_syn(struct sockrx_worker *worker, struct bucket *bucket,
                    struct sockrx_listener *listener, const struct segment *syn)
 {
 	struct sockrx *stack = worker->stack;
-	struct terms terms = {.peer_isn = syn->sequence,
-	                      .peer = syn->offer,
-	                      .timestamps = syn->timestamps,
-	                      .port = syn->port};
+	struct tcp_negotiated negotiated = {.peer_isn = syn->sequence,
+	                                    .peer = syn->offer,
+	                                    .timestamps = syn->timestamps,
+	                                    .port = syn->port};
 
 	if (admit(worker, listener, syn, false) != ADMITTED)
 		return;
 	/* RFC 9293 3.7.1 gives the defaults. */
-	if (!terms.peer.mss)
-		terms.peer.mss = syn->flow.peer.family == AF_INET ? 536 : 1220;
-	terms.peer.mss = max64(terms.peer.mss, MIN_PEER_MSS);
-	terms.window_shift = window_shift_for(listener, &terms);
-	terms.local_isn = tcp_keyed_isn(worker, &syn->flow, &terms.clock_offset);
+	if (!negotiated.peer.mss)
+		negotiated.peer.mss = syn->flow.peer.family == AF_INET ? 536 : 1220;
+	negotiated.peer.mss = max64(negotiated.peer.mss, MIN_PEER_MSS);
+	negotiated.window_shift = window_shift_for(listener, &negotiated);
+	negotiated.local_isn = tcp_keyed_isn(worker, &syn->flow, &negotiated.clock_offset);
 
 	if (quota_take(&stack->half_open, stack->config.max_half_open)) {
 		struct sockrx_socket *socket =
-			open_socket(worker, bucket, listener, syn, &terms, CHARGE_HALF_OPEN);
+			open_socket(worker, bucket, listener, syn, &negotiated, CHARGE_HALF_OPEN);
 
 		socket->tcp.sender.timed_end = 1;
 		socket->tcp.sender.timed_at = worker->now;
 		socket->tcp.due.loss = worker->now + tcp_rto(&socket->tcp.sender);
 		socket_count(socket, SOCKRX_SEGMENTS_IN);
 		tcp_send_syn_ack(socket);
-	} else if (!tcp_bake_cookie(worker, &syn->flow, &terms)) {
+	} else if (!tcp_make_cookie(worker, &syn->flow, &negotiated)) {
 		listener_add(listener, worker, SOCKRX_REFUSED_CONNECTIONS, 1);
-	} else if (transmit_syn_ack(worker, listener, &syn->flow, &terms, syn->timestamp)) {
+	} else if (transmit_syn_ack(worker, listener, &syn->flow, &negotiated, syn->timestamp)) {
 		atomic_store(&listener->cookies_until, worker->now + 2 * COOKIE_PERIOD);
 		listener_add(listener, worker, SOCKRX_COOKIES_SENT, 1);
 		listener_add(listener, worker, SOCKRX_SEGMENTS_OUT, 1);
@@ -234,29 +239,29 @@ static void on_syn(struct sockrx_worker *worker, struct bucket *bucket,
 static void on_cookie(struct sockrx_worker *worker, struct bucket *bucket,
                       struct sockrx_listener *listener, struct segment *ack)
 {
-	struct terms terms = {.local_isn = ack->ack - 1,
-	                      .peer_isn = ack->sequence - 1,
-	                      .timestamps = ack->timestamps,
-	                      .port = ack->port};
+	struct tcp_negotiated negotiated = {.local_isn = ack->ack - 1,
+	                                    .peer_isn = ack->sequence - 1,
+	                                    .timestamps = ack->timestamps,
+	                                    .port = ack->port};
 
-	/* No reset: this may be a good peer's second segment, and its first may come again. */
-	if (!tcp_open_cookie(worker, &ack->flow, &terms)) {
+	/* Drop without a reset: this may be a good peer's second segment, its first lost. */
+	if (!tcp_check_cookie(worker, &ack->flow, &negotiated)) {
 		listener_add(listener, worker, SOCKRX_DROP_NO_CONNECTION, 1);
 		return;
 	}
 	if (admit(worker, listener, ack, true) != ADMITTED)
 		return;
-	terms.window_shift = window_shift_for(listener, &terms);
-	tcp_keyed_isn(worker, &ack->flow, &terms.clock_offset);
+	negotiated.window_shift = window_shift_for(listener, &negotiated);
+	tcp_keyed_isn(worker, &ack->flow, &negotiated.clock_offset);
 	struct sockrx_socket *socket =
-		open_socket(worker, bucket, listener, ack, &terms, CHARGE_CONNECTION);
+		open_socket(worker, bucket, listener, ack, &negotiated, CHARGE_CONNECTION);
 
 	socket_count(socket, SOCKRX_COOKIES_ACCEPTED);
 	if (establish(socket, ack))
 		tcp_input(socket, ack);
 }
 
-void tcp_greet(struct sockrx_worker *worker, struct bucket *bucket, struct segment *segment)
+void tcp_listen_input(struct sockrx_worker *worker, struct bucket *bucket, struct segment *segment)
 {
 	struct sockrx_listener *listener = listener_acquire(worker->stack, &segment->flow.local);
 	uint8_t flags = segment->flags & (RTE_TCP_SYN_FLAG | RTE_TCP_RST_FLAG | RTE_TCP_ACK_FLAG);

@@ -25,12 +25,12 @@ static void on_reset(struct sockrx_socket *socket, int64_t start)
 	const struct receiver *receiver = &socket->tcp.receiver;
 
 	/* RFC 1337: a reset must not cut TIME-WAIT short. */
-	if (tcp_state(socket) == STATE_TIME_WAIT || start < receiver->acked - 1 ||
-	    start > max64(receiver->edge, receiver->next)) {
+	if (tcp_state(socket) == STATE_TIME_WAIT || start < receiver->last_ack_sent - 1 ||
+	    start > max64(receiver->rcv_wnd_end, receiver->rcv_nxt)) {
 		socket_count(socket, SOCKRX_DROP_SEQUENCE);
-	} else if (start == receiver->next ||
-	           (start == receiver->fin_at && start + 1 == receiver->next)) {
-		/* Some stacks do not count their FIN when they reset after it. */
+	} else if (start == receiver->rcv_nxt ||
+	           (start == receiver->fin_at && start + 1 == receiver->rcv_nxt)) {
+		/* Also accept a reset at the FIN's own number, as some stacks send it. */
 		socket_count(socket, SOCKRX_RESETS_IN);
 		tcp_end(socket, -ECONNRESET);
 	} else {
@@ -40,9 +40,9 @@ static void on_reset(struct sockrx_socket *socket, int64_t start)
 
 static int32_t timestamp_advance(const struct tcp *tcp, const struct segment *segment)
 {
-	if (!tcp->terms.timestamps || !segment->timestamps)
+	if (!tcp->negotiated.timestamps || !segment->timestamps)
 		return 0;
-	return (int32_t)(segment->timestamp - tcp->receiver.timestamp);
+	return (int32_t)(segment->timestamp - tcp->receiver.ts_recent);
 }
 
 /* RFC 6191. */
@@ -51,7 +51,7 @@ static bool reopens(const struct sockrx_socket *socket, const struct segment *sy
 	int32_t advance = timestamp_advance(&socket->tcp, syn);
 
 	return tcp_state(socket) == STATE_TIME_WAIT && !(syn->flags & RTE_TCP_ACK_FLAG) &&
-	       (advance > 0 || (advance == 0 && start >= socket->tcp.receiver.next));
+	       (advance > 0 || (advance == 0 && start >= socket->tcp.receiver.rcv_nxt));
 }
 
 static bool is_acceptable(struct sockrx_socket *socket, const struct segment *segment,
@@ -62,19 +62,20 @@ static bool is_acceptable(struct sockrx_socket *socket, const struct segment *se
 	int64_t end = start + segment->length + !!(segment->flags & RTE_TCP_FIN_FLAG);
 
 	if (timestamp_advance(tcp, segment) < 0 &&
-	    socket->worker->now - receiver->timestamp_at < TIMESTAMP_LIFE) {
+	    socket->worker->now - receiver->ts_recent_at < TIMESTAMP_LIFE) {
 		challenge(socket, SOCKRX_DROP_PAWS);
 		return false;
 	}
-	if (end > start && end < receiver->next && start >= receiver->next - 2L * socket->rcvbuf) {
-		/* A retransmission: our ACK was lost, so this one cannot wait its turn. */
+	if (end > start && end < receiver->rcv_nxt &&
+	    start >= receiver->rcv_nxt - 2L * socket->rcvbuf) {
+		/* A retransmission: our ACK was lost, so repeat it without a rate limit. */
 		receiver->duplicate = (struct range){start, end};
 		receiver->ack_now = true;
 		socket_count(socket, SOCKRX_DROP_DUPLICATE);
 		return false;
 	}
-	/* A peer that probes a shut window with a byte sends its ACKs from just beyond it. */
-	if (end < receiver->next || start > receiver->edge + 1) {
+	/* Allow one byte past the window: a peer that probes it sends its ACKs from there. */
+	if (end < receiver->rcv_nxt || start > receiver->rcv_wnd_end + 1) {
 		challenge(socket, SOCKRX_DROP_SEQUENCE);
 		return false;
 	}
@@ -87,15 +88,15 @@ static void on_text(struct sockrx_socket *socket, struct segment *segment, int64
 
 	if (!is_acceptable(socket, segment, start))
 		return;
-	if (!tcp_take_ack(socket, segment, start)) {
+	if (!tcp_process_ack(socket, segment, start)) {
 		challenge(socket, SOCKRX_DROP_ACK);
 		return;
 	}
-	tcp->heard_at = socket->worker->now;
+	tcp->last_received_at = socket->worker->now;
 	tcp->keepalives = 0;
-	if (segment->timestamps && start <= tcp->receiver.acked) {
-		tcp->receiver.timestamp = segment->timestamp;
-		tcp->receiver.timestamp_at = socket->worker->now;
+	if (segment->timestamps && start <= tcp->receiver.last_ack_sent) {
+		tcp->receiver.ts_recent = segment->timestamp;
+		tcp->receiver.ts_recent_at = socket->worker->now;
 	}
 	if (tcp_state(socket) != STATE_CLOSED &&
 	    (segment->length || segment->flags & RTE_TCP_FIN_FLAG))
@@ -107,14 +108,14 @@ bool tcp_expects(const struct sockrx_socket *socket, const struct segment *segme
 	const struct tcp *tcp = &socket->tcp;
 
 	return tcp_state(socket) > STATE_SYN_RECEIVED && !tcp->receiver.reassembly.first &&
-	       segment->sequence == sequence_of(tcp->receiver.next, tcp->terms.peer_isn);
+	       segment->sequence == sequence_of(tcp->receiver.rcv_nxt, tcp->negotiated.peer_isn);
 }
 
 bool tcp_input(struct sockrx_socket *socket, struct segment *segment)
 {
 	struct tcp *tcp = &socket->tcp;
 
-	worker_touch(socket);
+	worker_mark_dirty(socket);
 	if (segment->too_big_mtu) {
 		tcp_on_too_big(socket, segment);
 		return true;
@@ -122,7 +123,8 @@ bool tcp_input(struct sockrx_socket *socket, struct segment *segment)
 	socket_count(socket, SOCKRX_SEGMENTS_IN);
 	if (tcp_state(socket) == STATE_SYN_RECEIVED && !tcp_finish_handshake(socket, segment))
 		return true;
-	int64_t start = position_of(segment->sequence, tcp->terms.peer_isn, tcp->receiver.next);
+	int64_t start =
+		position_of(segment->sequence, tcp->negotiated.peer_isn, tcp->receiver.rcv_nxt);
 
 	if (segment->flags & RTE_TCP_RST_FLAG) {
 		on_reset(socket, start);

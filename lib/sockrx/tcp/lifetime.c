@@ -1,6 +1,6 @@
 /*
  * A socket from birth to death. It is freed once TCP has ended and nobody holds it, whichever comes
- * last, and only by tcp_settle, so every other function can rely on its socket staying.
+ * last, and only by tcp_flush, so every other function can rely on its socket staying.
  */
 #include "sockrx/stack/flows.h"
 #include "sockrx/tcp/tcp.h"
@@ -9,8 +9,8 @@
 #define LINGER (60 * SECOND)
 
 struct sockrx_socket *tcp_create(struct sockrx_worker *worker, struct sockrx_listener *listener,
-                                 const struct flow *flow, const struct terms *terms,
-                                 enum charge charge)
+                                 const struct tcp_flow *flow,
+                                 const struct tcp_negotiated *negotiated, enum charge charge)
 {
 	struct sockrx_socket *socket = slab_take(&worker->stack->sockets, false);
 	struct tcp *tcp = &socket->tcp;
@@ -30,17 +30,17 @@ struct sockrx_socket *tcp_create(struct sockrx_worker *worker, struct sockrx_lis
 	atomic_init(&socket->recv_timeout, SOCKRX_FOREVER);
 	atomic_init(&socket->send_timeout, SOCKRX_FOREVER);
 
-	tcp->terms = *terms;
-	tcp->heard_at = tcp->receiver.timestamp_at = worker->now;
+	tcp->negotiated = *negotiated;
+	tcp->last_received_at = tcp->receiver.ts_recent_at = worker->now;
 	tcp->due.loss = tcp->due.ack = tcp->due.resume = tcp->due.mtu = tcp->due.expiry = NEVER;
-	tcp->receiver.edge = min64(socket->rcvbuf, UINT16_MAX);
+	tcp->receiver.rcv_wnd_end = min64(socket->rcvbuf, UINT16_MAX);
 	tcp->receiver.fin_at = NEVER;
-	tcp_enter(socket, STATE_SYN_RECEIVED);
-	worker_touch(socket);
+	tcp_set_state(socket, STATE_SYN_RECEIVED);
+	worker_mark_dirty(socket);
 	return socket;
 }
 
-void tcp_enter(struct sockrx_socket *socket, enum tcp_state state)
+void tcp_set_state(struct sockrx_socket *socket, enum tcp_state state)
 {
 	atomic_store_explicit(&socket->tcp.state, state, memory_order_relaxed);
 	if (state == STATE_TIME_WAIT || (state == STATE_FIN_WAIT_2 && !socket->held))
@@ -51,15 +51,15 @@ void tcp_end(struct sockrx_socket *socket, int error)
 {
 	if (tcp_state(socket) == STATE_CLOSED)
 		return;
-	/* A reader that sees the failure must already see the bytes before it. */
+	/* Publish first: a reader that sees the failure must already see the bytes before it. */
 	tcp_publish(socket);
 	if (error)
 		socket_fail(socket, error);
 	reassembly_clear(socket);
 	alarms_cancel(&socket->worker->alarms, &socket->alarm);
 	flows_remove(socket);
-	tcp_enter(socket, STATE_CLOSED);
-	worker_touch(socket);
+	tcp_set_state(socket, STATE_CLOSED);
+	worker_mark_dirty(socket);
 }
 
 void tcp_abort(struct sockrx_socket *socket, int error)
@@ -68,7 +68,7 @@ void tcp_abort(struct sockrx_socket *socket, int error)
 
 	if (state != STATE_CLOSED && state != STATE_TIME_WAIT) {
 		socket_count(socket, SOCKRX_RESETS_OUT);
-		tcp_send_bare(socket, socket->tcp.sender.next, RTE_TCP_RST_FLAG);
+		tcp_send_control(socket, socket->tcp.sender.snd_nxt, RTE_TCP_RST_FLAG);
 	}
 	tcp_end(socket, error);
 }
@@ -80,8 +80,8 @@ void tcp_free_buffers(struct sockrx_socket *socket)
 	if (!tcp_has_buffers(socket))
 		return;
 	reassembly_clear(socket);
-	worker_pin(worker, -(int64_t)sockbuf_fini(&socket->inbound, &worker->garbage));
-	sockbuf_fini(&socket->outbound, &worker->garbage);
+	worker_pin(worker, -(int64_t)sockbuf_fini(&socket->inbound, &worker->to_free));
+	sockbuf_fini(&socket->outbound, &worker->to_free);
 }
 
 void tcp_destroy(struct sockrx_socket *socket)
@@ -93,12 +93,12 @@ void tcp_destroy(struct sockrx_socket *socket)
 
 	tcp_free_buffers(socket);
 	listener_release(socket->listener);
-	/* In this order, whoever takes the charge next is sure to find a socket. */
+	/* Free the socket before the quota, so that whoever takes the quota finds a socket. */
 	slab_give(&stack->sockets, socket);
 	atomic_fetch_sub(charged, 1);
 }
 
-void tcp_retire(struct sockrx_socket *socket)
+void tcp_shrink_to_time_wait(struct sockrx_socket *socket)
 {
 	struct sockrx *stack = socket->stack;
 

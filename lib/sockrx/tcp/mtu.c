@@ -10,9 +10,9 @@ enum {
 };
 
 #define MTU_RETRY (600 * SECOND)
-#define FIRST_GUESS_RETRY (10 * SECOND)
+#define BLACK_HOLE_RETRY (10 * SECOND)
 
-static uint32_t mss_for(const struct flow *flow, int64_t mtu)
+static uint32_t mss_for(const struct tcp_flow *flow, int64_t mtu)
 {
 	int64_t least = flow->local.family == AF_INET ? MIN_MTU_IPV4 : MIN_MTU_IPV6;
 
@@ -21,10 +21,11 @@ static uint32_t mss_for(const struct flow *flow, int64_t mtu)
 
 static uint32_t option_space(const struct sockrx_socket *socket)
 {
-	return socket->tcp.terms.timestamps ? TIMESTAMP_SPACE : 0;
+	return socket->tcp.negotiated.timestamps ? TIMESTAMP_SPACE : 0;
 }
 
-uint32_t tcp_route_mss(const struct sockrx_worker *worker, const struct flow *flow, uint16_t port)
+uint32_t tcp_route_mss(const struct sockrx_worker *worker, const struct tcp_flow *flow,
+                       uint16_t port)
 {
 	const struct sockrx_config *config = &worker->stack->config;
 	unsigned mtu = config->mtu ? config->mtu(config->context, worker->index, &flow->peer, port)
@@ -37,10 +38,10 @@ void tcp_reset_mss(struct sockrx_socket *socket)
 {
 	struct tcp *tcp = &socket->tcp;
 	unsigned room = rte_pktmbuf_data_room_size(socket->stack->config.pool);
-	int64_t mss = min64(tcp_route_mss(socket->worker, &socket->flow, tcp->terms.port),
+	int64_t mss = min64(tcp_route_mss(socket->worker, &socket->flow, tcp->negotiated.port),
 	                    mss_for(&socket->flow, room - RTE_PKTMBUF_HEADROOM));
 
-	tcp->sender.mss = min64(mss, tcp->terms.peer.mss) - option_space(socket);
+	tcp->sender.mss = min64(mss, tcp->negotiated.peer.mss) - option_space(socket);
 	tcp->due.mtu = NEVER;
 }
 
@@ -68,15 +69,18 @@ static void suspect_black_hole(struct sockrx_socket *socket)
 		mss_for(&socket->flow,
 	                sender->unanswered < TIMEOUTS_TO_FLOOR ? MIN_MTU_IPV6 : MIN_MTU_IPV4);
 
-	if (sender->next - sender->unacked + option_space(socket) <= mss || !lower_mss(socket, mss))
+	if (sender->snd_nxt - sender->snd_una + option_space(socket) <= mss ||
+	    !lower_mss(socket, mss))
 		return;
-	sender->guess_kept_for = min64(4 * sender->guess_kept_for ?: FIRST_GUESS_RETRY, MTU_RETRY);
-	socket->tcp.due.mtu = socket->worker->now + sender->guess_kept_for;
+	sender->black_hole_timeout =
+		min64(4 * sender->black_hole_timeout ?: BLACK_HOLE_RETRY, MTU_RETRY);
+	socket->tcp.due.mtu = socket->worker->now + sender->black_hole_timeout;
 }
 
-void tcp_doubt_mss(struct sockrx_socket *socket)
+void tcp_lower_mss_on_timeout(struct sockrx_socket *socket)
 {
-	lower_mss(socket, tcp_route_mss(socket->worker, &socket->flow, socket->tcp.terms.port));
+	lower_mss(socket,
+	          tcp_route_mss(socket->worker, &socket->flow, socket->tcp.negotiated.port));
 	if (socket->tcp.sender.unanswered >= TIMEOUTS_TO_NARROW)
 		suspect_black_hole(socket);
 }
@@ -84,10 +88,11 @@ void tcp_doubt_mss(struct sockrx_socket *socket)
 void tcp_on_too_big(struct sockrx_socket *socket, const struct segment *message)
 {
 	struct sender *sender = &socket->tcp.sender;
-	int64_t quoted = position_of(message->sequence, socket->tcp.terms.local_isn, sender->next);
+	int64_t quoted =
+		position_of(message->sequence, socket->tcp.negotiated.local_isn, sender->snd_nxt);
 
 	/* RFC 5927 4.1: believe only a message about bytes in flight. */
-	if (quoted >= sender->unacked && quoted < sender->next &&
+	if (quoted >= sender->snd_una && quoted < sender->snd_nxt &&
 	    lower_mss(socket, mss_for(&socket->flow, message->too_big_mtu)))
 		tcp_resend_all(sender);
 	else

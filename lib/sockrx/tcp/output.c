@@ -1,7 +1,7 @@
 /* Choosing and building the segments of a synchronised connection. */
 #include "sockrx/tcp/tcp.h"
 
-/* A longer run would overflow a NIC's ring, and keep the worker from its other work. */
+/* Send at most this many segments at once, to fit a NIC's ring and leave time for other work. */
 enum {
 	SEGMENTS_PER_TURN = 48,
 	MIN_CHAINED = 512
@@ -9,26 +9,26 @@ enum {
 
 #define POOL_RETRY MILLISECOND
 
-uint32_t tcp_clock(const struct sockrx_worker *worker, const struct terms *terms)
+uint32_t tcp_clock(const struct sockrx_worker *worker, const struct tcp_negotiated *negotiated)
 {
-	return terms->clock_offset + worker->now / MILLISECOND;
+	return negotiated->clock_offset + worker->now / MILLISECOND;
 }
 
-static void describe(const struct sockrx_socket *socket, struct segment *segment, int64_t position,
-                     uint8_t flags)
+static void fill_header(const struct sockrx_socket *socket, struct segment *segment,
+                        int64_t position, uint8_t flags)
 {
 	const struct tcp *tcp = &socket->tcp;
 
 	*segment = (struct segment){
 		.flow = socket->flow,
-		.port = tcp->terms.port,
+		.port = tcp->negotiated.port,
 		.flags = flags | RTE_TCP_ACK_FLAG,
-		.sequence = sequence_of(position, tcp->terms.local_isn),
-		.ack = sequence_of(tcp->receiver.next, tcp->terms.peer_isn),
+		.sequence = sequence_of(position, tcp->negotiated.local_isn),
+		.ack = sequence_of(tcp->receiver.rcv_nxt, tcp->negotiated.peer_isn),
 		.window = tcp_window_field(socket),
-		.timestamps = tcp->terms.timestamps,
-		.timestamp = tcp_clock(socket->worker, &tcp->terms),
-		.echo = tcp->receiver.timestamp,
+		.timestamps = tcp->negotiated.timestamps,
+		.timestamp = tcp_clock(socket->worker, &tcp->negotiated),
+		.echo = tcp->receiver.ts_recent,
 	};
 }
 
@@ -46,21 +46,21 @@ static void transmit(struct sockrx_socket *socket, const struct segment *segment
 {
 	struct tcp *tcp = &socket->tcp;
 	struct receiver *receiver = &tcp->receiver;
-	int64_t window = (int64_t)segment->window << tcp->terms.window_shift;
+	int64_t window = (int64_t)segment->window << tcp->negotiated.window_shift;
 
-	receiver->edge = max64(receiver->edge, receiver->next + window);
-	receiver->acked = receiver->next;
+	receiver->rcv_wnd_end = max64(receiver->rcv_wnd_end, receiver->rcv_nxt + window);
+	receiver->last_ack_sent = receiver->rcv_nxt;
 	receiver->ack_now = false;
 	tcp->due.ack = NEVER;
 	socket_count(socket, SOCKRX_SEGMENTS_OUT);
 	worker_transmit(socket->worker, segment, packet);
 }
 
-void tcp_send_bare(struct sockrx_socket *socket, int64_t position, uint8_t flags)
+void tcp_send_control(struct sockrx_socket *socket, int64_t position, uint8_t flags)
 {
 	struct segment segment;
 
-	describe(socket, &segment, position, flags);
+	fill_header(socket, &segment, position, flags);
 	reassembly_report(&socket->tcp, &segment);
 	struct rte_mbuf *packet = start_packet(socket, &segment);
 
@@ -111,24 +111,24 @@ static void note_sent(struct sockrx_socket *socket, struct range span)
 	struct sender *sender = &socket->tcp.sender;
 
 	sender->last_sent_at = socket->worker->now;
-	if (span.start < sender->next) {
-		/* Karn's rule: an ACK that this may cause times nothing. */
+	if (span.start < sender->snd_nxt) {
+		/* Karn's rule: stop timing, as the ACK could be for either copy. */
 		if (span.start < sender->timed_end)
 			sender->timed_end = 0;
-		sender->repair_mark = sender->next;
+		sender->snd_nxt_at_rxt = sender->snd_nxt;
 		socket_count(socket, SOCKRX_RETRANSMISSIONS);
 		return;
 	}
-	if (sender->unacked == sender->next)
+	if (sender->snd_una == sender->snd_nxt)
 		sender->backoff = 0;
 	if (!sender->timed_end) {
 		sender->timed_end = span.end;
 		sender->timed_at = socket->worker->now;
 	}
-	sender->next = span.end;
+	sender->snd_nxt = span.end;
 	if (span.end > sender->end)
-		tcp_enter(socket, tcp_state(socket) == STATE_CLOSE_WAIT ? STATE_LAST_ACK
-		                                                        : STATE_FIN_WAIT_1);
+		tcp_set_state(socket, tcp_state(socket) == STATE_CLOSE_WAIT ? STATE_LAST_ACK
+		                                                            : STATE_FIN_WAIT_1);
 }
 
 int64_t tcp_send_span(struct sockrx_socket *socket, struct range span)
@@ -138,8 +138,8 @@ int64_t tcp_send_span(struct sockrx_socket *socket, struct range span)
 	bool last = data_end == sender->end, fin = last && span.end > sender->end;
 	struct segment segment;
 
-	describe(socket, &segment, span.start,
-	         (last ? RTE_TCP_PSH_FLAG : 0) | (fin ? RTE_TCP_FIN_FLAG : 0));
+	fill_header(socket, &segment, span.start,
+	            (last ? RTE_TCP_PSH_FLAG : 0) | (fin ? RTE_TCP_FIN_FLAG : 0));
 	segment.length = data_end - span.start;
 	struct rte_mbuf *packet = start_packet(socket, &segment);
 
@@ -151,21 +151,21 @@ int64_t tcp_send_span(struct sockrx_socket *socket, struct range span)
 	return data_end + fin;
 }
 
-/* What may follow `next`, avoiding the silly window syndrome (RFC 9293 3.8.6.2.1). */
+/* What may follow `snd_nxt`, avoiding the silly window syndrome (RFC 9293 3.8.6.2.1). */
 static struct range new_span(const struct sender *sender)
 {
-	int64_t end = min64(sender->end, max64(sender->edge, sender->next));
+	int64_t end = min64(sender->end, max64(sender->snd_wnd_end, sender->snd_nxt));
 
 	if (end == sender->end)
 		end += sender->closing;
-	else if (end - sender->next < min64(sender->mss, sender->largest_window / 2))
-		end = sender->next;
-	return (struct range){sender->next, end};
+	else if (end - sender->snd_nxt < min64(sender->mss, sender->max_snd_wnd / 2))
+		end = sender->snd_nxt;
+	return (struct range){sender->snd_nxt, end};
 }
 
 static struct range lost_span(const struct sender *sender)
 {
-	return ranges_first_gap(&sender->sacked, max64(sender->repair_next, sender->unacked),
+	return ranges_first_gap(&sender->sacked, max64(sender->high_rxt, sender->snd_una),
 	                        sender->lost_end);
 }
 
@@ -175,23 +175,24 @@ static void send_data(struct sockrx_socket *socket)
 	struct sender *sender = &tcp->sender;
 	int64_t now = socket->worker->now, in_flight = tcp_in_flight(tcp);
 
-	if (sender->unacked == sender->next && now - sender->last_sent_at > tcp_rto(sender))
+	if (sender->snd_una == sender->snd_nxt && now - sender->last_sent_at > tcp_rto(sender))
 		cubic_restart_after_idle(&sender->cubic, sender->mss);
 	for (unsigned sent = 0;; sent++) {
 		struct range span = lost_span(sender);
-		bool repair = span.start < span.end, urgent = repair && sender->repair_now;
+		bool retransmit = span.start < span.end,
+		     urgent = retransmit && sender->force_retransmit;
 
-		if (!repair)
+		if (!retransmit)
 			span = new_span(sender);
 		if (span.start >= span.end ||
 		    (!urgent && in_flight &&
-		     in_flight + min64(span.end - span.start, sender->mss) > sender->cubic.window))
+		     in_flight + min64(span.end - span.start, sender->mss) > sender->cubic.cwnd))
 			break;
 		if (sent == SEGMENTS_PER_TURN) {
 			/* The rest follows at twice the window's rate. */
 			tcp->due.resume = now + 1 +
 			                  min64(sender->srtt, SECOND) * sent * sender->mss /
-			                          (2 * sender->cubic.window);
+			                          (2 * sender->cubic.cwnd);
 			break;
 		}
 		int64_t end = tcp_send_span(socket, span);
@@ -199,12 +200,12 @@ static void send_data(struct sockrx_socket *socket)
 		if (end == span.start)
 			break;
 		in_flight += end - span.start;
-		sender->repair_now = false;
-		if (repair)
-			sender->repair_next = end;
+		sender->force_retransmit = false;
+		if (retransmit)
+			sender->high_rxt = end;
 	}
-	if (2 * in_flight > sender->cubic.window)
-		sender->window_used_until = sender->next;
+	if (2 * in_flight > sender->cubic.cwnd)
+		sender->window_used_until = sender->snd_nxt;
 }
 
 void tcp_output(struct sockrx_socket *socket)
@@ -214,11 +215,12 @@ void tcp_output(struct sockrx_socket *socket)
 	const struct sender *sender = &tcp->sender;
 
 	/* Data segments leave no room for SACK blocks, so those get a segment of their own. */
-	bool apart = receiver->ack_now && (receiver->reassembly.first ||
-	                                   receiver->duplicate.start < receiver->duplicate.end);
+	bool separate_ack =
+		receiver->ack_now &&
+		(receiver->reassembly.first || receiver->duplicate.start < receiver->duplicate.end);
 
-	if (sender->unacked < sender->end + sender->closing)
+	if (sender->snd_una < sender->end + sender->closing)
 		send_data(socket);
-	if (apart || receiver->ack_now || tcp_window_is_worth_updating(socket))
-		tcp_send_bare(socket, tcp_bare_position(sender), 0);
+	if (separate_ack || receiver->ack_now || tcp_window_is_worth_updating(socket))
+		tcp_send_control(socket, tcp_control_position(sender), 0);
 }

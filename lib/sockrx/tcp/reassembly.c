@@ -4,7 +4,7 @@
  */
 #include "sockrx/tcp/tcp.h"
 
-/* Enough for a full window of the smallest segments that peers use in earnest. */
+/* The mbufs that a queue may hold: a full window of the smallest segments in common use. */
 enum {
 	BYTES_PER_MBUF = 512,
 	SPARE_MBUFS = 16
@@ -13,7 +13,7 @@ enum {
 /* A queued mbuf keeps the low bits of its position in place of its receive hash. */
 static int64_t start_of(const struct receiver *receiver, const struct rte_mbuf *mbuf)
 {
-	return receiver->next + (int32_t)(mbuf->hash.usr - (uint32_t)receiver->next);
+	return receiver->rcv_nxt + (int32_t)(mbuf->hash.usr - (uint32_t)receiver->rcv_nxt);
 }
 
 static int64_t end_of(const struct receiver *receiver, const struct rte_mbuf *mbuf)
@@ -52,7 +52,7 @@ static void insert(struct sockrx_socket *socket, struct rte_mbuf *mbuf, int64_t 
 	while (*link && start_of(receiver, *link) < span.start)
 		link = &(*link)->next;
 	while (*link && end_of(receiver, *link) <= span.end)
-		mbuf_batch_add(&socket->worker->garbage, unlink_mbuf(socket, link));
+		mbuf_batch_add(&socket->worker->to_free, unlink_mbuf(socket, link));
 	if (*link)
 		span.end = min64(span.end, start_of(receiver, *link));
 	else
@@ -85,7 +85,7 @@ void reassembly_add(struct sockrx_socket *socket, struct rte_mbuf *mbuf, int64_t
 		insert(socket, mbuf, start, (struct range){gap.start, end});
 		return;
 	}
-	mbuf_batch_add(&worker->garbage, mbuf);
+	mbuf_batch_add(&worker->to_free, mbuf);
 }
 
 struct rte_mbuf *reassembly_take(struct sockrx_socket *socket)
@@ -93,9 +93,9 @@ struct rte_mbuf *reassembly_take(struct sockrx_socket *socket)
 	struct receiver *receiver = &socket->tcp.receiver;
 	struct reassembly *queue = &receiver->reassembly;
 
-	while (queue->first && start_of(receiver, queue->first) <= receiver->next) {
+	while (queue->first && start_of(receiver, queue->first) <= receiver->rcv_nxt) {
 		struct rte_mbuf *mbuf = unlink_mbuf(socket, &queue->first);
-		struct range keep = {receiver->next,
+		struct range keep = {receiver->rcv_nxt,
 		                     min64(end_of(receiver, mbuf), receiver->fin_at)};
 
 		ranges_drop_below(&queue->ranges, end_of(receiver, mbuf));
@@ -103,7 +103,7 @@ struct rte_mbuf *reassembly_take(struct sockrx_socket *socket)
 			trim(mbuf, start_of(receiver, mbuf), keep);
 			return mbuf;
 		}
-		mbuf_batch_add(&socket->worker->garbage, mbuf);
+		mbuf_batch_add(&socket->worker->to_free, mbuf);
 	}
 	return NULL;
 }
@@ -113,16 +113,17 @@ void reassembly_clear(struct sockrx_socket *socket)
 	struct reassembly *queue = &socket->tcp.receiver.reassembly;
 
 	while (queue->first)
-		mbuf_batch_add(&socket->worker->garbage, unlink_mbuf(socket, &queue->first));
+		mbuf_batch_add(&socket->worker->to_free, unlink_mbuf(socket, &queue->first));
 	queue->ranges.count = 0;
 }
 
-static void add_block(const struct terms *terms, struct segment *segment, struct range range)
+static void add_block(const struct tcp_negotiated *negotiated, struct segment *segment,
+                      struct range range)
 {
-	if (segment->sack_count == SACK_BLOCKS - terms->timestamps)
+	if (segment->sack_count == SACK_BLOCKS - negotiated->timestamps)
 		return;
-	segment->sack[segment->sack_count].start = sequence_of(range.start, terms->peer_isn);
-	segment->sack[segment->sack_count++].end = sequence_of(range.end, terms->peer_isn);
+	segment->sack[segment->sack_count].start = sequence_of(range.start, negotiated->peer_isn);
+	segment->sack[segment->sack_count++].end = sequence_of(range.end, negotiated->peer_isn);
 }
 
 /* RFC 2018 4: the newest block first. The highest, which are mostly the next newest, follow. */
@@ -132,15 +133,15 @@ void reassembly_report(const struct tcp *tcp, struct segment *segment)
 	const struct range *ranges = queue->ranges.at;
 	unsigned newest = 0;
 
-	if (!tcp->terms.peer.sack)
+	if (!tcp->negotiated.peer.sack)
 		return;
 	if (tcp->receiver.duplicate.start < tcp->receiver.duplicate.end)
-		add_block(&tcp->terms, segment, tcp->receiver.duplicate);
+		add_block(&tcp->negotiated, segment, tcp->receiver.duplicate);
 	while (newest < queue->ranges.count && ranges[newest].end <= queue->newest)
 		newest++;
 	if (newest < queue->ranges.count)
-		add_block(&tcp->terms, segment, ranges[newest]);
+		add_block(&tcp->negotiated, segment, ranges[newest]);
 	for (unsigned i = queue->ranges.count; i-- > 0;)
 		if (i != newest)
-			add_block(&tcp->terms, segment, ranges[i]);
+			add_block(&tcp->negotiated, segment, ranges[i]);
 }

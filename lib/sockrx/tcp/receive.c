@@ -33,14 +33,14 @@ static bool may_pin(struct sockrx_socket *socket)
 	return false;
 }
 
-/* Queues a single mbuf that starts at `next`. One that was SACKed is kept at any cost. */
+/* Queues a single mbuf that starts at `rcv_nxt`. One that was SACKed is kept at any cost. */
 static void deliver(struct sockrx_socket *socket, struct rte_mbuf *mbuf, bool sacked)
 {
 	struct sockbuf *buffer = &socket->inbound;
 	struct receiver *receiver = &socket->tcp.receiver;
 
 	if (!is_worth_pinning(buffer, mbuf->data_len) || !may_pin(socket)) {
-		/* Pages are over half full, so this many hold any window. */
+		/* Cap the pages. Each is over half full, so this many hold any window. */
 		uint32_t max_pages = 3 * (socket->rcvbuf / SOCKBUF_PAGE) + 4;
 		size_t copied = sockbuf_append_copy(buffer, rte_pktmbuf_mtod(mbuf, void *),
 		                                    mbuf->data_len, max_pages);
@@ -59,9 +59,9 @@ static void deliver(struct sockrx_socket *socket, struct rte_mbuf *mbuf, bool sa
 		sockbuf_append_mbuf(buffer, mbuf);
 		worker_pin(socket->worker, 1);
 	} else {
-		mbuf_batch_add(&socket->worker->garbage, mbuf);
+		mbuf_batch_add(&socket->worker->to_free, mbuf);
 	}
-	receiver->next = buffer->appended;
+	receiver->rcv_nxt = buffer->appended;
 }
 
 /* Takes a chain apart. `at` is the position that its first byte, a header's, would have. */
@@ -69,7 +69,7 @@ static void take_payload(struct sockrx_socket *socket, struct rte_mbuf *mbuf, in
                          struct range wanted)
 {
 	struct receiver *receiver = &socket->tcp.receiver;
-	bool in_order = wanted.start == receiver->next;
+	bool in_order = wanted.start == receiver->rcv_nxt;
 
 	for (struct rte_mbuf *rest; mbuf; mbuf = rest) {
 		int64_t start = max64(at, wanted.start),
@@ -82,8 +82,8 @@ static void take_payload(struct sockrx_socket *socket, struct rte_mbuf *mbuf, in
 			mbuf->next = NULL;
 			mbuf->nb_segs = 1;
 		}
-		if (start >= end || (in_order && start != receiver->next)) {
-			mbuf_batch_add(&socket->worker->garbage, mbuf);
+		if (start >= end || (in_order && start != receiver->rcv_nxt)) {
+			mbuf_batch_add(&socket->worker->to_free, mbuf);
 			continue;
 		}
 		mbuf->data_off += skip;
@@ -99,15 +99,15 @@ static void take_fin(struct sockrx_socket *socket)
 {
 	enum tcp_state state = tcp_state(socket);
 
-	socket->tcp.receiver.next++;
+	socket->tcp.receiver.rcv_nxt++;
 	socket->tcp.receiver.ack_now = true;
 	reassembly_clear(socket);
-	tcp_enter(socket, state == STATE_ESTABLISHED  ? STATE_CLOSE_WAIT
-	                  : state == STATE_FIN_WAIT_1 ? STATE_CLOSING
-	                                              : STATE_TIME_WAIT);
+	tcp_set_state(socket, state == STATE_ESTABLISHED  ? STATE_CLOSE_WAIT
+	                      : state == STATE_FIN_WAIT_1 ? STATE_CLOSING
+	                                                  : STATE_TIME_WAIT);
 }
 
-/* RFC 5681 4.2: every second full segment. Tiny ones do not pass for full. */
+/* RFC 5681 4.2: acknowledge every second full segment. Tiny ones do not count as full. */
 static void schedule_ack(struct sockrx_socket *socket)
 {
 	struct tcp *tcp = &socket->tcp;
@@ -118,7 +118,7 @@ static void schedule_ack(struct sockrx_socket *socket)
 		receiver->ack_now = true;
 	}
 	receiver->ack_now |=
-		receiver->next - receiver->acked >
+		receiver->rcv_nxt - receiver->last_ack_sent >
 		max64(receiver->largest_segment, min64(tcp->sender.mss, LEAST_FULL_SEGMENT));
 	tcp->due.ack = min64(tcp->due.ack, socket->worker->now + ACK_DELAY);
 }
@@ -129,20 +129,20 @@ void tcp_receive(struct sockrx_socket *socket, struct segment *segment, int64_t 
 	int64_t end = start + segment->length;
 
 	if (segment->flags & RTE_TCP_FIN_FLAG && receiver->fin_at == NEVER &&
-	    end >= receiver->next && end <= receiver->edge)
+	    end >= receiver->rcv_nxt && end <= receiver->rcv_wnd_end)
 		receiver->fin_at = end;
-	struct range wanted = {max64(start, receiver->next),
-	                       min64(end, min64(receiver->edge, receiver->fin_at))};
-	bool beyond_hole = start > receiver->next;
+	struct range wanted = {max64(start, receiver->rcv_nxt),
+	                       min64(end, min64(receiver->rcv_wnd_end, receiver->fin_at))};
+	bool beyond_hole = start > receiver->rcv_nxt;
 
 	if (beyond_hole || receiver->reassembly.first || wanted.end - wanted.start < end - start ||
 	    start == end) {
-		/* The peer is repairing a loss, with a small window and no time to spare. */
+		/* Acknowledge at once: the peer is repairing a loss with a small window. */
 		receiver->ack_now = true;
 		receiver->quick_acks = 0;
 	}
 	if (wanted.start < wanted.end) {
-		/* RFC 9293 3.6.1: the peer must learn that nobody will read this. */
+		/* RFC 9293 3.6.1: reset, so that the peer learns that nobody will read this. */
 		if (!socket->held) {
 			tcp_abort(socket, -ECONNABORTED);
 			return;
@@ -155,18 +155,18 @@ void tcp_receive(struct sockrx_socket *socket, struct segment *segment, int64_t 
 		     receiver->reassembly.first && (mbuf = reassembly_take(socket));)
 			deliver(socket, mbuf, true);
 		schedule_ack(socket);
-	} else if (segment->length && start < receiver->next) {
-		receiver->duplicate = (struct range){start, min64(end, receiver->next)};
+	} else if (segment->length && start < receiver->rcv_nxt) {
+		receiver->duplicate = (struct range){start, min64(end, receiver->rcv_nxt)};
 		socket_count(socket, SOCKRX_DROP_DUPLICATE);
 	} else if (segment->length) {
 		socket_count(socket, SOCKRX_DROP_SEQUENCE);
 	}
-	if (receiver->next == receiver->fin_at)
+	if (receiver->rcv_nxt == receiver->fin_at)
 		take_fin(socket);
 	if (beyond_hole) {
 		socket_count(socket, SOCKRX_OUT_OF_ORDER);
-		/* Without SACK, the peer has only the number of our ACKs to go by. */
-		if (!socket->tcp.terms.peer.sack)
+		/* Without SACK, send a duplicate ACK for each segment: the peer counts them. */
+		if (!socket->tcp.negotiated.peer.sack)
 			tcp_output(socket);
 	}
 }
@@ -174,18 +174,19 @@ void tcp_receive(struct sockrx_socket *socket, struct segment *segment, int64_t 
 static void publish_tail(struct sockrx_socket *socket)
 {
 	struct sockbuf *buffer = &socket->inbound;
-	int64_t news = buffer->appended - atomic_load_explicit(&buffer->tail, memory_order_relaxed);
+	int64_t added =
+		buffer->appended - atomic_load_explicit(&buffer->tail, memory_order_relaxed);
 
-	if (!news)
+	if (!added)
 		return;
 	if (socket->generic) {
-		latch_take(&socket->generic_latch, NEVER);
+		timed_lock_acquire(&socket->buffer_lock, NEVER);
 		socket_count(socket, SOCKRX_WORKER_LOCKS);
 	}
 	atomic_store(&buffer->tail, buffer->appended);
 	if (socket->generic)
-		latch_drop(&socket->generic_latch);
-	socket_add(socket, SOCKRX_BYTES_RECEIVED, news);
+		timed_lock_release(&socket->buffer_lock);
+	socket_add(socket, SOCKRX_BYTES_RECEIVED, added);
 	socket_count(socket, SOCKRX_APPENDS);
 }
 
@@ -194,7 +195,7 @@ void tcp_publish(struct sockrx_socket *socket)
 	const struct receiver *receiver = &socket->tcp.receiver;
 
 	publish_tail(socket);
-	if (receiver->next > receiver->fin_at && !(atomic_load(&socket->ended) & ENDED_BY_PEER))
+	if (receiver->rcv_nxt > receiver->fin_at && !(atomic_load(&socket->ended) & ENDED_BY_PEER))
 		atomic_fetch_or(&socket->ended, ENDED_BY_PEER);
 }
 
@@ -203,5 +204,5 @@ void tcp_reclaim(struct sockrx_socket *socket)
 	struct sockrx_worker *worker = socket->worker;
 	int64_t head = atomic_load(&socket->reader.head);
 
-	worker_pin(worker, -(int64_t)sockbuf_free_to(&socket->inbound, head, &worker->garbage));
+	worker_pin(worker, -(int64_t)sockbuf_free_to(&socket->inbound, head, &worker->to_free));
 }

@@ -17,8 +17,8 @@ enum {
 
 int64_t tcp_rto(const struct sender *sender)
 {
-	int64_t base = sender->srtt ? sender->srtt + max64(4 * sender->rtt_variance, MIN_RTO)
-	                            : INITIAL_RTO;
+	int64_t base =
+		sender->srtt ? sender->srtt + max64(4 * sender->rttvar, MIN_RTO) : INITIAL_RTO;
 	int64_t doublings = min64(sender->backoff + sender->kept_backoff, MAX_BACKOFF);
 
 	return min64(min64(base, MAX_RTO) << doublings, MAX_RTO);
@@ -26,7 +26,7 @@ int64_t tcp_rto(const struct sender *sender)
 
 static int64_t unsacked(const struct sender *sender, int64_t start, int64_t end)
 {
-	start = max64(start, sender->unacked);
+	start = max64(start, sender->snd_una);
 	return start < end ? end - start - ranges_covered(&sender->sacked, start, end) : 0;
 }
 
@@ -34,8 +34,8 @@ int64_t tcp_in_flight(const struct tcp *tcp)
 {
 	const struct sender *sender = &tcp->sender;
 
-	return max64(0, unsacked(sender, sender->unacked, sender->next) -
-	                        unsacked(sender, sender->repair_next, sender->lost_end) -
+	return max64(0, unsacked(sender, sender->snd_una, sender->snd_nxt) -
+	                        unsacked(sender, sender->high_rxt, sender->lost_end) -
 	                        (int64_t)sender->duplicate_acks * sender->mss);
 }
 
@@ -46,13 +46,13 @@ static int64_t highest_sacked(const struct sender *sender)
 
 static bool in_episode(const struct sender *sender)
 {
-	return sender->unacked < sender->recover_at;
+	return sender->snd_una < sender->recovery_point;
 }
 
 static void begin_episode(struct sender *sender)
 {
-	cubic_reduce(&sender->cubic, sender->next - sender->unacked, sender->mss);
-	sender->recover_at = sender->next;
+	cubic_reduce(&sender->cubic, sender->snd_nxt - sender->snd_una, sender->mss);
+	sender->recovery_point = sender->snd_nxt;
 	sender->probe_end = 0;
 }
 
@@ -60,9 +60,9 @@ static void mark_first_lost(struct sender *sender)
 {
 	sender->lost_end = max64(sender->lost_end, highest_sacked(sender));
 	if (!sender->sacked.count)
-		sender->lost_end =
-			max64(sender->lost_end, min64(sender->unacked + sender->mss, sender->next));
-	sender->repair_now = true;
+		sender->lost_end = max64(sender->lost_end,
+		                         min64(sender->snd_una + sender->mss, sender->snd_nxt));
+	sender->force_retransmit = true;
 }
 
 static void begin_recovery(struct sockrx_socket *socket)
@@ -72,7 +72,7 @@ static void begin_recovery(struct sockrx_socket *socket)
 	begin_episode(sender);
 	sender->recovering = true;
 	/* Holes that the last episode has already sent again are left to arrive. */
-	sender->repair_mark = sender->next;
+	sender->snd_nxt_at_rxt = sender->snd_nxt;
 	sender->timer = TIMER_OFF;
 	mark_first_lost(sender);
 	socket_count(socket, SOCKRX_FAST_RECOVERIES);
@@ -84,12 +84,12 @@ static void continue_episode(struct sockrx_socket *socket, bool advanced)
 	int64_t highest = highest_sacked(sender);
 
 	sender->lost_end = max64(sender->lost_end, highest);
-	if (!socket->tcp.terms.peer.sack && advanced && sender->recovering)
+	if (!socket->tcp.negotiated.peer.sack && advanced && sender->recovering)
 		mark_first_lost(sender);
-	/* Bytes sent after the last retransmission have arrived, so it was lost as well. */
-	if (highest > sender->repair_mark && sender->repair_next > sender->unacked) {
-		sender->repair_next = sender->unacked;
-		sender->repair_now = true;
+	/* Retransmit from the start if later bytes have arrived: the last copy was lost too. */
+	if (highest > sender->snd_nxt_at_rxt && sender->high_rxt > sender->snd_una) {
+		sender->high_rxt = sender->snd_una;
+		sender->force_retransmit = true;
 	}
 }
 
@@ -106,20 +106,20 @@ void tcp_detect_loss(struct sockrx_socket *socket, bool advanced)
 	sender->recovering = false;
 	if (sender->duplicate_acks >= DUPLICATE_THRESHOLD ||
 	    sender->sacked.count >= DUPLICATE_THRESHOLD ||
-	    ranges_covered(&sender->sacked, sender->unacked, sender->next) >
+	    ranges_covered(&sender->sacked, sender->snd_una, sender->snd_nxt) >
 	            (DUPLICATE_THRESHOLD - 1) * (int64_t)sender->mss) {
 		begin_recovery(socket);
-	} else if (sender->probe_end && sender->unacked > sender->probe_end) {
-		cubic_reduce(&sender->cubic, sender->cubic.window, sender->mss);
+	} else if (sender->probe_end && sender->snd_una > sender->probe_end) {
+		cubic_reduce(&sender->cubic, sender->cubic.cwnd, sender->mss);
 		sender->probe_end = 0;
 	}
 }
 
 void tcp_resend_all(struct sender *sender)
 {
-	sender->lost_end = sender->next;
-	sender->repair_next = sender->unacked;
-	sender->repair_now = true;
+	sender->lost_end = sender->snd_nxt;
+	sender->high_rxt = sender->snd_una;
+	sender->force_retransmit = true;
 	sender->duplicate_acks = 0;
 	sender->timer = TIMER_OFF;
 }
@@ -128,13 +128,13 @@ static enum loss_timer timer_needed(const struct tcp *tcp)
 {
 	const struct sender *sender = &tcp->sender;
 
-	if (sender->unacked == sender->next)
-		return sender->next < sender->end && tcp->due.resume == NEVER ? TIMER_PERSIST
-		                                                              : TIMER_OFF;
+	if (sender->snd_una == sender->snd_nxt)
+		return sender->snd_nxt < sender->end && tcp->due.resume == NEVER ? TIMER_PERSIST
+		                                                                 : TIMER_OFF;
 	if (sender->sacked.count && !in_episode(sender))
 		return TIMER_REORDER;
-	if (tcp->terms.peer.sack && sender->srtt && !sender->probed && !sender->backoff &&
-	    !sender->rtt_in_doubt)
+	if (tcp->negotiated.peer.sack && sender->srtt && !sender->probed && !sender->backoff &&
+	    !sender->rtt_is_stale)
 		return TIMER_TAIL_PROBE;
 	return TIMER_RTO;
 }
@@ -154,7 +154,7 @@ void tcp_arm_loss_timer(struct sockrx_socket *socket)
 	if (needed == TIMER_REORDER) {
 		delay = max64(sender->srtt / 4, MIN_REORDER_DELAY);
 	} else if (needed == TIMER_TAIL_PROBE) {
-		bool lone = sender->next - sender->unacked <= sender->mss;
+		bool lone = sender->snd_nxt - sender->snd_una <= sender->mss;
 
 		delay = min64(delay, max64(2 * sender->srtt, MIN_PROBE_DELAY) +
 		                             (lone ? PEER_ACK_DELAY : 0));
@@ -167,13 +167,14 @@ void tcp_arm_loss_timer(struct sockrx_socket *socket)
 static void probe_tail(struct sockrx_socket *socket)
 {
 	struct sender *sender = &socket->tcp.sender;
-	struct range span = {max64(sender->unacked, min64(sender->next, sender->end) - sender->mss),
-	                     sender->next};
+	struct range span = {
+		max64(sender->snd_una, min64(sender->snd_nxt, sender->end) - sender->mss),
+		sender->snd_nxt};
 
 	if (in_episode(sender))
-		span = ranges_first_gap(&sender->sacked, sender->unacked, sender->next);
+		span = ranges_first_gap(&sender->sacked, sender->snd_una, sender->snd_nxt);
 	else
-		sender->probe_end = sender->next;
+		sender->probe_end = sender->snd_nxt;
 	sender->probed = true;
 	socket_count(socket, SOCKRX_TAIL_PROBES);
 	tcp_send_span(socket, span);
@@ -183,14 +184,14 @@ static void time_out(struct sockrx_socket *socket)
 {
 	struct sender *sender = &socket->tcp.sender;
 
-	tcp_doubt_mss(socket);
+	tcp_lower_mss_on_timeout(socket);
 	if (!in_episode(sender))
 		begin_episode(sender);
-	sender->recover_at = sender->next;
+	sender->recovery_point = sender->snd_nxt;
 	sender->recovering = false;
-	sender->cubic.window = sender->mss;
+	sender->cubic.cwnd = sender->mss;
 	sender->cubic.epoch_at = -1;
-	/* RFC 2018 5.1: the peer may have discarded what it SACKed. */
+	/* RFC 2018 5.1: forget the SACK blocks, as the peer may have discarded those bytes. */
 	sender->sacked.count = 0;
 	tcp_resend_all(sender);
 	socket_count(socket, SOCKRX_TIMEOUTS);
@@ -201,11 +202,11 @@ static void probe_window(struct sockrx_socket *socket)
 	struct sender *sender = &socket->tcp.sender;
 
 	socket_count(socket, SOCKRX_WINDOW_PROBES);
-	if (sender->edge > sender->next)
-		tcp_send_span(socket,
-		              (struct range){sender->next, min64(sender->edge, sender->end)});
+	if (sender->snd_wnd_end > sender->snd_nxt)
+		tcp_send_span(socket, (struct range){sender->snd_nxt,
+		                                     min64(sender->snd_wnd_end, sender->end)});
 	else
-		tcp_send_bare(socket, sender->unacked - 1, 0);
+		tcp_send_control(socket, sender->snd_una - 1, 0);
 }
 
 void tcp_on_loss_timer(struct sockrx_socket *socket)

@@ -1,6 +1,6 @@
 /*
  * TCP (RFC 9293), for a connection's worker only. Segments, timers and requests change state and
- * touch the socket; tcp_settle then publishes, sends and wakes once for all of them. That and
+ * mark the socket dirty; tcp_flush then publishes, sends and wakes once for all of them. That and
  * wire/merge.c are the software LRO.
  */
 #pragma once
@@ -13,28 +13,28 @@
 /* handshake.c */
 
 /* Answers a segment that has no connection. The worker owns `bucket`. */
-void tcp_greet(struct sockrx_worker *worker, struct bucket *bucket, struct segment *segment);
+void tcp_listen_input(struct sockrx_worker *worker, struct bucket *bucket, struct segment *segment);
 /* Takes a segment in SYN-RECEIVED. Returns whether that established the connection. */
 bool tcp_finish_handshake(struct sockrx_socket *socket, const struct segment *segment);
 void tcp_send_syn_ack(struct sockrx_socket *socket);
 
 /* cookie.c */
 
-uint32_t tcp_keyed_isn(const struct sockrx_worker *worker, const struct flow *flow,
+uint32_t tcp_keyed_isn(const struct sockrx_worker *worker, const struct tcp_flow *flow,
                        uint32_t *clock_offset);
 /* Makes local_isn a cookie. Fails if the MSS is too small for one to carry. */
-bool tcp_bake_cookie(const struct sockrx_worker *worker, const struct flow *flow,
-                     struct terms *terms);
+bool tcp_make_cookie(const struct sockrx_worker *worker, const struct tcp_flow *flow,
+                     struct tcp_negotiated *negotiated);
 /* Checks local_isn against peer_isn, and restores what the peer offered. */
-bool tcp_open_cookie(const struct sockrx_worker *worker, const struct flow *flow,
-                     struct terms *terms);
+bool tcp_check_cookie(const struct sockrx_worker *worker, const struct tcp_flow *flow,
+                      struct tcp_negotiated *negotiated);
 #define COOKIE_PERIOD (64 * SECOND)
 
 /* input.c */
 
 /* Whether the segment starts at the next byte expected, with no hole to fill. */
 bool tcp_expects(const struct sockrx_socket *socket, const struct segment *segment);
-/* Returns false for a SYN that ended TIME-WAIT and now needs greeting. */
+/* Returns false for a SYN that ended TIME-WAIT and must now go to tcp_listen_input. */
 bool tcp_input(struct sockrx_socket *socket, struct segment *segment);
 
 /* receive.c */
@@ -50,22 +50,22 @@ void tcp_reclaim(struct sockrx_socket *socket);
 
 /* Takes a single mbuf of payload, to keep or to free. */
 void reassembly_add(struct sockrx_socket *socket, struct rte_mbuf *mbuf, int64_t start);
-/* Gives the next mbuf if it has come into order, trimmed to start at `next`. */
+/* Gives the next mbuf if it has come into order, trimmed to start at `rcv_nxt`. */
 struct rte_mbuf *reassembly_take(struct sockrx_socket *socket);
 void reassembly_clear(struct sockrx_socket *socket);
 void reassembly_report(const struct tcp *tcp, struct segment *segment);
 
 /* window.c */
 
-/* The window field to send now. Once it is sent, it is a promise. */
+/* The window to advertise now. Once it is sent, its right edge never moves back. */
 uint16_t tcp_window_field(const struct sockrx_socket *socket);
 bool tcp_window_is_worth_updating(const struct sockrx_socket *socket);
-bool tcp_window_is_shut(const struct sockrx_socket *socket);
+bool tcp_window_is_closed(const struct sockrx_socket *socket);
 
 /* ack.c */
 
 /* Takes the acknowledgement, window and SACK blocks. Returns false if they cannot be the peer's. */
-bool tcp_take_ack(struct sockrx_socket *socket, const struct segment *segment, int64_t start);
+bool tcp_process_ack(struct sockrx_socket *socket, const struct segment *segment, int64_t start);
 void tcp_sample_rtt(struct sender *sender, int64_t rtt);
 
 /* recovery.c */
@@ -77,6 +77,13 @@ void tcp_resend_all(struct sender *sender);
 void tcp_arm_loss_timer(struct sockrx_socket *socket);
 void tcp_on_loss_timer(struct sockrx_socket *socket);
 
+/* cubic.c */
+
+void cubic_init(struct cubic *cubic, uint32_t mss);
+void cubic_grow(struct cubic *cubic, int64_t acked, uint32_t mss, int64_t now, int64_t rtt);
+void cubic_reduce(struct cubic *cubic, int64_t in_flight, uint32_t mss);
+void cubic_restart_after_idle(struct cubic *cubic, uint32_t mss);
+
 /* output.c */
 
 /* Sends what the windows allow, and any ACK that is due. */
@@ -84,16 +91,17 @@ void tcp_output(struct sockrx_socket *socket);
 /* Sends one segment from the start of `span`. Returns where it ended: at the start if no mbuf. */
 int64_t tcp_send_span(struct sockrx_socket *socket, struct range span);
 /* Sends a segment without payload. */
-void tcp_send_bare(struct sockrx_socket *socket, int64_t position, uint8_t flags);
-uint32_t tcp_clock(const struct sockrx_worker *worker, const struct terms *terms);
+void tcp_send_control(struct sockrx_socket *socket, int64_t position, uint8_t flags);
+uint32_t tcp_clock(const struct sockrx_worker *worker, const struct tcp_negotiated *negotiated);
 
 /* mtu.c */
 
 /* The MSS that the route towards the peer allows, before options. */
-uint32_t tcp_route_mss(const struct sockrx_worker *worker, const struct flow *flow, uint16_t port);
+uint32_t tcp_route_mss(const struct sockrx_worker *worker, const struct tcp_flow *flow,
+                       uint16_t port);
 void tcp_reset_mss(struct sockrx_socket *socket);
 /* After a timeout, lowers the MSS if the route has narrowed or the path seems a black hole. */
-void tcp_doubt_mss(struct sockrx_socket *socket);
+void tcp_lower_mss_on_timeout(struct sockrx_socket *socket);
 void tcp_on_too_big(struct sockrx_socket *socket, const struct segment *message);
 
 /* timers.c */
@@ -105,22 +113,22 @@ void tcp_set_alarm(struct sockrx_socket *socket);
 
 /* Makes a socket in SYN-RECEIVED, for a charge that the caller has already taken. */
 struct sockrx_socket *tcp_create(struct sockrx_worker *worker, struct sockrx_listener *listener,
-                                 const struct flow *flow, const struct terms *terms,
-                                 enum charge charge);
-void tcp_enter(struct sockrx_socket *socket, enum tcp_state state);
+                                 const struct tcp_flow *flow,
+                                 const struct tcp_negotiated *negotiated, enum charge charge);
+void tcp_set_state(struct sockrx_socket *socket, enum tcp_state state);
 /* Ends the connection in silence, or with a reset. An `error` of 0 is an orderly end. */
 void tcp_end(struct sockrx_socket *socket, int error);
 void tcp_abort(struct sockrx_socket *socket, int error);
 void tcp_free_buffers(struct sockrx_socket *socket);
-/* Shrinks a closed socket in TIME-WAIT to what keeps no new peer out. */
-void tcp_retire(struct sockrx_socket *socket);
+/* Frees the buffers of a closed socket in TIME-WAIT, and stops counting it as a connection. */
+void tcp_shrink_to_time_wait(struct sockrx_socket *socket);
 void tcp_destroy(struct sockrx_socket *socket);
 
-/* settle.c */
+/* flush.c */
 
-void tcp_serve(struct sockrx_socket *socket, uint32_t requests);
-/* The only call that may free the socket. */
-void tcp_settle(struct sockrx_socket *socket);
+void tcp_handle_requests(struct sockrx_socket *socket, uint32_t requests);
+/* Publishes, sends and wakes for all that has happened. The only call that may free the socket. */
+void tcp_flush(struct sockrx_socket *socket);
 
 static inline bool tcp_has_buffers(const struct sockrx_socket *socket)
 {
@@ -133,7 +141,7 @@ static inline enum tcp_state tcp_state(const struct sockrx_socket *socket)
 }
 
 /* Where a segment without payload must be for the peer to take it, even if its window shrank. */
-static inline int64_t tcp_bare_position(const struct sender *sender)
+static inline int64_t tcp_control_position(const struct sender *sender)
 {
-	return min64(sender->next, max64(sender->edge, sender->unacked));
+	return min64(sender->snd_nxt, max64(sender->snd_wnd_end, sender->snd_una));
 }

@@ -11,10 +11,10 @@ static int64_t keepalive_due(const struct sockrx_socket *socket)
 	const struct tcp *tcp = &socket->tcp;
 	int64_t idle = socket->stack->config.keepalive_ns;
 
-	/* While the loss timer runs, it is the one to notice a dead peer. */
+	/* No keepalives while the loss timer runs: that one notices a dead peer. */
 	if (tcp->due.loss != NEVER || tcp_state(socket) == STATE_TIME_WAIT)
 		return NEVER;
-	return tcp->heard_at + idle + tcp->keepalives * (idle / KEEPALIVE_PROBES);
+	return tcp->last_received_at + idle + tcp->keepalives * (idle / KEEPALIVE_PROBES);
 }
 
 static void keep_alive(struct sockrx_socket *socket)
@@ -25,7 +25,7 @@ static void keep_alive(struct sockrx_socket *socket)
 		return;
 	}
 	socket_count(socket, SOCKRX_KEEPALIVES);
-	tcp_send_bare(socket, socket->tcp.sender.unacked - 1, 0);
+	tcp_send_control(socket, socket->tcp.sender.snd_una - 1, 0);
 }
 
 static void repeat_syn_ack(struct sockrx_socket *socket)
@@ -48,7 +48,7 @@ void tcp_run_timers(struct sockrx_socket *socket)
 	struct tcp *tcp = &socket->tcp;
 	int64_t now = socket->worker->now;
 
-	worker_touch(socket);
+	worker_mark_dirty(socket);
 	if (tcp->due.resume <= now)
 		tcp->due.resume = NEVER;
 	if (tcp->due.ack <= now) {

@@ -2,8 +2,8 @@
 #include "sockrx/tcp/tcp.h"
 
 /*
- * Once the shared memory is half gone, windows open only as far as the page that every socket is
- * sure of. The other half is for what was promised before then.
+ * The most that the window may span. Once half of the shared memory is in use, that is the one page
+ * that every socket is sure of. The other half is for windows that were advertised before.
  */
 static int64_t capacity(const struct sockrx_socket *socket)
 {
@@ -21,39 +21,40 @@ static int64_t least_step(const struct sockrx_socket *socket)
 	             max64(socket->tcp.receiver.largest_segment, socket->tcp.sender.mss));
 }
 
-static int64_t promised(const struct receiver *receiver)
+static int64_t advertised(const struct receiver *receiver)
 {
-	return max64(receiver->edge - receiver->next, 0);
+	return max64(receiver->rcv_wnd_end - receiver->rcv_nxt, 0);
 }
 
 uint16_t tcp_window_field(const struct sockrx_socket *socket)
 {
 	const struct receiver *receiver = &socket->tcp.receiver;
-	unsigned shift = socket->tcp.terms.window_shift;
-	int64_t edge = socket->inbound.freed.position + capacity(socket);
+	unsigned shift = socket->tcp.negotiated.window_shift;
+	int64_t window_end = socket->inbound.freed.position + capacity(socket);
 	int64_t unit = INT64_C(1) << shift;
 
-	if (edge - receiver->edge >= max64(least_step(socket), unit))
-		return min64(max64(edge - receiver->next, 0) >> shift, UINT16_MAX);
+	if (window_end - receiver->rcv_wnd_end >= max64(least_step(socket), unit))
+		return min64(max64(window_end - receiver->rcv_nxt, 0) >> shift, UINT16_MAX);
 	/*
-	 * A scaled window must be rounded up for its edge not to move back (RFC 7323 2.4). A peer
-	 * that draws an ACK for less than a unit can ride that, but only to the socket's last page.
+	 * Keep the edge where it is, rounding a scaled window up so that it does not move back (RFC
+	 * 7323 2.4). A peer that draws an ACK for less than one unit can creep forward that way,
+	 * but only to the socket's last page.
 	 */
-	return min64((promised(receiver) + unit - 1) >> shift, UINT16_MAX);
+	return min64((advertised(receiver) + unit - 1) >> shift, UINT16_MAX);
 }
 
 bool tcp_window_is_worth_updating(const struct sockrx_socket *socket)
 {
 	const struct receiver *receiver = &socket->tcp.receiver;
-	int64_t known = promised(receiver);
+	int64_t known = advertised(receiver);
 	int64_t gain =
-		((int64_t)tcp_window_field(socket) << socket->tcp.terms.window_shift) - known;
+		((int64_t)tcp_window_field(socket) << socket->tcp.negotiated.window_shift) - known;
 
-	return receiver->next <= receiver->fin_at && socket->inbound.freed.position > 0 &&
+	return receiver->rcv_nxt <= receiver->fin_at && socket->inbound.freed.position > 0 &&
 	       gain >= least_step(socket) / 2 && (gain >= known || gain >= socket->rcvbuf / 4);
 }
 
-bool tcp_window_is_shut(const struct sockrx_socket *socket)
+bool tcp_window_is_closed(const struct sockrx_socket *socket)
 {
-	return promised(&socket->tcp.receiver) < least_step(socket);
+	return advertised(&socket->tcp.receiver) < least_step(socket);
 }

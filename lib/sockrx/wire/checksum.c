@@ -10,7 +10,7 @@ static uint16_t fold(uint64_t sum)
 	return (sum >> 16) + sum;
 }
 
-/* An mbuf holds under 64 KiB, too little for a lane's sum of halves to overflow. */
+/* Adds 16-bit halves in 32-bit lanes. An mbuf holds under 64 KiB, so no lane can overflow. */
 static __rte_always_inline uint16_t sum_bytes(const uint8_t *data, uint32_t size)
 {
 	lanes whole = {0}, high = {0};
@@ -44,14 +44,14 @@ __attribute__((target("avx2"))) static uint16_t sum_bytes_avx2(const uint8_t *da
 static uint16_t sum_piece(const uint8_t *data, uint32_t size)
 {
 #ifdef RTE_ARCH_X86
-	/* Bare headers gain nothing from wide vectors. */
+	/* Sum short runs without wide vectors, which gain nothing on bare headers. */
 	if (size > 128 && __builtin_cpu_supports("avx2"))
 		return sum_bytes_avx2(data, size);
 #endif
 	return sum_bytes(data, size);
 }
 
-uint16_t checksum_pseudo_header(const struct flow *flow, uint8_t protocol, uint32_t length)
+uint16_t checksum_pseudo_header(const struct tcp_flow *flow, uint8_t protocol, uint32_t length)
 {
 	uint32_t words[8];
 	uint64_t sum = (uint64_t)rte_cpu_to_be_32(length) + rte_cpu_to_be_32(protocol);

@@ -5,7 +5,7 @@
 
 #include "sockrx/wire/segment.h"
 
-uint16_t checksum_pseudo_header(const struct flow *flow, uint8_t protocol, uint32_t length);
+uint16_t checksum_pseudo_header(const struct tcp_flow *flow, uint8_t protocol, uint32_t length);
 
 /* Adds `length` bytes of a chain, from `offset`, to `sum`. */
 uint16_t checksum_chain(const struct rte_mbuf *mbuf, uint32_t offset, uint32_t length,
@@ -17,7 +17,7 @@ static inline bool checksum_is_good(const struct segment *segment, const struct 
 {
 	uint32_t length = segment->payload_at + payload - segment->transport_at;
 
-	/* This bit is also set in L4_CKSUM_NONE, which vouches for the data too. */
+	/* Trust a packet with this bit. L4_CKSUM_NONE has it too, and also means good data. */
 	return packet->ol_flags & RTE_MBUF_F_RX_L4_CKSUM_GOOD ||
 	       checksum_chain(packet, segment->transport_at, length,
 	                      checksum_pseudo_header(&segment->flow, IPPROTO_TCP, length)) ==

@@ -14,7 +14,7 @@ enum {
 };
 
 /* What an IP header says, with offsets from the start of the packet. */
-struct datagram {
+struct ip_layout {
 	uint32_t transport_at, end;
 	uint8_t protocol;
 	bool fragment;
@@ -37,7 +37,7 @@ static __rte_always_inline void set_address(struct sockrx_address *address, int 
 	memcpy(address->ip, ip, family == AF_INET ? 4 : 16);
 }
 
-static bool skip_extension_headers(const struct rte_mbuf *packet, struct datagram *datagram)
+static bool skip_extension_headers(const struct rte_mbuf *packet, struct ip_layout *datagram)
 {
 	for (unsigned i = 0; i < MAX_EXTENSION_HEADERS; i++) {
 		uint8_t kind = datagram->protocol, copy[4];
@@ -57,14 +57,14 @@ static bool skip_extension_headers(const struct rte_mbuf *packet, struct datagra
 
 /* Fails for what has no transport header, which includes all fragments but the first. */
 static __rte_always_inline bool parse_ip(const struct rte_mbuf *packet, uint32_t at,
-                                         struct datagram *datagram, struct sockrx_address *source,
+                                         struct ip_layout *datagram, struct sockrx_address *source,
                                          struct sockrx_address *destination)
 {
 	uint8_t copy[sizeof(struct rte_ipv6_hdr)];
 	const uint8_t *ip = rte_pktmbuf_read(packet, at, sizeof(struct rte_ipv4_hdr), copy);
 
 	if (ip && ip[0] >> 4 == 4) {
-		*datagram = (struct datagram){
+		*datagram = (struct ip_layout){
 			.transport_at = at + 4 * (ip[0] & 15),
 			.end = at + load16(ip + 2),
 			.protocol = ip[9],
@@ -77,7 +77,7 @@ static __rte_always_inline bool parse_ip(const struct rte_mbuf *packet, uint32_t
 	ip = rte_pktmbuf_read(packet, at, sizeof(copy), copy);
 	if (!ip || ip[0] >> 4 != 6)
 		return false;
-	*datagram = (struct datagram){
+	*datagram = (struct ip_layout){
 		.transport_at = at + sizeof(copy),
 		.end = at + sizeof(copy) + load16(ip + 4),
 		.protocol = ip[6],
@@ -119,7 +119,7 @@ static inline void parse_option(const uint8_t *option, unsigned size, struct seg
 
 static bool parse_options(const uint8_t *option, const uint8_t *end, struct segment *segment)
 {
-	/* RFC 7323 A: nearly every segment has this layout. */
+	/* Try the layout of RFC 7323 appendix A first: nearly every segment has it. */
 	if (end - option == TIMESTAMP_SPACE && load32(option) == 0x0101080a) {
 		parse_option(option + 2, 10, segment);
 		return true;
@@ -137,7 +137,7 @@ static bool parse_options(const uint8_t *option, const uint8_t *end, struct segm
 	return true;
 }
 
-static enum parse_result parse_tcp(const struct datagram *datagram, struct segment *segment)
+static enum parse_result parse_tcp(const struct ip_layout *datagram, struct segment *segment)
 {
 	const struct rte_mbuf *packet = segment->mbuf;
 	uint32_t at = datagram->transport_at;
@@ -170,13 +170,13 @@ static enum parse_result parse_tcp(const struct datagram *datagram, struct segme
 	               : PARSE_MALFORMED;
 }
 
-static enum parse_result parse_too_big(const struct datagram *outer, struct segment *segment)
+static enum parse_result parse_too_big(const struct ip_layout *outer, struct segment *segment)
 {
-	struct flow *flow = &segment->flow;
+	struct tcp_flow *flow = &segment->flow;
 	int family = flow->local.family;
 	uint8_t copy[ICMP_HEADER];
 	const uint8_t *icmp = rte_pktmbuf_read(segment->mbuf, outer->transport_at, 8, copy);
-	struct datagram quoted;
+	struct ip_layout quoted;
 
 	if (!icmp || outer->fragment || outer->end > segment->mbuf->pkt_len)
 		return PARSE_FOREIGN;
@@ -200,11 +200,11 @@ static enum parse_result parse_too_big(const struct datagram *outer, struct segm
 
 enum parse_result segment_parse(struct rte_mbuf *packet, struct segment *segment)
 {
-	struct datagram datagram;
+	struct ip_layout datagram;
 
 	segment->mbuf = packet;
 	segment->port = packet->port;
-	segment->offer = (struct tcp_offer){0};
+	segment->offer = (struct syn_options){0};
 	segment->sack_count = 0;
 	segment->timestamps = false;
 	segment->timestamp = 0;
@@ -224,7 +224,7 @@ enum parse_result segment_parse(struct rte_mbuf *packet, struct segment *segment
 bool segment_parse_local(const struct rte_mbuf *packet, struct sockrx_address *local)
 {
 	struct segment segment;
-	struct datagram datagram;
+	struct ip_layout datagram;
 	uint8_t copy[QUOTED_TCP];
 
 	if (!parse_ip(packet, 0, &datagram, &segment.flow.peer, local))
@@ -251,8 +251,8 @@ bool segment_checksum_is_good(const struct segment *segment)
 	if (!segment->too_big_mtu)
 		return checksum_is_good(segment, segment->mbuf, segment->length);
 	if (segment->flow.local.family == AF_INET6) {
-		struct datagram datagram;
-		struct flow outer = {0};
+		struct ip_layout datagram;
+		struct tcp_flow outer = {0};
 
 		parse_ip(segment->mbuf, 0, &datagram, &outer.peer, &outer.local);
 		sum = checksum_pseudo_header(&outer, IPPROTO_ICMPV6, length);

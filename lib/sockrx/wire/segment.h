@@ -26,26 +26,26 @@ enum tcp_option {
 };
 
 /* Has no padding, so that it can be hashed whole. */
-struct flow {
+struct tcp_flow {
 	struct sockrx_address local, peer;
 };
 
 /* What a SYN proposes and a SYN-ACK agrees to. */
-struct tcp_offer {
+struct syn_options {
 	uint16_t mss; /* 0 if absent */
 	uint8_t window_shift;
 	bool window_scale, sack;
 };
 
 struct segment {
-	struct flow flow;
+	struct tcp_flow flow;
 	uint32_t sequence, ack;
 	uint16_t window;
 	uint16_t port;
 	uint8_t flags;
 	uint8_t sack_count;
 	bool timestamps;
-	struct tcp_offer offer;
+	struct syn_options offer;
 	uint32_t timestamp, echo;
 	uint32_t too_big_mtu; /* set for an ICMP message, which quotes `flow` and `sequence` */
 
@@ -81,7 +81,7 @@ unsigned segment_merge(struct segment *segment, struct rte_mbuf *const *packets,
 void segment_write(struct segment *segment, struct rte_mbuf *packet);
 void segment_seal(const struct segment *segment, struct rte_mbuf *packet);
 
-/* Field by field: a load that spans several of the parser's fresh stores would stall. */
+/* Compares field by field: a load that spans several of the parser's fresh stores would stall. */
 static inline bool address_equal(const struct sockrx_address *a, const struct sockrx_address *b)
 {
 	if (a->family == AF_INET ? memcmp(a->ip, b->ip, 4) != 0 : memcmp(a->ip, b->ip, 16) != 0)
@@ -89,13 +89,13 @@ static inline bool address_equal(const struct sockrx_address *a, const struct so
 	return a->port == b->port && a->family == b->family;
 }
 
-static inline bool flow_equal(const struct flow *a, const struct flow *b)
+static inline bool flow_equal(const struct tcp_flow *a, const struct tcp_flow *b)
 {
 	return address_equal(&a->peer, &b->peer) && address_equal(&a->local, &b->local);
 }
 
 /* The IP and TCP headers without options. */
-static inline unsigned flow_header_size(const struct flow *flow)
+static inline unsigned flow_header_size(const struct tcp_flow *flow)
 {
 	return flow->local.family == AF_INET ? 40 : 60;
 }

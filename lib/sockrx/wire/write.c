@@ -24,7 +24,7 @@ static uint8_t *put_padded(uint8_t *at, enum tcp_option kind, unsigned size)
 
 static unsigned options_size(const struct segment *segment)
 {
-	const struct tcp_offer *offer = &segment->offer;
+	const struct syn_options *offer = &segment->offer;
 
 	return 4 * ((offer->mss != 0) + offer->window_scale + offer->sack) +
 	       (segment->timestamps ? TIMESTAMP_SPACE : 0) +
@@ -33,7 +33,7 @@ static unsigned options_size(const struct segment *segment)
 
 static void write_options(const struct segment *segment, uint8_t *at)
 {
-	const struct tcp_offer *offer = &segment->offer;
+	const struct syn_options *offer = &segment->offer;
 
 	if (offer->mss)
 		at = put32(at, OPTION_MSS << 24 | 4 << 16 | offer->mss);
@@ -52,7 +52,7 @@ static void write_options(const struct segment *segment, uint8_t *at)
 		at = put32(put32(at, segment->sack[i].start), segment->sack[i].end);
 }
 
-static void write_ipv4(const struct flow *flow, struct rte_ipv4_hdr *ip, unsigned tcp_length)
+static void write_ipv4(const struct tcp_flow *flow, struct rte_ipv4_hdr *ip, unsigned tcp_length)
 {
 	/* RFC 6864 4.1: a datagram that cannot be fragmented needs no identification. */
 	*ip = (struct rte_ipv4_hdr){
@@ -67,7 +67,7 @@ static void write_ipv4(const struct flow *flow, struct rte_ipv4_hdr *ip, unsigne
 	ip->hdr_checksum = rte_ipv4_cksum(ip);
 }
 
-static void write_ipv6(const struct flow *flow, struct rte_ipv6_hdr *ip, unsigned tcp_length)
+static void write_ipv6(const struct tcp_flow *flow, struct rte_ipv6_hdr *ip, unsigned tcp_length)
 {
 	ip->vtc_flow = RTE_BE32(6 << 28);
 	ip->payload_len = rte_cpu_to_be_16(tcp_length);
@@ -84,7 +84,7 @@ static struct rte_tcp_hdr *tcp_header(const struct segment *segment, struct rte_
 
 void segment_write(struct segment *segment, struct rte_mbuf *packet)
 {
-	const struct flow *flow = &segment->flow;
+	const struct tcp_flow *flow = &segment->flow;
 	unsigned size = sizeof(struct rte_tcp_hdr) + options_size(segment);
 
 	segment->transport_at = flow_header_size(flow) - sizeof(struct rte_tcp_hdr);

@@ -34,7 +34,7 @@ static bool work(void *context, int64_t now __rte_unused)
 
 	if (count)
 		rte_ring_sp_enqueue_bulk(rings->full, (void **)mbufs, count, NULL);
-	rings->feed.edge += free_from(rings->spent) * rings->mss;
+	rings->feed.window_end += free_from(rings->spent) * rings->mss;
 	return count;
 }
 
@@ -77,7 +77,7 @@ struct outcome trial_copy(const struct trial *trial)
 
 	RTE_VERIFY(rings.full && rings.spent);
 	feed_connect(&rings.feed, trial);
-	rings.feed.edge = trial->buffer;
+	rings.feed.window_end = trial->buffer;
 	rings.mss = rings.feed.mss;
 	struct outcome outcome = race_run(&(struct race){trial, &rings, work, copy_all, stop});
 

@@ -50,8 +50,8 @@ static void hear(void *context, unsigned worker __rte_unused, struct rte_mbuf **
 	int64_t acked = feed->next + (int32_t)(rte_be_to_cpu_32(tcp->recv_ack) - feed->next);
 	struct packet syn_ack;
 
-	feed->edge = RTE_MAX(feed->edge,
-	                     acked + ((int64_t)rte_be_to_cpu_16(tcp->rx_win) << feed->shift));
+	feed->window_end = RTE_MAX(feed->window_end,
+	                           acked + ((int64_t)rte_be_to_cpu_16(tcp->rx_win) << feed->shift));
 	if (tcp->tcp_flags & SYN) {
 		RTE_VERIFY(packet_read(last, &feed->peer, &syn_ack));
 		feed->shift = syn_ack.shift;
@@ -162,7 +162,7 @@ static void *place_segment(struct feed *feed, struct rte_mbuf *mbuf)
 
 unsigned feed_segments(struct feed *feed, struct rte_mbuf **mbufs)
 {
-	unsigned count = RTE_MIN((feed->edge - feed->next) / feed->mss, FEED_BURST);
+	unsigned count = RTE_MIN((feed->window_end - feed->next) / feed->mss, FEED_BURST);
 
 	if (count == 0 || rte_pktmbuf_alloc_bulk(feed->pool, mbufs, count))
 		return 0;

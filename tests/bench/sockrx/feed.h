@@ -31,7 +31,7 @@ struct feed {
 	uint8_t *arena;
 	size_t stride, slot;
 
-	int64_t next, edge; /* of the feed's own stream */
+	int64_t next, window_end; /* of the feed's own stream */
 	unsigned shift;
 	int64_t heard, acked; /* of sockrx's */
 };

@@ -7,6 +7,6 @@ executable('sockrx-bench', link_whole: sockrx_bench, dependencies: sockrx_packet
 
 executable('sockrx-bench-witness', 'witness.c',
   link_whole: sockrx_bench,
-  link_args: '-Wl,--wrap=latch_take,--wrap=latch_drop',
+  link_args: '-Wl,--wrap=timed_lock_acquire,--wrap=timed_lock_release',
   c_args: '-mprfchw',
   dependencies: sockrx_packets)

@@ -46,15 +46,15 @@ void client_hear(struct client *client, const struct packet *packet, uint64_t no
 	} else if (packet->flags & SYN) {
 		client->open = true;
 		client->shift = packet->shift;
-		client->edge = RTE_MAX(client->edge, packet->window);
+		client->window_end = RTE_MAX(client->window_end, packet->window);
 		client->acks_owed++;
 	} else {
 		if (packet->ack > client->acked) {
 			client->acked = packet->ack;
 			client->retry_at = now + RETRY;
 		}
-		client->edge =
-			RTE_MAX(client->edge, packet->ack + (packet->window << client->shift));
+		client->window_end = RTE_MAX(client->window_end,
+		                             packet->ack + (packet->window << client->shift));
 		take_text(client, packet);
 	}
 }
@@ -90,7 +90,7 @@ bool client_speak(struct client *client, struct packet *packet, uint64_t now)
 		packet->sack_permitted = client->sack;
 		return retry;
 	}
-	int64_t limit = RTE_MIN(client->size, RTE_MIN(client->edge, client->acked + FLIGHT));
+	int64_t limit = RTE_MIN(client->size, RTE_MIN(client->window_end, client->acked + FLIGHT));
 	int64_t length = rand_r(&client->seed) % 4 ? LARGEST : 1 + rand_r(&client->seed) % LARGEST;
 
 	packet->at = client->next = retry ? client->acked : RTE_MAX(client->next, client->acked);

@@ -14,7 +14,7 @@ struct client {
 
 	bool open, reset;
 	unsigned shift;
-	int64_t acked, next, edge;
+	int64_t acked, next, window_end;
 	uint64_t retry_at;
 
 	bool *have; /* each byte of the echo, and its FIN */

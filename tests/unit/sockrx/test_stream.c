@@ -225,22 +225,22 @@ static int64_t fill_watching_the_edge(unsigned rcvbuf, unsigned longest, int64_t
 	struct rig *rig = rig_start_with((struct sockrx_config){0},
 	                                 (struct sockrx_listen_config){.rcvbuf = rcvbuf});
 	struct peer *peer = rig_peer(rig, false);
-	int64_t at = 0, edge = UINT16_MAX;
+	int64_t at = 0, window_end = UINT16_MAX;
 	bool moved_back = false;
 
 	rig_shake(rig, peer, (struct packet){.scale = true});
 	unsigned shift = rig->last.shift, seed = 1;
 
 	rig_accept(rig, peer);
-	while (at < edge && !rig_counter(rig, SOCKRX_DROP_MEMORY)) {
-		unsigned length = RTE_MIN(1 + rand_r(&seed) % longest, edge - at);
+	while (at < window_end && !rig_counter(rig, SOCKRX_DROP_MEMORY)) {
+		unsigned length = RTE_MIN(1 + rand_r(&seed) % longest, window_end - at);
 
 		say(rig, peer, .at = at, .length = length);
 		struct packet reply = rig_wait(rig, pause);
 
 		at += length;
-		moved_back |= reply.ack + (reply.window << shift) < edge && rig->sent_count;
-		edge = RTE_MAX(edge, reply.ack + (reply.window << shift));
+		moved_back |= reply.ack + (reply.window << shift) < window_end && rig->sent_count;
+		window_end = RTE_MAX(window_end, reply.ack + (reply.window << shift));
 	}
 	at = rig_wait(rig, 50 * MS).ack;
 	cr_assert_not(moved_back);

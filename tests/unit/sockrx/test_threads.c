@@ -190,7 +190,7 @@ static void readers_echo_exactly(enum sockrx_receive receive)
 
 struct sleeper {
 	struct rig *rig;
-	sem_t bell;
+	sem_t wakeup;
 	atomic_bool asleep, finished;
 	atomic_uint sleeps;
 	_Atomic int64_t heard;
@@ -201,7 +201,7 @@ static void ring_if_asleep(void *context)
 	struct sleeper *sleeper = context;
 
 	if (atomic_exchange(&sleeper->asleep, false))
-		sem_post(&sleeper->bell);
+		sem_post(&sleeper->wakeup);
 }
 
 static void note_heard(void *context, const struct packet *packet)
@@ -222,7 +222,7 @@ static void *work_and_sleep(void *context)
 		if (sockrx_deadline(sockrx_worker(rig->stack, 0)) > rig->now &&
 		    !sleeper->finished) {
 			sleeper->sleeps++;
-			sem_wait(&sleeper->bell);
+			sem_wait(&sleeper->wakeup);
 		}
 		sleeper->asleep = false;
 	}
@@ -235,7 +235,7 @@ static void a_sleeping_worker_misses_no_write(void)
 	struct rig *rig = sleeper.rig;
 	struct peer *peer = rig_connect(rig);
 
-	sem_init(&sleeper.bell, 0, 0);
+	sem_init(&sleeper.wakeup, 0, 0);
 	rig->hear = note_heard;
 	rig->wake = ring_if_asleep;
 	rig->hear_context = &sleeper;
@@ -253,12 +253,12 @@ static void a_sleeping_worker_misses_no_write(void)
 				usleep(1);
 	}
 	sleeper.finished = true;
-	sem_post(&sleeper.bell);
+	sem_post(&sleeper.wakeup);
 	pthread_join(worker, NULL);
 	RTE_VERIFY(sleeper.sleeps > 0);
 	rig->wake = NULL;
 	rig_finish(rig);
-	sem_destroy(&sleeper.bell);
+	sem_destroy(&sleeper.wakeup);
 }
 
 static void *read_much(void *socket)

@@ -1,4 +1,5 @@
 /* Takes each packet to its connection, its listener or its owner. */
+#include "sockrx/driver/worker_loop.h"
 #include "sockrx/stack/flows.h"
 #include "sockrx/tcp/tcp.h"
 
@@ -16,7 +17,7 @@ bool sockrx_owns(const struct sockrx *stack, const struct rte_mbuf *packet)
 	       listener_exists(stack, &local);
 }
 
-static bool is_intact(struct sockrx_worker *worker, const struct segment *segment)
+static bool checksum_passes(struct sockrx_worker *worker, const struct segment *segment)
 {
 	if (segment_checksum_is_good(segment))
 		return true;
@@ -43,11 +44,11 @@ static bool merge_and_input(struct sockrx_socket *socket, struct segment *segmen
 }
 
 /* Returns false if the segment ended an old connection, and is to start a new one. */
-static bool route_segment(struct sockrx_worker *worker, struct segment *segment,
+static bool demux_segment(struct sockrx_worker *worker, struct segment *segment,
                           struct remainder *rest)
 {
 	if (worker->recent && flow_equal(&worker->recent->flow, &segment->flow))
-		return !is_intact(worker, segment) ||
+		return !checksum_passes(worker, segment) ||
 		       merge_and_input(worker->recent, segment, rest);
 
 	struct bucket *bucket = flows_bucket(worker->stack, &segment->flow);
@@ -58,14 +59,14 @@ static bool route_segment(struct sockrx_worker *worker, struct segment *segment,
 		worker_hand_off(worker, owner, segment);
 		return true;
 	}
-	if (is_intact(worker, segment)) {
+	if (checksum_passes(worker, segment)) {
 		worker->recent = flows_find(bucket, &segment->flow);
 		if (worker->recent)
 			done = merge_and_input(worker->recent, segment, rest);
 		else if (segment->too_big_mtu)
 			worker_count(worker, SOCKRX_DROP_ICMP);
 		else
-			tcp_greet(worker, bucket, segment);
+			tcp_listen_input(worker, bucket, segment);
 	}
 	flows_release_if_empty(bucket, worker);
 	return done;
@@ -79,15 +80,15 @@ static void receive_next(struct sockrx_worker *worker, struct remainder *rest)
 	rest->packets++;
 	rest->count--;
 	if (result == PARSE_OK)
-		while (!route_segment(worker, &segment, rest))
+		while (!demux_segment(worker, &segment, rest))
 			;
 	else
 		worker_count(worker, result == PARSE_FRAGMENT ? SOCKRX_DROP_FRAGMENT
 		                                              : SOCKRX_DROP_MALFORMED);
 	if (segment.mbuf)
-		mbuf_batch_add(&worker->garbage, segment.mbuf);
+		mbuf_batch_add(&worker->to_free, segment.mbuf);
 	if (!has_lro(worker))
-		worker_settle(worker);
+		worker_flush_sockets(worker);
 }
 
 void worker_receive(struct sockrx_worker *worker, struct rte_mbuf **packets, unsigned count)

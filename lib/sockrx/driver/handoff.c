@@ -1,7 +1,7 @@
 /* Carries segments from the worker that received them to the one that owns their connection. */
-#include "sockrx/stack/worker.h"
+#include "sockrx/driver/worker_loop.h"
 
-/* The link lies over the receive hash, which has served its purpose. */
+/* Queued mbufs are linked through their RSS hash field, which is no longer needed. */
 _Static_assert(sizeof(((struct rte_mbuf *)NULL)->hash) >= sizeof(void *), "a link must fit");
 
 static void set_link(struct rte_mbuf *mbuf, void *next)

@@ -1,8 +1,10 @@
-/* One connection's protocol state. Positions are stream offsets; times are the worker's. */
+/*
+ * The transmission control block: one connection's protocol state, with the names of RFC 9293
+ * 3.3.1. Positions are stream offsets; times are the worker's.
+ */
 #pragma once
 
 #include "sockrx/buffer/sockbuf.h"
-#include "sockrx/tcp/cubic.h"
 #include "sockrx/wire/segment.h"
 
 #define NEVER INT64_MAX
@@ -19,11 +21,11 @@ enum tcp_state {
 	STATE_TIME_WAIT,
 };
 
-/* All that a handshake settles, and so all that a SYN cookie has to bring back. */
-struct terms {
+/* What the handshake negotiated, and so all that a SYN cookie has to bring back. */
+struct tcp_negotiated {
 	uint32_t local_isn, peer_isn;
 	uint32_t clock_offset;
-	struct tcp_offer peer;
+	struct syn_options peer;
 	bool timestamps;
 	uint8_t window_shift; /* ours */
 	uint16_t port;
@@ -33,23 +35,31 @@ struct terms {
 struct reassembly {
 	struct rte_mbuf *first, *last;
 	uint32_t mbufs;
-	int64_t newest; /* leads the SACK blocks */
+	int64_t newest; /* where the latest segment starts; its SACK block goes first */
 	struct ranges ranges;
 };
 
 struct receiver {
-	int64_t next;
-	int64_t acked; /* the last `next` that the peer was told */
-	int64_t edge;  /* the furthest that the window has ever reached */
+	int64_t rcv_nxt;
+	int64_t last_ack_sent; /* the last `rcv_nxt` that the peer was told */
+	int64_t rcv_wnd_end;   /* RCV.NXT + RCV.WND, at its highest so far */
 	int64_t fin_at;
 	uint32_t largest_segment;
 	uint32_t quick_acks;
 	bool ack_now;
 	bool short_of_memory;
-	uint32_t timestamp; /* to echo */
-	int64_t timestamp_at;
+	uint32_t ts_recent; /* the peer's timestamp, to echo (RFC 7323) */
+	int64_t ts_recent_at;
 	struct range duplicate; /* to report once (RFC 2883) */
 	struct reassembly reassembly;
+};
+
+/* The variables of CUBIC (RFC 9438 4.1.2). Windows are in bytes. */
+struct cubic {
+	int64_t cwnd, ssthresh;
+	int64_t epoch_at; /* when congestion avoidance began, or -1 */
+	double w_max, seconds_to_peak, w_est;
+	double fraction; /* of a byte, carried over to the next increase */
 };
 
 enum loss_timer {
@@ -62,31 +72,32 @@ enum loss_timer {
 
 /*
  * Loss is one model, whatever revealed it: every byte below `lost_end` that is neither acknowledged
- * nor in `sacked` is lost, and those below `repair_next` have been sent again.
+ * nor in `sacked` is lost, and those below `high_rxt` have been sent again.
  */
 struct sender {
-	int64_t unacked, next;
+	int64_t snd_una, snd_nxt;
 	int64_t end; /* of the bytes written so far */
 	bool closing;
-	int64_t edge, edge_sequence, largest_window;
-	uint32_t mss;           /* the payload beside timestamps */
-	int64_t guess_kept_for; /* the last MSS that was lowered without evidence */
+	int64_t snd_wnd_end; /* SND.UNA + SND.WND */
+	int64_t snd_wl1, max_snd_wnd;
+	uint32_t mss;               /* the payload beside timestamps */
+	int64_t black_hole_timeout; /* how long an MSS lowered for a black hole stays */
 	struct cursor cursor;
 	int64_t last_sent_at;
 	int64_t window_used_until; /* what was sent below this made use of the congestion window */
 
-	int64_t srtt, rtt_variance;
+	int64_t srtt, rttvar;
 	int64_t timed_end, timed_at; /* the segment being timed, if timed_end is not 0 */
 	enum loss_timer timer;
 	uint32_t backoff, unanswered;
-	bool rtt_in_doubt;     /* nothing has been timed since a timer last fired */
-	uint32_t kept_backoff; /* of those timers */
+	bool rtt_is_stale;     /* nothing has been timed since a timer last fired */
+	uint32_t kept_backoff; /* the backoff of those timers, kept until then */
 
-	bool recovering;    /* fast recovery, as opposed to what follows a timeout */
-	int64_t recover_at; /* one episode of loss lasts until this is acknowledged */
-	int64_t lost_end, repair_next;
-	int64_t repair_mark; /* `next` at the last retransmission */
-	bool repair_now;     /* one retransmission may ignore the congestion window */
+	bool recovering;        /* fast recovery, as opposed to what follows a timeout */
+	int64_t recovery_point; /* one episode of loss lasts until this is acknowledged */
+	int64_t lost_end, high_rxt;
+	int64_t snd_nxt_at_rxt; /* `snd_nxt` at the last retransmission */
+	bool force_retransmit;  /* one retransmission may ignore the congestion window */
 	bool probed;
 	int64_t probe_end;
 	uint32_t duplicate_acks;
@@ -96,8 +107,8 @@ struct sender {
 
 struct tcp {
 	_Atomic enum tcp_state state;
-	struct terms terms;
-	int64_t heard_at, challenge_after;
+	struct tcp_negotiated negotiated;
+	int64_t last_received_at, challenge_after;
 	uint32_t keepalives;
 	struct {
 		int64_t loss, ack, resume, mtu, expiry;

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "fwd/mirror/mirror_parts.h"
-#include "fwd/mirror/neighbor_message.h"
-#include "fwd/mirror/nexthop_object.h"
-#include "fwd/mirror/route_message.h"
+#include "fwd/mirror/neighbor/neighbor_message.h"
+#include "fwd/mirror/route/nexthop_object.h"
+#include "fwd/mirror/route/route_message.h"
 #include "input.h"
 
 enum {
@@ -109,8 +109,8 @@ static bool decode(const struct nlmsghdr *original)
 {
 	struct nlmsghdr *message = malloc(original->nlmsg_len);
 	struct route_message decoder;
-	struct neighbor neighbor;
-	struct route route;
+	struct neighbor_entry neighbor;
+	struct rib_route route;
 	struct link link;
 	bool is_route;
 

@@ -43,7 +43,7 @@ static json_t *close_page(const struct page *page, bool has_more, struct ip_pref
 	                 has_more && page_takes(page, next) ? ip_prefix_text(&next).text : NULL);
 }
 
-static json_t *path_json(const struct listed_path *path)
+static json_t *path_json(const struct listed_nexthop *path)
 {
 	return json_pack("{s:s?, s:o?, s:i, s:i, s:s}", "gateway",
 	                 path->has_gateway ? ip_address_text(&path->gateway).text : NULL,
@@ -61,8 +61,8 @@ json_t *route_json(const struct listed_route *route)
 {
 	json_t *paths = json_array();
 
-	for (unsigned i = 0; i < route->path_count; i++)
-		json_array_append_new(paths, path_json(&route->paths[i]));
+	for (unsigned i = 0; i < route->nexthop_count; i++)
+		json_array_append_new(paths, path_json(&route->nexthops[i]));
 	return json_pack("{s:s, s:s, s:b, s:I, s:o, s:o, s:o}", "prefix",
 	                 ip_prefix_text(&route->prefix).text, "kind", route->kind, "selected",
 	                 route->selected, "metric", (json_int_t)route->metric, "nexthop_id",

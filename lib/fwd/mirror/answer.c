@@ -7,15 +7,15 @@
 #include <rte_ether.h>
 
 #include "fwd/base/hash.h"
-#include "fwd/mirror/neighbor_message.h"
-#include "fwd/mirror/nexthop_object.h"
-#include "fwd/mirror/route_message.h"
+#include "fwd/mirror/neighbor/neighbor_message.h"
+#include "fwd/mirror/route/nexthop_object.h"
+#include "fwd/mirror/route/route_message.h"
 
 /* Linux's route for an address. */
 struct match {
 	enum route_kind kind;
-	struct way_spec spec;
-	struct path_list list;
+	struct rib_group_spec spec;
+	struct nexthop_list list;
 };
 
 /* Members that send alike count as one. */
@@ -56,18 +56,18 @@ static void read_match(const struct nlmsghdr *message, void *context)
 {
 	struct match *match = context;
 	struct route_message decoder;
-	struct route route;
+	struct rib_route route;
 
 	if (!route_message_open(&decoder, message))
 		return;
 	while (route_message_next(&decoder, &route)) {
 		match->kind = route.kind;
-		for (unsigned i = 0; i < decoder.way.path_count; i++)
-			path_list_add(&match->list, &decoder.way.paths[i]);
+		for (unsigned i = 0; i < decoder.group.nexthop_count; i++)
+			nexthop_list_add(&match->list, &decoder.group.nexthops[i]);
 	}
-	match->spec = (struct way_spec){.nexthop_id = decoder.way.nexthop_id,
-	                                .mtu = decoder.way.mtu,
-	                                .family = decoder.way.family};
+	match->spec = (struct rib_group_spec){.nexthop_id = decoder.group.nexthop_id,
+	                                      .mtu = decoder.group.mtu,
+	                                      .family = decoder.group.family};
 }
 
 static void begin_question(struct netlink *netlink, const struct ip_address *address,
@@ -100,23 +100,23 @@ static int ask_for_match(struct netlink *netlink, const struct ip_address *addre
 	return 0;
 }
 
-static void follow_path(struct netlink *netlink, const struct interface_view *interface,
-                        const struct match *match, const struct path *path,
-                        const struct ip_address *address, struct answer *answer)
+static void follow_nexthop(struct netlink *netlink, const struct interface_view *interface,
+                           const struct match *match, const struct nexthop *nexthop,
+                           const struct ip_address *address, struct answer *answer)
 {
 	const struct link *link = &interface->link;
-	struct neighbor neighbor = neighbor_query(
-		netlink, path->has_gateway ? &path->gateway : address, path->ifindex);
+	struct neighbor_entry neighbor = neighbor_query(
+		netlink, nexthop->has_gateway ? &nexthop->gateway : address, nexthop->ifindex);
 	struct adjacency adjacency = {
 		.kind = ADJACENCY_NEIGHBOR, .port = interface->ingress.port, .vlan = link->vlan};
 
-	if (!neighbor.resolved || !link->up || !link->carrier || path->flagged_dead)
+	if (!neighbor.resolved || !link->up || !link->carrier || nexthop->flagged_dead)
 		return;
 	adjacency.max_frame =
 		RTE_ETHER_HDR_LEN + link_mtu(link, match->spec.family, match->spec.mtu);
 	memcpy(adjacency.destination, neighbor.mac, MAC_BYTES);
 	memcpy(adjacency.source, link->mac, MAC_BYTES);
-	add_member(answer, &adjacency, path->weight);
+	add_member(answer, &adjacency, nexthop->weight);
 }
 
 static void follow_match(struct netlink *netlink, const struct interface_table *interfaces,
@@ -129,20 +129,21 @@ static void follow_match(struct netlink *netlink, const struct interface_table *
 	                       ? ANSWER_UNKNOWN
 	                       : ANSWER_ROUTED;
 	for (unsigned i = 0; answer->kind == ANSWER_ROUTED && i < match->list.count; i++) {
-		const struct path *path = &match->list.paths[i];
-		const struct interface_view *interface = interface_find(interfaces, path->ifindex);
+		const struct nexthop *nexthop = &match->list.nexthops[i];
+		const struct interface_view *interface =
+			interface_find(interfaces, nexthop->ifindex);
 
-		if (interface == NULL || path->opaque)
+		if (interface == NULL || nexthop->opaque)
 			answer->kind = ANSWER_UNKNOWN;
 		else
-			follow_path(netlink, interface, match, path, address, answer);
+			follow_nexthop(netlink, interface, match, nexthop, address, answer);
 	}
 }
 
 static bool depends_on_address(const struct match *match)
 {
 	for (unsigned i = 0; i < match->list.count; i++) {
-		if (!match->list.paths[i].has_gateway)
+		if (!match->list.nexthops[i].has_gateway)
 			return true;
 	}
 	return false;
@@ -175,7 +176,7 @@ int answer_of_linux(struct netlink *netlink, const struct interface_table *inter
 	answer->may_mislead = address->family == IPV6 && match.spec.nexthop_id != 0;
 	route = hash_number(hash_number(HASH_START, match.spec.nexthop_id),
 	                    match.spec.mtu << 8 | match.spec.family);
-	route = hash_bytes(route, match.list.paths, match.list.count * sizeof(struct path));
+	route = hash_bytes(route, match.list.nexthops, match.list.count * sizeof(struct nexthop));
 	slot = memory != NULL ? &memory->slots[route % RTE_DIM(memory->slots)] : NULL;
 	if (slot != NULL && slot->route == route) {
 		copy_answer(answer, &slot->answer);
@@ -189,31 +190,32 @@ int answer_of_linux(struct netlink *netlink, const struct interface_table *inter
 	return 0;
 }
 
-static void read_path(const struct nlmsghdr *message, void *context)
+static void read_nexthop(const struct nlmsghdr *message, void *context)
 {
 	const struct nlattr *attributes[RTA_GATEWAY + 1];
-	struct path *path = context;
+	struct nexthop *nexthop = context;
 	const void *gateway;
 
 	netlink_attributes(message, sizeof(struct rtmsg), attributes, MNL_ARRAY_SIZE(attributes));
-	path->ifindex = netlink_u32(attributes[RTA_OIF], 0);
-	gateway = netlink_payload(attributes[RTA_GATEWAY], sizeof(path->gateway.bytes));
+	nexthop->ifindex = netlink_u32(attributes[RTA_OIF], 0);
+	gateway = netlink_payload(attributes[RTA_GATEWAY], sizeof(nexthop->gateway.bytes));
 	if (gateway != NULL)
-		memcpy(path->gateway.bytes, gateway, sizeof(path->gateway.bytes));
+		memcpy(nexthop->gateway.bytes, gateway, sizeof(nexthop->gateway.bytes));
 }
 
-bool answer_takes_path_of_linux(struct netlink *netlink, const struct interface_table *interfaces,
-                                const struct ip_address *address, const struct answer *answer)
+bool answer_takes_nexthop_of_linux(struct netlink *netlink,
+                                   const struct interface_table *interfaces,
+                                   const struct ip_address *address, const struct answer *answer)
 {
-	struct path path = {.gateway = *address};
+	struct nexthop nexthop = {.gateway = *address};
 	const struct interface_view *interface;
-	struct neighbor neighbor;
+	struct neighbor_entry neighbor;
 
 	begin_question(netlink, address, 0);
-	if (answer->kind != ANSWER_ROUTED || netlink_call(netlink, read_path, &path) != 0 ||
-	    (interface = interface_find(interfaces, path.ifindex)) == NULL)
+	if (answer->kind != ANSWER_ROUTED || netlink_call(netlink, read_nexthop, &nexthop) != 0 ||
+	    (interface = interface_find(interfaces, nexthop.ifindex)) == NULL)
 		return false;
-	neighbor = neighbor_query(netlink, &path.gateway, path.ifindex);
+	neighbor = neighbor_query(netlink, &nexthop.gateway, nexthop.ifindex);
 	for (unsigned i = 0; neighbor.resolved && i < answer->count; i++) {
 		const struct adjacency *adjacency = &answer->members[i].adjacency;
 

@@ -1,8 +1,8 @@
 /* What becomes of packets for one address, asked of the workers' tables and of Linux. */
 #pragma once
 
-#include "fwd/mirror/interface_table.h"
-#include "fwd/mirror/path.h"
+#include "fwd/mirror/link/interface_table.h"
+#include "fwd/mirror/route/nexthop.h"
 
 enum answer_kind {
 	ANSWER_UNKNOWN, /* fwd leaves it to Linux; or Linux has a route that fwd cannot follow */
@@ -14,7 +14,7 @@ enum answer_kind {
 
 struct answer {
 	enum answer_kind kind;
-	bool may_mislead; /* see answer_takes_path_of_linux() */
+	bool may_mislead; /* see answer_takes_nexthop_of_linux() */
 	unsigned count;
 	struct group_member
 		members[GROUP_MEMBERS_MAX]; /* those that can send; without identities */
@@ -37,10 +37,12 @@ int answer_of_linux(struct netlink *netlink, const struct interface_table *inter
 
 /*
  * IPv6 routes that share a nexthop object also share its cache, so Linux may name the wrong one of
- * them as the match. Only the path that it takes is sure. This tells whether `answer` has that one.
+ * them as the match. Only the nexthop that it takes is sure. This tells whether `answer` has that
+ * one.
  */
-bool answer_takes_path_of_linux(struct netlink *netlink, const struct interface_table *interfaces,
-                                const struct ip_address *address, const struct answer *answer);
+bool answer_takes_nexthop_of_linux(struct netlink *netlink,
+                                   const struct interface_table *interfaces,
+                                   const struct ip_address *address, const struct answer *answer);
 
 bool answers_equal(const struct answer *a, const struct answer *b);
 void answer_describe(const struct answer *answer, char *text, size_t size);

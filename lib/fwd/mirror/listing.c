@@ -9,68 +9,73 @@ static const char *name_of(const struct mirror *mirror, int ifindex)
 	return view != NULL ? view->link.name : NULL;
 }
 
-static struct listed_path describe_member(const struct mirror *mirror, const struct member *member)
+static struct listed_nexthop describe_member(const struct mirror *mirror,
+                                             const struct rib_nexthop *member)
 {
 	static const char *const states[] = {
-		[MEMBER_DEAD] = "down",
-		[MEMBER_FOREIGN] = "linux",
-		[MEMBER_UNRESOLVED] = "unresolved",
-		[MEMBER_READY] = "ready",
+		[RIB_NEXTHOP_DEAD] = "down",
+		[RIB_NEXTHOP_FOREIGN] = "linux",
+		[RIB_NEXTHOP_UNRESOLVED] = "unresolved",
+		[RIB_NEXTHOP_READY] = "ready",
 	};
-	const struct path *path = &member->path;
+	const struct nexthop *nexthop = &member->spec;
 
-	return (struct listed_path){
-		.has_gateway = path->has_gateway,
-		.gateway = path->gateway,
-		.ifindex = path->ifindex,
-		.interface = name_of(mirror, path->ifindex),
-		.weight = path->weight,
-		.state = states[member->way->connected != 0 ? MEMBER_READY : member_state(member)],
+	return (struct listed_nexthop){
+		.has_gateway = nexthop->has_gateway,
+		.gateway = nexthop->gateway,
+		.ifindex = nexthop->ifindex,
+		.interface = name_of(mirror, nexthop->ifindex),
+		.weight = nexthop->weight,
+		.state = states[member->group->connected != 0 ? RIB_NEXTHOP_READY
+	                                                      : rib_nexthop_state(member)],
 	};
 }
 
-static const char *kind_of(const struct route *route)
+static const char *kind_of(const struct rib_route *route)
 {
 	static const char *const kinds[] = {
 		[ROUTE_UNICAST] = "unicast",     [ROUTE_LOCAL] = "local",
 		[ROUTE_BROADCAST] = "broadcast", [ROUTE_BLACKHOLE] = "blackhole",
 		[ROUTE_REJECT] = "reject",       [ROUTE_OTHER] = "other",
 	};
-	const struct way *way = route->way;
+	const struct rib_group *group = route->group;
 
-	if (route->doubtful || (way != NULL && (way->orphaned || way->unread)))
+	if (route->stale || (group != NULL && (group->orphaned || group->unread)))
 		return kinds[ROUTE_OTHER];
-	return kinds[way != NULL && way->member_count == 0 ? ROUTE_BLACKHOLE : route->kind];
+	return kinds[group != NULL && group->member_count == 0 ? ROUTE_BLACKHOLE : route->kind];
 }
 
-static bool are_siblings(const struct route *a, const struct route *b)
+static bool are_siblings(const struct rib_route *a, const struct rib_route *b)
 {
-	return a->may_have_siblings && b->may_have_siblings && a->way != NULL && b->way != NULL &&
-	       route_compare_rank(a, b) == 0;
+	return a->may_have_siblings && b->may_have_siblings && a->group != NULL &&
+	       b->group != NULL && route_compare_rank(a, b) == 0;
 }
 
 /* IPv6's siblings are shown as the one route that they make. Returns the route after them. */
-static const struct route *describe(const struct mirror *mirror, const struct route *first,
-                                    struct listed_route *listed, struct listed_path *paths)
+static const struct rib_route *describe(const struct mirror *mirror, const struct rib_route *first,
+                                        struct listed_route *listed,
+                                        struct listed_nexthop *nexthops)
 {
-	const struct route *best = select_best(&mirror->selection, &listed->prefix), *route = first;
+	const struct rib_route *best = select_best(&mirror->selection, &listed->prefix),
+			       *route = first;
 
 	*listed = (struct listed_route){.prefix = listed->prefix,
 	                                .kind = kind_of(first),
 	                                .metric = first->metric,
-	                                .paths = paths};
+	                                .nexthops = nexthops};
 	do {
-		const struct way *way = route->way;
+		const struct rib_group *group = route->group;
 
 		listed->selected |= route == best;
 		route = route->next;
-		if (way == NULL)
+		if (group == NULL)
 			break;
-		listed->nexthop_id = way->spec.nexthop_id;
-		listed->mtu = way->spec.mtu;
+		listed->nexthop_id = group->spec.nexthop_id;
+		listed->mtu = group->spec.mtu;
 		for (unsigned i = 0;
-		     i < way->member_count && listed->path_count < GROUP_MEMBERS_MAX; i++)
-			paths[listed->path_count++] = describe_member(mirror, &way->members[i]);
+		     i < group->member_count && listed->nexthop_count < GROUP_MEMBERS_MAX; i++)
+			nexthops[listed->nexthop_count++] =
+				describe_member(mirror, &group->members[i]);
 	} while (route != NULL && are_siblings(first, route));
 	return route;
 }
@@ -78,12 +83,12 @@ static const struct route *describe(const struct mirror *mirror, const struct ro
 static void visit_prefix(const struct mirror *mirror, const struct ip_prefix *prefix,
                          bool selected_only, route_visitor *visit, void *context)
 {
-	struct listed_path paths[GROUP_MEMBERS_MAX];
+	struct listed_nexthop nexthops[GROUP_MEMBERS_MAX];
 	struct listed_route listed = {.prefix = *prefix};
 
-	for (const struct route *route = rib_routes(&mirror->selection.rib, prefix);
+	for (const struct rib_route *route = rib_routes(&mirror->selection.rib, prefix);
 	     route != NULL;) {
-		route = describe(mirror, route, &listed, paths);
+		route = describe(mirror, route, &listed, nexthops);
 		if (listed.selected || !selected_only)
 			visit(&listed, context);
 	}
@@ -124,7 +129,7 @@ bool mirror_list_neighbors(const struct mirror *mirror, struct neighbor_cursor *
 	size_t first = neighbor_position(table, &cursor->next);
 
 	for (size_t at = first; at < table->count; at++) {
-		const struct neighbor *neighbor = table->sorted[at];
+		const struct neighbor_entry *neighbor = table->sorted[at];
 		struct listed_neighbor listed = {
 			.address = neighbor->address,
 			.interface = name_of(mirror, neighbor->ifindex),

@@ -7,7 +7,7 @@
 
 #include "fwd/mirror/mirror.h"
 
-struct listed_path {
+struct listed_nexthop {
 	bool has_gateway;
 	struct ip_address gateway;
 	int ifindex;
@@ -25,8 +25,8 @@ struct listed_route {
 	uint32_t metric;
 	uint32_t nexthop_id; /* or 0 */
 	unsigned mtu;        /* or 0 */
-	unsigned path_count;
-	const struct listed_path *paths;
+	unsigned nexthop_count;
+	const struct listed_nexthop *nexthops;
 };
 
 struct listed_neighbor {

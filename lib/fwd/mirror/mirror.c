@@ -143,7 +143,7 @@ static bool read_link_news(struct mirror *mirror)
 			mirror->addresses_changed = mirror->tc_changed = mirror->stacking_changed =
 				true;
 			mirror->neighbors_lost = mirror->routes.wanted = true;
-			ways_reread_objects(&mirror->selection.ways);
+			rib_groups_reread_objects(&mirror->selection.groups);
 		}
 	}
 	return false;
@@ -205,7 +205,7 @@ void mirror_load(struct mirror *mirror)
 void mirror_tick(struct mirror *mirror)
 {
 	mirror->settings_changed = true;
-	ways_retry(&mirror->selection.ways);
+	rib_groups_retry(&mirror->selection.groups);
 	mirror_neighbors_confirm(mirror);
 	mirror_routes_tick(mirror);
 	if (mirror->sockets[ASK_OF_SOCKETS].socket != NULL)
@@ -214,7 +214,7 @@ void mirror_tick(struct mirror *mirror)
 
 struct mirror_stats mirror_stats(const struct mirror *mirror)
 {
-	const struct selection *selection = &mirror->selection;
+	const struct route_selection *selection = &mirror->selection;
 	struct mirror_stats stats = {
 		.next_hops = nexthop_count(&selection->fib->nexthops),
 		.bytes = rib_bytes(&selection->rib),

@@ -3,7 +3,7 @@
 
 #include "fwd/mirror/cause/namespace.h"
 #include "fwd/mirror/mirror.h"
-#include "fwd/mirror/select.h"
+#include "fwd/mirror/route/select.h"
 
 enum mirror_socket {
 	/*
@@ -70,7 +70,7 @@ struct mirror {
 	uint8_t neighbor_generation;
 	bool neighbors_lost;
 	struct route_sync routes;
-	struct selection selection;
+	struct route_selection selection;
 	struct netlink sockets[MIRROR_SOCKETS];
 };
 

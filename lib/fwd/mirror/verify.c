@@ -5,8 +5,8 @@
 
 #include "fwd/mirror/answer.h"
 #include "fwd/mirror/mirror_parts.h"
-#include "fwd/mirror/neighbor_message.h"
-#include "fwd/mirror/route_message.h"
+#include "fwd/mirror/neighbor/neighbor_message.h"
+#include "fwd/mirror/route/route_message.h"
 
 enum {
 	PREFIXES_PER_STEP = 256,
@@ -42,7 +42,7 @@ struct verification {
 
 static bool agrees(struct verification *run, const struct ip_address *address, bool afresh)
 {
-	const struct selection *selection = &run->mirror->selection;
+	const struct route_selection *selection = &run->mirror->selection;
 	int result;
 
 	answer_of_fwd(selection->fib, address, &run->in_fwd);
@@ -54,8 +54,8 @@ static bool agrees(struct verification *run, const struct ip_address *address, b
 		run->result = result;
 	return answers_equal(&run->in_fwd, &run->in_linux) ||
 	       (run->in_linux.may_mislead &&
-	        answer_takes_path_of_linux(&run->questions, &selection->interfaces, address,
-	                                   &run->in_fwd));
+	        answer_takes_nexthop_of_linux(&run->questions, &selection->interfaces, address,
+	                                      &run->in_fwd));
 }
 
 /* For the address that was last asked about. */
@@ -145,7 +145,7 @@ static void compare_dumped(const struct nlmsghdr *message, void *context)
 {
 	struct verification *run = context;
 	struct route_message route;
-	struct neighbor neighbor;
+	struct neighbor_entry neighbor;
 	struct ip_prefix prefix;
 
 	if (message->nlmsg_type == RTM_NEWROUTE && route_message_open(&route, message) &&

@@ -5,15 +5,15 @@
  */
 #pragma once
 
-#include "fwd/mirror/rib.h"
+#include "fwd/mirror/route/rib.h"
 #include "fwd/table/fib.h"
 
-struct selection {
+struct route_selection {
 	struct fib *fib;
 	struct rib rib;
 	struct interface_table interfaces;
 	struct neighbor_table neighbors;
-	struct way_table ways;
+	struct rib_group_table groups;
 	/* Ranges in Linux's local table, inside which the main table does not count. */
 	struct prefix_tree claimed[IP_FAMILIES];
 
@@ -25,21 +25,22 @@ struct selection {
 };
 
 /* `selection` is zeroed. `netlink` is for asking about nexthop objects. */
-void selection_init(struct selection *selection, struct fib *fib, struct netlink *netlink);
-void selection_destroy(struct selection *selection);
+void selection_init(struct route_selection *selection, struct fib *fib, struct netlink *netlink);
+void selection_destroy(struct route_selection *selection);
 
 /* After a change to the routes of `prefix`, or to the neighbour that a host prefix names. */
-void select_prefix(struct selection *selection, const struct ip_prefix *prefix);
+void select_prefix(struct route_selection *selection, const struct ip_prefix *prefix);
 
 /* Linux tries that table last. While it has routes, what matches no other is left to Linux. */
-void select_default_table(struct selection *selection, bool has_routes);
+void select_default_table(struct route_selection *selection, bool has_routes);
 
 /* Whether all of `prefix` is kept from routes, as multicast and loopback addresses are. */
 bool select_is_reserved(const struct ip_prefix *prefix);
 
 /* The first route of `prefix` itself that Linux would not pass over, or NULL. */
-const struct route *select_best(const struct selection *selection, const struct ip_prefix *prefix);
+const struct rib_route *select_best(const struct route_selection *selection,
+                                    const struct ip_prefix *prefix);
 
 /* The same for the prefix that decides for `address`, which it gives too. */
-const struct route *select_match(const struct selection *selection,
-                                 const struct ip_address *address, struct ip_prefix *prefix);
+const struct rib_route *select_match(const struct route_selection *selection,
+                                     const struct ip_address *address, struct ip_prefix *prefix);

@@ -1,4 +1,4 @@
-#include "fwd/mirror/nexthop_object.h"
+#include "fwd/mirror/route/nexthop_object.h"
 
 #include <linux/nexthop.h>
 #include <linux/rtnetlink.h>
@@ -6,11 +6,11 @@
 
 struct object {
 	bool blackhole;
-	struct path path;
-	struct path_list *members; /* takes a group's ids and weights */
+	struct nexthop nexthop;
+	struct nexthop_list *members; /* takes a group's ids and weights */
 };
 
-static void read_members(const struct nlattr *group, struct path_list *members)
+static void read_members(const struct nlattr *group, struct nexthop_list *members)
 {
 	const struct nexthop_grp *entries = mnl_attr_get_payload(group);
 
@@ -18,8 +18,9 @@ static void read_members(const struct nlattr *group, struct path_list *members)
 		/* Since Linux 6.12, the byte after the weight is its upper half. */
 		const uint8_t *weight = &entries[i].weight;
 
-		path_list_add(members, &(struct path){.nexthop_id = entries[i].id,
-		                                      .weight = 1 + (weight[0] | weight[1] << 8)});
+		nexthop_list_add(members,
+		                 &(struct nexthop){.nexthop_id = entries[i].id,
+		                                   .weight = 1 + (weight[0] | weight[1] << 8)});
 	}
 }
 
@@ -39,23 +40,23 @@ static void read_object(const struct nlmsghdr *message, void *context)
 	family = header->nh_family == AF_INET ? IPV4 : IPV6;
 	gateway = netlink_payload(attributes[NHA_GATEWAY], ip_bits(family) / 8);
 	object->blackhole = attributes[NHA_BLACKHOLE] != NULL;
-	object->path.ifindex = netlink_u32(attributes[NHA_OIF], 0);
-	object->path.opaque |= attributes[NHA_ENCAP] != NULL;
-	object->path.has_gateway = gateway != NULL;
+	object->nexthop.ifindex = netlink_u32(attributes[NHA_OIF], 0);
+	object->nexthop.opaque |= attributes[NHA_ENCAP] != NULL;
+	object->nexthop.has_gateway = gateway != NULL;
 	if (gateway != NULL)
-		object->path.gateway = ip_address_of(family, gateway);
+		object->nexthop.gateway = ip_address_of(family, gateway);
 }
 
 static int ask(struct netlink *netlink, struct object *object)
 {
 	netlink_begin(netlink, RTM_GETNEXTHOP, 0, sizeof(struct nhmsg));
-	mnl_attr_put_u32(netlink_message(netlink), NHA_ID, object->path.nexthop_id);
+	mnl_attr_put_u32(netlink_message(netlink), NHA_ID, object->nexthop.nexthop_id);
 	return netlink_call(netlink, read_object, object);
 }
 
-int nexthop_object_query(struct netlink *netlink, uint32_t id, struct path_list *list)
+int nexthop_object_query(struct netlink *netlink, uint32_t id, struct nexthop_list *list)
 {
-	struct object object = {.path = {.nexthop_id = id, .weight = 1}, .members = list};
+	struct object object = {.nexthop = {.nexthop_id = id, .weight = 1}, .members = list};
 	int result;
 
 	list->count = 0;
@@ -63,15 +64,15 @@ int nexthop_object_query(struct netlink *netlink, uint32_t id, struct path_list 
 	if (result != 0 || object.blackhole)
 		return result;
 	if (list->count == 0) {
-		path_list_add(list, &object.path);
+		nexthop_list_add(list, &object.nexthop);
 		return 0;
 	}
 	for (unsigned i = 0; i < list->count; i++) {
-		struct object member = {.path = list->paths[i]};
+		struct object member = {.nexthop = list->nexthops[i]};
 
 		/* If it has just gone, news of that is on its way. */
-		member.path.opaque |= ask(netlink, &member) != 0;
-		list->paths[i] = member.path;
+		member.nexthop.opaque |= ask(netlink, &member) != 0;
+		list->nexthops[i] = member.nexthop;
 		/* Linux allows a blackhole only as a group's sole member. */
 		if (member.blackhole)
 			list->count = 0;

@@ -1,6 +1,6 @@
 /*
  * Neighbours on the interfaces.
- * One is kept while Linux knows its MAC, or a way leads through it.
+ * One is kept while Linux knows its MAC, or a group leads through it.
  */
 #pragma once
 
@@ -10,7 +10,7 @@
 #include "fwd/base/bounds.h"
 #include "fwd/base/ip.h"
 
-struct neighbor {
+struct neighbor_entry {
 	struct ip_address address;
 	int ifindex;
 	bool resolved;
@@ -18,11 +18,11 @@ struct neighbor {
 	bool in_use;        /* only while mirror_neighbors_confirm() runs */
 	uint8_t generation; /* of the last dump that showed it */
 	uint8_t mac[MAC_BYTES];
-	LIST_HEAD(, member) members; /* of ways */
+	LIST_HEAD(, rib_nexthop) members; /* of groups */
 };
 
 struct neighbor_table {
-	struct neighbor **sorted; /* by address, then ifindex */
+	struct neighbor_entry **sorted; /* by address, then ifindex */
 	size_t count, room;
 };
 
@@ -30,14 +30,14 @@ struct neighbor_table {
 size_t neighbor_position(const struct neighbor_table *table, const struct ip_address *address);
 size_t neighbor_position_past(const struct neighbor_table *table, const struct ip_address *address);
 
-struct neighbor *neighbor_find(const struct neighbor_table *table, const struct ip_address *address,
-                               int ifindex);
+struct neighbor_entry *neighbor_find(const struct neighbor_table *table,
+                                     const struct ip_address *address, int ifindex);
 
 /* Finds the neighbour, or adds it unresolved. NULL if memory has run out. */
-struct neighbor *neighbor_intern(struct neighbor_table *table, const struct ip_address *address,
-                                 int ifindex);
+struct neighbor_entry *neighbor_intern(struct neighbor_table *table,
+                                       const struct ip_address *address, int ifindex);
 
 /* Frees the neighbour if nothing keeps it. */
-void neighbor_let_go(struct neighbor_table *table, struct neighbor *neighbor);
+void neighbor_let_go(struct neighbor_table *table, struct neighbor_entry *neighbor);
 
 void neighbor_table_clear(struct neighbor_table *table);

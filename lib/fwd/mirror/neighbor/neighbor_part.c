@@ -1,16 +1,17 @@
 #include <linux/rtnetlink.h>
 
 #include "fwd/mirror/mirror_parts.h"
-#include "fwd/mirror/neighbor_message.h"
+#include "fwd/mirror/neighbor/neighbor_message.h"
 
-static void apply(struct mirror *mirror, const struct neighbor *news)
+static void apply(struct mirror *mirror, const struct neighbor_entry *news)
 {
 	struct neighbor_table *table = &mirror->selection.neighbors;
 	struct ip_prefix host = ip_host_prefix(&news->address);
 	bool resolved = news->resolved &&
 	                interface_find(&mirror->selection.interfaces, news->ifindex) != NULL;
-	struct neighbor *neighbor = resolved ? neighbor_intern(table, &news->address, news->ifindex)
-	                                     : neighbor_find(table, &news->address, news->ifindex);
+	struct neighbor_entry *neighbor =
+		resolved ? neighbor_intern(table, &news->address, news->ifindex)
+			 : neighbor_find(table, &news->address, news->ifindex);
 
 	/* Without memory it stays unresolved here, and its traffic is punted. */
 	if (neighbor == NULL)
@@ -19,14 +20,14 @@ static void apply(struct mirror *mirror, const struct neighbor *news)
 	neighbor->stale = news->stale;
 	neighbor->generation = mirror->neighbor_generation;
 	memcpy(neighbor->mac, news->mac, MAC_BYTES);
-	ways_publish_through(neighbor);
+	rib_groups_publish_through(neighbor);
 	neighbor_let_go(table, neighbor);
 	select_prefix(&mirror->selection, &host);
 }
 
 void mirror_neighbor_news(struct mirror *mirror, const struct nlmsghdr *message)
 {
-	struct neighbor news;
+	struct neighbor_entry news;
 
 	if (neighbor_read(message, &news))
 		apply(mirror, &news);
@@ -50,8 +51,8 @@ void mirror_neighbors_resync(struct mirror *mirror)
 	 * A dump that races a change can skip an entry, so ask about each that seems to have gone.
 	 */
 	for (size_t at = 0; at < table->count;) {
-		const struct neighbor *neighbor = table->sorted[at++];
-		struct neighbor news;
+		const struct neighbor_entry *neighbor = table->sorted[at++];
+		struct neighbor_entry news;
 
 		if (!neighbor->resolved || neighbor->generation == mirror->neighbor_generation)
 			continue;
@@ -68,24 +69,24 @@ void mirror_neighbors_resync(struct mirror *mirror)
 void mirror_neighbors_confirm(struct mirror *mirror)
 {
 	const struct neighbor_table *table = &mirror->selection.neighbors;
-	const struct way *way;
+	const struct rib_group *group;
 
-	LIST_FOREACH(way, &mirror->selection.ways.all, of_table) {
-		if (way->nexthop == NEXTHOP_NONE ||
-		    !mirror->client.nexthop_was_used(mirror->client.context, way->nexthop))
+	LIST_FOREACH(group, &mirror->selection.groups.all, of_table) {
+		if (group->fib_nexthop == NEXTHOP_NONE ||
+		    !mirror->client.nexthop_was_used(mirror->client.context, group->fib_nexthop))
 			continue;
-		for (unsigned i = 0; i < way->member_count; i++) {
-			const struct member *member = &way->members[i];
-			enum member_state state = member_state(member);
+		for (unsigned i = 0; i < group->member_count; i++) {
+			const struct rib_nexthop *member = &group->members[i];
+			enum rib_nexthop_state state = rib_nexthop_state(member);
 
 			if (member->neighbor != NULL)
-				member->neighbor->in_use |=
-					state == MEMBER_READY ||
-					(state == MEMBER_UNRESOLVED && way->member_count > 1);
+				member->neighbor->in_use |= state == RIB_NEXTHOP_READY ||
+				                            (state == RIB_NEXTHOP_UNRESOLVED &&
+				                             group->member_count > 1);
 		}
 	}
 	for (size_t at = 0; at < table->count; at++) {
-		struct neighbor *neighbor = table->sorted[at];
+		struct neighbor_entry *neighbor = table->sorted[at];
 
 		if (neighbor->in_use && (neighbor->stale || !neighbor->resolved))
 			neighbor_use(&mirror->sockets[ASK_OF_LINKS], neighbor);

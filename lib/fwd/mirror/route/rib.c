@@ -1,9 +1,9 @@
-#include "fwd/mirror/rib.h"
+#include "fwd/mirror/route/rib.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
-int route_compare_rank(const struct route *a, const struct route *b)
+int route_compare_rank(const struct rib_route *a, const struct rib_route *b)
 {
 	if (a->in_local_table != b->in_local_table)
 		return a->in_local_table ? -1 : 1;
@@ -12,18 +12,18 @@ int route_compare_rank(const struct route *a, const struct route *b)
 	return (a->metric > b->metric) - (a->metric < b->metric);
 }
 
-bool route_is_of_rank(struct route *route, const void *other)
+bool route_is_of_rank(struct rib_route *route, const void *other)
 {
 	return route_compare_rank(route, other) == 0;
 }
 
-bool route_is_same(struct route *route, const void *other)
+bool route_is_same(struct rib_route *route, const void *other)
 {
 	return route_is_of_rank(route, other) &&
-	       route->identity == ((const struct route *)other)->identity;
+	       route->identity == ((const struct rib_route *)other)->identity;
 }
 
-struct route *rib_routes(const struct rib *rib, const struct ip_prefix *prefix)
+struct rib_route *rib_routes(const struct rib *rib, const struct ip_prefix *prefix)
 {
 	return prefix_tree_get(&rib->trees[prefix->address.family], prefix).pointer;
 }
@@ -39,7 +39,7 @@ bool rib_next(const struct rib *rib, struct ip_prefix *cursor)
 }
 
 /* Can fail only for a prefix that has no routes yet. */
-static int set_routes(struct rib *rib, const struct ip_prefix *prefix, struct route *first)
+static int set_routes(struct rib *rib, const struct ip_prefix *prefix, struct rib_route *first)
 {
 	struct prefix_tree *tree = &rib->trees[prefix->address.family];
 	int result = prefix_tree_put(tree, prefix, (union tree_value){.pointer = first});
@@ -49,15 +49,15 @@ static int set_routes(struct rib *rib, const struct ip_prefix *prefix, struct ro
 	return result;
 }
 
-static struct route **link_to_same(struct route **link, const struct route *route)
+static struct rib_route **link_to_same(struct rib_route **link, const struct rib_route *route)
 {
 	while (*link != NULL && !route_is_same(*link, route))
 		link = &(*link)->next;
 	return link;
 }
 
-static struct route **place_for(struct route **link, const struct route *route,
-                                enum placement placement)
+static struct rib_route **place_for(struct rib_route **link, const struct rib_route *route,
+                                    enum placement placement)
 {
 	int bound = placement == PLACE_FIRST ? 0 : 1;
 
@@ -66,13 +66,13 @@ static struct route **place_for(struct route **link, const struct route *route,
 	return link;
 }
 
-int rib_add(struct rib *rib, const struct ip_prefix *prefix, const struct route *route,
+int rib_add(struct rib *rib, const struct ip_prefix *prefix, const struct rib_route *route,
             enum placement placement)
 {
-	struct route *first = rib_routes(rib, prefix);
-	struct route **link = link_to_same(&first, route), *copy = *link;
+	struct rib_route *first = rib_routes(rib, prefix);
+	struct rib_route **link = link_to_same(&first, route), *copy = *link;
 	bool is_new = copy == NULL;
-	struct way *former = is_new ? NULL : copy->way;
+	struct rib_group *former = is_new ? NULL : copy->group;
 
 	if (is_new)
 		copy = malloc(sizeof(*copy));
@@ -90,8 +90,8 @@ int rib_add(struct rib *rib, const struct ip_prefix *prefix, const struct route 
 		return -ENOMEM;
 	}
 	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the union hides that the tree has it. */
-	way_hold(route->way);
-	way_release(former);
+	rib_group_hold(route->group);
+	rib_group_release(former);
 	rib->route_counts[prefix->address.family] += is_new;
 	return 0;
 }
@@ -99,18 +99,18 @@ int rib_add(struct rib *rib, const struct ip_prefix *prefix, const struct route 
 void rib_remove_if(struct rib *rib, const struct ip_prefix *prefix, route_filter *filter,
                    const void *context)
 {
-	struct route *first = rib_routes(rib, prefix);
+	struct rib_route *first = rib_routes(rib, prefix);
 	size_t removed = 0;
 
-	for (struct route **link = &first; *link != NULL;) {
-		struct route *route = *link;
+	for (struct rib_route **link = &first; *link != NULL;) {
+		struct rib_route *route = *link;
 
 		if (!filter(route, context)) {
 			link = &route->next;
 			continue;
 		}
 		*link = route->next;
-		way_release(route->way);
+		rib_group_release(route->group);
 		free(route);
 		removed++;
 	}
@@ -125,8 +125,8 @@ void rib_clear(struct rib *rib)
 		struct ip_prefix prefix = {.address.family = family};
 
 		do {
-			for (struct route *route = rib_routes(rib, &prefix), *next; route != NULL;
-			     route = next) {
+			for (struct rib_route *route = rib_routes(rib, &prefix), *next;
+			     route != NULL; route = next) {
 				next = route->next;
 				free(route);
 			}
@@ -141,7 +141,7 @@ size_t rib_bytes(const struct rib *rib)
 	size_t bytes = 0;
 
 	for (int family = 0; family < IP_FAMILIES; family++)
-		bytes +=
-			rib->trees[family].bytes + rib->route_counts[family] * sizeof(struct route);
+		bytes += rib->trees[family].bytes +
+		         rib->route_counts[family] * sizeof(struct rib_route);
 	return bytes;
 }

@@ -10,8 +10,8 @@
 #include <stdlib.h>
 
 #include "fwd/mirror/mirror_parts.h"
-#include "fwd/mirror/nexthop_object.h"
-#include "fwd/mirror/route_message.h"
+#include "fwd/mirror/route/nexthop_object.h"
+#include "fwd/mirror/route/route_message.h"
 
 enum {
 	NEWS_PER_TURN = 512,
@@ -24,12 +24,12 @@ enum {
 
 /* Makes way for `route`, which NLM_F_REPLACE has put in the place of one of its rank. */
 static void remove_replaced(struct mirror *mirror, const struct ip_prefix *prefix,
-                            const struct route *route)
+                            const struct rib_route *route)
 {
 	struct rib *rib = &mirror->selection.rib;
 	unsigned rivals = 0, siblings = 0;
 
-	for (struct route *old = rib_routes(rib, prefix); old != NULL; old = old->next) {
+	for (struct rib_route *old = rib_routes(rib, prefix); old != NULL; old = old->next) {
 		rivals += route_is_of_rank(old, route);
 		siblings += route_is_of_rank(old, route) && old->may_have_siblings;
 	}
@@ -38,27 +38,27 @@ static void remove_replaced(struct mirror *mirror, const struct ip_prefix *prefi
 		return;
 	}
 	/* The message does not say which of several unlike routes has gone. */
-	for (struct route *old = rib_routes(rib, prefix); old != NULL; old = old->next)
-		old->doubtful |= route_is_of_rank(old, route);
+	for (struct rib_route *old = rib_routes(rib, prefix); old != NULL; old = old->next)
+		old->stale |= route_is_of_rank(old, route);
 	mirror->routes.wanted = true;
 }
 
 static void add_route(struct mirror *mirror, const struct route_message *decoder,
-                      struct route *route, enum placement placement)
+                      struct rib_route *route, enum placement placement)
 {
-	struct selection *selection = &mirror->selection;
-	bool needs_way = route->kind == ROUTE_UNICAST;
+	struct route_selection *selection = &mirror->selection;
+	bool needs_group = route->kind == ROUTE_UNICAST;
 
 	if (mirror->routes.reserve == NULL) {
 		selection->starved[decoder->prefix.address.family] = true;
 		return;
 	}
 	route->generation = mirror->routes.generations[decoder->prefix.address.family];
-	route->way = needs_way ? way_acquire(&selection->ways, &decoder->way) : NULL;
-	if ((needs_way && route->way == NULL) ||
+	route->group = needs_group ? rib_group_acquire(&selection->groups, &decoder->group) : NULL;
+	if ((needs_group && route->group == NULL) ||
 	    rib_add(&selection->rib, &decoder->prefix, route, placement) != 0)
 		selection->starved[decoder->prefix.address.family] = true;
-	way_release(route->way);
+	rib_group_release(route->group);
 }
 
 /*
@@ -96,9 +96,9 @@ static void apply(struct mirror *mirror, const struct nlmsghdr *message,
 	bool dumped = sync->stage == RESYNC_DUMPING;
 	bool replaces = !dumped && message->nlmsg_flags & NLM_F_REPLACE;
 	enum placement placement = message->nlmsg_flags & NLM_F_APPEND ? PLACE_LAST : PLACE_FIRST;
-	struct route route;
+	struct rib_route route;
 
-	sync->saw_nexthop_objects |= decoder->way.nexthop_id != 0;
+	sync->saw_nexthop_objects |= decoder->group.nexthop_id != 0;
 	for (; route_message_next(decoder, &route); replaces = false) {
 		if (message->nlmsg_type == RTM_DELROUTE) {
 			rib_remove_if(&mirror->selection.rib, prefix, route_is_same, &route);
@@ -135,7 +135,7 @@ static void take_route(const struct nlmsghdr *message, void *context)
 	struct route_message decoder;
 
 	if (message->nlmsg_type == RTM_DELNEXTHOP)
-		ways_forget_object(&mirror->selection.ways, nexthop_object_id(message));
+		rib_groups_forget_object(&mirror->selection.groups, nexthop_object_id(message));
 	if ((message->nlmsg_type != RTM_NEWROUTE && message->nlmsg_type != RTM_DELROUTE) ||
 	    !route_message_open(&decoder, message))
 		return;
@@ -234,14 +234,14 @@ struct sweep {
 /*
  * If the dump may have had gaps, an unseen route is kept but left to Linux, which is never wrong.
  */
-static bool has_gone(struct route *route, const void *context)
+static bool has_gone(struct rib_route *route, const void *context)
 {
 	const struct sweep *sweep = context;
 
 	if (route->generation == sweep->generation)
 		return false;
 	route->generation = sweep->generation - 1;
-	route->doubtful = true;
+	route->stale = true;
 	return !sweep->raced;
 }
 
@@ -273,7 +273,7 @@ static void finish_resync(struct mirror *mirror)
 static void walk(struct mirror *mirror)
 {
 	struct route_sync *sync = &mirror->routes;
-	struct selection *selection = &mirror->selection;
+	struct route_selection *selection = &mirror->selection;
 	struct ip_prefix *cursor = &sync->cursor;
 
 	for (unsigned count = 0; sync->walking && count < PREFIXES_PER_TURN; count++) {
@@ -301,11 +301,11 @@ static void begin_walk(struct route_sync *sync, enum ip_family first)
 static void heed_selection(struct mirror *mirror)
 {
 	struct route_sync *sync = &mirror->routes;
-	struct selection *selection = &mirror->selection;
+	struct route_selection *selection = &mirror->selection;
 
 	/* A walk in progress goes on, so that a flapping link cannot keep it from ever ending. */
-	sync->walk_again |= selection->claims_changed || selection->ways.choices_changed;
-	selection->claims_changed = selection->ways.choices_changed = false;
+	sync->walk_again |= selection->claims_changed || selection->groups.choices_changed;
+	selection->claims_changed = selection->groups.choices_changed = false;
 	for (int family = 0; family < IP_FAMILIES; family++) {
 		if (!selection->starved[family])
 			continue;
@@ -322,7 +322,7 @@ static void heed_selection(struct mirror *mirror)
 bool mirror_routes_turn(struct mirror *mirror)
 {
 	struct route_sync *sync = &mirror->routes;
-	struct way_table *ways = &mirror->selection.ways;
+	struct rib_group_table *groups = &mirror->selection.groups;
 	bool caught_up;
 
 	if (sync->wanted && sync->stage == RESYNC_IDLE)
@@ -330,12 +330,12 @@ bool mirror_routes_turn(struct mirror *mirror)
 	if (sync->stage == RESYNC_DUMPING)
 		read_dump(mirror);
 	caught_up = sync->stage != RESYNC_DUMPING && read_news(mirror);
-	sync->wanted |= ways->routes_changed_kind;
-	ways->routes_changed_kind = false;
+	sync->wanted |= groups->routes_changed_kind;
+	groups->routes_changed_kind = false;
 	/* A daemon often moves its routes off an object and then deletes it, which leaves none. */
-	if (caught_up && ways->has_new_orphans) {
-		sync->wanted |= ways_have_orphans(ways);
-		ways->has_new_orphans = false;
+	if (caught_up && groups->has_new_orphans) {
+		sync->wanted |= rib_groups_have_orphans(groups);
+		groups->has_new_orphans = false;
 	}
 	if (caught_up && sync->stage == RESYNC_CATCHING_UP) {
 		sync->stage = RESYNC_SWEEPING;

@@ -5,7 +5,7 @@
 #include "fwd/table/nexthop_group.h"
 
 /* It has no padding, so memcmp compares it. */
-struct path {
+struct nexthop {
 	struct ip_address gateway;
 	bool has_gateway;
 	bool opaque;       /* it has an encapsulation, or something else that is not understood */
@@ -15,16 +15,16 @@ struct path {
 	uint32_t nexthop_id; /* of the object that it is, or 0 */
 };
 
-struct path_list {
+struct nexthop_list {
 	unsigned count;
-	struct path paths[GROUP_MEMBERS_MAX];
+	struct nexthop nexthops[GROUP_MEMBERS_MAX];
 };
 
-/* Too many paths leave the route to Linux. */
-static inline void path_list_add(struct path_list *list, const struct path *path)
+/* Too many nexthops leave the route to Linux. */
+static inline void nexthop_list_add(struct nexthop_list *list, const struct nexthop *nexthop)
 {
 	if (list->count < GROUP_MEMBERS_MAX)
-		list->paths[list->count++] = *path;
+		list->nexthops[list->count++] = *nexthop;
 	else
-		list->paths[0].opaque = true;
+		list->nexthops[0].opaque = true;
 }

@@ -1,4 +1,4 @@
-#include "fwd/mirror/neighbor_message.h"
+#include "fwd/mirror/neighbor/neighbor_message.h"
 
 #include <errno.h>
 #include <linux/rtnetlink.h>
@@ -9,7 +9,7 @@ enum {
 	NUD_HAS_MAC = NUD_PERMANENT | NUD_NOARP | NUD_REACHABLE | NUD_STALE | NUD_DELAY | NUD_PROBE
 };
 
-bool neighbor_read(const struct nlmsghdr *message, struct neighbor *neighbor)
+bool neighbor_read(const struct nlmsghdr *message, struct neighbor_entry *neighbor)
 {
 	const struct ndmsg *header = netlink_header(message, sizeof(*header));
 	const struct nlattr *attributes[NDA_LLADDR + 1];
@@ -26,7 +26,7 @@ bool neighbor_read(const struct nlmsghdr *message, struct neighbor *neighbor)
 	if (address == NULL || header->ndm_type == RTN_MULTICAST ||
 	    header->ndm_type == RTN_BROADCAST)
 		return false;
-	*neighbor = (struct neighbor){
+	*neighbor = (struct neighbor_entry){
 		.address = ip_address_of(family, address),
 		.ifindex = header->ndm_ifindex,
 		.resolved = message->nlmsg_type == RTM_NEWNEIGH &&
@@ -38,7 +38,7 @@ bool neighbor_read(const struct nlmsghdr *message, struct neighbor *neighbor)
 	return true;
 }
 
-static struct ndmsg *begin_about(struct netlink *netlink, const struct neighbor *neighbor,
+static struct ndmsg *begin_about(struct netlink *netlink, const struct neighbor_entry *neighbor,
                                  uint16_t type, uint16_t flags)
 {
 	struct ndmsg *request = netlink_begin(netlink, type, flags, sizeof(*request));
@@ -55,10 +55,10 @@ static void take_answer(const struct nlmsghdr *message, void *neighbor)
 	neighbor_read(message, neighbor);
 }
 
-struct neighbor neighbor_query(struct netlink *netlink, const struct ip_address *address,
-                               int ifindex)
+struct neighbor_entry neighbor_query(struct netlink *netlink, const struct ip_address *address,
+                                     int ifindex)
 {
-	struct neighbor neighbor = {.address = *address, .ifindex = ifindex};
+	struct neighbor_entry neighbor = {.address = *address, .ifindex = ifindex};
 
 	begin_about(netlink, &neighbor, RTM_GETNEIGH, 0);
 	netlink_call(netlink, take_answer, &neighbor);
@@ -91,7 +91,7 @@ static void take_flags(const struct nlmsghdr *message, void *context)
  * request repeats them. The mirror's copy may be out of date, so this reads the entry first, and
  * repeats every flag. A missing entry is made with NLM_F_EXCL, in case another has just made it.
  */
-void neighbor_use(struct netlink *netlink, const struct neighbor *neighbor)
+void neighbor_use(struct netlink *netlink, const struct neighbor_entry *neighbor)
 {
 	struct neighbor_flags entry = {0};
 	struct ndmsg *request;

@@ -1,4 +1,4 @@
-#include "fwd/mirror/select.h"
+#include "fwd/mirror/route/select.h"
 
 /* Destinations that Linux never routes like others, whatever its tables say. */
 static const struct reserved {
@@ -14,22 +14,22 @@ static const struct reserved {
 	{{{IPV6, {0xff}}, 8}, NEXTHOP_MULTICAST},
 };
 
-void selection_init(struct selection *selection, struct fib *fib, struct netlink *netlink)
+void selection_init(struct route_selection *selection, struct fib *fib, struct netlink *netlink)
 {
 	selection->fib = fib;
-	selection->ways.nexthops = &fib->nexthops;
-	selection->ways.interfaces = &selection->interfaces;
-	selection->ways.neighbors = &selection->neighbors;
-	selection->ways.netlink = netlink;
+	selection->groups.nexthops = &fib->nexthops;
+	selection->groups.interfaces = &selection->interfaces;
+	selection->groups.neighbors = &selection->neighbors;
+	selection->groups.netlink = netlink;
 	for (size_t i = 0; i < RTE_DIM(reserved); i++)
 		selection->starved[reserved[i].prefix.address.family] |=
 			fib_set(fib, &reserved[i].prefix, reserved[i].nexthop) != 0;
 }
 
-void selection_destroy(struct selection *selection)
+void selection_destroy(struct route_selection *selection)
 {
 	rib_clear(&selection->rib);
-	way_table_clear(&selection->ways);
+	rib_group_table_clear(&selection->groups);
 	neighbor_table_clear(&selection->neighbors);
 	free(selection->interfaces.sorted);
 	for (int family = 0; family < IP_FAMILIES; family++)
@@ -45,28 +45,29 @@ bool select_is_reserved(const struct ip_prefix *prefix)
 	return false;
 }
 
-static bool is_alive(const struct route *route)
+static bool is_alive(const struct rib_route *route)
 {
-	return route->way == NULL || route->way->alive;
+	return route->group == NULL || route->group->alive;
 }
 
-const struct route *select_best(const struct selection *selection, const struct ip_prefix *prefix)
+const struct rib_route *select_best(const struct route_selection *selection,
+                                    const struct ip_prefix *prefix)
 {
-	const struct route *route = rib_routes(&selection->rib, prefix);
+	const struct rib_route *route = rib_routes(&selection->rib, prefix);
 
 	while (route != NULL && !is_alive(route))
 		route = route->next;
 	return route;
 }
 
-const struct route *select_match(const struct selection *selection,
-                                 const struct ip_address *address, struct ip_prefix *prefix)
+const struct rib_route *select_match(const struct route_selection *selection,
+                                     const struct ip_address *address, struct ip_prefix *prefix)
 {
 	struct ip_prefix host = ip_host_prefix(address);
 	bool claimed = prefix_tree_match(&selection->claimed[address->family], &host).number != 0;
 
 	for (int length = host.length; length >= 0; length--) {
-		const struct route *route;
+		const struct rib_route *route;
 
 		*prefix = ip_prefix_of(address, length);
 		route = select_best(selection, prefix);
@@ -77,9 +78,9 @@ const struct route *select_match(const struct selection *selection,
 }
 
 /* Among equals IPv4 takes the first, while IPv6 shares traffic or weighs preferences. */
-static bool has_rival(enum ip_family family, const struct route *best)
+static bool has_rival(enum ip_family family, const struct rib_route *best)
 {
-	for (const struct route *other = best->next;
+	for (const struct rib_route *other = best->next;
 	     family == IPV6 && other != NULL && route_compare_rank(other, best) == 0;
 	     other = other->next) {
 		if (is_alive(other))
@@ -88,57 +89,58 @@ static bool has_rival(enum ip_family family, const struct route *best)
 	return false;
 }
 
-/* The way of the IPv6 multipath route that begins at `best`; or NULL if it is not just that. */
-static struct way *acquire_siblings(struct selection *selection, const struct route *best)
+/* The group of the IPv6 multipath route that begins at `best`; or NULL if it is not just that. */
+static struct rib_group *acquire_siblings(struct route_selection *selection,
+                                          const struct rib_route *best)
 {
-	struct way_spec spec = {.family = IPV6};
-	struct path_list list;
+	struct rib_group_spec spec = {.family = IPV6};
+	struct nexthop_list list;
 
 	list.count = 0;
-	for (const struct route *route = best;
+	for (const struct rib_route *route = best;
 	     route != NULL && route_compare_rank(route, best) == 0; route = route->next) {
-		if (!route->may_have_siblings || route->doubtful || route->way == NULL ||
-		    route->way->spec.mtu != best->way->spec.mtu)
+		if (!route->may_have_siblings || route->stale || route->group == NULL ||
+		    route->group->spec.mtu != best->group->spec.mtu)
 			return NULL;
-		path_list_add(&list, &route->way->paths[0]);
+		nexthop_list_add(&list, &route->group->nexthops[0]);
 	}
-	spec.mtu = best->way->spec.mtu;
-	spec.paths = list.paths;
-	spec.path_count = list.count;
-	return way_acquire(&selection->ways, &spec);
+	spec.mtu = best->group->spec.mtu;
+	spec.nexthops = list.nexthops;
+	spec.nexthop_count = list.count;
+	return rib_group_acquire(&selection->groups, &spec);
 }
 
 /* The nexthop to a resolved neighbour that Linux reaches by a connected route, or NEXTHOP_NONE. */
-static uint16_t nexthop_to_host(struct selection *selection, const struct ip_address *address)
+static uint16_t nexthop_to_host(struct route_selection *selection, const struct ip_address *address)
 {
 	const struct neighbor_table *neighbors = &selection->neighbors;
-	const struct neighbor *neighbor;
-	const struct route *route;
+	const struct neighbor_entry *neighbor;
+	const struct rib_route *route;
 	struct ip_prefix subnet;
-	struct path path;
+	struct nexthop nexthop;
 
 	if (neighbor_position(neighbors, address) == neighbor_position_past(neighbors, address))
 		return NEXTHOP_NONE;
 	route = select_match(selection, address, &subnet);
-	if (route == NULL || route->way == NULL || route->way->connected == 0 || route->doubtful ||
+	if (route == NULL || route->group == NULL || route->group->connected == 0 || route->stale ||
 	    has_rival(address->family, route))
 		return NEXTHOP_NONE;
-	neighbor = neighbor_find(neighbors, address, route->way->connected);
+	neighbor = neighbor_find(neighbors, address, route->group->connected);
 	if (neighbor == NULL || !neighbor->resolved)
 		return NEXTHOP_NONE;
-	path = (struct path){.gateway = *address,
-	                     .has_gateway = true,
-	                     .ifindex = neighbor->ifindex,
-	                     .weight = 1};
-	return way_into_nexthop(
-		way_acquire(&selection->ways, &(struct way_spec){.mtu = route->way->spec.mtu,
-	                                                         .family = address->family,
-	                                                         .path_count = 1,
-	                                                         .paths = &path}));
+	nexthop = (struct nexthop){.gateway = *address,
+	                           .has_gateway = true,
+	                           .ifindex = neighbor->ifindex,
+	                           .weight = 1};
+	return rib_group_into_fib_nexthop(rib_group_acquire(
+		&selection->groups, &(struct rib_group_spec){.mtu = route->group->spec.mtu,
+	                                                     .family = address->family,
+	                                                     .nexthop_count = 1,
+	                                                     .nexthops = &nexthop}));
 }
 
 /* Returns with one use of the nexthop. */
-static uint16_t choose_nexthop(struct selection *selection, const struct ip_prefix *prefix)
+static uint16_t choose_nexthop(struct route_selection *selection, const struct ip_prefix *prefix)
 {
 	static const uint16_t fixed[] = {
 		[ROUTE_LOCAL] = NEXTHOP_LOCAL,         [ROUTE_BROADCAST] = NEXTHOP_BROADCAST,
@@ -146,7 +148,7 @@ static uint16_t choose_nexthop(struct selection *selection, const struct ip_pref
 		[ROUTE_OTHER] = NEXTHOP_SLOW,
 	};
 	enum ip_family family = prefix->address.family;
-	const struct route *route = select_best(selection, prefix);
+	const struct rib_route *route = select_best(selection, prefix);
 	uint16_t host;
 
 	if (route != NULL && route->in_local_table)
@@ -159,15 +161,16 @@ static uint16_t choose_nexthop(struct selection *selection, const struct ip_pref
 	                                 : NEXTHOP_NONE;
 	if (host != NEXTHOP_NONE || route == NULL)
 		return host;
-	if (route->doubtful)
+	if (route->stale)
 		return NEXTHOP_SLOW;
 	if (has_rival(family, route))
-		return way_into_nexthop(acquire_siblings(selection, route));
-	return route->kind == ROUTE_UNICAST ? way_into_nexthop(way_hold(route->way))
-	                                    : fixed[route->kind];
+		return rib_group_into_fib_nexthop(acquire_siblings(selection, route));
+	return route->kind == ROUTE_UNICAST
+	               ? rib_group_into_fib_nexthop(rib_group_hold(route->group))
+	               : fixed[route->kind];
 }
 
-static void select_one(struct selection *selection, const struct ip_prefix *prefix)
+static void select_one(struct route_selection *selection, const struct ip_prefix *prefix)
 {
 	bool *starved = &selection->starved[prefix->address.family];
 	uint16_t old, nexthop;
@@ -182,13 +185,13 @@ static void select_one(struct selection *selection, const struct ip_prefix *pref
 		if (fib_get(selection->fib, prefix) != nexthop)
 			old = nexthop;
 	}
-	way_release_nexthop(&selection->ways, old);
+	rib_group_release_fib_nexthop(&selection->groups, old);
 }
 
-static void update_claim(struct selection *selection, const struct ip_prefix *prefix)
+static void update_claim(struct route_selection *selection, const struct ip_prefix *prefix)
 {
 	struct prefix_tree *claimed = &selection->claimed[prefix->address.family];
-	const struct route *first = rib_routes(&selection->rib, prefix);
+	const struct rib_route *first = rib_routes(&selection->rib, prefix);
 	union tree_value claim = {.number = first != NULL && first->in_local_table};
 
 	if (claim.number == prefix_tree_get(claimed, prefix).number || select_is_reserved(prefix))
@@ -198,7 +201,7 @@ static void update_claim(struct selection *selection, const struct ip_prefix *pr
 	selection->claims_changed = true;
 }
 
-void select_prefix(struct selection *selection, const struct ip_prefix *prefix)
+void select_prefix(struct route_selection *selection, const struct ip_prefix *prefix)
 {
 	const struct neighbor_table *neighbors = &selection->neighbors;
 
@@ -217,7 +220,7 @@ void select_prefix(struct selection *selection, const struct ip_prefix *prefix)
 	}
 }
 
-void select_default_table(struct selection *selection, bool has_routes)
+void select_default_table(struct route_selection *selection, bool has_routes)
 {
 	if (selection->has_default_table == has_routes)
 		return;

@@ -1,11 +1,12 @@
-#include "fwd/mirror/neighbor_table.h"
+#include "fwd/mirror/neighbor/neighbor_table.h"
 
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 /* `ifindex` is wider than a neighbour's, so that it can be below or above them all. */
-static int compare(const struct neighbor *neighbor, const struct ip_address *address, long ifindex)
+static int compare(const struct neighbor_entry *neighbor, const struct ip_address *address,
+                   long ifindex)
 {
 	int order = memcmp(&neighbor->address, address, sizeof(*address));
 
@@ -38,8 +39,8 @@ size_t neighbor_position_past(const struct neighbor_table *table, const struct i
 	return position(table, address, LONG_MAX);
 }
 
-struct neighbor *neighbor_find(const struct neighbor_table *table, const struct ip_address *address,
-                               int ifindex)
+struct neighbor_entry *neighbor_find(const struct neighbor_table *table,
+                                     const struct ip_address *address, int ifindex)
 {
 	size_t at = position(table, address, ifindex);
 
@@ -48,18 +49,18 @@ struct neighbor *neighbor_find(const struct neighbor_table *table, const struct 
 	               : NULL;
 }
 
-struct neighbor *neighbor_intern(struct neighbor_table *table, const struct ip_address *address,
-                                 int ifindex)
+struct neighbor_entry *neighbor_intern(struct neighbor_table *table,
+                                       const struct ip_address *address, int ifindex)
 {
-	struct neighbor *neighbor = neighbor_find(table, address, ifindex);
+	struct neighbor_entry *neighbor = neighbor_find(table, address, ifindex);
 	size_t at;
 
 	if (neighbor != NULL)
 		return neighbor;
 	if (table->count == table->room) {
 		size_t room = 2 * table->room + 16;
-		struct neighbor **sorted =
-			reallocarray(table->sorted, room, sizeof(struct neighbor *));
+		struct neighbor_entry **sorted =
+			reallocarray(table->sorted, room, sizeof(struct neighbor_entry *));
 
 		if (sorted == NULL)
 			return NULL;
@@ -69,15 +70,15 @@ struct neighbor *neighbor_intern(struct neighbor_table *table, const struct ip_a
 	neighbor = malloc(sizeof(*neighbor));
 	if (neighbor == NULL)
 		return NULL;
-	*neighbor = (struct neighbor){.address = *address, .ifindex = ifindex};
+	*neighbor = (struct neighbor_entry){.address = *address, .ifindex = ifindex};
 	at = position(table, address, ifindex);
 	memmove(&table->sorted[at + 1], &table->sorted[at],
-	        (table->count++ - at) * sizeof(struct neighbor *));
+	        (table->count++ - at) * sizeof(struct neighbor_entry *));
 	table->sorted[at] = neighbor;
 	return neighbor;
 }
 
-void neighbor_let_go(struct neighbor_table *table, struct neighbor *neighbor)
+void neighbor_let_go(struct neighbor_table *table, struct neighbor_entry *neighbor)
 {
 	size_t at;
 
@@ -85,7 +86,7 @@ void neighbor_let_go(struct neighbor_table *table, struct neighbor *neighbor)
 		return;
 	at = position(table, &neighbor->address, neighbor->ifindex);
 	memmove(&table->sorted[at], &table->sorted[at + 1],
-	        (--table->count - at) * sizeof(struct neighbor *));
+	        (--table->count - at) * sizeof(struct neighbor_entry *));
 	free(neighbor);
 }
 

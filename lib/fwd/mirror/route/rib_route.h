@@ -1,7 +1,7 @@
 /* One of Linux's routes, cut down to what decides a packet's verdict. */
 #pragma once
 
-#include "fwd/mirror/way.h"
+#include "fwd/mirror/route/rib_group.h"
 
 enum route_kind {
 	ROUTE_UNICAST,
@@ -12,10 +12,10 @@ enum route_kind {
 	ROUTE_OTHER, /* only Linux can follow it */
 };
 
-struct route {
-	struct route *next; /* for the same prefix, in the order in which Linux tries them */
-	uint64_t identity;  /* a hash of what tells it from others of its rank */
-	struct way *way;    /* of a unicast route; else NULL */
+struct rib_route {
+	struct rib_route *next;  /* for the same prefix, in the order in which Linux tries them */
+	uint64_t identity;       /* a hash of what tells it from others of its rank */
+	struct rib_group *group; /* of a unicast route; else NULL */
 
 	/* Its rank among the prefix's routes. */
 	uint32_t metric;
@@ -24,6 +24,6 @@ struct route {
 
 	uint8_t kind;           /* enum route_kind */
 	uint8_t generation;     /* of the last dump that showed it */
-	bool may_have_siblings; /* IPv6 keeps each path of a multipath route as a route */
-	bool doubtful;          /* missing from a dump that may have had gaps */
+	bool may_have_siblings; /* IPv6 keeps each nexthop of a multipath route as a route */
+	bool stale;             /* missing from a dump that may have had gaps */
 };

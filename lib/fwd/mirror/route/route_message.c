@@ -1,4 +1,4 @@
-#include "fwd/mirror/route_message.h"
+#include "fwd/mirror/route/route_message.h"
 
 #include <linux/rtnetlink.h>
 #include <stddef.h>
@@ -11,35 +11,36 @@ static uint64_t hash_attribute(uint64_t hash, const struct nlattr *attribute)
 	return attribute != NULL ? hash_bytes(hash, attribute, mnl_attr_get_len(attribute)) : hash;
 }
 
-static const struct rtnexthop *take_path(const uint8_t **paths, size_t *size)
+static const struct rtnexthop *take_nexthop(const uint8_t **nexthops, size_t *size)
 {
-	const struct rtnexthop *path = (const struct rtnexthop *)*paths;
+	const struct rtnexthop *nexthop = (const struct rtnexthop *)*nexthops;
 	size_t step;
 
-	if (*size < sizeof(*path) || path->rtnh_len < sizeof(*path) || path->rtnh_len > *size)
+	if (*size < sizeof(*nexthop) || nexthop->rtnh_len < sizeof(*nexthop) ||
+	    nexthop->rtnh_len > *size)
 		return NULL;
-	step = RTNH_ALIGN(path->rtnh_len);
-	*paths += step;
+	step = RTNH_ALIGN(nexthop->rtnh_len);
+	*nexthops += step;
 	*size -= step < *size ? step : *size;
-	return path;
+	return nexthop;
 }
 
-/* Flags other than onlink tell a path's state, which changes while the route stays the same. */
-static uint64_t hash_ipv4_paths(uint64_t hash, const struct nlattr *multipath)
+/* Flags other than onlink tell a nexthop's state, which changes while the route stays the same. */
+static uint64_t hash_ipv4_nexthops(uint64_t hash, const struct nlattr *multipath)
 {
-	const uint8_t *paths = mnl_attr_get_payload(multipath);
+	const uint8_t *nexthops = mnl_attr_get_payload(multipath);
 	size_t size = mnl_attr_get_payload_len(multipath);
-	const struct rtnexthop *path;
+	const struct rtnexthop *nexthop;
 
-	while ((path = take_path(&paths, &size)) != NULL) {
-		hash = hash_number(hash, path->rtnh_flags & RTNH_F_ONLINK);
-		hash = hash_bytes(hash, &path->rtnh_hops,
-		                  path->rtnh_len - offsetof(struct rtnexthop, rtnh_hops));
+	while ((nexthop = take_nexthop(&nexthops, &size)) != NULL) {
+		hash = hash_number(hash, nexthop->rtnh_flags & RTNH_F_ONLINK);
+		hash = hash_bytes(hash, &nexthop->rtnh_hops,
+		                  nexthop->rtnh_len - offsetof(struct rtnexthop, rtnh_hops));
 	}
 	return hash;
 }
 
-/* IPv4 keeps routes side by side that differ in anything at all; IPv6 goes by the path alone. */
+/* IPv4 keeps routes side by side that differ in anything at all; IPv6 goes by the nexthop alone. */
 static uint64_t ipv4_identity(const struct rtmsg *header, const struct nlattr *const *attributes)
 {
 	uint64_t hash = hash_number(HASH_START, header->rtm_protocol << 8 | header->rtm_scope);
@@ -51,8 +52,9 @@ static uint64_t ipv4_identity(const struct rtmsg *header, const struct nlattr *c
 		return hash;
 	hash = hash_number(hash, header->rtm_type << 8 | (header->rtm_flags & RTNH_F_ONLINK));
 	hash = hash_attribute(hash, attributes[RTA_FLOW]);
-	return attributes[RTA_MULTIPATH] != NULL ? hash_ipv4_paths(hash, attributes[RTA_MULTIPATH])
-	                                         : hash;
+	return attributes[RTA_MULTIPATH] != NULL
+	               ? hash_ipv4_nexthops(hash, attributes[RTA_MULTIPATH])
+	               : hash;
 }
 
 static enum route_kind kind_of_type(uint8_t type)
@@ -108,9 +110,9 @@ static void read_common(struct route_message *decoder, const struct rtmsg *heade
 	uint32_t nexthop_id = netlink_u32(attributes[RTA_NH_ID], 0);
 	const struct nlattr *multipath = nexthop_id == 0 ? attributes[RTA_MULTIPATH] : NULL;
 	bool is_ipv4 = header->rtm_family == AF_INET;
-	struct route *route = &decoder->common;
+	struct rib_route *route = &decoder->common;
 
-	*route = (struct route){
+	*route = (struct rib_route){
 		.identity = is_ipv4 ? ipv4_identity(header, attributes) : HASH_START,
 		.metric = netlink_u32(attributes[RTA_PRIORITY], 0),
 		.selector = selector_of(header, attributes),
@@ -119,20 +121,20 @@ static void read_common(struct route_message *decoder, const struct rtmsg *heade
 		.may_have_siblings =
 			!is_ipv4 && nexthop_id == 0 && header->rtm_protocol != RTPROT_RA,
 	};
-	decoder->way = (struct way_spec){
+	decoder->group = (struct rib_group_spec){
 		.nexthop_id = nexthop_id,
 		.mtu = mtu_in(attributes[RTA_METRICS]),
 		.family = decoder->prefix.address.family,
 		.shown_as_blackhole = nexthop_id != 0 && route->kind == ROUTE_BLACKHOLE,
-		.paths = decoder->list.paths,
+		.nexthops = decoder->list.nexthops,
 	};
-	if (decoder->way.shown_as_blackhole)
+	if (decoder->group.shown_as_blackhole)
 		route->kind = ROUTE_UNICAST;
 	if (route->selector != 0 || (route->kind == ROUTE_UNICAST && route->in_local_table) ||
 	    (route->kind != ROUTE_LOCAL && expires(attributes[RTA_CACHEINFO])))
 		route->kind = ROUTE_OTHER;
-	decoder->paths = multipath != NULL ? mnl_attr_get_payload(multipath) : NULL;
-	decoder->paths_size = multipath != NULL ? mnl_attr_get_payload_len(multipath) : 0;
+	decoder->nexthops = multipath != NULL ? mnl_attr_get_payload(multipath) : NULL;
+	decoder->nexthops_size = multipath != NULL ? mnl_attr_get_payload_len(multipath) : 0;
 	decoder->finished = false;
 }
 
@@ -175,60 +177,61 @@ static bool read_gateway(enum ip_family family, const struct nlattr *const *attr
 	return true;
 }
 
-static void read_path(struct route_message *decoder, struct path path,
-                      const struct nlattr *const *attributes, struct route *route)
+static void read_nexthop(struct route_message *decoder, struct nexthop nexthop,
+                         const struct nlattr *const *attributes, struct rib_route *route)
 {
-	path.has_gateway = read_gateway(decoder->prefix.address.family, attributes, &path.gateway);
-	path.opaque = attributes[RTA_ENCAP] != NULL ||
-	              (!path.has_gateway &&
-	               (attributes[RTA_GATEWAY] != NULL || attributes[RTA_VIA] != NULL));
-	path_list_add(&decoder->list, &path);
-	route->identity = hash_number(route->identity, path.ifindex);
-	route->identity = hash_bytes(route->identity, &path.gateway, sizeof(path.gateway));
+	nexthop.has_gateway =
+		read_gateway(decoder->prefix.address.family, attributes, &nexthop.gateway);
+	nexthop.opaque = attributes[RTA_ENCAP] != NULL ||
+	                 (!nexthop.has_gateway &&
+	                  (attributes[RTA_GATEWAY] != NULL || attributes[RTA_VIA] != NULL));
+	nexthop_list_add(&decoder->list, &nexthop);
+	route->identity = hash_number(route->identity, nexthop.ifindex);
+	route->identity = hash_bytes(route->identity, &nexthop.gateway, sizeof(nexthop.gateway));
 	route->identity = hash_attribute(route->identity, attributes[RTA_ENCAP]);
-	route->may_have_siblings &= path.has_gateway;
+	route->may_have_siblings &= nexthop.has_gateway;
 }
 
-static bool read_next_of_several(struct route_message *decoder, struct route *route)
+static bool read_next_of_several(struct route_message *decoder, struct rib_route *route)
 {
-	const struct rtnexthop *next = take_path(&decoder->paths, &decoder->paths_size);
+	const struct rtnexthop *next = take_nexthop(&decoder->nexthops, &decoder->nexthops_size);
 	const struct nlattr *attributes[RTA_ENCAP + 1];
 
 	if (next == NULL)
 		return false;
 	netlink_attributes_in(next + 1, next->rtnh_len - sizeof(*next), attributes,
 	                      MNL_ARRAY_SIZE(attributes));
-	read_path(decoder,
-	          (struct path){.ifindex = next->rtnh_ifindex,
-	                        .weight = 1 + next->rtnh_hops,
-	                        .flagged_dead = decoder->way.family == IPV4 &&
-	                                        next->rtnh_flags & RTNH_F_DEAD},
-	          attributes, route);
+	read_nexthop(decoder,
+	             (struct nexthop){.ifindex = next->rtnh_ifindex,
+	                              .weight = 1 + next->rtnh_hops,
+	                              .flagged_dead = decoder->group.family == IPV4 &&
+	                                              next->rtnh_flags & RTNH_F_DEAD},
+	             attributes, route);
 	return true;
 }
 
-bool route_message_next(struct route_message *decoder, struct route *route)
+bool route_message_next(struct route_message *decoder, struct rib_route *route)
 {
 	const struct nlattr *const *attributes = decoder->attributes;
-	bool gives_siblings = decoder->way.family == IPV6 && decoder->paths != NULL;
+	bool gives_siblings = decoder->group.family == IPV6 && decoder->nexthops != NULL;
 
 	if (decoder->finished)
 		return false;
 	*route = decoder->common;
 	decoder->finished = !gives_siblings;
 	decoder->list.count = 0;
-	if (decoder->way.nexthop_id != 0) {
-		route->identity = hash_number(route->identity, decoder->way.nexthop_id);
+	if (decoder->group.nexthop_id != 0) {
+		route->identity = hash_number(route->identity, decoder->group.nexthop_id);
 		return true;
 	}
-	if (decoder->paths == NULL)
-		read_path(
-			decoder,
-			(struct path){.ifindex = netlink_u32(attributes[RTA_OIF], 0), .weight = 1},
-			attributes, route);
+	if (decoder->nexthops == NULL)
+		read_nexthop(decoder,
+		             (struct nexthop){.ifindex = netlink_u32(attributes[RTA_OIF], 0),
+		                              .weight = 1},
+		             attributes, route);
 	else
 		while (read_next_of_several(decoder, route) && !gives_siblings)
 			continue;
-	decoder->way.path_count = decoder->list.count;
+	decoder->group.nexthop_count = decoder->list.count;
 	return decoder->list.count > 0;
 }

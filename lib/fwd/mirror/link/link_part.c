@@ -8,7 +8,7 @@
 
 #include "fwd/linux/link_survey.h"
 #include "fwd/mirror/mirror_parts.h"
-#include "fwd/mirror/nexthop_object.h"
+#include "fwd/mirror/route/nexthop_object.h"
 
 static void heed_link(struct mirror *mirror, const struct ifinfomsg *link)
 {
@@ -17,7 +17,7 @@ static void heed_link(struct mirror *mirror, const struct ifinfomsg *link)
 	sync->wanted |= link->ifi_change & IFF_UP && !(link->ifi_flags & IFF_UP);
 	if (link->ifi_flags & (IFF_RUNNING | IFF_LOWER_UP) || !sync->saw_nexthop_objects)
 		return;
-	ways_lose_objects_on(&mirror->selection.ways, link->ifi_index);
+	rib_groups_lose_objects_on(&mirror->selection.groups, link->ifi_index);
 	/*
 	 * News that still waits may be of routes to such an object, whose id is by now another's.
 	 */
@@ -87,7 +87,7 @@ void mirror_link_news(struct mirror *mirror, const struct nlmsghdr *message)
 	case RTM_NEWNEXTHOP:
 	case RTM_DELNEXTHOP:
 		mirror->routes.saw_nexthop_objects = true;
-		ways_reread_object(&mirror->selection.ways, nexthop_object_id(message));
+		rib_groups_reread_object(&mirror->selection.groups, nexthop_object_id(message));
 		return;
 	default:
 		break;
@@ -144,11 +144,11 @@ static bool follow(struct mirror *mirror, struct interface_view *view)
 	}
 	mirror_announce_causes(old, view);
 	mirror->neighbors_lost |= !old->link.exists;
-	/* In silence, IPv6 adjusts its routes' own MTUs, and IPv4 revives paths. */
+	/* In silence, IPv6 adjusts its routes' own MTUs, and IPv4 revives nexthops. */
 	mirror->routes.wanted |= old->link.exists && old->link.mtu != link->mtu;
 	mirror->routes.wanted |= !link->numbered && link_carries_routes(link, IPV4) &&
 	                         !link_carries_routes(&old->link, IPV4) &&
-	                         ways_have_flagged_paths(&mirror->selection.ways);
+	                         rib_groups_have_flagged_nexthops(&mirror->selection.groups);
 	return true;
 }
 
@@ -189,7 +189,7 @@ static void follow_all(struct mirror *mirror, struct interface_table found)
 		free(known->sorted);
 	*known = found;
 	if (changed)
-		ways_publish_all(&mirror->selection.ways);
+		rib_groups_publish_all(&mirror->selection.groups);
 	mirror_announce_bypassed(mirror);
 }
 

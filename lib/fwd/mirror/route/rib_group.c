@@ -1,0 +1,290 @@
+#include "fwd/mirror/route/rib_group.h"
+
+#include <errno.h>
+#include <search.h>
+
+#include "fwd/base/log.h"
+#include "fwd/mirror/route/nexthop_object.h"
+
+static int compare_specs(const void *left, const void *right)
+{
+	const struct rib_group_spec *a = left, *b = right;
+	int order = memcmp(
+		a, b, offsetof(struct rib_group_spec, nexthop_count) + sizeof(a->nexthop_count));
+
+	return order != 0 || a->nexthop_count == 0
+	               ? order
+	               : memcmp(a->nexthops, b->nexthops, a->nexthop_count * sizeof(*a->nexthops));
+}
+
+static void free_members(struct rib_group_table *table, struct rib_nexthop *members, unsigned count)
+{
+	for (unsigned i = 0; i < count; i++) {
+		if (members[i].neighbor == NULL)
+			continue;
+		LIST_REMOVE(&members[i], of_neighbor);
+		neighbor_let_go(table->neighbors, members[i].neighbor);
+	}
+	free(members);
+}
+
+static void set_members(struct rib_group *group, const struct nexthop *nexthops, unsigned count)
+{
+	struct rib_nexthop *members = count > 0 ? calloc(count, sizeof(*members)) : NULL;
+
+	group->unread = count > 0 && members == NULL;
+	if (group->unread)
+		count = 0;
+	for (unsigned i = 0; i < count; i++) {
+		const struct nexthop *nexthop = &nexthops[i];
+		struct neighbor_entry *neighbor =
+			nexthop->has_gateway ? neighbor_intern(group->table->neighbors,
+		                                               &nexthop->gateway, nexthop->ifindex)
+					     : NULL;
+
+		members[i] = (struct rib_nexthop){
+			.spec = *nexthop, .group = group, .neighbor = neighbor};
+		if (neighbor != NULL)
+			LIST_INSERT_HEAD(&neighbor->members, &members[i], of_neighbor);
+		group->unread |= nexthop->has_gateway && neighbor == NULL;
+	}
+	free_members(group->table, group->members, group->member_count);
+	group->members = members;
+	group->member_count = count;
+}
+
+static void unindex(struct rib_group *group)
+{
+	if (group->indexed)
+		tdelete(&group->spec, &group->table->index, compare_specs);
+	group->indexed = false;
+}
+
+/* It stays so: routes to a later object of the same id get another group. */
+static void orphan(struct rib_group *group)
+{
+	unindex(group);
+	group->orphaned = group->table->has_new_orphans = true;
+	set_members(group, NULL, 0);
+}
+
+static void read_members(struct rib_group *group)
+{
+	struct nexthop_list list;
+	int result;
+
+	if (group->spec.nexthop_id == 0) {
+		set_members(group, group->spec.nexthops, group->spec.nexthop_count);
+		return;
+	}
+	result = nexthop_object_query(group->table->netlink, group->spec.nexthop_id, &list);
+	set_members(group, list.nexthops, result == 0 ? list.count : 0);
+	group->unread |= result != 0;
+	/* It stays in the index, for the other routes whose news is as old. */
+	if (result == -ENOENT)
+		group->orphaned = group->table->has_new_orphans = true;
+}
+
+struct rib_group *rib_group_acquire(struct rib_group_table *table,
+                                    const struct rib_group_spec *spec)
+{
+	struct rib_group **found = tfind(spec, &table->index, compare_specs), *group;
+	bool choices_changed = table->choices_changed;
+
+	if (found != NULL)
+		return rib_group_hold(*found);
+	group = malloc(sizeof(*group) + spec->nexthop_count * sizeof(*spec->nexthops));
+	if (group == NULL)
+		return NULL;
+	*group = (struct rib_group){.spec = *spec, .table = table, .uses = 1, .indexed = true};
+	for (unsigned i = 0; i < spec->nexthop_count; i++)
+		group->nexthops[i] = spec->nexthops[i];
+	group->spec.nexthops = group->nexthops;
+	if (tsearch(&group->spec, &table->index, compare_specs) == NULL) {
+		free(group);
+		return NULL;
+	}
+	LIST_INSERT_HEAD(&table->all, group, of_table);
+	read_members(group);
+	rib_group_publish(group);
+	table->choices_changed = choices_changed;
+	return group;
+}
+
+struct rib_group *rib_group_hold(struct rib_group *group)
+{
+	if (group != NULL)
+		group->uses++;
+	return group;
+}
+
+static void destroy(struct rib_group *group)
+{
+	unindex(group);
+	LIST_REMOVE(group, of_table);
+	free_members(group->table, group->members, group->member_count);
+	free(group);
+}
+
+void rib_group_release(struct rib_group *group)
+{
+	if (group == NULL || --group->uses > 0)
+		return;
+	if (group->fib_nexthop != NEXTHOP_NONE) {
+		group->table->by_fib_nexthop[group->fib_nexthop] = NULL;
+		nexthop_release(group->table->nexthops, group->fib_nexthop);
+	}
+	destroy(group);
+}
+
+void rib_group_table_clear(struct rib_group_table *table)
+{
+	for (struct rib_group *group = LIST_FIRST(&table->all), *next; group != NULL;
+	     group = next) {
+		next = LIST_NEXT(group, of_table);
+		destroy(group);
+	}
+}
+
+uint16_t rib_group_into_fib_nexthop(struct rib_group *group)
+{
+	struct rib_group_table *table;
+
+	if (group == NULL)
+		return NEXTHOP_SLOW;
+	if (group->fib_nexthop != NEXTHOP_NONE)
+		return group->fib_nexthop;
+	table = group->table;
+	group->fib_nexthop = nexthop_take(table->nexthops);
+	if (group->fib_nexthop != NEXTHOP_NONE) {
+		table->by_fib_nexthop[group->fib_nexthop] = group;
+		rib_group_publish(group);
+		return group->fib_nexthop;
+	}
+	if (!table->out_of_nexthops)
+		log_warning(
+			"no room for more than %u next hops; traffic to others goes through Linux",
+			nexthop_count(table->nexthops));
+	table->out_of_nexthops = true;
+	rib_group_release(group);
+	return NEXTHOP_SLOW;
+}
+
+void rib_group_release_fib_nexthop(struct rib_group_table *table, uint16_t nexthop)
+{
+	rib_group_release(table->by_fib_nexthop[nexthop]);
+}
+
+static void reread(struct rib_group *group)
+{
+	bool was_blackhole = group->spec.shown_as_blackhole && group->member_count == 0;
+
+	if (!group->orphaned)
+		read_members(group);
+	if (group->orphaned)
+		orphan(group);
+	group->table->routes_changed_kind |= was_blackhole && group->member_count > 0;
+	rib_group_publish(group);
+}
+
+static bool involves_object(const struct rib_group *group, uint32_t id)
+{
+	bool involved = group->spec.nexthop_id == id;
+
+	for (unsigned i = 0; i < group->member_count; i++)
+		involved |= group->members[i].spec.nexthop_id == id;
+	return involved;
+}
+
+void rib_groups_reread_object(struct rib_group_table *table, uint32_t id)
+{
+	struct rib_group *group;
+
+	LIST_FOREACH(group, &table->all, of_table) {
+		if (group->spec.nexthop_id != 0 && group->indexed && involves_object(group, id))
+			reread(group);
+	}
+}
+
+void rib_groups_reread_objects(struct rib_group_table *table)
+{
+	struct rib_group *group;
+
+	LIST_FOREACH(group, &table->all, of_table) {
+		if (group->spec.nexthop_id != 0 && group->indexed)
+			reread(group);
+	}
+}
+
+void rib_groups_retry(struct rib_group_table *table)
+{
+	struct rib_group *group;
+
+	/* With room to spare, so that a table at the limit is not walked every second. */
+	if (table->out_of_nexthops && nexthop_count(table->nexthops) < NEXTHOPS - NEXTHOPS / 16) {
+		table->out_of_nexthops = false;
+		table->choices_changed = true;
+	}
+	LIST_FOREACH(group, &table->all, of_table) {
+		if (group->unread && group->indexed)
+			reread(group);
+	}
+}
+
+void rib_groups_forget_object(struct rib_group_table *table, uint32_t id)
+{
+	struct rib_group *group;
+
+	LIST_FOREACH(group, &table->all, of_table) {
+		if (id != 0 && group->spec.nexthop_id == id && group->indexed) {
+			orphan(group);
+			rib_group_publish(group);
+		}
+	}
+}
+
+void rib_groups_lose_objects_on(struct rib_group_table *table, int ifindex)
+{
+	struct nexthop_list kept;
+	struct rib_group *group;
+
+	LIST_FOREACH(group, &table->all, of_table) {
+		kept.count = 0;
+		for (unsigned i = 0; i < group->member_count; i++) {
+			if (group->spec.nexthop_id == 0 ||
+			    group->members[i].spec.ifindex != ifindex)
+				nexthop_list_add(&kept, &group->members[i].spec);
+		}
+		if (kept.count == group->member_count)
+			continue;
+		if (kept.count > 0)
+			set_members(group, kept.nexthops, kept.count);
+		else
+			orphan(group);
+		rib_group_publish(group);
+	}
+}
+
+bool rib_groups_have_orphans(const struct rib_group_table *table)
+{
+	const struct rib_group *group;
+
+	LIST_FOREACH(group, &table->all, of_table) {
+		if (group->orphaned)
+			return true;
+	}
+	return false;
+}
+
+bool rib_groups_have_flagged_nexthops(const struct rib_group_table *table)
+{
+	const struct rib_group *group;
+
+	LIST_FOREACH(group, &table->all, of_table) {
+		for (unsigned i = 0; i < group->member_count; i++) {
+			if (group->members[i].spec.flagged_dead)
+				return true;
+		}
+	}
+	return false;
+}

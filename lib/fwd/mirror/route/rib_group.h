@@ -1,0 +1,107 @@
+/*
+ * A group is where routes lead: one or more nexthops, or a nexthop object. All routes that lead
+ * alike share one group, and that has one nexthop. So when a neighbour, a link or an object
+ * changes, only the groups are published again, however many routes there are.
+ */
+#pragma once
+
+#include "fwd/linux/netlink.h"
+#include "fwd/mirror/link/interface_table.h"
+#include "fwd/mirror/neighbor/neighbor_table.h"
+#include "fwd/mirror/route/nexthop.h"
+#include "fwd/table/nexthop.h"
+
+/* What tells one group from another. */
+struct rib_group_spec {
+	uint32_t nexthop_id; /* or 0, and then it has nexthops */
+	uint16_t mtu;        /* the route's own, or 0 */
+	uint8_t family;      /* of the packets */
+	/* Linux shows a route to a blackhole object as a blackhole route, which it may also be. */
+	bool shown_as_blackhole;
+	unsigned nexthop_count;
+	const struct nexthop *nexthops;
+};
+
+struct rib_nexthop {
+	struct nexthop spec;
+	struct rib_group *group;
+	struct neighbor_entry *neighbor; /* the gateway, or NULL */
+	LIST_ENTRY(rib_nexthop) of_neighbor;
+};
+
+struct rib_group {
+	struct rib_group_spec spec; /* first, for the index */
+	struct rib_group_table *table;
+	LIST_ENTRY(rib_group) of_table;
+	size_t uses;
+	uint16_t fib_nexthop; /* NEXTHOP_NONE until a prefix table needs one */
+	bool indexed;
+	bool orphaned; /* its object has gone, and Linux has deleted its routes in silence */
+	bool unread;   /* its members are not known, for want of memory or of an answer */
+
+	unsigned member_count; /* 0 for a blackhole object */
+	struct rib_nexthop *members;
+
+	/* What the choice among routes depends on. */
+	bool alive;    /* Linux would not pass over it */
+	int connected; /* the ifindex, if it leads straight to the hosts of one link; else 0 */
+
+	struct nexthop nexthops[]; /* the spec's */
+};
+
+struct rib_group_table {
+	struct nexthop_table *nexthops;
+	const struct interface_table *interfaces;
+	struct neighbor_table *neighbors;
+	struct netlink *netlink; /* for nexthop objects */
+
+	void *index; /* a search tree of specs */
+	LIST_HEAD(, rib_group) all;
+	struct rib_group *by_fib_nexthop[NEXTHOPS];
+
+	bool choices_changed; /* some group's `alive` or `connected` has; for the owner to clear */
+	bool has_new_orphans; /* likewise */
+	bool routes_changed_kind; /* likewise: a blackhole object now leads somewhere */
+	bool out_of_nexthops;
+};
+
+/* way.c. Acquiring gives one use, or NULL if memory has run out. NULL may be released. */
+struct rib_group *rib_group_acquire(struct rib_group_table *table,
+                                    const struct rib_group_spec *spec);
+struct rib_group *rib_group_hold(struct rib_group *group);
+void rib_group_release(struct rib_group *group);
+void rib_group_table_clear(struct rib_group_table *table);
+
+/* Turns a use of the group into one of its nexthop. Gives NEXTHOP_SLOW for NULL, or if nexthops
+ * have run out. */
+uint16_t rib_group_into_fib_nexthop(struct rib_group *group);
+
+/* Does nothing for a fixed nexthop. */
+void rib_group_release_fib_nexthop(struct rib_group_table *table, uint16_t nexthop);
+
+/* For news of a nexthop object. Only news that is in order with the routes' may forget one. */
+void rib_groups_reread_object(struct rib_group_table *table, uint32_t id);
+void rib_groups_reread_objects(struct rib_group_table *table);
+void rib_groups_forget_object(struct rib_group_table *table, uint32_t id);
+
+/* Linux deletes the objects on a link that loses its carrier, and says nothing. */
+void rib_groups_lose_objects_on(struct rib_group_table *table, int ifindex);
+
+/* Tries again what failed for want of memory, an answer or a nexthop. */
+void rib_groups_retry(struct rib_group_table *table);
+
+bool rib_groups_have_orphans(const struct rib_group_table *table);
+bool rib_groups_have_flagged_nexthops(const struct rib_group_table *table);
+
+/* way_publish.c: derives a group's adjacency, `alive` and `connected` from the mirrored state. */
+enum rib_nexthop_state {
+	RIB_NEXTHOP_DEAD,
+	RIB_NEXTHOP_FOREIGN, /* only Linux can follow it */
+	RIB_NEXTHOP_UNRESOLVED,
+	RIB_NEXTHOP_READY,
+};
+
+enum rib_nexthop_state rib_nexthop_state(const struct rib_nexthop *member);
+void rib_group_publish(struct rib_group *group);
+void rib_groups_publish_all(struct rib_group_table *table);
+void rib_groups_publish_through(const struct neighbor_entry *neighbor);

@@ -1,0 +1,168 @@
+#include <rte_ether.h>
+
+#include "fwd/base/hash.h"
+#include "fwd/mirror/route/rib_group.h"
+
+static const struct interface_view *interface_of(const struct rib_nexthop *member)
+{
+	return interface_find(member->group->table->interfaces, member->spec.ifindex);
+}
+
+/*
+ * An IPv4 nexthop also dies with its interface's last address, and only Linux's flag tells that
+ * from an interface that never had one. On any other, the link's own state is the fresher.
+ */
+static bool is_flagged_dead(const struct rib_nexthop *member, const struct link *link)
+{
+	return member->spec.flagged_dead && !link->numbered;
+}
+
+enum rib_nexthop_state rib_nexthop_state(const struct rib_nexthop *member)
+{
+	const struct interface_view *interface = interface_of(member);
+	const struct link *link;
+
+	if (interface == NULL)
+		return RIB_NEXTHOP_FOREIGN;
+	link = &interface->link;
+	if (!link_carries_routes(link, member->group->spec.family) || is_flagged_dead(member, link))
+		return RIB_NEXTHOP_DEAD;
+	if (member->spec.opaque || (member->neighbor == NULL && member->group->member_count > 1))
+		return RIB_NEXTHOP_FOREIGN;
+	return member->neighbor != NULL && member->neighbor->resolved && link->carrier
+	               ? RIB_NEXTHOP_READY
+	               : RIB_NEXTHOP_UNRESOLVED;
+}
+
+/* For a member that is ready or unresolved. */
+static struct adjacency adjacency_of(const struct rib_nexthop *member, bool ready)
+{
+	const struct interface_view *interface = interface_of(member);
+	const struct rib_group_spec *spec = &member->group->spec;
+	const struct link *link = &interface->link;
+	struct adjacency adjacency = {
+		.kind = ADJACENCY_UNRESOLVED, .port = interface->ingress.port, .vlan = link->vlan};
+
+	memcpy(adjacency.source, link->mac, MAC_BYTES);
+	if (!ready || member->neighbor == NULL)
+		return adjacency;
+	memcpy(adjacency.destination, member->neighbor->mac, MAC_BYTES);
+	adjacency.kind = ADJACENCY_NEIGHBOR;
+	adjacency.max_frame = RTE_ETHER_HDR_LEN + link_mtu(link, spec->family, spec->mtu);
+	return adjacency;
+}
+
+/* The router's own MAC is part of it, so that routers in a row do not all split flows alike. */
+static uint64_t identity_of(const struct nexthop *nexthop, const struct adjacency *adjacency)
+{
+	uint64_t hash = hash_bytes(HASH_START, &nexthop->gateway, sizeof(nexthop->gateway));
+
+	hash = hash_bytes(hash, adjacency->source, MAC_BYTES);
+	return hash_number(hash, adjacency->port * VLAN_IDS + adjacency->vlan);
+}
+
+/* A nexthop that is given twice counts once, with both weights. Returns the new count. */
+static unsigned add_member(struct group_member *members, unsigned count,
+                           const struct rib_nexthop *member, bool ready)
+{
+	struct group_member new = {.adjacency = adjacency_of(member, ready),
+	                           .weight = member->spec.weight};
+	unsigned at = 0;
+
+	new.identity = identity_of(&member->spec, &new.adjacency);
+	while (at < count && members[at].identity != new.identity)
+		at++;
+	if (at < count)
+		new.weight += members[at].weight;
+	members[at] = new;
+	return RTE_MAX(count, at + 1);
+}
+
+/* A flag that may be out of date must not make a route seem gone. */
+static bool may_be_alive(const struct rib_nexthop *member)
+{
+	const struct interface_view *interface = interface_of(member);
+
+	return interface == NULL ||
+	       link_carries_routes(&interface->link, member->group->spec.family);
+}
+
+static void set_choice(struct rib_group *group, bool is_known)
+{
+	bool alive = !is_known || group->member_count == 0;
+	int connected = 0;
+
+	for (unsigned i = 0; i < group->member_count; i++)
+		alive |= may_be_alive(&group->members[i]);
+	if (is_known && group->member_count == 1 && !group->members[0].spec.has_gateway &&
+	    rib_nexthop_state(&group->members[0]) == RIB_NEXTHOP_UNRESOLVED)
+		connected = group->members[0].spec.ifindex;
+	group->table->choices_changed |= alive != group->alive || connected != group->connected;
+	group->alive = alive;
+	group->connected = connected;
+}
+
+static bool has_slow_egress(const struct rib_nexthop *member)
+{
+	return cause_text(&interface_of(member)->slow_egress) != NULL;
+}
+
+/* Linux must get all of a group's flows, or it would share out a part of them a second time. */
+static void leave_to_linux(struct group_member *members, unsigned count)
+{
+	for (unsigned i = 0; i < count; i++) {
+		members[i].adjacency.kind = ADJACENCY_SLOW_EGRESS;
+		members[i].adjacency.max_frame = 0;
+	}
+}
+
+void rib_group_publish(struct rib_group *group)
+{
+	struct nexthop_table *nexthops = group->table->nexthops;
+	struct group_member members[GROUP_MEMBERS_MAX];
+	bool is_known = !group->orphaned && !group->unread &&
+	                !(group->spec.shown_as_blackhole && group->member_count > 0);
+	bool is_slow = false;
+	unsigned count = 0;
+
+	set_choice(group, is_known);
+	if (group->fib_nexthop == NEXTHOP_NONE)
+		return;
+	for (unsigned i = 0; is_known && i < group->member_count; i++) {
+		enum rib_nexthop_state state = rib_nexthop_state(&group->members[i]);
+
+		is_known = state != RIB_NEXTHOP_FOREIGN;
+		if (state != RIB_NEXTHOP_READY && state != RIB_NEXTHOP_UNRESOLVED)
+			continue;
+		count = add_member(members, count, &group->members[i], state == RIB_NEXTHOP_READY);
+		is_slow |= has_slow_egress(&group->members[i]);
+	}
+	if (is_slow)
+		leave_to_linux(members, count);
+	if (is_known && group->member_count == 0)
+		nexthop_set(nexthops, group->fib_nexthop,
+		            &(struct adjacency){.kind = ADJACENCY_BLACKHOLE});
+	else if (!is_known || count == 0)
+		nexthop_set(nexthops, group->fib_nexthop,
+		            &(struct adjacency){.kind = ADJACENCY_SLOW});
+	else if (count == 1)
+		nexthop_set(nexthops, group->fib_nexthop, &members[0].adjacency);
+	else
+		nexthop_set_group(nexthops, group->fib_nexthop, members, count);
+}
+
+void rib_groups_publish_all(struct rib_group_table *table)
+{
+	struct rib_group *group;
+
+	LIST_FOREACH(group, &table->all, of_table)
+		rib_group_publish(group);
+}
+
+void rib_groups_publish_through(const struct neighbor_entry *neighbor)
+{
+	const struct rib_nexthop *member;
+
+	LIST_FOREACH(member, &neighbor->members, of_neighbor)
+		rib_group_publish(member->group);
+}

@@ -7,6 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include <rte_common.h>
+
 #include "fwd/base/log.h"
 #include "fwd/packet/flow_field.h"
 

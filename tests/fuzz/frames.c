@@ -64,29 +64,29 @@ static struct rte_mbuf *take_packet(struct input *input)
 	return manner & IS_TAGGED ? with_tag(packet, VLAN + take8(input) / 250) : packet;
 }
 
-static struct ingress take_ingress(struct input *input)
+static struct iface take_iface(struct input *input)
 {
-	struct ingress ingress = lab.ingress;
+	struct iface iface = lab.iface;
 	uint8_t settings = take8(input);
 
-	ingress.rp_filter = settings % 3;
-	ingress.fast_families = ~settings >> 4 & 3;
-	ingress.promiscuous = settings >> 7;
-	return ingress;
+	iface.rp_filter = settings % 3;
+	iface.fast_families = ~settings >> 4 & 3;
+	iface.promiscuous = settings >> 7;
+	return iface;
 }
 
 static void draw_and_forward(struct input input, forward_function *forward, struct burst *burst)
 {
-	struct ingress ingress = take_ingress(&input);
+	struct iface iface = take_iface(&input);
 
-	lab.fib->vlans[0][VLAN] = take_ingress(&input);
+	lab_vlan(&lab, VLAN, take_iface(&input));
 	lab.fib->flow_fields[IPV4] = lab.fib->flow_fields[IPV6] = take8(&input) % 64;
 	burst->count = 0;
 	do {
 		burst->packets[burst->count] = take_packet(&input);
 		burst->packets[burst->count]->hash.usr = burst->count;
 	} while (++burst->count < BURST_MAX && input.left > 0);
-	forward(&lab.forwarder, ingress, burst);
+	forward(&lab.forwarder, &iface, burst);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)

@@ -43,15 +43,14 @@ static void write_packet(struct rte_mbuf *mbuf, const struct fib *fib, const str
 {
 	enum ip_family family = probe->destination.address.family;
 	uint8_t *start = rte_pktmbuf_mtod(mbuf, uint8_t *), *frame = start, *ports;
-	struct ingress ingress = probe->ingress;
+	const struct iface *vlan = iface_of_vlan(&fib->ifaces, probe->iface.port, probe->vlan);
 
-	if (probe->vlan != 0) {
-		ingress = fib_vlan(fib, ingress.port, probe->vlan);
+	if (vlan != NULL) {
 		write_be16(start + FRAME_TYPE, RTE_ETHER_TYPE_VLAN);
 		write_be16(start + TAG_CONTROL, probe->vlan);
 		frame += TAG_BYTES;
 	}
-	memcpy(start, ingress.mac, MAC_BYTES);
+	memcpy(start, vlan != NULL ? vlan->mac : probe->iface.mac, MAC_BYTES);
 	write_be16(frame + FRAME_TYPE, ether_type_of(family));
 	ports = family == IPV4 ? write_ipv4(frame, probe) : write_ipv6(frame, probe);
 	write_be16(ports, probe->source.port);
@@ -72,9 +71,10 @@ int probe_run(const struct fib *fib, const struct probe *probe, struct probe_out
 	bench->mbuf.data_off = RTE_PKTMBUF_HEADROOM;
 	bench->mbuf.nb_segs = 1;
 	write_packet(&bench->mbuf, fib, probe);
-	outcome->verdict = probe->ingress.up
-	                           ? forward_packet(&(struct forwarder){fib, bench->nexthops_used},
-	                                            probe->ingress, &bench->mbuf)
+	outcome->verdict = probe->iface.up
+	                           ? forward_packet(&(struct forwarder){fib, bench->nexthops_used,
+	                                                                fib->ifaces.workers},
+	                                            &probe->iface, &bench->mbuf)
 	                           : verdict_of_reason(DROP_PORT_DOWN);
 	frame = rte_pktmbuf_mtod(&bench->mbuf, const uint8_t *);
 	outcome->vlan = frame_is_tagged(frame) ? frame_vlan(frame) : 0;

@@ -9,8 +9,8 @@ enum {
 };
 
 struct probe {
-	struct ingress ingress; /* of the port */
-	uint16_t vlan;          /* or 0 */
+	struct iface iface; /* of the port */
+	uint16_t vlan;      /* or 0 */
 	struct endpoint source, destination;
 	uint8_t protocol, ttl;
 	uint16_t size;

@@ -24,7 +24,7 @@ static void consider(const struct interface_view *view, void *context)
 
 	if (search->name != NULL
 	            ? strcmp(search->name, view->link.name) == 0
-	            : view->ingress.port == search->port && view->link.vlan == search->vlan) {
+	            : view->iface.port == search->port && view->link.vlan == search->vlan) {
 		search->found = true;
 		search->view = *view;
 	}
@@ -164,12 +164,12 @@ json_t *command_route_get(struct command_context *context, struct control_call *
 		return NULL;
 	}
 	probe.vlan = in.view.link.vlan;
-	probe.ingress = router->views[in.view.ingress.port].ingress;
+	probe.iface = router->views[in.view.iface.port].iface;
 	/* A source that was made up here is no reason to refuse the packet. */
 	if (!has_source) {
 		probe.vlan = 0;
-		probe.ingress = in.view.ingress;
-		probe.ingress.rp_filter = RP_FILTER_OFF;
+		probe.iface = in.view.iface;
+		probe.iface.rp_filter = RP_FILTER_OFF;
 	}
 	if (probe_run(router->fib, &probe, &outcome) != 0) {
 		error_format(error, "out of memory");

@@ -188,6 +188,15 @@ static const struct metric PORT_METRICS[] = {
 	{0},
 };
 
+static const struct metric VLAN_METRICS[] = {
+	{"fwd_vlan_received_packets_total", "received", "Frames with the VLAN's tag", write_number},
+	{"fwd_vlan_received_bytes_total", "rx_bytes", "Their bytes, without the tag", write_number},
+	{"fwd_vlan_sent_packets_total", "sent", "Frames that the VLAN gave to its port",
+         write_number},
+	{"fwd_vlan_sent_bytes_total", "tx_bytes", "Their bytes, without the tag", write_number},
+	{0},
+};
+
 static const struct metric WORKER_METRICS[] = {
 	{"fwd_worker_cpu", "cpu", "The CPU that the worker runs on", write_number},
 	{"fwd_worker_busy_seconds_total", "busy_cycles", "Time in rounds that had work",
@@ -217,6 +226,7 @@ struct scope {
 static const struct scope SCOPES[] = {
 	{NULL, NULL, ROUTER_METRICS, "fwd_tcp_", "tcp."},
 	{"ports", "port", PORT_METRICS, NULL, NULL},
+	{"vlans", "vlan", VLAN_METRICS, NULL, NULL},
 	{"workers", "worker", WORKER_METRICS, NULL, NULL},
 	{"services", "service", SERVICE_METRICS, "fwd_service_", ""},
 };

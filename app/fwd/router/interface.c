@@ -68,7 +68,7 @@ static bool follow_state(struct router *router, unsigned index, const struct int
 void interface_steer(struct router *router, unsigned index)
 {
 	if (router->twins[index].borrowed && router->steers)
-		steering_follow(router->attachments[index].steering, router->views[index].ingress);
+		steering_follow(router->attachments[index].steering, &router->views[index].iface);
 }
 
 bool interface_is_twin(void *context, unsigned index, const struct link *link)
@@ -96,8 +96,6 @@ bool interface_follow_twin(void *context, unsigned index, const struct interface
 		            "  restart fwd to get it back",
 		            port->name);
 	}
-	router->datapath.live.mtus[index] = view->link.mtu;
-	router->datapath.live.ingress[index] = view->ingress;
 	router->views[index] = *view;
 	if (router->twins[index].borrowed)
 		router->twins[index].carrier = view->link.up && view->link.carrier;

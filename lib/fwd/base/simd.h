@@ -1,6 +1,6 @@
 /*
- * Vectors as wide as the instruction set that the including file is compiled for: SSE4.2, AVX2 or
- * AVX-512. Code works on them with C's operators; the few things that need intrinsics are here.
+ * Vectors as wide as the instruction set that the including file is compiled for: SSE4.2 or
+ * AVX2. Code works on them with C's operators; the few things that need intrinsics are here.
  *
  * A column is an array of 32-bit values, one for each packet of a burst, aligned to 64 bytes. It
  * may be read and written in whole vectors, so past the last packet. A set of packets is a 64-bit
@@ -9,14 +9,13 @@
 #pragma once
 
 #include <immintrin.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #include <rte_common.h>
 
-#if defined(__AVX512BW__) && defined(__AVX512DQ__)
-#define LANES 16
-#elif defined(__AVX2__)
+#ifdef __AVX2__
 #define LANES 8
 #else
 #define LANES 4
@@ -46,9 +45,7 @@ static __rte_always_inline lanes_t lanes_of(uint32_t value)
 /* The top bit of each lane. */
 static __rte_always_inline uint64_t lanes_signs(lanes_t lanes)
 {
-#if LANES == 16
-	return _mm512_movepi32_mask((__m512i)lanes);
-#elif LANES == 8
+#if LANES == 8
 	return (unsigned)_mm256_movemask_ps((__m256)lanes);
 #else
 	return (unsigned)_mm_movemask_ps((__m128)lanes);
@@ -61,6 +58,67 @@ static __rte_always_inline lanes_t lanes_or_else(lanes_t lanes, lanes_t fallback
 	return lanes | (fallback & (lanes_t)(lanes == 0));
 }
 
+/* Sixteen bytes of one packet. */
+typedef __m128i row_t;
+
+/* `row`, with those of its four words, or eight half words, from `other` whose bit is in `which`.
+ */
+#ifdef __AVX2__
+#define ROW_TAKE_WORDS(row, other, which) _mm_blend_epi32(row, other, which)
+#else
+#define ROW_TAKE_WORDS(row, other, which) \
+	(row_t) _mm_blend_ps((__m128)(row), (__m128)(other), which)
+#endif
+#define ROW_TAKE_HALVES(row, other, which) _mm_blend_epi16(row, other, which)
+
+static __rte_always_inline row_t row_of(uint64_t first, uint64_t second)
+{
+	return _mm_set_epi64x((int64_t)second, (int64_t)first);
+}
+
+static __rte_always_inline row_t row_at(const void *base, size_t offset)
+{
+	return _mm_loadu_si128((const row_t *)((const char *)base + offset));
+}
+
+static __rte_always_inline void row_store(void *at, row_t row)
+{
+	_mm_storeu_si128(at, row);
+}
+
+static __rte_always_inline bool row_is_zero(row_t row)
+{
+	return _mm_testz_si128(row, row);
+}
+
+/* An OR that stays in one register. GCC would keep a partial result for each unrolled step. */
+static __rte_always_inline row_t row_accumulate(row_t all, row_t one)
+{
+	all |= one;
+	__asm__("" : "+x"(all));
+	return all;
+}
+
+/* The row in every sixteen bytes of a vector. */
+static __rte_always_inline lanes_t lanes_of_row(row_t row)
+{
+#if LANES == 8
+	return (lanes_t)_mm256_set_m128i(row, row);
+#else
+	return (lanes_t)row;
+#endif
+}
+
+/* Each byte of `picks` chooses one of the sixteen bytes of `from` that lie beside it. */
+static __rte_always_inline lanes_t lanes_shuffle_bytes(lanes_t from, lanes_t picks)
+{
+#if LANES == 8
+	return (lanes_t)_mm256_shuffle_epi8((__m256i)from, (__m256i)picks);
+#else
+	return (lanes_t)_mm_shuffle_epi8((__m128i)from, (__m128i)picks);
+#endif
+}
+
 /* Makes each lane of four of its own bytes, or ZERO_BYTE, named from the least significant. */
 static __rte_always_inline lanes_t lanes_pick_bytes(lanes_t lanes, uint32_t first, uint32_t second,
                                                     uint32_t third, uint32_t fourth)
@@ -69,19 +127,13 @@ static __rte_always_inline lanes_t lanes_pick_bytes(lanes_t lanes, uint32_t firs
 	__m128i order =
 		_mm_setr_epi32(picks, picks + 0x04040404, picks + 0x08080808, picks + 0x0c0c0c0c);
 
-#if LANES == 16
-	return (lanes_t)_mm512_shuffle_epi8((__m512i)lanes, _mm512_broadcast_i32x4(order));
-#elif LANES == 8
-	return (lanes_t)_mm256_shuffle_epi8((__m256i)lanes, _mm256_set_m128i(order, order));
-#else
-	return (lanes_t)_mm_shuffle_epi8((__m128i)lanes, order);
-#endif
+	return lanes_shuffle_bytes(lanes, lanes_of_row(order));
 }
 
 /* A bit for each of eight aligned values that equals `value`. */
 static __rte_always_inline unsigned simd_equal_32x8(const void *values, uint32_t value)
 {
-#if LANES >= 8
+#if LANES == 8
 	return _mm256_movemask_ps(
 		(__m256)_mm256_cmpeq_epi32(*(const __m256i *)values, _mm256_set1_epi32(value)));
 #else
@@ -98,7 +150,7 @@ static __rte_always_inline unsigned simd_equal_32x8(const void *values, uint32_t
  */
 static __rte_always_inline unsigned simd_above_16x16(const void *values, uint32_t pair)
 {
-#if LANES >= 8
+#if LANES == 8
 	return _mm256_movemask_epi8(
 		_mm256_cmpgt_epi16(*(const __m256i *)values, _mm256_set1_epi32(pair)));
 #else
@@ -106,5 +158,63 @@ static __rte_always_inline unsigned simd_above_16x16(const void *values, uint32_
 
 	return _mm_movemask_epi8(_mm_cmpgt_epi16(halves[0], bound)) |
 	       (unsigned)_mm_movemask_epi8(_mm_cmpgt_epi16(halves[1], bound)) << 16;
+#endif
+}
+
+/* All ones in each lane whose top bit is set, and zero in the others. */
+static __rte_always_inline lanes_t lanes_spread_signs(lanes_t lanes)
+{
+	typedef int32_t signed_lanes_t __attribute__((vector_size(sizeof(lanes_t))));
+
+	return (lanes_t)((signed_lanes_t)lanes >> 31);
+}
+
+static __rte_always_inline bool lanes_any(lanes_t lanes)
+{
+#if LANES == 8
+	return !_mm256_testz_si256((__m256i)lanes, (__m256i)lanes);
+#else
+	return !_mm_testz_si128((__m128i)lanes, (__m128i)lanes);
+#endif
+}
+
+/*
+ * All ones in each lane whose four bytes are all in `set`. The set has byte value V if bit V % 8 of
+ * its byte V / 16 is set, so each bit stands for two values.
+ */
+static __rte_always_inline lanes_t lanes_all_bytes_in(lanes_t lanes, row_t set)
+{
+	const uint64_t powers = 0x8040201008040201;
+	lanes_t bits =
+		lanes_shuffle_bytes(lanes_of_row(row_of(powers, powers)), lanes & 0x0f0f0f0f);
+	lanes_t bytes = lanes_shuffle_bytes(lanes_of_row(set), lanes >> 4 & 0x0f0f0f0f);
+
+	return (lanes_t)((bytes & bits) == bits);
+}
+
+/* Turns a row for each lane into four vectors: of the rows' first words, their second, and so on.
+ */
+static __rte_always_inline void rows_transpose(const row_t rows[LANES], lanes_t words[4])
+{
+#if LANES == 8
+	__m256i a = _mm256_set_m128i(rows[4], rows[0]), b = _mm256_set_m128i(rows[5], rows[1]),
+		c = _mm256_set_m128i(rows[6], rows[2]), d = _mm256_set_m128i(rows[7], rows[3]);
+	__m256i ab_low = _mm256_unpacklo_epi32(a, b), ab_high = _mm256_unpackhi_epi32(a, b),
+		cd_low = _mm256_unpacklo_epi32(c, d), cd_high = _mm256_unpackhi_epi32(c, d);
+
+	words[0] = (lanes_t)_mm256_unpacklo_epi64(ab_low, cd_low);
+	words[1] = (lanes_t)_mm256_unpackhi_epi64(ab_low, cd_low);
+	words[2] = (lanes_t)_mm256_unpacklo_epi64(ab_high, cd_high);
+	words[3] = (lanes_t)_mm256_unpackhi_epi64(ab_high, cd_high);
+#else
+	__m128i ab_low = _mm_unpacklo_epi32(rows[0], rows[1]),
+		ab_high = _mm_unpackhi_epi32(rows[0], rows[1]),
+		cd_low = _mm_unpacklo_epi32(rows[2], rows[3]),
+		cd_high = _mm_unpackhi_epi32(rows[2], rows[3]);
+
+	words[0] = (lanes_t)_mm_unpacklo_epi64(ab_low, cd_low);
+	words[1] = (lanes_t)_mm_unpackhi_epi64(ab_low, cd_low);
+	words[2] = (lanes_t)_mm_unpacklo_epi64(ab_high, cd_high);
+	words[3] = (lanes_t)_mm_unpackhi_epi64(ab_high, cd_high);
 #endif
 }

@@ -24,19 +24,20 @@ struct burst {
 struct forwarder {
 	const struct fib *fib;
 	atomic_bool *nexthops_used; /* NEXTHOPS flags, set for each nexthop that a packet takes */
+	unsigned worker;            /* which of an iface's counters are its own */
 };
 
 /*
- * Fills in `verdicts` for one packet or more. Packets may be regrouped by family and by whether
- * they are tagged, but keep their order within a group. A forwarded packet is one segment, without
- * padding; any other keeps its bytes.
+ * Fills in `verdicts` for one packet or more that came in by `port`, which is up. Packets may be
+ * regrouped by family and by whether they are tagged, but keep their order within a group. A
+ * forwarded packet is one segment, without padding; any other keeps its bytes.
  */
-typedef void forward_function(const struct forwarder *forwarder, struct ingress ingress,
+typedef void forward_function(const struct forwarder *forwarder, const struct iface *port,
                               struct burst *burst);
 
 forward_function forward_burst_scalar, forward_burst_baseline, forward_burst_avx2;
 
-verdict_t forward_packet(const struct forwarder *forwarder, struct ingress ingress,
+verdict_t forward_packet(const struct forwarder *forwarder, const struct iface *port,
                          struct rte_mbuf *mbuf);
 
 struct forward_variant {
@@ -47,11 +48,9 @@ struct forward_variant {
 /* The named variant, or the fastest for NULL. Returns NULL if this CPU cannot run it. */
 const struct forward_variant *forward_variant_find(const char *name);
 
-/* A store whose address waits for a lookup would hold up the next packet's loads. */
 static inline void mark_used(atomic_bool *nexthops_used, size_t nexthop)
 {
-	if (unlikely(!atomic_load_explicit(&nexthops_used[nexthop], memory_order_relaxed)))
-		atomic_store_explicit(&nexthops_used[nexthop], true, memory_order_relaxed);
+	atomic_store_explicit(&nexthops_used[nexthop], true, memory_order_relaxed);
 }
 
 static inline verdict_t verdict_of_reason(enum reason reason)

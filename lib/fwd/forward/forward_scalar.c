@@ -14,8 +14,8 @@
 
 struct packet {
 	const struct fib *fib;
-	struct ingress ingress;
-	uint16_t vlan; /* if not 0, `frame` and `length` leave out the tag's bytes */
+	unsigned worker;
+	const struct iface *in; /* once it is a VLAN, `frame` and `length` leave out the tag */
 	uint8_t *frame;
 	unsigned length; /* of the frame; without padding once the IP header has been checked */
 	enum ip_family family;
@@ -33,20 +33,22 @@ static bool is_ip(uint16_t type)
 	return type == RTE_ETHER_TYPE_IPV4 || type == RTE_ETHER_TYPE_IPV6;
 }
 
-/* Takes IP for one of the port's VLAN interfaces as having arrived there. */
+/* Counts a frame for one of the port's VLANs and, if it is IP, takes it as having arrived there. */
 static bool enter_vlan(struct packet *packet)
 {
 	const uint8_t *frame = packet->frame;
-	struct ingress ingress;
+	const struct iface *vlan;
 
-	if (packet->length < TAG_BYTES + FRAME_IP || !frame_is_tagged(frame) ||
+	if (packet->length < TAG_BYTES + FRAME_IP || !frame_is_tagged(frame))
+		return false;
+	vlan = iface_of_vlan(&packet->fib->ifaces, packet->in->port, frame_vlan(frame));
+	if (vlan == NULL)
+		return false;
+	traffic_count(&vlan->counters[packet->worker].received, packet->length - TAG_BYTES);
+	if (!vlan->up || memcmp(frame, vlan->mac, MAC_BYTES) != 0 ||
 	    !is_ip(read_be16(frame + TAG_BYTES + FRAME_TYPE)))
 		return false;
-	ingress = fib_vlan(packet->fib, packet->ingress.port, frame_vlan(frame));
-	if (!ingress.up || memcmp(frame, ingress.mac, MAC_BYTES) != 0)
-		return false;
-	packet->ingress = ingress;
-	packet->vlan = frame_vlan(frame);
+	packet->in = vlan;
 	packet->frame += TAG_BYTES;
 	packet->length -= TAG_BYTES;
 	return true;
@@ -58,9 +60,9 @@ static enum reason check_untagged(const struct packet *packet)
 	uint16_t type = read_be16(packet->frame + FRAME_TYPE);
 
 	if (!rte_is_multicast_ether_addr(destination) &&
-	    memcmp(destination, packet->ingress.mac, MAC_BYTES) != 0)
-		return packet->ingress.promiscuous ? for_linux(packet, PUNT_PROMISCUOUS)
-		                                   : DROP_OTHER_MAC;
+	    memcmp(destination, packet->in->mac, MAC_BYTES) != 0)
+		return packet->in->promiscuous ? for_linux(packet, PUNT_PROMISCUOUS)
+		                               : DROP_OTHER_MAC;
 	if (type == RTE_ETHER_TYPE_VLAN || type == RTE_ETHER_TYPE_QINQ)
 		return for_linux(packet, PUNT_VLAN);
 	if (!is_ip(type))
@@ -129,12 +131,11 @@ static enum reason check_reverse_path(const struct packet *packet)
 	const struct fib *fib = packet->fib;
 	uint16_t back;
 
-	if (packet->family != IPV4 || packet->ingress.rp_filter == RP_FILTER_OFF ||
-	    !ingress_is_plainly_routed(packet->ingress, IPV4))
+	if (packet->family != IPV4 || packet->in->rp_filter == RP_FILTER_OFF ||
+	    !iface_is_plainly_routed(packet->in, IPV4))
 		return REASON_NONE;
 	back = table_lookup(&fib->tables[IPV4], packet->frame + IPV4_SOURCE);
-	return reverse_path_check(nexthop_adjacency(&fib->nexthops, back), packet->ingress,
-	                          packet->vlan);
+	return reverse_path_check(nexthop_adjacency(&fib->nexthops, back), packet->in);
 }
 
 /* RFC 1812 5.3.7, unless route_localnet or accept_local is set; RFC 4291 2.5.2 and 2.5.3. */
@@ -145,7 +146,7 @@ static bool has_suspect_source(const struct packet *packet)
 	if (packet->family == IPV6)
 		return read_word(source) == 0;
 	return source[0] == 0 || source[0] == IN_LOOPBACKNET ||
-	       (fib_suspects_source(packet->fib, read_word(source)) &&
+	       (own_sources_may_have(&packet->fib->own_sources, read_word(source)) &&
 	        nexthop_is_own(table_lookup(&packet->fib->tables[IPV4], source)));
 }
 
@@ -155,7 +156,7 @@ static enum reason check_local(const struct packet *packet)
 	bool is_filtered = check_reverse_path(packet) == DROP_RP_FILTER;
 
 	/* A firewall may change the packet before Linux filters it. */
-	if (is_filtered && ingress_is_fast(packet->ingress, IPV4))
+	if (is_filtered && iface_is_fast(packet->in, IPV4))
 		return DROP_RP_FILTER;
 	return for_linux(packet, is_filtered || has_suspect_source(packet) ? PUNT_SUSPECT_SOURCE
 	                                                                   : PUNT_LOCAL);
@@ -175,7 +176,7 @@ static enum reason check_destination(struct packet *packet)
 	case NEXTHOP_MARTIAN:
 		return PUNT_SUSPECT_DESTINATION;
 	default:
-		return ingress_is_fast(packet->ingress, packet->family)
+		return iface_is_fast(packet->in, packet->family)
 		               ? REASON_NONE
 		               : for_linux(packet, PUNT_SLOW_PORT);
 	}
@@ -264,7 +265,7 @@ static enum reason check(struct packet *packet)
 	return check_packet_sockets(packet, reason);
 }
 
-static void age(const struct packet *packet)
+static void decrement_ttl(const struct packet *packet)
 {
 	uint8_t *frame = packet->frame;
 	unsigned checksum;
@@ -279,12 +280,13 @@ static void age(const struct packet *packet)
 	write_be16(frame + IPV4_CHECKSUM, checksum + (checksum >= 0xffff));
 }
 
-verdict_t forward_packet(const struct forwarder *forwarder, struct ingress ingress,
+verdict_t forward_packet(const struct forwarder *forwarder, const struct iface *port,
                          struct rte_mbuf *mbuf)
 {
 	struct packet packet = {
 		.fib = forwarder->fib,
-		.ingress = ingress,
+		.worker = forwarder->worker,
+		.in = port,
 		.frame = rte_pktmbuf_mtod(mbuf, uint8_t *),
 		.length = mbuf->pkt_len,
 	};
@@ -293,15 +295,15 @@ verdict_t forward_packet(const struct forwarder *forwarder, struct ingress ingre
 
 	if (reason != REASON_NONE)
 		return verdict_of_reason(reason);
-	age(&packet);
-	egress_address(mbuf, packet.frame, packet.length, packet.adjacency);
+	decrement_ttl(&packet);
+	egress_address(forwarder, mbuf, packet.frame, packet.length, packet.adjacency);
 	mark_used(forwarder->nexthops_used, packet.nexthop);
 	return packet.adjacency->port;
 }
 
-void forward_burst_scalar(const struct forwarder *forwarder, struct ingress ingress,
+void forward_burst_scalar(const struct forwarder *forwarder, const struct iface *port,
                           struct burst *burst)
 {
 	for (unsigned i = 0; i < burst->count; i++)
-		burst->verdicts[i] = forward_packet(forwarder, ingress, burst->packets[i]);
+		burst->verdicts[i] = forward_packet(forwarder, port, burst->packets[i]);
 }

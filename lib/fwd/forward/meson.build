@@ -8,7 +8,7 @@ libfwd_sources += files(
 # The baseline is DPDK's own, SSE4.2. variant.c chooses among these at start-up.
 libfwd_variants = []
 foreach name, flags : {'baseline': [], 'avx2': ['-mavx2', '-mbmi', '-mbmi2', '-mmovbe']}
-  libfwd_variants += static_library('forward_' + name, 'vector/forward_vector.c',
+  libfwd_variants += static_library('forward_' + name, 'forward_vector.c',
     # Their frames are of a fixed size, and probing each page of them costs cache misses every burst.
     c_args: flags + ['-DFORWARD_BURST=forward_burst_' + name, '-fno-stack-clash-protection',
                      '-falign-loops=32'],

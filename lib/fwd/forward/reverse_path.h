@@ -4,23 +4,21 @@
 #include "fwd/packet/reason.h"
 #include "fwd/table/fib.h"
 
-static inline bool leaves_by(const struct adjacency *adjacency, unsigned port, unsigned vlan)
+static inline bool leaves_by(const struct adjacency *adjacency, const struct iface *iface)
 {
-	return (adjacency->port == port) & (adjacency->vlan == vlan);
+	return (adjacency->port == iface->port) & (adjacency->vlan == iface->vlan);
 }
 
 /* RFC 3704 2.2 and 2.4. `back` is the source's adjacency, and the filter is not off. */
-static inline enum reason reverse_path_check(const struct adjacency *back, struct ingress ingress,
-                                             unsigned vlan)
+static inline enum reason reverse_path_check(const struct adjacency *back, const struct iface *in)
 {
-	bool allowed = ingress.rp_filter == RP_FILTER_LOOSE;
+	bool allowed = in->rp_filter == RP_FILTER_LOOSE;
 
 	if (likely(adjacency_has_interface(back)))
-		return (allowed | leaves_by(back, ingress.port, vlan)) ? REASON_NONE
-		                                                       : DROP_RP_FILTER;
+		return (allowed | leaves_by(back, in)) ? REASON_NONE : DROP_RP_FILTER;
 	if (back->kind != ADJACENCY_GROUP)
 		return back->kind == ADJACENCY_SLOW ? PUNT_SLOW_ROUTE : DROP_RP_FILTER;
 	for (unsigned i = 0; !allowed && i < group_of(back)->count; i++)
-		allowed = leaves_by(&group_of(back)->members[i].adjacency, ingress.port, vlan);
+		allowed = leaves_by(&group_of(back)->members[i].adjacency, in);
 	return allowed ? REASON_NONE : DROP_RP_FILTER;
 }

@@ -108,7 +108,7 @@ static void follow_nexthop(struct netlink *netlink, const struct interface_view 
 	struct neighbor_entry neighbor = neighbor_query(
 		netlink, nexthop->has_gateway ? &nexthop->gateway : address, nexthop->ifindex);
 	struct adjacency adjacency = {
-		.kind = ADJACENCY_NEIGHBOR, .port = interface->ingress.port, .vlan = link->vlan};
+		.kind = ADJACENCY_NEIGHBOR, .port = interface->iface.port, .vlan = link->vlan};
 
 	if (!neighbor.resolved || !link->up || !link->carrier || nexthop->flagged_dead)
 		return;
@@ -219,7 +219,7 @@ bool answer_takes_nexthop_of_linux(struct netlink *netlink,
 	for (unsigned i = 0; neighbor.resolved && i < answer->count; i++) {
 		const struct adjacency *adjacency = &answer->members[i].adjacency;
 
-		if (adjacency->port == interface->ingress.port &&
+		if (adjacency->port == interface->iface.port &&
 		    adjacency->vlan == interface->link.vlan &&
 		    memcmp(adjacency->destination, neighbor.mac, MAC_BYTES) == 0)
 			return true;

@@ -19,7 +19,7 @@ struct interface_view {
 	struct cause slow_causes[IP_FAMILIES], slow_egress;
 	struct cause bypassed; /* would be among them, but for `bypass = tc` */
 
-	struct ingress ingress; /* all this, as workers need it */
+	struct iface iface; /* all this, as workers need it */
 };
 
 struct mirror_client {

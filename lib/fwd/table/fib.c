@@ -2,8 +2,6 @@
 
 #include <sys/mman.h>
 
-#include <rte_byteorder.h>
-
 struct fib *fib_create(unsigned readers)
 {
 	struct fib *fib = mmap(NULL, sizeof(*fib), PROT_READ | PROT_WRITE,
@@ -12,6 +10,7 @@ struct fib *fib_create(unsigned readers)
 	if (fib == MAP_FAILED)
 		return NULL;
 	nexthop_table_init(&fib->nexthops, &fib->reclaim);
+	iface_table_init(&fib->ifaces, readers, &fib->reclaim);
 	fib->flow_fields[IPV4] = fib->flow_fields[IPV6] = FLOW_SOURCE | FLOW_DESTINATION;
 	if (reclaim_init(&fib->reclaim, readers) != 0 ||
 	    btree_pool_init(&fib->btree_pool, &fib->reclaim) != 0 ||
@@ -34,6 +33,7 @@ void fib_destroy(struct fib *fib)
 	if (fib->reclaim.readers != NULL)
 		reclaim_wait(&fib->reclaim);
 	nexthop_table_destroy(&fib->nexthops);
+	iface_table_destroy(&fib->ifaces);
 	btree_pool_destroy(&fib->btree_pool);
 	free(fib->connections);
 	free(fib->own_addresses);
@@ -47,20 +47,6 @@ uint16_t fib_get(const struct fib *fib, const struct ip_prefix *prefix)
 	return table_get(&fib->tables[prefix->address.family], prefix);
 }
 
-static void count_own_sources(struct fib *fib, const struct ip_prefix *prefix, int step)
-{
-	uint32_t first = rte_be_to_cpu_32(*(const loose_uint32_t *)prefix->address.bytes);
-	bool everywhere = 32 - prefix->length >= SOURCE_FILTER_BITS;
-	uint32_t count = everywhere ? SOURCE_FILTER_SLOTS : 1u << (32 - prefix->length);
-
-	for (uint32_t i = 0; i < count; i++) {
-		uint32_t slot = everywhere ? i : source_filter_slot(rte_cpu_to_be_32(first + i));
-
-		fib->source_filter_counts[slot] += step;
-		fib->source_filter[slot] = fib->source_filter_counts[slot] != 0;
-	}
-}
-
 int fib_set(struct fib *fib, const struct ip_prefix *prefix, uint16_t nexthop)
 {
 	bool was_own = nexthop_is_own(fib_get(fib, prefix));
@@ -68,6 +54,6 @@ int fib_set(struct fib *fib, const struct ip_prefix *prefix, uint16_t nexthop)
 
 	if (prefix->address.family == IPV4 && nexthop_is_own(nexthop) != was_own &&
 	    fib_get(fib, prefix) == nexthop)
-		count_own_sources(fib, prefix, was_own ? -1 : 1);
+		own_sources_count(&fib->own_sources, prefix, was_own ? -1 : 1);
 	return result;
 }

@@ -3,52 +3,24 @@
 
 #include "fwd/packet/flow_field.h"
 #include "fwd/table/connection_set.h"
-#include "fwd/table/ingress.h"
+#include "fwd/table/iface.h"
+#include "fwd/table/own_sources.h"
 #include "fwd/table/prefix_set.h"
 #include "fwd/table/table_map.h"
-
-enum {
-	SOURCE_FILTER_BITS = 13,
-	SOURCE_FILTER_SLOTS = 1 << SOURCE_FILTER_BITS,
-};
-
-static inline size_t source_filter_slot(uint32_t source)
-{
-	return (size_t)(source * 0x9e3779b1u) >> (32 - SOURCE_FILTER_BITS);
-}
 
 struct fib {
 	struct table tables[IP_FAMILIES];           /* the main ones */
 	struct table_map other_tables[IP_FAMILIES]; /* by Linux's table id */
 	_Atomic uint8_t flow_fields[IP_FAMILIES];   /* enum flow_field */
 	struct nexthop_table nexthops;
-	_Atomic struct ingress vlans[PORTS_MAX][VLAN_IDS];          /* zeroed where there is none */
+	struct iface_table ifaces;
 	struct connection_set *_Atomic connections;                 /* from malloc(), or NULL */
 	struct prefix_set *_Atomic own_addresses, *_Atomic subnets; /* likewise */
-
-	/*
-	 * Linux refuses IPv4 from its own and its broadcast addresses. Nonzero where such an
-	 * address hashes, this saves a second lookup for nearly every other source.
-	 */
-	_Atomic uint8_t source_filter[SOURCE_FILTER_SLOTS];
-	uint32_t source_filter_counts[SOURCE_FILTER_SLOTS];
+	struct own_sources own_sources;
 
 	struct btree_pool btree_pool;
 	struct reclaim reclaim;
 };
-
-static inline struct ingress fib_vlan(const struct fib *fib, unsigned port, unsigned vlan)
-{
-	return atomic_load_explicit(&fib->vlans[port][vlan], memory_order_acquire);
-}
-
-/* False only if `source`, as it lies in a packet, is no own or broadcast address. */
-static inline bool fib_suspects_source(const struct fib *fib, uint32_t source)
-{
-	const _Atomic uint8_t *filter = fib->source_filter;
-
-	return atomic_load_explicit(filter + source_filter_slot(source), memory_order_relaxed) != 0;
-}
 
 static inline bool nexthop_is_own(uint16_t nexthop)
 {

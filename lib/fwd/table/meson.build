@@ -1,4 +1,6 @@
 libfwd_sources += files(
+  'iface.c',
+  'own_sources.c',
   'btree.c',
   'fib.c',
   'ipv4_array.c',

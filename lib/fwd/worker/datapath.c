@@ -132,7 +132,7 @@ int datapath_init(struct datapath *datapath, const struct datapath_settings *set
 		worker->forward = settings->variant->forward;
 		worker->index = index;
 		worker->lcore = settings->lcores[index];
-		worker->forwarder = (struct forwarder){fib, worker->nexthops_used};
+		worker->forwarder = (struct forwarder){fib, worker->nexthops_used, index};
 		hand_over_queues(worker, &assignment, port_count);
 		if (worker->queue_count == 0)
 			log_warning("worker %u has no receive queue, and will sleep\n"

@@ -2,6 +2,8 @@
 
 #include <emmintrin.h>
 
+#include "fwd/forward/egress.h"
+
 enum {
 	SLICE = DISPATCH_SLICE,
 	LINUX_BURST = 32,
@@ -149,6 +151,10 @@ void dispatch_from_linux(struct worker *worker, unsigned port)
 			break;
 		counter_add(&worker->counters[port].from_linux, 1);
 		reason = copy_to_mbuf(&worker->ports[port], frame, &packets[count]);
+		if (reason == REASON_NONE && frame->length >= TAG_BYTES + FRAME_IP &&
+		    frame_is_tagged(frame->bytes))
+			egress_count(&worker->forwarder, port, frame_vlan(frame->bytes),
+			             frame->length - TAG_BYTES);
 		if (reason == REASON_NONE)
 			count++;
 		else

@@ -45,11 +45,10 @@ unsigned local_offer(struct worker *worker, unsigned port, struct rte_mbuf **fra
 static uint16_t nexthop_towards(const struct worker *worker, enum ip_family family,
                                 const uint8_t *peer, unsigned port)
 {
-	struct ingress ingress =
-		atomic_load_explicit(&worker->shared->ingress[port], memory_order_acquire);
+	const struct iface *iface = iface_of_port(&worker->forwarder.fib->ifaces, port);
 	bool is_link_local = family == IPV6 && ipv6_is_link_local(peer);
 
-	if (is_link_local || !ingress_is_plainly_routed(ingress, family))
+	if (is_link_local || iface == NULL || !iface_is_plainly_routed(iface, family))
 		return NEXTHOP_SLOW;
 	return table_lookup(&worker->forwarder.fib->tables[family], peer);
 }
@@ -66,7 +65,7 @@ static verdict_t route_reply(struct worker *worker, struct rte_mbuf *packet)
 
 	write_be16(frame + FRAME_TYPE, ether_type_of(family));
 	if (likely(packet->pkt_len <= adjacency->max_frame)) {
-		egress_address(packet, frame, packet->pkt_len, adjacency);
+		egress_address(&worker->forwarder, packet, frame, packet->pkt_len, adjacency);
 		mark_used(worker->nexthops_used, nexthop);
 		return adjacency->port;
 	}
@@ -99,6 +98,9 @@ unsigned local_mtu(const struct worker *worker, const struct ip_address *peer, u
 	uint16_t nexthop = nexthop_towards(worker, peer->family, peer->bytes, port);
 	unsigned max_frame = adjacency_surest_frame(
 		nexthop_adjacency(&worker->forwarder.fib->nexthops, nexthop));
+	const struct iface *iface = iface_of_port(&worker->forwarder.fib->ifaces, port);
 
-	return max_frame != 0 ? max_frame - FRAME_IP : worker->shared->mtus[port];
+	if (max_frame != 0)
+		return max_frame - FRAME_IP;
+	return iface != NULL ? iface->mtu : RTE_ETHER_MTU;
 }

@@ -29,15 +29,15 @@ static unsigned receive(struct worker *worker, struct worker_queue *queue)
 static bool serve_queue(struct worker *worker, struct worker_queue *queue)
 {
 	struct burst *burst = &worker->burst;
-	struct ingress ingress;
+	const struct iface *port;
 
 	burst->count = receive(worker, queue);
 	if (burst->count == 0)
 		return false;
 	show(worker, (struct capture_point){.port = queue->port}, burst->packets, burst->count);
-	ingress = atomic_load_explicit(&worker->shared->ingress[queue->port], memory_order_acquire);
-	if (likely(ingress.up))
-		worker->forward(&worker->forwarder, ingress, burst);
+	port = iface_of_port(&worker->forwarder.fib->ifaces, queue->port);
+	if (likely(port != NULL && port->up))
+		worker->forward(&worker->forwarder, port, burst);
 	else
 		memset(burst->verdicts, verdict_of_reason(DROP_PORT_DOWN), burst->count);
 	dispatch(worker, queue->port, burst->packets, burst->verdicts, burst->count);

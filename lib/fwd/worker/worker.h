@@ -9,6 +9,7 @@
 #include "fwd/port/counters.h"
 #include "fwd/port/port_io.h"
 #include "fwd/punt/punt_exchange.h"
+#include "fwd/worker/load.h"
 #include "fwd/worker/local.h"
 #include "fwd/worker/observer.h"
 #include "fwd/worker/pacer.h"
@@ -17,8 +18,6 @@
 struct live_settings {
 	_Alignas(RTE_CACHE_LINE_SIZE) _Atomic struct polling polling;
 	struct observer *_Atomic observer; /* or NULL */
-	_Atomic struct ingress ingress[PORTS_MAX];
-	_Atomic uint16_t mtus[PORTS_MAX]; /* the twins' */
 };
 
 struct worker_queue {

@@ -44,7 +44,7 @@ static double measure(forward_function *forward, const struct rte_mbuf *model)
 	began = clock_now();
 	for (unsigned first = 0; first < LAPS * RING; first += BURST) {
 		refill(&burst, first, model);
-		forward(&lab.forwarder, lab.ingress, &burst);
+		forward(&lab.forwarder, &lab.iface, &burst);
 		RTE_VERIFY(burst.verdicts[first / BURST % BURST] == 1);
 	}
 	return (double)(clock_now() - began) / (LAPS * RING);
@@ -58,7 +58,7 @@ int main(int argc, char **argv)
 
 	lab_open(&lab);
 	tagging.vlan = VLAN;
-	lab.fib->vlans[0][VLAN] = lab.ingress;
+	lab_vlan(&lab, VLAN, lab.iface);
 	lab_route(&lab, "198.19.9.0/24", lab_nexthop(&lab, tagging));
 	plain = lab_packet(&lab, (struct packet_spec){.to = "198.19.8.1", .ip_length = 46});
 	tagged = with_tag(

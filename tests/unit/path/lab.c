@@ -26,6 +26,13 @@ uint16_t lab_nexthop(struct lab *lab, struct adjacency adjacency)
 	return nexthop;
 }
 
+void lab_vlan(struct lab *lab, uint16_t vlan, struct iface iface)
+{
+	iface.vlan = vlan;
+	RTE_VERIFY(iface_set(&lab->fib->ifaces, &iface) == 0);
+	reclaim_poll(&lab->fib->reclaim);
+}
+
 void lab_route(struct lab *lab, const char *prefix_text, uint16_t nexthop)
 {
 	struct ip_prefix parsed = prefix(prefix_text);
@@ -72,11 +79,11 @@ void lab_open(struct lab *lab)
 	                                    SOCKET_ID_ANY);
 	lab->fib = fib_create(2);
 	RTE_VERIFY(lab->pool != NULL && lab->fib != NULL);
-	lab->ingress = (struct ingress){.mac = {2, 0, 0, 0, 0, 1},
-	                                .fast_families = 1 << IPV4 | 1 << IPV6,
-	                                .plainly_routed = 1 << IPV4 | 1 << IPV6,
-	                                .up = true};
-	lab->forwarder = (struct forwarder){lab->fib, lab->nexthops_used};
+	lab->iface = (struct iface){.mac = {2, 0, 0, 0, 0, 1},
+	                            .fast_families = 1 << IPV4 | 1 << IPV6,
+	                            .plainly_routed = 1 << IPV4 | 1 << IPV6,
+	                            .up = true};
+	lab->forwarder = (struct forwarder){lab->fib, lab->nexthops_used, 0};
 	lab->gateway_nexthop = lab_nexthop(lab, lab_neighbor(1, 2, 1500));
 	lab->host_nexthop = lab_nexthop(lab, lab_neighbor(1, 7, 1500));
 	lab->default_nexthop = lab_nexthop(lab, lab_neighbor(2, 2, 9000));
@@ -144,7 +151,7 @@ struct rte_mbuf *lab_packet(struct lab *lab, struct packet_spec spec)
 	for (unsigned at = 0; at < packet->pkt_len; at++)
 		frame[at] = at * 7;
 	memset(frame, 0, IPV6_PAYLOAD);
-	memcpy(frame, lab->ingress.mac, MAC_BYTES);
+	memcpy(frame, lab->iface.mac, MAC_BYTES);
 	memcpy(frame + MAC_BYTES, (uint8_t[]){2, 0, 0, 0, 0, 2}, MAC_BYTES);
 	write_be16(frame + FRAME_TYPE, ether_type_of(family));
 	payload = family == IPV4 ? write_ipv4(frame, &spec) : write_ipv6(frame, &spec);

@@ -14,7 +14,7 @@
 struct lab {
 	struct rte_mempool *pool;
 	struct fib *fib;
-	struct ingress ingress;
+	struct iface iface; /* of port 0 */
 	struct forwarder forwarder;
 	atomic_bool nexthops_used[NEXTHOPS];
 	uint16_t gateway_nexthop, host_nexthop, default_nexthop;
@@ -38,6 +38,8 @@ void lab_close(struct lab *lab);
 
 struct adjacency lab_neighbor(uint8_t port, uint8_t station, unsigned mtu);
 uint16_t lab_nexthop(struct lab *lab, struct adjacency adjacency);
+/* Gives port 0 a VLAN with the settings of `iface`. */
+void lab_vlan(struct lab *lab, uint16_t vlan, struct iface iface);
 void lab_route(struct lab *lab, const char *prefix_text, uint16_t nexthop);
 struct rte_mbuf *lab_packet(struct lab *lab, struct packet_spec spec);
 struct rte_mbuf *lab_copy(struct lab *lab, const struct rte_mbuf *packet);

@@ -73,8 +73,11 @@ void rig_start(void)
 		datapath_init(&rig.datapath, &rig.settings, rig.ports, PORTS, rig.lab.fib, &error),
 		0);
 	for (unsigned i = 0; i < PORTS; i++) {
-		rig.datapath.live.ingress[i] = rig.lab.ingress;
-		rig.datapath.live.mtus[i] = 1400;
+		struct iface iface = rig.lab.iface;
+
+		iface.port = i;
+		iface.mtu = 1400;
+		RTE_VERIFY(iface_set(&rig.lab.fib->ifaces, &iface) == 0);
 	}
 	rig.worker = rig.datapath.workers[0];
 }

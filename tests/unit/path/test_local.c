@@ -49,7 +49,7 @@ Test(local, a_service_gets_only_local_packets_and_linux_gets_the_rest_whole)
 	cr_assert_eq(rig_collect(2), 4);
 	frame = frame_queue_peek(&rig.datapath.exchange->to_linux[0][CLASS_LOCAL]);
 	cr_assert(frame->length == FRAME_IP + 64 &&
-	          memcmp(frame->bytes, rig.lab.ingress.mac, MAC_BYTES) == 0);
+	          memcmp(frame->bytes, rig.lab.iface.mac, MAC_BYTES) == 0);
 	cr_assert_eq(rig_drain(CLASS_LOCAL), 2);
 }
 
@@ -95,7 +95,7 @@ Test(local, a_reply_is_routed_with_its_ttl_as_it_was)
 
 Test(local, linux_sends_a_reply_whose_way_only_it_can_find)
 {
-	struct ingress under_rules = rig.lab.ingress;
+	struct iface under_rules = rig.lab.iface;
 
 	reply(1, (struct packet_spec){.to = "198.18.1.8"});
 	reply(1, (struct packet_spec){.to = "198.19.4.1"});
@@ -103,7 +103,8 @@ Test(local, linux_sends_a_reply_whose_way_only_it_can_find)
 	reply(1, (struct packet_spec){.to = "198.19.3.1"});
 	reply(1, (struct packet_spec){.to = "fe80::1"});
 	under_rules.plainly_routed = 1 << IPV6;
-	rig.datapath.live.ingress[0] = under_rules;
+	under_rules.mtu = 1400;
+	cr_assert_eq(iface_set(&rig.lab.fib->ifaces, &under_rules), 0);
 	reply(1, (struct packet_spec){.to = "198.19.0.9"});
 	cr_assert_eq(rig_drain(CLASS_TRANSIT), 3);
 }

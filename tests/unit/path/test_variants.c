@@ -65,25 +65,25 @@ static void add_random_routes(struct random *random)
 	}
 }
 
-static struct ingress draw_ingress(struct random *random)
+static struct iface draw_iface(struct random *random)
 {
-	struct ingress ingress = lab.ingress;
+	struct iface iface = lab.iface;
 
-	ingress.fast_families = random_one_in(random, 20) ? random_below(random, 4) : 3;
-	ingress.rp_filter = random_one_in(random, 3) ? random_below(random, 3) : RP_FILTER_OFF;
-	return ingress;
+	iface.fast_families = random_one_in(random, 20) ? random_below(random, 4) : 3;
+	iface.rp_filter = random_one_in(random, 3) ? random_below(random, 3) : RP_FILTER_OFF;
+	return iface;
 }
 
 /* The last VLAN stays unknown. */
 static void draw_settings(struct random *random)
 {
-	lab.ingress = draw_ingress(random);
+	lab.iface = draw_iface(random);
 	for (unsigned vlan = 1; vlan < VLANS - 1; vlan++) {
-		struct ingress ingress = draw_ingress(random);
+		struct iface iface = draw_iface(random);
 
-		ingress.up = !random_one_in(random, 30);
-		ingress.mac[5] += random_one_in(random, 30);
-		lab.fib->vlans[0][vlan] = ingress;
+		iface.up = !random_one_in(random, 30);
+		iface.mac[5] += random_one_in(random, 30);
+		lab_vlan(&lab, vlan, iface);
 	}
 	lab.fib->flow_fields[random_below(random, IP_FAMILIES)] = random_below(random, 64);
 }
@@ -245,7 +245,7 @@ static void equals_scalar(const char *name)
 	if (variant == NULL)
 		cr_skip_test("SKIPPED: this CPU cannot run the %s variant", name);
 	lab_open(&lab);
-	reference = (struct forwarder){lab.fib, nexthops_used_by_scalar};
+	reference = (struct forwarder){lab.fib, nexthops_used_by_scalar, 1};
 	add_random_routes(&random);
 	for (unsigned round = 0; round < ROUNDS; round++) {
 		struct burst vector, scalar;
@@ -255,14 +255,21 @@ static void equals_scalar(const char *name)
 		for (unsigned i = 0; i < vector.count; i++)
 			scalar.packets[i] = lab_copy(&lab, vector.packets[i]);
 		draw_settings(&random);
-		variant->forward(&lab.forwarder, lab.ingress, &vector);
-		forward_burst_scalar(&reference, lab.ingress, &scalar);
+		variant->forward(&lab.forwarder, &lab.iface, &vector);
+		forward_burst_scalar(&reference, &lab.iface, &scalar);
 		forwarded += compare_bursts(&vector, &scalar);
 		total += vector.count;
 		rte_pktmbuf_free_bulk(vector.packets, vector.count);
 		rte_pktmbuf_free_bulk(scalar.packets, scalar.count);
 	}
 	cr_assert_arr_eq(lab.nexthops_used, nexthops_used_by_scalar, sizeof(lab.nexthops_used));
+	for (unsigned vlan = 1; vlan < VLANS - 1; vlan++) {
+		const struct iface_counters *counters =
+			iface_of_vlan(&lab.fib->ifaces, 0, vlan)->counters;
+
+		cr_assert(counters[0].received.packets > 0 && counters[0].sent.packets > 0);
+		cr_assert_arr_eq(&counters[0], &counters[1], sizeof(*counters));
+	}
 	cr_assert(forwarded > total / 2 && forwarded < total * 9 / 10,
 	          "a poor mix: %u of %u were forwarded", forwarded, total);
 	lab_close(&lab);

@@ -43,14 +43,14 @@ static void try_variant(const struct forward_variant *variant, const struct rte_
 {
 	bool is_ipv6 = read_be16(frame_of(packet) + FRAME_TYPE) == RTE_ETHER_TYPE_IPV6;
 	verdict_t usual =
-		ingress_is_fast(lab.ingress, is_ipv6) ? 1 : verdict_of_reason(PUNT_SLOW_PORT);
+		iface_is_fast(&lab.iface, is_ipv6) ? 1 : verdict_of_reason(PUNT_SLOW_PORT);
 	struct rte_mbuf *subject = lab_copy(&lab, packet);
 	struct burst burst = {.count = BURST};
 
 	for (unsigned i = 0; i < BURST; i++)
 		burst.packets[i] =
 			i == MIDDLE ? subject : PACKET(is_ipv6 ? "2001:db8:100::1" : "198.19.0.1");
-	variant->forward(&lab.forwarder, lab.ingress, &burst);
+	variant->forward(&lab.forwarder, &lab.iface, &burst);
 	for (unsigned i = 0; i < BURST; i++) {
 		verdict_t expected = burst.packets[i] == subject ? verdict : usual;
 
@@ -265,7 +265,7 @@ Test(verdicts, options_and_slow_ports_are_left_to_linux)
 {
 	expect_untouched(PACKET("198.19.0.9", .options = true), PUNT_IP_OPTIONS);
 	expect_untouched(PACKET("2001:db8:100::9", .options = true), PUNT_IP_OPTIONS);
-	lab.ingress.fast_families = 1 << IPV6;
+	lab.iface.fast_families = 1 << IPV6;
 	expect_untouched(PACKET("198.19.1.1"), PUNT_SLOW_PORT);
 	expect_untouched(PACKET("198.18.0.1"), PUNT_LOCAL);
 	expect_route((struct packet_spec){.to = "2001:db8:100::9"}, 1, 2);
@@ -286,10 +286,10 @@ Test(verdicts, a_source_that_linux_might_refuse_is_kept_from_services)
 
 Test(verdicts, rp_filter_guards_services_while_transit_is_left_to_linux)
 {
-	lab.ingress.rp_filter = RP_FILTER_STRICT;
-	lab.ingress.port = 2;
+	lab.iface.rp_filter = RP_FILTER_STRICT;
+	lab.iface.port = 2;
 	expect_untouched(PACKET("198.18.0.1", "198.19.0.9"), DROP_RP_FILTER);
-	lab.ingress.fast_families = 0;
+	lab.iface.fast_families = 0;
 	expect_untouched(PACKET("198.18.0.1", "198.19.0.9"), PUNT_SUSPECT_SOURCE);
 	expect_untouched(PACKET("198.18.0.1", "198.18.9.9"), PUNT_LOCAL);
 }
@@ -305,7 +305,7 @@ Test(verdicts, only_frames_for_the_ports_own_mac_are_routed)
 		expect_untouched(with_byte(PACKET("198.19.0.9"), at, 0x42), DROP_OTHER_MAC);
 	expect_untouched(with_byte(PACKET("198.19.0.9"), FRAME_TYPE, 0x81), PUNT_VLAN);
 	expect_untouched(with_byte(PACKET("198.19.0.9"), FRAME_TYPE, 0x89), PUNT_NOT_IP);
-	lab.ingress.promiscuous = true;
+	lab.iface.promiscuous = true;
 	expect_untouched(with_byte(PACKET("198.19.0.9"), 5, 0x42), PUNT_PROMISCUOUS);
 }
 

@@ -59,7 +59,7 @@ Test(worker, a_port_that_is_down_or_stopped_passes_nothing)
 	rig_run();
 	cr_assert_eq(rig.worker->counters[1].reasons[DROP_PORT_DOWN], 5);
 
-	rig.datapath.live.ingress[0] = (struct ingress){0};
+	cr_assert_eq(iface_set(&rig.lab.fib->ifaces, &(struct iface){.port = 0}), 0);
 	rig_arrive(0, 7, (struct packet_spec){.to = "198.18.9.9"});
 	rig_run();
 	cr_assert_eq(rig.worker->counters[0].reasons[DROP_PORT_DOWN], 7);

@@ -100,7 +100,7 @@ static bool same_view(const struct interface_view *a, const struct interface_vie
 	return link_equal(&a->link, &b->link) &&
 	       memcmp(a->slow_causes, b->slow_causes, sizeof(a->slow_causes)) == 0 &&
 	       cause_equal(&a->slow_egress, &b->slow_egress) &&
-	       a->ingress.plainly_routed == b->ingress.plainly_routed;
+	       a->iface.plainly_routed == b->iface.plainly_routed;
 }
 
 /* The entry of `table` for the same twin or VLAN. Its ifindex alone may by now be another's. */
@@ -109,32 +109,27 @@ static const struct interface_view *counterpart(const struct interface_table *ta
 {
 	const struct interface_view *other = interface_find(table, view->link.ifindex);
 
-	return other != NULL && other->ingress.port == view->ingress.port &&
+	return other != NULL && other->iface.port == view->iface.port &&
 	                       other->link.vlan == view->link.vlan
 	               ? other
 	               : NULL;
-}
-
-static void set_vlan(struct mirror *mirror, const struct interface_view *view,
-                     struct ingress ingress)
-{
-	mirror->selection.fib->vlans[view->ingress.port][view->link.vlan] = ingress;
 }
 
 /* Returns whether the view is new. One that the client refuses is put back as it was. */
 static bool follow(struct mirror *mirror, struct interface_view *view)
 {
 	const struct interface_view unknown = {.link.ifindex = view->link.ifindex,
-	                                       .ingress.port = view->ingress.port};
+	                                       .iface.port = view->iface.port};
 	const struct interface_view *old =
 		counterpart(&mirror->selection.interfaces, view) ?: &unknown;
 	const struct link *link = &view->link;
 
-	if (same_view(view, old))
+	if (same_view(view, old) &&
+	    mirror->selection.fib->ifaces.ifaces[view->iface.port][link->vlan] != NULL)
 		return false;
-	if (link->vlan != 0) {
-		set_vlan(mirror, view, view->ingress);
-	} else if (!mirror->client.twin_changed(mirror->client.context, view->ingress.port, view)) {
+	if ((link->vlan == 0 &&
+	     !mirror->client.twin_changed(mirror->client.context, view->iface.port, view)) ||
+	    iface_set(&mirror->selection.fib->ifaces, &view->iface) != 0) {
 		struct interface_hooks hooks = view->hooks;
 
 		*view = *old;
@@ -154,12 +149,11 @@ static bool follow(struct mirror *mirror, struct interface_view *view)
 
 static void forget(struct mirror *mirror, const struct interface_view *view)
 {
-	const struct interface_view gone = {.ingress.port = view->ingress.port};
+	const struct interface_view gone = {.iface.port = view->iface.port};
 
-	if (view->link.vlan != 0)
-		set_vlan(mirror, view, (struct ingress){0});
-	else
-		mirror->client.twin_changed(mirror->client.context, view->ingress.port, &gone);
+	iface_remove(&mirror->selection.fib->ifaces, view->iface.port, view->link.vlan);
+	if (view->link.vlan == 0)
+		mirror->client.twin_changed(mirror->client.context, view->iface.port, &gone);
 	mirror->neighbors_lost = true;
 }
 
@@ -200,7 +194,7 @@ static void add_found(struct mirror *mirror, struct interface_table *found, cons
 	struct interface_view *view = &found->sorted[found->count++];
 	const struct interface_view *old;
 
-	*view = (struct interface_view){.link = *link, .ingress.port = port};
+	*view = (struct interface_view){.link = *link, .iface.port = port};
 	old = counterpart(&mirror->selection.interfaces, view);
 	if (old != NULL)
 		view->hooks = old->hooks;

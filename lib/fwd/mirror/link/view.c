@@ -85,7 +85,7 @@ static struct cause tc_cause(const struct mirror *mirror, const struct interface
 
 	for (; view != NULL; view = interface_find(table, view->link.parent)) {
 		bool has_own_program =
-			view->link.vlan == 0 && mirror->settings.is_xdp[view->ingress.port];
+			view->link.vlan == 0 && mirror->settings.is_xdp[view->iface.port];
 
 		if (direction == INGRESS && view->link.xdp_program != 0 && !has_own_program)
 			cause_set(&cause, "%s has an XDP program", view->link.name);
@@ -129,13 +129,15 @@ struct interface_view mirror_view_of(const struct mirror *mirror,
 	struct interface_view view = {
 		.link = *link,
 		.hooks = found->hooks,
-		.ingress = {.port = found->ingress.port,
-	                    .rp_filter = rp_filter_of(link),
-	                    .up = link->up,
-	                    .promiscuous = link->promiscuous},
+		.iface = {.port = found->iface.port,
+	                  .vlan = link->vlan,
+	                  .mtu = link->mtu,
+	                  .rp_filter = rp_filter_of(link),
+	                  .up = link->up,
+	                  .promiscuous = link->promiscuous},
 	};
 
-	memcpy(view.ingress.mac, link->mac, MAC_BYTES);
+	memcpy(view.iface.mac, link->mac, MAC_BYTES);
 	if (bypass & 1 << BYPASS_TC) {
 		view.bypassed = cause_text(&in) != NULL ? in : out;
 		in = out = (struct cause){0};
@@ -150,8 +152,8 @@ struct interface_view mirror_view_of(const struct mirror *mirror,
 		cause_inherit(cause, cause_text(&found->hooks.stacked));
 		cause_inherit(cause, cause_text(&in));
 		cause_inherit(cause, namespace_cause(&mirror->causes, family, bypass));
-		view.ingress.fast_families |= (cause_text(cause) == NULL) << family;
-		view.ingress.plainly_routed |= is_plain << family;
+		view.iface.fast_families |= (cause_text(cause) == NULL) << family;
+		view.iface.plainly_routed |= is_plain << family;
 	}
 	return view;
 }

@@ -41,7 +41,7 @@ static struct adjacency adjacency_of(const struct rib_nexthop *member, bool read
 	const struct rib_group_spec *spec = &member->group->spec;
 	const struct link *link = &interface->link;
 	struct adjacency adjacency = {
-		.kind = ADJACENCY_UNRESOLVED, .port = interface->ingress.port, .vlan = link->vlan};
+		.kind = ADJACENCY_UNRESOLVED, .port = interface->iface.port, .vlan = link->vlan};
 
 	memcpy(adjacency.source, link->mac, MAC_BYTES);
 	if (!ready || member->neighbor == NULL)

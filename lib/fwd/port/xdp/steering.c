@@ -138,14 +138,14 @@ int steering_set_socket(struct steering *steering, unsigned queue, int fd)
 	return bpf_map_update_elem(map_fd(steering, "sockets"), &queue, &fd, BPF_ANY);
 }
 
-void steering_follow(struct steering *steering, struct ingress ingress)
+void steering_follow(struct steering *steering, const struct iface *iface)
 {
 	struct steer_settings settings = {
-		.takes_transit = {ingress_is_fast(ingress, IPV4), ingress_is_fast(ingress, IPV6)},
+		.takes_transit = {iface_is_fast(iface, IPV4), iface_is_fast(iface, IPV6)},
 		.ifindex = steering->ifindex,
 	};
 
-	memcpy(settings.mac, ingress.mac, MAC_BYTES);
+	memcpy(settings.mac, iface->mac, MAC_BYTES);
 	bpf_map_update_elem(map_fd(steering, "settings"), &(uint32_t){0}, &settings, BPF_ANY);
 }
 

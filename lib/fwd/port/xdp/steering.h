@@ -9,7 +9,7 @@
 
 #include "fwd/linux/netns.h"
 #include "fwd/port/xdp/maps.h"
-#include "fwd/table/ingress.h"
+#include "fwd/table/iface.h"
 
 struct steering;
 
@@ -29,8 +29,8 @@ uint32_t steering_program_id(const struct steering *steering);
 
 int steering_set_socket(struct steering *steering, unsigned queue, int fd);
 
-/* Takes the transit that `ingress` has on the fast path, and what is for the listeners. */
-void steering_follow(struct steering *steering, struct ingress ingress);
+/* Takes the transit that `iface` has on the fast path, and what is for the listeners. */
+void steering_follow(struct steering *steering, const struct iface *iface);
 
 /* Replaces the set. What does not fit reaches Linux by way of the workers. Returns 0 or -errno. */
 int steering_set_locals(struct steering *steering, const struct steer_local *locals, size_t count);

@@ -1,0 +1,98 @@
+/*
+ * What the stages share: up to 64 packets of one shape, and their headers as a table of columns.
+ *
+ * No stage removes a packet, and only the last writes to a frame. A packet that is not plain
+ * transit becomes an exception, and the last stage hands it to forward_packet() as it arrived.
+ */
+#pragma once
+
+#include "fwd/base/simd.h"
+#include "fwd/forward/forward.h"
+#include "fwd/packet/headers.h"
+
+/* The length of an exception. No adjacency can send so much, so it needs no test of its own. */
+#define EXCEPTION UINT32_MAX
+
+struct shape {
+	enum ip_family family;
+	bool tagged;
+};
+
+/* Consecutive packets of a burst: 1 to COLUMN_LENGTH of them. */
+struct slice {
+	struct rte_mbuf **packets;
+	verdict_t *verdicts;
+	size_t count;
+};
+
+/*
+ * A slice, and what its packets are taken to be. It is passed by value, so that the compiler makes
+ * a copy of the stages for each constant in it.
+ */
+struct frames {
+	struct slice slice;
+	struct shape shape;
+
+	/*
+	 * A driver puts every frame at the same distance from its mbuf, so a frame can be read
+	 * without waiting for the mbuf. The parse stage finds the packets for which that is wrong.
+	 */
+	size_t data_off;
+};
+
+struct columns {
+	column_t lengths; /* of the frame without its tag and padding, or EXCEPTION */
+
+	/* Addresses are as they lie in a packet. */
+	column_t sources;           /* IPv4 */
+	column_t destinations;      /* IPv4, or an IPv6 address's first four bytes */
+	column_t destinations_more; /* its next two, in the low half */
+
+	column_t nexthops;
+	const struct iface *vlans[COLUMN_LENGTH]; /* where each tagged frame came in */
+
+	/* Whether any packet needs a step that most bursts skip. */
+	bool has_padding, has_long_packets, may_have_own_source, needs_checksums;
+};
+
+static inline size_t tag_bytes(struct shape shape)
+{
+	return shape.tagged ? TAG_BYTES : 0;
+}
+
+/* From an mbuf to its frame. A tag's bytes are skipped, so that all frames look untagged. */
+static inline size_t frame_offset(struct frames frames)
+{
+	return sizeof(struct rte_mbuf) + frames.data_off + tag_bytes(frames.shape);
+}
+
+static inline uint8_t *frame_at(struct frames frames, size_t i)
+{
+	return (uint8_t *)frames.slice.packets[i] + frame_offset(frames);
+}
+
+/* The mask of all the packets. */
+static inline uint64_t slice_mask(struct slice slice)
+{
+	return UINT64_MAX >> (COLUMN_LENGTH - slice.count);
+}
+
+static inline void make_exceptions(struct columns *columns, uint64_t packets)
+{
+	FOR_EACH_BIT(i, packets)
+		columns->lengths[i] = EXCEPTION;
+}
+
+/*
+ * The LANES packets from `first`. If there are fewer, they are copied to `spare`, and the last is
+ * repeated. So a column's last vector is always whole, and says nothing new past the last packet.
+ */
+static __rte_always_inline struct rte_mbuf *const *lane_packets(struct slice slice, size_t first,
+                                                                struct rte_mbuf *spare[LANES])
+{
+	if (likely(first + LANES <= slice.count))
+		return &slice.packets[first];
+	for (size_t i = 0; i < LANES; i++)
+		spare[i] = slice.packets[RTE_MIN(first + i, slice.count - 1)];
+	return spare;
+}

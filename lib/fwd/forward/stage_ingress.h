@@ -1,0 +1,117 @@
+/*
+ * The ingress stage makes the checks that come before routing and that most bursts do not need:
+ * each tagged frame's VLAN, checksums that the NIC has not verified, DHCP, and the source.
+ */
+#pragma once
+
+#include "fwd/forward/columns.h"
+#include "fwd/forward/control_traffic.h"
+#include "fwd/forward/reverse_path.h"
+#include "fwd/forward/stage_parse.h"
+#include "fwd/table/table_column.h"
+
+/* Finds the VLAN of each frame. Returns whether any of them has rp_filter on. */
+static __rte_always_inline bool enter_vlans(struct columns *columns, struct frames frames,
+                                            const struct fib *fib, const struct iface *port)
+{
+	unsigned rp_filters = RP_FILTER_OFF;
+
+	for (size_t i = 0; i < frames.slice.count; i++) {
+		const uint8_t *frame = frame_at(frames, i) - TAG_BYTES;
+		const struct iface *vlan =
+			iface_of_vlan(&fib->ifaces, port->port, frame_vlan(frame));
+
+		if (unlikely(vlan == NULL || !vlan->up || mac_bits(frame) != mac_bits(vlan->mac) ||
+		             !iface_is_fast(vlan, frames.shape.family))) {
+			columns->lengths[i] = EXCEPTION;
+			vlan = port;
+		}
+		columns->vlans[i] = vlan;
+		rp_filters |= vlan->rp_filter;
+	}
+	return rp_filters != RP_FILTER_OFF;
+}
+
+static inline lanes_t add_halves(lanes_t words)
+{
+	return (words & 0xffff) + (words >> 16);
+}
+
+/* RFC 1071: a sound header's 16-bit words add up to 0xffff, with each carry added back in. */
+static __rte_always_inline void verify_checksums(struct columns *columns, struct frames frames)
+{
+	for (size_t first = 0; first < frames.slice.count; first += LANES) {
+		struct rte_mbuf *spare[LANES];
+		struct rte_mbuf *const *packets = lane_packets(frames.slice, first, spare);
+		lanes_t words[4], sum = add_halves(LANES_AT(columns->destinations, first));
+		row_t rows[LANES];
+
+		for (size_t i = 0; i < LANES; i++)
+			rows[i] = row_at(packets[i], frame_offset(frames) + FRAME_IP);
+		rows_transpose(rows, words);
+		for (size_t word = 0; word < 4; word++)
+			sum += add_halves(words[word]);
+		LANES_AT(columns->lengths, first) |= (lanes_t)(add_halves(sum) != 0xffff);
+	}
+}
+
+/* Makes an exception of what is long enough for DHCP and goes to port 64 to 71, of any protocol. */
+static __rte_always_inline void find_dhcp(struct columns *columns, struct frames frames)
+{
+	for (size_t i = 0; i < frames.slice.count; i++) {
+		if (unlikely(read_be16(frame_at(frames, i) + IPV4_PAYLOAD + 2) >> 3 == 8) &&
+		    columns->lengths[i] >= FRAME_IP + DHCP_BYTES_MIN)
+			columns->lengths[i] = EXCEPTION;
+	}
+}
+
+static __rte_always_inline void find_own_sources(struct columns *columns, struct slice slice,
+                                                 const struct own_sources *own)
+{
+	const row_t octets = row_at((const void *)own->octets, 0);
+	uint64_t suspects = 0;
+
+	for (size_t first = 0; first < slice.count; first += LANES)
+		suspects |=
+			lanes_signs(lanes_all_bytes_in(LANES_AT(columns->sources, first), octets))
+			<< first;
+	FOR_EACH_BIT(i, suspects) {
+		if (unlikely(own_sources_may_have(own, columns->sources[i])))
+			columns->lengths[i] = EXCEPTION;
+	}
+}
+
+static __rte_always_inline void check_reverse_paths(struct columns *columns, struct frames frames,
+                                                    const struct fib *fib, const struct iface *port)
+{
+	const struct iface untagged = *port;
+	column_t back;
+
+	table_lookup_ipv4(&fib->tables[IPV4], columns->sources, back, frames.slice.count);
+	for (size_t i = 0; i < frames.slice.count; i++) {
+		const struct adjacency *adjacency = nexthop_adjacency(&fib->nexthops, back[i]);
+		const struct iface *in = frames.shape.tagged ? columns->vlans[i] : &untagged;
+
+		if (unlikely(reverse_path_check(adjacency, in) != REASON_NONE) &&
+		    in->rp_filter != RP_FILTER_OFF)
+			columns->lengths[i] = EXCEPTION;
+	}
+}
+
+static __rte_always_inline void stage_ingress(struct columns *columns, struct frames frames,
+                                              const struct fib *fib, const struct iface *port)
+{
+	bool has_rp_filter = frames.shape.tagged ? enter_vlans(columns, frames, fib, port)
+	                                         : port->rp_filter != RP_FILTER_OFF;
+
+	if (frames.shape.family == IPV6)
+		return;
+	if (columns->needs_checksums)
+		verify_checksums(columns, frames);
+	if (columns->has_long_packets)
+		find_dhcp(columns, frames);
+	if (columns->may_have_own_source)
+		find_own_sources(columns, frames.slice, &fib->own_sources);
+	if (has_rp_filter)
+		check_reverse_paths(columns, frames, fib, port);
+}

@@ -1,0 +1,198 @@
+/*
+ * The parse stage reads each packet's headers into the columns, and makes an exception of any that
+ * is not sound transit. A check may reject a good packet, which only costs it time, but never
+ * admits a bad one: forward_scalar.c has the exact rules and their sources.
+ *
+ * What must be the same in every packet is XORed with the expected bytes into a `mismatch`, which
+ * is tested once for the slice. What varies is gathered into one row of sixteen bytes a packet, and
+ * the rows are transposed into four vectors of words.
+ */
+#pragma once
+
+#include <netinet/in.h>
+
+#include "fwd/forward/columns.h"
+
+/* The bits that are not as expected, in one packet or in any of several. */
+struct mismatch {
+	row_t frame; /* its first sixteen bytes */
+	row_t mbuf;  /* from data_off to ol_flags */
+};
+
+/* Over all packets so far; a lane that is not zero sets the flag of that name in the columns. */
+struct findings {
+	lanes_t padding, lengths, own_sources;
+};
+
+static inline uint64_t mac_bits(const void *mac)
+{
+	return *(const loose_uint64_t *)mac & UINT64_C(0xffffffffffff);
+}
+
+static inline row_t frame_row(uint64_t mac, uint16_t tag_type, uint16_t type, uint8_t first_byte)
+{
+	return row_of(mac, __builtin_bswap16(tag_type) | (uint64_t)__builtin_bswap16(type) << 32 |
+	                           (uint64_t)first_byte << 48);
+}
+
+static inline row_t mbuf_row(uint16_t data_off, uint16_t segments, uint64_t flags)
+{
+	return row_of((uint64_t)segments << 32 | data_off, flags);
+}
+
+static __rte_always_inline struct mismatch expected_of(struct frames frames,
+                                                       const struct iface *port)
+{
+	enum ip_family family = frames.shape.family;
+
+	return (struct mismatch){
+		frame_row(mac_bits(port->mac), RTE_ETHER_TYPE_VLAN, ether_type_of(family),
+	                  family == IPV4 ? RTE_IPV4_VHL_DEF : 6 << 4),
+		mbuf_row(frames.data_off, 1, RTE_MBUF_F_RX_IP_CKSUM_GOOD),
+	};
+}
+
+static __rte_always_inline struct mismatch mismatch_of(const struct rte_mbuf *packet, size_t offset,
+                                                       struct mismatch expected)
+{
+	return (struct mismatch){row_at(packet, offset) ^ expected.frame,
+	                         row_at(packet, offsetof(struct rte_mbuf, data_off)) ^
+	                                 expected.mbuf};
+}
+
+/*
+ * The frames are whole, lie where frame_at() has them, and are of this shape with no IPv4 options.
+ * Untagged ones are for the port's MAC address; a VLAN may have another.
+ */
+static __rte_always_inline bool is_as_expected(struct mismatch mismatch, struct shape shape)
+{
+	row_t frame = frame_row(shape.tagged ? 0 : UINT64_MAX >> 16, shape.tagged ? UINT16_MAX : 0,
+	                        UINT16_MAX, shape.family == IPV4 ? 0xff : 0xf0);
+	row_t mbuf = mbuf_row(UINT16_MAX, UINT16_MAX, RTE_MBUF_F_EXTERNAL | RTE_MBUF_F_INDIRECT);
+
+	return row_is_zero((mismatch.frame & frame) | (mismatch.mbuf & mbuf));
+}
+
+/* The NIC has found the IPv4 headers' checksums right, also those of tunnels' outer headers. */
+static inline bool checksums_are_good(struct mismatch mismatch)
+{
+	return row_is_zero(
+		mismatch.mbuf &
+		mbuf_row(0, 0, RTE_MBUF_F_RX_IP_CKSUM_MASK | RTE_MBUF_F_RX_OUTER_IP_CKSUM_BAD));
+}
+
+/* Four words: the mbuf's length and the IP length; TTL, protocol and checksum; both addresses. */
+static __rte_always_inline row_t ipv4_row(const struct rte_mbuf *packet, size_t offset)
+{
+	row_t row = row_at(packet, offset + IPV4_TTL - 4);
+
+	row = ROW_TAKE_HALVES(row, row_at(packet, offset + IPV4_LENGTH - 2), 1 << 1);
+	return ROW_TAKE_HALVES(row, row_at(packet, offsetof(struct rte_mbuf, data_len)), 1 << 0);
+}
+
+/*
+ * Four words: the payload's length, next header and hop limit; the source's first four bytes; the
+ * destination's first four; its next two and the mbuf's length.
+ */
+static __rte_always_inline row_t ipv6_row(const struct rte_mbuf *packet, size_t offset)
+{
+	row_t row = row_at(packet, offset + IPV6_LENGTH);
+
+	row = ROW_TAKE_WORDS(row, row_at(packet, offset + IPV6_DESTINATION - 8), 1 << 2 | 1 << 3);
+	return ROW_TAKE_HALVES(row, row_at(packet, offsetof(struct rte_mbuf, data_len) - 14),
+	                       1 << 7);
+}
+
+/*
+ * These two fill one vector of each column. Each check leaves a lane's top bit set if it fails: a
+ * difference does so when it is negative, and a comparison when it is true.
+ */
+static __rte_always_inline void parse_ipv4(struct columns *columns, size_t first,
+                                           const lanes_t words[4], uint32_t tag, row_t own_octets,
+                                           struct findings *findings)
+{
+	lanes_t length = lanes_pick_bytes(words[0], 3, 2, ZERO_BYTE, ZERO_BYTE) + FRAME_IP;
+	lanes_t padding = (words[0] & 0xffff) - tag - length;
+	lanes_t ttl = words[1] & 0xff, network = words[2] & 0xff;
+	lanes_t fails = padding | (length - IPV4_PAYLOAD) | (ttl - 2) | (network - 1) |
+	                (223 - network) | (lanes_t)(network == IN_LOOPBACKNET);
+
+	/* The one checksum in 32,768 that decrement_ttl() would get wrong (RFC 1624). */
+	fails |= (lanes_t)(words[1] >> 17 == 0x7fff);
+	LANES_AT(columns->lengths, first) = length | lanes_spread_signs(fails);
+	LANES_AT(columns->sources, first) = words[2];
+	LANES_AT(columns->destinations, first) = words[3];
+	findings->padding |= padding;
+	findings->lengths |= length;
+	findings->own_sources |= lanes_all_bytes_in(words[2], own_octets);
+}
+
+static __rte_always_inline void parse_ipv6(struct columns *columns, size_t first,
+                                           const lanes_t words[4], uint32_t tag,
+                                           struct findings *findings)
+{
+	lanes_t length = lanes_pick_bytes(words[0], 1, 0, ZERO_BYTE, ZERO_BYTE) + IPV6_PAYLOAD;
+	lanes_t padding = (words[3] >> 16) - tag - length;
+	lanes_t hop_limit = words[0] >> 24, next_header = words[0] & 0xff0000;
+	lanes_t fails = padding | (hop_limit - 2) |
+	                (lanes_t)(next_header == IPPROTO_HOPOPTS << 16) | (lanes_t)(words[1] == 0) |
+	                (0xfd - (words[1] & 0xff));
+
+	LANES_AT(columns->lengths, first) = length | lanes_spread_signs(fails);
+	LANES_AT(columns->destinations, first) = words[2];
+	LANES_AT(columns->destinations_more, first) = words[3];
+	findings->padding |= padding;
+}
+
+/* The packets that have made a slice fail is_as_expected(). */
+static __rte_always_inline uint64_t find_mismatches(struct frames frames, struct mismatch expected)
+{
+	uint64_t found = 0;
+
+	for (size_t i = frames.slice.count; i-- > 0;) {
+		struct mismatch one =
+			mismatch_of(frames.slice.packets[i], frame_offset(frames), expected);
+
+		found = 2 * found + !is_as_expected(one, frames.shape);
+	}
+	return found;
+}
+
+/* Returns the packets that are not of this shape, or not as expected. Their columns are garbage. */
+static __rte_always_inline uint64_t stage_parse(struct columns *columns, struct frames frames,
+                                                const struct fib *fib, const struct iface *port)
+{
+	const struct mismatch expected = expected_of(frames, port);
+	const row_t own_octets = row_at((const void *)fib->own_sources.octets, 0);
+	const bool is_ipv4 = frames.shape.family == IPV4;
+	const size_t offset = frame_offset(frames), tag = tag_bytes(frames.shape);
+	struct findings findings = {0};
+	struct mismatch all = {0};
+
+	for (size_t first = 0; first < frames.slice.count; first += LANES) {
+		struct rte_mbuf *spare[LANES];
+		struct rte_mbuf *const *packets = lane_packets(frames.slice, first, spare);
+		row_t rows[LANES];
+		lanes_t words[4];
+
+#pragma GCC unroll 8
+		for (size_t i = 0; i < LANES; i++) {
+			struct mismatch one = mismatch_of(packets[i], offset, expected);
+
+			all.frame = row_accumulate(all.frame, one.frame);
+			all.mbuf = row_accumulate(all.mbuf, one.mbuf);
+			rows[i] = is_ipv4 ? ipv4_row(packets[i], offset)
+			                  : ipv6_row(packets[i], offset);
+		}
+		rows_transpose(rows, words);
+		if (is_ipv4)
+			parse_ipv4(columns, first, words, tag, own_octets, &findings);
+		else
+			parse_ipv6(columns, first, words, tag, &findings);
+	}
+	columns->has_padding = lanes_any(findings.padding);
+	columns->has_long_packets = lanes_any(findings.lengths >> 8);
+	columns->may_have_own_source = lanes_any(findings.own_sources);
+	columns->needs_checksums = is_ipv4 && !checksums_are_good(all);
+	return likely(is_as_expected(all, frames.shape)) ? 0 : find_mismatches(frames, expected);
+}

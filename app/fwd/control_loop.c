@@ -31,7 +31,7 @@ int control_loop_take_signals(void)
 	sigset_t signals;
 
 	signal(SIGPIPE, SIG_IGN);
-	/* net_tap signals every packet, and Linux falls back on SIGIO when too many are queued. */
+	/* Ignore SIGIO: net_tap signals every packet, and Linux sends this when too many queue. */
 	signal(SIGIO, SIG_IGN);
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGTERM);
@@ -104,7 +104,7 @@ void control_loop_run(struct router *router, struct control_socket *control, int
 		.tick = timer_every(NANOSECONDS_PER_SECOND),
 		.rates = timer_every(stats_period * NANOSECONDS_PER_SECOND),
 	};
-	static struct command_context context; /* see reload_stop() */
+	static struct command_context context; /* a reload's thread may outlive this call */
 
 	context = (struct command_context){
 		.router = router, .reload = {.router = router, .options = router->options}};
@@ -116,11 +116,13 @@ void control_loop_run(struct router *router, struct control_socket *control, int
 
 		run_timers(&loop, now);
 		control_socket_receive(control, now);
-		/* Also for a client, so that `sync` covers what Linux does not announce. */
+		/* Poll for a client too, so that `sync` covers what Linux does not announce. */
 		if (timer_fires(&loop.hooks, now) || waits[1].revents != 0)
 			mirror_poll(router->mirror);
 		expecting = reload_work(&context.reload);
-		/* Between the two, so that `sync` covers all that came before it was asked. */
+		/*
+		 * Run between reading and answering, so that `sync` covers all that came before it.
+		 */
 		router->progress = mirror_work(router->mirror);
 		loop.is_busy = router->progress == MIRROR_BUSY ||
 		               verifier_work(&context.verifier, router->mirror);
@@ -129,11 +131,11 @@ void control_loop_run(struct router *router, struct control_socket *control, int
 			dashboard_publish(router->dashboard, stats_snapshot(router));
 		expecting |= reclaim_poll(&router->fib->reclaim);
 		timeout = milliseconds_to_wait(&loop, expecting);
-		/* Signals from net_tap interrupt the wait, and are no reason for a turn. */
+		/* Wait again after a signal from net_tap, which needs no turn. */
 		while (poll(waits, RTE_DIM(waits), timeout) < 0 && errno == EINTR && timeout > 0)
 			timeout = expecting ? 0 : milliseconds_to_wait(&loop, false);
 	}
-	control_socket_dismiss_all(control);
+	control_socket_drop_clients(control);
 	captures_destroy(&context.captures);
 	reload_stop(&context.reload);
 	verifier_stop(&context.verifier);

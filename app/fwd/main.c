@@ -44,7 +44,7 @@ static int run(const struct config *config, const struct options *options, struc
 	return 0;
 }
 
-/* For a service manager, whose sandbox would hide a namespace that fwd made from inside it. */
+/* Only creates the namespace: one made inside a service manager's sandbox would be hidden. */
 static int make_netns(const struct config *config, struct error *error)
 {
 	struct netns netns;
@@ -73,7 +73,8 @@ static int act(struct config *config, const struct options *options, struct erro
 }
 
 /*
- * Or a twin or a socket would take the number of one that is closed, and be sent what is printed.
+ * Opens /dev/null on each closed standard stream. A twin or a socket would otherwise take that
+ * descriptor, and be sent what is printed.
  */
 static void open_standard_streams(void)
 {

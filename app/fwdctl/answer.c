@@ -18,10 +18,10 @@ void print_json_line(const json_t *value)
 	print_with(value, 0);
 }
 
-struct phrase scaled_text(double value, double kilo)
+struct short_text scaled_text(double value, double kilo)
 {
 	static const char *const suffixes[] = {"", "K", "M", "G", "T", "P", "E"};
-	struct phrase phrase;
+	struct short_text phrase;
 	unsigned step = 0;
 
 	for (; value >= 999.5 && step < 6; step++)
@@ -31,10 +31,10 @@ struct phrase scaled_text(double value, double kilo)
 	return phrase;
 }
 
-struct phrase polling_text(const json_t *polling)
+struct short_text polling_text(const json_t *polling)
 {
 	char quota[24] = "as the descriptors";
-	struct phrase phrase;
+	struct short_text phrase;
 
 	if (number(polling, "quota") != 0)
 		snprintf(quota, sizeof(quota), "%lld", number(polling, "quota"));

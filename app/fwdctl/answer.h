@@ -37,11 +37,11 @@ void print_json(const json_t *value);
 void print_json_line(const json_t *value);
 
 /* Returned by value, so that it can stand in a printf argument list. */
-struct phrase {
+struct short_text {
 	char text[96];
 };
 
 /* Three or four figures and a suffix, as in 12.3M. `kilo` is 1000 or 1024. */
-struct phrase scaled_text(double value, double kilo);
+struct short_text scaled_text(double value, double kilo);
 
-struct phrase polling_text(const json_t *polling);
+struct short_text polling_text(const json_t *polling);

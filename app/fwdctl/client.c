@@ -24,7 +24,7 @@ static const char *cure_for(int code)
 static int connect_to(const char *path, int patience_seconds)
 {
 	struct sockaddr_un address = {.sun_family = AF_UNIX};
-	struct timeval patience = {.tv_sec = patience_seconds};
+	struct timeval timeout = {.tv_sec = patience_seconds};
 	int fd, code;
 
 	if (strlen(path) >= sizeof(address.sun_path))
@@ -33,8 +33,8 @@ static int connect_to(const char *path, int patience_seconds)
 	fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	if (fd < 0)
 		return -errno;
-	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
-	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
+	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
+	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
 	if (connect(fd, (const struct sockaddr *)&address, sizeof(address)) == 0)
 		return fd;
 	code = errno;
@@ -42,8 +42,8 @@ static int connect_to(const char *path, int patience_seconds)
 	return -code;
 }
 
-/* Even if this fails, a refusal may be waiting. */
-static void send_request(int fd, struct request request)
+/* Ignores a failure to send: fwd's refusal may be waiting to be read. */
+static void send_request(int fd, struct control_request request)
 {
 	json_t *object = json_pack("{s:s, s:O*}", "command", request.command, "arguments",
 	                           request.arguments);
@@ -93,9 +93,9 @@ static json_t *receive_result(int fd, const char *path, struct error *error)
 	return result;
 }
 
-json_t *client_try(const char *path, struct request request, struct error *error)
+json_t *client_try(const char *path, struct control_request request, struct error *error)
 {
-	int fd = connect_to(path, request.patience ?: PATIENCE_USUAL);
+	int fd = connect_to(path, request.timeout ?: TIMEOUT_USUAL);
 	json_t *result = NULL;
 
 	if (fd >= 0) {
@@ -113,7 +113,7 @@ json_t *client_try(const char *path, struct request request, struct error *error
 	return result;
 }
 
-json_t *client_ask(const struct invocation *invocation, struct request request)
+json_t *client_ask(const struct invocation *invocation, struct control_request request)
 {
 	struct error error;
 	json_t *result = client_try(invocation->socket, request, &error);
@@ -123,7 +123,7 @@ json_t *client_ask(const struct invocation *invocation, struct request request)
 	return result;
 }
 
-int client_show(const struct invocation *invocation, struct request request,
+int client_show(const struct invocation *invocation, struct control_request request,
                 void (*print)(json_t *result))
 {
 	json_t *result = client_ask(invocation, request);
@@ -145,7 +145,7 @@ json_t *client_word(const char *word)
 
 json_t *client_flags(const struct invocation *invocation)
 {
-	const struct flag *flags = invocation->command->flags;
+	const struct command_flag *flags = invocation->command->flags;
 	json_t *object = json_object();
 
 	for (int i = 0; flags[i].name != NULL; i++) {

@@ -6,14 +6,14 @@
 
 #include "protocol/control.h"
 
-const struct command *const commands[] = {
+const struct subcommand *const commands[] = {
 	&top_command,     &netstat_command,   &stats_command,    &ports_command,
 	&routes_command,  &neighbors_command, &sockets_command,  &route_get_command,
 	&capture_command, &set_command,       &reload_command,   &sync_command,
 	&verify_command,  &help_command,      &complete_command, NULL,
 };
 
-const struct flag common_flags[] = {
+const struct command_flag common_flags[] = {
 	[FLAG_SOCKET] = {"socket", 0, "PATH",
                          "fwd's control socket (default: $FWD_SOCKET, or " CONTROL_DEFAULT_SOCKET
                          ")"},
@@ -23,9 +23,9 @@ const struct flag common_flags[] = {
 	{0},
 };
 
-const struct command *command_find(char *const *words, int *used)
+const struct subcommand *command_find(char *const *words, int *used)
 {
-	for (const struct command *const *command = commands; *command != NULL; command++) {
+	for (const struct subcommand *const *command = commands; *command != NULL; command++) {
 		const char *name = (*command)->name, *space = strchrnul(name, ' ');
 		size_t length = space - name;
 
@@ -56,7 +56,7 @@ int fail(const char *format, ...)
 	return EXIT_FAILURE;
 }
 
-int fail_usage(const struct command *command, const char *format, ...)
+int fail_usage(const struct subcommand *command, const char *format, ...)
 {
 	va_list arguments;
 

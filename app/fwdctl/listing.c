@@ -38,9 +38,9 @@ int listing_show(const struct invocation *invocation, void (*print)(json_t *entr
 		json_t *arguments =
 			json_pack("{s:o*, s:o*}", "within",
 		                  within != NULL ? client_word(within) : NULL, "from", from);
-		json_t *page = client_ask(invocation,
-		                          (struct request){.command = invocation->command->name,
-		                                           .arguments = arguments});
+		json_t *page = client_ask(
+			invocation, (struct control_request){.command = invocation->command->name,
+		                                             .arguments = arguments});
 
 		if (page == NULL)
 			return EXIT_FAILURE;

@@ -16,14 +16,15 @@ enum {
 
 /* A command's own flags come first, so that its letters win. */
 struct parser {
-	const struct flag *flags[ALL_FLAGS];
+	const struct command_flag *flags[ALL_FLAGS];
 	const char **values[ALL_FLAGS];
 	struct option options[ALL_FLAGS + 1];
 	char letters[2 * ALL_FLAGS + 3];
 	int count;
 };
 
-static void offer_flags(struct parser *parser, const struct flag *flags, const char **values)
+static void offer_flags(struct parser *parser, const struct command_flag *flags,
+                        const char **values)
 {
 	for (; flags->name != NULL; flags++, values++) {
 		int index = parser->count++;
@@ -48,14 +49,15 @@ static int index_of(const struct parser *parser, int option)
 }
 
 /* Leaves the other words from argv[optind] on. */
-static int parse_flags(struct parser *parser, const struct command *command, int argc, char **argv)
+static int parse_flags(struct parser *parser, const struct subcommand *command, int argc,
+                       char **argv)
 {
 	int option;
 
 	optind = opterr = 0;
 	while ((option = getopt_long(argc, argv, parser->letters, parser->options, NULL)) != -1) {
 		int index = index_of(parser, option);
-		const struct flag *flag;
+		const struct command_flag *flag;
 
 		if (option == ':')
 			return fail_usage(command, "%s needs a value", argv[optind - 1]);
@@ -76,7 +78,7 @@ static int refuse_command(const char *word)
 {
 	struct suggestion suggestion = {.word = word};
 
-	for (const struct command *const *command = commands; *command != NULL; command++) {
+	for (const struct subcommand *const *command = commands; *command != NULL; command++) {
 		const char *name = (*command)->name;
 
 		if (strncmp(name, word, strlen(word)) == 0 && name[strlen(word)] == ' ')
@@ -112,7 +114,7 @@ static int parse(struct invocation *invocation, const char **common, int argc, c
 
 static int run(const struct invocation *invocation)
 {
-	const struct command *command = invocation->command;
+	const struct subcommand *command = invocation->command;
 	int count = 0;
 
 	if (command == NULL)
@@ -159,7 +161,7 @@ int main(int argc, char **argv)
 		puts("fwdctl " FWD_VERSION);
 	else
 		status = run(&invocation);
-	/* Some file systems report a failed write only when the file is closed. */
+	/* Close it too: some file systems report a failed write only then. */
 	if (fflush(stdout) == 0 && !ferror(stdout) && close(STDOUT_FILENO) == 0)
 		return status;
 	return fail("cannot write the answer: %m");

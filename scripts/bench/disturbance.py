@@ -14,7 +14,7 @@ from bench.netlink import Netlink, route
 from bench.panel import RECEIVED, SENT, Offer
 from bench.result import Result, Target
 from bench.session import Session, median_ratio
-from bench.stand import Stand, Trial
+from bench.testbed import Testbed, Trial
 from lab.network import DASHBOARD_PORT
 from lab.waiting import LabError
 
@@ -38,15 +38,15 @@ class Paced:
         self.seconds += time.monotonic() - start
 
 
-def pairs(session: Session, stand: Stand, disturbance: Paced, seconds: float
+def pairs(session: Session, testbed: Testbed, disturbance: Paced, seconds: float
           ) -> tuple[list[Trial], list[Trial]]:
     """Calm and disturbed trials, which take turns to go first."""
     trials: dict[bool, list[Trial]] = {False: [], True: []}
-    with stand.turn():
+    with testbed.turn():
         for turn in range(2 * session.options.rounds):
             for disturbed in (turn % 2 == 0, turn % 2 == 1):
-                trials[disturbed].append(stand.trial(Offer(), seconds, disturbance) if disturbed
-                                         else stand.trial(Offer(), seconds))
+                trials[disturbed].append(testbed.trial(Offer(), seconds, disturbance) if disturbed
+                                         else testbed.trial(Offer(), seconds))
     return trials[False], trials[True]
 
 
@@ -69,13 +69,13 @@ def watched(session: Session) -> Result:
                 raise LabError(f"{path} gave status {response.status}")
 
     load, seconds = session.workload(), max(session.options.seconds, 1 / PAGE_POLLS)
-    fwd = replace(session.contender("fwd", load), sections={"dashboard": {}})
-    with session.running({"fwd": fwd}) as stands:
+    fwd = replace(session.program("fwd", load), sections={"dashboard": {}})
+    with session.running({"fwd": fwd}) as testbeds:
         client = http.client.HTTPConnection("127.0.0.1")
-        with stands["fwd"].namespace.entered():
+        with testbeds["fwd"].namespace.entered():
             client.sock = socket.create_connection(("127.0.0.1", DASHBOARD_PORT))
         with client.sock:
-            trials = pairs(session, stands["fwd"], Paced(poll, PAGE_POLLS), seconds)
+            trials = pairs(session, testbeds["fwd"], Paced(poll, PAGE_POLLS), seconds)
     result = Result("Watched by the dashboard",
                     f"Mpps of {load.name}, with the page polled {PAGE_POLLS} times a second",
                     turns=f"{len(trials[0])} pairs of {seconds} s")
@@ -91,11 +91,11 @@ def churn(session: Session) -> Result:
     moving = rng.sample(load.routes[4], min(len(load.routes[4]) // 2, 5 * CHANGES))
     requests = itertools.cycle([route(prefix, gateway(4, hop ^ flip))
                                 for flip in (1, 0) for prefix, hop in moving])
-    with session.running({"fwd": session.contender("fwd", load)}) as stands, \
-            Netlink(stands["fwd"].twins) as linux:
+    with session.running({"fwd": session.program("fwd", load)}) as testbeds, \
+            Netlink(testbeds["fwd"].twins) as linux:
         changes = Paced(lambda: linux.apply(list(itertools.islice(requests, CHANGES_AT_ONCE))),
                         CHANGES / CHANGES_AT_ONCE)
-        calm, disturbed = pairs(session, stands["fwd"], changes, session.options.seconds)
+        calm, disturbed = pairs(session, testbeds["fwd"], changes, session.options.seconds)
     rate = CHANGES_AT_ONCE * changes.count / changes.seconds
     lost = sum(max(trial.whole.total(RECEIVED) - trial.whole.total(SENT), 0) for trial in disturbed)
     inspected = sum(trial.whole.samples() for trial in disturbed)

@@ -17,7 +17,7 @@ ROOM = 'atoi(getenv("L3FWD_ROUTES"))'
 
 
 def changes(burst: int) -> list[tuple[str, str, str]]:
-    """Each is a file, a pattern and its replacement."""
+    """The edits to its source: each is a file, a pattern and its replacement."""
     return [
         ("l3fwd.h", r"(#define MAX_PKT_BURST +)32", rf"\g<1>{burst}"),
         # Room for a full table.

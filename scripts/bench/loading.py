@@ -9,7 +9,7 @@ from statistics import median
 from bench.panel import MISSED, RECEIVED, SENT, Offer, evenly
 from bench.result import Plot, Result, Target
 from bench.session import Session, median_ratio
-from bench.stand import Stand
+from bench.testbed import Testbed
 
 LOADS = (0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0)
 QUIET_PPS = 10_000
@@ -19,40 +19,40 @@ PERCENTILES = (50, 90, 99, 99.9)
 
 
 def overload(session: Session) -> Result:
-    def output(stand: Stand, times: float) -> float:
-        offer = Offer(evenly(times * capacity[stand]))
-        return stand.trial(offer, session.options.seconds).steady.mpps()
+    def output(testbed: Testbed, times: float) -> float:
+        offer = Offer(evenly(times * capacity[testbed]))
+        return testbed.trial(offer, session.options.seconds).steady.mpps()
 
     load = session.workload()
-    with session.running(session.rivals(load)) as stands:
-        capacity = {stands[label]: 1e6 * median(some)
-                    for label, some in session.rounds(stands, session.capacity).items()}
-        rates = session.sweep(stands, LOADS, output)
-        with stands["fwd"].turn():
-            others = flood_one_port(stands["fwd"], 4 * capacity[stands["fwd"]],
+    with session.running(session.rivals(load)) as testbeds:
+        capacity = {testbeds[label]: 1e6 * median(some)
+                    for label, some in session.rounds(testbeds, session.capacity).items()}
+        rates = session.sweep(testbeds, LOADS, output)
+        with testbeds["fwd"].turn():
+            others = flood_one_port(testbeds["fwd"], 4 * capacity[testbeds["fwd"]],
                                     session.options.rounds * session.options.seconds)
     result = Result("Output under overload",
                     f"Mpps of {load.name}; each program is offered multiples of its own capacity",
-                    plot=Plot(list(stands), "Mpps forwarded"))
+                    plot=Plot(list(testbeds), "Mpps forwarded"))
     for times in LOADS:
-        result.add({"offer / capacity": times}, {label: rates[label, times] for label in stands})
+        result.add({"offer / capacity": times}, {label: rates[label, times] for label in testbeds})
     kept = min(median_ratio(rates["fwd", 4.0], rates["fwd", times]) for times in LOADS)
     result.targets = [Target("at four times capacity, output is within 5% of its peak",
                              f"{kept:.1%} of it", kept >= 0.95), *others]
     return result
 
 
-def flood_one_port(stand: Stand, pps: float, seconds: float) -> list[Target]:
+def flood_one_port(testbed: Testbed, pps: float, seconds: float) -> list[Target]:
     def keep_asking(duration: float) -> None:
         end = time.monotonic() + duration
         while (start := time.monotonic()) < end or not delays:
-            stand.fwd.ask("stats")
+            testbed.fwd.ask("stats")
             delays.append(1000 * (time.monotonic() - start))
 
     delays: list[float] = []
-    whole = stand.trial(Offer((pps, QUIET_PPS)), seconds, keep_asking).whole
+    whole = testbed.trial(Offer((pps, QUIET_PPS)), seconds, keep_asking).whole
     offered, lost = whole.total(RECEIVED, 1) + whole.total(MISSED, 1), whole.total(MISSED, 1)
-    recipe = stand.contender.workload.recipe
+    recipe = testbed.program.workload.recipe
     if not recipe.full and not recipe.bad_share:  # then port 0 sends all that port 1 takes, alone
         lost = offered - whole.total(SENT, 0)
     return [Target("with one port at that load, fwdctl stats answers within 100 ms",
@@ -62,11 +62,11 @@ def flood_one_port(stand: Stand, pps: float, seconds: float) -> list[Target]:
 
 
 def lossless(session: Session) -> Result:
-    def search(stand: Stand) -> float:
-        low, high = 0.0, session.capacity(stand)
+    def search(testbed: Testbed) -> float:
+        low, high = 0.0, session.capacity(testbed)
         for _ in range(HALVINGS):
             mpps = (low + high) / 2
-            loss = stand.trial(Offer(evenly(1e6 * mpps)), session.options.seconds).loss
+            loss = testbed.trial(Offer(evenly(1e6 * mpps)), session.options.seconds).loss
             low, high = (mpps, high) if loss < TOLERABLE_LOSS else (low, mpps)
         return low
 
@@ -78,9 +78,9 @@ def lossless(session: Session) -> Result:
                     "Each round is a binary search",
                     plot=Plot(list(rivals), "Mpps", bars=True))
     for ring in (256, 1024, 4096):
-        with session.running({label: replace(contender, descriptors=ring)
-                              for label, contender in rivals.items()}) as stands:
-            result.add({"descriptors": ring}, session.rounds(stands, search))
+        with session.running({label: replace(program, descriptors=ring)
+                              for label, program in rivals.items()}) as testbeds:
+            result.add({"descriptors": ring}, session.rounds(testbeds, search))
     return result
 
 
@@ -88,12 +88,12 @@ def latency(session: Session) -> Result:
     load = session.workload()
     rivals = session.rivals(load)
     fwd = rivals.pop("fwd")
-    contenders = {"fwd": fwd, "fwd, spin": replace(fwd, poll={"idle": "spin"}),
-                  "fwd, hz 5000": replace(fwd, poll={"hz": 5000}), **rivals}
+    programs = {"fwd": fwd, "fwd, spin": replace(fwd, poll={"idle": "spin"}),
+                "fwd, hz 5000": replace(fwd, poll={"hz": 5000}), **rivals}
     offer = Offer(evenly(1e6), timestamps=True, sample_every=7)
-    with session.running(contenders) as stands:
+    with session.running(programs) as testbeds:
         counts = {label: reduce(add, some) for label, some in session.rounds(
-            stands, lambda stand: stand.trial(offer, session.options.seconds).steady).items()}
+            testbeds, lambda testbed: testbed.trial(offer, session.options.seconds).steady).items()}
     return Result(
         "Latency at 1 Mpps",
         f"Microseconds from a packet's arrival in the receive ring to its transmission, for "
@@ -101,4 +101,4 @@ def latency(session: Session) -> Result:
         [{"percentile": f"{percentile}%",
           **{label: some.latency(percentile / 100) for label, some in counts.items()}}
          for percentile in PERCENTILES],
-        Plot(list(contenders), "µs", log_y=True))
+        Plot(list(programs), "µs", log_y=True))

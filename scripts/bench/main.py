@@ -7,7 +7,8 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import blends, disturbance, loading, machine, pacing, rest, speed, tables, xdp
+from bench import (disturbance, loading, machine, pacing, rest, speed, tables, traffic_mixes,
+                   xdp)
 from bench.ending import after_measuring
 from bench.options import LONG_TURNS, Options, parse
 from bench.programs import CPUS
@@ -20,7 +21,7 @@ STUDIES: dict[str, Callable[[Session], Result]] = {study.__name__: study for stu
     speed.versus, speed.burst, speed.frames, speed.workers, speed.blackhole, pacing.polling,
     pacing.sudden, pacing.settings, loading.overload, loading.lossless, loading.latency, rest.idle,
     disturbance.watched, disturbance.churn, tables.table, tables.failover, xdp.linux,
-    blends.blends)}
+    traffic_mixes.blends)}
 
 
 def compare(options: Options, folder: Path, hugepages: bool) -> bool:
@@ -37,7 +38,7 @@ def compare(options: Options, folder: Path, hugepages: bool) -> bool:
 
 
 def interrupt(*_: object) -> None:
-    """Once only, so that a second signal cannot cut the clearing up short."""
+    """Interrupts once only, so that a second signal cannot cut the clean-up short."""
     handle_signals(lambda *_: None)
     raise KeyboardInterrupt
 

@@ -63,7 +63,7 @@ class Options:
     docs: bool
 
     def with_long_turns(self) -> "Options":
-        """Short turns pair best, but ticks and rare losses need time to show."""
+        """Lengthens the turns. Short ones pair best, but ticks and rare losses need time."""
         return replace(self, rounds=(self.rounds + 6) // 7, seconds=round(6 * self.seconds, 6))
 
     @property
@@ -93,7 +93,7 @@ def cpu_list(text: str) -> list[int]:
     if not 1 <= len(cpus) <= QUEUES:
         raise argparse.ArgumentTypeError(f"name 1 to {QUEUES} CPUs, as in 2,4-5")
     for cpu in cpus:
-        # An isolated CPU is outside our affinity, and yet usable.
+        # Do not go by our affinity: an isolated CPU is outside it, and yet usable.
         if not Path(f"/sys/devices/system/cpu/cpu{cpu}/topology").exists():
             raise argparse.ArgumentTypeError(f"CPU {cpu} is not online: see lscpu")
     return sorted(cpus)

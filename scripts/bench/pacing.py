@@ -11,26 +11,26 @@ from bench.panel import MISSED, SENT, Offer, line_rate
 from bench.programs import CPUS
 from bench.result import Plot, Result, Target
 from bench.session import Session
-from bench.stand import Stand, Trial
+from bench.testbed import Testbed, Trial
 
 MPPS = 1e6
 RINGS = (256, 512, 1024)
 TICKS = (250, 500, 1000, 2000, 4000, 8000)
-DIAGNOSIS_DELAY = 2.1  # seconds, within which a whole one of fwd's own has passed
+DIAGNOSIS_DELAY = 2.1  # seconds, enough to contain one of fwd's one-second samples
 
 
 def polling(session: Session) -> Result:
-    def kpps_a_port(stand: Stand, hz: int, idle: str = "sleep") -> float:
-        stand.set_polling(hz=hz, idle=idle)
-        return 500 * stand.trial(Offer((MPPS, MPPS)), session.options.seconds).steady.mpps()
+    def kpps_a_port(testbed: Testbed, hz: int, idle: str = "sleep") -> float:
+        testbed.set_polling(hz=hz, idle=idle)
+        return 500 * testbed.trial(Offer((MPPS, MPPS)), session.options.seconds).steady.mpps()
 
-    fwd = replace(session.contender("fwd", session.workload()), cpus=session.options.cpus[-1:])
-    with session.running({ring: replace(fwd, descriptors=ring) for ring in RINGS}) as stands:
-        rates = session.sweep(stands, TICKS, kpps_a_port)
-        spun = median(session.rounds({256: stands[256]},
-                                     lambda stand: kpps_a_port(stand, 1000, "spin"))[256])
-        with stands[256].turn():
-            accounts = account_for_loss(stands[256])
+    fwd = replace(session.program("fwd", session.workload()), cpus=session.options.cpus[-1:])
+    with session.running({ring: replace(fwd, descriptors=ring) for ring in RINGS}) as testbeds:
+        rates = session.sweep(testbeds, TICKS, kpps_a_port)
+        spun = median(session.rounds({256: testbeds[256]},
+                                     lambda testbed: kpps_a_port(testbed, 1000, "spin"))[256])
+        with testbeds[256].turn():
+            accounts = account_for_loss(testbeds[256])
 
     result = Result(
         "The cap of hz × descriptors", "kpps a port, of 1,000 offered to each, with idle = sleep",
@@ -52,17 +52,17 @@ def polling(session: Session) -> Result:
     return result
 
 
-def account_for_loss(stand: Stand) -> list[Target]:
+def account_for_loss(testbed: Testbed) -> list[Target]:
     """Sets fwd's own account of a capped port beside the NIC's."""
     def read_diagnosis(seconds: float) -> None:
         time.sleep(seconds)
-        diagnosis.update(stand.fwd.stats()["diagnosis"])
+        diagnosis.update(testbed.fwd.stats()["diagnosis"])
 
     diagnosis: dict[str, str] = {}
-    stand.set_polling(hz=2000, idle="sleep")
-    before = stand.fwd.stats()["ports"][0]["missed"]
-    whole = stand.trial(Offer((MPPS, 0)), DIAGNOSIS_DELAY, read_diagnosis).whole
-    missed = stand.fwd.stats()["ports"][0]["missed"] - before
+    testbed.set_polling(hz=2000, idle="sleep")
+    before = testbed.fwd.stats()["ports"][0]["missed"]
+    whole = testbed.trial(Offer((MPPS, 0)), DIAGNOSIS_DELAY, read_diagnosis).whole
+    missed = testbed.fwd.stats()["ports"][0]["missed"] - before
     lost = whole.offered - whole.total(SENT)
     return [Target("what the cap loses is the port's missed count",
                    f"{lost:,} lost, {missed:,} missed", 0 < lost == missed),
@@ -73,24 +73,24 @@ def account_for_loss(stand: Stand) -> list[Target]:
 def sudden(session: Session) -> Result:
     period, train = 0.0257, 0.002  # seconds; the silence is long enough for the longest naps
 
-    def lost_a_burst(stand: Stand, mpps: float) -> float:
+    def lost_a_burst(testbed: Testbed, mpps: float) -> float:
         size = int(mpps * MPPS * train)
         offer = Offer((mpps * MPPS, 0), train=size, period=period)
-        whole = stand.trial(offer, max(session.options.seconds, 8 * period)).whole
+        whole = testbed.trial(offer, max(session.options.seconds, 8 * period)).whole
         return whole.total(MISSED) / max(whole.offered / size, 1)
 
-    fwd = session.contender("fwd", session.workload())
-    contenders = {f"{idle}, {ring} descriptors": replace(fwd, descriptors=ring, poll={"idle": idle})
-                  for idle, ring in (("sleep", 1024), ("sleep", 4096), ("spin", 1024))}
+    fwd = session.program("fwd", session.workload())
+    programs = {f"{idle}, {ring} descriptors": replace(fwd, descriptors=ring, poll={"idle": idle})
+                for idle, ring in (("sleep", 1024), ("sleep", 4096), ("spin", 1024))}
     rates = (0.5, 1.0, 2.0, 4.0, 8.0)
-    with session.running(contenders) as stands:
-        losses = session.sweep(stands, rates, lost_a_burst)
+    with session.running(programs) as testbeds:
+        losses = session.sweep(testbeds, rates, lost_a_burst)
     result = Result("What a sudden burst loses",
                     "Packets lost from a burst of 2 ms into one port, after 24 ms of silence, "
                     "without interrupts",
-                    plot=Plot(list(contenders), "packets lost", log_x=True))
+                    plot=Plot(list(programs), "packets lost", log_x=True))
     for mpps in rates:
-        result.add({"burst's Mpps": mpps}, {label: losses[label, mpps] for label in contenders})
+        result.add({"burst's Mpps": mpps}, {label: losses[label, mpps] for label in programs})
     return result
 
 
@@ -118,20 +118,20 @@ SETTINGS = [
 
 
 def settings(session: Session) -> Result:
-    def try_out(stand: Stand) -> tuple[Trial, Trial]:
-        """Timestamps cost the NIC time, so latency has a trial of its own."""
-        offer = Offer((offers[stand], 0))
-        return (stand.trial(offer, session.options.seconds),
-                stand.trial(replace(offer, timestamps=True), session.options.seconds))
+    def try_out(testbed: Testbed) -> tuple[Trial, Trial]:
+        """One trial for the rate and one for latency, as timestamps cost the NIC time."""
+        offer = Offer((offers[testbed], 0))
+        return (testbed.trial(offer, session.options.seconds),
+                testbed.trial(replace(offer, timestamps=True), session.options.seconds))
 
     load = session.workload(frame_size=64)
-    fwd = replace(session.contender("fwd", load), burst=64)
+    fwd = replace(session.program("fwd", load), burst=64)
     with session.running({
             setting: replace(fwd, cpus=CPUS[-setting.workers:], descriptors=setting.descriptors,
                              poll={"hz": setting.hz, "idle": setting.idle})
-            for setting in SETTINGS if setting.workers <= len(CPUS)}) as stands:
-        offers = {stand: setting.pps for setting, stand in stands.items()}
-        trials = session.rounds(stands, try_out)
+            for setting in SETTINGS if setting.workers <= len(CPUS)}) as testbeds:
+        offers = {testbed: setting.pps for setting, testbed in testbeds.items()}
+        trials = session.rounds(testbeds, try_out)
     result = Result("Settings for 1 Mpps and for 10G",
                     f"64-byte frames of {load.name} into one port, at burst 64")
     for setting, pairs in trials.items():

@@ -1,4 +1,4 @@
-"""How each contender is started, and what its output has to show."""
+"""How each program is started, and what its output has to show."""
 
 import os
 import re
@@ -16,7 +16,7 @@ CPUS = sorted(os.sched_getaffinity(0))
 
 
 @dataclass(frozen=True)
-class Contender:
+class ProgramUnderTest:
     """A program and its settings. `name` is fwd, testpmd-MODE or l3fwd-LOOKUP."""
 
     name: str
@@ -31,7 +31,7 @@ class Contender:
     sections: Sections = field(default_factory=dict)  # more of fwd's config
 
     @property
-    def program(self) -> str:
+    def kind(self) -> str:
         return self.name.partition("-")[0]
 
     @property
@@ -41,7 +41,7 @@ class Contender:
     @property
     def duty(self) -> Verdict:
         return {"fwd": Verdict.REWRITTEN, "l3fwd": Verdict.ROUTED,
-                "testpmd": Verdict.CROSSED}[self.program]
+                "testpmd": Verdict.CROSSED}[self.kind]
 
     @property
     def handled(self) -> int:
@@ -51,7 +51,7 @@ class Contender:
     @property
     def kept_share(self) -> float:
         """Of what it receives, how much it has to send on. Only fwd knows a bad packet."""
-        return 0 if self.blackhole else self.workload.good_share if self.program == "fwd" else 1
+        return 0 if self.blackhole else self.workload.good_share if self.kind == "fwd" else 1
 
     @property
     def route_room(self) -> int:
@@ -63,7 +63,7 @@ class Contender:
 
     def megabytes(self, ports: int) -> int:
         """Enough of DPDK's memory for it."""
-        if self.program == "l3fwd":
+        if self.kind == "l3fwd":
             return 512 + self.route_room // 1000
         return 128 + self.mbufs(ports) // 300
 
@@ -82,42 +82,43 @@ def eal_options(lcores: Sequence[int], devices: Sequence[str], megabytes: int | 
         *(f"--allow={device}" if is_pci(device) else f"--vdev={device}" for device in devices)]
 
 
-def testpmd_command(contender: Contender, devices: Sequence[str], hugepages: bool) -> list[str]:
-    workers, descriptors = len(contender.cpus), contender.descriptors
-    mbufs = contender.mbufs(len(devices))
-    memory = None if hugepages else contender.megabytes(len(devices))
-    return ["dpdk-testpmd", *eal_options([CPUS[0], *contender.cpus], devices, memory), "--",
-            f"--forward-mode={contender.variant}", f"--burst={contender.burst}",
+def testpmd_command(program: ProgramUnderTest, devices: Sequence[str],
+                    hugepages: bool) -> list[str]:
+    workers, descriptors = len(program.cpus), program.descriptors
+    mbufs = program.mbufs(len(devices))
+    memory = None if hugepages else program.megabytes(len(devices))
+    return ["dpdk-testpmd", *eal_options([CPUS[0], *program.cpus], devices, memory), "--",
+            f"--forward-mode={program.variant}", f"--burst={program.burst}",
             f"--nb-cores={workers}", f"--rxq={workers}", f"--txq={workers}",
             f"--rxd={descriptors}", f"--txd={descriptors}", f"--total-num-mbufs={mbufs}",
-            f"--mbcache={max(250, contender.burst)}", "--no-flush-rx", "--no-mlockall",
+            f"--mbcache={max(250, program.burst)}", "--no-flush-rx", "--no-mlockall",
             "--disable-link-check"]
 
 
 def l3fwd_lookups(workload: Workload) -> list[str]:
-    """Those worth trying. rte_lpm takes quadratic time to load a full table."""
+    """The lookups worth trying. rte_lpm takes quadratic time to load a full table."""
     has_avx512 = "avx512dq" in Path("/proc/cpuinfo").read_text()
     return ([] if workload.recipe.full else ["lpm"]) + ["fib"] + (["fib512"] if has_avx512 else [])
 
 
-def l3fwd_command(contender: Contender, devices: Sequence[str], hugepages: bool,
+def l3fwd_command(program: ProgramUnderTest, devices: Sequence[str], hugepages: bool,
                   folder: Path) -> list[str]:
-    # It insists on a route of each family, and on eight groups in an IPv6 address.
+    # Give l3fwd a route of each family, and IPv6 addresses in full: it insists on both.
     routes = {4: [("198.18.254.0/24", 0)], 6: [("2001:db8:fffe::/48", 0)]}
-    for family, some in (routes | contender.workload.routes).items():
+    for family, some in (routes | program.workload.routes).items():
         (folder / f"rules{family}").write_text("".join(
             f"R{prefix.replace('::', ':0' * (9 - prefix.count(':')))} {hop % 2}\n"
             for prefix, hop in some))
     queues = ",".join(f"({port},{worker},{worker})"
-                      for worker in range(len(contender.cpus)) for port in PORTS)
-    memory = None if hugepages else contender.megabytes(len(devices))
-    # Buffered, its list of routes would come out after an error, and bury it.
-    return [f"L3FWD_ROUTES={contender.route_room}", "stdbuf", "-oL",
-            str(l3fwd.build(contender.burst)),
-            *eal_options(contender.cpus, devices, memory),
-            *(["--force-max-simd-bitwidth=512"] if contender.variant == "fib512" else []), "--",
-            "-p3", "-P", f"--config={queues}", f"--lookup={contender.variant[:3]}",
-            f"--rx-queue-size={contender.descriptors}", f"--tx-queue-size={contender.descriptors}",
+                      for worker in range(len(program.cpus)) for port in PORTS)
+    memory = None if hugepages else program.megabytes(len(devices))
+    # Line-buffer its output, or its list of routes would come after an error and bury it.
+    return [f"L3FWD_ROUTES={program.route_room}", "stdbuf", "-oL",
+            str(l3fwd.build(program.burst)),
+            *eal_options(program.cpus, devices, memory),
+            *(["--force-max-simd-bitwidth=512"] if program.variant == "fib512" else []), "--",
+            "-p3", "-P", f"--config={queues}", f"--lookup={program.variant[:3]}",
+            f"--rx-queue-size={program.descriptors}", f"--tx-queue-size={program.descriptors}",
             f"--rule_ipv4={folder}/rules4", f"--rule_ipv6={folder}/rules6"]
 
 
@@ -127,24 +128,25 @@ def via(gateways: list[str], hop: int, paths: int) -> str:
     return " ".join(f"nexthop via {path}" for path in gateways[hop - hop % paths:][:paths])
 
 
-def fwd_config(contender: Contender, devices: Sequence[str], netns: str, folder: Path) -> Sections:
-    """fwd gives these routes to Linux, and learns them back as it would a routing daemon's."""
+def fwd_config(program: ProgramUnderTest, devices: Sequence[str], netns: str,
+               folder: Path) -> Sections:
+    """Also writes the route file, which fwd gives to Linux and then learns back by netlink."""
     with (folder / "routes").open("w") as file:
-        for family, routes in contender.workload.routes.items():
+        for family, routes in program.workload.routes.items():
             gateways = [gateway(family, hop) for hop in range(HOPS)]
             file.writelines(f"neigh add {address} lladdr {hop_mac(hop)} dev em{hop % 2}\n"
                             for hop, address in enumerate(gateways))
-            ways = [via(gateways, hop, contender.workload.recipe.paths) for hop in range(HOPS)]
-            file.writelines(f"blackhole {prefix}\n" if contender.blackhole
+            ways = [via(gateways, hop, program.workload.recipe.paths) for hop in range(HOPS)]
+            file.writelines(f"blackhole {prefix}\n" if program.blackhole
                             else f"{prefix} {ways[hop]}\n" for prefix, hop in routes)
     return {
-        "fwd": {"cpus": ",".join(map(str, contender.cpus)), "netns": netns},
-        "poll": {"burst": contender.burst, **contender.poll},
+        "fwd": {"cpus": ",".join(map(str, program.cpus)), "netns": netns},
+        "poll": {"burst": program.burst, **program.poll},
         **{f"port em{port}": {
             "device": devices[port], "mac": port_mac(port), "address": port_addresses(port),
-            "rx_queues": 1 if contender.own_ports else len(contender.cpus),
-            "rx_descriptors": contender.descriptors,
-            "tx_descriptors": contender.descriptors} for port in PORTS},
+            "rx_queues": 1 if program.own_ports else len(program.cpus),
+            "rx_descriptors": program.descriptors,
+            "tx_descriptors": program.descriptors} for port in PORTS},
         "routes": {"file": "routes"},
-        **contender.sections,
+        **program.sections,
     }

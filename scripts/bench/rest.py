@@ -24,10 +24,10 @@ def cpu_percent(process: Process, seconds: float) -> float:
 
 def idle(session: Session) -> Result:
     seconds = 3 * session.options.rounds * session.options.seconds
-    fwd = replace(session.contender("fwd", session.workload()), cpus=session.options.cpus[-1:],
+    fwd = replace(session.program("fwd", session.workload()), cpus=session.options.cpus[-1:],
                   burst=DEFAULT_BURST, descriptors=DEFAULT_DESCRIPTORS)
-    with session.running({"fwd": fwd}) as stands, stands["fwd"].turn():
-        cpu = {"simulated NIC": cpu_percent(stands["fwd"].fwd, seconds)}
+    with session.running({"fwd": fwd}) as testbeds, testbeds["fwd"].turn():
+        cpu = {"simulated NIC": cpu_percent(testbeds["fwd"].fwd, seconds)}
     pings, count = {}, max(3, int(seconds / PING_INTERVAL))
     for driver in ("net_af_packet", "net_tap"):
         with ExitStack() as stack:

@@ -1,4 +1,4 @@
-"""What every study needs: workloads, contenders on their stands, and interleaved rounds."""
+"""What every study needs: workloads, programs on their testbeds, and interleaved rounds."""
 
 import statistics
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,8 +10,8 @@ from bench import machine, workload
 from bench.frames import PORTS
 from bench.options import Options
 from bench.panel import Offer
-from bench.programs import Contender, l3fwd_lookups
-from bench.stand import MemifStand, Stand, WiredStand
+from bench.programs import ProgramUnderTest, l3fwd_lookups
+from bench.testbed import MemifTestbed, Testbed, WiredTestbed
 from bench.workload import Workload
 from lab.waiting import LabError
 
@@ -21,7 +21,7 @@ Figure = TypeVar("Figure")
 
 
 def median_ratio(these: list[float], those: list[float]) -> float:
-    """Pairs figures from the same round, which saw the machine in much the same mood."""
+    """The median of the ratios within each round, which cancels drift in the machine's speed."""
     return statistics.median(this / that for this, that in zip(these, those))
 
 
@@ -43,70 +43,71 @@ class Session:
                   f"{options.ports[1]}, in a loop, until the results appear.", flush=True)
         return made
 
-    def contender(self, name: str, load: Workload) -> Contender:
+    def program(self, name: str, load: Workload) -> ProgramUnderTest:
         options = self.options
-        return Contender(name, load, options.cpus, options.burst, options.descriptors,
-                         binary=options.fwd)
+        return ProgramUnderTest(name, load, options.cpus, options.burst, options.descriptors,
+                                binary=options.fwd)
 
-    def rivals(self, load: Workload) -> dict[str, Contender]:
+    def rivals(self, load: Workload) -> dict[str, ProgramUnderTest]:
         """One of each program, for the sweeps."""
         names = {"fwd": "fwd", "l3fwd": f"l3fwd-{l3fwd_lookups(load)[0]}",
                  "testpmd-io": "testpmd-io"}
-        return {label: self.contender(name, load) for label, name in names.items()
+        return {label: self.program(name, load) for label, name in names.items()
                 if label == "fwd" or not self.options.no_rivals}
 
-    def _stand(self, contender: Contender) -> Stand:
+    def _testbed(self, program: ProgramUnderTest) -> Testbed:
         if self.options.ports:
-            return WiredStand(contender, self.folder, self.hugepages, self.options.ports)
-        return (MemifStand if self.options.memif else Stand)(contender, self.folder, self.hugepages)
+            return WiredTestbed(program, self.folder, self.hugepages, self.options.ports)
+        kind = MemifTestbed if self.options.memif else Testbed
+        return kind(program, self.folder, self.hugepages)
 
     @contextmanager
-    def _memory_for(self, contenders: list[Contender]) -> Iterator[None]:
-        """They all stay loaded, and how many there are depends on the study and the processor."""
-        needed = sum(contender.megabytes(len(PORTS)) for contender in contenders)
+    def _memory_for(self, programs: list[ProgramUnderTest]) -> Iterator[None]:
+        """Reserves hugepages for all the programs at once, as they all stay loaded."""
+        needed = sum(program.megabytes(len(PORTS)) for program in programs)
         with machine.hugepages(needed if self.hugepages else 0) as enough:
             if self.hugepages and not enough:
-                raise LabError(f"{len(contenders)} programs side by side need {needed} MiB of "
+                raise LabError(f"{len(programs)} programs side by side need {needed} MiB of "
                                "hugepages\n  free some memory, or use --no-huge")
             yield
 
     @contextmanager
-    def running(self, contenders: Mapping[Key, Contender]) -> Iterator[dict[Key, Stand]]:
-        stands = {key: self._stand(contender) for key, contender in contenders.items()}
-        with self._memory_for(list(contenders.values())), ExitStack() as stack:
-            for stand in stands.values():
-                stack.callback(stand.stop)
-                stand.start()
-            yield stands
-        self.verified += sum(stand.verified for stand in stands.values())
-        self.cycles_per_second = max(stand.panel.cycles_per_second for stand in stands.values())
+    def running(self, programs: Mapping[Key, ProgramUnderTest]) -> Iterator[dict[Key, Testbed]]:
+        testbeds = {key: self._testbed(program) for key, program in programs.items()}
+        with self._memory_for(list(programs.values())), ExitStack() as stack:
+            for testbed in testbeds.values():
+                stack.callback(testbed.stop)
+                testbed.start()
+            yield testbeds
+        self.verified += sum(testbed.verified for testbed in testbeds.values())
+        self.cycles_per_second = max(each.panel.cycles_per_second for each in testbeds.values())
 
     def cycles(self, mpps: float) -> float:
-        """Of the TSC, that a saturated program spends on each packet."""
+        """The TSC cycles that a saturated program spends on each packet."""
         return len(self.options.cpus) * self.cycles_per_second / mpps / 1e6
 
-    def rounds(self, stands: Mapping[Key, Stand], measure: Callable[[Stand], Figure]
+    def rounds(self, testbeds: Mapping[Key, Testbed], measure: Callable[[Testbed], Figure]
                ) -> dict[Key, list[Figure]]:
-        figures: dict[Key, list[Figure]] = {key: [] for key in stands}
-        order = list(stands.items())
+        figures: dict[Key, list[Figure]] = {key: [] for key in testbeds}
+        order = list(testbeds.items())
         for _ in range(self.options.rounds):
             order.reverse()  # so that a drift in the machine's speed favours nobody
-            for key, stand in order:
-                with stand.turn():
-                    figures[key].append(measure(stand))
+            for key, testbed in order:
+                with testbed.turn():
+                    figures[key].append(measure(testbed))
         return figures
 
-    def sweep(self, stands: Mapping[Key, Stand], points: Sequence[Point],
-              measure: Callable[[Stand, Point], Figure]) -> dict[tuple[Key, Point], list[Figure]]:
+    def sweep(self, testbeds: Mapping[Key, Testbed], points: Sequence[Point],
+              measure: Callable[[Testbed, Point], Figure]) -> dict[tuple[Key, Point], list[Figure]]:
         """Each turn goes through all the points."""
-        turns = self.rounds(stands, lambda stand: [measure(stand, point) for point in points])
+        turns = self.rounds(testbeds, lambda testbed: [measure(testbed, point) for point in points])
         return {(key, point): [turn[index] for turn in turns[key]]
-                for key in stands for index, point in enumerate(points)}
+                for key in testbeds for index, point in enumerate(points)}
 
-    def capacity(self, stand: Stand) -> float:
+    def capacity(self, testbed: Testbed) -> float:
         """Mpps over both ports, with rings that never run empty."""
-        return stand.trial(Offer(), self.options.seconds).steady.mpps(stand.contender.handled)
+        return testbed.trial(Offer(), self.options.seconds).steady.mpps(testbed.program.handled)
 
-    def capacities(self, contenders: Mapping[Key, Contender]) -> dict[Key, list[float]]:
-        with self.running(contenders) as stands:
-            return self.rounds(stands, self.capacity)
+    def capacities(self, programs: Mapping[Key, ProgramUnderTest]) -> dict[Key, list[float]]:
+        with self.running(programs) as testbeds:
+            return self.rounds(testbeds, self.capacity)

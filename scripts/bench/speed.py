@@ -7,7 +7,7 @@ from bench.panel import line_rate
 from bench.programs import CPUS, l3fwd_lookups
 from bench.result import Cell, Plot, Result, Target
 from bench.session import Session, median_ratio
-from bench.stand import Stand
+from bench.testbed import Testbed
 
 BURSTS = [1 << n for n in range(10)]
 APART = "fwd, a port each"
@@ -24,11 +24,11 @@ def versus(session: Session) -> Result:
         load = session.workload(name)
         lookups = [f"l3fwd-{lookup}" for lookup in l3fwd_lookups(load)]
         rivals = [] if options.no_rivals else ["testpmd-io", "testpmd-mac", *lookups]
-        contenders = {program: session.contender(program, load) for program in (*rivals, "fwd")}
+        programs = {label: session.program(label, load) for label in (*rivals, "fwd")}
         if options.baseline:
-            contenders["baseline"] = replace(contenders["fwd"], name="fwd-baseline",
-                                             binary=options.baseline)
-        rates = session.capacities(contenders)
+            programs["baseline"] = replace(programs["fwd"], name="fwd-baseline",
+                                           binary=options.baseline)
+        rates = session.capacities(programs)
         result.rounds |= {f"{name} {program}": some for program, some in rates.items()}
         if rivals:
             rates["l3fwd"] = max((rates[lookup] for lookup in lookups), key=median)
@@ -45,13 +45,14 @@ def versus(session: Session) -> Result:
 
 
 def burst(session: Session) -> Result:
-    def capacity(stand: Stand, size: int) -> float:
-        stand.set_polling(burst=size)
-        return session.capacity(stand)
+    def capacity(testbed: Testbed, size: int) -> float:
+        testbed.set_polling(burst=size)
+        return session.capacity(testbed)
 
     load = session.workload()
-    with session.running({"fwd": session.contender("fwd", load)}) as stands:
-        rates = {size: some for (_, size), some in session.sweep(stands, BURSTS, capacity).items()}
+    with session.running({"fwd": session.program("fwd", load)}) as testbeds:
+        rates = {size: some for (_, size), some
+                 in session.sweep(testbeds, BURSTS, capacity).items()}
     gain = median_ratio(rates[64], rates[1])
     return Result(
         "Saturated rate by burst", f"Mpps of {load.name}, with burst changed by fwdctl set",
@@ -79,8 +80,8 @@ def workers(session: Session) -> Result:
     counts = range(1, len(cpus) + 1)
     rivals = session.rivals(load)
     rivals[APART] = replace(rivals["fwd"], own_ports=True)
-    rates = session.capacities({(count, label): replace(contender, cpus=cpus[-count:])
-                                for count in counts for label, contender in rivals.items()})
+    rates = session.capacities({(count, label): replace(program, cpus=cpus[-count:])
+                                for count in counts for label, program in rivals.items()})
     result = Result("Saturated rate by workers",
                     f"Mpps of {load.name} on CPUs {', '.join(map(str, cpus))}; "
                     "each worker has a queue of each port, unless it has a port",
@@ -97,7 +98,7 @@ def workers(session: Session) -> Result:
 
 def blackhole(session: Session) -> Result:
     load = session.workload()
-    fwd = session.contender("fwd", load)
+    fwd = session.program("fwd", load)
     rates = session.capacities({"forward": fwd, "blackhole": replace(fwd, blackhole=True)})
     result = Result("Discarding against forwarding",
                     "Mpps that fwd receives, with every route of the one kind",

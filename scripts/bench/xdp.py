@@ -38,7 +38,7 @@ class Veths:
             host.ip(f"address add 198.18.{port}.2/24 dev eth0",
                     f"route add default via 198.18.{port}.1")
             self.router.ip(f"address add 198.18.{port}.1/24 dev {self._ports[port]}")
-        # The far host discards what is for another MAC at once, and alike for both routers.
+        # Send to a wrong MAC, which the far host discards at once, alike for both routers.
         self.router.ip("neighbor add 198.18.1.3 lladdr 02:00:00:00:00:03 dev out",
                        f"route add {SINK} via 198.18.1.3")
         self.router.sysctl({"ipv4/conf/all/forwarding": 1})

@@ -33,7 +33,7 @@ def write(client: Namespace, protocol: str, size: int, writes: int) -> float:
     return rate
 
 
-def ledger(link: FwdLink, protocol: str) -> dict[str, int]:
+def accounts(link: FwdLink, protocol: str) -> dict[str, int]:
     """Each entry comes from the counters of whoever was responsible."""
     kernel = json.loads(link.client.run("nstat", "-aszj", *SENT[protocol]))["kernel"]
     qdiscs = json.loads(link.client.run("tc", "-s", "-j", "qdisc", "show", "dev", "eth0", "root"))
@@ -57,8 +57,8 @@ def small_writes(effort: Effort) -> Result:
             rate = write(link.client, protocol, size, effort.writes)
             # Packets still on their way soon arrive. Any that never do show in the table.
             with suppress(LabError):
-                wait_for("the last packet", lambda: not ledger(link, protocol)["unaccounted"], 5)
-            packets = ledger(link, protocol)
+                wait_for("the last packet", lambda: not accounts(link, protocol)["unaccounted"], 5)
+            packets = accounts(link, protocol)
             row: dict[str, Cell] = {"protocol": protocol.upper(), "size": size, "writes/s": rate}
             result.rows.append(row | packets | {"bytes": link.counters()["bytes_received"]})
         unaccounted += abs(packets["unaccounted"])

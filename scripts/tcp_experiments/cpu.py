@@ -35,7 +35,7 @@ def is_driver(thread: str, stack: str) -> bool:
 
 
 def driver_share(link: Link, megabytes: int) -> float:
-    """From a transfer of its own, since profiling slows it."""
+    """The driver's share of the CPU, from a separate transfer, since profiling slows it."""
     data = link.folder / "perf.data"
     link.send(megabytes, launcher=["perf", "record", "--quiet", "--no-buildid", "--all-cpus", "-g",
                                    "--event", "cpu-clock", "--freq", "4999", "--output", data])

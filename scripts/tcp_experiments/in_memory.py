@@ -74,7 +74,7 @@ def under_strain(effort: Effort) -> Result:
     for strain in ("none", "lock checking", "busy CPUs"):
         busy = strain == "busy CPUs"
         with busy_machine() if busy else nullcontext():
-            # A trial among rivals has to span many of the scheduler's turns.
+            # Run longer among rivals: a trial has to span many of the scheduler's turns.
             rates = measure(result, beside("generic", trials), effort, label=strain,
                             witness=strain == "lock checking", stretch=10 if busy else 1)
         result.rows += [{"strain": strain, "LRO": "on" if trial.lro else "off",

@@ -18,13 +18,13 @@ struct talk {
 };
 
 struct scene {
-	struct rig *rig;
+	struct tcp_rig *rig;
 	struct talk talks[2];
 	struct rte_mbuf *burst[BURST];
 	unsigned count;
 };
 
-static void hear(void *context, const struct packet *packet)
+static void hear(void *context, const struct test_packet *packet)
 {
 	struct scene *scene = context;
 	struct talk *talk = &scene->talks[packet->peer_port == scene->talks[1].peer->port];
@@ -43,9 +43,9 @@ static int64_t take_offset(struct input *input)
 	return scale < 128 ? 0 : (int64_t)(int8_t)take8(input) * (1 << scale % 16);
 }
 
-static struct rte_mbuf *take_segment(struct input *input, struct rig *rig, struct talk *talk)
+static struct rte_mbuf *take_segment(struct input *input, struct tcp_rig *rig, struct talk *talk)
 {
-	struct packet packet = {.flags = take8(input)};
+	struct test_packet packet = {.flags = take8(input)};
 	uint8_t extras = take8(input);
 	char options[8];
 
@@ -114,7 +114,7 @@ static void step(struct input *input, struct scene *scene)
 {
 	uint8_t choice = take8(input);
 	struct talk *talk = &scene->talks[choice & 1];
-	struct rig *rig = scene->rig;
+	struct tcp_rig *rig = scene->rig;
 
 	rig->worker = choice >> 1 & 1;
 	if (choice < 160)

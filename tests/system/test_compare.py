@@ -15,9 +15,9 @@ from bench import machine, prefixes, workload
 from bench.options import STUDIES
 from bench.pages import replace_part
 from bench.panel import Offer
-from bench.programs import Contender
+from bench.programs import ProgramUnderTest
 from bench.session import Session
-from bench.stand import Stand
+from bench.testbed import Testbed
 from lab.daemon import FWD, TOP
 from lab.namespace import run
 from lab.waiting import LabError
@@ -77,9 +77,9 @@ def test_hugepages_are_reserved_for_as_many_programs_as_run(tmp_path):
     before = (machine.HUGEPAGES / "nr_hugepages").read_text()
     load = workload.make("small4", tmp_path, 1, None, 64)
     session = Session(SimpleNamespace(ports=None, memif=False), tmp_path, hugepages=True)
-    with session.running({name: Contender(name, load, CPUS[-1:], 32, 512)
-                          for name in ("l3fwd-fib", "l3fwd-lpm", "testpmd-io", "fwd")}) as stands:
-        assert all(stand.hugepages and stand.verified for stand in stands.values())
+    with session.running({name: ProgramUnderTest(name, load, CPUS[-1:], 32, 512)
+                          for name in ("l3fwd-fib", "l3fwd-lpm", "testpmd-io", "fwd")}) as testbeds:
+        assert all(testbed.hugepages and testbed.verified for testbed in testbeds.values())
     assert (machine.HUGEPAGES / "nr_hugepages").read_text() == before
 
 
@@ -99,13 +99,13 @@ def test_every_sweep_fills_its_table(namespace, tmp_path):
 @slow
 def test_a_turn_lasts_until_the_program_has_run(tmp_path):
     load = workload.make("small4", tmp_path, 1, None, 64)
-    stand = Stand(Contender("fwd", load, CPUS[-1:], 64, 512), tmp_path, hugepages=False)
-    resume = threading.Timer(0.2, lambda: os.kill(stand.fwd.pid, signal.SIGCONT))
+    testbed = Testbed(ProgramUnderTest("fwd", load, CPUS[-1:], 64, 512), tmp_path, hugepages=False)
+    resume = threading.Timer(0.2, lambda: os.kill(testbed.fwd.pid, signal.SIGCONT))
     try:
-        stand.start()  # which leaves it paused
-        assert stand.trial(Offer(), 0, lambda _: resume.start()).steady.mpps() > 0
+        testbed.start()  # which leaves it paused
+        assert testbed.trial(Offer(), 0, lambda _: resume.start()).steady.mpps() > 0
     finally:
-        stand.stop()
+        testbed.stop()
 
 
 @slow

@@ -7,7 +7,7 @@ import socket
 import pytest
 from lab.waiting import wait_for
 
-from rig.plan import V4
+from rig.plan import V4, V6
 from rig.served import DISCARD, FILE, ServingRouter, assert_same, converse, read_all, service
 
 COPIED, PRIVATE = 8001, 8002
@@ -99,6 +99,16 @@ def test_udp_discard_counts_datagrams_and_bytes(router, family):
             client.send(DATA[:size])
             after = router.await_service("udp", datagrams=before["datagrams"] + count)
     assert after["bytes_received"] - before["bytes_received"] == 1405
+
+
+def test_udp_discard_on_a_dpdk_port_finds_its_datagrams_behind_extension_headers():
+    padding = bytes([0, 0, 1, 4, 0, 0, 0, 0])  # a destination options header with only PadN
+    with ServingRouter({"udp": service("discard", DISCARD, protocol="udp")}) as router, \
+            router.connect(DISCARD, V6, kind=socket.SOCK_DGRAM) as client:
+        client.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_DSTOPTS, padding)
+        client.send(b"whole")
+        client.send(DATA[:2000])
+        router.await_service("udp", datagrams=1, bytes_received=5, drop_fragment=1)
 
 
 def test_udp_discard_leaves_its_tcp_port_to_linux_and_obeys_allow(router):

@@ -7,7 +7,7 @@
 _Static_assert(sizeof(struct capture_record) + CAPTURE_SNAPLEN_MAX <= QUEUED_FRAME_MAX,
                "a record and its frame travel as one queued frame");
 
-struct lane {
+struct capture_lane {
 	struct frame_queue queue;
 	_Alignas(64) counter_t lost; /* since the worker's last record */
 };
@@ -15,7 +15,7 @@ struct lane {
 struct capture {
 	struct control_stream stream;
 	struct captures *captures;
-	struct selection selection;
+	struct capture_selection selection;
 	enum {
 		PHASE_RUNNING,
 		PHASE_STOPPING, /* workers may still write, until `token` has passed */
@@ -23,7 +23,7 @@ struct capture {
 	} phase;
 	uint64_t token;
 	unsigned slot, lane_count;
-	struct lane lanes[];
+	struct capture_lane lanes[];
 };
 
 static enum capture_event point_of(struct capture_point point)
@@ -41,7 +41,7 @@ static uint64_t time_of_day(void)
 	return now.tv_sec * NANOSECONDS_PER_SECOND + now.tv_nsec;
 }
 
-static void record_packets(const struct selection *selection, struct lane *lane,
+static void record_packets(const struct capture_selection *selection, struct capture_lane *lane,
                            struct capture_point point, struct rte_mbuf *const *packets,
                            unsigned count)
 {
@@ -166,7 +166,7 @@ static void finish_stream(struct control_stream *stream)
 
 static size_t capture_size(unsigned lane_count)
 {
-	return sizeof(struct capture) + lane_count * sizeof(struct lane);
+	return sizeof(struct capture) + lane_count * sizeof(struct capture_lane);
 }
 
 static void unmap(void *owner __rte_unused, void *capture)
@@ -182,8 +182,8 @@ static void close_stream(struct control_stream *stream)
 	reclaim_defer(capture->captures->reclaim, unmap, NULL, capture);
 }
 
-struct control_stream *capture_start(struct captures *captures, const struct selection *selection,
-                                     struct error *error)
+struct control_stream *capture_start(struct captures *captures,
+                                     const struct capture_selection *selection, struct error *error)
 {
 	unsigned slot = 0, workers = captures->datapath->worker_count;
 	struct capture *capture;
@@ -195,7 +195,7 @@ struct control_stream *capture_start(struct captures *captures, const struct sel
 		             CAPTURES_MAX);
 		return NULL;
 	}
-	/* Populated, so that no worker waits for a page fault. */
+	/* Fault the pages in now, so that no worker has to wait for that. */
 	capture = mmap(NULL, capture_size(workers), PROT_READ | PROT_WRITE,
 	               MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
 	if (capture == MAP_FAILED) {

@@ -30,5 +30,6 @@ void captures_init(struct captures *captures, struct datapath *datapath, struct 
 void captures_destroy(struct captures *captures);
 
 /* Returns the stream of protocol/capture.h, or NULL with an error. */
-struct control_stream *capture_start(struct captures *captures, const struct selection *selection,
+struct control_stream *capture_start(struct captures *captures,
+                                     const struct capture_selection *selection,
                                      struct error *error);

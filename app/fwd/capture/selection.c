@@ -20,8 +20,8 @@ static bool parse_hex(const char *hex, uint8_t *bytes, size_t count)
 }
 
 /*
- * libpcap's own validator passes loops, and opcodes on which its interpreter aborts. Linux's passes
- * neither, so the program is tried on a socket that is never used.
+ * Has Linux validate the program, on a socket that is never used. libpcap's own validator passes
+ * loops, and opcodes on which its interpreter aborts.
  */
 static int validate(struct bpf_insn *instructions, unsigned count)
 {
@@ -36,7 +36,7 @@ static int validate(struct bpf_insn *instructions, unsigned count)
 	return result;
 }
 
-int selection_set_filter(struct selection *selection, const char *hex, struct error *error)
+int selection_set_filter(struct capture_selection *selection, const char *hex, struct error *error)
 {
 	const size_t digits = 2 * sizeof(struct bpf_insn), count = strlen(hex) / digits;
 	int result;

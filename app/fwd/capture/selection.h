@@ -8,7 +8,7 @@
 #include "fwd/worker/observer.h"
 #include "protocol/capture.h"
 
-struct selection {
+struct capture_selection {
 	bool ports[PORTS_MAX];
 	bool arriving, leaving;
 	bool reasons[REASONS];
@@ -18,9 +18,10 @@ struct selection {
 };
 
 /* Takes the bytes of a program in hex, and refuses one that a worker could not safely run. */
-int selection_set_filter(struct selection *selection, const char *hex, struct error *error);
+int selection_set_filter(struct capture_selection *selection, const char *hex, struct error *error);
 
-static inline bool selection_covers(const struct selection *selection, struct capture_point point)
+static inline bool selection_covers(const struct capture_selection *selection,
+                                    struct capture_point point)
 {
 	if (!selection->ports[point.port])
 		return false;
@@ -29,7 +30,7 @@ static inline bool selection_covers(const struct selection *selection, struct ca
 	return point.leaving ? selection->leaving : selection->arriving;
 }
 
-static inline bool selection_matches(const struct selection *selection,
+static inline bool selection_matches(const struct capture_selection *selection,
                                      const struct rte_mbuf *packet)
 {
 	return selection->filter_length == 0 ||

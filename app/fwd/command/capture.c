@@ -5,8 +5,8 @@
 #include "command/arguments.h"
 #include "config/suggest.h"
 
-static int select_ports(struct selection *selection, const struct router *router, json_t *names,
-                        struct error *error)
+static int select_ports(struct capture_selection *selection, const struct router *router,
+                        json_t *names, struct error *error)
 {
 	json_t *name;
 	size_t index;
@@ -34,7 +34,7 @@ static int check_is_seen(enum reason reason, struct error *error)
 	return 0;
 }
 
-static int select_reason(struct selection *selection, const char *name, struct error *error)
+static int select_reason(struct capture_selection *selection, const char *name, struct error *error)
 {
 	struct suggestion suggestion = {.word = name};
 
@@ -62,7 +62,7 @@ static bool has_point(json_t *names, enum capture_event point)
 	return false;
 }
 
-static int select_points(struct selection *selection, json_t *points, json_t *reason_names,
+static int select_points(struct capture_selection *selection, json_t *points, json_t *reason_names,
                          struct error *error)
 {
 	json_t *name;
@@ -81,7 +81,7 @@ static int select_points(struct selection *selection, json_t *points, json_t *re
 }
 
 /* What the numbers in the records stand for. */
-static json_t *legend(const struct router *router, const struct selection *selection)
+static json_t *legend(const struct router *router, const struct capture_selection *selection)
 {
 	json_t *ports = json_array(), *names = json_array();
 
@@ -97,7 +97,7 @@ static json_t *legend(const struct router *router, const struct selection *selec
 json_t *command_capture(struct command_context *context, struct control_call *call,
                         struct error *error)
 {
-	struct selection selection = {0};
+	struct capture_selection selection = {0};
 	const char *filter = argument_text(call, "filter");
 	json_t *arguments = call->arguments;
 

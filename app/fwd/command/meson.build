@@ -11,10 +11,7 @@ command_sources = files(
   'capture.c',
   'commands.c',
   'probe.c',
-  'reload.c',
   'route_get.c',
-  'set.c',
-  'sockets.c',
   'tables.c',
   'verify.c',
 )

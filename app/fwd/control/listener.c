@@ -51,7 +51,7 @@ static int bind_listener(struct control_listener *listener)
 
 	if (fd < 0)
 		return -errno;
-	/* The socket's own mode decides who gets in, whatever the umask that fwd was given. */
+	/* Override fwd's umask, so that the socket's own mode decides who gets in. */
 	mask = umask(0022);
 	listener->made_folder = mkdir(dirname(folder.sun_path), 0755) == 0;
 	umask(0177);

@@ -8,13 +8,13 @@
 
 #include "fwd/base/clock.h"
 
-/* For a client to send its request, and again to take the answer. */
-#define PATIENCE (5 * NANOSECONDS_PER_SECOND)
-/* A client that has not asked by then gives up its place, if another needs it. */
-#define TENURE (250 * NANOSECONDS_PER_MILLISECOND)
+/* How long a client has to send its request, and again to take the answer. */
+#define TIMEOUT (5 * NANOSECONDS_PER_SECOND)
+/* A client that has not asked by then loses its slot, if another needs it. */
+#define GRACE_PERIOD (250 * NANOSECONDS_PER_MILLISECOND)
 
 enum {
-	ARRIVALS_PER_TURN = 2 * CONTROL_CLIENTS_MAX,
+	ACCEPTS_PER_TURN = 2 * CONTROL_CLIENTS_MAX,
 	STREAM_BYTES = 1 << 20, /* the most that a stream moves in one turn */
 };
 
@@ -27,7 +27,7 @@ struct control_client {
 	} phase;
 	bool has_finished; /* it will send no more */
 	bool has_gone;
-	uint64_t since; /* when its patience began to run */
+	uint64_t since; /* when its timeout began */
 
 	size_t received;
 	char text[CONTROL_REQUEST_MAX];
@@ -63,7 +63,7 @@ int control_socket_open(struct control_socket *control, const char *path, struct
 	return result;
 }
 
-static void dismiss(struct control_client **slot)
+static void drop_client(struct control_client **slot)
 {
 	struct control_client *client = *slot;
 
@@ -78,15 +78,15 @@ static void dismiss(struct control_client **slot)
 	*slot = NULL;
 }
 
-void control_socket_dismiss_all(struct control_socket *control)
+void control_socket_drop_clients(struct control_socket *control)
 {
 	for (unsigned i = 0; i < CONTROL_CLIENTS_MAX; i++)
-		dismiss(&control->clients[i]);
+		drop_client(&control->clients[i]);
 }
 
 void control_socket_close(struct control_socket *control)
 {
-	control_socket_dismiss_all(control);
+	control_socket_drop_clients(control);
 	if (control->epoll_fd >= 0)
 		close(control->epoll_fd);
 	control_listener_close(&control->listener);
@@ -109,7 +109,7 @@ static void read_request(struct control_client *client)
 	client->call.arguments = json_object_get(client->request, "arguments");
 }
 
-static struct control_client **find_place(struct control_socket *control, uint64_t now)
+static struct control_client **find_slot(struct control_socket *control, uint64_t now)
 {
 	struct control_client **stalled = NULL;
 
@@ -118,19 +118,19 @@ static struct control_client **find_place(struct control_socket *control, uint64
 
 		if (client == NULL)
 			return &control->clients[i];
-		if (client->phase == ASKING && now - client->since > TENURE)
+		if (client->phase == ASKING && now - client->since > GRACE_PERIOD)
 			stalled = &control->clients[i];
 	}
 	if (stalled != NULL)
-		dismiss(stalled);
+		drop_client(stalled);
 	return stalled;
 }
 
-static void admit(struct control_socket *control, int fd, uint64_t now)
+static void add_client(struct control_socket *control, int fd, uint64_t now)
 {
 	static const char busy[] =
 		"{\"error\": \"too many clients; try again in a few seconds\"}\n";
-	struct control_client **slot = find_place(control, now);
+	struct control_client **slot = find_slot(control, now);
 	struct control_client *client = slot != NULL ? calloc(1, sizeof(*client)) : NULL;
 
 	if (client == NULL || watch(control, EPOLL_CTL_ADD, fd, client) != 0) {
@@ -145,16 +145,16 @@ static void admit(struct control_socket *control, int fd, uint64_t now)
 	read_request(client);
 }
 
-static void admit_arrivals(struct control_socket *control, uint64_t now)
+static void accept_clients(struct control_socket *control, uint64_t now)
 {
-	for (unsigned count = 0; count < ARRIVALS_PER_TURN; count++) {
+	for (unsigned count = 0; count < ACCEPTS_PER_TURN; count++) {
 		int fd = accept4(control->listener.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
 		if (fd < 0)
 			return;
-		admit(control, fd, now);
+		add_client(control, fd, now);
 	}
-	/* Those that are left raise a new edge. */
+	/* Raise a new edge for the clients that are left. */
 	watch(control, EPOLL_CTL_MOD, control->listener.fd, NULL);
 }
 
@@ -177,7 +177,7 @@ void control_socket_receive(struct control_socket *control, uint64_t now)
 			read_request(client);
 	}
 	if (has_arrivals)
-		admit_arrivals(control, now);
+		accept_clients(control, now);
 }
 
 json_t *control_text(const char *text)
@@ -273,7 +273,7 @@ static bool serve(struct control_client *client, uint64_t now, control_handler *
 	/* A stream's reader may pause, as a pager does, until it has asked for the end. */
 	if (client->call.stream != NULL && (!client->has_finished || client->sent != sent))
 		client->since = now;
-	return !client->has_gone && now - client->since <= PATIENCE;
+	return !client->has_gone && now - client->since <= TIMEOUT;
 }
 
 bool control_socket_answer(struct control_socket *control, uint64_t now, control_handler *handler,
@@ -289,7 +289,7 @@ bool control_socket_answer(struct control_socket *control, uint64_t now, control
 		if (serve(client, now, handler, context))
 			streaming |= client->call.stream != NULL;
 		else
-			dismiss(&control->clients[i]);
+			drop_client(&control->clients[i]);
 	}
 	return streaming;
 }

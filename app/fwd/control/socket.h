@@ -54,7 +54,7 @@ bool control_socket_answer(struct control_socket *control, uint64_t now, control
                            void *context);
 
 /* Hangs up on every client, which closes every stream. */
-void control_socket_dismiss_all(struct control_socket *control);
+void control_socket_drop_clients(struct control_socket *control);
 
 /* As json_string(), for text from a file: if it is not UTF-8, all but ASCII becomes '?'. */
 json_t *control_text(const char *text);

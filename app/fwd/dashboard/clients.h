@@ -13,8 +13,8 @@ enum {
 };
 
 /* Starts zeroed. */
-struct clients {
-	struct client {
+struct http_clients {
+	struct http_client {
 		struct MHD_Connection *connection; /* NULL in a free slot */
 		uint64_t since;                    /* it connected, or took its last answer */
 	} slots[CLIENTS_MAX];
@@ -27,4 +27,4 @@ void clients_on_answered(void *clients, struct MHD_Connection *connection, void 
                          enum MHD_RequestTerminationCode code);
 
 /* Hangs up on all who have had ten seconds to ask and to take the answer. */
-void clients_expire(struct clients *clients, uint64_t now);
+void clients_expire(struct http_clients *clients, uint64_t now);

@@ -14,11 +14,12 @@ struct subject {
 	struct labels labels;
 };
 
-struct metric {
+struct prometheus_metric {
 	const char *name;
 	const char *path; /* to its value among the subject's fields, such as "tables.bytes" */
 	const char *help;
-	void (*write)(FILE *out, const struct metric *metric, const struct subject *subject);
+	void (*write)(FILE *out, const struct prometheus_metric *metric,
+	              const struct subject *subject);
 };
 
 typedef char short_text[96];
@@ -31,12 +32,14 @@ static json_t *field(const json_t *object, const char *path)
 	return path[length] == '\0' ? value : field(value, path + length + 1);
 }
 
-static void write_number(FILE *out, const struct metric *metric, const struct subject *subject)
+static void write_number(FILE *out, const struct prometheus_metric *metric,
+                         const struct subject *subject)
 {
 	exposition_json(out, metric->name, subject->labels, field(subject->fields, metric->path));
 }
 
-static void write_by_reason(FILE *out, const struct metric *metric, const struct subject *subject)
+static void write_by_reason(FILE *out, const struct prometheus_metric *metric,
+                            const struct subject *subject)
 {
 	json_t *counts = field(subject->fields, metric->path), *count;
 	const char *reason;
@@ -47,7 +50,8 @@ static void write_by_reason(FILE *out, const struct metric *metric, const struct
 }
 
 /* The path is a list of text fields, with spaces between. Each becomes a label. */
-static void write_info(FILE *out, const struct metric *metric, const struct subject *subject)
+static void write_info(FILE *out, const struct prometheus_metric *metric,
+                       const struct subject *subject)
 {
 	struct labels labels = subject->labels;
 	short_text names;
@@ -63,7 +67,8 @@ static void write_info(FILE *out, const struct metric *metric, const struct subj
 	exposition_integer(out, metric->name, labels, 1);
 }
 
-static void write_routes(FILE *out, const struct metric *metric, const struct subject *router)
+static void write_routes(FILE *out, const struct prometheus_metric *metric,
+                         const struct subject *router)
 {
 	exposition_json(out, metric->name, labels_with(router->labels, "family", "ipv4"),
 	                field(router->fields, "tables.ipv4_routes"));
@@ -71,7 +76,8 @@ static void write_routes(FILE *out, const struct metric *metric, const struct su
 	                field(router->fields, "tables.ipv6_routes"));
 }
 
-static void write_slow_path(FILE *out, const struct metric *metric, const struct subject *port)
+static void write_slow_path(FILE *out, const struct prometheus_metric *metric,
+                            const struct subject *port)
 {
 	json_t *causes = field(port->fields, metric->path), *cause;
 	const char *family;
@@ -85,7 +91,8 @@ static void write_slow_path(FILE *out, const struct metric *metric, const struct
 	}
 }
 
-static void write_cause(FILE *out, const struct metric *metric, const struct subject *port)
+static void write_cause(FILE *out, const struct prometheus_metric *metric,
+                        const struct subject *port)
 {
 	json_t *cause = field(port->fields, metric->path);
 
@@ -94,7 +101,7 @@ static void write_cause(FILE *out, const struct metric *metric, const struct sub
 	                   json_is_string(cause));
 }
 
-static void write_cycles_as_seconds(FILE *out, const struct metric *metric,
+static void write_cycles_as_seconds(FILE *out, const struct prometheus_metric *metric,
                                     const struct subject *worker)
 {
 	exposition_real(out, metric->name, worker->labels,
@@ -102,7 +109,8 @@ static void write_cycles_as_seconds(FILE *out, const struct metric *metric,
 	                        json_number_value(field(worker->snapshot, "cycles_per_second")));
 }
 
-static void write_bursts(FILE *out, const struct metric *metric, const struct subject *worker)
+static void write_bursts(FILE *out, const struct prometheus_metric *metric,
+                         const struct subject *worker)
 {
 	json_t *buckets = field(worker->fields, metric->path), *bucket;
 	json_int_t bursts = 0;
@@ -125,7 +133,7 @@ static void write_bursts(FILE *out, const struct metric *metric, const struct su
 }
 
 /* Each table ends with a nameless metric. */
-static const struct metric ROUTER_METRICS[] = {
+static const struct prometheus_metric ROUTER_METRICS[] = {
 	{"fwd_info", "version variant", "The version, and the packet path's variant", write_info},
 	{"fwd_uptime_seconds", "uptime_seconds", "Time since fwd started", write_number},
 	{"fwd_hugepages", "hugepages", "Whether packets are in hugepages", write_number},
@@ -157,7 +165,7 @@ static const struct metric ROUTER_METRICS[] = {
 	{0},
 };
 
-static const struct metric PORT_METRICS[] = {
+static const struct prometheus_metric PORT_METRICS[] = {
 	{"fwd_port_info", "device driver mac", "The device behind a port", write_info},
 	{"fwd_port_up", "link", "Whether the port has a link", write_number},
 	{"fwd_port_mtu_bytes", "mtu", "The twin's MTU", write_number},
@@ -188,7 +196,7 @@ static const struct metric PORT_METRICS[] = {
 	{0},
 };
 
-static const struct metric VLAN_METRICS[] = {
+static const struct prometheus_metric VLAN_METRICS[] = {
 	{"fwd_vlan_received_packets_total", "received", "Frames with the VLAN's tag", write_number},
 	{"fwd_vlan_received_bytes_total", "rx_bytes", "Their bytes, without the tag", write_number},
 	{"fwd_vlan_sent_packets_total", "sent", "Frames that the VLAN gave to its port",
@@ -197,7 +205,7 @@ static const struct metric VLAN_METRICS[] = {
 	{0},
 };
 
-static const struct metric WORKER_METRICS[] = {
+static const struct prometheus_metric WORKER_METRICS[] = {
 	{"fwd_worker_cpu", "cpu", "The CPU that the worker runs on", write_number},
 	{"fwd_worker_busy_seconds_total", "busy_cycles", "Time in rounds that had work",
          write_cycles_as_seconds},
@@ -205,7 +213,7 @@ static const struct metric WORKER_METRICS[] = {
 	{0},
 };
 
-static const struct metric SERVICE_METRICS[] = {
+static const struct prometheus_metric SERVICE_METRICS[] = {
 	{"fwd_service_info", "type protocol receive", "What a service is", write_info},
 	{"fwd_service_connections", "connections", "Open connections", write_number},
 	{"fwd_service_accepted_total", "accepted", "Connections accepted", write_number},
@@ -219,7 +227,7 @@ static const struct metric SERVICE_METRICS[] = {
 /* The subjects of one kind: those in the snapshot's `list`, told apart by `label`. */
 struct scope {
 	const char *list, *label; /* NULL for the router itself */
-	const struct metric *metrics;
+	const struct prometheus_metric *metrics;
 	const char *sockrx_prefix, *sockrx_path; /* if they have sockrx's counters, and where */
 };
 
@@ -231,14 +239,14 @@ static const struct scope SCOPES[] = {
 	{"services", "service", SERVICE_METRICS, "fwd_service_", ""},
 };
 
-static const char *type_of(const struct metric *metric)
+static const char *type_of(const struct prometheus_metric *metric)
 {
 	if (metric->write == write_bursts)
 		return "histogram";
 	return strcmp(strrchr(metric->name, '_'), "_total") == 0 ? "counter" : "gauge";
 }
 
-static bool has_samples(const struct metric *metric, const struct scope *scope,
+static bool has_samples(const struct prometheus_metric *metric, const struct scope *scope,
                         const json_t *snapshot)
 {
 	if (scope->list != NULL)
@@ -246,8 +254,8 @@ static bool has_samples(const struct metric *metric, const struct scope *scope,
 	return metric->write != write_number || field(snapshot, metric->path) != NULL;
 }
 
-static void write_metric(FILE *out, const struct metric *metric, const struct scope *scope,
-                         const json_t *snapshot)
+static void write_metric(FILE *out, const struct prometheus_metric *metric,
+                         const struct scope *scope, const json_t *snapshot)
 {
 	struct subject subject = {.snapshot = snapshot, .fields = snapshot};
 	const json_t *list;
@@ -275,7 +283,8 @@ static void write_sockrx_counters(FILE *out, const struct scope *scope, const js
 {
 	for (int counter = 0; counter < SOCKRX_COUNTERS; counter++) {
 		short_text name, path;
-		struct metric metric = {name, path, sockrx_counter_help(counter), write_number};
+		struct prometheus_metric metric = {name, path, sockrx_counter_help(counter),
+		                                   write_number};
 
 		snprintf(name, sizeof(name), "%s%s_total", scope->sockrx_prefix,
 		         sockrx_counter_name(counter));
@@ -290,7 +299,8 @@ void metrics_write(const json_t *snapshot, FILE *out)
 	for (size_t i = 0; i < sizeof(SCOPES) / sizeof(*SCOPES); i++) {
 		const struct scope *scope = &SCOPES[i];
 
-		for (const struct metric *metric = scope->metrics; metric->name != NULL; metric++)
+		for (const struct prometheus_metric *metric = scope->metrics; metric->name != NULL;
+		     metric++)
 			write_metric(out, metric, scope, snapshot);
 		if (scope->sockrx_prefix != NULL)
 			write_sockrx_counters(out, scope, snapshot);

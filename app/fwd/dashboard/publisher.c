@@ -40,7 +40,10 @@ void publisher_put(struct publisher *publisher, json_t *snapshot)
 	json_decref(old);
 }
 
-/* The wait counts from the first request, so a control thread that is stuck costs it only once. */
+/*
+ * Waits for a fresh snapshot. The timeout runs from the first request, so a stuck control thread
+ * delays the readers only once.
+ */
 static bool await_snapshot(struct publisher *publisher)
 {
 	uint64_t stale = publisher->published_at, deadline;

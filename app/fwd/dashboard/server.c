@@ -30,7 +30,7 @@ enum {
 struct server {
 	struct pollfd waits[WAITS];
 	struct MHD_Daemon *daemon;
-	struct clients clients;
+	struct http_clients clients;
 	struct site site;
 	pthread_t thread;
 	bool has_thread;
@@ -82,7 +82,7 @@ static int open_listeners(struct server *server, const struct config *config, st
 	return 0;
 }
 
-/* One at a time, so that a client is served before a crowd behind it can take its slot. */
+/* Accepts one client a turn, so that it is served before a crowd behind it can take its slot. */
 static void accept_client(struct server *server, struct pollfd *listener)
 {
 	struct sockaddr_storage address;
@@ -93,7 +93,7 @@ static void accept_client(struct server *server, struct pollfd *listener)
 	if (fd >= 0)
 		MHD_add_connection(server->daemon, fd, (struct sockaddr *)&address, length);
 	else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS)
-		listener->events = 0; /* until the next tick, as trying again would spin */
+		listener->events = 0; /* pause until the next tick, or we would spin */
 }
 
 static void tick(struct server *server, uint64_t now)
@@ -113,7 +113,7 @@ static int milliseconds_to_wait(const struct server *server, uint64_t due)
 	uint64_t now = clock_now();
 	unsigned long long pending;
 
-	/* It has no timers of its own, so it names a timeout only when it has work left. */
+	/* Do not wait if libmicrohttpd names a timeout: with no timers, that means work left. */
 	if (due <= now || MHD_get_timeout(server->daemon, &pending) == MHD_YES)
 		return 0;
 	return (due - now) / NANOSECONDS_PER_MILLISECOND + 1;

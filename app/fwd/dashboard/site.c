@@ -64,7 +64,7 @@ static void write_history(const struct sources *sources, FILE *out)
 	history_write(sources->history, sources->from, out);
 }
 
-static const struct route {
+static const struct http_route {
 	const char *path, *type;
 	void (*write)(const struct sources *sources, FILE *out);
 	bool needs_snapshot;
@@ -74,7 +74,7 @@ static const struct route {
 	{"/api/history", "application/json", write_history, false},
 };
 
-static struct MHD_Response *written(const struct route *route, const struct sources *sources)
+static struct MHD_Response *written(const struct http_route *route, const struct sources *sources)
 {
 	struct MHD_Response *response = NULL;
 	char *text = NULL;
@@ -94,7 +94,7 @@ static struct MHD_Response *written(const struct route *route, const struct sour
 }
 
 static enum MHD_Result follow_route(struct site *site, struct MHD_Connection *connection,
-                                    const struct route *route)
+                                    const struct http_route *route)
 {
 	const char *from = MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "from");
 	struct sources sources = {.history = &site->history};
@@ -140,7 +140,10 @@ static bool has_body(struct MHD_Connection *connection)
 	               NULL;
 }
 
-/* Called after a request's head, and again at its end. An answer to the first call hangs up. */
+/*
+ * Called after a request's head, and again at its end. It answers the second call, as libmicrohttpd
+ * closes the connection after an answer to the first.
+ */
 enum MHD_Result site_answer(void *context, struct MHD_Connection *connection, const char *path,
                             const char *method, const char *version __attribute__((unused)),
                             const char *body __attribute__((unused)),

@@ -7,7 +7,10 @@
 #include <rte_common.h>
 #include <rte_telemetry.h>
 
-/* DPDK gives a command no context, and neither withdraws one nor ends its threads. */
+/*
+ * The publisher is a global under a lock: DPDK gives a command no context, and can neither
+ * unregister one nor end its threads.
+ */
 static pthread_mutex_t source_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct publisher *source;
 
@@ -110,7 +113,7 @@ static int answer_named(json_t *list, const char *name, struct rte_tel_data *ans
 	return -ENOENT;
 }
 
-static const struct command {
+static const struct telemetry_command {
 	const char *name;
 	const char *part; /* of the snapshot; NULL for all of it */
 	int (*answer)(json_t *part, const char *parameter, struct rte_tel_data *answer);
@@ -127,7 +130,7 @@ static const struct command {
 
 static int run_command(const char *name, const char *parameter, struct rte_tel_data *answer)
 {
-	const struct command *command = COMMANDS;
+	const struct telemetry_command *command = COMMANDS;
 	json_t *snapshot;
 	int result;
 

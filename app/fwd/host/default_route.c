@@ -11,14 +11,14 @@ enum {
 	STACK_MAX = 4096, /* interfaces: one NIC may carry every VLAN */
 };
 
-/* An interface, and all that stand on it. */
-struct stack {
+/* An interface, and the bonds, bridges and VLANs on top of it. */
+struct interface_stack {
 	unsigned ifindexes[STACK_MAX];
 	unsigned count;
 	bool carries_default;
 };
 
-static bool stack_has(const struct stack *stack, unsigned ifindex)
+static bool stack_has(const struct interface_stack *stack, unsigned ifindex)
 {
 	for (unsigned i = 0; i < stack->count; i++) {
 		if (stack->ifindexes[i] == ifindex)
@@ -27,7 +27,7 @@ static bool stack_has(const struct stack *stack, unsigned ifindex)
 	return false;
 }
 
-static void stack_add(struct stack *stack, const char *interface)
+static void stack_add(struct interface_stack *stack, const char *interface)
 {
 	unsigned ifindex = if_nametoindex(interface);
 
@@ -35,7 +35,7 @@ static void stack_add(struct stack *stack, const char *interface)
 		stack->ifindexes[stack->count++] = ifindex;
 }
 
-static void stack_climb(struct stack *stack)
+static void stack_climb(struct interface_stack *stack)
 {
 	for (unsigned i = 0; i < stack->count; i++) {
 		char name[IFNAMSIZ] = "";
@@ -53,7 +53,7 @@ static void read_route(const struct nlmsghdr *message, void *context)
 {
 	const struct rtmsg *route = netlink_header(message, sizeof(*route));
 	const struct nlattr *attributes[RTA_MAX + 1];
-	struct stack *stack = context;
+	struct interface_stack *stack = context;
 	const struct rtnexthop *hop;
 
 	if (route == NULL || route->rtm_dst_len != 0)
@@ -73,7 +73,7 @@ bool default_route_uses(const char *interface)
 {
 	const struct netns own = {.fd = -1, .home_fd = -1};
 	struct netlink netlink = {0};
-	struct stack stack = {0};
+	struct interface_stack stack = {0};
 	int result;
 
 	stack_add(&stack, interface);

@@ -4,7 +4,7 @@
 #include "fwd/base/log.h"
 #include "host/doctor_parts.h"
 
-void doctor_find(struct visit *visit, enum severity severity, const char *format, ...)
+void doctor_find(struct doctor *doctor, enum severity severity, const char *format, ...)
 {
 	static const char *const labels[SEVERITIES] = {"ok", "hint", "warning", "error"};
 	va_list arguments;
@@ -13,16 +13,16 @@ void doctor_find(struct visit *visit, enum severity severity, const char *format
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
-	visit->counts[severity]++;
-	if (visit->audience == DOCTOR_REPORT)
-		printf("%s: %s: %s\n", labels[severity], visit->subject, text);
+	doctor->counts[severity]++;
+	if (doctor->audience == DOCTOR_REPORT)
+		printf("%s: %s: %s\n", labels[severity], doctor->subject, text);
 	else if (severity >= FINDING_WARNING)
-		log_info("%s: %s: %s", labels[severity], visit->subject, text);
+		log_info("%s: %s: %s", labels[severity], doctor->subject, text);
 }
 
-static void sum_up(const struct visit *visit)
+static void sum_up(const struct doctor *doctor)
 {
-	unsigned errors = visit->counts[FINDING_ERROR], warnings = visit->counts[FINDING_WARNING];
+	unsigned errors = doctor->counts[FINDING_ERROR], warnings = doctor->counts[FINDING_WARNING];
 
 	printf("\n%u error%s, %u warning%s: %s\n", errors, errors == 1 ? "" : "s", warnings,
 	       warnings == 1 ? "" : "s",
@@ -32,7 +32,7 @@ static void sum_up(const struct visit *visit)
 unsigned doctor_examine(const struct config *config, const struct options *options,
                         enum doctor_audience audience)
 {
-	struct visit visit = {config, plan_make(config, options), audience, .subject = ""};
+	struct doctor doctor = {config, plan_make(config, options), audience, .subject = ""};
 	struct pci_device bypasser = {0};
 	bool has_nics = false;
 
@@ -40,34 +40,34 @@ unsigned doctor_examine(const struct config *config, const struct options *optio
 		const struct port_config *port = &config->ports[i];
 		struct pci_device device;
 
-		snprintf(visit.subject, sizeof(visit.subject), "%s:%u: port %s", config->path,
+		snprintf(doctor.subject, sizeof(doctor.subject), "%s:%u: port %s", config->path,
 		         port->line, port->name);
 		if (port->is_xdp) {
-			doctor_examine_xdp(&visit, port);
+			doctor_examine_xdp(&doctor, port);
 			continue;
 		}
 		if (!port->is_pci) {
-			doctor_find(&visit, FINDING_OK, "%.*s is not on PCI, and needs no binding",
+			doctor_find(&doctor, FINDING_OK, "%.*s is not on PCI, and needs no binding",
 			            (int)strcspn(port->device, ","), port->device);
 			continue;
 		}
 		device = pci_describe(port->device);
-		doctor_examine_device(&visit, &device);
+		doctor_examine_device(&doctor, &device);
 		if (device.is_nic)
-			doctor_examine_placement(&visit, &device);
+			doctor_examine_placement(&doctor, &device);
 		if (pci_bypasses_iommu(&device))
 			bypasser = device;
 		has_nics = true;
 	}
-	snprintf(visit.subject, sizeof(visit.subject), "hugepages");
-	doctor_examine_memory(&visit, bypasser.address);
+	snprintf(doctor.subject, sizeof(doctor.subject), "hugepages");
+	doctor_examine_memory(&doctor, bypasser.address);
 	if (config->cpus_line != 0)
-		snprintf(visit.subject, sizeof(visit.subject), "%s:%u: cpus", config->path,
+		snprintf(doctor.subject, sizeof(doctor.subject), "%s:%u: cpus", config->path,
 		         config->cpus_line);
 	else
-		snprintf(visit.subject, sizeof(visit.subject), "cpus");
-	doctor_examine_cpus(&visit, has_nics);
+		snprintf(doctor.subject, sizeof(doctor.subject), "cpus");
+	doctor_examine_cpus(&doctor, has_nics);
 	if (audience == DOCTOR_REPORT)
-		sum_up(&visit);
-	return visit.counts[FINDING_ERROR];
+		sum_up(&doctor);
+	return doctor.counts[FINDING_ERROR];
 }

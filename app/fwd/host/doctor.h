@@ -1,4 +1,4 @@
-/* Holds the config against the machine, and says what is amiss and what cures it. */
+/* Checks the config against the machine, and reports each problem with its cure. */
 #pragma once
 
 #include "config/config.h"

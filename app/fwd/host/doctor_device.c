@@ -1,6 +1,7 @@
 /*
- * Binding and the IOMMU. No finding here may advise taking from Linux a device that carries its
- * default route, or that is no NIC: whoever pasted the command would lose the machine.
+ * A port's device: its driver, the IOMMU, and XDP. No finding here may advise taking from Linux a
+ * device that carries its default route, or that is no NIC: whoever pasted the command would lose
+ * the machine.
  */
 #include <string.h>
 
@@ -9,16 +10,16 @@
 
 #define LIST_NICS "list the NICs with: dpdk-devbind.py --status-dev net"
 
-struct phrase {
+struct long_text {
 	char text[512];
 };
 
-#define APPEND(phrase, ...) \
-	snprintf((phrase)->text + strlen((phrase)->text), \
-	         sizeof((phrase)->text) - strlen((phrase)->text), __VA_ARGS__)
+#define APPEND(buffer, ...) \
+	snprintf((buffer)->text + strlen((buffer)->text), \
+	         sizeof((buffer)->text) - strlen((buffer)->text), __VA_ARGS__)
 
-/* dpdk-devbind.py passes over an interface that has routes, which it loses by going down. */
-static void append_bind_command(struct phrase *command, const struct pci_device *device)
+/* Takes an interface down before binding it: dpdk-devbind.py skips one that has routes. */
+static void append_bind_command(struct long_text *command, const struct pci_device *device)
 {
 	struct pci_interfaces interfaces = pci_interfaces(device);
 
@@ -31,9 +32,9 @@ static void append_bind_command(struct phrase *command, const struct pci_device 
 	APPEND(command, "dpdk-devbind.py --bind vfio-pci %s", device->address);
 }
 
-static struct phrase bind_command(const struct pci_device *device)
+static struct long_text bind_command(const struct pci_device *device)
 {
-	struct phrase command = {""};
+	struct long_text command = {""};
 
 	append_bind_command(&command, device);
 	return command;
@@ -49,10 +50,10 @@ static bool is_configured(const struct config *config, const struct pci_device *
 }
 
 /* vfio gives out a group only when no kernel driver has any of it. Returns whether it can. */
-static bool examine_group(struct visit *visit, const struct pci_device *device)
+static bool examine_group(struct doctor *doctor, const struct pci_device *device)
 {
 	glob_t members = sysfs_glob(PCI_DEVICES "/%s/iommu_group/devices/*", device->address);
-	struct phrase names = {""}, command = {""};
+	struct long_text names = {""}, command = {""};
 	bool spare = true;
 
 	for (size_t i = 0; i < members.gl_pathc; i++) {
@@ -63,8 +64,8 @@ static bool examine_group(struct visit *visit, const struct pci_device *device)
 		    sibling.holder == PCI_VFIO || strcmp(sibling.address, device->address) == 0)
 			continue;
 		is_uplink = pci_interfaces(&sibling).uplink[0] != '\0';
-		/* Another port of ours gets a finding of its own. */
-		if (is_configured(visit->config, &sibling) && sibling.holder == PCI_KERNEL &&
+		/* Skip another port of ours, which gets a finding of its own. */
+		if (is_configured(doctor->config, &sibling) && sibling.holder == PCI_KERNEL &&
 		    sibling.is_nic && !is_uplink)
 			continue;
 		APPEND(&names, "%s%s (%s%s)", names.text[0] != '\0' ? ", " : "", sibling.address,
@@ -75,7 +76,7 @@ static bool examine_group(struct visit *visit, const struct pci_device *device)
 	globfree(&members);
 	if (names.text[0] != '\0')
 		doctor_find(
-			visit, FINDING_ERROR,
+			doctor, FINDING_ERROR,
 			"%s shares IOMMU group %s with %s, and vfio takes a group only whole\n  %s%s",
 			device->address, device->group.text, names.text,
 			spare ? "if Linux can spare the rest, bind it too with: "
@@ -84,14 +85,14 @@ static bool examine_group(struct visit *visit, const struct pci_device *device)
 	return names.text[0] == '\0';
 }
 
-static bool examine_iommu(struct visit *visit, const struct pci_device *device)
+static bool examine_iommu(struct doctor *doctor, const struct pci_device *device)
 {
 	if (device->group.text[0] != '\0')
-		return examine_group(visit, device);
+		return examine_group(doctor, device);
 	if (sysfs_line("module/vfio/parameters/enable_unsafe_noiommu_mode").text[0] == 'Y')
 		return true;
 	doctor_find(
-		visit, FINDING_ERROR,
+		doctor, FINDING_ERROR,
 		"%s is behind no IOMMU, which vfio-pci needs\n"
 		"  turn on VT-d or AMD-Vi in the firmware, and boot with: intel_iommu=on iommu=pt\n"
 		"  or do without its protection: modprobe vfio-pci && "
@@ -100,65 +101,88 @@ static bool examine_iommu(struct visit *visit, const struct pci_device *device)
 	return false;
 }
 
-static void examine_unready(struct visit *visit, const struct pci_device *device)
+static void examine_unready(struct doctor *doctor, const struct pci_device *device)
 {
 	struct pci_interfaces interfaces = pci_interfaces(device);
 
 	if (interfaces.uplink[0] != '\0') {
-		doctor_find(visit, FINDING_ERROR,
+		doctor_find(doctor, FINDING_ERROR,
 		            "%s is %s, which carries this machine's default route\n"
 		            "  leave it to Linux, and give fwd another; " LIST_NICS,
 		            device->address, interfaces.uplink);
 		return;
 	}
-	examine_iommu(visit, device);
+	examine_iommu(doctor, device);
 	if (device->holder == PCI_KERNEL)
-		doctor_find(visit, FINDING_ERROR,
+		doctor_find(doctor, FINDING_ERROR,
 		            "%s is still bound to the kernel's %s driver\n  bind it with: %s",
 		            device->address, device->driver.text, bind_command(device).text);
 	else
-		doctor_find(visit, FINDING_ERROR, "%s is bound to no driver\n  bind it with: %s",
+		doctor_find(doctor, FINDING_ERROR, "%s is bound to no driver\n  bind it with: %s",
 		            device->address, bind_command(device).text);
 }
 
-static void examine_bound(struct visit *visit, const struct pci_device *device)
+static void examine_bound(struct doctor *doctor, const struct pci_device *device)
 {
 	struct sysfs_text domain = sysfs_line(PCI_DEVICES "/%s/iommu_group/type", device->address);
 	pid_t user = pci_user(device);
 
 	if (user != 0)
-		doctor_find(visit, FINDING_ERROR,
+		doctor_find(doctor, FINDING_ERROR,
 		            "%s is in use by process %d\n  see what it is with: ps -f %d",
 		            device->address, user, user);
 	else if (device->holder == PCI_UIO && strncmp(domain.text, "DMA", 3) == 0)
-		doctor_find(visit, FINDING_ERROR,
+		doctor_find(doctor, FINDING_ERROR,
 		            "%s is bound to %s, under which the IOMMU blocks every packet\n"
 		            "  bind it with: %s",
 		            device->address, device->driver.text, bind_command(device).text);
 	else if (pci_bypasses_iommu(device))
 		doctor_find(
-			visit, FINDING_WARNING,
+			doctor, FINDING_WARNING,
 			"%s is bound to %s, and no IOMMU keeps it from writing all of memory\n"
 			"  if the machine has one, boot with intel_iommu=on iommu=pt and use vfio-pci",
 			device->address, device->driver.text);
-	else if (examine_iommu(visit, device))
-		doctor_find(visit, FINDING_OK, "%s is bound to vfio-pci, in IOMMU group %s",
+	else if (examine_iommu(doctor, device))
+		doctor_find(doctor, FINDING_OK, "%s is bound to vfio-pci, in IOMMU group %s",
 		            device->address, device->group.text);
 }
 
-void doctor_examine_device(struct visit *visit, const struct pci_device *device)
+void doctor_examine_device(struct doctor *doctor, const struct pci_device *device)
 {
 	if (!device->exists)
-		doctor_find(visit, FINDING_ERROR, "this machine has no PCI device %s\n  " LIST_NICS,
-		            device->address);
+		doctor_find(doctor, FINDING_ERROR,
+		            "this machine has no PCI device %s\n  " LIST_NICS, device->address);
 	else if (!device->is_nic)
-		doctor_find(visit, FINDING_ERROR, "%s is not a network device\n  " LIST_NICS,
+		doctor_find(doctor, FINDING_ERROR, "%s is not a network device\n  " LIST_NICS,
 		            device->address);
 	else if (device->holder == PCI_BIFURCATED)
-		doctor_find(visit, FINDING_OK, "%s stays bound to %s, which shares it with DPDK",
+		doctor_find(doctor, FINDING_OK, "%s stays bound to %s, which shares it with DPDK",
 		            device->address, device->driver.text);
 	else if (device->holder == PCI_VFIO || device->holder == PCI_UIO)
-		examine_bound(visit, device);
+		examine_bound(doctor, device);
 	else
-		examine_unready(visit, device);
+		examine_unready(doctor, device);
+}
+
+void doctor_examine_xdp(struct doctor *doctor, const struct port_config *port)
+{
+	struct nic nic;
+	struct error error;
+
+	if (plan_describe_nic(doctor->config, port, &nic) != 0) {
+		doctor_find(doctor, FINDING_WARNING, "cannot look at %s\n  run this as root",
+		            port->interface);
+		return;
+	}
+	if (nic_check(&nic, port->has_mtu ? port->mtu : nic.link.mtu, &error) != 0) {
+		doctor_find(doctor, FINDING_ERROR, "%s", error.text);
+		return;
+	}
+	doctor_find(doctor, FINDING_OK, "%s stays with Linux's %s driver, and has %u queue%s",
+	            port->interface, nic.driver, nic.queues, nic.queues == 1 ? "" : "s");
+	if (strcmp(nic.driver, "veth") == 0)
+		doctor_find(
+			doctor, FINDING_WARNING,
+			"a veth's peer leaves checksums and VLAN tags out of its frames, unless told\n"
+			"  on the peer, run: ethtool -K PEER tx off txvlan off");
 }

@@ -2,9 +2,9 @@
 
 #include "host/doctor_parts.h"
 
-static void examine_node(struct visit *visit, unsigned node, const char *bypasser)
+static void examine_node(struct doctor *doctor, unsigned node, const char *bypasser)
 {
-	const struct node_memory *memory = &visit->plan.nodes[node];
+	const struct node_memory *memory = &doctor->plan.nodes[node];
 	char place[32] = "", option[32] = "",
 	     outcome[96] = "fwd runs without hugepages, which is slower";
 
@@ -13,34 +13,34 @@ static void examine_node(struct visit *visit, unsigned node, const char *bypasse
 		snprintf(option, sizeof(option), " --node %u", node);
 	}
 	if (memory->free >= memory->needed) {
-		doctor_find(visit, FINDING_OK, "%zu MiB needed, %zu MiB free%s", memory->needed,
+		doctor_find(doctor, FINDING_OK, "%zu MiB needed, %zu MiB free%s", memory->needed,
 		            memory->free, place);
 		return;
 	}
 	if (*bypasser != '\0')
 		snprintf(outcome, sizeof(outcome), "%s has no IOMMU, and cannot do without",
 		         bypasser);
-	/* The command sets a total, which must cover what other programs have. */
-	doctor_find(visit, *bypasser != '\0' ? FINDING_ERROR : FINDING_WARNING,
+	/* The suggested command sets a total, so it includes what other programs hold. */
+	doctor_find(doctor, *bypasser != '\0' ? FINDING_ERROR : FINDING_WARNING,
 	            "%zu MiB needed, %zu MiB free%s: %s\n"
 	            "  reserve them with: dpdk-hugepages.py%s --pagesize 2M --reserve %zuM",
 	            memory->needed, memory->free, place, outcome, option,
 	            RTE_ALIGN_CEIL(memory->small + memory->needed - memory->free, 64));
 }
 
-void doctor_examine_memory(struct visit *visit, const char *bypasser)
+void doctor_examine_memory(struct doctor *doctor, const char *bypasser)
 {
-	if (visit->plan.memory == MEMORY_USER_ORDINARY && *bypasser != '\0') {
-		doctor_find(visit, FINDING_ERROR,
+	if (doctor->plan.memory == MEMORY_USER_ORDINARY && *bypasser != '\0') {
+		doctor_find(doctor, FINDING_ERROR,
 		            "%s has no IOMMU, and cannot do without\n  leave out --no-huge",
 		            bypasser);
-	} else if (visit->plan.memory == MEMORY_USER_ORDINARY ||
-	           visit->plan.memory == MEMORY_USER_HUGEPAGES) {
-		doctor_find(visit, FINDING_OK, "left to the EAL options");
+	} else if (doctor->plan.memory == MEMORY_USER_ORDINARY ||
+	           doctor->plan.memory == MEMORY_USER_HUGEPAGES) {
+		doctor_find(doctor, FINDING_OK, "left to the EAL options");
 	} else {
 		for (unsigned node = 0; node < RTE_MAX_NUMA_NODES; node++) {
-			if (visit->plan.nodes[node].needed > 0)
-				examine_node(visit, node, bypasser);
+			if (doctor->plan.nodes[node].needed > 0)
+				examine_node(doctor, node, bypasser);
 		}
 	}
 }

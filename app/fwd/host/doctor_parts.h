@@ -13,7 +13,7 @@ enum severity {
 	SEVERITIES
 };
 
-struct visit {
+struct doctor {
 	const struct config *config;
 	struct plan plan;
 	enum doctor_audience audience;
@@ -22,13 +22,13 @@ struct visit {
 };
 
 /* A cause and, on indented lines, its cure. */
-void doctor_find(struct visit *visit, enum severity severity, const char *format, ...)
+void doctor_find(struct doctor *doctor, enum severity severity, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
-void doctor_examine_device(struct visit *visit, const struct pci_device *device);
-void doctor_examine_placement(struct visit *visit, const struct pci_device *device);
-void doctor_examine_xdp(struct visit *visit, const struct port_config *port);
-void doctor_examine_cpus(struct visit *visit, bool has_nics);
+void doctor_examine_device(struct doctor *doctor, const struct pci_device *device);
+void doctor_examine_placement(struct doctor *doctor, const struct pci_device *device);
+void doctor_examine_xdp(struct doctor *doctor, const struct port_config *port);
+void doctor_examine_cpus(struct doctor *doctor, bool has_nics);
 
-/* `bypasser` is a device that cannot do without hugepages, or "". */
-void doctor_examine_memory(struct visit *visit, const char *bypasser);
+/* `bypasser` is a device that bypasses the IOMMU and so needs hugepages, or "". */
+void doctor_examine_memory(struct doctor *doctor, const char *bypasser);

@@ -102,7 +102,7 @@ static void count_needs(struct plan *plan, const struct config *config, unsigned
 		}
 		if (has_pool[node][kind])
 			continue;
-		/* With room for both of a DPDK port's kinds, as its MTU can be raised later. */
+		/* Count both kinds of pool for a DPDK port, as its MTU can be raised later. */
 		if (kind == POOL_PAGES)
 			plan->ordinary += pools[kind];
 		else if (!has_pool[node][POOL_STANDARD] && !has_pool[node][POOL_JUMBO])
@@ -136,7 +136,7 @@ struct plan plan_make(const struct config *config, const struct options *options
 	struct plan plan = {.memory = MEMORY_HUGEPAGES};
 
 	count_needs(&plan, config, choose_workers(&plan, config, options));
-	/* Drivers insist on their device's own node, so pages on another are no help. */
+	/* Check each node by itself: drivers only take pages on their device's node. */
 	for (unsigned node = 0; node < RTE_MAX_NUMA_NODES; node++) {
 		if (plan.nodes[node].needed == 0)
 			continue;

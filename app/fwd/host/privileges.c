@@ -1,4 +1,7 @@
-/* Linux keeps capabilities for each thread, and some threads are DPDK's. So each gets a signal. */
+/*
+ * Signals each thread to drop its own capabilities: Linux keeps them per thread, and some threads
+ * are DPDK's.
+ */
 #include "host/privileges.h"
 
 #include <dirent.h>

@@ -6,8 +6,7 @@
 #include <rte_errno.h>
 
 #include "fwd/base/log.h"
-#include "host/dpdk_log.h"
-#include "host/dpdk_peers.h"
+#include "host/dpdk.h"
 #include "host/plan.h"
 
 enum {
@@ -54,7 +53,7 @@ static void add_lcores(struct command_line *line, const struct plan *plan)
 	add(line, line->lcores);
 }
 
-/* No file is shared with other DPDK processes, so instances run side by side and leave nothing. */
+/* Keeps DPDK's memory out of files, so that instances run side by side and leave nothing behind. */
 static void add_memory(struct command_line *line, const struct plan *plan)
 {
 	if (plan->memory == MEMORY_USER_HUGEPAGES)
@@ -118,7 +117,7 @@ static int list_workers(struct datapath_settings *settings, struct error *error)
 int eal_start(const struct config *config, const struct options *options,
               struct datapath_settings *settings, struct error *error)
 {
-	/* The EAL keeps pointers into its arguments. */
+	/* Static, as the EAL keeps pointers into its arguments. */
 	static struct command_line line;
 	const struct plan plan = plan_make(config, options);
 

@@ -33,7 +33,7 @@ static void take_address(const struct nlmsghdr *message, void *list)
 		add(list, address.own, 0, 0);
 }
 
-/* After a failure the last list stands, until the mirror's next tick brings another try. */
+/* After a failure the old list stays in force, and the mirror's next tick tries again. */
 void locals_publish(struct router *router)
 {
 	struct local_list *list = config_has_xdp(router->config) ? malloc(sizeof(*list)) : NULL;

@@ -28,7 +28,7 @@ static void sample_port(struct router *router, unsigned index)
 		.rx_queues = port->negotiated.rx_queues,
 		.rx_descriptors = port->negotiated.rx_descriptors,
 		.received = now.received - before->received,
-		/* A restart may clear the device's counters. */
+		/* Never below zero: restarting a port may clear its counters. */
 		.missed = device.missed - RTE_MIN(device.missed, monitor->missed[index]),
 		.tx_full = now.reasons[DROP_TX_FULL] - before->reasons[DROP_TX_FULL],
 		.visits = now.visits - before->visits,

@@ -11,7 +11,7 @@ enum {
 static const char *const family_keys[IP_FAMILIES] = {"ipv4", "ipv6"};
 
 /* The parts of an interface's transit that each have a cause of their own. */
-static const struct part {
+static const struct transit_part {
 	const char *key, *family, *name;
 } parts[] = {
 	{"slow_path", "ipv4", "IPv4 transit"},
@@ -20,7 +20,7 @@ static const struct part {
 };
 
 /* `causes` gets an array of interfaces' names under each cause. */
-static void gather(json_t *causes, const json_t *interfaces, const struct part *part)
+static void gather(json_t *causes, const json_t *interfaces, const struct transit_part *part)
 {
 	json_t *interface;
 	size_t index;
@@ -39,7 +39,8 @@ static void gather(json_t *causes, const json_t *interfaces, const struct part *
 	}
 }
 
-static json_t *slow_path_notice(const json_t *names, const struct part *part, const char *cause)
+static json_t *slow_path_notice(const json_t *names, const struct transit_part *part,
+                                const char *cause)
 {
 	size_t count = json_array_size(names);
 	char list[128];

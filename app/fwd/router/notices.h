@@ -1,4 +1,4 @@
-/* What an operator must be told about transit that does not take the path they would expect. */
+/* Notices that tell an operator why transit traffic takes the slow path or bypasses a check. */
 #pragma once
 
 #include <jansson.h>

@@ -1,7 +1,7 @@
 /* RFC 863: reads all that comes, and closes when the client does. */
 #include "service/session.h"
 
-static void serve(struct session *session, uint32_t events)
+static void serve(struct service_session *session, uint32_t events)
 {
 	ssize_t size = session_discard(session, events);
 
@@ -9,4 +9,5 @@ static void serve(struct session *session, uint32_t events)
 		session_close(session);
 }
 
-const struct behavior discard_behavior = {.session_size = sizeof(struct session), .serve = serve};
+const struct service_ops discard_ops = {.session_size = sizeof(struct service_session),
+                                        .serve = serve};

@@ -27,7 +27,7 @@ static ssize_t send_pieces(struct sockrx_socket *socket, const struct iovec *pie
 	return total;
 }
 
-static void serve(struct session *session, uint32_t events __rte_unused)
+static void serve(struct service_session *session, uint32_t events __rte_unused)
 {
 	struct iovec pieces[PIECES_PER_TURN];
 	unsigned count = RTE_DIM(pieces);
@@ -43,4 +43,5 @@ static void serve(struct session *session, uint32_t events __rte_unused)
 		session_close(session);
 }
 
-const struct behavior echo_behavior = {.session_size = sizeof(struct session), .serve = serve};
+const struct service_ops echo_ops = {.session_size = sizeof(struct service_session),
+                                     .serve = serve};

@@ -7,30 +7,30 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-/* Spreads files over the places. It is a large prime. */
+/* A large prime, which spreads files over the slots. */
 #define STRIDE UINT64_C(2654435761)
 
-struct place {
+struct cache_slot {
 	pthread_mutex_t lock; /* among readers, to lend or refill it */
-	atomic_uint loans;
-	uint64_t serial, chunk;
+	atomic_uint references;
+	uint64_t serial, chunk_index;
 };
 
 struct file_cache {
 	_Atomic uint64_t last_serial;
 	uint8_t *memory; /* used only once it is touched */
 	size_t count;
-	struct place places[];
+	struct cache_slot slots[];
 };
 
-int edition_read(const struct edition *edition, void *buffer, size_t size, off_t offset)
+int file_version_read(const struct file_version *version, void *buffer, size_t size, off_t offset)
 {
-	const struct stat *then = &edition->status;
-	ssize_t got = pread(edition->fd, buffer, size, offset);
+	const struct stat *then = &version->status;
+	ssize_t got = pread(version->fd, buffer, size, offset);
 	struct stat now;
 
-	/* Linux stamps a file before it writes to it, so looking afterwards misses no change. */
-	if (got < 0 || fstat(edition->fd, &now) != 0)
+	/* Check the file's times after reading: Linux updates them before it writes. */
+	if (got < 0 || fstat(version->fd, &now) != 0)
 		return -errno;
 	if ((size_t)got < size || now.st_size != then->st_size ||
 	    now.st_mtim.tv_sec != then->st_mtim.tv_sec ||
@@ -42,7 +42,7 @@ int edition_read(const struct edition *edition, void *buffer, size_t size, off_t
 struct file_cache *file_cache_create(uint64_t bytes)
 {
 	size_t count = bytes / FILE_CHUNK;
-	struct file_cache *cache = calloc(1, sizeof(*cache) + count * sizeof(struct place));
+	struct file_cache *cache = calloc(1, sizeof(*cache) + count * sizeof(struct cache_slot));
 
 	if (cache == NULL)
 		return NULL;
@@ -53,7 +53,7 @@ struct file_cache *file_cache_create(uint64_t bytes)
 		return NULL;
 	}
 	for (; cache->count < count; cache->count++)
-		pthread_mutex_init(&cache->places[cache->count].lock, NULL);
+		pthread_mutex_init(&cache->slots[cache->count].lock, NULL);
 	return cache;
 }
 
@@ -69,35 +69,36 @@ uint64_t file_cache_serial(struct file_cache *cache)
 	return ++cache->last_serial;
 }
 
-int file_cache_borrow(struct file_cache *cache, const struct edition *edition, off_t offset,
-                      struct file_loan *loan)
+int file_cache_borrow(struct file_cache *cache, const struct file_version *version, off_t offset,
+                      struct file_chunk *chunk)
 {
-	uint64_t chunk = offset / FILE_CHUNK;
-	size_t index = (edition->serial * STRIDE + chunk) % cache->count,
+	uint64_t chunk_index = offset / FILE_CHUNK;
+	size_t index = (version->serial * STRIDE + chunk_index) % cache->count,
 	       skip = offset % FILE_CHUNK;
-	size_t size = MIN(edition->status.st_size - chunk * FILE_CHUNK, FILE_CHUNK);
-	struct place *place = &cache->places[index];
+	size_t size = MIN(version->status.st_size - chunk_index * FILE_CHUNK, FILE_CHUNK);
+	struct cache_slot *slot = &cache->slots[index];
 	uint8_t *data = cache->memory + index * FILE_CHUNK;
 	int result = 0;
 
-	pthread_mutex_lock(&place->lock);
-	if (place->serial != edition->serial || place->chunk != chunk) {
-		result = place->loans > 0 ? -EBUSY
-		                          : edition_read(edition, data, size, offset - skip);
+	pthread_mutex_lock(&slot->lock);
+	if (slot->serial != version->serial || slot->chunk_index != chunk_index) {
+		result = slot->references > 0
+		                 ? -EBUSY
+		                 : file_version_read(version, data, size, offset - skip);
 		if (result != -EBUSY) {
-			place->serial = result == 0 ? edition->serial : 0;
-			place->chunk = chunk;
+			slot->serial = result == 0 ? version->serial : 0;
+			slot->chunk_index = chunk_index;
 		}
 	}
-	place->loans += result == 0;
-	pthread_mutex_unlock(&place->lock);
-	*loan = (struct file_loan){data + skip, size - skip, place};
+	slot->references += result == 0;
+	pthread_mutex_unlock(&slot->lock);
+	*chunk = (struct file_chunk){data + skip, size - skip, slot};
 	return result;
 }
 
 void file_cache_return(void *token)
 {
-	struct place *place = token;
+	struct cache_slot *slot = token;
 
-	place->loans--;
+	slot->references--;
 }

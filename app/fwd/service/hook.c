@@ -4,7 +4,10 @@
 #include "fwd/worker/dispatch.h"
 #include "service/address.h"
 
-/* A listener that has closed keeps its place until its last connection has left TIME-WAIT. */
+/*
+ * Four times what a config can use: a closed listener keeps its slot until its last connection has
+ * left TIME-WAIT.
+ */
 enum {
 	LISTENERS_MAX = 4 * SERVICES_MAX * SERVICE_LISTENS_MAX
 };
@@ -12,7 +15,7 @@ enum {
 static unsigned take(void *context, unsigned worker, struct rte_mbuf **packets, unsigned count,
                      uint64_t now)
 {
-	const struct hook *hook = context;
+	const struct worker_hook *hook = context;
 	const struct udp_table *udp = atomic_load_explicit(&hook->udp, memory_order_acquire);
 	uint64_t verdict = hook->trusts_checksums ? RTE_MBUF_F_RX_L4_CKSUM_GOOD
 	                                          : RTE_MBUF_F_RX_L4_CKSUM_UNKNOWN;
@@ -40,28 +43,28 @@ static unsigned take(void *context, unsigned worker, struct rte_mbuf **packets, 
 
 static bool poll_stack(void *context, unsigned worker, uint64_t now)
 {
-	const struct hook *hook = context;
+	const struct worker_hook *hook = context;
 
 	return sockrx_poll(sockrx_worker(hook->stack, worker), now);
 }
 
 static uint64_t deadline(void *context, unsigned worker)
 {
-	const struct hook *hook = context;
+	const struct worker_hook *hook = context;
 
 	return sockrx_deadline(sockrx_worker(hook->stack, worker));
 }
 
 static void output(void *context, unsigned worker, struct rte_mbuf **packets, unsigned count)
 {
-	const struct hook *hook = context;
+	const struct worker_hook *hook = context;
 
 	local_send(hook->datapath->workers[worker], packets, count);
 }
 
 static void wake(void *context, unsigned worker)
 {
-	const struct hook *hook = context;
+	const struct worker_hook *hook = context;
 
 	doorbell_ring(&hook->datapath->workers[worker]->bell);
 }
@@ -69,13 +72,16 @@ static void wake(void *context, unsigned worker)
 static unsigned route_mtu(void *context, unsigned worker, const struct sockrx_address *peer,
                           uint16_t port)
 {
-	const struct hook *hook = context;
+	const struct worker_hook *hook = context;
 	struct endpoint endpoint = endpoint_from_sockrx(*peer);
 
 	return local_mtu(hook->datapath->workers[worker], &endpoint.address, port);
 }
 
-/* Replies go straight to a transmit ring, and any pool can fill all of those: so the roomiest. */
+/*
+ * Picks the pool with the largest mbufs. Any pool has enough of them, as replies go straight to a
+ * transmit ring and every pool can fill all of those.
+ */
 static struct rte_mempool *pool_for_replies(const struct port *ports, unsigned count)
 {
 	struct rte_mempool *best = ports[0].pool;
@@ -87,8 +93,8 @@ static struct rte_mempool *pool_for_replies(const struct port *ports, unsigned c
 	return best;
 }
 
-int hook_open(struct hook *hook, const struct tcp_config *tcp, unsigned mbufs, unsigned ports,
-              struct error *error)
+int hook_open(struct worker_hook *hook, const struct tcp_config *tcp, unsigned mbufs,
+              unsigned ports, struct error *error)
 {
 	struct sockrx_config config = {
 		.size = sizeof(config),
@@ -118,14 +124,14 @@ int hook_open(struct hook *hook, const struct tcp_config *tcp, unsigned mbufs, u
 	return 0;
 }
 
-void hook_attach(struct hook *hook)
+void hook_attach(struct worker_hook *hook)
 {
 	for (unsigned i = 0; i < hook->datapath->worker_count; i++)
 		hook->datapath->workers[i]->service = &hook->calls;
 	hook->is_attached = true;
 }
 
-void hook_close(struct hook *hook)
+void hook_close(struct worker_hook *hook)
 {
 	sockrx_destroy(hook->stack);
 	hook->stack = NULL;

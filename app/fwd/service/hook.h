@@ -8,7 +8,7 @@
 #include "fwd/worker/datapath.h"
 #include "service/udp_discard.h"
 
-struct hook {
+struct worker_hook {
 	struct local_service calls;
 	struct datapath *datapath;
 	struct sockrx *stack;
@@ -18,11 +18,11 @@ struct hook {
 };
 
 /* Makes the stack, whose sockets may keep `mbufs`. `datapath` is set, and there are `ports`. */
-int hook_open(struct hook *hook, const struct tcp_config *tcp, unsigned mbufs, unsigned ports,
-              struct error *error);
+int hook_open(struct worker_hook *hook, const struct tcp_config *tcp, unsigned mbufs,
+              unsigned ports, struct error *error);
 
 /* From now on, and for good, the workers call it. */
-void hook_attach(struct hook *hook);
+void hook_attach(struct worker_hook *hook);
 
 /* For when no worker can call it. */
-void hook_close(struct hook *hook);
+void hook_close(struct worker_hook *hook);

@@ -10,13 +10,13 @@ enum {
 #define PATIENCE (30 * NANOSECONDS_PER_SECOND)
 #define LAST_BYTES_PATIENCE NANOSECONDS_PER_SECOND
 
-static struct session *control_of(const struct iperf3_test *test)
+static struct service_session *control_of(const struct iperf3_test *test)
 {
 	return &test->control->session;
 }
 
 /* Gathers `size` bytes over any number of calls. If the client has gone, it ends the session. */
-static bool gather(struct session *session, void *bytes, size_t size, size_t *done)
+static bool gather(struct service_session *session, void *bytes, size_t size, size_t *done)
 {
 	ssize_t got;
 
@@ -31,20 +31,20 @@ static bool gather(struct session *session, void *bytes, size_t size, size_t *do
 	return *done == size;
 }
 
-/* A socket always has room for a few bytes. If it has failed, the next read says so. */
-static void say(const struct session *session, const void *bytes, size_t size)
+/* Sends a few bytes, for which a socket always has room. The next read reports any failure. */
+static void send_bytes(const struct service_session *session, const void *bytes, size_t size)
 {
 	sockrx_send(session->socket, bytes, size, SOCKRX_DONTWAIT);
 }
 
-static void say_state(const struct session *session, uint8_t state)
+static void send_state(const struct service_session *session, uint8_t state)
 {
-	say(session, &state, sizeof(state));
+	send_bytes(session, &state, sizeof(state));
 }
 
 static void enter(struct iperf3_test *test, enum iperf3_phase phase)
 {
-	struct session *control = control_of(test);
+	struct service_session *control = control_of(test);
 
 	free(test->message);
 	test->message = NULL;
@@ -56,7 +56,7 @@ static void enter(struct iperf3_test *test, enum iperf3_phase phase)
 /* Returns false until the message is whole, and if the test has had to end. */
 static bool gather_message(struct iperf3_test *test)
 {
-	struct session *control = control_of(test);
+	struct service_session *control = control_of(test);
 
 	if (!gather(control, &test->prefix, sizeof(test->prefix), &test->prefix_done))
 		return false;
@@ -73,16 +73,16 @@ static bool gather_message(struct iperf3_test *test)
 	return gather(control, test->message, test->message_size, &test->message_done);
 }
 
-/* The protocol carries no text. The client prints its own, and our log has the detail. */
-static void refuse(struct session *control, const char *cause)
+/* Sends an error number and logs the cause, as the protocol carries no text. */
+static void refuse(struct service_session *control, const char *cause)
 {
 	const rte_be32_t numbers[] = {RTE_BE32(IPERF3_NOT_IMPLEMENTED), 0};
 	struct error error;
 
 	error_format(&error, "refused a test: %s", cause);
-	session_complain(control, error.text);
-	say_state(control, IPERF3_SERVER_ERROR);
-	say(control, numbers, sizeof(numbers));
+	session_log_error(control, error.text);
+	send_state(control, IPERF3_SERVER_ERROR);
+	send_bytes(control, numbers, sizeof(numbers));
 	session_close(control);
 }
 
@@ -98,7 +98,7 @@ static void take_parameters(struct iperf3_test *test)
 		return;
 	}
 	enter(test, AWAITING_STREAMS);
-	say_state(control_of(test), IPERF3_CREATE_STREAMS);
+	send_state(control_of(test), IPERF3_CREATE_STREAMS);
 }
 
 static void time_the_run(struct iperf3_test *test)
@@ -116,7 +116,7 @@ static void time_the_run(struct iperf3_test *test)
 static void take_stream(struct iperf3_test *test, struct iperf3_session *stream)
 {
 	const struct iperf3_request *request = &test->request;
-	struct session *control = control_of(test);
+	struct service_session *control = control_of(test);
 
 	if (test->phase != AWAITING_STREAMS) {
 		session_fail(&stream->session, "its test wants no more streams");
@@ -130,14 +130,14 @@ static void take_stream(struct iperf3_test *test, struct iperf3_session *stream)
 	}
 	enter(test, AWAITING_END);
 	iperf3_start_streams(test, control->reader->now);
-	say(control, (uint8_t[]){IPERF3_TEST_START, IPERF3_TEST_RUNNING}, 2);
+	send_bytes(control, (uint8_t[]){IPERF3_TEST_START, IPERF3_TEST_RUNNING}, 2);
 	test->is_omitting = request->omitted_seconds > 0;
 	time_the_run(test);
 }
 
 static void take_state(struct iperf3_test *test)
 {
-	struct session *control = control_of(test);
+	struct service_session *control = control_of(test);
 	size_t done = 0;
 	uint8_t state;
 
@@ -146,7 +146,7 @@ static void take_state(struct iperf3_test *test)
 	if (state == IPERF3_TEST_END && test->phase == AWAITING_END) {
 		iperf3_stop_streams(test);
 		enter(test, AWAITING_RESULTS);
-		say_state(control, IPERF3_EXCHANGE_RESULTS);
+		send_state(control, IPERF3_EXCHANGE_RESULTS);
 	} else if (state == IPERF3_DONE || state == IPERF3_CLIENT_TERMINATE) {
 		session_close(control);
 	} else {
@@ -156,7 +156,7 @@ static void take_state(struct iperf3_test *test)
 
 static void send_results(struct iperf3_test *test)
 {
-	struct session *control = control_of(test);
+	struct service_session *control = control_of(test);
 	ssize_t sent = sockrx_send(control->socket, test->message + test->message_done,
 	                           test->message_size - test->message_done, SOCKRX_DONTWAIT);
 
@@ -172,12 +172,12 @@ static void send_results(struct iperf3_test *test)
 }
 
 /*
- * The client ends a test with bytes still in its own buffers.
- * Those count, and so does their time.
+ * Waits for the bytes that were still in the client's buffers when it ended the test. They count,
+ * and so does their time.
  */
 static void await_last_bytes(struct iperf3_test *test)
 {
-	struct session *control = control_of(test);
+	struct service_session *control = control_of(test);
 	uint64_t now = control->reader->now;
 	struct iperf3_results results;
 
@@ -233,7 +233,7 @@ static void serve_control(struct iperf3_test *test, uint32_t events)
 /* A known cookie makes a connection a stream, and any other begins a test. */
 static void take_cookie(struct iperf3_session *client)
 {
-	struct session *session = &client->session;
+	struct service_session *session = &client->session;
 	struct iperf3_test *test;
 	unsigned tests = 0;
 
@@ -245,8 +245,8 @@ static void take_cookie(struct iperf3_session *client)
 	}
 	test = tests < TESTS_MAX ? calloc(1, sizeof(*test)) : NULL;
 	if (test == NULL) {
-		session_complain(session, "refused a test: too many are running");
-		say_state(session, IPERF3_ACCESS_DENIED);
+		session_log_error(session, "refused a test: too many are running");
+		send_state(session, IPERF3_ACCESS_DENIED);
 		session_close(session);
 		return;
 	}
@@ -254,10 +254,10 @@ static void take_cookie(struct iperf3_session *client)
 	test->next = session->reader->state;
 	session->reader->state = client->test = test;
 	enter(test, AWAITING_PARAMETERS);
-	say_state(session, IPERF3_PARAM_EXCHANGE);
+	send_state(session, IPERF3_PARAM_EXCHANGE);
 }
 
-static void serve(struct session *session, uint32_t events)
+static void serve(struct service_session *session, uint32_t events)
 {
 	struct iperf3_session *client = (struct iperf3_session *)session;
 
@@ -271,12 +271,12 @@ static void serve(struct session *session, uint32_t events)
 		take_cookie(client);
 }
 
-static void begin(struct session *session)
+static void begin(struct service_session *session)
 {
 	session_set_timer(session, session->reader->now + PATIENCE);
 }
 
-static void dismiss(struct iperf3_session *member, const struct session *leaving)
+static void drop_session(struct iperf3_session *member, const struct service_session *leaving)
 {
 	member->test = NULL;
 	if (&member->session != leaving)
@@ -284,7 +284,7 @@ static void dismiss(struct iperf3_session *member, const struct session *leaving
 }
 
 /* A test ends with the first of its sessions to end. */
-static void end(struct session *session)
+static void end(struct service_session *session)
 {
 	struct iperf3_test *test = ((struct iperf3_session *)session)->test;
 	struct iperf3_test **link = (struct iperf3_test **)&session->reader->state;
@@ -294,9 +294,9 @@ static void end(struct session *session)
 	while (*link != test)
 		link = &(*link)->next;
 	*link = test->next;
-	dismiss(test->control, session);
+	drop_session(test->control, session);
 	for (unsigned i = 0; i < test->stream_count; i++)
-		dismiss(test->streams[i], session);
+		drop_session(test->streams[i], session);
 	free(test->message);
 	free(test);
 }
@@ -307,7 +307,7 @@ static int open_service(struct service *service __rte_unused, struct error *erro
 	return 0;
 }
 
-const struct behavior iperf3_behavior = {
+const struct service_ops iperf3_ops = {
 	.session_size = sizeof(struct iperf3_session),
 	.groups_by_peer = true,
 	.open = open_service,

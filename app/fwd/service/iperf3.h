@@ -10,7 +10,7 @@
 #include "service/reader.h"
 
 struct iperf3_session {
-	struct session session;
+	struct service_session session;
 	struct iperf3_test *test; /* NULL until its cookie has come */
 	uint8_t cookie[IPERF3_COOKIE_BYTES];
 	size_t cookie_size;

@@ -4,7 +4,10 @@
 #include "fwd/base/clock.h"
 #include "service/iperf3.h"
 
-/* Random, so that no link can compress it. Workers may read it after its service has gone. */
+/*
+ * What the streams send: random, so that no link can compress it, and static, as workers may read
+ * it after its service has gone.
+ */
 static uint64_t filler[(128 << 10) / sizeof(uint64_t)];
 
 void iperf3_make_filler(void)
@@ -39,8 +42,8 @@ static void send_on_the_silent(const struct iperf3_test *test)
 }
 
 /*
- * With --bidir the client opens first the streams that it sends on. Handshakes on two workers may
- * finish out of order, though, so we wait to hear which those are.
+ * Notes that the client sends on this stream. With --bidir it opens those first, but handshakes on
+ * two workers may finish out of order, so only arriving data tells which they are.
  */
 static void note_heard(struct iperf3_session *stream)
 {
@@ -63,11 +66,11 @@ void iperf3_start_streams(struct iperf3_test *test, uint64_t now)
 		send_on_the_silent(test);
 }
 
-/* The FIN frees a client that is waiting for the rest of a block. */
+/* Sends a FIN, which frees a client that is waiting for the rest of a block. */
 void iperf3_stop_streams(const struct iperf3_test *test)
 {
 	for (unsigned i = 0; i < test->stream_count; i++) {
-		struct session *session = &test->streams[i]->session;
+		struct service_session *session = &test->streams[i]->session;
 
 		if (!test->streams[i]->sends)
 			continue;
@@ -78,7 +81,7 @@ void iperf3_stop_streams(const struct iperf3_test *test)
 }
 
 /* Returns as sockrx_send does. */
-static ssize_t send_filler(const struct session *session, size_t size)
+static ssize_t send_filler(const struct service_session *session, size_t size)
 {
 	if (session->service->settings.send == SEND_COPY || size < SOCKRX_REFERENCE_COST)
 		return sockrx_send(session->socket, filler, size, SOCKRX_DONTWAIT);
@@ -89,7 +92,7 @@ static ssize_t send_filler(const struct session *session, size_t size)
 static void send_some(struct iperf3_session *stream)
 {
 	const struct iperf3_test *test = stream->test;
-	struct session *session = &stream->session;
+	struct service_session *session = &stream->session;
 	double rate = test->request.bit_rate / CHAR_BIT;
 	double ahead = rate == 0 ? 0
 	                         : stream->queued / rate -

@@ -16,12 +16,12 @@ enum {
 /* An event's context is a session, or else a listener with this bit set. */
 #define LISTENER_MARK ((uintptr_t)1)
 
-static struct reader *choose_reader(const struct service *service,
-                                    const struct sockrx_socket *socket)
+static struct reader_thread *choose_reader(const struct service *service,
+                                           const struct sockrx_socket *socket)
 {
 	_Alignas(uint32_t) struct sockrx_address peer = sockrx_peer_address(socket);
-	uint64_t lot = service->behavior->groups_by_peer ? rte_jhash(peer.ip, sizeof(peer.ip), 0)
-	                                                 : service->accepted;
+	uint64_t lot = service->ops->groups_by_peer ? rte_jhash(peer.ip, sizeof(peer.ip), 0)
+	                                            : service->accepted;
 
 	return service->readers[lot % service->reader_count];
 }
@@ -34,21 +34,21 @@ static void accept_some(const struct service *service, struct sockrx_listener *l
 		session_create(choose_reader(service, socket), socket);
 }
 
-void reader_watch_listener(struct reader *reader, struct sockrx_listener *listener)
+void reader_watch_listener(struct reader_thread *reader, struct sockrx_listener *listener)
 {
 	sockrx_watch_listener(listener, reader->poller, (char *)listener + LISTENER_MARK);
 }
 
-static int64_t patience(const struct reader *reader)
+static int64_t next_timeout(const struct reader_thread *reader)
 {
-	const struct session *first = TAILQ_FIRST(&reader->timers);
+	const struct service_session *first = TAILQ_FIRST(&reader->timers);
 
 	if (first == NULL)
 		return SOCKRX_FOREVER;
 	return first->due > reader->now ? (int64_t)(first->due - reader->now) : 0;
 }
 
-static int poll_events(struct reader *reader, struct sockrx_event *events, int64_t timeout)
+static int poll_events(struct reader_thread *reader, struct sockrx_event *events, int64_t timeout)
 {
 	int count = sockrx_poller_wait(reader->poller, events, EVENTS_PER_TURN, timeout);
 
@@ -60,33 +60,33 @@ static int poll_events(struct reader *reader, struct sockrx_event *events, int64
  * Waking a thread costs the worker a system call. So a reader spins first, but only while that
  * pays: if work last came too late to be caught, it sleeps at once.
  */
-static int await_events(struct reader *reader, struct sockrx_event *events)
+static int await_events(struct reader_thread *reader, struct sockrx_event *events)
 {
 	uint64_t began = reader->now;
 	uint64_t spin_until = began + (reader->last_wait < reader->spin_ns ? reader->spin_ns : 0);
 	int count = 0;
 
-	while (count == 0 && reader->now < spin_until && patience(reader) != 0) {
+	while (count == 0 && reader->now < spin_until && next_timeout(reader) != 0) {
 		rte_pause();
 		count = poll_events(reader, events, 0);
 	}
-	/* An earlier poll may have swallowed the interruption that comes with `stopping`. */
+	/* Check `stopping` first: an earlier poll may have taken its interruption. */
 	if (count == 0 && !reader->stopping)
-		count = poll_events(reader, events, patience(reader));
+		count = poll_events(reader, events, next_timeout(reader));
 	reader->last_wait = reader->now - began;
 	return count;
 }
 
-/* Work that is there already was not waited for, and so says nothing about spinning. */
-static int next_events(struct reader *reader, struct sockrx_event *events)
+/* Takes ready events without timing a wait, which would mislead the choice to spin. */
+static int next_events(struct reader_thread *reader, struct sockrx_event *events)
 {
 	return poll_events(reader, events, 0) ?: await_events(reader, events);
 }
 
-static void free_ended(struct reader *reader)
+static void free_ended(struct reader_thread *reader)
 {
 	while (!SLIST_EMPTY(&reader->ended)) {
-		struct session *session = SLIST_FIRST(&reader->ended);
+		struct service_session *session = SLIST_FIRST(&reader->ended);
 
 		SLIST_REMOVE_HEAD(&reader->ended, ended_link);
 		free(session);
@@ -95,7 +95,7 @@ static void free_ended(struct reader *reader)
 
 static void *run(void *argument)
 {
-	struct reader *reader = argument;
+	struct reader_thread *reader = argument;
 
 	while (!reader->stopping) {
 		struct sockrx_event events[EVENTS_PER_TURN];
@@ -109,7 +109,7 @@ static void *run(void *argument)
 			else
 				session_serve((void *)context, events[i].events);
 		}
-		while (patience(reader) == 0)
+		while (next_timeout(reader) == 0)
 			session_serve(TAILQ_FIRST(&reader->timers), SESSION_TIMER);
 		free_ended(reader);
 	}
@@ -132,8 +132,8 @@ static cpu_set_t cpus_for(const struct service_settings *settings, unsigned inde
 	return cpus;
 }
 
-/* Linux leaves out of an affinity, in silence, the CPUs that it cannot give. */
-static int create_thread(struct reader *reader, const cpu_set_t *cpus)
+/* Starts the thread and checks its affinity: Linux silently leaves out CPUs that it cannot give. */
+static int create_thread(struct reader_thread *reader, const cpu_set_t *cpus)
 {
 	pthread_attr_t attributes;
 	cpu_set_t granted;
@@ -156,22 +156,24 @@ static int create_thread(struct reader *reader, const cpu_set_t *cpus)
 	return -EINVAL;
 }
 
-int reader_start(struct reader **made, struct service *service, unsigned index, struct error *error)
+int reader_start(struct reader_thread **made, struct service *service, unsigned index,
+                 struct error *error)
 {
 	const struct service_settings *settings = &service->settings;
-	struct reader *reader = calloc(
+	struct reader_thread *reader = calloc(
 		1, sizeof(*reader) + RTE_MAX(settings->read_size, (size_t)READER_BUFFER_MIN));
 	cpu_set_t cpus = cpus_for(settings, index), shared;
 	char name[16];
 	int result;
 
-	if (reader == NULL || sockrx_poller_create(service->site.stack, &reader->poller) != 0) {
+	if (reader == NULL ||
+	    sockrx_poller_create(service->environment.stack, &reader->poller) != 0) {
 		free(reader);
 		return error_set(error, ENOMEM, "out of memory");
 	}
 	reader->service = service;
 	TAILQ_INIT(&reader->timers);
-	CPU_AND(&shared, &cpus, &service->site.worker_cpus);
+	CPU_AND(&shared, &cpus, &service->environment.worker_cpus);
 	reader->spin_ns = CPU_COUNT(&shared) == 0 ? settings->busy_poll * UINT64_C(1000) : 0;
 	result = create_thread(reader, &cpus);
 	if (result != 0) {
@@ -192,21 +194,21 @@ int reader_start(struct reader **made, struct service *service, unsigned index, 
 	return 0;
 }
 
-void reader_stop(struct reader *reader)
+void reader_stop(struct reader_thread *reader)
 {
 	reader->stopping = true;
 	sockrx_poller_interrupt(reader->poller);
 	pthread_join(reader->thread, NULL);
 }
 
-void reader_destroy(struct reader *reader)
+void reader_destroy(struct reader_thread *reader)
 {
 	free_ended(reader);
 	sockrx_poller_close(reader->poller);
 	free(reader);
 }
 
-double reader_cpu_seconds(const struct reader *reader)
+double reader_cpu_seconds(const struct reader_thread *reader)
 {
 	struct timespec used = {0};
 	clockid_t clock;

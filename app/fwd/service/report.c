@@ -2,9 +2,9 @@
 #include "config/suggest.h"
 #include "fwd/base/clock.h"
 #include "service/address.h"
-#include "service/roster.h"
+#include "service/services_state.h"
 
-struct listing {
+struct socket_listing {
 	const struct services *services;
 	const char *name;
 	size_t limit, total;
@@ -38,7 +38,7 @@ static uint64_t sum_udp(const struct service *service, uint64_t sums[SOCKRX_COUN
 {
 	uint64_t datagrams = 0;
 
-	for (unsigned worker = 0; service->udp != NULL && worker < service->site.workers;
+	for (unsigned worker = 0; service->udp != NULL && worker < service->environment.workers;
 	     worker++) {
 		const struct udp_counters *counters = &service->udp[worker];
 
@@ -141,10 +141,10 @@ static json_t *socket_json(const char *service, const struct sockrx_socket *sock
 	return object;
 }
 
-static const char *owner_of(const struct roster *roster, const struct sockrx_listener *listener)
+static const char *owner_of(const struct service_list *list, const struct sockrx_listener *listener)
 {
-	for (unsigned i = 0; i < roster->count; i++) {
-		const struct service *service = roster->members[i];
+	for (unsigned i = 0; i < list->count; i++) {
+		const struct service *service = list->members[i];
 
 		for (unsigned at = 0; at < service->listener_count; at++) {
 			if (service->listeners[at] == listener)
@@ -157,7 +157,7 @@ static const char *owner_of(const struct roster *roster, const struct sockrx_lis
 static void list_socket(void *context, const struct sockrx_listener *listener,
                         struct sockrx_socket *socket)
 {
-	struct listing *listing = context;
+	struct socket_listing *listing = context;
 	const char *service = owner_of(&listing->services->running, listener);
 
 	if (listing->name != NULL && strcmp(listing->name, service) != 0)
@@ -166,24 +166,24 @@ static void list_socket(void *context, const struct sockrx_listener *listener,
 		json_array_append_new(listing->sockets, socket_json(service, socket));
 }
 
-static bool has_service(const struct roster *roster, const char *name, struct error *error)
+static bool has_service(const struct service_list *list, const char *name, struct error *error)
 {
 	struct suggestion suggestion = {.word = name};
 
-	for (unsigned i = 0; i < roster->count; i++) {
-		if (strcmp(name, roster->members[i]->settings.name) == 0)
+	for (unsigned i = 0; i < list->count; i++) {
+		if (strcmp(name, list->members[i]->settings.name) == 0)
 			return true;
-		suggestion_offer(&suggestion, roster->members[i]->settings.name);
+		suggestion_offer(&suggestion, list->members[i]->settings.name);
 	}
 	error_format(error, "there is no service `%.64s`%s", name,
-	             roster->count > 0 ? suggestion_cure(&suggestion) : "\n  none is configured");
+	             list->count > 0 ? suggestion_cure(&suggestion) : "\n  none is configured");
 	return false;
 }
 
 json_t *services_sockets_json(struct services *services, const char *name, size_t limit,
                               struct error *error)
 {
-	struct listing listing = {services, name, limit, 0, NULL};
+	struct socket_listing listing = {services, name, limit, 0, NULL};
 
 	if (name != NULL && !has_service(&services->running, name, error))
 		return NULL;

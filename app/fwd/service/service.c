@@ -6,15 +6,15 @@
 #include "service/address.h"
 #include "service/reader.h"
 
-static const struct behavior *const behaviors[SERVICE_TYPES] = {
-	[SERVICE_DISCARD] = &discard_behavior, [SERVICE_ECHO] = &echo_behavior,
-	[SERVICE_FILE] = &file_behavior,       [SERVICE_IPERF3] = &iperf3_behavior,
-	[SERVICE_TBENCH] = &tbench_behavior,
+static const struct service_ops *const ops_by_type[SERVICE_TYPES] = {
+	[SERVICE_DISCARD] = &discard_ops, [SERVICE_ECHO] = &echo_ops,
+	[SERVICE_FILE] = &file_ops,       [SERVICE_IPERF3] = &iperf3_ops,
+	[SERVICE_TBENCH] = &tbench_ops,
 };
 
 static int make_udp_counters(struct service *service, struct error *error)
 {
-	size_t size = service->site.workers * sizeof(*service->udp);
+	size_t size = service->environment.workers * sizeof(*service->udp);
 
 	service->udp = aligned_alloc(_Alignof(struct udp_counters), size);
 	if (service->udp == NULL)
@@ -23,13 +23,13 @@ static int make_udp_counters(struct service *service, struct error *error)
 	return 0;
 }
 
-static int open_behavior(struct service *service, struct error *error)
+static int open_type(struct service *service, struct error *error)
 {
-	const struct behavior *behavior = behaviors[service->settings.type];
-	int result = behavior->open != NULL ? behavior->open(service, error) : 0;
+	const struct service_ops *ops = ops_by_type[service->settings.type];
+	int result = ops->open != NULL ? ops->open(service, error) : 0;
 
 	if (result == 0)
-		service->behavior = behavior;
+		service->ops = ops;
 	return result;
 }
 
@@ -47,7 +47,7 @@ static int start_readers(struct service *service, struct error *error)
 }
 
 int service_create(struct service **made, const struct service_config *config, const char *path,
-                   const struct service_site *site, struct error *error)
+                   const struct service_environment *environment, struct error *error)
 {
 	struct service *service = calloc(1, sizeof(*service));
 	int result;
@@ -55,13 +55,13 @@ int service_create(struct service **made, const struct service_config *config, c
 	if (service == NULL)
 		return error_set(error, ENOMEM, "out of memory");
 	memcpy(&service->settings, &config->settings, sizeof(service->settings));
-	service->site = *site;
+	service->environment = *environment;
 	pthread_mutex_init(&service->lock, NULL);
 	if (service->settings.protocol == SERVICE_UDP) {
 		result = make_udp_counters(service, error);
 	} else {
-		result = locate_error(open_behavior(service, error), path,
-		                      service_line(config, "path"), error);
+		result = locate_error(open_type(service, error), path, service_line(config, "path"),
+		                      error);
 		if (result == 0)
 			result = locate_error(start_readers(service, error), path,
 			                      service_line(config, "reader_cpus"), error);
@@ -94,7 +94,7 @@ int service_listen(struct service *service, struct error *error)
 			.receive = settings->receive == RECEIVE_GENERIC ? SOCKRX_GENERIC
 		                                                        : SOCKRX_STREAM,
 		};
-		int result = sockrx_listen(service->site.stack, &config, listener);
+		int result = sockrx_listen(service->environment.stack, &config, listener);
 
 		if (result != 0)
 			return error_set(error, -result, "service %s cannot listen on %s: %s",
@@ -116,8 +116,8 @@ void service_destroy(struct service *service)
 		session_reset(LIST_FIRST(&service->sessions));
 	for (unsigned i = 0; i < service->reader_count; i++)
 		reader_destroy(service->readers[i]);
-	if (service->behavior != NULL && service->behavior->close != NULL)
-		service->behavior->close(service);
+	if (service->ops != NULL && service->ops->close != NULL)
+		service->ops->close(service);
 	pthread_mutex_destroy(&service->lock);
 	free(service->udp);
 	free(service);
@@ -132,7 +132,8 @@ double service_cpu_seconds(const struct service *service)
 	return seconds;
 }
 
-void service_complain(struct service *service, const struct sockrx_socket *socket, const char *text)
+void service_log_error(struct service *service, const struct sockrx_socket *socket,
+                       const char *text)
 {
 	uint64_t now = clock_now(), quiet_until = service->quiet_until;
 

@@ -1,4 +1,4 @@
-/* One running [service]. Only the control thread makes these calls, but for service_complain(). */
+/* One running [service]. Only the control thread makes these calls, but for service_log_error(). */
 #pragma once
 
 #include <pthread.h>
@@ -10,31 +10,32 @@
 #include "service/udp_discard.h"
 
 struct service;
-struct session;
+struct service_session;
 
 /*
  * What a type of TCP service does.
  * Its calls for a session all run on one reader, and never wait.
  */
-struct behavior {
-	size_t session_size; /* of a struct that begins with a struct session, and starts zeroed */
+struct service_ops {
+	size_t session_size; /* of a struct that begins with a struct service_session, and starts
+	                        zeroed */
 	bool groups_by_peer; /* the sessions of one host get the same reader */
 
 	/* These four may be NULL. `open` and `close` are for the service's `state`. */
 	int (*open)(struct service *service, struct error *error);
 	void (*close)(struct service *service);
-	void (*begin)(struct session *session);
-	void (*end)(struct session *session); /* follows `begin`, however the session ends */
+	void (*begin)(struct service_session *session);
+	void (*end)(
+		struct service_session *session); /* follows `begin`, however the session ends */
 
 	/* `events` has enum sockrx_events and SESSION_TIMER. */
-	void (*serve)(struct session *session, uint32_t events);
+	void (*serve)(struct service_session *session, uint32_t events);
 };
 
-extern const struct behavior discard_behavior, echo_behavior, file_behavior, iperf3_behavior,
-	tbench_behavior;
+extern const struct service_ops discard_ops, echo_ops, file_ops, iperf3_ops, tbench_ops;
 
 /* What the services share. */
-struct service_site {
+struct service_environment {
 	struct sockrx *stack;
 	struct file_cache *file_cache;
 	unsigned workers;
@@ -43,18 +44,18 @@ struct service_site {
 
 struct service {
 	struct service_settings settings;
-	struct service_site site;
+	struct service_environment environment;
 	struct udp_counters *udp; /* for each worker; a UDP service has nothing more */
 
-	const struct behavior *behavior;
+	const struct service_ops *ops;
 	void *state;
 	struct sockrx_listener *listeners[SERVICE_LISTENS_MAX];
 	unsigned listener_count;
-	struct reader *readers[SERVICE_READERS_MAX];
+	struct reader_thread *readers[SERVICE_READERS_MAX];
 	unsigned reader_count;
 
 	pthread_mutex_t lock; /* for `sessions` */
-	LIST_HEAD(, session) sessions;
+	LIST_HEAD(, service_session) sessions;
 	_Atomic uint64_t accepted, ended, errors;
 	_Atomic uint64_t quiet_until;
 };
@@ -64,7 +65,7 @@ struct service {
  * Errors are located.
  */
 int service_create(struct service **made, const struct service_config *config, const char *path,
-                   const struct service_site *site, struct error *error);
+                   const struct service_environment *environment, struct error *error);
 
 /* No other service may have its addresses. Fails only for want of memory or of listeners. */
 int service_listen(struct service *service, struct error *error);
@@ -75,5 +76,5 @@ void service_destroy(struct service *service);
 double service_cpu_seconds(const struct service *service);
 
 /* Counts an error, and logs it unless another was logged in the last second. For any thread. */
-void service_complain(struct service *service, const struct sockrx_socket *socket,
-                      const char *text);
+void service_log_error(struct service *service, const struct sockrx_socket *socket,
+                       const char *text);

@@ -1,33 +1,34 @@
 #include <unistd.h>
 
 #include "fwd/base/log.h"
-#include "service/roster.h"
+#include "service/services_state.h"
 
 enum {
-	FAREWELL_NAPS = 500 /* of a millisecond each */
+	STOP_WAITS = 500 /* of a millisecond each */
 };
 
-static struct service *roster_find(const struct roster *roster, const char *name)
+static struct service *list_find(const struct service_list *list, const char *name)
 {
-	for (unsigned i = 0; i < roster->count; i++) {
-		if (strcmp(roster->members[i]->settings.name, name) == 0)
-			return roster->members[i];
+	for (unsigned i = 0; i < list->count; i++) {
+		if (strcmp(list->members[i]->settings.name, name) == 0)
+			return list->members[i];
 	}
 	return NULL;
 }
 
-static bool roster_has(const struct roster *roster, const struct service *service)
+static bool list_has(const struct service_list *list, const struct service *service)
 {
-	return roster_find(roster, service->settings.name) == service;
+	return list_find(list, service->settings.name) == service;
 }
 
 /* Empties `leaving`, and destroys those that are not also in `staying`. */
-static void dismiss(struct services *services, struct roster *leaving, const struct roster *staying)
+static void destroy_unless_staying(struct services *services, struct service_list *leaving,
+                                   const struct service_list *staying)
 {
 	while (leaving->count > 0) {
 		struct service *service = leaving->members[--leaving->count];
 
-		if (roster_has(staying, service))
+		if (list_has(staying, service))
 			continue;
 		services->retired_cpu_seconds += service_cpu_seconds(service);
 		service_destroy(service);
@@ -66,10 +67,10 @@ static int prepare_stack(struct services *services, const struct config *config,
 	return open_stack(services, config, error);
 }
 
-static struct service_site site_of(const struct services *services)
+static struct service_environment environment_of(const struct services *services)
 {
 	const struct datapath *datapath = services->hook.datapath;
-	struct service_site site = {
+	struct service_environment environment = {
 		.stack = services->hook.stack,
 		.file_cache = services->file_cache,
 		.workers = datapath->worker_count,
@@ -78,9 +79,9 @@ static struct service_site site_of(const struct services *services)
 	for (unsigned i = 0; i < datapath->worker_count; i++) {
 		rte_cpuset_t cpus = rte_lcore_cpuset(datapath->workers[i]->lcore);
 
-		CPU_OR(&site.worker_cpus, &site.worker_cpus, &cpus);
+		CPU_OR(&environment.worker_cpus, &environment.worker_cpus, &cpus);
 	}
-	return site;
+	return environment;
 }
 
 static bool are_same(const struct service_settings *a, const struct service_settings *b)
@@ -92,12 +93,12 @@ static bool are_same(const struct service_settings *a, const struct service_sett
 static int prepare_service(struct services *services, const struct service_config *wanted,
                            const char *path, struct error *error)
 {
-	struct service *service = roster_find(&services->running, wanted->settings.name);
-	struct service_site site = site_of(services);
+	struct service *service = list_find(&services->running, wanted->settings.name);
+	struct service_environment environment = environment_of(services);
 	int result = 0;
 
 	if (service == NULL || !are_same(&service->settings, &wanted->settings))
-		result = service_create(&service, wanted, path, &site, error);
+		result = service_create(&service, wanted, path, &environment, error);
 	if (result == 0)
 		services->next.members[services->next.count++] = service;
 	return result;
@@ -121,7 +122,7 @@ static int prepare_udp(struct services *services, struct error *error)
 }
 
 /* The listeners that the commit will open. Those of a service that stays are open already. */
-static unsigned listeners_wanted(const struct roster *next)
+static unsigned listeners_wanted(const struct service_list *next)
 {
 	unsigned count = 0;
 
@@ -136,7 +137,7 @@ static unsigned listeners_wanted(const struct roster *next)
 
 /*
  * Checks that the stack has room for the new listeners, by opening as many on an address that no
- * client can reach (RFC 6666). A closed listener keeps its place until its last connection has left
+ * client can reach (RFC 6666). A closed listener keeps its slot until its last connection has left
  * TIME-WAIT, so room can run out. It cannot shrink before the commit, as only this thread listens.
  */
 static int check_listener_room(const struct services *services, const char *path,
@@ -187,7 +188,7 @@ struct service_changes services_pending(const struct services *services)
 
 	for (unsigned i = 0; i < services->next.count; i++) {
 		const struct service *service = services->next.members[i];
-		const struct service *old = roster_find(&services->running, service->settings.name);
+		const struct service *old = list_find(&services->running, service->settings.name);
 
 		changes.added += old == NULL;
 		changes.changed += old != NULL && old != service;
@@ -198,14 +199,14 @@ struct service_changes services_pending(const struct services *services)
 
 void services_cancel(struct services *services)
 {
-	dismiss(services, &services->next, &services->running);
+	destroy_unless_staying(services, &services->next, &services->running);
 	free(services->next_udp);
 	services->next_udp = NULL;
 	if (!services->hook.is_attached)
 		close_stack(services);
 }
 
-/* The old go first, as the new may want their addresses. */
+/* Replaces the running services. The old stop first, as the new may want their addresses. */
 static int change_over(struct services *services, struct error *error)
 {
 	struct udp_table *old_udp = atomic_exchange(&services->hook.udp, services->next_udp);
@@ -215,7 +216,7 @@ static int change_over(struct services *services, struct error *error)
 		reclaim_wait(services->reclaim);
 	free(old_udp);
 	services->next_udp = NULL;
-	dismiss(services, &services->running, &services->next);
+	destroy_unless_staying(services, &services->running, &services->next);
 	services->running = services->next;
 	services->next.count = 0;
 	if (services->running.count > 0)
@@ -284,12 +285,11 @@ void services_stop(struct services *services)
 
 	if (services == NULL || !services->hook.is_attached)
 		return;
-	/* With nothing prepared, every service leaves. */
+	/* Stop every service, by changing over to an empty list. */
 	change_over(services, &unused);
 	sockrx_stop(services->hook.stack);
 	for (int nap = 0;
-	     nap < FAREWELL_NAPS && sockrx_gauge(services->hook.stack, SOCKRX_CONNECTIONS) > 0;
-	     nap++)
+	     nap < STOP_WAITS && sockrx_gauge(services->hook.stack, SOCKRX_CONNECTIONS) > 0; nap++)
 		usleep(1000);
 }
 

@@ -6,47 +6,47 @@
 /* The longest that bytes under the low-water mark wait, and so pin their mbufs. */
 #define GATHER_TIME (4 * NANOSECONDS_PER_MILLISECOND)
 
-void session_create(struct reader *reader, struct sockrx_socket *socket)
+void session_create(struct reader_thread *reader, struct sockrx_socket *socket)
 {
 	struct service *service = reader->service;
-	struct session *session = calloc(1, service->behavior->session_size);
+	struct service_session *session = calloc(1, service->ops->session_size);
 
 	if (session == NULL) {
-		service_complain(service, socket, "out of memory");
+		service_log_error(service, socket, "out of memory");
 		sockrx_abort(socket);
 		sockrx_close(socket);
 		return;
 	}
-	*session = (struct session){.service = service,
-	                            .reader = reader,
-	                            .socket = socket,
-	                            .serial = service->accepted++};
+	*session = (struct service_session){.service = service,
+	                                    .reader = reader,
+	                                    .socket = socket,
+	                                    .serial = service->accepted++};
 	pthread_mutex_lock(&service->lock);
 	LIST_INSERT_HEAD(&service->sessions, session, link);
 	pthread_mutex_unlock(&service->lock);
-	/* A new socket is writable, so its reader hears of it at once. */
+	/* Await WRITABLE, which a new socket is, so that its reader hears of it at once. */
 	session_await(session, SOCKRX_WRITABLE);
 }
 
-void session_serve(struct session *session, uint32_t events)
+void session_serve(struct service_session *session, uint32_t events)
 {
-	const struct behavior *behavior = session->service->behavior;
+	const struct service_ops *ops = session->service->ops;
 
 	if (events & SESSION_TIMER)
 		session_set_timer(session, 0);
 	if (session->socket == NULL)
 		return;
 	if (session->has_begun) {
-		behavior->serve(session, events);
+		ops->serve(session, events);
 		return;
 	}
 	session->has_begun = true;
 	session_await(session, SOCKRX_READABLE);
-	if (behavior->begin != NULL)
-		behavior->begin(session);
+	if (ops->begin != NULL)
+		ops->begin(session);
 }
 
-void session_await(struct session *session, uint32_t events)
+void session_await(struct service_session *session, uint32_t events)
 {
 	if (events == session->awaited)
 		return;
@@ -55,10 +55,11 @@ void session_await(struct session *session, uint32_t events)
 	             session);
 }
 
-/* Timers are either very short or very long, so a search from the nearer end is brief. */
-static void insert_timer(struct session_queue *timers, struct session *session)
+/* Inserts in order, searching from the nearer end: timers are either very short or very long. */
+static void insert_timer(struct session_queue *timers, struct service_session *session)
 {
-	struct session *first = TAILQ_FIRST(timers), *last = TAILQ_LAST(timers, session_queue);
+	struct service_session *first = TAILQ_FIRST(timers),
+			       *last = TAILQ_LAST(timers, session_queue);
 
 	if (first == NULL || session->due >= last->due) {
 		TAILQ_INSERT_TAIL(timers, session, timer_link);
@@ -73,7 +74,7 @@ static void insert_timer(struct session_queue *timers, struct session *session)
 	}
 }
 
-void session_set_timer(struct session *session, uint64_t due)
+void session_set_timer(struct service_session *session, uint64_t due)
 {
 	if (session->due != 0)
 		TAILQ_REMOVE(&session->reader->timers, session, timer_link);
@@ -83,10 +84,10 @@ void session_set_timer(struct session *session, uint64_t due)
 }
 
 /* After a read, the next waits for `low_water` bytes, or for the timer to lower the mark again. */
-ssize_t session_discard(struct session *session, uint32_t events)
+ssize_t session_discard(struct service_session *session, uint32_t events)
 {
 	const struct service_settings *settings = &session->service->settings;
-	struct reader *reader = session->reader;
+	struct reader_thread *reader = session->reader;
 	ssize_t size;
 
 	if (events & SESSION_TIMER) {
@@ -101,12 +102,12 @@ ssize_t session_discard(struct session *session, uint32_t events)
 	return size;
 }
 
-void session_close(struct session *session)
+void session_close(struct service_session *session)
 {
 	struct service *service = session->service;
 
-	if (session->has_begun && service->behavior->end != NULL)
-		service->behavior->end(session);
+	if (session->has_begun && service->ops->end != NULL)
+		service->ops->end(session);
 	session_set_timer(session, 0);
 	sockrx_close(session->socket);
 	session->socket = NULL;
@@ -117,19 +118,19 @@ void session_close(struct session *session)
 	service->ended++;
 }
 
-void session_reset(struct session *session)
+void session_reset(struct service_session *session)
 {
 	sockrx_abort(session->socket);
 	session_close(session);
 }
 
-void session_complain(struct session *session, const char *text)
+void session_log_error(struct service_session *session, const char *text)
 {
-	service_complain(session->service, session->socket, text);
+	service_log_error(session->service, session->socket, text);
 }
 
-void session_fail(struct session *session, const char *cause)
+void session_fail(struct service_session *session, const char *cause)
 {
-	session_complain(session, cause);
+	session_log_error(session, cause);
 	session_reset(session);
 }

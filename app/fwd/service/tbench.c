@@ -3,7 +3,7 @@
 #include "service/tbench_protocol.h"
 
 struct tbench_session {
-	struct session session;
+	struct service_session session;
 	struct tbench_request request;
 	uint32_t replied; /* bytes */
 };
@@ -24,10 +24,10 @@ static ssize_t read_request(struct tbench_session *client)
 	return lent;
 }
 
-/* The count and the filler go in one call, or they would leave in two segments. */
+/* Sends the count and the filler in one call, or they would leave in two segments. */
 static ssize_t send_reply(struct tbench_session *client)
 {
-	const struct session *session = &client->session;
+	const struct service_session *session = &client->session;
 	rte_be32_t count = rte_cpu_to_be_32(client->request.reply_size);
 	size_t total = sizeof(count) + client->request.reply_size;
 	size_t start = RTE_MIN(client->replied, sizeof(count));
@@ -46,7 +46,7 @@ static ssize_t send_reply(struct tbench_session *client)
 	return sent;
 }
 
-static void serve(struct session *session, uint32_t events __rte_unused)
+static void serve(struct service_session *session, uint32_t events __rte_unused)
 {
 	struct tbench_session *client = (struct tbench_session *)session;
 	ssize_t result = tbench_is_whole(&client->request) ? -EAGAIN : read_request(client);
@@ -62,5 +62,5 @@ static void serve(struct session *session, uint32_t events __rte_unused)
 		                                                         : SOCKRX_READABLE);
 }
 
-const struct behavior tbench_behavior = {.session_size = sizeof(struct tbench_session),
-                                         .serve = serve};
+const struct service_ops tbench_ops = {.session_size = sizeof(struct tbench_session),
+                                       .serve = serve};

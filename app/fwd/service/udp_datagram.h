@@ -1,7 +1,4 @@
-/*
- * Reads a UDP datagram out of an IP packet. Any bytes at all may be given.
- * sockrx has an IP parser too, but it is private to that library.
- */
+/* Reads a UDP datagram out of an IP packet. Any bytes at all may be given. */
 #pragma once
 
 #include <stdbool.h>

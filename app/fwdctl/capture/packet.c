@@ -9,7 +9,7 @@
 #include "answer.h"
 #include "fwd/base/clock.h"
 
-struct gist {
+struct packet_summary {
 	char protocol[24];
 	char source[INET6_ADDRSTRLEN], destination[INET6_ADDRSTRLEN];
 	int vlan, ttl, source_port, destination_port; /* -1 if there is none */
@@ -20,7 +20,8 @@ static unsigned be16(const uint8_t *at)
 	return at[0] << 8 | at[1];
 }
 
-static void read_payload(struct gist *gist, uint8_t protocol, const uint8_t *payload, long length)
+static void read_payload(struct packet_summary *summary, uint8_t protocol, const uint8_t *payload,
+                         long length)
 {
 	static const char *const names[256] = {
 		[IPPROTO_ICMP] = "ICMP", [IPPROTO_IGMP] = "IGMP",     [IPPROTO_TCP] = "TCP",
@@ -29,41 +30,42 @@ static void read_payload(struct gist *gist, uint8_t protocol, const uint8_t *pay
 	};
 
 	if (names[protocol] != NULL)
-		snprintf(gist->protocol, sizeof(gist->protocol), "%s", names[protocol]);
+		snprintf(summary->protocol, sizeof(summary->protocol), "%s", names[protocol]);
 	else
-		snprintf(gist->protocol, sizeof(gist->protocol), "protocol %u", protocol);
+		snprintf(summary->protocol, sizeof(summary->protocol), "protocol %u", protocol);
 	if ((protocol == IPPROTO_TCP || protocol == IPPROTO_UDP) && length >= 4) {
-		gist->source_port = be16(payload);
-		gist->destination_port = be16(payload + 2);
+		summary->source_port = be16(payload);
+		summary->destination_port = be16(payload + 2);
 	}
 }
 
-static void read_addresses(struct gist *gist, int family, const uint8_t *source,
+static void read_addresses(struct packet_summary *summary, int family, const uint8_t *source,
                            const uint8_t *destination)
 {
-	inet_ntop(family, source, gist->source, sizeof(gist->source));
-	inet_ntop(family, destination, gist->destination, sizeof(gist->destination));
+	inet_ntop(family, source, summary->source, sizeof(summary->source));
+	inet_ntop(family, destination, summary->destination, sizeof(summary->destination));
 }
 
-static void read_network(struct gist *gist, unsigned type, const uint8_t *header, long length)
+static void read_network(struct packet_summary *summary, unsigned type, const uint8_t *header,
+                         long length)
 {
 	if (type == ETHERTYPE_IP && length >= 20) {
 		long size = 4 * (header[0] & 0xf);
 		bool has_ports = size >= 20 && (be16(header + 6) & 0x1fff) == 0;
 
-		read_addresses(gist, AF_INET, header + 12, header + 16);
-		gist->ttl = header[8];
-		read_payload(gist, header[9], header + size, has_ports ? length - size : 0);
+		read_addresses(summary, AF_INET, header + 12, header + 16);
+		summary->ttl = header[8];
+		read_payload(summary, header[9], header + size, has_ports ? length - size : 0);
 	} else if (type == ETHERTYPE_IPV6 && length >= 40) {
-		read_addresses(gist, AF_INET6, header + 8, header + 24);
-		gist->ttl = header[7];
-		read_payload(gist, header[6], header + 40, length - 40);
+		read_addresses(summary, AF_INET6, header + 8, header + 24);
+		summary->ttl = header[7];
+		read_payload(summary, header[6], header + 40, length - 40);
 	} else if (type == ETHERTYPE_ARP && length >= 28) {
-		read_addresses(gist, AF_INET, header + 14, header + 24);
-		snprintf(gist->protocol, sizeof(gist->protocol), "ARP %s",
+		read_addresses(summary, AF_INET, header + 14, header + 24);
+		snprintf(summary->protocol, sizeof(summary->protocol), "ARP %s",
 		         be16(header + 6) == 1 ? "request" : "reply");
 	} else {
-		snprintf(gist->protocol, sizeof(gist->protocol), "type 0x%04x", type);
+		snprintf(summary->protocol, sizeof(summary->protocol), "type 0x%04x", type);
 	}
 }
 
@@ -73,22 +75,22 @@ static void write_mac(char text[INET6_ADDRSTRLEN], const uint8_t *mac)
 	         mac[3], mac[4], mac[5]);
 }
 
-static struct gist gist_of(const struct packet *packet)
+static struct packet_summary summarize(const struct captured_packet *packet)
 {
-	struct gist gist = {"?", "?", "?", -1, -1, -1, -1};
+	struct packet_summary summary = {"?", "?", "?", -1, -1, -1, -1};
 	const uint8_t *frame = packet->bytes;
 	long length = packet->record.captured, header = ETHER_HDR_LEN;
 
 	if (length < header)
-		return gist;
-	write_mac(gist.source, frame + ETHER_ADDR_LEN);
-	write_mac(gist.destination, frame);
+		return summary;
+	write_mac(summary.source, frame + ETHER_ADDR_LEN);
+	write_mac(summary.destination, frame);
 	if (be16(frame + header - 2) == ETHERTYPE_VLAN && length >= header + 4) {
-		gist.vlan = be16(frame + header) & 0xfff;
+		summary.vlan = be16(frame + header) & 0xfff;
 		header += 4;
 	}
-	read_network(&gist, be16(frame + header - 2), frame + header, length - header);
-	return gist;
+	read_network(&summary, be16(frame + header - 2), frame + header, length - header);
+	return summary;
 }
 
 static void print_end(const char *address, int port)
@@ -99,10 +101,10 @@ static void print_end(const char *address, int port)
 		printf(strchr(address, ':') != NULL ? "[%s]:%d" : "%s:%d", address, port);
 }
 
-void packet_print(const struct packet *packet)
+void packet_print(const struct captured_packet *packet)
 {
 	time_t seconds = packet->record.time / NANOSECONDS_PER_SECOND;
-	struct gist gist = gist_of(packet);
+	struct packet_summary summary = summarize(packet);
 	struct tm local;
 	char clock[16];
 
@@ -110,19 +112,19 @@ void packet_print(const struct packet *packet)
 	printf("%s.%06u %s %-7s ", clock,
 	       (unsigned)(packet->record.time % NANOSECONDS_PER_SECOND / 1000), packet->port,
 	       capture_event_name(packet->record.point));
-	if (gist.vlan >= 0)
-		printf("vlan %d ", gist.vlan);
-	print_end(gist.source, gist.source_port);
+	if (summary.vlan >= 0)
+		printf("vlan %d ", summary.vlan);
+	print_end(summary.source, summary.source_port);
 	fputs(" > ", stdout);
-	print_end(gist.destination, gist.destination_port);
-	printf(" %s, ", gist.protocol);
-	if (gist.ttl >= 0)
-		printf("ttl %d, ", gist.ttl);
+	print_end(summary.destination, summary.destination_port);
+	printf(" %s, ", summary.protocol);
+	if (summary.ttl >= 0)
+		printf("ttl %d, ", summary.ttl);
 	printf("%u bytes%s%s\n", packet->record.length, *packet->reason != '\0' ? ": " : "",
 	       packet->reason);
 }
 
-static json_t *hex_of(const struct packet *packet)
+static json_t *hex_of(const struct captured_packet *packet)
 {
 	static const char digits[] = "0123456789abcdef";
 	char hex[2 * CAPTURE_SNAPLEN_MAX];
@@ -140,18 +142,19 @@ static json_t *optional(int number)
 	return number >= 0 ? json_integer(number) : json_null();
 }
 
-void packet_print_json(const struct packet *packet)
+void packet_print_json(const struct captured_packet *packet)
 {
-	struct gist gist = gist_of(packet);
-	json_t *object = json_pack(
-		"{s:I, s:s, s:s, s:s?, s:I, s:o, s:s, s:s, s:o, s:s, s:o, s:o, s:o}", "time_ns",
-		(json_int_t)packet->record.time, "port", packet->port, "point",
-		capture_event_name(packet->record.point), "reason",
-		*packet->reason != '\0' ? packet->reason : NULL, "length",
-		(json_int_t)packet->record.length, "vlan", optional(gist.vlan), "protocol",
-		gist.protocol, "source", gist.source, "source_port", optional(gist.source_port),
-		"destination", gist.destination, "destination_port",
-		optional(gist.destination_port), "ttl", optional(gist.ttl), "data", hex_of(packet));
+	struct packet_summary summary = summarize(packet);
+	json_t *object =
+		json_pack("{s:I, s:s, s:s, s:s?, s:I, s:o, s:s, s:s, s:o, s:s, s:o, s:o, s:o}",
+	                  "time_ns", (json_int_t)packet->record.time, "port", packet->port, "point",
+	                  capture_event_name(packet->record.point), "reason",
+	                  *packet->reason != '\0' ? packet->reason : NULL, "length",
+	                  (json_int_t)packet->record.length, "vlan", optional(summary.vlan),
+	                  "protocol", summary.protocol, "source", summary.source, "source_port",
+	                  optional(summary.source_port), "destination", summary.destination,
+	                  "destination_port", optional(summary.destination_port), "ttl",
+	                  optional(summary.ttl), "data", hex_of(packet));
 
 	print_json_line(object);
 	json_decref(object);

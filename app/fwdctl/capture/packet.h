@@ -5,7 +5,7 @@
 
 #include "protocol/capture.h"
 
-struct packet {
+struct captured_packet {
 	struct capture_record record;
 	const uint8_t *bytes;
 	const char *port;
@@ -13,5 +13,5 @@ struct packet {
 };
 
 /* One line on standard output, for people or as JSON. */
-void packet_print(const struct packet *packet);
-void packet_print_json(const struct packet *packet);
+void packet_print(const struct captured_packet *packet);
+void packet_print_json(const struct captured_packet *packet);

@@ -86,13 +86,13 @@ void pcapng_begin(struct pcapng *file, const json_t *legend)
 	}
 }
 
-static void put_packet_options(struct pcapng *file, const struct packet *packet)
+static void put_packet_options(struct pcapng *file, const struct captured_packet *packet)
 {
 	enum capture_event point = packet->record.point;
 	uint64_t lost = packet->record.lost;
 	char comment[TEXT_MAX];
 
-	/* A packet may be dropped or punted on its way in or on its way out. */
+	/* No direction for a drop or a punt, which may happen on the way in or out. */
 	if (point == CAPTURE_IN || point == CAPTURE_OUT) {
 		put_option(file, EPB_FLAGS, &(uint32_t){point == CAPTURE_IN ? INBOUND : OUTBOUND},
 		           4);
@@ -105,7 +105,7 @@ static void put_packet_options(struct pcapng *file, const struct packet *packet)
 		put_option(file, EPB_DROPCOUNT, &lost, sizeof(lost));
 }
 
-int pcapng_add(struct pcapng *file, const struct packet *packet)
+int pcapng_add(struct pcapng *file, const struct captured_packet *packet)
 {
 	const struct capture_record *record = &packet->record;
 	int result = file->used + BLOCK_MAX > sizeof(file->buffer) ? pcapng_flush(file) : 0;

@@ -21,7 +21,7 @@ struct pcapng {
 void pcapng_begin(struct pcapng *file, const json_t *legend);
 
 /* Returns 1, or 0 if the packet would pass `size_max`, or what pcapng_flush() failed with. */
-int pcapng_add(struct pcapng *file, const struct packet *packet);
+int pcapng_add(struct pcapng *file, const struct captured_packet *packet);
 
 /*
  * Returns 0 or -errno. After a failure, as on a full disk, a file is cut back to its last whole

@@ -14,7 +14,7 @@
 /* For the signal handler. */
 static volatile sig_atomic_t socket_to_shut;
 
-/* fwd then sends what it still has, and its last count of the lost. */
+/* Shuts our sending side. fwd then sends what it still has, and its last count of the lost. */
 static void ask_for_the_end(int signal __attribute__((unused)))
 {
 	int saved = errno;
@@ -24,7 +24,7 @@ static void ask_for_the_end(int signal __attribute__((unused)))
 }
 
 /* A second signal is not handled, so it ends fwdctl even if fwd or the reader hangs. */
-static void take_signals(const struct session *session)
+static void take_signals(const struct capture_session *session)
 {
 	struct sigaction action = {.sa_handler = ask_for_the_end,
 	                           .sa_flags = SA_RESTART | SA_RESETHAND};
@@ -40,7 +40,7 @@ static void take_signals(const struct session *session)
 	setitimer(ITIMER_REAL, &timer, NULL);
 }
 
-static int take_packet(struct session *session, struct packet *packet)
+static int take_packet(struct capture_session *session, struct captured_packet *packet)
 {
 	json_t *ports = json_object_get(session->legend, "ports");
 	json_t *reason =
@@ -62,10 +62,10 @@ static int take_packet(struct session *session, struct packet *packet)
 }
 
 /* Leaves in `buffer` the start of a record that is not yet whole. */
-static int take_records(struct session *session, uint8_t *buffer, size_t *used)
+static int take_records(struct capture_session *session, uint8_t *buffer, size_t *used)
 {
 	int end = SESSION_GOES_ON;
-	struct packet packet;
+	struct captured_packet packet;
 	size_t at = 0;
 
 	while (end == SESSION_GOES_ON && *used - at >= sizeof(packet.record)) {
@@ -86,7 +86,7 @@ static int take_records(struct session *session, uint8_t *buffer, size_t *used)
 	return end;
 }
 
-static int flush(struct session *session)
+static int flush(struct capture_session *session)
 {
 	int result;
 
@@ -97,8 +97,8 @@ static int flush(struct session *session)
 	return result;
 }
 
-/* A pipe's reader may go while no packet comes that would show it. */
-static int await_records(const struct session *session)
+/* Also watches the output: a pipe's reader may go while no packet comes that would show it. */
+static int await_records(const struct capture_session *session)
 {
 	struct pollfd waits[] = {
 		{.fd = session->socket, .events = POLLIN},
@@ -112,7 +112,7 @@ static int await_records(const struct session *session)
 	return waits[1].revents != 0 ? -EPIPE : 0;
 }
 
-int session_run(struct session *session)
+int session_run(struct capture_session *session)
 {
 	uint8_t buffer[256 << 10];
 	size_t used = 0;

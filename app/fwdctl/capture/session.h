@@ -3,7 +3,7 @@
 
 #include "capture/pcapng.h"
 
-struct session {
+struct capture_session {
 	int socket;
 	json_t *legend;
 	struct pcapng *file; /* NULL: print lines */
@@ -23,4 +23,4 @@ enum session_end {
 };
 
 /* Returns an enum session_end, or -errno if the packets cannot be written. */
-int session_run(struct session *session);
+int session_run(struct capture_session *session);

@@ -55,10 +55,10 @@ static json_t *points_of(const char *const *values)
 	return list_of("in,out");
 }
 
-static int start(const struct invocation *invocation, struct session *session)
+static int start(const struct invocation *invocation, struct capture_session *session)
 {
 	const char *const *values = invocation->values;
-	struct request request = {.command = "capture", .stream = &session->socket};
+	struct control_request request = {.command = "capture", .stream = &session->socket};
 	json_t *filter = NULL;
 	struct error error;
 
@@ -80,7 +80,7 @@ static bool writes_to_stdout(const struct invocation *invocation)
 	return invocation->values[WRITE] == NULL || strcmp(invocation->values[WRITE], "-") == 0;
 }
 
-/* The file holds other people's traffic, so it is its owner's alone. */
+/* Opens the file for its owner alone, as it holds other people's traffic. */
 static int open_file(const struct invocation *invocation, struct pcapng *file)
 {
 	const char *path = invocation->values[WRITE];
@@ -99,7 +99,7 @@ static int open_file(const struct invocation *invocation, struct pcapng *file)
 }
 
 /* Returns how the session ended. Some file systems report a failed write only at the close. */
-static int run_and_close(const struct invocation *invocation, struct session *session)
+static int run_and_close(const struct invocation *invocation, struct capture_session *session)
 {
 	int end = session_run(session);
 
@@ -108,7 +108,8 @@ static int run_and_close(const struct invocation *invocation, struct session *se
 	return end;
 }
 
-static int conclude(const struct invocation *invocation, const struct session *session, int end)
+static int conclude(const struct invocation *invocation, const struct capture_session *session,
+                    int end)
 {
 	if (invocation->json && !writes_to_stdout(invocation)) {
 		json_t *tally = json_pack("{s:I, s:I}", "packets", (json_int_t)session->packets,
@@ -138,7 +139,7 @@ static int conclude(const struct invocation *invocation, const struct session *s
 
 static int run(const struct invocation *invocation)
 {
-	struct session session = {.json = invocation->json, .count_max = UINT64_MAX};
+	struct capture_session session = {.json = invocation->json, .count_max = UINT64_MAX};
 	struct pcapng file = {0};
 	int status = flag_count(invocation, COUNT, 1000, &session.count_max);
 
@@ -146,7 +147,7 @@ static int run(const struct invocation *invocation)
 	status = status ?: flag_count(invocation, SIZE, 1024, &file.size_max);
 	if (status == 0 && file.size_max != 0 && invocation->values[WRITE] == NULL)
 		status = fail_usage(invocation->command, "--size limits pcapng, and needs --write");
-	/* A file is not emptied until fwd has agreed to the rest. */
+	/* Start first, so that the file is not emptied if fwd refuses. */
 	status = status ?: start(invocation, &session);
 	if (status == 0 && invocation->values[WRITE] != NULL) {
 		session.file = &file;
@@ -158,7 +159,7 @@ static int run(const struct invocation *invocation)
 	return status;
 }
 
-const struct command capture_command = {
+const struct subcommand capture_command = {
 	.name = "capture",
 	.words = "[FILTER]",
 	.words_max = INT_MAX,

@@ -15,10 +15,10 @@ enum {
 
 struct line {
 	const char *socket;
-	const struct command *command;
-	const struct flag *awaiting; /* the flag whose value comes next */
-	char *unmatched;             /* the last word, if it begins a command of two */
-	bool wants_command;          /* so far, or after `help` */
+	const struct subcommand *command;
+	const struct command_flag *awaiting; /* the flag whose value comes next */
+	char *unmatched;                     /* the last word, if it begins a command of two */
+	bool wants_command;                  /* so far, or after `help` */
 };
 
 /* What stands before the last comma of a list is kept. */
@@ -62,7 +62,7 @@ static void offer_names(const char *typed, json_t *array)
 
 static int offer_values(const struct line *line, const char *typed)
 {
-	struct request request = {.command = "stats", .patience = PATIENCE_GLANCE};
+	struct control_request request = {.command = "stats", .timeout = TIMEOUT_SHORT};
 	const char *kind = line->awaiting->value;
 	struct error error;
 	json_t *stats;
@@ -82,7 +82,7 @@ static int offer_values(const struct line *line, const char *typed)
 	return EXIT_SUCCESS;
 }
 
-static void offer_flags(const char *typed, const struct flag *flags)
+static void offer_flags(const char *typed, const struct command_flag *flags)
 {
 	for (; flags->name != NULL; flags++) {
 		char name[64];
@@ -94,7 +94,7 @@ static void offer_flags(const char *typed, const struct flag *flags)
 
 static void offer_commands(const struct line *line, const char *typed)
 {
-	for (const struct command *const *command = commands; *command != NULL; command++) {
+	for (const struct subcommand *const *command = commands; *command != NULL; command++) {
 		const char *name = (*command)->name;
 		size_t length = strcspn(name, " ");
 
@@ -107,7 +107,7 @@ static void offer_commands(const struct line *line, const char *typed)
 	}
 }
 
-static const struct flag *find_flag(const struct flag *flags, const char *word)
+static const struct command_flag *find_flag(const struct command_flag *flags, const char *word)
 {
 	for (; flags->name != NULL; flags++) {
 		if (word[1] == '-' ? strcmp(word + 2, flags->name) == 0
@@ -119,7 +119,7 @@ static const struct flag *find_flag(const struct flag *flags, const char *word)
 
 static void read_flag(struct line *line, const char *word)
 {
-	const struct flag *flag =
+	const struct command_flag *flag =
 		line->command != NULL ? find_flag(line->command->flags, word) : NULL;
 
 	flag = flag ?: find_flag(common_flags, word);
@@ -169,7 +169,7 @@ static int run(const struct invocation *invocation)
 	return EXIT_SUCCESS;
 }
 
-const struct command complete_command = {
+const struct subcommand complete_command = {
 	.name = "complete",
 	.words = "-- WORD...",
 	.words_min = 1,

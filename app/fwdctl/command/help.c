@@ -3,9 +3,9 @@
 
 #include "command.h"
 
-static bool has_letter(const struct command *command, char letter)
+static bool has_letter(const struct subcommand *command, char letter)
 {
-	for (const struct flag *flag = command->flags; flag->name != NULL; flag++) {
+	for (const struct command_flag *flag = command->flags; flag->name != NULL; flag++) {
 		if (flag->letter == letter)
 			return true;
 	}
@@ -13,10 +13,10 @@ static bool has_letter(const struct command *command, char letter)
 }
 
 /* `rival` is a command whose own flags may have taken their letters. */
-static void print_flags(const struct flag *flags, const struct command *rival)
+static void print_flags(const struct command_flag *flags, const struct subcommand *rival)
 {
 	putchar('\n');
-	for (const struct flag *flag = flags; flag->name != NULL; flag++) {
+	for (const struct command_flag *flag = flags; flag->name != NULL; flag++) {
 		char letter[] = {'-', flag->letter, ',', '\0'}, name[64];
 		bool keeps_letter =
 			flag->letter != 0 && (rival == NULL || !has_letter(rival, flag->letter));
@@ -29,7 +29,7 @@ static void print_flags(const struct flag *flags, const struct command *rival)
 static void print_commands(void)
 {
 	puts("usage: fwdctl [--socket PATH] [--json] COMMAND\n");
-	for (const struct command *const *command = commands; *command != NULL; command++) {
+	for (const struct subcommand *const *command = commands; *command != NULL; command++) {
 		char name[64];
 
 		snprintf(name, sizeof(name), "%s %s", (*command)->name, (*command)->words ?: "");
@@ -40,7 +40,7 @@ static void print_commands(void)
 	puts("\nfwdctl COMMAND --help gives a command's flags, and `man fwdctl` the rest.");
 }
 
-void command_print_help(const struct command *command)
+void command_print_help(const struct subcommand *command)
 {
 	if (command == NULL || command->summary == NULL) {
 		print_commands();
@@ -58,7 +58,7 @@ void command_print_help(const struct command *command)
 static int run(const struct invocation *invocation)
 {
 	int used;
-	const struct command *command = command_find(invocation->words, &used);
+	const struct subcommand *command = command_find(invocation->words, &used);
 
 	if (command == NULL && invocation->words[0] != NULL)
 		return fail_usage(NULL, "unknown command: %s", invocation->words[0]);
@@ -66,7 +66,7 @@ static int run(const struct invocation *invocation)
 	return EXIT_SUCCESS;
 }
 
-const struct command help_command = {
+const struct subcommand help_command = {
 	.name = "help",
 	.words = "[COMMAND]",
 	.words_max = 2,

@@ -160,7 +160,7 @@ static void report_interval(const struct invocation *invocation, json_t *before,
 	struct row row = {0};
 	size_t index;
 
-	/* A fwd that has restarted has counted from zero. */
+	/* Count from zero if fwd has restarted. */
 	if (seconds < 0) {
 		before = NULL;
 		seconds = real(after, "uptime_seconds");
@@ -190,7 +190,7 @@ static int follow(const struct invocation *invocation, json_t *stats, double sec
 		json_t *before = stats;
 
 		ticker_wait(&ticker);
-		stats = client_ask(invocation, (struct request){.command = "stats"});
+		stats = client_ask(invocation, (struct control_request){.command = "stats"});
 		if (stats != NULL)
 			report_interval(invocation, before, stats, line);
 		json_decref(before);
@@ -223,7 +223,7 @@ static int run(const struct invocation *invocation)
 
 	if (status != 0)
 		return status;
-	stats = client_ask(invocation, (struct request){.command = "stats"});
+	stats = client_ask(invocation, (struct control_request){.command = "stats"});
 	if (stats == NULL)
 		return EXIT_FAILURE;
 	if (!has_wanted_port(invocation, json_object_get(stats, "ports")))
@@ -237,7 +237,7 @@ static int run(const struct invocation *invocation)
 	return status;
 }
 
-const struct command netstat_command = {
+const struct subcommand netstat_command = {
 	.name = "netstat",
 	.summary = "count packets, errors and drops, in FreeBSD's columns",
 	.flags =

@@ -3,9 +3,9 @@
 #include "answer.h"
 #include "client.h"
 
-static struct phrase rings_text(const json_t *port, const char *queues, const char *descriptors)
+static struct short_text rings_text(const json_t *port, const char *queues, const char *descriptors)
 {
-	struct phrase phrase;
+	struct short_text phrase;
 
 	snprintf(phrase.text, sizeof(phrase.text), "%lld x %lld", number(port, queues),
 	         number(port, descriptors));
@@ -52,7 +52,7 @@ static void print_notices(json_t *notices)
 
 static int run(const struct invocation *invocation)
 {
-	json_t *stats = client_ask(invocation, (struct request){.command = "stats"});
+	json_t *stats = client_ask(invocation, (struct control_request){.command = "stats"});
 
 	if (stats == NULL)
 		return EXIT_FAILURE;
@@ -66,7 +66,7 @@ static int run(const struct invocation *invocation)
 	return EXIT_SUCCESS;
 }
 
-const struct command ports_command = {
+const struct subcommand ports_command = {
 	.name = "ports",
 	.summary = "show each port's link, device and rings",
 	.run = run,

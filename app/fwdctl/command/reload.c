@@ -40,7 +40,7 @@ static void print(json_t *report)
 
 static int run(const struct invocation *invocation)
 {
-	struct request request = {.command = "reload", .patience = PATIENCE_TABLES};
+	struct control_request request = {.command = "reload", .timeout = TIMEOUT_TABLES};
 	json_t *report = client_ask(invocation, request);
 	int status = EXIT_SUCCESS;
 
@@ -59,7 +59,7 @@ static int run(const struct invocation *invocation)
 	return status;
 }
 
-const struct command reload_command = {
+const struct subcommand reload_command = {
 	.name = "reload",
 	.summary = "apply the config file again, and fail if any of it is not in force",
 	.run = run,

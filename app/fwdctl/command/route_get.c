@@ -36,10 +36,11 @@ static int run(const struct invocation *invocation)
 
 	json_object_set_new(arguments, "address", client_word(invocation->words[0]));
 	return client_show(invocation,
-	                   (struct request){.command = "route get", .arguments = arguments}, print);
+	                   (struct control_request){.command = "route get", .arguments = arguments},
+	                   print);
 }
 
-const struct command route_get_command = {
+const struct subcommand route_get_command = {
 	.name = "route get",
 	.words = "ADDRESS",
 	.words_min = 1,

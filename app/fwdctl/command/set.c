@@ -19,11 +19,12 @@ static int run(const struct invocation *invocation)
 		for (char *rest = *words, *word; (word = strtok_r(rest, "= ", &rest)) != NULL;)
 			json_array_append_new(arguments, client_word(word));
 	}
-	return client_show(invocation, (struct request){.command = "set", .arguments = arguments},
+	return client_show(invocation,
+	                   (struct control_request){.command = "set", .arguments = arguments},
 	                   print);
 }
 
-const struct command set_command = {
+const struct subcommand set_command = {
 	.name = "set",
 	.words = "[KEY VALUE]...",
 	.words_max = INT_MAX,

@@ -27,12 +27,13 @@ static void print(json_t *listing)
 
 static int run(const struct invocation *invocation)
 {
-	struct request request = {.command = "sockets", .arguments = client_flags(invocation)};
+	struct control_request request = {.command = "sockets",
+	                                  .arguments = client_flags(invocation)};
 
 	return client_show(invocation, request, print);
 }
 
-const struct command sockets_command = {
+const struct subcommand sockets_command = {
 	.name = "sockets",
 	.summary = "list the TCP connections to fwd's own services",
 	.flags = {{"service", 's', "SERVICE", "only those of one service"},

@@ -101,10 +101,10 @@ static void print_stats(json_t *stats)
 
 static int run(const struct invocation *invocation)
 {
-	return client_show(invocation, (struct request){.command = "stats"}, print_stats);
+	return client_show(invocation, (struct control_request){.command = "stats"}, print_stats);
 }
 
-const struct command stats_command = {
+const struct subcommand stats_command = {
 	.name = "stats",
 	.summary = "show counters, reasons, load, and what limits forwarding",
 	.run = run,

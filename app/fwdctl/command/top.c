@@ -19,9 +19,9 @@ enum {
 };
 
 /* Returns the rates since the last sample, which the view owns, or NULL. */
-static json_t *sample(struct view *view, const char *socket, enum patience patience)
+static json_t *sample(struct view *view, const char *socket, enum client_timeout timeout)
 {
-	struct request request = {.command = "stats", .patience = patience};
+	struct control_request request = {.command = "stats", .timeout = timeout};
 	json_t *stats, *rates;
 
 	view->trouble.text[0] = '\0';
@@ -47,7 +47,7 @@ static int print_lines(const struct invocation *invocation, struct view *view, d
 		json_t *rates;
 
 		ticker_wait(&ticker);
-		rates = sample(view, invocation->socket, PATIENCE_USUAL);
+		rates = sample(view, invocation->socket, TIMEOUT_USUAL);
 		if (rates != NULL) {
 			print_json_line(rates);
 			count--;
@@ -69,7 +69,7 @@ static int draw(const struct invocation *invocation, struct view *view, double s
 		int left = ticker_check(&ticker);
 
 		if (left == 0) {
-			sample(view, invocation->socket, PATIENCE_GLANCE);
+			sample(view, invocation->socket, TIMEOUT_SHORT);
 			count--;
 		}
 		screen_draw(view);
@@ -90,7 +90,7 @@ static int run(const struct invocation *invocation)
 	if (status != 0)
 		return status;
 	view.history = json_array();
-	sample(&view, invocation->socket, PATIENCE_USUAL);
+	sample(&view, invocation->socket, TIMEOUT_USUAL);
 	if (view.stats == NULL)
 		status = fail("%s", view.trouble.text);
 	else
@@ -100,7 +100,7 @@ static int run(const struct invocation *invocation)
 	return status;
 }
 
-const struct command top_command = {
+const struct subcommand top_command = {
 	.name = "top",
 	.summary = "watch rates, losses and load in the terminal",
 	.flags =

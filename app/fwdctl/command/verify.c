@@ -39,7 +39,7 @@ static void print(json_t *report)
 
 static int run(const struct invocation *invocation)
 {
-	struct request request = {.command = "verify", .patience = PATIENCE_TABLES};
+	struct control_request request = {.command = "verify", .timeout = TIMEOUT_TABLES};
 	json_t *report = client_ask(invocation, request);
 	int status;
 
@@ -57,7 +57,7 @@ static int run(const struct invocation *invocation)
 	return status;
 }
 
-const struct command verify_command = {
+const struct subcommand verify_command = {
 	.name = "verify",
 	.summary = "compare fwd's tables with Linux's, and fail unless all agree",
 	.run = run,

@@ -82,8 +82,8 @@ static json_t *service_rates(struct span service)
 	                 ratio(rate(service, "read_locks"), reads));
 }
 
-/* A reload may move a service to another index. */
-static json_t *earlier_self(json_t *earlier, json_t *item, size_t own_index)
+/* Finds the same item in the earlier sample. A reload may move a service to another index. */
+static json_t *find_earlier(json_t *earlier, json_t *item, size_t own_index)
 {
 	json_t *candidate;
 	size_t index;
@@ -103,7 +103,7 @@ static json_t *each(struct span array, json_t *(*rates_of)(struct span))
 	size_t index;
 
 	json_array_foreach(array.after, index, item) {
-		struct span span = {earlier_self(array.before, item, index), item, array.seconds};
+		struct span span = {find_earlier(array.before, item, index), item, array.seconds};
 
 		json_array_append_new(list, rates_of(span));
 	}

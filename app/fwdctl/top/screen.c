@@ -175,8 +175,8 @@ static void draw_tables(const struct view *view)
 }
 
 /* The most frequent first. */
-struct reasons {
-	struct reason {
+struct reason_rates {
+	struct reason_rate {
 		const char *port, *name;
 		bool is_drop;
 		double rate;
@@ -185,12 +185,12 @@ struct reasons {
 	int count;
 };
 
-static void rank(struct reasons *reasons, struct reason reason)
+static void rank(struct reason_rates *reasons, struct reason_rate reason)
 {
 	int at = reasons->count;
 
 	for (; at > 0; at--) {
-		const struct reason *above = &reasons->lines[at - 1];
+		const struct reason_rate *above = &reasons->lines[at - 1];
 
 		if (above->rate != reason.rate ? above->rate > reason.rate
 		                               : above->total >= reason.total)
@@ -201,7 +201,7 @@ static void rank(struct reasons *reasons, struct reason reason)
 	reasons->count = MIN(reasons->count + 1, REASON_LINES_MAX);
 }
 
-static void gather_reasons(struct reasons *reasons, const struct view *view, bool drops)
+static void gather_reasons(struct reason_rates *reasons, const struct view *view, bool drops)
 {
 	const char *key = drops ? "drops" : "punts", *name;
 	json_t *port, *total;
@@ -212,21 +212,21 @@ static void gather_reasons(struct reasons *reasons, const struct view *view, boo
 
 		json_object_foreach(json_object_get(port, key), name, total) {
 			if (json_integer_value(total) > 0)
-				rank(reasons,
-				     (struct reason){text(port, "name"), name, drops,
-				                     real(rates, name), json_integer_value(total)});
+				rank(reasons, (struct reason_rate){text(port, "name"), name, drops,
+				                                   real(rates, name),
+				                                   json_integer_value(total)});
 		}
 	}
 }
 
-static void draw_reasons(const struct reasons *reasons)
+static void draw_reasons(const struct reason_rates *reasons)
 {
 	if (reasons->count == 0 || !next_section())
 		return;
 	say(HEADING, "%-8s %-8s %-24s %10s %16s", "port", "verdict", "reason", "a second",
 	    "in all");
 	for (int i = 0; i < reasons->count && next_line(); i++) {
-		const struct reason *reason = &reasons->lines[i];
+		const struct reason_rate *reason = &reasons->lines[i];
 		enum ink ink = reason->is_drop ? BAD : WARM;
 
 		say(reason->rate > 0 ? ink : PLAIN, "%-8s %-8s %-24s %10.0f %16lld", reason->port,
@@ -269,7 +269,7 @@ static int lines_of(size_t rows)
 
 static void draw_figures(const struct view *view)
 {
-	struct reasons reasons = {0};
+	struct reason_rates reasons = {0};
 	int spare;
 
 	gather_reasons(&reasons, view, true);

@@ -175,7 +175,7 @@ int rte_eth_stats_get(uint16_t port_id, struct rte_eth_stats *stats)
 
 	if (result != 0 || !is_simulated(port_id))
 		return result;
-	length = frame_length(nic.traffic.file->templates[port_id][nic.traffic.blend == ONLY_IPV6]);
+	length = frame_length(nic.traffic.file->templates[port_id][nic.traffic.mix == ONLY_IPV6]);
 	*stats = (struct rte_eth_stats){0};
 	for (unsigned queue = 0; queue < QUEUES; queue++) {
 		volatile struct counters *counters = &nic.panel->counters[port_id][queue];

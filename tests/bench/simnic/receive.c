@@ -49,17 +49,17 @@ static __rte_always_inline void write_frame(struct rte_mbuf *packet, const uint8
 	memcpy(frame + kind->tag, (const uint8_t *)flow + offsetof(struct flow, tag), 2);
 }
 
-static __rte_always_inline void rearm(struct rx_queue *queue, const enum blend blend)
+static __rte_always_inline void rearm(struct rx_queue *queue, const enum traffic_mix mix)
 {
 	const struct traffic *traffic = &queue->place.traffic;
 	const uint16_t port = queue->place.port;
 	const uint8_t(*templates)[HEAD] = traffic->file->templates[port];
-	const struct kind usual = kind_of(templates[blend == ONLY_IPV6], blend == ONLY_IPV6);
+	const struct kind usual = kind_of(templates[mix == ONLY_IPV6], mix == ONLY_IPV6);
 	struct kind kinds[KINDS];
 	const uint32_t flows_per_port = traffic->file->flows_per_port;
 	struct ring *ring = &queue->ring;
 
-	for (unsigned kind = 0; blend == MIXED && kind < KINDS; kind++)
+	for (unsigned kind = 0; mix == MIXED && kind < KINDS; kind++)
 		kinds[kind] = kind_of(templates[kind], kind);
 	while (ring->tail - ring->head + BATCH <= ring->size) {
 		struct rte_mbuf **slots = &ring->slots[ring->tail % RING_MAX];
@@ -69,11 +69,11 @@ static __rte_always_inline void rearm(struct rx_queue *queue, const enum blend b
 		if (rte_mempool_get_bulk(queue->pool, (void **)slots, BATCH) != 0)
 			return;
 		for (int i = 0; i < BATCH; i++, flow++) {
-			unsigned kind = blend == MIXED ? flow->tag >> TAG_KIND_SHIFT : blend;
+			unsigned kind = mix == MIXED ? flow->tag >> TAG_KIND_SHIFT : mix;
 
-			write_frame(slots[i], templates[kind],
-			            blend == MIXED ? &kinds[kind] : &usual, flow, port);
-			if (blend == MIXED && traffic->sources != NULL)
+			write_frame(slots[i], templates[kind], mix == MIXED ? &kinds[kind] : &usual,
+			            flow, port);
+			if (mix == MIXED && traffic->sources != NULL)
 				*rte_pktmbuf_mtod_offset(slots[i], unaligned_uint32_t *, L3 + 12) =
 					traffic->sources[first + i];
 		}
@@ -88,9 +88,9 @@ uint16_t simulate_receive(void *rx_queue, struct rte_mbuf **packets, uint16_t wa
 	struct ring *ring = &queue->ring;
 	uint32_t count = RTE_MIN(wanted & ~3u, (uint32_t)BATCH), head = ring->head;
 
-	if (queue->place.traffic.blend == ONLY_IPV4)
+	if (queue->place.traffic.mix == ONLY_IPV4)
 		rearm(queue, ONLY_IPV4);
-	else if (queue->place.traffic.blend == ONLY_IPV6)
+	else if (queue->place.traffic.mix == ONLY_IPV6)
 		rearm(queue, ONLY_IPV6);
 	else
 		rearm(queue, MIXED);

@@ -47,9 +47,9 @@ struct traffic map_traffic(void)
 	for (size_t i = 0; i < flows; i++)
 		kinds |= 1u << (file->flows[i].tag >> TAG_KIND_SHIFT);
 	if (kinds == 1u << ONLY_IPV4)
-		traffic.blend = ONLY_IPV4;
+		traffic.mix = ONLY_IPV4;
 	else if (kinds == 1u << ONLY_IPV6)
-		traffic.blend = ONLY_IPV6;
+		traffic.mix = ONLY_IPV6;
 	return traffic;
 }
 

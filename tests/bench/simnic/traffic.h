@@ -34,7 +34,7 @@ struct traffic_file {
 	alignas(64) struct flow flows[];
 };
 
-enum blend {
+enum traffic_mix {
 	ONLY_IPV4,
 	ONLY_IPV6,
 	MIXED, /* or with sources */
@@ -43,7 +43,7 @@ enum blend {
 struct traffic {
 	const struct traffic_file *file;
 	const uint32_t *sources; /* or NULL */
-	enum blend blend;
+	enum traffic_mix mix;
 };
 
 /* Offsets in a frame. The sealed bytes are those of its addresses that vary. */

@@ -79,7 +79,8 @@ struct outcome trial_copy(const struct trial *trial)
 	feed_connect(&rings.feed, trial);
 	rings.feed.window_end = trial->buffer;
 	rings.mss = rings.feed.mss;
-	struct outcome outcome = race_run(&(struct race){trial, &rings, work, copy_all, stop});
+	struct outcome outcome =
+		race_run(&(struct bench_race){trial, &rings, work, copy_all, stop});
 
 	free_from(rings.full);
 	free_from(rings.spent);

@@ -48,7 +48,7 @@ static void hear(void *context, unsigned worker __rte_unused, struct rte_mbuf **
 	const struct rte_tcp_hdr *tcp = tcp_of(rte_pktmbuf_mtod(last, void *));
 	uint32_t end = rte_be_to_cpu_32(tcp->sent_seq) + last->pkt_len - FEED_HEADERS;
 	int64_t acked = feed->next + (int32_t)(rte_be_to_cpu_32(tcp->recv_ack) - feed->next);
-	struct packet syn_ack;
+	struct test_packet syn_ack;
 
 	feed->window_end = RTE_MAX(feed->window_end,
 	                           acked + ((int64_t)rte_be_to_cpu_16(tcp->rx_win) << feed->shift));
@@ -68,7 +68,7 @@ static unsigned route_mtu(void *feed, unsigned worker __rte_unused,
 	return ((const struct feed *)feed)->trial->mtu;
 }
 
-static void say(struct feed *feed, struct packet packet)
+static void say(struct feed *feed, struct test_packet packet)
 {
 	struct rte_mbuf *mbuf = packet_build(feed->pool, &feed->peer, &packet);
 
@@ -77,8 +77,9 @@ static void say(struct feed *feed, struct packet packet)
 
 static void make_model(struct feed *feed)
 {
-	struct rte_mbuf *model = packet_build(
-		feed->pool, &feed->peer, &(struct packet){.timestamps = true, .length = feed->mss});
+	struct rte_mbuf *model =
+		packet_build(feed->pool, &feed->peer,
+	                     &(struct test_packet){.timestamps = true, .length = feed->mss});
 
 	memcpy(feed->model, rte_pktmbuf_mtod(model, void *), model->data_len);
 	feed->partial_sum = ~tcp_of(feed->model)->cksum;
@@ -121,14 +122,14 @@ void feed_connect(struct feed *feed, const struct trial *trial)
 
 	RTE_VERIFY(sockrx_create(&config, &feed->stack) == 0);
 	RTE_VERIFY(sockrx_listen(feed->stack, &listen, &listener) == 0);
-	say(feed, (struct packet){.flags = SYN,
-	                          .at = -1,
-	                          .mss = trial->mtu - 40,
-	                          .scale = true,
-	                          .shift = PEER_SHIFT,
-	                          .sack_permitted = true,
-	                          .timestamps = true});
-	say(feed, (struct packet){.timestamps = true});
+	say(feed, (struct test_packet){.flags = SYN,
+	                               .at = -1,
+	                               .mss = trial->mtu - 40,
+	                               .scale = true,
+	                               .shift = PEER_SHIFT,
+	                               .sack_permitted = true,
+	                               .timestamps = true});
+	say(feed, (struct test_packet){.timestamps = true});
 	RTE_VERIFY(sockrx_accept(listener, 0, &feed->peer.socket) == 0);
 	sockrx_set(feed->peer.socket, SOCKRX_BUSY_POLL_NS, trial->spin * 1000);
 	sockrx_set(feed->peer.socket, SOCKRX_LOW_WATER, trial->low_water);
@@ -184,7 +185,7 @@ unsigned feed_ack(struct feed *feed, struct rte_mbuf **mbufs)
 		return 0;
 	feed->acked = feed->heard;
 	mbufs[0] = packet_build(feed->pool, &feed->peer,
-	                        &(struct packet){.ack = feed->acked, .timestamps = true});
+	                        &(struct test_packet){.ack = feed->acked, .timestamps = true});
 	return 1;
 }
 

@@ -21,7 +21,7 @@ static const struct {
 	[METHOD_SEND_REFERENCE] = {"send_reference", trial_send},
 };
 
-static const struct setting {
+static const struct trial_setting {
 	const char *name;
 	size_t offset;
 	long least, most, usual;
@@ -42,7 +42,7 @@ static const struct setting {
 	{FIELD(low_water), 1, MIB, 1, "SOCKRX_LOW_WATER"},
 };
 
-static long *value_of(struct trial *trial, const struct setting *setting)
+static long *value_of(struct trial *trial, const struct trial_setting *setting)
 {
 	return (long *)((char *)trial + setting->offset);
 }
@@ -54,7 +54,7 @@ static int usage(void)
 	      stderr);
 	for (unsigned i = 0; i < METHODS; i++)
 		fprintf(stderr, " %s", TRIALS[i].name);
-	for (const struct setting *setting = SETTINGS; setting < SETTINGS + RTE_DIM(SETTINGS);
+	for (const struct trial_setting *setting = SETTINGS; setting < SETTINGS + RTE_DIM(SETTINGS);
 	     setting++)
 		fprintf(stderr, "\n  %-13s %s (%ld; from %ld to %ld)", setting->name, setting->help,
 		        setting->usual, setting->least, setting->most);

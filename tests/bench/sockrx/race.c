@@ -7,7 +7,7 @@
 #include <rte_debug.h>
 
 struct caller {
-	const struct race *race;
+	const struct bench_race *race;
 	struct outcome *outcome;
 };
 
@@ -46,7 +46,7 @@ static void *run_caller(void *context)
 	return NULL;
 }
 
-struct outcome race_run(const struct race *race)
+struct outcome race_run(const struct bench_race *race)
 {
 	const struct trial *trial = race->trial;
 	bool may_share_cpu =

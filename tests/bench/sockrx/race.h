@@ -8,7 +8,7 @@
 
 #define SECOND INT64_C(1000000000)
 
-struct race {
+struct bench_race {
 	const struct trial *trial;
 	void *context;
 
@@ -20,6 +20,6 @@ struct race {
 	void (*stop)(void *context);
 };
 
-struct outcome race_run(const struct race *race);
+struct outcome race_run(const struct bench_race *race);
 
 int64_t now_ns(void);

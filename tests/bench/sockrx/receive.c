@@ -30,7 +30,7 @@ struct outcome trial_receive(const struct trial *trial)
 	struct feed feed;
 
 	feed_connect(&feed, trial);
-	struct outcome outcome = race_run(&(struct race){trial, &feed, work, read_all, stop});
+	struct outcome outcome = race_run(&(struct bench_race){trial, &feed, work, read_all, stop});
 
 	RTE_VERIFY(outcome.bytes == feed.next);
 	sockrx_counters(feed.stack, outcome.counters, SOCKRX_COUNTERS);

@@ -45,7 +45,8 @@ struct outcome trial_send(const struct trial *trial)
 	RTE_VERIFY(download.file);
 	memset(download.file, 'x', trial->arena);
 	feed_connect(&download.feed, trial);
-	struct outcome outcome = race_run(&(struct race){trial, &download, work, send_all, stop});
+	struct outcome outcome =
+		race_run(&(struct bench_race){trial, &download, work, send_all, stop});
 
 	/* What was only queued does not count. */
 	outcome.bytes = download.feed.heard;

@@ -24,7 +24,7 @@ void client_fini(struct client *client)
 	free(client->have);
 }
 
-static void take_text(struct client *client, const struct packet *packet)
+static void take_text(struct client *client, const struct test_packet *packet)
 {
 	int64_t end = packet->at + packet->length + !!(packet->flags & FIN);
 
@@ -39,7 +39,7 @@ static void take_text(struct client *client, const struct packet *packet)
 		client->received++;
 }
 
-void client_hear(struct client *client, const struct packet *packet, uint64_t now)
+void client_hear(struct client *client, const struct test_packet *packet, uint64_t now)
 {
 	if (packet->flags & RST) {
 		client->reset = true;
@@ -59,7 +59,7 @@ void client_hear(struct client *client, const struct packet *packet, uint64_t no
 	}
 }
 
-static void add_sack(const struct client *client, struct packet *packet)
+static void add_sack(const struct client *client, struct test_packet *packet)
 {
 	struct block block = {client->newest, client->newest};
 
@@ -72,14 +72,14 @@ static void add_sack(const struct client *client, struct packet *packet)
 	packet->sack[packet->sack_count++] = block;
 }
 
-bool client_speak(struct client *client, struct packet *packet, uint64_t now)
+bool client_speak(struct client *client, struct test_packet *packet, uint64_t now)
 {
 	bool retry = now >= client->retry_at;
 
-	*packet = (struct packet){.peer_port = client->peer->port,
-	                          .timestamps = client->timestamps,
-	                          .timestamp = now / MS,
-	                          .ack = client->received};
+	*packet = (struct test_packet){.peer_port = client->peer->port,
+	                               .timestamps = client->timestamps,
+	                               .timestamp = now / MS,
+	                               .ack = client->received};
 	if (retry)
 		client->retry_at = now + RETRY;
 	if (!client->open) {

@@ -24,8 +24,8 @@ struct client {
 
 void client_init(struct client *client, struct peer *peer, int64_t size, unsigned seed);
 void client_fini(struct client *client);
-void client_hear(struct client *client, const struct packet *packet, uint64_t now);
+void client_hear(struct client *client, const struct test_packet *packet, uint64_t now);
 
 /* Returns false if it has nothing to send yet. */
-bool client_speak(struct client *client, struct packet *packet, uint64_t now);
+bool client_speak(struct client *client, struct test_packet *packet, uint64_t now);
 bool client_is_done(const struct client *client);

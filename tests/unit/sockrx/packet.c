@@ -93,7 +93,8 @@ static uint16_t transport_checksum(const struct peer *peer, const uint8_t *ip)
 	                  : rte_ipv4_udptcp_cksum((const void *)ip, ip + 20);
 }
 
-static unsigned write_options(uint8_t *start, const struct peer *peer, const struct packet *packet)
+static unsigned write_options(uint8_t *start, const struct peer *peer,
+                              const struct test_packet *packet)
 {
 	uint8_t *at = start;
 
@@ -138,7 +139,7 @@ static struct rte_mbuf *to_mbufs(struct rte_mempool *pool, const uint8_t *bytes,
 }
 
 struct rte_mbuf *packet_build(struct rte_mempool *pool, const struct peer *peer,
-                              const struct packet *packet)
+                              const struct test_packet *packet)
 {
 	uint8_t ip[LARGEST] __rte_aligned(8), *tcp = ip + ip_size(peer);
 	unsigned header = 20 + write_options(tcp + 20, peer, packet);
@@ -185,7 +186,7 @@ uint16_t packet_peer_port(const struct rte_mbuf *mbuf)
 	return get(ip + (ip[0] >> 4 == 6 ? 42 : 22), 2);
 }
 
-static void read_option(const uint8_t *at, const struct peer *peer, struct packet *packet)
+static void read_option(const uint8_t *at, const struct peer *peer, struct test_packet *packet)
 {
 	if (at[0] == 2)
 		packet->mss = get(at + 2, 2);
@@ -204,7 +205,7 @@ static void read_option(const uint8_t *at, const struct peer *peer, struct packe
 	}
 }
 
-bool packet_read(const struct rte_mbuf *mbuf, struct peer *peer, struct packet *packet)
+bool packet_read(const struct rte_mbuf *mbuf, struct peer *peer, struct test_packet *packet)
 {
 	uint8_t copy[LARGEST] __rte_aligned(8), expected[40] __rte_aligned(8);
 	const uint8_t *ip = rte_pktmbuf_read(mbuf, 0, mbuf->pkt_len, copy),
@@ -213,7 +214,7 @@ bool packet_read(const struct rte_mbuf *mbuf, struct peer *peer, struct packet *
 
 	if (tcp[13] & SYN)
 		peer->server_isn = get(tcp + 4, 4);
-	*packet = (struct packet){
+	*packet = (struct test_packet){
 		.peer_port = get(tcp + 2, 2),
 		.flags = tcp[13],
 		.at = (int32_t)(get(tcp + 4, 4) - peer->server_isn - 1),

@@ -34,7 +34,7 @@ struct block {
 	int64_t start, end;
 };
 
-struct packet {
+struct test_packet {
 	int64_t at, ack;
 	uint16_t peer_port;
 	uint8_t flags; /* ACK is implied, except with SYN or RST */
@@ -62,7 +62,7 @@ struct sockrx_address server_address(bool ipv6);
 struct sockrx_address client_address(const struct peer *peer);
 
 struct rte_mbuf *packet_build(struct rte_mempool *pool, const struct peer *peer,
-                              const struct packet *packet);
+                              const struct test_packet *packet);
 
 /* An ICMP message about the server's segment at `at`. */
 struct rte_mbuf *packet_build_too_big(struct rte_mempool *pool, const struct peer *peer, int64_t at,
@@ -71,4 +71,4 @@ struct rte_mbuf *packet_build_too_big(struct rte_mempool *pool, const struct pee
 uint16_t packet_peer_port(const struct rte_mbuf *mbuf);
 
 /* Learns server_isn from a SYN. Fails on a wrong length, address, checksum or payload. */
-bool packet_read(const struct rte_mbuf *mbuf, struct peer *peer, struct packet *packet);
+bool packet_read(const struct rte_mbuf *mbuf, struct peer *peer, struct test_packet *packet);

@@ -77,9 +77,9 @@ static struct rte_mempool *shared_pool(void)
 	return pool;
 }
 
-static void record(void *context, const struct packet *packet)
+static void record(void *context, const struct test_packet *packet)
 {
-	struct rig *rig = context;
+	struct tcp_rig *rig = context;
 
 	if (rig->sent_count < RIG_HISTORY)
 		rig->sent[rig->sent_count] = *packet;
@@ -90,11 +90,11 @@ static void record(void *context, const struct packet *packet)
 static void output(void *context, unsigned worker __rte_unused, struct rte_mbuf **mbufs,
                    unsigned count)
 {
-	struct rig *rig = context;
+	struct tcp_rig *rig = context;
 
 	for (unsigned i = 0; i < count; i++) {
 		struct peer *peer = &rig->peers[packet_peer_port(mbufs[i]) - FIRST_PORT];
-		struct packet packet;
+		struct test_packet packet;
 
 		RTE_VERIFY(packet_read(mbufs[i], peer, &packet));
 		RTE_VERIFY(mbufs[i]->pkt_len <= rig->mtu);
@@ -107,7 +107,7 @@ static void output(void *context, unsigned worker __rte_unused, struct rte_mbuf 
 
 static void wake(void *context, unsigned worker __rte_unused)
 {
-	struct rig *rig = context;
+	struct tcp_rig *rig = context;
 
 	atomic_fetch_add_explicit(&rig->wakes, 1, memory_order_relaxed);
 	if (rig->wake)
@@ -117,12 +117,12 @@ static void wake(void *context, unsigned worker __rte_unused)
 static unsigned mtu(void *context, unsigned worker __rte_unused,
                     const struct sockrx_address *peer __rte_unused, uint16_t port __rte_unused)
 {
-	return ((struct rig *)context)->mtu;
+	return ((struct tcp_rig *)context)->mtu;
 }
 
-struct rig *rig_start_with(struct sockrx_config config, struct sockrx_listen_config listen)
+struct tcp_rig *rig_start_with(struct sockrx_config config, struct sockrx_listen_config listen)
 {
-	struct rig *rig = calloc(1, sizeof(*rig));
+	struct tcp_rig *rig = calloc(1, sizeof(*rig));
 
 	RTE_VERIFY(rig);
 	rig->pool = shared_pool();
@@ -145,7 +145,7 @@ struct rig *rig_start_with(struct sockrx_config config, struct sockrx_listen_con
 	return rig;
 }
 
-struct rig *rig_start(void)
+struct tcp_rig *rig_start(void)
 {
 	return rig_start_with((struct sockrx_config){0}, (struct sockrx_listen_config){0});
 }
@@ -158,7 +158,7 @@ static void note_socket(void *context, const struct sockrx_listener *listener __
 	*(*end)++ = socket;
 }
 
-void rig_finish(struct rig *rig)
+void rig_finish(struct tcp_rig *rig)
 {
 	struct sockrx_socket *open[RIG_PEERS], **end = open;
 
@@ -176,7 +176,7 @@ void rig_finish(struct rig *rig)
 	free(rig);
 }
 
-struct peer *rig_peer(struct rig *rig, bool ipv6)
+struct peer *rig_peer(struct tcp_rig *rig, bool ipv6)
 {
 	struct peer *peer = &rig->peers[rig->peer_count];
 
@@ -185,7 +185,7 @@ struct peer *rig_peer(struct rig *rig, bool ipv6)
 	return peer;
 }
 
-void rig_shake(struct rig *rig, struct peer *peer, struct packet syn)
+void rig_shake(struct tcp_rig *rig, struct peer *peer, struct test_packet syn)
 {
 	syn.flags |= SYN;
 	syn.at = -1;
@@ -195,23 +195,24 @@ void rig_shake(struct rig *rig, struct peer *peer, struct packet syn)
 	    .window = syn.window);
 }
 
-void rig_accept(struct rig *rig, struct peer *peer)
+void rig_accept(struct tcp_rig *rig, struct peer *peer)
 {
 	RTE_VERIFY(sockrx_accept(rig->listeners[peer->ipv6], 0, &peer->socket) == 0);
 	rig_forget(rig);
 }
 
-struct peer *rig_connect(struct rig *rig)
+struct peer *rig_connect(struct tcp_rig *rig)
 {
 	struct peer *peer = rig_peer(rig, false);
 
 	rig_shake(rig, peer,
-	          (struct packet){.mss = MSS, .sack_permitted = true, .scale = true, .shift = 4});
+	          (struct test_packet){
+			  .mss = MSS, .sack_permitted = true, .scale = true, .shift = 4});
 	rig_accept(rig, peer);
 	return peer;
 }
 
-struct packet rig_poll(struct rig *rig)
+struct test_packet rig_poll(struct tcp_rig *rig)
 {
 	for (bool busy = true; busy;) {
 		busy = false;
@@ -221,14 +222,14 @@ struct packet rig_poll(struct rig *rig)
 	return rig->last;
 }
 
-struct packet rig_input(struct rig *rig, struct rte_mbuf **mbufs, unsigned count)
+struct test_packet rig_input(struct tcp_rig *rig, struct rte_mbuf **mbufs, unsigned count)
 {
 	sockrx_input(sockrx_worker(rig->stack, rig->worker), mbufs, count, rig->now);
 	return rig_poll(rig);
 }
 
-struct packet rig_burst(struct rig *rig, struct peer *peer, const struct packet *packets,
-                        unsigned count)
+struct test_packet rig_burst(struct tcp_rig *rig, struct peer *peer,
+                             const struct test_packet *packets, unsigned count)
 {
 	struct rte_mbuf *mbufs[RIG_HISTORY];
 
@@ -237,7 +238,7 @@ struct packet rig_burst(struct rig *rig, struct peer *peer, const struct packet 
 	return rig_input(rig, mbufs, count);
 }
 
-struct packet rig_wait(struct rig *rig, int64_t nanoseconds)
+struct test_packet rig_wait(struct tcp_rig *rig, int64_t nanoseconds)
 {
 	uint64_t end = rig->now + nanoseconds;
 
@@ -249,11 +250,11 @@ struct packet rig_wait(struct rig *rig, int64_t nanoseconds)
 	return rig->last;
 }
 
-int64_t rig_fill_window(struct rig *rig, struct peer *peer, int64_t at)
+int64_t rig_fill_window(struct tcp_rig *rig, struct peer *peer, int64_t at)
 {
 	for (;;) {
 		say(rig, peer, .at = at, .length = MSS);
-		struct packet reply = say(rig, peer, .at = at + MSS, .length = MSS);
+		struct test_packet reply = say(rig, peer, .at = at + MSS, .length = MSS);
 
 		if (reply.window == 0 || reply.ack == at)
 			return reply.ack;
@@ -261,13 +262,13 @@ int64_t rig_fill_window(struct rig *rig, struct peer *peer, int64_t at)
 	}
 }
 
-void rig_forget(struct rig *rig)
+void rig_forget(struct tcp_rig *rig)
 {
 	rig->sent_count = 0;
-	rig->last = (struct packet){0};
+	rig->last = (struct test_packet){0};
 }
 
-uint64_t rig_counter(struct rig *rig, enum sockrx_counter counter)
+uint64_t rig_counter(struct tcp_rig *rig, enum sockrx_counter counter)
 {
 	uint64_t values[SOCKRX_COUNTERS];
 
@@ -285,7 +286,7 @@ void rig_expect_bytes(struct peer *peer, int64_t at, size_t size)
 	RTE_VERIFY(exact);
 }
 
-struct packet rig_write(struct rig *rig, struct peer *peer, int64_t at, size_t size)
+struct test_packet rig_write(struct tcp_rig *rig, struct peer *peer, int64_t at, size_t size)
 {
 	void *buffer = malloc(size);
 

@@ -7,25 +7,25 @@ enum {
 	ROOM = 1 << 16
 };
 
-static struct rig *start_in(enum sockrx_receive receive, uint32_t flags)
+static struct tcp_rig *start_in(enum sockrx_receive receive, uint32_t flags)
 {
 	return rig_start_with((struct sockrx_config){.flags = flags},
 	                      (struct sockrx_listen_config){.receive = receive, .rcvbuf = 32768});
 }
 
-static void send_segments(struct rig *rig, struct peer *peer, int64_t at, unsigned count)
+static void send_segments(struct tcp_rig *rig, struct peer *peer, int64_t at, unsigned count)
 {
-	struct packet burst[RIG_HISTORY];
+	struct test_packet burst[RIG_HISTORY];
 
 	for (unsigned i = 0; i < count; i++)
-		burst[i] = (struct packet){.at = at + i * MSS, .length = MSS};
+		burst[i] = (struct test_packet){.at = at + i * MSS, .length = MSS};
 	rig_burst(rig, peer, burst, count);
 }
 
 Test(locks, a_stream_read_takes_one_and_a_generic_read_n_plus_two)
 {
 	for (int receive = SOCKRX_STREAM; receive <= SOCKRX_GENERIC; receive++) {
-		struct rig *rig = start_in(receive, 0);
+		struct tcp_rig *rig = start_in(receive, 0);
 		struct peer *peer = rig_connect(rig);
 		unsigned reads = 0;
 
@@ -49,7 +49,7 @@ Test(locks, a_stream_read_takes_one_and_a_generic_read_n_plus_two)
 Test(lro, a_burst_is_published_and_acknowledged_once_unless_switched_off)
 {
 	for (int off = 0; off < 2; off++) {
-		struct rig *rig = start_in(SOCKRX_STREAM, off ? SOCKRX_NO_LRO : 0);
+		struct tcp_rig *rig = start_in(SOCKRX_STREAM, off ? SOCKRX_NO_LRO : 0);
 
 		send_segments(rig, rig_connect(rig), 0, 20);
 		cr_assert_eq(rig_counter(rig, SOCKRX_APPENDS), off ? 20 : 1);
@@ -63,7 +63,7 @@ Test(recv, waitall_with_dontwait_or_peek_neither_sleeps_nor_repeats)
 	uint8_t buffer[ROOM];
 
 	for (int receive = SOCKRX_STREAM; receive <= SOCKRX_GENERIC; receive++) {
-		struct rig *rig = start_in(receive, 0);
+		struct tcp_rig *rig = start_in(receive, 0);
 		struct peer *peer = rig_connect(rig);
 		struct sockrx_socket *socket = peer->socket;
 		int hurried = SOCKRX_WAITALL | SOCKRX_DONTWAIT;
@@ -88,7 +88,7 @@ Test(recv, waitall_with_dontwait_or_peek_neither_sleeps_nor_repeats)
 
 Test(recv, a_timeout_gives_what_there_is)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
 	uint8_t buffer[ROOM];
 
@@ -105,7 +105,7 @@ Test(recv, a_timeout_gives_what_there_is)
 
 Test(recv, a_loan_is_the_mbufs_themselves_and_may_be_partly_kept)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
 	struct iovec pieces[2];
 	unsigned count = RTE_DIM(pieces);
@@ -126,7 +126,7 @@ Test(recv, a_loan_is_the_mbufs_themselves_and_may_be_partly_kept)
 
 Test(worker, a_read_wakes_it_once_and_an_idle_one_knows_its_next_timer)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
 	const struct sockrx_worker *worker = sockrx_worker(rig->stack, 0);
 
@@ -151,14 +151,14 @@ static uint32_t events_for(struct sockrx_poller *poller, const void *context)
 
 Test(poller, it_reports_levels_from_the_low_water_mark)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_peer(rig, false);
 	struct sockrx_poller *poller;
 
 	cr_assert_eq(sockrx_poller_create(rig->stack, &poller), 0);
 	sockrx_watch_listener(rig->listeners[0], poller, rig);
 	cr_assert_eq(events_for(poller, rig), 0);
-	rig_shake(rig, peer, (struct packet){0});
+	rig_shake(rig, peer, (struct test_packet){0});
 	cr_assert_eq(events_for(poller, rig), SOCKRX_READABLE);
 	rig_accept(rig, peer);
 	sockrx_watch(peer->socket, poller, SOCKRX_READABLE, peer);
@@ -181,8 +181,8 @@ Test(poller, it_reports_levels_from_the_low_water_mark)
 
 Test(poller, a_full_send_buffer_is_writable_when_half_has_drained)
 {
-	struct rig *rig = rig_start_with((struct sockrx_config){0},
-	                                 (struct sockrx_listen_config){.sndbuf = 8000});
+	struct tcp_rig *rig = rig_start_with((struct sockrx_config){0},
+	                                     (struct sockrx_listen_config){.sndbuf = 8000});
 	struct peer *peer = rig_connect(rig);
 	struct sockrx_poller *poller;
 
@@ -199,7 +199,7 @@ Test(poller, a_full_send_buffer_is_writable_when_half_has_drained)
 
 Test(stats, a_listener_keeps_the_totals_of_its_own_closed_sockets)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
 	struct sockrx_address expected = client_address(peer),
 			      got = sockrx_peer_address(peer->socket);

@@ -5,10 +5,10 @@
 
 Test(handshake, a_syn_without_options_gets_none)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_peer(rig, false);
 
-	rig_shake(rig, peer, (struct packet){0});
+	rig_shake(rig, peer, (struct test_packet){0});
 	cr_assert(!rig->last.scale && !rig->last.sack_permitted && !rig->last.timestamps);
 	cr_assert_eq(rig->last.mss, MSS);
 	rig_accept(rig, peer);
@@ -23,15 +23,15 @@ Test(handshake, ecn_fast_open_and_mptcp_are_declined)
 	static const char fast_open_and_mptcp[] = "\x22\x0a"
 						  "cookie!!"
 						  "\x1e\x04\x01\x01";
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_peer(rig, true);
 
 	/* The rig fails on any option that it does not know. */
 	rig_shake(rig, peer,
-	          (struct packet){.flags = ECE | CWR,
-	                          .length = 20,
-	                          .options = fast_open_and_mptcp,
-	                          .options_size = sizeof(fast_open_and_mptcp) - 1});
+	          (struct test_packet){.flags = ECE | CWR,
+	                               .length = 20,
+	                               .options = fast_open_and_mptcp,
+	                               .options_size = sizeof(fast_open_and_mptcp) - 1});
 	cr_assert_eq(rig->last.ack, 0);
 	rig_accept(rig, peer);
 	cr_assert_eq(rig_try_read(peer), -EAGAIN);
@@ -42,7 +42,7 @@ Test(handshake, ecn_fast_open_and_mptcp_are_declined)
 
 Test(handshake, an_option_with_a_bad_length_is_dropped)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 
 	say(rig, rig_peer(rig, false), .flags = SYN, .options = "\x02\x00", .options_size = 2);
 	say(rig, rig_peer(rig, false), .flags = SYN, .options = "\x08\x0a", .options_size = 2);
@@ -53,7 +53,7 @@ Test(handshake, an_option_with_a_bad_length_is_dropped)
 
 Test(handshake, a_syn_ack_is_repeated_and_then_given_up)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 
 	say(rig, rig_peer(rig, false), .flags = SYN, .at = -1);
 	rig_wait(rig, 120 * SECONDS);
@@ -65,9 +65,9 @@ Test(handshake, a_syn_ack_is_repeated_and_then_given_up)
 
 Test(handshake, a_wrong_or_stray_ack_draws_a_reset)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_peer(rig, false);
-	struct packet reply = say(rig, peer, .ack = 77);
+	struct test_packet reply = say(rig, peer, .ack = 77);
 
 	cr_assert(reply.flags == RST && reply.at == 77);
 	say(rig, peer, .flags = SYN, .at = -1);
@@ -80,8 +80,8 @@ Test(handshake, a_wrong_or_stray_ack_draws_a_reset)
 
 Test(handshake, cookies_take_over_from_half_open_state)
 {
-	struct rig *rig = rig_start_with((struct sockrx_config){.max_half_open = 4},
-	                                 (struct sockrx_listen_config){0});
+	struct tcp_rig *rig = rig_start_with((struct sockrx_config){.max_half_open = 4},
+	                                     (struct sockrx_listen_config){0});
 
 	for (int i = 0; i < 100; i++)
 		say(rig, rig_peer(rig, false), .flags = SYN, .at = -1);
@@ -106,7 +106,7 @@ Test(handshake, the_allow_list_is_checked_before_any_state_is_made)
 {
 	struct sockrx_prefix allow[] = {{AF_INET, 31, {198, 18, 0, 2}},
 	                                {AF_INET6, 127, {0x20, 0x01, 0x0d, 0xb8}}};
-	struct rig *rig = rig_start_with(
+	struct tcp_rig *rig = rig_start_with(
 		(struct sockrx_config){0},
 		(struct sockrx_listen_config){.allow = allow, .allow_count = RTE_DIM(allow)});
 
@@ -117,7 +117,7 @@ Test(handshake, the_allow_list_is_checked_before_any_state_is_made)
 	rig_finish(rig);
 }
 
-static bool owns(struct rig *rig, struct rte_mbuf *mbuf, unsigned offset, uint8_t flip)
+static bool owns(struct tcp_rig *rig, struct rte_mbuf *mbuf, unsigned offset, uint8_t flip)
 {
 	*rte_pktmbuf_mtod_offset(mbuf, uint8_t *, offset) ^= flip;
 	bool owned = sockrx_owns(rig->stack, mbuf);
@@ -136,9 +136,9 @@ Test(handshake, only_a_listeners_traffic_is_owned)
 		PORT = 23,
 		QUOTED = 49
 	};
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
-	struct rte_mbuf *tcp = packet_build(rig->pool, peer, &(struct packet){0});
+	struct rte_mbuf *tcp = packet_build(rig->pool, peer, &(struct test_packet){0});
 	struct rte_mbuf *icmp = packet_build_too_big(rig->pool, peer, 0, 1000);
 
 	cr_assert(owns(rig, tcp, 0, 0) && owns(rig, icmp, 0, 0));
@@ -161,12 +161,12 @@ Test(handshake, only_a_listeners_traffic_is_owned)
 
 Test(handshake, closing_a_listener_spares_only_accepted_connections)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *accepted = rig_connect(rig), *half_open = rig_peer(rig, false);
 	struct sockrx_listen_config again = {.size = sizeof(again),
 	                                     .address = server_address(false)};
 
-	rig_shake(rig, rig_peer(rig, false), (struct packet){0});
+	rig_shake(rig, rig_peer(rig, false), (struct test_packet){0});
 	say(rig, half_open, .flags = SYN, .at = -1);
 	cr_assert_eq(sockrx_listen(rig->stack, &again, &rig->listeners[0]), -EADDRINUSE);
 	sockrx_listener_close(rig->listeners[0]);
@@ -182,7 +182,7 @@ Test(handshake, closing_a_listener_spares_only_accepted_connections)
 
 Test(closing, a_half_closed_socket_still_receives_and_then_waits)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
 
 	sockrx_shutdown(peer->socket, SHUT_WR);
@@ -206,7 +206,7 @@ Test(closing, a_half_closed_socket_still_receives_and_then_waits)
 
 Test(closing, a_simultaneous_close_ends_in_time_wait_which_a_new_syn_reopens)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
 
 	sockrx_shutdown(peer->socket, SHUT_WR);
@@ -217,21 +217,21 @@ Test(closing, a_simultaneous_close_ends_in_time_wait_which_a_new_syn_reopens)
 	cr_assert_str_eq(sockrx_state(peer->socket), "TIME-WAIT");
 	cr_assert_eq(say(rig, peer, .at = -1, .flags = SYN).flags, ACK);
 	peer->isn += 100000;
-	rig_shake(rig, peer, (struct packet){0});
+	rig_shake(rig, peer, (struct test_packet){0});
 	rig_accept(rig, peer);
 	rig_finish(rig);
 }
 
 Test(closing, a_passive_close_sends_what_was_queued_and_leaves_nothing)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
 
 	say(rig, peer, .flags = FIN, .window = ZERO_WINDOW);
 	rig_write(rig, peer, 0, 100);
 	sockrx_close(peer->socket);
 	cr_assert_eq(rig_poll(rig).flags, ACK);
-	struct packet reply = say(rig, peer, .at = 1);
+	struct test_packet reply = say(rig, peer, .at = 1);
 
 	cr_assert(reply.length == 100 && reply.flags & FIN);
 	say(rig, peer, .at = 1, .ack = 101);
@@ -242,7 +242,7 @@ Test(closing, a_passive_close_sends_what_was_queued_and_leaves_nothing)
 
 Test(closing, bytes_that_nobody_will_read_draw_a_reset)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *before = rig_connect(rig), *after = rig_connect(rig);
 
 	say(rig, before, .length = 10);
@@ -256,7 +256,7 @@ Test(closing, bytes_that_nobody_will_read_draw_a_reset)
 
 Test(closing, a_closed_socket_does_not_wait_for_ever)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *no_fin = rig_connect(rig), *no_window = rig_connect(rig);
 
 	say(rig, no_window, .window = ZERO_WINDOW);

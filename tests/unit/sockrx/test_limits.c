@@ -10,8 +10,8 @@ Test(limits, ten_thousand_connections_work_and_pin_nothing_when_idle)
 	enum {
 		COUNT = 10000
 	};
-	struct rig *rig = rig_start_with((struct sockrx_config){.max_connections = COUNT},
-	                                 (struct sockrx_listen_config){0});
+	struct tcp_rig *rig = rig_start_with((struct sockrx_config){.max_connections = COUNT},
+	                                     (struct sockrx_listen_config){0});
 	struct sockrx_poller *poller;
 	struct sockrx_event events[64];
 	int served = 0;
@@ -46,8 +46,8 @@ Test(limits, hundreds_of_stalled_connections_shut_their_windows)
 		STALLED = 300,
 		MBUFS = 1024
 	};
-	struct rig *rig = rig_start_with((struct sockrx_config){.max_mbufs = MBUFS},
-	                                 (struct sockrx_listen_config){0});
+	struct tcp_rig *rig = rig_start_with((struct sockrx_config){.max_mbufs = MBUFS},
+	                                     (struct sockrx_listen_config){0});
 	int64_t ends[STALLED];
 
 	for (int i = 0; i < STALLED; i++) {
@@ -67,7 +67,7 @@ Test(limits, with_memory_gone_nothing_acknowledged_is_lost_and_a_reader_goes_on)
 	enum {
 		STALLED = 40
 	};
-	struct rig *rig =
+	struct tcp_rig *rig =
 		rig_start_with((struct sockrx_config){.max_mbufs = 64, .receive_memory = 1 << 20},
 	                       (struct sockrx_listen_config){0});
 	int64_t ends[STALLED];
@@ -97,8 +97,8 @@ Test(limits, with_memory_gone_nothing_acknowledged_is_lost_and_a_reader_goes_on)
 
 Test(limits, with_send_memory_gone_a_writer_goes_on)
 {
-	struct rig *rig = rig_start_with((struct sockrx_config){.send_memory = 1 << 20},
-	                                 (struct sockrx_listen_config){.sndbuf = 2 << 20});
+	struct tcp_rig *rig = rig_start_with((struct sockrx_config){.send_memory = 1 << 20},
+	                                     (struct sockrx_listen_config){.sndbuf = 2 << 20});
 	struct peer *hog = rig_connect(rig), *other = rig_connect(rig);
 
 	rig_write(rig, hog, 0, 1 << 20);
@@ -110,7 +110,7 @@ Test(limits, with_send_memory_gone_a_writer_goes_on)
 
 Test(limits, reassembly_is_bounded_and_never_blocks_the_hole)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *scattered = rig_connect(rig), *tiny = rig_connect(rig);
 
 	for (int i = 1; i < 5000; i++) {
@@ -128,8 +128,8 @@ Test(limits, reassembly_is_bounded_and_never_blocks_the_hole)
 
 Test(limits, stalled_readers_leave_mbufs_for_reassembly)
 {
-	struct rig *rig = rig_start_with((struct sockrx_config){.max_mbufs = 64},
-	                                 (struct sockrx_listen_config){0});
+	struct tcp_rig *rig = rig_start_with((struct sockrx_config){.max_mbufs = 64},
+	                                     (struct sockrx_listen_config){0});
 	struct peer *stalled = rig_connect(rig), *mended = rig_connect(rig);
 
 	rig_fill_window(rig, stalled, 0);
@@ -142,7 +142,7 @@ Test(limits, stalled_readers_leave_mbufs_for_reassembly)
 
 Test(limits, one_poll_serves_some_of_many_writers_and_says_that_more_wait)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct sockrx_worker *worker = sockrx_worker(rig->stack, 0);
 	uint8_t byte;
 
@@ -161,12 +161,12 @@ Test(limits, one_poll_serves_some_of_many_writers_and_says_that_more_wait)
 
 Test(limits, a_full_backlog_lets_the_peer_try_again)
 {
-	struct rig *rig = rig_start_with((struct sockrx_config){0},
-	                                 (struct sockrx_listen_config){.backlog = 1});
+	struct tcp_rig *rig = rig_start_with((struct sockrx_config){0},
+	                                     (struct sockrx_listen_config){.backlog = 1});
 	struct peer *first = rig_peer(rig, false), *second = rig_peer(rig, false);
 
 	say(rig, second, .flags = SYN, .at = -1);
-	rig_shake(rig, first, (struct packet){0});
+	rig_shake(rig, first, (struct test_packet){0});
 	rig_forget(rig);
 	say(rig, second, 0);
 	cr_assert(rig->sent_count == 0 && rig_counter(rig, SOCKRX_REFUSED_BACKLOG) == 1);
@@ -179,8 +179,8 @@ Test(limits, a_full_backlog_lets_the_peer_try_again)
 
 Test(limits, time_wait_keeps_no_peer_out)
 {
-	struct rig *rig = rig_start_with((struct sockrx_config){.max_connections = 2},
-	                                 (struct sockrx_listen_config){0});
+	struct tcp_rig *rig = rig_start_with((struct sockrx_config){.max_connections = 2},
+	                                     (struct sockrx_listen_config){0});
 
 	for (int i = 0; i < 10; i++) {
 		struct peer *peer = rig_connect(rig);
@@ -196,13 +196,13 @@ Test(limits, time_wait_keeps_no_peer_out)
 
 Test(limits, a_worker_that_falls_behind_holds_a_bounded_inbox)
 {
-	struct rig *rig = rig_start_with((struct sockrx_config){.workers = 2, .max_mbufs = 128},
-	                                 (struct sockrx_listen_config){0});
+	struct tcp_rig *rig = rig_start_with((struct sockrx_config){.workers = 2, .max_mbufs = 128},
+	                                     (struct sockrx_listen_config){0});
 	struct peer *peer = rig_connect(rig);
 
 	for (int i = 0; i < 100; i++) {
 		struct rte_mbuf *mbuf =
-			packet_build(rig->pool, peer, &(struct packet){.at = i, .length = 1});
+			packet_build(rig->pool, peer, &(struct test_packet){.at = i, .length = 1});
 
 		sockrx_input(sockrx_worker(rig->stack, 1), &mbuf, 1, rig->now);
 	}

@@ -20,20 +20,20 @@ struct result {
 	uint64_t counters[SOCKRX_COUNTERS];
 };
 
-static struct peer *connect_with_timestamps(struct rig *rig, bool ipv6)
+static struct peer *connect_with_timestamps(struct tcp_rig *rig, bool ipv6)
 {
 	struct peer *peer = rig_peer(rig, ipv6);
 
 	rig_shake(
 		rig, peer,
-		(struct packet){
+		(struct test_packet){
 			.mss = MSS, .sack_permitted = true, .timestamps = true, .timestamp = 1000});
 	rig_accept(rig, peer);
 	return peer;
 }
 
 /* Sends a run in which one packet has a byte changed, and sees what that does to the connection. */
-static struct result run_with_change(struct rig *rig, struct change change, unsigned piece)
+static struct result run_with_change(struct tcp_rig *rig, struct change change, unsigned piece)
 {
 	struct peer *peer = connect_with_timestamps(rig, change.ipv6);
 	struct rte_mbuf *mbufs[RUN];
@@ -41,11 +41,11 @@ static struct result run_with_change(struct rig *rig, struct change change, unsi
 
 	for (int i = 0; i < RUN; i++) {
 		mbufs[i] = packet_build(rig->pool, peer,
-		                        &(struct packet){.at = i * SIZE,
-		                                         .piece = piece,
-		                                         .length = SIZE,
-		                                         .timestamps = true,
-		                                         .timestamp = 1000});
+		                        &(struct test_packet){.at = i * SIZE,
+		                                              .piece = piece,
+		                                              .length = SIZE,
+		                                              .timestamps = true,
+		                                              .timestamp = 1000});
 		mbufs[i]->ol_flags = change.trusted ? RTE_MBUF_F_RX_L4_CKSUM_GOOD : 0;
 	}
 	*rte_pktmbuf_mtod_offset(mbufs[ODD_ONE], uint8_t *, change.byte) ^= 1 << change.bit;
@@ -67,7 +67,7 @@ static bool is_address(bool ipv6, unsigned offset)
 /* Chains are never merged, which makes them the reference. */
 Test(merge, a_change_to_any_header_bit_has_the_same_effect_as_without_merging)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 
 	for (unsigned i = 0; i < 2 * 2 * 8 * LONGEST_HEADERS; i++) {
 		struct change change = {
@@ -88,16 +88,16 @@ Test(merge, a_change_to_any_header_bit_has_the_same_effect_as_without_merging)
 
 Test(merge, another_flow_with_the_next_sequence_number_is_not_merged)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 
 	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
 		struct peer *peer = connect_with_timestamps(rig, ipv6), *twin = rig_peer(rig, ipv6);
 
 		twin->server_isn = peer->server_isn;
 		struct rte_mbuf *mbufs[] = {
-			packet_build(rig->pool, peer, &(struct packet){.length = SIZE}),
+			packet_build(rig->pool, peer, &(struct test_packet){.length = SIZE}),
 			packet_build(rig->pool, twin,
-		                     &(struct packet){.at = SIZE, .length = SIZE})};
+		                     &(struct test_packet){.at = SIZE, .length = SIZE})};
 
 		mbufs[1]->ol_flags = RTE_MBUF_F_RX_L4_CKSUM_GOOD;
 		rig_input(rig, mbufs, RTE_DIM(mbufs));
@@ -108,13 +108,13 @@ Test(merge, another_flow_with_the_next_sequence_number_is_not_merged)
 
 Test(merge, padding_and_chains_within_a_run_leave_the_exact_bytes)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
-	struct packet run[] = {{.length = 1, .pad_to = 46},
-	                       {.at = 1, .length = 2, .pad_to = 46, .flags = PSH},
-	                       {.at = 3, .length = MSS},
-	                       {.at = 3 + MSS, .length = MSS, .piece = 700},
-	                       {.at = 3 + 2 * MSS, .length = 1, .pad_to = 46}};
+	struct test_packet run[] = {{.length = 1, .pad_to = 46},
+	                            {.at = 1, .length = 2, .pad_to = 46, .flags = PSH},
+	                            {.at = 3, .length = MSS},
+	                            {.at = 3 + MSS, .length = MSS, .piece = 700},
+	                            {.at = 3 + 2 * MSS, .length = 1, .pad_to = 46}};
 
 	cr_assert_eq(rig_burst(rig, peer, run, RTE_DIM(run)).ack, 4 + 2 * MSS);
 	rig_expect_bytes(peer, 0, 4 + 2 * MSS);
@@ -123,13 +123,13 @@ Test(merge, padding_and_chains_within_a_run_leave_the_exact_bytes)
 
 Test(merge, a_run_stops_at_the_window_and_does_not_pass_for_one_large_segment)
 {
-	struct rig *rig = rig_start_with((struct sockrx_config){0},
-	                                 (struct sockrx_listen_config){.rcvbuf = 32768});
+	struct tcp_rig *rig = rig_start_with((struct sockrx_config){0},
+	                                     (struct sockrx_listen_config){.rcvbuf = 32768});
 	struct peer *peer = rig_connect(rig);
-	struct packet run[30];
+	struct test_packet run[30];
 
 	for (unsigned i = 0; i < RTE_DIM(run); i++)
-		run[i] = (struct packet){.at = i * MSS, .length = MSS};
+		run[i] = (struct test_packet){.at = i * MSS, .length = MSS};
 	cr_assert_eq(rig_burst(rig, peer, run, RTE_DIM(run)).ack, 32768);
 	cr_assert_eq(sockrx_recv(peer->socket, (char[3 * MSS]){0}, 3 * MSS, 0), 3 * MSS);
 	cr_assert_eq(rig_poll(rig).window, 3 * MSS);

@@ -5,7 +5,7 @@
 
 Test(sender, slow_start_begins_with_ten_segments_and_doubles)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
 
 	rig_write(rig, peer, 0, 100 * MSS);
@@ -17,7 +17,7 @@ Test(sender, slow_start_begins_with_ten_segments_and_doubles)
 
 Test(sender, sack_repairs_only_the_holes_and_shrinks_the_window)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
 
 	rig_write(rig, peer, 0, 10 * MSS);
@@ -32,7 +32,7 @@ Test(sender, sack_repairs_only_the_holes_and_shrinks_the_window)
 
 Test(sender, a_lost_retransmission_is_noticed_without_a_timer)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
 
 	rig_write(rig, peer, 0, 50 * MSS);
@@ -45,7 +45,7 @@ Test(sender, a_lost_retransmission_is_noticed_without_a_timer)
 
 Test(sender, slight_reordering_causes_no_retransmission)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
 
 	rig_write(rig, peer, 0, 4 * MSS);
@@ -58,10 +58,10 @@ Test(sender, slight_reordering_causes_no_retransmission)
 
 Test(sender, without_sack_three_duplicates_and_a_partial_ack_repair)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_peer(rig, false);
 
-	rig_shake(rig, peer, (struct packet){.mss = MSS});
+	rig_shake(rig, peer, (struct test_packet){.mss = MSS});
 	rig_accept(rig, peer);
 	rig_write(rig, peer, 0, 10 * MSS);
 	rig_forget(rig);
@@ -76,7 +76,7 @@ Test(sender, without_sack_three_duplicates_and_a_partial_ack_repair)
 
 Test(sender, a_silent_peer_gets_a_tail_probe_then_backoff_then_a_reset)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
 
 	rig_write(rig, peer, 0, 3 * MSS);
@@ -95,12 +95,13 @@ Test(sender, a_silent_peer_gets_a_tail_probe_then_backoff_then_a_reset)
 
 static void expect_to_learn_a_longer_rtt(bool timestamps, int64_t rtt)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_peer(rig, false);
 	uint64_t repeats = 0;
 
-	rig_shake(rig, peer,
-	          (struct packet){.mss = MSS, .sack_permitted = true, .timestamps = timestamps});
+	rig_shake(
+		rig, peer,
+		(struct test_packet){.mss = MSS, .sack_permitted = true, .timestamps = timestamps});
 	rig_accept(rig, peer);
 	for (int at = 0; at < 40; at++) {
 		uint32_t sent_at = rig_write(rig, peer, at, 1).timestamp;
@@ -125,8 +126,8 @@ Test(sender, a_path_that_grows_longer_than_the_timers_is_learned)
 
 Test(sender, a_write_that_times_out_gives_what_it_queued)
 {
-	struct rig *rig = rig_start_with((struct sockrx_config){0},
-	                                 (struct sockrx_listen_config){.sndbuf = 4096});
+	struct tcp_rig *rig = rig_start_with((struct sockrx_config){0},
+	                                     (struct sockrx_listen_config){.sndbuf = 4096});
 	struct peer *peer = rig_connect(rig);
 	uint8_t bytes[5000];
 
@@ -140,7 +141,7 @@ Test(sender, a_write_that_times_out_gives_what_it_queued)
 
 Test(sender, two_shut_windows_cause_only_spaced_probes)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
 	int64_t end = rig_fill_window(rig, peer, 0);
 
@@ -160,7 +161,7 @@ Test(sender, two_shut_windows_cause_only_spaced_probes)
 
 Test(sender, keepalives_tell_a_quiet_peer_from_a_dead_one)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *quiet = rig_connect(rig), *dead = rig_connect(rig);
 
 	cr_assert_eq(rig_wait(rig, 61 * SECONDS).at, -1);
@@ -171,7 +172,7 @@ Test(sender, keepalives_tell_a_quiet_peer_from_a_dead_one)
 	rig_finish(rig);
 }
 
-static struct packet too_big(struct rig *rig, struct peer *peer, int64_t at, unsigned mtu)
+static struct test_packet too_big(struct tcp_rig *rig, struct peer *peer, int64_t at, unsigned mtu)
 {
 	struct rte_mbuf *mbuf = packet_build_too_big(rig->pool, peer, at, mtu);
 
@@ -181,12 +182,12 @@ static struct packet too_big(struct rig *rig, struct peer *peer, int64_t at, uns
 
 Test(sender, too_big_is_believed_only_about_bytes_in_flight_and_to_a_floor)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 
 	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
 		struct peer *peer = rig_peer(rig, ipv6);
 
-		rig_shake(rig, peer, (struct packet){.mss = MSS});
+		rig_shake(rig, peer, (struct test_packet){.mss = MSS});
 		rig_accept(rig, peer);
 		rig_write(rig, peer, 0, 2000);
 		cr_assert_eq(too_big(rig, peer, 2000, 1400).length, 0);
@@ -205,7 +206,7 @@ Test(sender, too_big_is_believed_only_about_bytes_in_flight_and_to_a_floor)
 
 Test(sender, a_narrower_route_is_followed_after_a_timeout)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
 
 	rig_write(rig, peer, 0, MSS);
@@ -216,7 +217,7 @@ Test(sender, a_narrower_route_is_followed_after_a_timeout)
 }
 
 /* Acknowledges what fits through `mtu`, until `end`. Returns how long that took. */
-static int64_t cross_black_hole(struct rig *rig, struct peer *peer, unsigned mtu, int64_t at,
+static int64_t cross_black_hole(struct tcp_rig *rig, struct peer *peer, unsigned mtu, int64_t at,
                                 int64_t end)
 {
 	uint64_t start = rig->now;
@@ -237,7 +238,7 @@ static int64_t cross_black_hole(struct rig *rig, struct peer *peer, unsigned mtu
 
 Test(sender, a_path_that_swallows_large_packets_in_silence_is_crossed)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *tunnel = rig_connect(rig), *narrow = rig_connect(rig);
 
 	cr_assert_lt(cross_black_hole(rig, tunnel, 1400, 0, 20000), 2 * SECONDS);
@@ -249,7 +250,7 @@ Test(sender, a_path_that_swallows_large_packets_in_silence_is_crossed)
 
 Test(sender, a_guess_at_a_black_hole_is_withdrawn_ever_later)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
 
 	for (int64_t at = 0, kept = 10 * SECONDS; at < 40000; at += 20000, kept *= 4) {
@@ -264,7 +265,7 @@ Test(sender, a_guess_at_a_black_hole_is_withdrawn_ever_later)
 
 Test(sender, the_loss_of_a_small_segment_casts_no_doubt_on_the_mtu)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 
 	rig_write(rig, rig_connect(rig), 0, 500);
 	rig_wait(rig, 60 * SECONDS);
@@ -275,7 +276,7 @@ Test(sender, the_loss_of_a_small_segment_casts_no_doubt_on_the_mtu)
 
 Test(sender, an_empty_pool_only_delays_output)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
 	struct rte_mbuf *all[RIG_MBUFS];
 
@@ -298,7 +299,7 @@ Test(sender, a_reference_is_returned_once_when_acknowledged_or_lost)
 
 	pattern_fill(file, 10, sizeof(file));
 	for (int chained = 0; chained < 2; chained++) {
-		struct rig *rig = rig_start_with(
+		struct tcp_rig *rig = rig_start_with(
 			(struct sockrx_config){.flags = chained ? SOCKRX_CHAINED_OUTPUT : 0},
 			(struct sockrx_listen_config){0});
 		struct peer *peers[] = {rig_connect(rig), rig_connect(rig)};

@@ -16,11 +16,11 @@ enum {
 struct flight {
 	uint64_t lands_at;
 	bool to_server;
-	struct packet packet;
+	struct test_packet packet;
 };
 
-struct world {
-	struct rig *rig;
+struct simulation {
+	struct tcp_rig *rig;
 	unsigned seed, loss_percent;
 	struct client clients[CLIENTS];
 	int64_t echoed[CLIENTS];
@@ -28,17 +28,17 @@ struct world {
 	struct flight flights[IN_FLIGHT];
 };
 
-static unsigned roll(struct world *world, unsigned sides)
+static unsigned roll(struct simulation *world, unsigned sides)
 {
 	return rand_r(&world->seed) % sides;
 }
 
-static unsigned index_of(const struct world *world, uint16_t port)
+static unsigned index_of(const struct simulation *world, uint16_t port)
 {
 	return port - world->rig->peers[0].port;
 }
 
-static void launch(struct world *world, const struct packet *packet, bool to_server)
+static void launch(struct simulation *world, const struct test_packet *packet, bool to_server)
 {
 	for (int copies = 1 + (roll(world, 100) < 3); copies && world->flying < IN_FLIGHT;
 	     copies--) {
@@ -50,14 +50,14 @@ static void launch(struct world *world, const struct packet *packet, bool to_ser
 	}
 }
 
-static void from_server(void *world, const struct packet *packet)
+static void from_server(void *world, const struct test_packet *packet)
 {
 	launch(world, packet, false);
 }
 
-static void land(struct world *world)
+static void land(struct simulation *world)
 {
-	struct rig *rig = world->rig;
+	struct tcp_rig *rig = world->rig;
 	struct rte_mbuf *arrivals[IN_FLIGHT];
 	unsigned count = 0, kept = 0;
 
@@ -82,7 +82,7 @@ static void land(struct world *world)
 	}
 }
 
-static void echo_some(struct world *world, unsigned index)
+static void echo_some(struct simulation *world, unsigned index)
 {
 	struct peer *peer = world->clients[index].peer;
 	struct iovec pieces[PIECES];
@@ -112,11 +112,11 @@ static void echo_some(struct world *world, unsigned index)
 }
 
 /* Returns whether every client is done. */
-static bool step(struct world *world)
+static bool step(struct simulation *world)
 {
-	struct rig *rig = world->rig;
+	struct tcp_rig *rig = world->rig;
 	struct sockrx_socket *socket;
-	struct packet packet;
+	struct test_packet packet;
 	bool done = true;
 
 	land(world);
@@ -138,15 +138,15 @@ static bool step(struct world *world)
 
 static void simulate(unsigned seed, uint64_t *totals)
 {
-	struct world *world = calloc(1, sizeof(*world));
-	struct rig *rig =
+	struct simulation *world = calloc(1, sizeof(*world));
+	struct tcp_rig *rig =
 		rig_start_with((struct sockrx_config){.workers = 1 + seed % 2,
 	                                              .flags = seed % 5 ? 0 : SOCKRX_NO_LRO,
 	                                              .max_mbufs = seed % 7 ? 0 : 128},
 	                       (struct sockrx_listen_config){.rcvbuf = 8192 << seed % 6,
 	                                                     .sndbuf = 8192 << seed % 5});
 
-	*world = (struct world){.rig = rig, .seed = seed, .loss_percent = seed % 11};
+	*world = (struct simulation){.rig = rig, .seed = seed, .loss_percent = seed % 11};
 	rig->hear = from_server;
 	rig->hear_context = world;
 	for (unsigned i = 0; i < CLIENTS; i++)

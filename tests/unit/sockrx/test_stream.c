@@ -7,7 +7,7 @@
 
 Test(stream, padding_is_not_data)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
 
 	say(rig, peer, .pad_to = 46);
@@ -21,7 +21,7 @@ Test(stream, padding_is_not_data)
 
 Test(stream, one_byte_segments_to_a_paused_reader_pin_few_mbufs)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
 
 	for (int at = 0; at < 10000; at++)
@@ -40,12 +40,12 @@ Test(stream, overlapping_chains_in_any_order_give_the_exact_bytes)
 	enum {
 		SIZE = 12000
 	};
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 
 	for (unsigned round = 0, seed = 1; round < 200; round++) {
 		struct peer *peer = rig_peer(rig, round % 2);
 
-		rig_shake(rig, peer, (struct packet){.sack_permitted = round % 3});
+		rig_shake(rig, peer, (struct test_packet){.sack_permitted = round % 3});
 		rig_accept(rig, peer);
 		while (rig->last.ack < SIZE) {
 			int at = rand_r(&seed) % (SIZE + 500) - 500,
@@ -67,14 +67,15 @@ Test(stream, the_burst_size_changes_neither_stream_nor_final_ack)
 		SIZE = 500
 	};
 	static const unsigned bursts[] = {1, 4, 32};
-	struct rig *rig = rig_start();
-	struct packet trace[SEGMENTS], finals[3];
+	struct tcp_rig *rig = rig_start();
+	struct test_packet trace[SEGMENTS], finals[3];
 
 	/* Every eighth segment is five places late, and the last repeats the first. */
 	for (int i = 0; i < SEGMENTS; i++) {
 		int place = i % 8 == 5 ? i - 5 : i % 8 < 5 ? i + 1 : i;
 
-		trace[i] = (struct packet){.at = place % (SEGMENTS - 1) * SIZE, .length = SIZE};
+		trace[i] =
+			(struct test_packet){.at = place % (SEGMENTS - 1) * SIZE, .length = SIZE};
 	}
 	for (unsigned i = 0; i < RTE_DIM(bursts); i++) {
 		struct peer *peer = rig_connect(rig);
@@ -91,7 +92,7 @@ Test(stream, the_burst_size_changes_neither_stream_nor_final_ack)
 
 Test(stream, data_with_fin_comes_before_eof)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
 
 	cr_assert_eq(say(rig, peer, .length = 100, .flags = FIN).ack, 101);
@@ -104,7 +105,7 @@ Test(stream, data_with_fin_comes_before_eof)
 
 Test(stream, fin_beyond_a_hole_gives_no_eof)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
 
 	cr_assert_eq(say(rig, peer, .at = 100, .length = 100, .flags = FIN).ack, 0);
@@ -117,12 +118,12 @@ Test(stream, fin_beyond_a_hole_gives_no_eof)
 
 Test(stream, data_fin_and_reset_in_one_burst_tear_down_once)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
-	struct packet burst[] = {{.length = 100},
-	                         {.at = 100, .flags = FIN},
-	                         {.at = 101, .flags = RST},
-	                         {.at = 101, .flags = RST}};
+	struct test_packet burst[] = {{.length = 100},
+	                              {.at = 100, .flags = FIN},
+	                              {.at = 101, .flags = RST},
+	                              {.at = 101, .flags = RST}};
 
 	rig_burst(rig, peer, burst, RTE_DIM(burst));
 	cr_assert_eq(rig_counter(rig, SOCKRX_RESETS_IN), 1);
@@ -135,7 +136,7 @@ Test(stream, data_fin_and_reset_in_one_burst_tear_down_once)
 
 Test(stream, acknowledged_bytes_are_read_before_a_reset_is_reported)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
 
 	say(rig, peer, .length = 100);
@@ -147,16 +148,16 @@ Test(stream, acknowledged_bytes_are_read_before_a_reset_is_reported)
 
 Test(stream, an_inexact_reset_or_syn_or_ack_is_challenged)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
-	struct packet forgeries[] = {{.at = 1, .flags = RST},
-	                             {.at = 500, .flags = SYN},
-	                             {.ack = 1, .length = 10},
-	                             {.ack = -100000, .length = 10}};
+	struct test_packet forgeries[] = {{.at = 1, .flags = RST},
+	                                  {.at = 500, .flags = SYN},
+	                                  {.ack = 1, .length = 10},
+	                                  {.ack = -100000, .length = 10}};
 
 	for (unsigned i = 0; i < RTE_DIM(forgeries); i++) {
 		rig_burst(rig, peer, &forgeries[i], 1);
-		struct packet reply = rig_burst(rig, peer, &forgeries[i], 1);
+		struct test_packet reply = rig_burst(rig, peer, &forgeries[i], 1);
 
 		cr_assert_eq(rig->sent_count, i + 1);
 		cr_assert(reply.flags == ACK && reply.at == 0 && reply.ack == 0);
@@ -170,10 +171,10 @@ Test(stream, an_inexact_reset_or_syn_or_ack_is_challenged)
 
 Test(stream, an_old_timestamp_is_rejected)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_peer(rig, true);
 
-	rig_shake(rig, peer, (struct packet){.timestamps = true, .timestamp = UINT32_MAX});
+	rig_shake(rig, peer, (struct test_packet){.timestamps = true, .timestamp = UINT32_MAX});
 	rig_accept(rig, peer);
 	cr_assert_eq(say(rig, peer, .length = 10, .timestamps = true, .timestamp = 5).echo, 5);
 	say(rig, peer, .at = 10, .length = 10, .timestamps = true, .timestamp = 4);
@@ -184,12 +185,12 @@ Test(stream, an_old_timestamp_is_rejected)
 
 Test(stream, sack_reports_the_newest_block_first_and_duplicates_once)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
 
 	say(rig, peer, .at = 500, .length = 100);
 	say(rig, peer, .at = 100, .length = 100);
-	struct packet reply = say(rig, peer, .at = 200, .length = 100);
+	struct test_packet reply = say(rig, peer, .at = 200, .length = 100);
 
 	cr_assert_eq(reply.sack_count, 2);
 	cr_assert(reply.sack[0].start == 100 && reply.sack[0].end == 300);
@@ -203,7 +204,7 @@ Test(stream, sack_reports_the_newest_block_first_and_duplicates_once)
 
 Test(stream, a_lone_segment_is_acknowledged_late_and_a_second_at_once)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
 	int64_t at = 0;
 
@@ -222,13 +223,13 @@ Test(stream, a_lone_segment_is_acknowledged_late_and_a_second_at_once)
  */
 static int64_t fill_watching_the_edge(unsigned rcvbuf, unsigned longest, int64_t pause)
 {
-	struct rig *rig = rig_start_with((struct sockrx_config){0},
-	                                 (struct sockrx_listen_config){.rcvbuf = rcvbuf});
+	struct tcp_rig *rig = rig_start_with((struct sockrx_config){0},
+	                                     (struct sockrx_listen_config){.rcvbuf = rcvbuf});
 	struct peer *peer = rig_peer(rig, false);
 	int64_t at = 0, window_end = UINT16_MAX;
 	bool moved_back = false;
 
-	rig_shake(rig, peer, (struct packet){.scale = true});
+	rig_shake(rig, peer, (struct test_packet){.scale = true});
 	unsigned shift = rig->last.shift, seed = 1;
 
 	rig_accept(rig, peer);
@@ -236,7 +237,7 @@ static int64_t fill_watching_the_edge(unsigned rcvbuf, unsigned longest, int64_t
 		unsigned length = RTE_MIN(1 + rand_r(&seed) % longest, window_end - at);
 
 		say(rig, peer, .at = at, .length = length);
-		struct packet reply = rig_wait(rig, pause);
+		struct test_packet reply = rig_wait(rig, pause);
 
 		at += length;
 		moved_back |= reply.ack + (reply.window << shift) < window_end && rig->sent_count;
@@ -266,7 +267,7 @@ Test(stream, a_trickle_below_the_window_unit_keeps_its_edge_but_meets_a_bound)
 
 Test(stream, a_probe_recovers_a_lost_window_update)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
 	int64_t end = rig_fill_window(rig, peer, 0);
 
@@ -280,8 +281,8 @@ Test(stream, a_probe_recovers_a_lost_window_update)
 
 Test(stream, segments_may_arrive_at_any_worker)
 {
-	struct rig *rig = rig_start_with((struct sockrx_config){.workers = 3},
-	                                 (struct sockrx_listen_config){0});
+	struct tcp_rig *rig = rig_start_with((struct sockrx_config){.workers = 3},
+	                                     (struct sockrx_listen_config){0});
 
 	rig->worker = 2;
 	struct peer *peer = rig_connect(rig);

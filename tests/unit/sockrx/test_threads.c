@@ -21,14 +21,14 @@ enum {
 };
 
 struct world {
-	struct rig *rig;
+	struct tcp_rig *rig;
 	pthread_mutex_t lock; /* the clients and the clock */
 	struct client clients[CLIENTS];
 	atomic_uint next_worker;
 	atomic_bool finished;
 };
 
-static void from_server(void *context, const struct packet *packet)
+static void from_server(void *context, const struct test_packet *packet)
 {
 	struct world *world = context;
 
@@ -41,13 +41,13 @@ static void from_server(void *context, const struct packet *packet)
 static void *work(void *context)
 {
 	struct world *world = context;
-	struct rig *rig = world->rig;
+	struct tcp_rig *rig = world->rig;
 	struct sockrx_worker *worker = sockrx_worker(rig->stack, world->next_worker++);
 
 	for (unsigned turn = 0; !world->finished; turn++) {
 		struct client *client = &world->clients[turn % CLIENTS];
 		struct rte_mbuf *burst[BURST];
-		struct packet packet;
+		struct test_packet packet;
 		unsigned count = 0;
 		bool done = true;
 
@@ -141,7 +141,7 @@ static void manage(struct world *world)
 
 static void readers_echo_exactly(enum sockrx_receive receive)
 {
-	struct rig *rig =
+	struct tcp_rig *rig =
 		rig_start_with((struct sockrx_config){.workers = WORKERS},
 	                       (struct sockrx_listen_config){.rcvbuf = RCVBUF, .receive = receive});
 	struct world world = {.rig = rig, .lock = PTHREAD_MUTEX_INITIALIZER};
@@ -152,7 +152,7 @@ static void readers_echo_exactly(enum sockrx_receive receive)
 	rig->hear = from_server;
 	rig->hear_context = &world;
 	for (unsigned i = 0; i < CLIENTS; i++) {
-		struct packet syn;
+		struct test_packet syn;
 
 		/* The rig learns sequence numbers from SYN-ACKs, without a lock. */
 		client_init(&world.clients[i], rig_peer(rig, false), SIZE, i);
@@ -189,7 +189,7 @@ static void readers_echo_exactly(enum sockrx_receive receive)
 }
 
 struct sleeper {
-	struct rig *rig;
+	struct tcp_rig *rig;
 	sem_t wakeup;
 	atomic_bool asleep, finished;
 	atomic_uint sleeps;
@@ -204,7 +204,7 @@ static void ring_if_asleep(void *context)
 		sem_post(&sleeper->wakeup);
 }
 
-static void note_heard(void *context, const struct packet *packet)
+static void note_heard(void *context, const struct test_packet *packet)
 {
 	((struct sleeper *)context)->heard = packet->at + packet->length;
 }
@@ -213,7 +213,7 @@ static void note_heard(void *context, const struct packet *packet)
 static void *work_and_sleep(void *context)
 {
 	struct sleeper *sleeper = context;
-	struct rig *rig = sleeper->rig;
+	struct tcp_rig *rig = sleeper->rig;
 
 	while (!sleeper->finished) {
 		rig_poll(rig);
@@ -232,7 +232,7 @@ static void *work_and_sleep(void *context)
 static void a_sleeping_worker_misses_no_write(void)
 {
 	struct sleeper sleeper = {.rig = rig_start()};
-	struct rig *rig = sleeper.rig;
+	struct tcp_rig *rig = sleeper.rig;
 	struct peer *peer = rig_connect(rig);
 
 	sem_init(&sleeper.wakeup, 0, 0);
@@ -288,7 +288,7 @@ static void *accept_none(void *listener)
 	return NULL;
 }
 
-static void await_counter(struct rig *rig, enum sockrx_counter counter, uint64_t value)
+static void await_counter(struct tcp_rig *rig, enum sockrx_counter counter, uint64_t value)
 {
 	while (rig_counter(rig, counter) < value)
 		sched_yield();
@@ -296,8 +296,8 @@ static void await_counter(struct rig *rig, enum sockrx_counter counter, uint64_t
 
 static void a_reader_sleeps_to_its_low_water_mark_and_a_stop_ends_every_wait(void)
 {
-	struct rig *rig = rig_start_with((struct sockrx_config){0},
-	                                 (struct sockrx_listen_config){.sndbuf = 4096});
+	struct tcp_rig *rig = rig_start_with((struct sockrx_config){0},
+	                                     (struct sockrx_listen_config){.sndbuf = 4096});
 	struct peer *peer = rig_connect(rig);
 	struct sockrx_poller *poller;
 
@@ -324,7 +324,7 @@ enum {
 	RECORDS = 600
 };
 
-struct rivals {
+struct rival_threads {
 	struct sockrx_socket *socket;
 	atomic_uint readings[RECORDS];
 };
@@ -332,7 +332,7 @@ struct rivals {
 /* WAITALL keeps the lock until a record is whole. */
 static void *read_records(void *context)
 {
-	struct rivals *rivals = context;
+	struct rival_threads *rivals = context;
 	uint8_t record[RECORD];
 	unsigned at = 0;
 
@@ -346,9 +346,9 @@ static void *read_records(void *context)
 
 static void two_readers_of_one_socket_get_each_byte_once(void)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
-	struct rivals rivals = {.socket = peer->socket};
+	struct rival_threads rivals = {.socket = peer->socket};
 	pthread_t threads[] = {spawn(read_records, &rivals), spawn(read_records, &rivals)};
 
 	for (int at = 0; at < RECORDS * RECORD; at += RECORD / 3) {

@@ -8,14 +8,14 @@
 
 Test(wire, checksums_are_verified_unless_the_nic_vouches)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *peer = rig_connect(rig);
 	static const uint64_t flags[] = {0, RTE_MBUF_F_RX_L4_CKSUM_BAD,
 	                                 RTE_MBUF_F_RX_L4_CKSUM_GOOD};
 
 	for (unsigned i = 0; i < RTE_DIM(flags); i++) {
 		struct rte_mbuf *mbuf =
-			packet_build(rig->pool, peer, &(struct packet){.length = 999});
+			packet_build(rig->pool, peer, &(struct test_packet){.length = 999});
 
 		cr_assert_eq(rig_try_read(peer), -EAGAIN);
 		*rte_pktmbuf_mtod_offset(mbuf, uint8_t *, 36) ^= 1;
@@ -29,16 +29,16 @@ Test(wire, checksums_are_verified_unless_the_nic_vouches)
 
 Test(wire, a_truncated_packet_is_dropped_at_every_length)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	unsigned dropped = 0;
 
 	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
 		struct peer *peer = rig_peer(rig, ipv6);
 
 		for (unsigned cut = 1; cut <= 62U + 20 * ipv6; cut++, dropped++) {
-			struct rte_mbuf *mbuf =
-				packet_build(rig->pool, peer,
-			                     &(struct packet){.timestamps = true, .length = 10});
+			struct rte_mbuf *mbuf = packet_build(
+				rig->pool, peer,
+				&(struct test_packet){.timestamps = true, .length = 10});
 
 			rte_pktmbuf_trim(mbuf, cut);
 			rig_input(rig, &mbuf, 1);
@@ -50,9 +50,9 @@ Test(wire, a_truncated_packet_is_dropped_at_every_length)
 }
 
 /* Puts eight bytes between the IP and TCP headers: IPv4 options, or an IPv6 header of `kind`. */
-static void input_extended(struct rig *rig, struct peer *peer, uint8_t kind, const char *bytes)
+static void input_extended(struct tcp_rig *rig, struct peer *peer, uint8_t kind, const char *bytes)
 {
-	struct rte_mbuf *mbuf = packet_build(rig->pool, peer, &(struct packet){.length = 10});
+	struct rte_mbuf *mbuf = packet_build(rig->pool, peer, &(struct test_packet){.length = 10});
 	uint8_t *ip = (uint8_t *)rte_pktmbuf_prepend(mbuf, 8);
 	unsigned size = peer->ipv6 ? 40 : 20;
 
@@ -69,10 +69,10 @@ static void input_extended(struct rig *rig, struct peer *peer, uint8_t kind, con
 
 Test(wire, ip_options_are_skipped_and_fragments_dropped)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	struct peer *ipv4 = rig_connect(rig), *ipv6 = rig_peer(rig, true);
 
-	rig_shake(rig, ipv6, (struct packet){0});
+	rig_shake(rig, ipv6, (struct test_packet){0});
 	rig_accept(rig, ipv6);
 	input_extended(rig, ipv4, 0, "\1\1\1\1\1\1\1\1");
 	rig_expect_bytes(ipv4, 0, 10);
@@ -84,11 +84,11 @@ Test(wire, ip_options_are_skipped_and_fragments_dropped)
 	rig_finish(rig);
 }
 
-static struct packet any_packet(unsigned *seed, const struct packet *last)
+static struct test_packet any_packet(unsigned *seed, const struct test_packet *last)
 {
 	static const uint8_t rare_flags[] = {FIN, FIN, SYN, SYN | ACK, RST};
 	unsigned flags = rand_r(seed) % 200;
-	struct packet packet = {
+	struct test_packet packet = {
 		.flags = flags < RTE_DIM(rare_flags) ? rare_flags[flags] : 0,
 		.at = last->ack + (rand_r(seed) % 2 ? 0 : rand_r(seed) % 8000 - 2000),
 		.ack = last->at + last->length - (rand_r(seed) % 4 ? rand_r(seed) % 9000 : 0),
@@ -107,7 +107,7 @@ static struct packet any_packet(unsigned *seed, const struct packet *last)
 
 Test(wire, a_senseless_peer_corrupts_neither_direction_and_leaks_nothing)
 {
-	struct rig *rig = rig_start();
+	struct tcp_rig *rig = rig_start();
 	uint8_t buffer[3000];
 
 	for (unsigned round = 0, seed = 1; round < 500; round++) {
@@ -115,7 +115,7 @@ Test(wire, a_senseless_peer_corrupts_neither_direction_and_leaks_nothing)
 		int64_t read = 0, written = 0;
 
 		for (int turn = 0; turn < 200 && !(rig->last.flags & RST); turn++) {
-			struct packet packet = any_packet(&seed, &rig->last);
+			struct test_packet packet = any_packet(&seed, &rig->last);
 
 			rig_burst(rig, peer, &packet, 1);
 			ssize_t size = sockrx_recv(peer->socket, buffer, 1 + rand_r(&seed) % 3000,

@@ -1,4 +1,4 @@
-/* What lies behind services.h, for the two files that implement it. */
+/* The state behind services.h, for services.c and report.c. */
 #pragma once
 
 #include "service/file_cache.h"
@@ -6,13 +6,13 @@
 #include "service/service.h"
 #include "service/services.h"
 
-struct roster {
+struct service_list {
 	unsigned count;
 	struct service *members[SERVICES_MAX];
 };
 
 struct services {
-	struct hook hook;
+	struct worker_hook hook;
 	struct reclaim *reclaim;
 	struct file_cache *file_cache;
 	struct tcp_config tcp;      /* in force while the hook has a stack */
@@ -20,7 +20,7 @@ struct services {
 	uint32_t mbufs_per_worker;  /* as the file had it then */
 	double retired_cpu_seconds; /* of readers that have ended */
 
-	struct roster running;
-	struct roster next; /* between prepare and commit; it shares those that stay */
+	struct service_list running;
+	struct service_list next; /* between prepare and commit; it shares those that stay */
 	struct udp_table *next_udp;
 };

@@ -1,18 +1,22 @@
-#include "host/dpdk_peers.h"
+#include "host/dpdk.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/time.h>
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <rte_common.h>
+#include <rte_log.h>
+
 #include "fwd/base/log.h"
 
-static const struct timeval PATIENCE = {.tv_sec = 1};
+static const struct timeval TIMEOUT = {.tv_sec = 1};
 
-/* As the EAL chooses it. */
+/* DPDK's runtime directory, chosen as the EAL chooses it. */
 static const char *runtime_folder(void)
 {
 	const char *usual = getuid() == 0 ? "/var/run" : getenv("XDG_RUNTIME_DIR");
@@ -28,8 +32,8 @@ static int call(const struct sockaddr_un *address)
 
 	if (fd < 0)
 		return -errno;
-	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &PATIENCE, sizeof(PATIENCE));
-	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &PATIENCE, sizeof(PATIENCE));
+	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &TIMEOUT, sizeof(TIMEOUT));
+	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &TIMEOUT, sizeof(TIMEOUT));
 	if (connect(fd, (const struct sockaddr *)address, sizeof(*address)) != 0 ||
 	    recv(fd, &greeting, sizeof(greeting), 0) < 0)
 		result = -errno;
@@ -37,7 +41,7 @@ static int call(const struct sockaddr_un *address)
 	return result;
 }
 
-/* The sockets are numbered, and DPDK stops at the first that nobody holds. */
+/* Tries the numbered sockets in turn, up to the first that nobody holds, as DPDK does. */
 bool dpdk_peers_answer(void)
 {
 	struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -56,4 +60,40 @@ bool dpdk_peers_answer(void)
 	            "  resume or end that program, and restart fwd",
 	            address.sun_path);
 	return false;
+}
+
+/*
+ * Messages to drop. The EAL tries MSI-X even on a chip that has none, such as the 82540EM, and
+ * polling needs no interrupts.
+ */
+static const char *const harmless[] = {
+	"Error enabling MSI-X interrupts",
+	"Error disabling MSI-X interrupts",
+};
+
+static void log_line(const char *line, size_t length)
+{
+	for (size_t i = 0; i < RTE_DIM(harmless); i++) {
+		if (memmem(line, length, harmless[i], strlen(harmless[i])) != NULL)
+			return;
+	}
+	if (length > 0)
+		log_info("dpdk: %.*s", (int)length, line);
+}
+
+static ssize_t write_lines(void *cookie __rte_unused, const char *text, size_t size)
+{
+	for (const char *line = text, *end; line < text + size; line = end + 1) {
+		end = memchr(line, '\n', text + size - line);
+		if (end == NULL)
+			end = text + size;
+		log_line(line, end - line);
+	}
+	return size;
+}
+
+void dpdk_log_redirect(void)
+{
+	/* If this fails, DPDK keeps its own stream. */
+	rte_openlog_stream(fopencookie(NULL, "w", (cookie_io_functions_t){.write = write_lines}));
 }

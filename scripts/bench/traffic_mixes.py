@@ -22,12 +22,12 @@ def in_memory(session: Session) -> tuple[list[float], list[float]]:
 
 
 def blends(session: Session) -> Result:
-    names = dict.fromkeys(name for blend, plain in PLAIN_FOR.items() for name in (*plain, blend))
-    rates = session.capacities({name: session.contender("fwd", session.workload(name))
+    names = dict.fromkeys(name for mix, plain in PLAIN_FOR.items() for name in (*plain, mix))
+    rates = session.capacities({name: session.program("fwd", session.workload(name))
                                 for name in names})
-    pairs = {blend: (rates[blend], [harmonic_mean(turn)
-                                    for turn in zip(*(rates[name] for name in plain))])
-             for blend, plain in PLAIN_FOR.items()} | {TAGGED: in_memory(session)}
+    pairs = {mix: (rates[mix], [harmonic_mean(turn)
+                                for turn in zip(*(rates[name] for name in plain))])
+             for mix, plain in PLAIN_FOR.items()} | {TAGGED: in_memory(session)}
     result = Result("Mixed traffic against plain",
                     "Mpps of fwd. The last row times the stages with no driver around them, which "
                     "makes their difference look larger", rounds=dict(rates))

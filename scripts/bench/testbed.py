@@ -1,4 +1,4 @@
-"""One contender running on two ports, with the means to load it and to check its output."""
+"""One program running on two ports, with the means to load it and to check its output."""
 
 import os
 import tempfile
@@ -11,7 +11,7 @@ from pathlib import Path
 from bench.frames import PORTS
 from bench.machine import cpu_seconds
 from bench.panel import MISSED, RECEIVED, SENT, SILENCE, Counts, Offer, Panel
-from bench.programs import CPUS, Contender, fwd_config, l3fwd_command, testpmd_command
+from bench.programs import CPUS, ProgramUnderTest, fwd_config, l3fwd_command, testpmd_command
 from lab.daemon import BUILD, Daemon
 from lab.namespace import Namespace
 from lab.process import Process
@@ -19,7 +19,7 @@ from lab.waiting import LabError, wait_for
 
 SIMNIC = BUILD / "tests/bench/simnic/simnic.so"
 NULL_PORTS = ["net_null0", "net_null1"]
-LOADING_PATIENCE = 300  # seconds, for a full table or for someone to start a generator
+LOADING_TIMEOUT = 300  # seconds, for a full table or for someone to start a generator
 WARM_UP = 0.01
 AUDIT = 0.1  # seconds at the start, in which every packet is inspected
 
@@ -35,17 +35,19 @@ class Here(Namespace):
 class Trial:
     steady: Counts  # after the warm-up, while the offer lasted
     whole: Counts  # from rest to rest
-    cpu: float  # the share of one CPU that the contender's process took meanwhile
+    cpu: float  # the share of one CPU that the program's process took meanwhile
     loss: float  # the share missed in the steady part, and of good packets that never came out
 
 
-class Stand:
+class Testbed:
     """On the simulated NIC. The program is paused except during its turns."""
+
+    __test__ = False  # or pytest would collect it, by its name
 
     can_offer = True
 
-    def __init__(self, contender: Contender, folder: Path, hugepages: bool) -> None:
-        self.contender, self.hugepages = contender, hugepages
+    def __init__(self, program: ProgramUnderTest, folder: Path, hugepages: bool) -> None:
+        self.program, self.hugepages = program, hugepages
         self.folder = Path(tempfile.mkdtemp(dir=folder, prefix=""))
         self.panel = Panel(self.folder / "panel", watch_only=not self.can_offer)
         self.processes: list[Process] = []
@@ -54,7 +56,7 @@ class Stand:
 
     def _environment(self, preload: bool) -> list[str]:
         simnic = [f"LD_PRELOAD={SIMNIC}", f"SIMNIC_PANEL={self.panel.path}",
-                  f"SIMNIC_TRAFFIC={self.contender.workload.file}"]
+                  f"SIMNIC_TRAFFIC={self.program.workload.file}"]
         return ["env", f"RUNTIME_DIRECTORY={self.folder}", *(simnic if preload else [])]
 
     def _start(self, namespace: Namespace, command: list[str], name: str) -> Process:
@@ -62,29 +64,29 @@ class Stand:
             Process(namespace, command, self.folder / f"{name}.log")))
         return self.processes[-1]
 
-    def _start_contender(self, namespace: Namespace, devices: list[str], preload: bool) -> None:
-        contender, launcher = self.contender, self._environment(preload)
-        if contender.program != "fwd":
-            command = (testpmd_command(contender, devices, self.hugepages)
-                       if contender.program == "testpmd"
-                       else l3fwd_command(contender, devices, self.hugepages, self.folder))
-            self._start(namespace, launcher + command, contender.name)
+    def _start_program(self, namespace: Namespace, devices: list[str], preload: bool) -> None:
+        program, launcher = self.program, self._environment(preload)
+        if program.kind != "fwd":
+            command = (testpmd_command(program, devices, self.hugepages)
+                       if program.kind == "testpmd"
+                       else l3fwd_command(program, devices, self.hugepages, self.folder))
+            self._start(namespace, launcher + command, program.name)
             return
         self.namespace = namespace
         self.twins = twins = self._running.enter_context(Namespace("router"))
         self.fwd = Daemon(namespace, self.folder,
-                          fwd_config(contender, devices, twins.name, self.folder), launcher,
-                          binary=contender.binary)
+                          fwd_config(program, devices, twins.name, self.folder), launcher,
+                          binary=program.binary)
         self._running.callback(self.fwd.stop)
         self.processes.append(self.fwd)
         wait_for("fwd to start", lambda: self._alive() and "fwd: ready" in self.fwd.log(),
-                 LOADING_PATIENCE)
+                 LOADING_TIMEOUT)
         wait_for("fwd's links", lambda: "NO-CARRIER" not in twins.ip("link show"))
-        twins.sysctl(contender.workload.recipe.sysctls)
+        twins.sysctl(program.workload.recipe.sysctls)
         self.fwd.sync()
 
     def _connect(self) -> None:
-        self._start_contender(self._running.enter_context(Namespace("bench")), NULL_PORTS, True)
+        self._start_program(self._running.enter_context(Namespace("bench")), NULL_PORTS, True)
 
     def _alive(self) -> bool:
         for process in self.processes:
@@ -93,11 +95,11 @@ class Stand:
 
     def start(self) -> None:
         self._connect()
-        counter, before = self.contender.handled, self.panel.read()
+        counter, before = self.program.handled, self.panel.read()
         self.panel.offer(Offer((1e5, 1e5)))
-        wait_for(f"{self.contender.name} to forward on both ports",
+        wait_for(f"{self.program.name} to forward on both ports",
                  lambda: self._alive() and all((self.panel.read() - before).total(counter, port)
-                                               > 1000 for port in PORTS), LOADING_PATIENCE)
+                                               > 1000 for port in PORTS), LOADING_TIMEOUT)
         self._come_to_rest()
         self.trial(Offer(sample_every=1), AUDIT)
         self._pause()
@@ -126,7 +128,7 @@ class Stand:
             return self._alive() and not any(map(change.total, (RECEIVED, MISSED, SENT)))
 
         self.panel.offer(SILENCE)
-        wait_for(f"{self.contender.name} to empty its rings", still)
+        wait_for(f"{self.program.name} to empty its rings", still)
 
     def trial(self, offer: Offer, seconds: float,
               meanwhile: Callable[[float], None] = time.sleep) -> Trial:
@@ -136,15 +138,15 @@ class Stand:
         time.sleep(WARM_UP)
         warm, used = self.panel.read(), cpu_seconds(self.processes[-1])
         meanwhile(seconds)
-        # A busy machine may not run the program at all in a short turn, and a rate of 0 is no use.
-        wait_for(f"{self.contender.name} to handle a packet in its turn", lambda: self._alive()
-                 and (self.panel.read() - warm).total(self.contender.handled))
+        # Wait for a first packet: a busy machine may not run the program in a short turn.
+        wait_for(f"{self.program.name} to handle a packet in its turn", lambda: self._alive()
+                 and (self.panel.read() - warm).total(self.program.handled))
         steady, used = self.panel.read() - warm, cpu_seconds(self.processes[-1]) - used
         self._come_to_rest()
         whole = self.panel.read() - start
         self._verify(whole)
         self._check_kept(whole)
-        vanished = self.contender.kept_share * whole.total(RECEIVED) - whole.total(SENT)
+        vanished = self.program.kept_share * whole.total(RECEIVED) - whole.total(SENT)
         return Trial(steady, whole, used / steady.seconds,
                      steady.total(MISSED) / max(steady.offered, 1)
                      + max(vanished, 0) / max(whole.offered, 1))
@@ -154,60 +156,60 @@ class Stand:
         self.fwd.ask("set", *(str(word) for pair in settings.items() for word in pair))
 
     def _verify(self, counts: Counts) -> None:
-        contender, samples = self.contender, counts.samples()
+        program, samples = self.program, counts.samples()
         self._alive()
-        wrong = samples if contender.blackhole else samples - counts.samples(contender.duty)
+        wrong = samples if program.blackhole else samples - counts.samples(program.duty)
         if wrong:
-            raise LabError(f"{contender.name} forwarded wrongly on {contender.workload.name}: "
+            raise LabError(f"{program.name} forwarded wrongly on {program.workload.name}: "
                            f"{wrong} of {samples} sampled packets were not "
-                           f"{'discarded' if contender.blackhole else contender.duty.name}")
+                           f"{'discarded' if program.blackhole else program.duty.name}")
         self.verified += samples
 
     def _check_kept(self, counts: Counts) -> None:
         """With no transmit ring to fill, every good packet that was received has to come out."""
         received, sent = counts.total(RECEIVED), counts.total(SENT)
-        if sent < 0.999 * self.contender.kept_share * received:
-            raise LabError(f"{self.contender.name} received {received} packets of "
-                           f"{self.contender.workload.name} and sent only {sent}")
+        if sent < 0.999 * self.program.kept_share * received:
+            raise LabError(f"{self.program.name} received {received} packets of "
+                           f"{self.program.workload.name} and sent only {sent}")
 
 
-class MemifStand(Stand):
+class MemifTestbed(Testbed):
     """A testpmd on another CPU carries the simulated NIC's traffic to memif ports and back."""
 
     def _connect(self) -> None:
-        contender = self.contender
-        spare = [cpu for cpu in CPUS if cpu not in contender.cpus]
+        program = self.program
+        spare = [cpu for cpu in CPUS if cpu not in program.cpus]
         if not spare:
             raise LabError("the memif generator needs a CPU of its own\n  give fewer --cpus")
-        ring = (contender.descriptors - 1).bit_length()
-        # Room for Linux's multicast reports too: after a chain, DPDK 22.11's memif joins frames.
-        buffer = max(512, 1 << (contender.workload.frame_size - 1).bit_length())
+        ring = (program.descriptors - 1).bit_length()
+        # Fit Linux's multicast reports in a buffer: DPDK 22.11's memif joins chained frames.
+        buffer = max(512, 1 << (program.workload.frame_size - 1).bit_length())
         server, client = ([f"net_memif{port},role={role},socket={self.folder}/memif{port},"
                            f"socket-abstract=no,bsize={buffer},rsize={ring}" for port in PORTS]
                           for role in ("server", "client"))
-        generator = replace(contender, name="testpmd-io", cpus=spare[-1:], burst=32)
+        generator = replace(program, name="testpmd-io", cpus=spare[-1:], burst=32)
         namespace = self._running.enter_context(Namespace("bench"))
         self._start(namespace, [*self._environment(True), "stdbuf", "-oL",
                                 *testpmd_command(generator, NULL_PORTS + server, self.hugepages),
                                 "--portlist=0,2,1,3"], "generator").await_log("Press enter")
-        self._start_contender(namespace, client, False)
+        self._start_program(namespace, client, False)
 
     def _check_kept(self, counts: Counts) -> None:
-        """A full memif ring drops packets, rightly."""
+        """Loss is no fault here: a full memif ring drops packets."""
 
 
-class WiredStand(Stand):
+class WiredTestbed(Testbed):
     """On a user's ports, which only one program can have at a time, fed from outside."""
 
     can_offer = False
 
-    def __init__(self, contender: Contender, folder: Path, hugepages: bool,
+    def __init__(self, program: ProgramUnderTest, folder: Path, hugepages: bool,
                  devices: list[str]) -> None:
-        super().__init__(contender, folder, hugepages)
+        super().__init__(program, folder, hugepages)
         self._devices = devices
 
     def _connect(self) -> None:
-        self._start_contender(Here(), self._devices, True)
+        self._start_program(Here(), self._devices, True)
 
     def start(self) -> None:
         """Each turn starts the program afresh."""
@@ -225,4 +227,4 @@ class WiredStand(Stand):
         pass
 
     def _check_kept(self, counts: Counts) -> None:
-        """A full transmit ring drops packets, rightly."""
+        """Loss is no fault here: a full transmit ring drops packets."""

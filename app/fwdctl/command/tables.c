@@ -1,0 +1,42 @@
+/* `routes` and `neighbors`. */
+#include <stdio.h>
+
+#include "answer.h"
+#include "listing.h"
+
+static void print_neighbor(json_t *neighbor)
+{
+	printf("%s dev %s", text(neighbor, "address"), text(neighbor, "interface"));
+	if (*text(neighbor, "mac") != '\0')
+		printf(" lladdr %s", text(neighbor, "mac"));
+	printf(" [%s]\n", text(neighbor, "state"));
+}
+
+static int run_neighbors(const struct invocation *invocation)
+{
+	return listing_show(invocation, print_neighbor);
+}
+
+const struct subcommand neighbors_command = {
+	.name = "neighbors",
+	.words = "[PREFIX]",
+	.words_max = 1,
+	.summary = "list the neighbours and gateways, or those inside a prefix",
+	.flags = {{"ipv4", '4', NULL, "only IPv4"}, {"ipv6", '6', NULL, "only IPv6"}},
+	.run = run_neighbors,
+};
+
+static int run_routes(const struct invocation *invocation)
+{
+	return listing_show(invocation, print_route);
+}
+
+const struct subcommand routes_command = {
+	.name = "routes",
+	.words = "[PREFIX]",
+	.words_max = 1,
+	.summary = "list the routes that fwd has from Linux, or those inside a prefix",
+	.flags = {{"ipv4", '4', NULL, "only IPv4"}, {"ipv6", '6', NULL, "only IPv6"}},
+	.example = "198.19.0.0/16",
+	.run = run_routes,
+};

@@ -24,6 +24,7 @@ app_sources = files(
   'router/notices.c',
   'router/router.c',
   'router/stats.c',
+  'router/twins.c',
 )
 app_dependencies = [command_dependencies, libconfig, libservice, dashboard, jansson]
 

@@ -145,6 +145,8 @@ def test_a_signal_ends_it_cleanly(namespace, inside, tmp_path, how):
     with Daemon(namespace, tmp_path, sound_config(inside), launcher) as daemon:
         assert "blackhole" in inside.ip("route show")
         assert daemon.stop(how) == 0
+    assert "blackhole" not in inside.ip("route show")
+    namespace.run(FWD, "--remove-twins", "--config", daemon.config)
     assert footprint(namespace, inside) == before
     assert not daemon.socket.exists()
     assert [name for _, _, names in os.walk(runtime) for name in names] == []

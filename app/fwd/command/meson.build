@@ -4,7 +4,6 @@ command_dependencies = [pcap]
 command_sources = files(
   '../capture/capture.c',
   '../capture/selection.c',
-  '../reload/missing.c',
   '../reload/reload.c',
   '../reload/restart.c',
   'arguments.c',

@@ -13,6 +13,7 @@ enum action {
 	CHECK,
 	DOCTOR,
 	MAKE_NETNS,
+	REMOVE_TWINS,
 	OVERRIDE,
 	STATS_PERIOD,
 	HELP,
@@ -29,6 +30,8 @@ static const struct flag {
 	{"--doctor", NULL, DOCTOR, .help = "also check binding, hugepages and CPUs, then exit"},
 	{"--make-netns", NULL, MAKE_NETNS,
          .help = "create the config's netns if missing, then exit"},
+	{"--remove-twins", NULL, REMOVE_TWINS,
+         .help = "delete the twins and routes that fwd has left, then exit"},
 	{"--cpus", "LIST", OVERRIDE, "fwd", "cpus", "run a worker on each, as in 1,4-7"},
 	{"--socket", "PATH", OVERRIDE, "fwd", "socket", "the control socket, for fwdctl"},
 	{"--variant", "NAME", OVERRIDE, "fwd", "variant", "auto, scalar, baseline or avx2"},
@@ -140,6 +143,9 @@ static int act(struct options *options, const struct flag *flag, const char *val
 	case MAKE_NETNS:
 		options->make_netns = true;
 		break;
+	case REMOVE_TWINS:
+		options->remove_twins = true;
+		break;
 	case OVERRIDE:
 		add_override(options, flag, value);
 		break;
@@ -201,6 +207,10 @@ int options_parse(struct options *options, int argc, char **argv, struct error *
 		if (result != 0)
 			return result;
 	}
+	if (options->remove_twins && (options->check || options->doctor || options->make_netns))
+		return error_set(error, EINVAL,
+		                 "--remove-twins cannot go with --check, --doctor or --make-netns\n"
+		                 "  run one after the other");
 	return 0;
 }
 

@@ -39,7 +39,7 @@ int batch_link_index(struct batch *batch, const char name[IFNAMSIZ])
 		if (memcmp(link->name, name, IFNAMSIZ) == 0)
 			return link->index;
 	}
-	memcpy(request.ifr_name, provision_interface(batch->site, name), IFNAMSIZ);
+	memcpy(request.ifr_name, name, IFNAMSIZ);
 	if (ioctl(netlink_fd(&batch->netlink), SIOCGIFINDEX, &request) != 0)
 		return 0;
 	link = &batch->links[batch->links_seen++ % BATCH_LINKS];

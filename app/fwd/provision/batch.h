@@ -4,7 +4,6 @@
 #include <net/if.h>
 
 #include "fwd/linux/netlink.h"
-#include "provision/provision.h"
 
 enum {
 	BATCH_MESSAGE_BYTES_MAX = 32768,
@@ -16,7 +15,6 @@ typedef void batch_listener(uint32_t tag, int code, const char *words, void *con
 
 struct batch {
 	struct netlink netlink;
-	const struct provision_site *site;
 	batch_listener *refused; /* may be NULL */
 	void *context;
 	struct batch_link {

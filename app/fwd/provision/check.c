@@ -1,10 +1,11 @@
 /*
  * Checks the entries against each other and against the ports.
  *
- * A TAP has only what the config gives it, so a fault on one is certain. Whatever needs another
+ * A new TAP has only what the config gives it, so a fault on one is certain. Whatever needs another
  * interface is a doubt: an error if fwd is about to create the namespace, and otherwise a warning.
  */
 #include <errno.h>
+#include <search.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -166,13 +167,13 @@ static int check_gateway(struct checker *checker, const struct route_hop *hop,
 	                       text.text));
 }
 
-static int check_hop(struct checker *checker, struct route_spec *spec, const struct route_hop *hop)
+static int check_hop(struct checker *checker, struct route_spec *spec, struct route_hop *hop)
 {
 	const struct address *link = NULL;
 	int result;
 
 	if (hop->device[0] != '\0' && find_twin(checker, hop->device) == NULL) {
-		spec->outlives_twins = true;
+		spec->leaves_twins = true;
 		return strcmp(hop->device, "lo") == 0
 		               ? 0
 		               : doubt(checker, refuse_device(checker, hop->device));
@@ -182,7 +183,9 @@ static int check_hop(struct checker *checker, struct route_spec *spec, const str
 	if (result != 0 || !hop->has_gateway)
 		return result;
 	link = address_on_link_with(checker->provision, hop->device, &hop->gateway);
-	spec->outlives_twins |= link == NULL && hop->device[0] == '\0';
+	spec->leaves_twins |= link == NULL && hop->device[0] == '\0';
+	if (link != NULL && hop->device[0] == '\0')
+		memcpy(hop->subnet_device, link->device, IFNAMSIZ);
 	return check_gateway(checker, hop, link);
 }
 
@@ -200,8 +203,8 @@ static int check_source(struct checker *checker, const struct route_spec *spec)
 	                   "  add it as an `address` under its [port NAME]",
 	                   ip_address_text(source).text);
 	/* Linux's own routes have a source on their own interface. */
-	return spec->protocol == RTPROT_KERNEL && !spec->outlives_twins ? result
-	                                                                : doubt(checker, result);
+	return spec->protocol == RTPROT_KERNEL && !spec->leaves_twins ? result
+	                                                              : doubt(checker, result);
 }
 
 static int check_spec(struct checker *checker, struct route_spec *spec)
@@ -209,7 +212,7 @@ static int check_spec(struct checker *checker, struct route_spec *spec)
 	int result = 0;
 
 	spec->checked = true;
-	spec->outlives_twins = spec->hop_count == 0;
+	spec->leaves_twins = spec->hop_count == 0;
 	for (unsigned i = 0; result == 0 && i < spec->hop_count; i++)
 		result = check_hop(checker, spec, &spec->hops[i]);
 	return result ?: check_source(checker, spec);
@@ -289,6 +292,37 @@ static int check_entries(struct checker *checker)
 	return locate_error(result, checker->origin.path, checker->origin.line, checker->error);
 }
 
+static void name_interface(const struct provision_site *site, char device[IFNAMSIZ])
+{
+	for (unsigned i = 0; i < site->twin_count; i++) {
+		if (strcmp(device, site->twins[i].name) == 0) {
+			memcpy(device, site->twins[i].interface, IFNAMSIZ);
+			return;
+		}
+	}
+}
+
+static void name_hop_interfaces(const void *node, VISIT visit, void *site)
+{
+	struct route_spec *spec = *(struct route_spec *const *)node;
+
+	for (unsigned i = 0; (visit == postorder || visit == leaf) && i < spec->hop_count; i++) {
+		name_interface(site, spec->hops[i].device);
+		name_interface(site, spec->hops[i].subnet_device);
+	}
+}
+
+/* Replaces ports' names by Linux's, so that entries compare with those of another config. */
+static void name_interfaces(struct provision *provision, struct provision_site site)
+{
+	for (size_t i = 0; i < provision->address_count; i++)
+		name_interface(&site, provision->addresses[i].device);
+	for (size_t i = 0; i < provision->neighbor_count; i++)
+		name_interface(&site, provision->neighbors[i].device);
+	neighbor_sort(provision);
+	twalk_r(provision->route_specs, name_hop_interfaces, &site);
+}
+
 int provision_check(struct provision *provision, const struct provision_site *site,
                     struct error *error)
 {
@@ -305,7 +339,7 @@ int provision_check(struct provision *provision, const struct provision_site *si
 		            checker.doubts - WARNINGS_MAX);
 	if (result != 0)
 		return result;
-	provision->site = *site;
+	name_interfaces(provision, *site);
 	provision->ledger = ledger_new(provision);
 	return provision->ledger == NULL ? error_set(error, ENOMEM, "out of memory") : 0;
 }

@@ -2,6 +2,16 @@
 
 #include <string.h>
 
+static bool subnet_has_moved(const struct address *address, const struct provision *other)
+{
+	const struct ip_address *host = &address->prefix.address;
+	const struct address *heir = address_on_link_with(other, "", host);
+
+	return heir != NULL && heir->prefix.length == address->prefix.length &&
+	       !address_is_ipv6_link_local(host) &&
+	       address_on_link_with(other, address->device, host) == NULL;
+}
+
 enum difference difference_of_address(const struct address *address, const struct provision *other)
 {
 	for (size_t i = 0; i < other->address_count; i++) {
@@ -16,7 +26,7 @@ enum difference difference_of_address(const struct address *address, const struc
 		if (address->prefix.address.family == IPV6)
 			return DIFFERENCE_CHANGED;
 	}
-	return DIFFERENCE_MISSING;
+	return subnet_has_moved(address, other) ? DIFFERENCE_CHANGED : DIFFERENCE_MISSING;
 }
 
 enum difference difference_of_neighbor(const struct neighbor *neighbor,
@@ -32,10 +42,10 @@ enum difference difference_of_neighbor(const struct neighbor *neighbor,
 	return DIFFERENCE_NONE;
 }
 
-static const struct route *next_in_place(const struct provision *provision,
-                                         const struct route *place, size_t *cursor)
+struct route *route_next_in_place(const struct provision *provision, const struct route *place,
+                                  size_t *cursor)
 {
-	const struct route *route;
+	struct route *route;
 
 	do
 		route = route_find(provision, &place->prefix, cursor);
@@ -44,8 +54,7 @@ static const struct route *next_in_place(const struct provision *provision,
 	return route;
 }
 
-/* Where a route was written does not matter. */
-static bool same_route(const struct route *a, const struct route *b)
+bool routes_are_equal(const struct route *a, const struct route *b)
 {
 	const size_t first = offsetof(struct route_spec, table),
 		     end = offsetof(struct route_spec, checked);
@@ -62,8 +71,8 @@ enum difference difference_of_route(const struct route *route, const struct prov
                                     const struct provision *other, const struct route **counterpart)
 {
 	size_t own_cursor = 0, other_cursor = 0;
-	const struct route *ours = next_in_place(own, route, &own_cursor);
-	const struct route *theirs = next_in_place(other, route, &other_cursor);
+	const struct route *ours = route_next_in_place(own, route, &own_cursor);
+	const struct route *theirs = route_next_in_place(other, route, &other_cursor);
 	unsigned pairs = 0;
 	bool same = true;
 
@@ -71,9 +80,11 @@ enum difference difference_of_route(const struct route *route, const struct prov
 	if (theirs == NULL)
 		return DIFFERENCE_MISSING;
 	for (; ours != NULL && theirs != NULL; pairs++) {
-		same &= same_route(ours, theirs);
-		ours = next_in_place(own, route, &own_cursor);
-		theirs = next_in_place(other, route, &other_cursor);
+		same &= routes_are_equal(ours, theirs);
+		if (ours == route)
+			*counterpart = theirs;
+		ours = route_next_in_place(own, route, &own_cursor);
+		theirs = route_next_in_place(other, route, &other_cursor);
 	}
 	if (ours != NULL || theirs != NULL)
 		return DIFFERENCE_REORDERED;

@@ -12,15 +12,25 @@ enum difference {
 	DIFFERENCE_REORDERED /* one of the two has several routes in that place */
 };
 
-/* An IPv6 address has one place, whatever its length. IPv4 has one for each length. */
+/*
+ * An IPv6 address has one place, whatever its length. IPv4 has one for each length. An address
+ * also counts as changed if its subnet has moved to another interface.
+ */
 enum difference difference_of_address(const struct address *address, const struct provision *other);
 
 enum difference difference_of_neighbor(const struct neighbor *neighbor,
                                        const struct provision *other);
 
+/* Where a route was written does not matter. */
+bool routes_are_equal(const struct route *a, const struct route *b);
+
+/* Gives each route in the same place as `place` in turn, then NULL. `cursor` starts at 0. */
+struct route *route_next_in_place(const struct provision *provision, const struct route *place,
+                                  size_t *cursor);
+
 /*
  * A route's place is its table, prefix and metric, and all the routes of `own` there are compared
- * as one. Unless the difference is DIFFERENCE_MISSING, `counterpart` is the other's first.
+ * as one. `counterpart` is the other's route of the same rank there, or its first, or NULL.
  */
 enum difference difference_of_route(const struct route *route, const struct provision *own,
                                     const struct provision *other,

@@ -36,7 +36,23 @@ void ledger_free(struct ledger *ledger)
 	free(ledger);
 }
 
-int ledger_save_displaced(struct ledger *ledger, const struct nlmsghdr *route)
+void ledger_swap(struct ledger *a, struct ledger *b)
+{
+	const struct ledger first = *a;
+
+	a->displaced = b->displaced;
+	a->displaced_count = b->displaced_count;
+	b->displaced = first.displaced;
+	b->displaced_count = first.displaced_count;
+	for (size_t i = 0; i < a->entry_count; i++) {
+		uint8_t state = a->states[i];
+
+		a->states[i] = b->states[i];
+		b->states[i] = state;
+	}
+}
+
+int ledger_save_displaced(struct ledger *ledger, const struct nlmsghdr *dumped)
 {
 	struct nlmsghdr **grown = grow(ledger->displaced, ledger->displaced_count, sizeof(void *));
 	struct nlmsghdr *copy;
@@ -44,9 +60,9 @@ int ledger_save_displaced(struct ledger *ledger, const struct nlmsghdr *route)
 	if (grown == NULL)
 		return -ENOMEM;
 	ledger->displaced = grown;
-	copy = malloc(route->nlmsg_len);
+	copy = malloc(dumped->nlmsg_len);
 	if (copy == NULL)
 		return -ENOMEM;
-	grown[ledger->displaced_count++] = memcpy(copy, route, route->nlmsg_len);
+	grown[ledger->displaced_count++] = memcpy(copy, dumped, dumped->nlmsg_len);
 	return 0;
 }

@@ -4,51 +4,92 @@
 #include <errno.h>
 #include <string.h>
 
+#include "fwd/base/log.h"
+#include "provision/difference.h"
 #include "provision/request.h"
 #include "provision/survey.h"
 
-static void fail(struct loader *loader, int code, struct origin origin, const char *kind,
-                 struct ip_text subject, const char *words)
+enum {
+	WARNINGS_MAX = 10
+};
+
+struct refusal {
+	struct origin origin;
+	const char *kind;
+	struct ip_text subject;
+	/* An earlier provision had it too, so it is Linux that has changed, and not the file. */
+	bool is_unchanged;
+};
+
+/*
+ * A new entry that Linux refuses fails the update. An unchanged one gets a warning, since a link
+ * that is down, or a route that was changed by hand, must not keep fwd from restarting.
+ */
+static void report(struct loader *loader, struct refusal entry, int code, const char *words)
 {
-	if (loader->result != 0)
+	struct error warning;
+
+	if (!entry.is_unchanged) {
+		if (loader->result == 0)
+			loader->result = error_set(
+				loader->error, -code, "%s:%u: Linux refuses the %s %s: %s%s",
+				entry.origin.path, entry.origin.line, entry.kind,
+				entry.subject.text, words,
+				code == -EEXIST ? "\n  the namespace has another at this metric: "
+						  "delete it, or write `route replace`"
+						: "");
 		return;
-	loader->result =
-		error_set(loader->error, -code, "%s:%u: Linux refuses the %s %s: %s%s", origin.path,
-	                  origin.line, kind, subject.text, words,
-	                  code == -EEXIST ? "\n  the namespace has another at this metric: "
-	                                    "delete it, or write `route replace`"
-	                                  : "");
+	}
+	error_format(&warning,
+	             "%s:%u: Linux has lost the %s %s and will not take it back: %s\n"
+	             "  %s, then run: fwdctl reload",
+	             entry.origin.path, entry.origin.line, entry.kind, entry.subject.text, words,
+	             code == -EEXIST ? "to have it, delete the one that is in its place"
+	                             : "bring back the link or address that it needs");
+	if (loader->warnings++ < WARNINGS_MAX)
+		log_warning("%s", warning.text);
+	/* A route that someone has put in its place was meant, so that counts as no loss. */
+	if (code != -EEXIST && loader->lost++ == 0)
+		loader->first_lost = warning;
 }
 
 static void address_refused(uint32_t index, int code, const char *words, void *context)
 {
 	struct loader *loader = context;
 	const struct address *address = &loader->provision->addresses[index];
+	struct refusal entry = {address->origin, "address", ip_prefix_text(&address->prefix),
+	                        difference_of_address(address, loader->previous) ==
+	                                DIFFERENCE_NONE};
 
-	loader->ledger->addresses[index] = code == -EEXIST ? ENTRY_FOUND : ENTRY_ABSENT;
+	loader->provision->ledger->addresses[index] = code == -EEXIST ? ENTRY_FOUND : ENTRY_ABSENT;
 	if (code != -EEXIST)
-		fail(loader, code, address->origin, "address", ip_prefix_text(&address->prefix),
-		     words);
+		report(loader, entry, code, words);
 }
 
 static void neighbor_refused(uint32_t index, int code, const char *words, void *context)
 {
 	struct loader *loader = context;
 	const struct neighbor *neighbor = &loader->provision->neighbors[index];
+	struct refusal entry = {neighbor->origin, "neighbour", ip_address_text(&neighbor->address),
+	                        difference_of_neighbor(neighbor, loader->previous) ==
+	                                DIFFERENCE_NONE};
 
-	loader->ledger->neighbors[index] = ENTRY_ABSENT;
-	fail(loader, code, neighbor->origin, "neighbour", ip_address_text(&neighbor->address),
-	     words);
+	loader->provision->ledger->neighbors[index] = ENTRY_ABSENT;
+	report(loader, entry, code, words);
 }
 
 static void route_refused(uint32_t index, int code, const char *words, void *context)
 {
 	struct loader *loader = context;
-	const struct route *route = &loader->provision->routes[index];
+	const struct route *route = &loader->provision->routes[index], *counterpart;
+	struct refusal entry = {{route->spec->path, route->line},
+	                        "route to",
+	                        ip_prefix_text(&route->prefix),
+	                        difference_of_route(route, loader->provision, loader->previous,
+	                                            &counterpart) == DIFFERENCE_NONE};
 
-	loader->ledger->routes[index] = ENTRY_ABSENT;
-	fail(loader, code, (struct origin){route->spec->path, route->line}, "route to",
-	     ip_prefix_text(&route->prefix), words);
+	loader->provision->ledger->routes[index] = ENTRY_ABSENT;
+	report(loader, entry, code, words);
 }
 
 /* Takes what a request_*() returned. Earlier requests go first, so the first fault is reported. */
@@ -79,7 +120,8 @@ static void add_addresses(struct loader *loader)
 
 	loader->batch->refused = address_refused;
 	for (size_t i = 0; loader->result == 0 && i < provision->address_count; i++) {
-		loader->ledger->addresses[i] = ENTRY_ADDED;
+		if (!mark_requested(&loader->provision->ledger->addresses[i]))
+			continue;
 		check_link(
 			loader, i,
 			request_address(loader->batch, REQUEST_ADD, &provision->addresses[i], i));
@@ -93,7 +135,7 @@ static void add_neighbors(struct loader *loader)
 
 	loader->batch->refused = neighbor_refused;
 	for (size_t i = 0; loader->result == 0 && i < provision->neighbor_count; i++) {
-		if (!mark_requested(&loader->ledger->neighbors[i]))
+		if (!mark_requested(&loader->provision->ledger->neighbors[i]))
 			continue;
 		check_link(
 			loader, i,
@@ -108,8 +150,10 @@ static void add_routes(struct loader *loader, enum route_stage stage)
 
 	loader->batch->refused = route_refused;
 	for (size_t i = 0; loader->result == 0 && i < provision->route_count; i++) {
-		uint8_t *state = &loader->ledger->routes[i];
-		enum request request = *state == ENTRY_SUPERSEDES ? REQUEST_REPLACE : REQUEST_ADD;
+		uint8_t *state = &loader->provision->ledger->routes[i];
+		enum request request = *state == ENTRY_SUPERSEDES ? REQUEST_REPLACE
+		                       : *state == ENTRY_REJOINS  ? REQUEST_JOIN
+		                                                  : REQUEST_ADD;
 
 		if (provision->routes[i].stage == stage && mark_requested(state))
 			check_link(loader, i,
@@ -118,89 +162,58 @@ static void add_routes(struct loader *loader, enum route_stage stage)
 	batch_flush(loader->batch);
 }
 
-void loader_survey(struct loader *loader, const struct provision *provision, struct ledger *ledger)
+void loader_check_survey(struct loader *loader, int result)
 {
-	int result = loader->result == 0 ? survey_routes(provision, ledger, loader->batch) : 0;
-
-	if (result != 0)
-		loader->result = error_set(loader->error, -result, "cannot list Linux's routes: %s",
-		                           strerror(-result));
+	if (result != 0 && loader->result == 0)
+		loader->result =
+			error_set(loader->error, -result,
+		                  "cannot list Linux's addresses, neighbours and routes: %s",
+		                  strerror(-result));
 }
 
+static void write_ahead(struct loader *loader, enum record_scope scope)
+{
+	if (loader->result == 0)
+		loader->result =
+			record_write(loader->record, loader->provision, scope, loader->error);
+}
+
+/* Routes are surveyed only after the addresses, since those bring routes with them. */
 void loader_add_all(struct loader *loader)
 {
+	loader->batch->context = loader;
+	write_ahead(loader, RECORD_NEW_ADDRESSES_AND_NEIGHBORS);
 	add_addresses(loader);
 	add_neighbors(loader);
-	loader_survey(loader, loader->provision, loader->ledger);
+	if (loader->result == 0)
+		loader_check_survey(loader, survey_found_routes(loader->provision, loader->batch));
+	write_ahead(loader, RECORD_NEW_ROUTES);
 	for (enum route_stage stage = 0; stage < STAGES; stage++)
 		add_routes(loader, stage);
 }
 
-/*
- * A blackhole that was found is taken as an earlier run's. A route that was found on another
- * interface is left, as it may be the one by which the operator is logged in.
- */
-static bool is_to_withdraw(const struct route *route, enum entry_state state)
-{
-	if (state == ENTRY_FOUND)
-		return route->spec->hop_count == 0;
-	return state == ENTRY_ADDED && route->spec->outlives_twins;
-}
-
 /* Refusals do not matter here: they mean that the entry is gone already. */
-static void take_back(const struct provision *provision, struct batch *batch, bool everything)
+void loader_undo(struct loader *loader)
 {
+	const struct provision *provision = loader->provision;
 	struct ledger *ledger = provision->ledger;
+	struct batch *batch = loader->batch;
 
 	batch->refused = NULL;
 	for (size_t i = 0; i < provision->route_count; i++) {
-		const struct route *route = &provision->routes[i];
-
-		if (everything ? ledger->routes[i] == ENTRY_ADDED
-		               : is_to_withdraw(route, ledger->routes[i]))
-			request_route(batch, REQUEST_DELETE, route, i);
+		if (ledger->routes[i] == ENTRY_ADDED)
+			request_route(batch, REQUEST_DELETE, &provision->routes[i], i);
 	}
-	for (size_t i = 0; i < ledger->displaced_count; i++)
-		request_dumped_route(batch, ledger->displaced[i], 0, i);
-	for (size_t i = 0; everything && i < provision->neighbor_count; i++) {
+	for (size_t i = 0; i < provision->neighbor_count; i++) {
 		if (ledger->neighbors[i] == ENTRY_ADDED)
 			request_neighbor(batch, REQUEST_DELETE, &provision->neighbors[i], i);
 	}
-	for (size_t i = provision->address_count; everything && i-- > 0;) {
+	for (size_t i = 0; i < ledger->displaced_count; i++)
+		request_dumped(batch, ledger->displaced[i], 0, i);
+	for (size_t i = provision->address_count; i-- > 0;) {
 		if (ledger->addresses[i] == ENTRY_ADDED)
 			request_address(batch, REQUEST_DELETE, &provision->addresses[i], i);
 	}
 	batch_flush(batch);
 	ledger_clear(ledger);
-}
-
-void loader_undo(struct loader *loader)
-{
-	take_back(loader->provision, loader->batch, true);
-}
-
-void loader_withdraw(struct loader *loader)
-{
-	take_back(loader->provision, loader->batch, false);
-}
-
-int loader_open(struct loader *loader, const struct provision *provision, const struct netns *netns,
-                struct error *error)
-{
-	int result;
-
-	*loader = (struct loader){
-		.provision = provision, .ledger = provision->ledger, .error = error};
-	result = batch_open(&loader->batch, netns);
-	if (result != 0)
-		return error_set(error, -result, "cannot open a netlink socket: %s",
-		                 strerror(-result));
-	loader->batch->context = loader;
-	loader->batch->site = &provision->site;
-	return 0;
-}
-
-void loader_close(struct loader *loader)
-{
-	batch_close(loader->batch);
 }

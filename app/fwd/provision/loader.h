@@ -3,27 +3,29 @@
 
 #include "provision/batch.h"
 #include "provision/ledger.h"
+#include "provision/record.h"
 
 struct loader {
 	const struct provision *provision;
-	struct ledger *ledger;
+	/* If Linux refuses an entry that this one had too, that is only a warning. */
+	const struct provision *previous;
+	struct record *record;
 	struct batch *batch;
 	int result; /* of the first failure; after one, nothing more is added */
+	unsigned warnings;
+	size_t lost; /* as in struct provision_changes */
+	struct error first_lost;
 	struct error *error;
 };
 
-int loader_open(struct loader *loader, const struct provision *provision, const struct netns *netns,
-                struct error *error);
-void loader_close(struct loader *loader);
+/* Takes what a survey returned, and makes a failure the loader's. */
+void loader_check_survey(struct loader *loader, int result);
 
-/* As survey_routes(), but a failure becomes the loader's. */
-void loader_survey(struct loader *loader, const struct provision *provision, struct ledger *ledger);
-
-/* Adds all that the ledger does not show to be in Linux already. */
+/*
+ * Adds all that the ledger does not show to be in Linux already, each after the record has it.
+ * Addresses and neighbours must have been surveyed.
+ */
 void loader_add_all(struct loader *loader);
 
 /* Deletes all that was added, restores all that was displaced, and clears the ledger. */
 void loader_undo(struct loader *loader);
-
-/* The same, but only for what would outlive the twins. */
-void loader_withdraw(struct loader *loader);

@@ -1,6 +1,5 @@
 config_sources += files(
   'address.c',
-  'apply.c',
   'batch.c',
   'check.c',
   'command.c',
@@ -10,7 +9,8 @@ config_sources += files(
   'names.c',
   'neighbor.c',
   'provision.c',
-  'repair.c',
+  'record.c',
+  'record_entries.c',
   'request.c',
   'route.c',
   'route_complete.c',
@@ -18,6 +18,8 @@ config_sources += files(
   'route_parse.c',
   'statement.c',
   'survey.c',
+  'survey_routes.c',
   'update.c',
+  'withdraw.c',
   'words.c',
 )

@@ -161,11 +161,24 @@ const struct neighbor *provision_find_neighbor(const struct provision *provision
 	return &provision->neighbors[low - 1];
 }
 
-int neighbor_check_repeats(struct provision *provision, struct error *error)
+const struct neighbor *provision_earlier_neighbor(const struct provision *provision,
+                                                  const struct neighbor *neighbor)
+{
+	return neighbor > provision->neighbors && compare_keys(neighbor - 1, neighbor) == 0
+	               ? neighbor - 1
+	               : NULL;
+}
+
+void neighbor_sort(struct provision *provision)
 {
 	if (provision->neighbor_count > 0)
 		qsort(provision->neighbors, provision->neighbor_count, sizeof(struct neighbor),
 		      compare);
+}
+
+int neighbor_check_repeats(struct provision *provision, struct error *error)
+{
+	neighbor_sort(provision);
 	for (size_t i = 1; i < provision->neighbor_count; i++) {
 		const struct neighbor *later = &provision->neighbors[i], *earlier = later - 1;
 

@@ -27,5 +27,11 @@ int neighbor_add(struct provision *provision, const struct command *command, str
 const struct neighbor *provision_find_neighbor(const struct provision *provision,
                                                const struct neighbor *like);
 
+/* The one written before `neighbor` with the same address and device, or NULL. */
+const struct neighbor *provision_earlier_neighbor(const struct provision *provision,
+                                                  const struct neighbor *neighbor);
+
+void neighbor_sort(struct provision *provision);
+
 /* Refuses a neighbour that is given twice. Sorts them, and needs their devices. */
 int neighbor_check_repeats(struct provision *provision, struct error *error);

@@ -1,6 +1,6 @@
 /*
  * Addresses, neighbours and routes that fwd hands to Linux at start: they are added from text,
- * checked together, applied, perhaps updated, and at last withdrawn.
+ * checked together, and given to Linux in place of those that fwd gave it before (update.h).
  */
 #pragma once
 
@@ -35,8 +35,6 @@ struct provision_site {
 
 /* Starts zeroed. */
 struct provision {
-	struct provision_site site; /* once checked */
-
 	struct address *addresses;
 	size_t address_count;
 	struct neighbor *neighbors;
@@ -50,7 +48,7 @@ struct provision {
 	char **paths;      /* of the route files */
 	size_t path_count;
 
-	struct ledger *ledger; /* what provision_apply() changed */
+	struct ledger *ledger; /* which of the entries are fwd's own in Linux */
 };
 
 /* The errors of these four, and of provision_check(), name their file and line. */
@@ -66,46 +64,9 @@ int provision_add_file(struct provision *provision, const char *name, struct ori
 
 /*
  * Refuses what Linux is sure to refuse, and warns of what needs an interface other than a twin.
- * Call it once, after the last addition and before provision_apply().
+ * Call it once, after the last addition. The entries then call each port by its interface's name.
  */
 int provision_check(struct provision *provision, const struct provision_site *site,
                     struct error *error);
 
-/* NULL unless `device` names a port. */
-const struct provision_twin *provision_twin(const struct provision_site *site, const char *device);
-
-/* Linux's name for what the entries call `device`. */
-const char *provision_interface(const struct provision_site *site, const char *device);
-
 void provision_free(struct provision *provision);
-
-/*
- * Gives Linux everything in `provision`. The twins exist and are up, with or without carrier.
- * If Linux refuses an entry, the error names its file and line, and nothing is left applied.
- */
-int provision_apply(const struct provision *provision, const struct netns *netns,
-                    struct error *error);
-
-struct provision_changes {
-	struct provision_tally {
-		size_t added, changed, removed;
-	} addresses, neighbors, routes;
-};
-
-/*
- * Takes Linux from `applied` to `fresh`, which is then the one to withdraw. What both have is left
- * alone, or put back if Linux has lost it, and a changed route is replaced in one step. If Linux
- * refuses an entry, the error names its file and line, and Linux is left with `applied`.
- */
-int provision_update(const struct provision *applied, const struct provision *fresh,
-                     const struct netns *netns, struct provision_changes *changes,
-                     struct error *error);
-
-/*
- * Takes back what would outlive the twins, such as blackhole routes, and restores what was
- * replaced. Does nothing unless provision_apply() succeeded.
- */
-void provision_withdraw(const struct provision *provision, const struct netns *netns);
-
-/* Takes back all that provision_apply() did. */
-void provision_undo(const struct provision *provision, const struct netns *netns);

@@ -113,6 +113,13 @@ static void put_metrics(struct nlmsghdr *message, const struct route_spec *spec)
 	mnl_attr_nest_end(message, nest);
 }
 
+static enum verb verb_of(enum request request, const struct route *route)
+{
+	if (request == REQUEST_JOIN && route->verb != VERB_PREPEND)
+		return VERB_APPEND;
+	return request == REQUEST_REPLACE ? VERB_REPLACE : route->verb;
+}
+
 const char *request_route(struct batch *batch, enum request request, const struct route *route,
                           uint32_t tag)
 {
@@ -123,7 +130,7 @@ const char *request_route(struct batch *batch, enum request request, const struc
 		[VERB_REPLACE] = NLM_F_CREATE | NLM_F_REPLACE,
 	};
 	const struct route_spec *spec = route->spec;
-	enum verb verb = request == REQUEST_REPLACE ? VERB_REPLACE : route->verb;
+	enum verb verb = verb_of(request, route);
 	struct nlmsghdr *message = request != REQUEST_DELETE
 	                                   ? batch_begin(batch, RTM_NEWROUTE, verb_flags[verb], tag)
 	                                   : batch_begin(batch, RTM_DELROUTE, 0, tag);
@@ -154,27 +161,34 @@ const char *request_route(struct batch *batch, enum request request, const struc
 	return NULL;
 }
 
-void request_dumped_route(struct batch *batch, const struct nlmsghdr *dumped, uint16_t flags,
-                          uint32_t tag)
+/* A dump also has flags that tell state, and Linux refuses those in a request. */
+static void clear_state_flags(struct nlmsghdr *route)
 {
-	struct nlmsghdr *message = batch_begin(batch, RTM_NEWROUTE, NLM_F_CREATE | flags, tag);
-	size_t size = mnl_nlmsg_get_payload_len(dumped);
-	struct rtmsg *header = mnl_nlmsg_put_extra_header(message, size);
+	struct rtmsg *header = mnl_nlmsg_get_payload(route);
 	const struct nlattr *attributes[RTA_MULTIPATH + 1];
-	struct rtnexthop *hop;
+	int left;
 
-	/* A dump also has flags that tell state, and Linux refuses those in a request. */
-	memcpy(header, mnl_nlmsg_get_payload(dumped), size);
 	header->rtm_flags &= RTNH_F_ONLINK;
-	netlink_attributes(message, sizeof(*header), attributes, MNL_ARRAY_SIZE(attributes));
-	if (attributes[RTA_MULTIPATH] != NULL) {
-		int left = mnl_attr_get_payload_len(attributes[RTA_MULTIPATH]);
-
-		for (hop = mnl_attr_get_payload(attributes[RTA_MULTIPATH]);
-		     left >= (int)sizeof(*hop) && RTNH_OK(hop, left); hop = RTNH_NEXT(hop)) {
-			hop->rtnh_flags &= RTNH_F_ONLINK;
-			left -= RTNH_ALIGN(hop->rtnh_len);
-		}
+	netlink_attributes(route, sizeof(*header), attributes, MNL_ARRAY_SIZE(attributes));
+	if (attributes[RTA_MULTIPATH] == NULL)
+		return;
+	left = mnl_attr_get_payload_len(attributes[RTA_MULTIPATH]);
+	for (struct rtnexthop *hop = mnl_attr_get_payload(attributes[RTA_MULTIPATH]);
+	     left >= (int)sizeof(*hop) && RTNH_OK(hop, left); hop = RTNH_NEXT(hop)) {
+		hop->rtnh_flags &= RTNH_F_ONLINK;
+		left -= RTNH_ALIGN(hop->rtnh_len);
 	}
+}
+
+void request_dumped(struct batch *batch, const struct nlmsghdr *dumped, uint16_t flags,
+                    uint32_t tag)
+{
+	struct nlmsghdr *message =
+		batch_begin(batch, dumped->nlmsg_type, NLM_F_CREATE | flags, tag);
+	size_t size = mnl_nlmsg_get_payload_len(dumped);
+
+	memcpy(mnl_nlmsg_put_extra_header(message, size), mnl_nlmsg_get_payload(dumped), size);
+	if (dumped->nlmsg_type == RTM_NEWROUTE)
+		clear_state_flags(message);
 	batch_commit(batch, message);
 }

@@ -12,6 +12,7 @@
 enum request {
 	REQUEST_ADD,
 	REQUEST_REPLACE, /* for a route: add it, whatever its verb, in place of the one there */
+	REQUEST_JOIN,    /* for a route: add it beside those that are there */
 	REQUEST_DELETE,
 };
 
@@ -22,6 +23,6 @@ const char *request_neighbor(struct batch *batch, enum request request,
 const char *request_route(struct batch *batch, enum request request, const struct route *route,
                           uint32_t tag);
 
-/* Adds a route again, from the message in which Linux dumped it. `flags` are NLM_F_*. */
-void request_dumped_route(struct batch *batch, const struct nlmsghdr *dumped, uint16_t flags,
-                          uint32_t tag);
+/* Adds a route or neighbour again, as Linux dumped it. `flags` are NLM_F_*. */
+void request_dumped(struct batch *batch, const struct nlmsghdr *dumped, uint16_t flags,
+                    uint32_t tag);

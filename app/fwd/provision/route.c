@@ -83,6 +83,15 @@ static bool make_room(struct provision *provision)
 	return true;
 }
 
+int route_append(struct provision *provision, const struct route *route)
+{
+	if (!make_room(provision))
+		return -ENOMEM;
+	provision->routes[provision->route_count] = *route;
+	index_route(provision, provision->route_count++);
+	return 0;
+}
+
 static int compare_specs(const void *left, const void *right)
 {
 	const struct route_spec *a = left, *b = right;
@@ -90,7 +99,7 @@ static int compare_specs(const void *left, const void *right)
 	return a->hop_count - b->hop_count ?: memcmp(left, right, route_spec_size(a->hop_count));
 }
 
-static struct route_spec *intern(struct provision *provision, const struct route_spec *spec)
+struct route_spec *route_intern(struct provision *provision, const struct route_spec *spec)
 {
 	struct route_spec **found = tfind(spec, &provision->route_specs, compare_specs), *copy;
 
@@ -200,8 +209,8 @@ int route_store(struct provision *provision, const struct route *route, struct e
 	struct rivals rivals;
 
 	stored.stage = stage_of(route->spec);
-	stored.spec = intern(provision, route->spec);
-	if (stored.spec == NULL || !make_room(provision))
+	stored.spec = route_intern(provision, route->spec);
+	if (stored.spec == NULL)
 		return error_set(error, ENOMEM, "out of memory");
 	rivals = find_rivals(provision, route);
 	if (route->verb == VERB_CHANGE && rivals.count == 0)
@@ -216,7 +225,6 @@ int route_store(struct provision *provision, const struct route *route, struct e
 		                 ROUTES_MAX, ROUTES_TO_A_PREFIX_MAX);
 	if (stored.verb == VERB_NONE)
 		stored.verb = stored.spec->protocol == RTPROT_KERNEL ? VERB_APPEND : VERB_ADD;
-	provision->routes[provision->route_count] = stored;
-	index_route(provision, provision->route_count++);
-	return 0;
+	return route_append(provision, &stored) == 0 ? 0
+	                                             : error_set(error, ENOMEM, "out of memory");
 }

@@ -15,7 +15,8 @@ enum {
 };
 
 struct route_hop {
-	char device[IFNAMSIZ]; /* "": Linux finds it from the gateway */
+	char device[IFNAMSIZ];        /* "": Linux finds it from the gateway */
+	char subnet_device[IFNAMSIZ]; /* then, the port that has the gateway's subnet, if any */
 	struct ip_address gateway;
 	bool has_gateway;
 	bool onlink;
@@ -32,7 +33,7 @@ struct route_spec {
 	struct ip_address source;
 	bool has_source;
 	uint8_t family, type, scope, protocol, preference;
-	bool checked, outlives_twins; /* set by provision_check(), once no more are compared */
+	bool checked, leaves_twins; /* set by provision_check(), once no more are compared */
 	uint16_t hop_count;
 	struct route_hop hops[];
 };
@@ -64,6 +65,12 @@ bool route_has_metrics(const struct route_spec *spec);
 
 /* Adds a copy of `route` and its spec, or has it replace an earlier one. The error has no line. */
 int route_store(struct provision *provision, const struct route *route, struct error *error);
+
+/* The provision's one copy of `spec`, or NULL if memory has run out. */
+struct route_spec *route_intern(struct provision *provision, const struct route_spec *spec);
+
+/* Adds `route`, whose spec is interned, without looking at the others. Returns 0 or -ENOMEM. */
+int route_append(struct provision *provision, const struct route *route);
 
 /* Gives each route to exactly `prefix` in turn, then NULL. `cursor` starts at 0. */
 struct route *route_find(const struct provision *provision, const struct ip_prefix *prefix,

@@ -1,132 +1,171 @@
 #include "provision/survey.h"
 
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
 
-#include "provision/route.h"
+#include "provision/difference.h"
+
+enum {
+	NUD_STATIC = NUD_PERMANENT | NUD_NOARP
+};
 
 struct survey {
-	const struct provision *provision;
-	struct ledger *ledger;
+	const struct provision *old, *fresh;
+	struct ledger *owned;
 	struct batch *batch;
 	int result;
 };
 
-static bool holds(const struct nlattr *attribute, size_t offset, const struct ip_address *address)
+/* Fills in what addresses and neighbours have in common. Returns false for another family's. */
+static bool read_key(struct batch *batch, int ifindex, const struct nlattr *attribute,
+                     uint8_t socket_family, char device[IFNAMSIZ], struct ip_address *address)
 {
-	size_t size = ip_bits(address->family) / 8;
-	const char *payload = netlink_payload(attribute, offset + size);
+	enum ip_family family = socket_family == AF_INET ? IPV4 : IPV6;
+	const void *bytes = netlink_payload(attribute, ip_bits(family) / 8);
+	struct ifreq request = {.ifr_ifindex = ifindex};
 
-	return payload != NULL && memcmp(payload + offset, address->bytes, size) == 0;
-}
-
-static bool same_hop(struct survey *survey, const struct route_hop *hop, int link_index,
-                     const struct nlattr *const *attributes)
-{
-	if (hop->device[0] != '\0' && batch_link_index(survey->batch, hop->device) != link_index)
+	if ((socket_family != AF_INET && socket_family != AF_INET6) || bytes == NULL ||
+	    ioctl(netlink_fd(&batch->netlink), SIOCGIFNAME, &request) != 0)
 		return false;
-	if (!hop->has_gateway)
-		return attributes[RTA_GATEWAY] == NULL && attributes[RTA_VIA] == NULL;
-	return holds(attributes[RTA_GATEWAY], 0, &hop->gateway) ||
-	       holds(attributes[RTA_VIA], sizeof(struct rtvia), &hop->gateway);
+	memcpy(device, request.ifr_name, IFNAMSIZ);
+	*address = ip_address_of(family, bytes);
+	return true;
 }
 
-static bool same_paths(struct survey *survey, const struct route_spec *spec,
-                       const struct nlattr *multipath)
+static bool same_address(const struct address *a, const struct address *b)
 {
-	struct rtnexthop *next = mnl_attr_get_payload(multipath);
-	int left = mnl_attr_get_payload_len(multipath);
-
-	for (const struct route_hop *hop = spec->hops; hop < spec->hops + spec->hop_count; hop++) {
-		const struct nlattr *attributes[RTA_VIA + 1];
-
-		if (left < (int)sizeof(*next) || !RTNH_OK(next, left))
-			return false;
-		netlink_attributes_in(RTNH_DATA(next), next->rtnh_len - sizeof(*next), attributes,
-		                      MNL_ARRAY_SIZE(attributes));
-		if (next->rtnh_hops != hop->extra_weight ||
-		    !same_hop(survey, hop, next->rtnh_ifindex, attributes))
-			return false;
-		left -= RTNH_ALIGN(next->rtnh_len);
-		next = RTNH_NEXT(next);
-	}
-	return left == 0;
+	return memcmp(&a->prefix, &b->prefix, sizeof(a->prefix)) == 0 &&
+	       strcmp(a->device, b->device) == 0;
 }
 
-static bool same_metrics(const struct route_spec *spec, const struct nlattr *nest)
-{
-	const struct nlattr *metrics[ROUTE_METRICS] = {0};
-	const char *algorithm;
-
-	if (nest != NULL)
-		netlink_attributes_in(mnl_attr_get_payload(nest), mnl_attr_get_payload_len(nest),
-		                      metrics, ROUTE_METRICS);
-	for (unsigned i = 0; i < ROUTE_METRICS; i++) {
-		if (i != RTAX_CC_ALGO && netlink_u32(metrics[i], 0) != spec->metrics[i])
-			return false;
-	}
-	algorithm = netlink_payload(metrics[RTAX_CC_ALGO], 1);
-	return strcmp(algorithm != NULL ? algorithm : "", spec->congestion_control) == 0;
-}
-
-static bool same_route(struct survey *survey, const struct route_spec *spec,
-                       const struct rtmsg *header, const struct nlattr *const *attributes)
-{
-	if (header->rtm_type != spec->type || !same_metrics(spec, attributes[RTA_METRICS]) ||
-	    (spec->has_source && !holds(attributes[RTA_PREFSRC], 0, &spec->source)))
-		return false;
-	if (spec->hop_count == 0)
-		return header->rtm_protocol == spec->protocol;
-	if (attributes[RTA_MULTIPATH] != NULL)
-		return same_paths(survey, spec, attributes[RTA_MULTIPATH]);
-	return spec->hop_count == 1 &&
-	       same_hop(survey, spec->hops, netlink_u32(attributes[RTA_OIF], 0), attributes);
-}
-
-static void compare(const struct nlmsghdr *message, void *context)
+static void compare_address(const struct nlmsghdr *message, void *context)
 {
 	struct survey *survey = context;
-	struct ledger *ledger = survey->ledger;
-	const struct rtmsg *header = netlink_header(message, sizeof(*header));
-	const struct nlattr *attributes[RTA_VIA + 1];
-	struct ip_prefix prefix = {0};
-	const struct route *route;
-	const void *destination;
+	const struct ifaddrmsg *header = netlink_header(message, sizeof(*header));
+	const struct nlattr *attributes[IFA_LOCAL + 1];
+	struct address dumped = {0};
+	bool is_ours = false;
 
-	if (header == NULL || (header->rtm_family != AF_INET && header->rtm_family != AF_INET6) ||
-	    header->rtm_tos != 0 || header->rtm_src_len != 0 || (header->rtm_flags & RTM_F_CLONED))
-		return;
 	netlink_attributes(message, sizeof(*header), attributes, MNL_ARRAY_SIZE(attributes));
-	prefix.address.family = header->rtm_family == AF_INET ? IPV4 : IPV6;
-	prefix.length = header->rtm_dst_len;
-	destination = netlink_payload(attributes[RTA_DST], ip_bits(prefix.address.family) / 8);
-	if (destination != NULL)
-		prefix.address = ip_address_of(prefix.address.family, destination);
-
-	for (size_t cursor = 0;
-	     (route = route_find(survey->provision, &prefix, &cursor)) != NULL;) {
-		uint8_t *state = &ledger->routes[route - survey->provision->routes];
-
-		if (*state != ENTRY_ABSENT || route->stage == STAGE_NEVER ||
-		    route->metric != netlink_u32(attributes[RTA_PRIORITY], 0) ||
-		    route->spec->table != netlink_u32(attributes[RTA_TABLE], header->rtm_table))
-			continue;
-		if (same_route(survey, route->spec, header, attributes)) {
-			*state = ENTRY_FOUND;
-		} else if (route->verb == VERB_REPLACE) {
-			*state = ENTRY_DISPLACES;
-			survey->result = survey->result ?: ledger_save_displaced(ledger, message);
-		}
+	if (header == NULL || !read_key(survey->batch, header->ifa_index,
+	                                attributes[IFA_LOCAL] ?: attributes[IFA_ADDRESS],
+	                                header->ifa_family, dumped.device, &dumped.prefix.address))
+		return;
+	dumped.prefix.length = header->ifa_prefixlen;
+	/* One with a lifetime is not as fwd added it: a DHCP client has taken it over. */
+	for (size_t i = 0; !is_ours && i < survey->old->address_count; i++) {
+		is_ours = survey->old->ledger->addresses[i] == ENTRY_ADDED &&
+		          (header->ifa_flags & IFA_F_PERMANENT) &&
+		          same_address(&survey->old->addresses[i], &dumped);
+		if (is_ours)
+			survey->owned->addresses[i] = ENTRY_INTACT;
+	}
+	for (size_t i = 0; i < survey->fresh->address_count; i++) {
+		if (same_address(&survey->fresh->addresses[i], &dumped))
+			survey->fresh->ledger->addresses[i] = is_ours ? ENTRY_KEPT : ENTRY_FOUND;
 	}
 }
 
-int survey_routes(const struct provision *provision, struct ledger *ledger, struct batch *batch)
+static bool read_neighbor(struct batch *batch, const struct nlmsghdr *message,
+                          struct neighbor *neighbor)
 {
-	struct survey survey = {provision, ledger, batch, 0};
+	const struct ndmsg *header = netlink_header(message, sizeof(*header));
+	const struct nlattr *attributes[NDA_LLADDR + 1];
+	const uint8_t *mac;
+
+	netlink_attributes(message, sizeof(*header), attributes, MNL_ARRAY_SIZE(attributes));
+	mac = netlink_payload(attributes[NDA_LLADDR], MAC_BYTES);
+	if (header == NULL || mac == NULL)
+		return false;
+	*neighbor = (struct neighbor){.flags = header->ndm_flags, .state = header->ndm_state};
+	memcpy(neighbor->mac, mac, MAC_BYTES);
+	return read_key(batch, header->ndm_ifindex, attributes[NDA_DST], header->ndm_family,
+	                neighbor->device, &neighbor->address);
+}
+
+/* Linux moves an entry that is not static from state to state by itself. */
+static bool same_neighbor(const struct neighbor *a, const struct neighbor *b)
+{
+	return memcmp(a->mac, b->mac, MAC_BYTES) == 0 && a->flags == b->flags &&
+	       (a->state & NUD_STATIC) == (b->state & NUD_STATIC);
+}
+
+static bool mark_own_neighbor(struct survey *survey, const struct neighbor *dumped)
+{
+	const struct provision *old = survey->old;
+
+	for (const struct neighbor *entry = provision_find_neighbor(old, dumped); entry != NULL;
+	     entry = provision_earlier_neighbor(old, entry)) {
+		size_t index = entry - old->neighbors;
+
+		if (old->ledger->neighbors[index] == ENTRY_ADDED && same_neighbor(entry, dumped)) {
+			survey->owned->neighbors[index] = ENTRY_INTACT;
+			return true;
+		}
+	}
+	return false;
+}
+
+static void compare_neighbor(const struct nlmsghdr *message, void *context)
+{
+	struct survey *survey = context;
+	struct ledger *ledger = survey->fresh->ledger;
+	const struct neighbor *wanted;
+	struct neighbor dumped;
+	uint8_t *state;
+	bool is_ours;
+
+	if (!read_neighbor(survey->batch, message, &dumped))
+		return;
+	is_ours = mark_own_neighbor(survey, &dumped);
+	wanted = provision_find_neighbor(survey->fresh, &dumped);
+	if (wanted == NULL)
+		return;
+	state = &ledger->neighbors[wanted - survey->fresh->neighbors];
+	if (is_ours) {
+		*state = same_neighbor(wanted, &dumped) ? ENTRY_KEPT : ENTRY_SUPERSEDES;
+	} else if ((dumped.state & NUD_STATIC) || (dumped.flags & NTF_EXT_LEARNED)) {
+		/* Someone has set it. Only a line that is new or changed overrules them. */
+		if (same_neighbor(wanted, &dumped) ||
+		    difference_of_neighbor(wanted, survey->old) == DIFFERENCE_NONE)
+			*state = ENTRY_FOUND;
+		else
+			survey->result = survey->result ?: ledger_save_displaced(ledger, message);
+	}
+}
+
+int survey_addresses_and_neighbors(const struct provision *old, struct ledger *owned,
+                                   const struct provision *fresh, struct batch *batch)
+{
+	struct survey survey = {old, fresh, owned, batch, 0};
 	int result;
 
-	if (provision->route_count == 0)
-		return 0;
-	netlink_begin(&batch->netlink, RTM_GETROUTE, NLM_F_DUMP, sizeof(struct rtmsg));
-	result = netlink_call(&batch->netlink, compare, &survey);
+	/* Of several lines for one neighbour, only the last is given to Linux. */
+	for (size_t i = 1; i < fresh->neighbor_count; i++) {
+		if (provision_earlier_neighbor(fresh, &fresh->neighbors[i]) != NULL)
+			fresh->ledger->neighbors[i - 1] = ENTRY_FOUND;
+	}
+	netlink_begin(&batch->netlink, RTM_GETADDR, NLM_F_DUMP, sizeof(struct ifaddrmsg));
+	result = netlink_call(&batch->netlink, compare_address, &survey);
+	if (result != 0 || old->neighbor_count + fresh->neighbor_count == 0)
+		return result;
+	netlink_begin(&batch->netlink, RTM_GETNEIGH, NLM_F_DUMP, sizeof(struct ndmsg));
+	result = netlink_call(&batch->netlink, compare_neighbor, &survey);
 	return result ?: survey.result;
+}
+
+bool survey_is_displaced(const struct provision *provision, const struct nlmsghdr *dumped,
+                         struct batch *batch)
+{
+	const struct neighbor *entry;
+	struct neighbor neighbor;
+
+	if (dumped->nlmsg_type == RTM_NEWROUTE)
+		return survey_route_is_displaced(provision, dumped);
+	if (!read_neighbor(batch, dumped, &neighbor))
+		return false;
+	entry = provision_find_neighbor(provision, &neighbor);
+	return entry != NULL &&
+	       provision->ledger->neighbors[entry - provision->neighbors] == ENTRY_ADDED;
 }

@@ -1,70 +1,50 @@
 /*
  * Makes before it breaks: all that is new is added, and only then is the old deleted. So a refusal
  * can be undone, and traffic always has a route. Old entries go first only where Linux cannot hold
- * both: an IPv6 address whose length changes, and routes that share a prefix and a metric.
+ * both: an IPv6 address whose length changes, a subnet that moves to another interface, and routes
+ * that share a prefix and a metric.
  */
+#include "provision/update.h"
+
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
-#include <unistd.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
 
 #include "fwd/base/log.h"
+#include "fwd/linux/sysctl.h"
 #include "provision/difference.h"
 #include "provision/loader.h"
-#include "provision/repair.h"
 #include "provision/request.h"
+#include "provision/survey.h"
 
 struct update {
 	const struct provision *old, *fresh;
-	const struct netns *netns;
-	struct ledger *present; /* of the old routes, those that Linux still has */
-	struct ledger *scratch; /* for the fresh ones */
+	struct ledger *owned; /* of the old entries, those that are still fwd's */
 	struct loader loader;
-	struct provision_changes *changes;
+	struct provision_changes changes;
 };
 
-/* One that was found on another interface may be the one by which the operator is logged in. */
-static bool is_ours(const struct provision *provision, const struct route *route)
+static enum entry_state ownership(const struct update *update, const struct route *old)
 {
-	uint8_t state = provision->ledger->routes[route - provision->routes];
-
-	return state == ENTRY_ADDED || (state == ENTRY_FOUND && (!route->spec->outlives_twins ||
-	                                                         route->spec->hop_count == 0));
+	return update->owned->routes[old - update->old->routes];
 }
 
-/* Likewise for an address that was found on an XDP port's interface. */
-static bool address_is_ours(const struct provision *provision, const struct address *address)
+/* A crowded route cannot be replaced in one step, so it is treated as a reordered one. */
+static enum difference allow_for_crowding(enum difference difference, enum entry_state old)
 {
-	const struct provision_twin *twin = provision_twin(&provision->site, address->device);
-
-	return !twin->is_borrowed ||
-	       provision->ledger->addresses[address - provision->addresses] == ENTRY_ADDED;
-}
-
-static bool is_replaceable(const struct update *update, const struct route *old)
-{
-	return is_ours(update->old, old) &&
-	       update->present->routes[old - update->old->routes] == ENTRY_FOUND;
-}
-
-static void plan_neighbors(struct update *update)
-{
-	const struct provision *fresh = update->fresh;
-
-	for (size_t i = 0; i < fresh->neighbor_count; i++) {
-		const struct neighbor *neighbor = &fresh->neighbors[i];
-		enum difference difference = difference_of_neighbor(neighbor, update->old);
-
-		if (difference == DIFFERENCE_NONE ||
-		    provision_find_neighbor(fresh, neighbor) != neighbor)
-			fresh->ledger->neighbors[i] = ENTRY_KEPT;
-		else if (difference == DIFFERENCE_CHANGED)
-			fresh->ledger->neighbors[i] = ENTRY_SUPERSEDES;
-	}
+	return difference == DIFFERENCE_CHANGED && old == ENTRY_CROWDED ? DIFFERENCE_REORDERED
+	                                                                : difference;
 }
 
 static void plan_routes(struct update *update)
 {
+	static const uint8_t states[] = {
+		[DIFFERENCE_NONE] = ENTRY_KEPT,
+		[DIFFERENCE_CHANGED] = ENTRY_SUPERSEDES,
+		[DIFFERENCE_REORDERED] = ENTRY_REJOINS,
+	};
 	const struct provision *fresh = update->fresh;
 
 	for (size_t i = 0; i < fresh->route_count; i++) {
@@ -74,29 +54,23 @@ static void plan_routes(struct update *update)
 		if (route->stage == STAGE_NEVER)
 			continue;
 		difference = difference_of_route(route, fresh, update->old, &old);
-		if (difference == DIFFERENCE_NONE)
+		if (old != NULL && ownership(update, old) != ENTRY_ABSENT)
 			fresh->ledger->routes[i] =
-				is_ours(update->old, old) ? ENTRY_KEPT : ENTRY_FOUND;
-		else if (difference == DIFFERENCE_CHANGED && is_replaceable(update, old))
-			fresh->ledger->routes[i] = ENTRY_SUPERSEDES;
+				states[allow_for_crowding(difference, ownership(update, old))];
 	}
 }
 
-/* Otherwise Linux deletes, with an IPv4 address, the later ones on its subnet and their routes. */
+/* Keeps Linux from deleting, with an IPv4 address, the later ones on its subnet. */
 static void promote_secondaries(const struct netns *netns, const char *twin)
 {
-	char path[96];
-	int fd;
+	char name[64];
 
-	snprintf(path, sizeof(path), "/proc/sys/net/ipv4/conf/%s/promote_secondaries", twin);
-	fd = netns_open_file(netns, path, O_WRONLY);
-	if (fd < 0 || write(fd, "1", 1) != 1)
-		log_warning("cannot turn on %s", path);
-	if (fd >= 0)
-		close(fd);
+	snprintf(name, sizeof(name), "ipv4/conf/%s/promote_secondaries", twin);
+	if (sysctl_write(netns, name, 1) != 0)
+		log_warning("cannot turn on net/%s", name);
 }
 
-/* These three make a request for each old entry that differs in one way, and return how many. */
+/* These three make a request for each owned entry that differs in one way, and return how many. */
 static size_t request_old_addresses(struct update *update, enum difference difference,
                                     enum request request)
 {
@@ -105,12 +79,11 @@ static size_t request_old_addresses(struct update *update, enum difference diffe
 	for (size_t i = 0; i < update->old->address_count; i++) {
 		const struct address *address = &update->old->addresses[i];
 
-		if (difference_of_address(address, update->fresh) != difference ||
-		    (difference == DIFFERENCE_MISSING && !address_is_ours(update->old, address)))
+		if (update->owned->addresses[i] == ENTRY_ABSENT ||
+		    difference_of_address(address, update->fresh) != difference)
 			continue;
 		if (address->prefix.address.family == IPV4)
-			promote_secondaries(update->netns, provision_interface(&update->old->site,
-			                                                       address->device));
+			promote_secondaries(update->loader.record->netns, address->device);
 		request_address(update->loader.batch, request, address, i);
 		count++;
 	}
@@ -125,7 +98,7 @@ static size_t request_old_neighbors(struct update *update, enum difference diffe
 	for (size_t i = 0; i < update->old->neighbor_count; i++) {
 		const struct neighbor *neighbor = &update->old->neighbors[i];
 
-		if (provision_find_neighbor(update->old, neighbor) != neighbor ||
+		if (update->owned->neighbors[i] == ENTRY_ABSENT ||
 		    difference_of_neighbor(neighbor, update->fresh) != difference)
 			continue;
 		request_neighbor(update->loader.batch, request, neighbor, i);
@@ -143,11 +116,12 @@ static size_t request_old_routes(struct update *update, enum difference differen
 	for (enum route_stage stage = 0; stage < STAGES; stage++) {
 		for (size_t i = 0; i < old->route_count; i++) {
 			const struct route *route = &old->routes[i], *counterpart;
+			enum difference found;
 
-			if (route->stage != stage || !is_ours(old, route) ||
-			    (request == REQUEST_REPLACE && !is_replaceable(update, route)) ||
-			    difference_of_route(route, old, update->fresh, &counterpart) !=
-			            difference)
+			if (route->stage != stage || ownership(update, route) == ENTRY_ABSENT)
+				continue;
+			found = difference_of_route(route, old, update->fresh, &counterpart);
+			if (allow_for_crowding(found, ownership(update, route)) != difference)
 				continue;
 			request_route(update->loader.batch, request, route, i);
 			count++;
@@ -158,32 +132,85 @@ static size_t request_old_routes(struct update *update, enum difference differen
 
 static void clear_the_way(struct update *update)
 {
-	struct provision_changes *changes = update->changes;
+	struct provision_changes *changes = &update->changes;
 
+	changes->routes.removed = request_old_routes(update, DIFFERENCE_REORDERED, REQUEST_DELETE);
 	changes->addresses.changed =
 		request_old_addresses(update, DIFFERENCE_CHANGED, REQUEST_DELETE);
-	changes->routes.removed = request_old_routes(update, DIFFERENCE_REORDERED, REQUEST_DELETE);
 	batch_flush(update->loader.batch);
 }
 
-static void roll_back(struct update *update)
+static void free_update(struct update *update)
+{
+	if (update->loader.batch != NULL)
+		batch_close(update->loader.batch);
+	ledger_free(update->owned);
+	free(update);
+}
+
+void update_abort(struct update *update)
 {
 	struct batch *batch = update->loader.batch;
 
-	/*
-	 * Before the undoing takes their new gateways away, and again once the old ones are back.
-	 */
+	/* Old routes go back before their successors' gateways are undone, and again afterwards. */
 	batch->refused = NULL;
 	request_old_routes(update, DIFFERENCE_CHANGED, REQUEST_REPLACE);
 	loader_undo(&update->loader);
 	request_old_addresses(update, DIFFERENCE_CHANGED, REQUEST_ADD);
 	request_old_neighbors(update, DIFFERENCE_CHANGED, REQUEST_ADD);
 	request_old_routes(update, DIFFERENCE_CHANGED, REQUEST_REPLACE);
-	request_old_routes(update, DIFFERENCE_REORDERED, REQUEST_ADD);
+	request_old_routes(update, DIFFERENCE_REORDERED, REQUEST_JOIN);
 	batch_flush(batch);
+	record_abort(update->loader.record);
+	free_update(update);
 }
 
-/* Leaves only the states that provision_apply() would. */
+static int survey(struct update *update, const struct netns *netns)
+{
+	struct batch *batch;
+	int result = batch_open(&batch, netns);
+
+	if (result != 0)
+		return result;
+	update->loader.batch = batch;
+	update->owned = ledger_new(update->old);
+	if (update->owned == NULL)
+		return -ENOMEM;
+	return survey_addresses_and_neighbors(update->old, update->owned, update->fresh, batch)
+	               ?: survey_owned_routes(update->old, update->owned, batch);
+}
+
+int update_begin(struct update **begun, const struct provision *old, const struct provision *fresh,
+                 struct record *record, struct error *error)
+{
+	struct update *update = calloc(1, sizeof(*update));
+	int result;
+
+	if (update == NULL)
+		return error_set(error, ENOMEM, "out of memory");
+	*update = (struct update){
+		.old = old,
+		.fresh = fresh,
+		.loader = {.provision = fresh, .previous = old, .record = record, .error = error},
+	};
+	result = survey(update, record->netns);
+	if (result != 0) {
+		loader_check_survey(&update->loader, result);
+		free_update(update);
+		return result;
+	}
+	plan_routes(update);
+	clear_the_way(update);
+	loader_add_all(&update->loader);
+	result = update->loader.result;
+	if (result == 0)
+		*begun = update;
+	else
+		update_abort(update);
+	return result;
+}
+
+/* Counts the changes, and leaves only the states that outlast an update. */
 static void settle(uint8_t *states, size_t count, struct provision_tally *tally)
 {
 	for (size_t i = 0; i < count; i++) {
@@ -194,103 +221,103 @@ static void settle(uint8_t *states, size_t count, struct provision_tally *tally)
 	}
 }
 
-/* Linux has answered that it already had them, but they are as much ours as before. */
-static void inherit_addresses(const struct update *update)
-{
-	const struct provision *old = update->old, *fresh = update->fresh;
-
-	for (size_t i = 0; i < old->address_count; i++) {
-		const struct address *heir = address_equal_to(fresh, old->addresses[i].device,
-		                                              &old->addresses[i].prefix.address);
-
-		if (heir != NULL && old->ledger->addresses[i] == ENTRY_ADDED)
-			fresh->ledger->addresses[heir - fresh->addresses] = ENTRY_ADDED;
-	}
-}
-
-static void still_displaced(uint32_t index, int code, const char *words __attribute__((unused)),
-                            void *context)
-{
-	const struct update *update = context;
-
-	if (code == -EEXIST && ledger_save_displaced(update->fresh->ledger,
-	                                             update->old->ledger->displaced[index]) != 0)
-		log_warning("out of memory: a route that was displaced will not be restored");
-}
-
 static void restore_displaced(struct update *update)
 {
 	const struct ledger *old = update->old->ledger;
 	struct batch *batch = update->loader.batch;
 
-	batch->refused = still_displaced;
-	batch->context = update;
-	for (size_t i = 0; i < old->displaced_count; i++)
-		request_dumped_route(batch, old->displaced[i], NLM_F_EXCL, i);
-	batch_flush(batch);
+	for (size_t i = 0; i < old->displaced_count; i++) {
+		if (!survey_is_displaced(update->fresh, old->displaced[i], batch))
+			request_dumped(batch, old->displaced[i], NLM_F_EXCL, i);
+		else if (ledger_save_displaced(update->fresh->ledger, old->displaced[i]) != 0)
+			log_warning(
+				"out of memory: a route that was displaced will not be restored");
+	}
 }
 
-static void commit(struct update *update)
+static struct provision_changes commit(struct update *update)
 {
 	const struct provision *fresh = update->fresh;
-	struct provision_changes *changes = update->changes;
-	struct batch *batch = update->loader.batch;
+	struct provision_changes changes = update->changes;
 
-	batch->refused = NULL;
-	changes->routes.removed += request_old_routes(update, DIFFERENCE_MISSING, REQUEST_DELETE);
-	changes->neighbors.removed =
+	changes.lost = update->loader.lost;
+	changes.first_lost = update->loader.first_lost;
+	update->loader.batch->refused = NULL;
+	changes.routes.removed += request_old_routes(update, DIFFERENCE_MISSING, REQUEST_DELETE);
+	changes.neighbors.removed =
 		request_old_neighbors(update, DIFFERENCE_MISSING, REQUEST_DELETE);
-	changes->addresses.removed =
-		request_old_addresses(update, DIFFERENCE_MISSING, REQUEST_DELETE);
-	settle(fresh->ledger->addresses, fresh->address_count, &changes->addresses);
-	settle(fresh->ledger->neighbors, fresh->neighbor_count, &changes->neighbors);
-	settle(fresh->ledger->routes, fresh->route_count, &changes->routes);
-	changes->addresses.added -= changes->addresses.changed;
-	inherit_addresses(update);
-	changes->routes.added += repair(fresh, update->scratch, batch);
+	settle(fresh->ledger->addresses, fresh->address_count, &changes.addresses);
+	settle(fresh->ledger->neighbors, fresh->neighbor_count, &changes.neighbors);
+	settle(fresh->ledger->routes, fresh->route_count, &changes.routes);
+	/* Before the addresses go, so that Linux deletes a subnet's restored route with them. */
 	restore_displaced(update);
+	changes.addresses.removed =
+		request_old_addresses(update, DIFFERENCE_MISSING, REQUEST_DELETE);
+	changes.addresses.added -= MIN(changes.addresses.added, changes.addresses.changed);
+	batch_flush(update->loader.batch);
+	record_commit(update->loader.record, fresh);
+	free_update(update);
+	return changes;
 }
 
-static int run(struct update *update)
+/* Updates from a provision to itself, which puts back what Linux has lost. */
+static void repair(const struct provision *provision, struct record *record,
+                   struct provision_changes *changes)
 {
-	struct loader *loader = &update->loader;
+	struct provision again = *provision;
+	struct error error = {"out of memory"};
+	struct update *update;
 
-	loader_survey(loader, update->old, update->present);
-	if (loader->result != 0)
-		return loader->result;
-	plan_neighbors(update);
-	plan_routes(update);
-	clear_the_way(update);
-	loader_add_all(loader);
-	if (loader->result == 0)
-		commit(update);
-	else
-		roll_back(update);
-	return loader->result;
-}
+	again.ledger = ledger_new(provision);
+	if (again.ledger != NULL && update_begin(&update, provision, &again, record, &error) == 0) {
+		struct provision_changes repairs = commit(update);
 
-int provision_update(const struct provision *applied, const struct provision *fresh,
-                     const struct netns *netns, struct provision_changes *changes,
-                     struct error *error)
-{
-	struct update update = {
-		.old = applied,
-		.fresh = fresh,
-		.netns = netns,
-		.present = ledger_new(applied),
-		.scratch = ledger_new(fresh),
-		.changes = changes,
-	};
-	int result = update.present != NULL && update.scratch != NULL
-	                     ? loader_open(&update.loader, fresh, netns, error)
-	                     : error_set(error, ENOMEM, "out of memory");
-
-	*changes = (struct provision_changes){0};
-	if (result == 0) {
-		result = run(&update);
-		loader_close(&update.loader);
+		changes->routes.added += repairs.routes.added;
+		changes->lost = repairs.lost;
+		changes->first_lost = repairs.first_lost;
+		ledger_swap(provision->ledger, again.ledger);
+	} else {
+		error_prefix(&error, "cannot put back the routes that went with an address: ");
+		log_warning("%s", error.text);
+		changes->lost++;
+		changes->first_lost = error;
 	}
-	ledger_free(update.present);
-	ledger_free(update.scratch);
+	ledger_free(again.ledger);
+}
+
+struct provision_changes update_commit(struct update *update)
+{
+	const struct provision *fresh = update->fresh;
+	struct record *record = update->loader.record;
+	struct provision_changes changes = commit(update);
+
+	/* Linux may have deleted routes and neighbours along with an address. */
+	if (changes.addresses.removed + changes.addresses.changed > 0)
+		repair(fresh, record, &changes);
+	return changes;
+}
+
+int provision_update(const struct provision *old, const struct provision *fresh,
+                     struct record *record, struct provision_changes *changes, struct error *error)
+{
+	struct update *update;
+	int result = update_begin(&update, old, fresh, record, error);
+
+	*changes = result == 0 ? update_commit(update) : (struct provision_changes){0};
+	return result;
+}
+
+int provision_remove(struct record *record, struct provision_changes *changes, struct error *error)
+{
+	struct provision inherited = {0}, empty = {0};
+	int result;
+
+	empty.ledger = ledger_new(&empty);
+	if (empty.ledger == NULL)
+		return error_set(error, ENOMEM, "out of memory");
+	result = record_read(record, &inherited, error)
+	                 ?: provision_update(&inherited, &empty, record, changes, error);
+	provision_free(&inherited);
+	provision_free(&empty);
 	return result;
 }

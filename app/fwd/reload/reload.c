@@ -2,7 +2,6 @@
 
 #include "control/socket.h"
 #include "fwd/base/log.h"
-#include "reload/missing.h"
 #include "reload/restart.h"
 #include "router/locals.h"
 #include "router/stats.h"
@@ -21,10 +20,7 @@ static void *provision(void *argument)
 
 	reload->result =
 		provision_update(router_provision(reload->router), &reload->fresh->provision,
-	                         &reload->router->netns, &reload->changes, &reload->error);
-	reload->lacks_routes = reload->result == 0 &&
-	                       missing_routes_check(&reload->fresh->provision,
-	                                            &reload->router->netns, &reload->error) != 0;
+	                         &reload->router->record, &reload->changes, &reload->error);
 	return NULL;
 }
 
@@ -108,8 +104,13 @@ static void commit(struct reload *reload, bool provisioned)
 	json_t *failed = json_array();
 	struct error error;
 
-	if (provisioned && reload->lacks_routes)
-		json_array_append_new(failed, control_text(reload->error.text));
+	if (reload->changes.lost > 0) {
+		error = reload->changes.first_lost;
+		if (reload->changes.lost > 1)
+			error_prefix(&error, "%zu entries are missing, and the first is at ",
+			             reload->changes.lost);
+		json_array_append_new(failed, control_text(error.text));
+	}
 	if (services_commit(router->services, &error) != 0)
 		json_array_append_new(failed, control_text(error.text));
 	locals_publish(router);

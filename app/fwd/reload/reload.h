@@ -29,7 +29,6 @@ struct reload {
 	int result;
 	struct error error;
 	struct provision_changes changes;
-	bool lacks_routes; /* the rest was applied, and `error` names them */
 
 	/* Of the last reading that ended. */
 	json_t *report; /* NULL if it was refused */

@@ -108,7 +108,10 @@ void interfaces_poll_links(struct router *router)
 	for (unsigned i = 0; i < router->config->port_count; i++) {
 		bool has_link = port_has_link(&router->ports[i]);
 
-		if (!router->twins[i].borrowed && twin_follow_link(&router->twins[i], has_link))
-			log_info("%s: link is %s", router->ports[i].name, has_link ? "up" : "down");
+		if (router->twins[i].borrowed || !twin_follow_link(&router->twins[i], has_link))
+			continue;
+		log_info("%s: link is %s", router->ports[i].name, has_link ? "up" : "down");
+		/* Asking for the link makes Linux act on its carrier now, not within a second. */
+		link_query(&router->netlink, router->twins[i].ifindex, &(struct link){0});
 	}
 }

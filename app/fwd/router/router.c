@@ -8,8 +8,9 @@
 #include "router/eal.h"
 #include "router/interface.h"
 #include "router/locals.h"
+#include "router/twins.h"
 
-static int blame_port(const struct router *router, unsigned index, int result, struct error *error)
+int router_blame_port(const struct router *router, unsigned index, int result, struct error *error)
 {
 	const struct port_config *port = &router->config->ports[index];
 
@@ -27,61 +28,6 @@ static int choose_variant(struct router *router, struct error *error)
 		                 "this CPU cannot run the %s variant\n  set variant = auto",
 		                 config->variant);
 	return 0;
-}
-
-static int create_twin(struct router *router, unsigned index, struct error *error)
-{
-	struct twin *twin = &router->twins[index];
-	int result =
-		twin_create(twin, &router->netns, &router->netlink,
-	                    router->config->ports[index].name, router->config->keep_twins, error);
-
-	if (result != 0)
-		return result;
-	if (!twin->adopted)
-		return sysctl_prepare_twin(&router->netns, twin->name, &(unsigned){0}, error);
-	log_info("%s: adopted the twin of an earlier fwd", twin->name);
-	return 0;
-}
-
-static int borrow_twin(struct router *router, unsigned index, struct error *error)
-{
-	const struct port_config *port = &router->config->ports[index];
-	struct link_change wanted = {.mac = port->has_mac ? port->mac : NULL,
-	                             .mtu = port->has_mtu ? port->mtu : 0};
-
-	return attachment_begin(&router->attachments[index], &router->twins[index], &router->netns,
-	                        &router->netlink, port->interface, wanted, error);
-}
-
-static int create_twins(struct router *router, struct error *error)
-{
-	const struct config *config = router->config;
-	int result = netns_open(&router->netns, config->netns, error);
-	bool shared;
-
-	if (result != 0)
-		return result;
-	result = netlink_open(&router->netlink, &router->netns, NETLINK_ROUTE);
-	if (result != 0)
-		return error_set(error, -result, "cannot open netlink: %s\n  run fwd as root",
-		                 strerror(-result));
-	shared = link_count(&router->netlink) > 1;
-	for (unsigned i = 0; i < config->port_count; i++) {
-		result = config->ports[i].is_xdp ? borrow_twin(router, i, error)
-		                                 : create_twin(router, i, error);
-		router->is_restart |= router->twins[i].adopted;
-		if (result != 0)
-			return blame_port(router, i, result, error);
-	}
-	/* The namespace is as an earlier fwd set it up, or as the operator has changed it since. */
-	if (router->is_restart)
-		return 0;
-	/* Without it, the router cannot reach its own addresses. */
-	if (config->netns != NULL)
-		link_change(&router->netlink, LOOPBACK_IFINDEX,
-		            (struct link_change){.bring_up = true});
-	return sysctl_prepare_namespace(&router->netns, shared, &router->sysctls, error);
 }
 
 static int open_ports(struct router *router, struct error *error)
@@ -107,24 +53,12 @@ static int open_ports(struct router *router, struct error *error)
 		                                      request, error);
 
 		if (result != 0)
-			return blame_port(router, i, result, error);
+			return router_blame_port(router, i, result, error);
 		descriptors += port_descriptors(&router->ports[i]);
 	}
 	router->pools.mbufs = pool_mbufs_needed(descriptors, router->settings.worker_count) +
 	                      config_service_mbufs(config, router->settings.worker_count);
 	return 0;
-}
-
-static int join_twin(struct router *router, unsigned index, struct error *error)
-{
-	const struct port_config *wanted = &router->config->ports[index];
-	struct port *port = &router->ports[index];
-	bool keeps_mtu = router->twins[index].adopted && !wanted->has_mtu;
-
-	if (wanted->has_mac)
-		port_set_mac(port, wanted->mac);
-	return twin_bring_up(&router->twins[index], &router->netlink, port->mac, wanted->has_mac,
-	                     keeps_mtu ? 0 : wanted->mtu, error);
 }
 
 static int join_steering(struct router *router, unsigned index, struct error *error)
@@ -151,12 +85,12 @@ static int start_ports(struct router *router, struct error *error)
 		                       ? router->attachments[i].found.link.mtu
 		                       : wanted->mtu;
 		struct port *port = &router->ports[i];
-		int result =
-			port_start(port, &router->pools, mtu, error)
-				?: (wanted->is_xdp ? join_steering : join_twin)(router, i, error);
+		int result = port_start(port, &router->pools, mtu, error)
+		                     ?: (wanted->is_xdp ? join_steering : twins_bring_up)(router, i,
+		                                                                          error);
 
 		if (result != 0)
-			return blame_port(router, i, result, error);
+			return router_blame_port(router, i, result, error);
 		log_info("%s: %s, MTU %u, %u x %u receive and %u x %u transmit descriptors",
 		         port->name, port->driver, mtu, port->negotiated.rx_queues,
 		         port->negotiated.rx_descriptors, port->negotiated.tx_queues,
@@ -181,12 +115,21 @@ static int prepare_workers(struct router *router, struct error *error)
 	                     router->fib, error);
 }
 
-static int provision(struct router *router, struct error *error)
+/* Adds what is new in the file. What has left it stays until nothing can fail any more. */
+static int begin_provision(struct router *router, struct error *error)
 {
-	int result = provision_apply(&router->config->provision, &router->netns, error);
+	return record_read(&router->record, &router->inherited, error)
+	               ?: update_begin(&router->update, &router->inherited,
+	                               &router->config->provision, &router->record, error);
+}
 
-	router->provisioned = result == 0;
-	return result;
+static void commit_provision(struct router *router)
+{
+	update_commit(router->update);
+	router->update = NULL;
+	provision_free(&router->inherited);
+	while (mirror_work(router->mirror) == MIRROR_BUSY)
+		reclaim_poll(&router->fib->reclaim);
 }
 
 static bool nexthop_was_used(void *context, uint16_t nexthop)
@@ -226,16 +169,10 @@ static int start_services(struct router *router, struct error *error)
 	                      &router->fib->reclaim, error);
 }
 
-static int start_threads(struct router *router, struct error *error)
+static int start_punt_thread(struct router *router, struct error *error)
 {
-	int result = punt_thread_start(&router->punt, router->datapath.exchange, &router->netns,
-	                               router->twins, error);
-
-	if (result != 0)
-		return result;
-	monitor_sample(router);
-	datapath_start(&router->datapath);
-	return 0;
+	return punt_thread_start(&router->punt, router->datapath.exchange, &router->netns,
+	                         router->twins, error);
 }
 
 static int start_dashboard(struct router *router, struct error *error)
@@ -264,15 +201,14 @@ static void free_tables(struct router *router)
 #endif
 }
 
-/* Routes stay if Linux is to go on with them: for the next fwd, or on an XDP port's interface. */
-static void withdraw_provision(const struct router *router, bool failed)
+/* All routes stay if Linux is to go on using them: with keep_twins, or on an XDP port. */
+static void end_provision(struct router *router, bool failed)
 {
-	bool has_xdp = config_has_xdp(router->config);
-
-	if (failed && (has_xdp || router->is_restart))
-		provision_undo(router_provision(router), &router->netns);
-	else if (failed || (router->config->keep_twins == 0 && !has_xdp))
-		provision_withdraw(router_provision(router), &router->netns);
+	if (router->update != NULL)
+		update_abort(router->update);
+	else if (!failed && router->config->keep_twins == 0 && !config_has_xdp(router->config))
+		provision_withdraw(router_provision(router), &router->record);
+	provision_free(&router->inherited);
 }
 
 static void take_down(struct router *router, bool failed)
@@ -285,25 +221,18 @@ static void take_down(struct router *router, bool failed)
 	services_destroy(router->services);
 	punt_thread_stop(&router->punt);
 	if (router->config->keep_twins > 0 && !failed)
-		log_info("keeping the twins for %u seconds, for the next fwd",
+		log_info("keeping the twins' carrier for %u seconds, for the next fwd",
 		         router->config->keep_twins);
-	if (router->provisioned)
-		withdraw_provision(router, failed);
+	end_provision(router, failed);
 	if (router->reloaded != NULL)
 		config_free(router->reloaded);
 	free(router->reloaded);
-	for (unsigned i = 0; i < router->config->port_count; i++) {
-		twin_destroy(&router->twins[i], failed);
-		port_close(&router->ports[i]);
-		attachment_end(&router->attachments[i], &router->netns, &router->netlink, failed);
-	}
+	twins_close(router, failed);
 	datapath_destroy(&router->datapath);
 	free_tables(router);
 	pool_set_free(&router->pools);
 	if (router->has_eal)
 		rte_eal_cleanup();
-	if (failed)
-		sysctl_restore_namespace(&router->netns, &router->sysctls);
 	netlink_close(&router->netlink);
 	netns_close(&router->netns, failed);
 	free(router);
@@ -313,8 +242,8 @@ struct router *router_start(const struct config *config, const struct options *o
                             struct error *error)
 {
 	static int (*const later_steps[])(struct router *, struct error *) = {
-		open_ports,   start_ports,    prepare_workers, provision,
-		start_mirror, start_services, start_threads,   start_dashboard,
+		open_ports,   start_ports,    prepare_workers,   begin_provision,
+		start_mirror, start_services, start_punt_thread, start_dashboard,
 	};
 	struct router *router = aligned_alloc(_Alignof(struct router), sizeof(*router));
 	int result;
@@ -332,7 +261,7 @@ struct router *router_start(const struct config *config, const struct options *o
 
 	result = choose_variant(router, error);
 	if (result == 0)
-		result = create_twins(router, error);
+		result = twins_open(router, error);
 	if (result == 0)
 		result = eal_start(config, options, &router->settings, error);
 	router->has_eal = result == 0;
@@ -342,6 +271,9 @@ struct router *router_start(const struct config *config, const struct options *o
 		take_down(router, true);
 		return NULL;
 	}
+	commit_provision(router);
+	monitor_sample(router);
+	datapath_start(&router->datapath);
 	start_steering(router);
 	return router;
 }

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "config/config.h"
-#include "fwd/linux/sysctl.h"
+#include "fwd/linux/forwarding.h"
 #include "fwd/mirror/mirror.h"
 #include "fwd/port/xdp/attachment.h"
 #include "fwd/punt/punt_thread.h"
 #include "fwd/worker/datapath.h"
+#include "provision/update.h"
 #include "router/monitor.h"
 #include "service/services.h"
 
@@ -15,12 +16,16 @@ struct router {
 	const struct config *config; /* as at the start */
 	struct config *reloaded;     /* the latest whose provision Linux was given since, or NULL */
 	uint64_t started_at;
-	bool has_eal, provisioned;
-	bool is_restart; /* it has adopted a twin */
+	bool has_eal;
+
+	struct record record; /* the reload thread's while that runs */
+	/* Only during the start: what earlier fwds gave to Linux, and the update from that. */
+	struct provision inherited;
+	struct update *update;
 
 	struct netns netns;
 	struct netlink netlink;
-	struct sysctl_undo sysctls;
+	struct forwarding_undo forwarding;
 	struct twin twins[PORTS_MAX];
 	struct attachment attachments[PORTS_MAX];
 	bool steers; /* the workers run, and XDP programs may send them packets */
@@ -50,3 +55,6 @@ static inline const struct provision *router_provision(const struct router *rout
 struct router *router_start(const struct config *config, const struct options *options,
                             struct error *error);
 void router_stop(struct router *router);
+
+/* Puts the port's name and line before the error, and returns `result`. */
+int router_blame_port(const struct router *router, unsigned index, int result, struct error *error);

@@ -18,33 +18,33 @@
 
 /* The keeper's only descriptors. */
 enum {
-	LIFELINE, /* a pipe that ends when fwd does */
+	EXIT_PIPE, /* a pipe that ends when fwd does */
 	TWIN,
-	DOOR,
-	KEPT
+	LISTENER,
+	FD_COUNT
 };
 
-/* A message of one byte, with room for a keepsake's descriptors. */
-struct parcel {
-	struct msghdr message;
+/* A message of one byte, with room for the held descriptors. */
+struct message {
+	struct msghdr header;
 	struct iovec data;
 	char byte;
-	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct keepsake))];
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct held_fds))];
 };
 
-static struct msghdr *wrap(struct parcel *parcel)
+static struct msghdr *init_message(struct message *message)
 {
-	*parcel = (struct parcel){
-		.message = {.msg_iov = &parcel->data,
-	                    .msg_iovlen = 1,
-	                    .msg_control = parcel->control,
-	                    .msg_controllen = sizeof(parcel->control)},
-		.data = {&parcel->byte, 1},
+	*message = (struct message){
+		.header = {.msg_iov = &message->data,
+	                   .msg_iovlen = 1,
+	                   .msg_control = message->control,
+	                   .msg_controllen = sizeof(message->control)},
+		.data = {&message->byte, 1},
 	};
-	return &parcel->message;
+	return &message->header;
 }
 
-static struct sockaddr_un door_of(const char *twin)
+static struct sockaddr_un address_of(const char *twin)
 {
 	struct sockaddr_un address = {.sun_family = AF_UNIX};
 
@@ -52,7 +52,7 @@ static struct sockaddr_un door_of(const char *twin)
 	return address;
 }
 
-/* Anyone in the namespace can knock, or put up a door. */
+/* Checks the peer's user, since anyone can bind or connect to an abstract socket. */
 static bool is_own_user(int fd)
 {
 	struct ucred peer;
@@ -61,41 +61,41 @@ static bool is_own_user(int fd)
 	       peer.uid == geteuid();
 }
 
-struct keepsake keeper_ask(const struct netns *netns, const char *twin)
+struct held_fds keeper_ask(const struct netns *netns, const char *twin)
 {
 	const struct timeval patience = {.tv_sec = 10};
-	struct sockaddr_un address = door_of(twin);
+	struct sockaddr_un address = address_of(twin);
 	int fd = netns_socket(netns, AF_UNIX, SOCK_STREAM, 0);
-	struct keepsake keepsake = {-1, -1};
-	struct parcel parcel;
+	struct held_fds held = {-1, -1};
+	struct message message;
 
 	if (fd < 0)
-		return keepsake;
+		return held;
 	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
 	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
 	if (connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0 && is_own_user(fd) &&
-	    recvmsg(fd, wrap(&parcel), MSG_CMSG_CLOEXEC) == 1 &&
-	    parcel.message.msg_controllen == sizeof(parcel.control))
-		memcpy(&keepsake, CMSG_DATA((struct cmsghdr *)parcel.control), sizeof(keepsake));
+	    recvmsg(fd, init_message(&message), MSG_CMSG_CLOEXEC) == 1 &&
+	    message.header.msg_controllen == sizeof(message.control))
+		memcpy(&held, CMSG_DATA((struct cmsghdr *)message.control), sizeof(held));
 	close(fd);
-	return keepsake;
+	return held;
 }
 
 static bool hand_over(int fd)
 {
-	struct parcel parcel;
-	struct msghdr *message = wrap(&parcel);
-	struct cmsghdr *header = (struct cmsghdr *)parcel.control;
+	struct message message;
+	struct msghdr *header = init_message(&message);
+	struct cmsghdr *rights = (struct cmsghdr *)message.control;
 
-	*header = (struct cmsghdr){CMSG_LEN(sizeof(struct keepsake)), SOL_SOCKET, SCM_RIGHTS};
-	memcpy(CMSG_DATA(header), &(struct keepsake){TWIN, DOOR}, sizeof(struct keepsake));
-	return is_own_user(fd) && sendmsg(fd, message, MSG_NOSIGNAL) == 1;
+	*rights = (struct cmsghdr){CMSG_LEN(sizeof(struct held_fds)), SOL_SOCKET, SCM_RIGHTS};
+	memcpy(CMSG_DATA(rights), &(struct held_fds){TWIN, LISTENER}, sizeof(struct held_fds));
+	return is_own_user(fd) && sendmsg(fd, header, MSG_NOSIGNAL) == 1;
 }
 
 static _Noreturn void keep(unsigned seconds)
 {
-	struct pollfd waits[] = {{.fd = LIFELINE, .events = POLLIN},
-	                         {.fd = DOOR, .events = POLLIN}};
+	struct pollfd waits[] = {{.fd = EXIT_PIPE, .events = POLLIN},
+	                         {.fd = LISTENER, .events = POLLIN}};
 	uint64_t until = UINT64_MAX;
 
 	for (uint64_t now; (now = clock_now()) < until;) {
@@ -107,7 +107,7 @@ static _Noreturn void keep(unsigned seconds)
 		if (waits[0].revents != 0) {
 			waits[0].fd = -1;
 			until = clock_now() + seconds * NANOSECONDS_PER_SECOND;
-		} else if (waits[1].revents != 0 && (caller = accept(DOOR, NULL, NULL)) >= 0) {
+		} else if (waits[1].revents != 0 && (caller = accept(LISTENER, NULL, NULL)) >= 0) {
 			if (!is_in_use && hand_over(caller))
 				break;
 			close(caller);
@@ -116,15 +116,15 @@ static _Noreturn void keep(unsigned seconds)
 	_exit(EXIT_SUCCESS);
 }
 
-/* It must not hold the control socket, another twin, or the pipe that carries the log. */
-static void become_keeper(const int fds[KEPT])
+/* Closes all but `fds`: a keeper must not hold the control socket, another twin or the log. */
+static void become_keeper(const int fds[FD_COUNT])
 {
 	sigset_t none;
 
 	/* The standard streams have these numbers, so none of `fds` does. */
-	for (int number = 0; number < KEPT; number++)
+	for (int number = 0; number < FD_COUNT; number++)
 		dup2(fds[number], number);
-	closefrom(KEPT);
+	closefrom(FD_COUNT);
 	capabilities_keep(0);
 	setsid();
 	prctl(PR_SET_NAME, "fwd-keeper");
@@ -133,9 +133,9 @@ static void become_keeper(const int fds[KEPT])
 }
 
 /* Returns a descriptor, or -errno. */
-static int open_door(const struct netns *netns, const char *twin)
+static int open_listener(const struct netns *netns, const char *twin)
 {
-	struct sockaddr_un address = door_of(twin);
+	struct sockaddr_un address = address_of(twin);
 	int fd = netns_socket(netns, AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0), result;
 
 	if (fd < 0 ||
@@ -146,34 +146,34 @@ static int open_door(const struct netns *netns, const char *twin)
 	return result;
 }
 
-/* The lifeline's writing end stays open for as long as this process lives. */
-static pid_t fork_keeper(struct keepsake keepsake, unsigned seconds)
+/* Leaves the pipe's writing end open, so that the keeper sees it close when fwd ends. */
+static pid_t fork_keeper(struct held_fds held, unsigned seconds)
 {
-	int lifeline[2];
+	int exit_pipe[2];
 	pid_t keeper;
 
-	if (pipe2(lifeline, O_CLOEXEC) < 0)
+	if (pipe2(exit_pipe, O_CLOEXEC) < 0)
 		return -errno;
 	keeper = fork();
 	if (keeper == 0) {
-		become_keeper((int[KEPT]){lifeline[0], keepsake.twin_fd, keepsake.door_fd});
+		become_keeper((int[FD_COUNT]){exit_pipe[0], held.twin_fd, held.listener_fd});
 		keep(seconds);
 	}
 	keeper = keeper < 0 ? -errno : keeper;
-	close(lifeline[0]);
+	close(exit_pipe[0]);
 	return keeper;
 }
 
-pid_t keeper_start(const struct netns *netns, const char *twin, struct keepsake keepsake,
+pid_t keeper_start(const struct netns *netns, const char *twin, struct held_fds held,
                    unsigned seconds, struct error *error)
 {
 	pid_t keeper;
 
-	if (keepsake.door_fd < 0)
-		keepsake.door_fd = open_door(netns, twin);
-	keeper = keepsake.door_fd < 0 ? keepsake.door_fd : fork_keeper(keepsake, seconds);
-	if (keepsake.door_fd >= 0)
-		close(keepsake.door_fd);
+	if (held.listener_fd < 0)
+		held.listener_fd = open_listener(netns, twin);
+	keeper = held.listener_fd < 0 ? held.listener_fd : fork_keeper(held, seconds);
+	if (held.listener_fd >= 0)
+		close(held.listener_fd);
 	if (keeper > 0)
 		return keeper;
 	return error_set(error, -keeper,

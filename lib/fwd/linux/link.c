@@ -154,17 +154,3 @@ int link_change(struct netlink *netlink, int ifindex, struct link_change change)
 		mnl_attr_put_u32(netlink_message(netlink), IFLA_MTU, change.mtu);
 	return netlink_call(netlink, NULL, NULL);
 }
-
-static void count_one(const struct nlmsghdr *message, void *count)
-{
-	*(unsigned *)count += message->nlmsg_type == RTM_NEWLINK;
-}
-
-unsigned link_count(struct netlink *netlink)
-{
-	unsigned count = 0;
-
-	netlink_begin(netlink, RTM_GETLINK, NLM_F_DUMP, sizeof(struct ifinfomsg));
-	netlink_call(netlink, count_one, &count);
-	return count;
-}

@@ -55,6 +55,3 @@ struct link_change {
 /* An interface that is gone is no error: `exists` is then false. */
 int link_query(struct netlink *netlink, int ifindex, struct link *link);
 int link_change(struct netlink *netlink, int ifindex, struct link_change change);
-
-/* How many interfaces the namespace has, loopback included. */
-unsigned link_count(struct netlink *netlink);

@@ -148,3 +148,48 @@ int netns_run(const struct netns *netns, int (*function)(void *context), void *c
 	leave(netns, 0);
 	return result;
 }
+
+static int read_boot_id(struct netns_id *id)
+{
+	int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC), result;
+
+	if (fd < 0)
+		return -errno;
+	result = read(fd, id->boot, sizeof(id->boot) - 1) < 0 ? -errno : 0;
+	close(fd);
+	return result;
+}
+
+static int read_inode_and_cookie(void *context)
+{
+	struct netns_id *id = context;
+	int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), result = 0;
+	socklen_t size = sizeof(id->cookie);
+	struct stat status;
+
+	if (fd < 0)
+		return -errno;
+	if (getsockopt(fd, SOL_SOCKET, SO_NETNS_COOKIE, &id->cookie, &size) == 0 &&
+	    stat(OWN_NAMESPACE, &status) == 0)
+		id->inode = status.st_ino;
+	else
+		result = -errno;
+	close(fd);
+	return result;
+}
+
+int netns_identify(const struct netns *netns, struct netns_id *id)
+{
+	*id = (struct netns_id){0};
+	return read_boot_id(id) ?: netns_run(netns, read_inode_and_cookie, id);
+}
+
+struct netns_prefix netns_command_prefix(const struct netns *netns)
+{
+	struct netns_prefix prefix = {""};
+
+	if (netns->path[0] != '\0')
+		snprintf(prefix.text, sizeof(prefix.text), "ip netns exec %s ",
+		         netns->path + strlen(NAMES "/"));
+	return prefix;
+}

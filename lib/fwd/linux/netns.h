@@ -8,6 +8,7 @@
 
 #include <limits.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "fwd/base/error.h"
 
@@ -19,6 +20,13 @@ struct netns {
 	char path[PATH_MAX]; /* where it has a name */
 };
 
+/* Tells a namespace from all others, earlier and later ones too. */
+struct netns_id {
+	char boot[40];   /* the kernel's boot_id */
+	uint64_t cookie; /* never used again in that boot */
+	uint64_t inode;  /* given to another namespace once this one has ended */
+};
+
 /* Opens the namespace that `ip netns` knows as `name`, creating it if missing. NULL is our own. */
 int netns_open(struct netns *netns, const char *name, struct error *error);
 
@@ -26,6 +34,15 @@ int netns_open(struct netns *netns, const char *name, struct error *error);
 int netns_open_private(struct netns *netns);
 
 bool netns_exists(const char *name);
+
+/* Returns 0 or -errno. It needs Linux 5.14. */
+int netns_identify(const struct netns *netns, struct netns_id *id);
+
+/* What a shell command must begin with to run inside: "ip netns exec NAME ", or "". */
+struct netns_prefix {
+	char text[NAME_MAX + 16];
+};
+struct netns_prefix netns_command_prefix(const struct netns *netns);
 
 /* With `undo`, a namespace that netns_open() created is deleted. */
 void netns_close(struct netns *netns, bool undo);

@@ -11,11 +11,14 @@
 
 #include "fwd/base/clock.h"
 #include "fwd/linux/keeper.h"
+#include "fwd/linux/tap_identity.h"
+
+#define MARK_PREFIX "fwd-twin-"
 
 /* Copper at 10G can take this long to train. */
 #define SETTLING_TIME (15 * NANOSECONDS_PER_SECOND)
 
-/* The flags show no carrier on an interface that is down, whatever it would have once up. */
+/* Reads IFLA_CARRIER, since the flags show no carrier on an interface that is down. */
 static void take_link(const struct nlmsghdr *message, void *context)
 {
 	const struct ifinfomsg *header = netlink_header(message, sizeof(*header));
@@ -46,10 +49,35 @@ static int look_up(struct twin *twin, struct netlink *netlink)
 	return netlink_call(netlink, take_link, twin);
 }
 
-/* Returns a descriptor, or -errno. */
-static int make_tap(const char name[IFNAMSIZ], const struct netns *netns)
+struct mark {
+	char text[sizeof(MARK_PREFIX) + IFNAMSIZ];
+};
+
+static struct mark mark_of(const char *port)
 {
-	struct ifreq request = {.ifr_flags = (short)(IFF_TAP | IFF_NO_PI | IFF_TUN_EXCL)};
+	struct mark mark;
+
+	snprintf(mark.text, sizeof(mark.text), MARK_PREFIX "%s", port);
+	return mark;
+}
+
+static void read_link(const struct nlmsghdr *message, void *link)
+{
+	link_read(message, link);
+}
+
+bool twin_find(struct netlink *netlink, const char *port, struct link *link)
+{
+	*link = (struct link){0};
+	netlink_begin(netlink, RTM_GETLINK, 0, sizeof(struct ifinfomsg));
+	mnl_attr_put_strz(netlink_message(netlink), IFLA_ALT_IFNAME, mark_of(port).text);
+	return netlink_call(netlink, read_link, link) == 0 && link->exists;
+}
+
+/* Returns a descriptor, or -errno. Linux makes the TAP if no interface has the name. */
+static int open_tap(const char name[IFNAMSIZ], const struct netns *netns, int flags)
+{
+	struct ifreq request = {.ifr_flags = (short)(IFF_TAP | IFF_NO_PI | flags)};
 	int fd = netns_open_file(netns, "/dev/net/tun", O_RDWR | O_NONBLOCK), result;
 
 	memcpy(request.ifr_name, name, IFNAMSIZ);
@@ -60,86 +88,149 @@ static int make_tap(const char name[IFNAMSIZ], const struct netns *netns)
 	return result;
 }
 
-/* Takes the descriptor. What it stood for may have been deleted or renamed since. */
-static void adopt(struct twin *twin, int fd)
+/* Takes a keeper's descriptor, or -1. Its TAP may have been deleted or moved since. */
+static bool adopt_from_keeper(struct twin *twin, const struct netns *netns, struct netlink *netlink,
+                              int fd)
 {
-	struct ifreq tap;
+	struct link link;
 
 	if (fd < 0)
-		return;
-	twin->adopted = ioctl(fd, TUNGETIFF, &tap) == 0 && strcmp(tap.ifr_name, twin->name) == 0;
-	if (!twin->adopted) {
+		return false;
+	if (look_up(twin, netlink) != 0 || link_query(netlink, twin->ifindex, &link) != 0 ||
+	    !tap_is_link(fd, netns, netlink, &link)) {
 		close(fd);
-		return;
+		return false;
 	}
 	twin->fd = fd;
 	twin->settles_until = clock_now() + SETTLING_TIME;
+	return true;
 }
 
-int twin_create(struct twin *twin, const struct netns *netns, struct netlink *netlink,
-                const char *name, unsigned keep_seconds, struct error *error)
+/* Opens or makes the TAP `twin->name`. `is_marked` says that twin_find() has found it. */
+static int open_twin(struct twin *twin, const struct netns *netns, struct netlink *netlink,
+                     int keepers_fd, bool is_marked)
 {
-	struct keepsake kept = keeper_ask(netns, name);
-	int result;
-
-	*twin = (struct twin){0};
-	snprintf(twin->name, sizeof(twin->name), "%s", name);
-	adopt(twin, kept.twin_fd);
-	if (!twin->adopted)
-		twin->fd = make_tap(twin->name, netns);
-	result = twin->fd < 0 ? twin->fd : look_up(twin, netlink);
-	if (result == 0 && keep_seconds > 0) {
-		kept.twin_fd = twin->fd;
-		twin->keeper = keeper_start(netns, name, kept, keep_seconds, error);
-		return twin->keeper < 0 ? twin->keeper : 0;
-	}
-	if (kept.door_fd >= 0)
-		close(kept.door_fd);
-	if (result == 0)
+	twin->adopted = adopt_from_keeper(twin, netns, netlink, keepers_fd);
+	if (twin->adopted)
 		return 0;
+	twin->fd = open_tap(twin->name, netns, is_marked ? IFF_NO_CARRIER : IFF_TUN_EXCL);
+	if (twin->fd < 0)
+		return twin->fd;
+	twin->adopted = is_marked;
+	return look_up(twin, netlink);
+}
+
+static int explain_failure(const char *name, int result, bool is_marked, struct error *error)
+{
 	if (result == -EBUSY)
-		return error_set(
-			error, EBUSY,
-			"an interface named %s already exists\n"
-			"  rename the port, set another netns, or stop the fwd that has it",
-			name);
+		return error_set(error, EBUSY,
+		                 "an interface named %s already exists, and %s\n"
+		                 "  rename the port, set another netns, or %s",
+		                 name,
+		                 is_marked ? "a running fwd has it" : "is no twin that fwd left",
+		                 is_marked ? "stop that fwd" : "remove that interface");
 	return error_set(error, -result,
 	                 "cannot create the TAP interface %s: %s\n"
 	                 "  run fwd as root, on a kernel with /dev/net/tun (modprobe tun)",
 	                 name, strerror(-result));
 }
 
-/* Without carrier it gets no address, and whatever Linux would send on it goes nowhere. */
+int twin_create(struct twin *twin, const struct netns *netns, struct netlink *netlink,
+                const char *name, unsigned keep_seconds, struct error *error)
+{
+	struct link left;
+	bool is_marked = twin_find(netlink, name, &left);
+	struct held_fds held;
+	int result;
+
+	*twin = (struct twin){.fd = -1};
+	snprintf(twin->name, sizeof(twin->name), "%s", name);
+	/* A second twin beside the renamed one would escape the rules that were made for that. */
+	if (is_marked && strcmp(left.name, name) != 0)
+		return error_set(error, EEXIST,
+		                 "its twin has been renamed to %s\n"
+		                 "  name it %s again, or run: fwd --remove-twins",
+		                 left.name, name);
+	held = keeper_ask(netns, name);
+	result = open_twin(twin, netns, netlink, held.twin_fd, is_marked);
+	if (result == 0 && keep_seconds > 0) {
+		held.twin_fd = twin->fd;
+		twin->keeper = keeper_start(netns, name, held, keep_seconds, error);
+		return twin->keeper < 0 ? twin->keeper : 0;
+	}
+	if (held.listener_fd >= 0)
+		close(held.listener_fd);
+	return result == 0 ? 0 : explain_failure(name, result, is_marked, error);
+}
+
+int twin_claim(struct twin *twin, const struct netns *netns, struct netlink *netlink,
+               const char *port)
+{
+	struct held_fds held;
+	struct link left;
+
+	*twin = (struct twin){.fd = -1};
+	if (!twin_find(netlink, port, &left))
+		return -ENODEV;
+	memcpy(twin->name, left.name, IFNAMSIZ);
+	held = keeper_ask(netns, port);
+	if (held.listener_fd >= 0)
+		close(held.listener_fd);
+	return open_twin(twin, netns, netlink, held.twin_fd, true);
+}
+
+/* The inlet gets no carrier: it then has no address, and what Linux sends on it goes nowhere. */
 int twin_borrow(struct twin *twin, const struct netns *netns, struct netlink *netlink,
                 const struct link *link, int *inlet, struct error *error)
 {
-	struct twin tap;
-	char name[IFNAMSIZ];
+	struct twin tap = {0};
 	int result;
 
-	snprintf(name, sizeof(name), "fwd-in%d", link->ifindex);
-	result = twin_create(&tap, netns, netlink, name, 0, error);
-	if (result != 0) {
-		twin_destroy(&tap, true);
-		return result;
-	}
-	set_carrier(&tap, false);
-	*inlet = tap.ifindex;
+	snprintf(tap.name, sizeof(tap.name), "fwd-in%d", link->ifindex);
+	result = open_twin(&tap, netns, netlink, -1, false);
 	*twin = (struct twin){.fd = tap.fd, .ifindex = link->ifindex, .borrowed = true};
 	memcpy(twin->name, link->name, IFNAMSIZ);
+	if (result == -EBUSY)
+		return error_set(error, EBUSY,
+		                 "an interface named %s already exists\n"
+		                 "  stop the fwd that has %s",
+		                 tap.name, link->name);
+	if (result != 0)
+		return explain_failure(tap.name, result, false, error);
+	set_carrier(&tap, false);
+	*inlet = tap.ifindex;
 	result = link_change(netlink, tap.ifindex, (struct link_change){.bring_up = true});
 	return result == 0 ? 0
-	                   : error_set(error, -result, "Linux would not bring %s up: %s", name,
+	                   : error_set(error, -result, "Linux would not bring %s up: %s", tap.name,
 	                               netlink->refusal);
 }
 
-void twin_destroy(struct twin *twin, bool undo)
+void twin_close(struct twin *twin, struct netlink *netlink, bool undo)
 {
-	if (undo && twin->keeper > 0 && !twin->adopted)
-		keeper_dismiss(twin->keeper);
-	if (twin->fd >= 0)
-		close(twin->fd);
+	if (twin->fd < 0)
+		return;
+	if (undo && !twin->adopted) {
+		if (twin->keeper > 0)
+			keeper_dismiss(twin->keeper);
+		ioctl(twin->fd, TUNSETPERSIST, 0UL);
+	} else if (undo && (twin->has_old_mac || twin->old_mtu != 0)) {
+		link_change(netlink, twin->ifindex,
+		            (struct link_change){.mac = twin->has_old_mac ? twin->old_mac : NULL,
+		                                 .mtu = twin->old_mtu});
+	}
+	close(twin->fd);
 	twin->fd = -1;
+}
+
+int twin_delete(struct twin *twin, struct netlink *netlink)
+{
+	struct ifinfomsg *request = netlink_begin(netlink, RTM_DELLINK, 0, sizeof(*request));
+	int result;
+
+	request->ifi_index = twin->ifindex;
+	result = netlink_call(netlink, NULL, NULL);
+	twin_close(twin, netlink, false);
+	return result;
 }
 
 /*
@@ -161,18 +252,20 @@ static void add_link_local(const struct twin *twin, struct netlink *netlink,
 	netlink_call(netlink, NULL, NULL);
 }
 
-/* Setting even the same MAC would cost the twin its neighbours. */
-static int adjust_adopted(const struct twin *twin, struct netlink *netlink, const uint8_t *mac,
+/* Changes only what differs, since setting even the same MAC would flush the twin's neighbours. */
+static int adjust_adopted(struct twin *twin, struct netlink *netlink, const uint8_t *mac,
                           unsigned mtu)
 {
 	struct link link;
 	int result = link_query(netlink, twin->ifindex, &link);
 
-	if (mac != NULL && memcmp(mac, link.mac, MAC_BYTES) == 0)
-		mac = NULL;
-	return result != 0 ? result
-	                   : link_change(netlink, twin->ifindex,
-	                                 (struct link_change){.mac = mac, .mtu = mtu});
+	if (result != 0)
+		return result;
+	twin->has_old_mac = mac != NULL && memcmp(mac, link.mac, MAC_BYTES) != 0;
+	memcpy(twin->old_mac, link.mac, MAC_BYTES);
+	twin->old_mtu = mtu != 0 ? link.mtu : 0;
+	return link_change(netlink, twin->ifindex,
+	                   (struct link_change){.mac = twin->has_old_mac ? mac : NULL, .mtu = mtu});
 }
 
 static int prepare_new(const struct twin *twin, struct netlink *netlink, const uint8_t *mac,
@@ -187,16 +280,48 @@ static int prepare_new(const struct twin *twin, struct netlink *netlink, const u
 	return link_change(netlink, twin->ifindex, (struct link_change){.bring_up = true});
 }
 
-int twin_bring_up(const struct twin *twin, struct netlink *netlink, const uint8_t mac[MAC_BYTES],
-                  bool insisted, unsigned mtu, struct error *error)
+static int add_mark(const struct twin *twin, struct netlink *netlink)
 {
-	int result = twin->adopted ? adjust_adopted(twin, netlink, insisted ? mac : NULL, mtu)
+	struct ifinfomsg *request = netlink_begin(netlink, RTM_NEWLINKPROP, 0, sizeof(*request));
+	struct nlmsghdr *message = netlink_message(netlink);
+	struct nlattr *list = mnl_attr_nest_start(message, IFLA_PROP_LIST);
+
+	request->ifi_index = twin->ifindex;
+	mnl_attr_put_strz(message, IFLA_ALT_IFNAME, mark_of(twin->name).text);
+	mnl_attr_nest_end(message, list);
+	return netlink_call(netlink, NULL, NULL);
+}
+
+/*
+ * Marks the twin, and only then makes it persistent, so that a kill leaves none unmarked. It gets
+ * an owner because Linux lets every user open a persistent TAP that has none.
+ */
+static int persist(const struct twin *twin, struct netlink *netlink)
+{
+	struct link link;
+	int result = twin_find(netlink, twin->name, &link) ? 0 : add_mark(twin, netlink);
+
+	if (result == 0 && (ioctl(twin->fd, TUNSETOWNER, (unsigned long)geteuid()) != 0 ||
+	                    ioctl(twin->fd, TUNSETPERSIST, 1UL) != 0))
+		result = -errno;
+	return result;
+}
+
+int twin_bring_up(struct twin *twin, struct netlink *netlink, const uint8_t *mac, unsigned mtu,
+                  struct error *error)
+{
+	int result = twin->adopted ? adjust_adopted(twin, netlink, mac, mtu)
 	                           : prepare_new(twin, netlink, mac, mtu);
 
 	if (result != 0)
 		return error_set(error, -result,
 		                 "Linux would not bring %s up: %s\n  check its mac and mtu",
 		                 twin->name, netlink->refusal);
+	result = persist(twin, netlink);
+	if (result != 0)
+		return error_set(error, -result,
+		                 "cannot make %s outlive fwd: %s\n  run fwd on Linux 5.5 or later",
+		                 twin->name, strerror(-result));
 	return 0;
 }
 

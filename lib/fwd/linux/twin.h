@@ -1,6 +1,10 @@
 /*
- * The interface through which Linux sees a port: a TAP, which lasts as long as a descriptor, or for
- * an XDP port one that is borrowed from Linux.
+ * The interface through which Linux sees a port: a TAP, or for an XDP port one that is borrowed
+ * from Linux.
+ *
+ * The TAP is persistent. While no fwd has it open it has no carrier, and keeps its ifindex and all
+ * that was set on it. Its altname, fwd-twin-PORT, marks it as fwd's: no other interface is ever
+ * adopted or removed.
  */
 #pragma once
 
@@ -15,16 +19,23 @@ struct twin {
 	int ifindex;
 	bool carrier;
 	bool borrowed;
-	bool adopted; /* from an earlier fwd's keeper */
+	bool adopted; /* an earlier fwd made it */
 	pid_t keeper; /* if above 0 */
-	/* An adopted twin keeps its carrier while the port finds its link. */
+	/* Until then, a twin from a keeper keeps its carrier while the port finds its link. */
 	uint64_t settles_until;
 	char name[IFNAMSIZ];
+	/* What twin_bring_up() replaced on an adopted twin. */
+	bool has_old_mac;
+	uint8_t old_mac[MAC_BYTES];
+	unsigned old_mtu;
 };
 
+/* Looks up the twin that an fwd made for `port`, under whatever name it has now. */
+bool twin_find(struct netlink *netlink, const char *port, struct link *link);
+
 /*
- * Adopts the twin that an earlier fwd has left, or makes one. That starts down, so that sysctls can
- * be set first, and with carrier. It outlives fwd by `keep_seconds`.
+ * Adopts the twin that an earlier fwd has left, or makes one. A new one starts down, so that
+ * sysctls can be set first. The twin keeps its carrier for `keep_seconds` after fwd has ended.
  */
 int twin_create(struct twin *twin, const struct netns *netns, struct netlink *netlink,
                 const char *name, unsigned keep_seconds, struct error *error);
@@ -33,15 +44,25 @@ int twin_create(struct twin *twin, const struct netns *netns, struct netlink *ne
 int twin_borrow(struct twin *twin, const struct netns *netns, struct netlink *netlink,
                 const struct link *link, int *inlet, struct error *error);
 
-/* With `undo`, a twin that was not adopted is not kept either. */
-void twin_destroy(struct twin *twin, bool undo);
-
 /*
- * An adopted twin stays up or down, and keeps its MAC unless that is `insisted` on. An `mtu` of 0
- * leaves that too.
+ * Sets the MAC and the MTU, and from then on the twin outlives fwd. A new twin needs both, and is
+ * brought up. An adopted one stays up or down, and NULL or 0 leaves its MAC or MTU.
  */
-int twin_bring_up(const struct twin *twin, struct netlink *netlink, const uint8_t mac[MAC_BYTES],
-                  bool insisted, unsigned mtu, struct error *error);
+int twin_bring_up(struct twin *twin, struct netlink *netlink, const uint8_t *mac, unsigned mtu,
+                  struct error *error);
 
 /* Gives the twin the port's link state. Returns whether that changed its carrier. */
 bool twin_follow_link(struct twin *twin, bool has_link);
+
+/* Lets go of the twin. With `undo`, a new one is deleted and an adopted one left as found. */
+void twin_close(struct twin *twin, struct netlink *netlink, bool undo);
+
+/*
+ * Opens the twin that an earlier fwd has left for `port`, to delete it. Returns -ENODEV if there is
+ * none, and -EBUSY if a running fwd has it.
+ */
+int twin_claim(struct twin *twin, const struct netns *netns, struct netlink *netlink,
+               const char *port);
+
+/* Deletes the twin and closes it. Returns 0 or -errno. */
+int twin_delete(struct twin *twin, struct netlink *netlink);

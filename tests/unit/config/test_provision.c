@@ -1,8 +1,11 @@
 /* Each test has a network namespace of its own, whose TAPs are up and have no carrier. */
 #include <errno.h>
 #include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "fixture.h"
+#include "provision/update.h"
 
 /* Linux adds multicast routes and neighbours in its own time. */
 #define LIST \
@@ -40,14 +43,32 @@ static void enter_new_namespace(void)
 	    "for twin in em0 em1; do ip link set $twin up; done");
 }
 
-/* Hands `routes` to Linux, and forgets about it as a killed fwd would. */
+static struct record record;
+
+/* Does what a start does, with the record in the scratch folder. */
+static int start(const struct config *config, struct error *error)
+{
+	const struct record_owner owner = {.socket = "/fwd.sock"};
+	struct provision inherited = {0};
+	struct provision_changes changes;
+	int result;
+
+	record_close(&record, false);
+	result = record_open(&record, "records", &own, &owner, error)
+	                 ?: record_read(&record, &inherited, error)
+	                 ?: provision_update(&inherited, &config->provision, &record, &changes, error);
+	provision_free(&inherited);
+	return result;
+}
+
+/* Hands `routes` to Linux, and ends as a killed fwd would. */
 static void apply_routes(const char *routes)
 {
 	struct config config;
 	struct error error = {0};
 
 	load_routes(&config, routes);
-	cr_assert_eq(provision_apply(&config.provision, &own, &error), 0, "%s", error.text);
+	cr_assert_eq(start(&config, &error), 0, "%s", error.text);
 	config_free(&config);
 }
 
@@ -149,7 +170,7 @@ Test(provision, a_refusal_names_its_line_and_leaves_nothing_applied)
 		fprintf(file, "198.19.%u.%u via 198.18.%u.2\n", i / 256, i % 256, i < 500 ? 0 : 9);
 	fclose(file);
 	load(&config, WITH_ROUTE_FILE);
-	cr_assert_eq(provision_apply(&config.provision, &own, &error), -ENETUNREACH);
+	cr_assert_eq(start(&config, &error), -ENETUNREACH);
 	cr_expect_str_eq(error.text, "routes.txt:505: Linux refuses the route to 198.19.1.244/32: "
 	                             "Nexthop has invalid gateway");
 	expect_listing(&before);
@@ -174,7 +195,7 @@ Test(provision, a_missing_interface_or_anothers_route_is_refused)
 		struct error error;
 
 		load_routes(&config, cases[i][0]);
-		cr_assert_lt(provision_apply(&config.provision, &own, &error), 0);
+		cr_assert_lt(start(&config, &error), 0);
 		cr_expect_eq(strstr(error.text, cases[i][1]), error.text, "%s", error.text);
 		expect_listing(&before);
 		config_free(&config);
@@ -211,10 +232,69 @@ Test(provision, withdrawing_leaves_only_what_others_made)
 	            "198.19.1.0/24 dev lo\nroute replace prohibit 198.19.2.0/24\n"
 	            "blackhole 198.19.3.0/24\n198.19.4.0/24 dev lo\nthrow 2001:db8:9::/48 table 9\n"
 	            "default via 198.18.0.2\n");
-	cr_assert_eq(provision_apply(&config.provision, &own, &error), 0, "%s", error.text);
+	cr_assert_eq(start(&config, &error), 0, "%s", error.text);
 	run("ip route | grep '^prohibit 198.19.2.0/24'");
-	provision_withdraw(&config.provision, &own);
+	provision_withdraw(&config.provision, &record);
 	run("ip link delete em0; ip link delete em1");
 	expect_listing(&before);
 	config_free(&config);
+}
+
+Test(provision, every_kind_of_route_is_known_again_and_removed)
+{
+	struct provision_changes changes;
+	struct output before;
+	struct error error;
+
+	enter_new_namespace();
+	before = run(LIST);
+	apply_routes(batch);
+	cr_assert_eq(provision_remove(&record, &changes, &error), 0, "%s", error.text);
+	expect_listing(&before);
+	/* Linux deletes many routes along with an address, so the count is checked too. */
+	cr_expect_eq(changes.routes.removed, 22);
+	cr_expect_eq(changes.neighbors.removed, 2);
+}
+
+/* A child begins the update and ends at once, so the record lists the routes of both files. */
+static void die_amid_update(const char *routes)
+{
+	pid_t child;
+	int status;
+
+	write_text("routes.txt", routes);
+	child = fork();
+	if (child == 0) {
+		struct provision inherited = {0};
+		struct update *update;
+		struct config config;
+		struct error error;
+
+		_exit(try_load(&config, "", &error) != 0 ||
+		      record_read(&record, &inherited, &error) != 0 ||
+		      update_begin(&update, &inherited, &config.provision, &record, &error) != 0);
+	}
+	cr_assert(waitpid(child, &status, 0) == child && status == 0);
+}
+
+Test(provision, a_start_after_an_unfinished_update_ends_with_just_its_own_file)
+{
+	static const char *const files[] = {
+		"198.19.1.0/24 via 198.18.0.2\nblackhole 198.19.2.0/24\n2001:db8:9::/48 via 2001:db8::2\n",
+		"198.19.1.0/24 via 198.18.1.2\nblackhole 198.19.3.0/24\n2001:db8:9::/48 via 2001:db8:1::2\n",
+		"198.19.1.0/24 dev em0\n",
+	};
+
+	for (size_t last = 0; last < COUNT(files); last++) {
+		struct output expected;
+
+		enter_new_namespace();
+		apply_routes(files[last]);
+		expected = run(LIST);
+		enter_new_namespace();
+		apply_routes(files[0]);
+		die_amid_update(files[1]);
+		apply_routes(files[last]);
+		expect_listing(&expected);
+	}
 }

@@ -4,9 +4,8 @@
 #include <string.h>
 
 #include "fwd/base/log.h"
-#include "fwd/linux/sysctl.h"
 
-/* Only what differs, since setting even the same MAC would cost the interface its neighbours. */
+/* Changes only what differs, since setting even the same MAC would flush the neighbours. */
 static int adjust(struct attachment *attachment, struct netlink *netlink, struct link_change wanted,
                   struct error *error)
 {
@@ -29,7 +28,7 @@ static int adjust(struct attachment *attachment, struct netlink *netlink, struct
 	return 0;
 }
 
-/* Or the workers would take a VLAN's frames for the interface's own. */
+/* Turns VLAN stripping off: the XDP program must see the tag to tell VLANs apart. */
 static int stop_stripping(struct attachment *attachment, const struct netns *netns,
                           struct error *error)
 {
@@ -67,8 +66,7 @@ int attachment_begin(struct attachment *attachment, struct twin *twin, const str
 	attachment->steering = steering_attach(netns, link->ifindex, attachment->inlet, error);
 	if (attachment->steering == NULL)
 		return -EIO;
-	return stop_stripping(attachment, netns, error)
-	               ?: sysctl_prepare_twin(netns, interface, &attachment->sysctls, error);
+	return stop_stripping(attachment, netns, error);
 }
 
 void attachment_end(struct attachment *attachment, const struct netns *netns,
@@ -79,9 +77,7 @@ void attachment_end(struct attachment *attachment, const struct netns *netns,
 	steering_destroy(attachment->steering);
 	if (attachment->stopped_stripping)
 		nic_set_tag_stripping(netns, found->name, true);
-	if (undo && found->exists) {
-		sysctl_restore_twin(netns, found->name, attachment->sysctls);
+	if (undo && found->exists)
 		link_change(netlink, found->ifindex, attachment->undo);
-	}
 	*attachment = (struct attachment){0};
 }

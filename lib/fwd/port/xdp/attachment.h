@@ -12,7 +12,6 @@ struct attachment {
 	struct steering *steering; /* NULL unless it is attached */
 	struct nic found;
 	int inlet; /* the TAP by which punted frames enter Linux */
-	unsigned sysctls;
 	struct link_change undo;
 	bool stopped_stripping;
 };

@@ -4,7 +4,7 @@
 
 #include "fwd/packet/headers.h"
 
-struct workbench {
+struct probe_buffers {
 	struct rte_mbuf mbuf;
 	atomic_bool nexthops_used[NEXTHOPS];
 	uint8_t buffer[RTE_PKTMBUF_HEADROOM + TAG_BYTES + FRAME_IP + UINT16_MAX];
@@ -61,24 +61,25 @@ static void write_packet(struct rte_mbuf *mbuf, const struct fib *fib, const str
 
 int probe_run(const struct fib *fib, const struct probe *probe, struct probe_outcome *outcome)
 {
-	struct workbench *bench = aligned_alloc(_Alignof(struct workbench), sizeof(*bench));
+	struct probe_buffers *buffers =
+		aligned_alloc(_Alignof(struct probe_buffers), sizeof(*buffers));
 	const uint8_t *frame;
 
-	if (bench == NULL)
+	if (buffers == NULL)
 		return -ENOMEM;
-	memset(bench, 0, sizeof(*bench));
-	bench->mbuf.buf_addr = bench->buffer;
-	bench->mbuf.data_off = RTE_PKTMBUF_HEADROOM;
-	bench->mbuf.nb_segs = 1;
-	write_packet(&bench->mbuf, fib, probe);
+	memset(buffers, 0, sizeof(*buffers));
+	buffers->mbuf.buf_addr = buffers->buffer;
+	buffers->mbuf.data_off = RTE_PKTMBUF_HEADROOM;
+	buffers->mbuf.nb_segs = 1;
+	write_packet(&buffers->mbuf, fib, probe);
 	outcome->verdict = probe->iface.up
-	                           ? forward_packet(&(struct forwarder){fib, bench->nexthops_used,
+	                           ? forward_packet(&(struct forwarder){fib, buffers->nexthops_used,
 	                                                                fib->ifaces.workers},
-	                                            &probe->iface, &bench->mbuf)
+	                                            &probe->iface, &buffers->mbuf)
 	                           : verdict_of_reason(DROP_PORT_DOWN);
-	frame = rte_pktmbuf_mtod(&bench->mbuf, const uint8_t *);
+	frame = rte_pktmbuf_mtod(&buffers->mbuf, const uint8_t *);
 	outcome->vlan = frame_is_tagged(frame) ? frame_vlan(frame) : 0;
 	memcpy(outcome->mac, frame, MAC_BYTES);
-	free(bench);
+	free(buffers);
 	return 0;
 }

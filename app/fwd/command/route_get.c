@@ -11,7 +11,7 @@
 #include "router/stats.h"
 
 /* Finds a twin or a VLAN, by its name or else by its port and id. */
-struct search {
+struct interface_search {
 	const char *name;
 	unsigned port, vlan;
 	bool found;
@@ -20,7 +20,7 @@ struct search {
 
 static void consider(const struct interface_view *view, void *context)
 {
-	struct search *search = context;
+	struct interface_search *search = context;
 
 	if (search->name != NULL
 	            ? strcmp(search->name, view->link.name) == 0
@@ -30,7 +30,8 @@ static void consider(const struct interface_view *view, void *context)
 	}
 }
 
-static struct search find_interface(const struct router *router, struct search search)
+static struct interface_search find_interface(const struct router *router,
+                                              struct interface_search search)
 {
 	for (unsigned port = 0; port < router->config->port_count; port++)
 		consider(&router->views[port], &search);
@@ -39,23 +40,24 @@ static struct search find_interface(const struct router *router, struct search s
 }
 
 /* An interface by which the tables send to `address`. It is not `found` if they name none. */
-static struct search interface_towards(const struct router *router,
-                                       const struct ip_address *address)
+static struct interface_search interface_towards(const struct router *router,
+                                                 const struct ip_address *address)
 {
 	const struct fib *fib = router->fib;
 	const struct adjacency *adjacency = adjacency_sample(nexthop_adjacency(
 		&fib->nexthops, table_lookup(&fib->tables[address->family], address->bytes)));
 
 	if (!adjacency_has_interface(adjacency))
-		return (struct search){0};
-	return find_interface(router,
-	                      (struct search){.port = adjacency->port, .vlan = adjacency->vlan});
+		return (struct interface_search){0};
+	return find_interface(router, (struct interface_search){.port = adjacency->port,
+	                                                        .vlan = adjacency->vlan});
 }
 
 /* Where a packet from `source` belongs; or, for want of a clue, the first port that is up. */
-static struct search likely_interface(const struct router *router, const struct ip_address *source)
+static struct interface_search likely_interface(const struct router *router,
+                                                const struct ip_address *source)
 {
-	struct search search = interface_towards(router, source);
+	struct interface_search search = interface_towards(router, source);
 
 	if (search.found)
 		return search;
@@ -71,7 +73,7 @@ static int read_addresses(struct probe *probe, const struct control_call *call, 
 
 	if (value_address(address, &probe->destination.address, error) != 0)
 		return -EINVAL;
-	/* RFC 5737 and RFC 3849: addresses that nobody has. */
+	/* Make up a source that nobody has (RFC 5737, RFC 3849). */
 	ip_address_parse(probe->destination.address.family == IPV4 ? "203.0.113.254"
 	                                                           : "2001:db8:ffff:ffff::fffe",
 	                 source);
@@ -119,7 +121,7 @@ static json_t *verdict_json(const struct router *router, const struct probe *pro
 	struct cause cause = {0};
 
 	if (verdict_is_port(outcome->verdict)) {
-		struct search out = {.port = outcome->verdict, .vlan = outcome->vlan};
+		struct interface_search out = {.port = outcome->verdict, .vlan = outcome->vlan};
 
 		out = find_interface(router, out);
 		return json_pack("{s:s, s:o, s:o}", "action", "forward", "out",
@@ -131,7 +133,8 @@ static json_t *verdict_json(const struct router *router, const struct probe *pro
 	if (service != NULL)
 		return json_pack("{s:s, s:s}", "action", "consume", "service", service);
 	if (reason == PUNT_SLOW_PORT) {
-		struct search out = interface_towards(router, &probe->destination.address);
+		struct interface_search out =
+			interface_towards(router, &probe->destination.address);
 
 		cause = in->slow_causes[probe->destination.address.family];
 		cause_inherit(&cause, cause_text(&out.view.slow_egress));
@@ -147,7 +150,7 @@ json_t *command_route_get(struct command_context *context, struct control_call *
                           struct error *error)
 {
 	const struct router *router = context->router;
-	struct search in = {.name = argument_text(call, "in")};
+	struct interface_search in = {.name = argument_text(call, "in")};
 	bool has_source = argument_text(call, "from") != NULL;
 	struct probe_outcome outcome;
 	struct probe probe = {0};
@@ -165,7 +168,7 @@ json_t *command_route_get(struct command_context *context, struct control_call *
 	}
 	probe.vlan = in.view.link.vlan;
 	probe.iface = router->views[in.view.iface.port].iface;
-	/* A source that was made up here is no reason to refuse the packet. */
+	/* Skip rp_filter: a made-up source is no reason to refuse the packet. */
 	if (!has_source) {
 		probe.vlan = 0;
 		probe.iface = in.view.iface;

@@ -2,26 +2,24 @@
 
 #include <linux/rtnetlink.h>
 #include <net/if.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "fwd/base/array.h"
 #include "fwd/linux/netlink.h"
 #include "host/sysfs.h"
 
-enum {
-	STACK_MAX = 4096, /* interfaces: one NIC may carry every VLAN */
-};
-
 /* An interface, and the bonds, bridges and VLANs on top of it. */
 struct interface_stack {
-	unsigned ifindexes[STACK_MAX];
-	unsigned count;
+	ARRAY(unsigned) ifindexes;
+	bool is_incomplete; /* memory ran out */
 	bool carries_default;
 };
 
 static bool stack_has(const struct interface_stack *stack, unsigned ifindex)
 {
-	for (unsigned i = 0; i < stack->count; i++) {
-		if (stack->ifindexes[i] == ifindex)
+	for (size_t i = 0; i < stack->ifindexes.count; i++) {
+		if (stack->ifindexes.items[i] == ifindex)
 			return true;
 	}
 	return false;
@@ -31,17 +29,17 @@ static void stack_add(struct interface_stack *stack, const char *interface)
 {
 	unsigned ifindex = if_nametoindex(interface);
 
-	if (ifindex != 0 && stack->count < STACK_MAX && !stack_has(stack, ifindex))
-		stack->ifindexes[stack->count++] = ifindex;
+	if (ifindex != 0 && !stack_has(stack, ifindex))
+		stack->is_incomplete |= !array_push(&stack->ifindexes, ifindex);
 }
 
 static void stack_climb(struct interface_stack *stack)
 {
-	for (unsigned i = 0; i < stack->count; i++) {
+	for (size_t i = 0; i < stack->ifindexes.count; i++) {
 		char name[IFNAMSIZ] = "";
 		glob_t uppers;
 
-		if_indextoname(stack->ifindexes[i], name);
+		if_indextoname(stack->ifindexes.items[i], name);
 		uppers = sysfs_glob("class/net/%s/upper_*", name);
 		for (size_t at = 0; at < uppers.gl_pathc; at++)
 			stack_add(stack, basename(uppers.gl_pathv[at]) + strlen("upper_"));
@@ -84,5 +82,6 @@ bool default_route_uses(const char *interface)
 		result = netlink_call(&netlink, read_route, &stack);
 		netlink_close(&netlink);
 	}
-	return result != 0 || stack.carries_default;
+	free(stack.ifindexes.items);
+	return result != 0 || stack.is_incomplete || stack.carries_default;
 }

@@ -9,7 +9,7 @@ static void withdraw_from_workers(struct router *router, struct port *port)
 	reclaim_wait(&router->fib->reclaim);
 }
 
-/* If it fails, the port runs with its old MTU if it can. */
+/* Restarts the port with a new MTU. If that fails, it runs with the old one if it can. */
 static int restart(struct router *router, struct port *port, unsigned mtu, struct error *error)
 {
 	struct error second;

@@ -181,7 +181,10 @@ static int start_dashboard(struct router *router, struct error *error)
 	return router->dashboard != NULL ? 0 : -EIO;
 }
 
-/* Linux has forwarded by itself until now, so that a slow start costs no packet. */
+/*
+ * Sends XDP ports' traffic to the workers. It comes last, so that a slow start costs no packet:
+ * Linux has forwarded by itself until now.
+ */
 static void start_steering(struct router *router)
 {
 	router->steers = true;
@@ -190,7 +193,7 @@ static void start_steering(struct router *router)
 		interface_steer(router, i);
 }
 
-/* Only for a leak check. Freeing a full table takes a second, and the next fwd may be waiting. */
+/* Frees only for a leak check: a full table takes a second, and the next fwd may be waiting. */
 static void free_tables(struct router *router)
 {
 #ifdef __SANITIZE_ADDRESS__

@@ -88,7 +88,8 @@ static __rte_always_inline struct ip_packet ipv6_parse(const uint8_t *header, un
 		.header = header,
 		.source = header + offsetof(struct rte_ipv6_hdr, src_addr),
 		.destination = header + offsetof(struct rte_ipv6_hdr, dst_addr),
-		.transport = {sizeof(*ip), end - sizeof(*ip), ip->proto, ip->proto},
+		.transport = {sizeof(*ip), end - sizeof(*ip), ip->proto,
+	                      .fragment_protocol = ip->proto},
 	};
 
 	if (unlikely(ipv6_is_extension_header(ip->proto)))

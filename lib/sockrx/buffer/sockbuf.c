@@ -27,7 +27,7 @@ void sockbuf_init(struct sockbuf *buffer, struct slab *pages, struct slab *block
 	struct slice_block *block = slab_take(blocks, true);
 
 	/* An empty first slice gives cursors somewhere to stand. */
-	block->slices[0] = (struct slice){.kind = SLICE_PAGE, .length = SLICE_SEALED};
+	block->slices[0] = (struct sockbuf_slice){.kind = SLICE_PAGE, .length = SLICE_SEALED};
 	buffer->page_slab = pages;
 	buffer->block_slab = blocks;
 	buffer->last_block = block;
@@ -53,7 +53,7 @@ static void append(struct sockbuf *buffer, enum slice_kind kind, void *owner, co
 		buffer->last_block = buffer->last_block->next;
 		buffer->last_index = 0;
 	}
-	struct slice *slice = &buffer->last_block->slices[buffer->last_index];
+	struct sockbuf_slice *slice = &buffer->last_block->slices[buffer->last_index];
 
 	slice->data = data;
 	slice->owner = owner;
@@ -80,7 +80,7 @@ static void *take_page(struct sockbuf *buffer, uint32_t max_pages)
 
 static size_t grow_last_page(struct sockbuf *buffer, const void *data, size_t size)
 {
-	struct slice *last = &buffer->last_block->slices[buffer->last_index];
+	struct sockbuf_slice *last = &buffer->last_block->slices[buffer->last_index];
 	uint32_t length = atomic_load(&last->length);
 
 	if (last->kind != SLICE_PAGE || length >= SOCKBUF_PAGE)
@@ -137,7 +137,7 @@ bool sockbuf_append_reference(struct sockbuf *buffer, const void *data, uint32_t
 	return true;
 }
 
-bool slice_attach(const struct slice *slice, struct rte_mbuf *mbuf, const uint8_t *data,
+bool slice_attach(const struct sockbuf_slice *slice, struct rte_mbuf *mbuf, const uint8_t *data,
                   uint16_t size)
 {
 	struct reference *reference = slice->owner;
@@ -151,7 +151,7 @@ bool slice_attach(const struct slice *slice, struct rte_mbuf *mbuf, const uint8_
 	return true;
 }
 
-static void free_slice(struct sockbuf *buffer, struct slice *slice, uint32_t length,
+static void free_slice(struct sockbuf *buffer, struct sockbuf_slice *slice, uint32_t length,
                        struct mbuf_batch *batch)
 {
 	struct reference *reference = slice->owner;

@@ -30,7 +30,7 @@ enum slice_kind {
 	SLICE_REFERENCE
 };
 
-struct slice {
+struct sockbuf_slice {
 	const uint8_t *data;
 	void *owner;
 	_Atomic uint32_t length;
@@ -38,7 +38,7 @@ struct slice {
 };
 
 struct slice_block {
-	struct slice slices[BLOCK_SLICES];
+	struct sockbuf_slice slices[BLOCK_SLICES];
 	struct slice_block *next;
 } __rte_cache_aligned;
 
@@ -99,19 +99,19 @@ bool sockbuf_append_reference(struct sockbuf *buffer, const void *data, uint32_t
 unsigned sockbuf_free_to(struct sockbuf *buffer, int64_t position, struct mbuf_batch *batch);
 
 /* Points `mbuf` at bytes of a SLICE_REFERENCE, which it keeps alive. Fails if too many do. */
-bool slice_attach(const struct slice *slice, struct rte_mbuf *mbuf, const uint8_t *data,
+bool slice_attach(const struct sockbuf_slice *slice, struct rte_mbuf *mbuf, const uint8_t *data,
                   uint16_t size);
 
 /* Whether the last slice is a page that would be mostly wasted if another slice followed it. */
 static inline bool sockbuf_page_is_sparse(const struct sockbuf *buffer)
 {
-	const struct slice *last = &buffer->last_block->slices[buffer->last_index];
+	const struct sockbuf_slice *last = &buffer->last_block->slices[buffer->last_index];
 
 	return last->kind == SLICE_PAGE &&
 	       atomic_load_explicit(&last->length, memory_order_relaxed) < SOCKBUF_PAGE / 2;
 }
 
-static inline struct slice *cursor_slice(const struct cursor *cursor)
+static inline struct sockbuf_slice *cursor_slice(const struct cursor *cursor)
 {
 	return &cursor->block->slices[cursor->index];
 }

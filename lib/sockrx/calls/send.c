@@ -7,7 +7,7 @@ enum {
 	MAX_REFERENCE = 1 << 30
 };
 
-struct message {
+struct send_request {
 	const uint8_t *data;
 	size_t size;
 	bool by_reference;
@@ -26,8 +26,8 @@ static bool is_writable(const void *socket)
 	return socket_writable(socket);
 }
 
-static size_t append(struct sockrx_socket *socket, const struct message *message, size_t offset,
-                     int64_t room)
+static size_t append(struct sockrx_socket *socket, const struct send_request *message,
+                     size_t offset, int64_t room)
 {
 	uint32_t max_pages = socket->sndbuf / SOCKBUF_PAGE + SPARE_PAGES;
 
@@ -43,7 +43,8 @@ static size_t append(struct sockrx_socket *socket, const struct message *message
 }
 
 /* Queues what fits. If that is not all, says how far the peer must get before the next try. */
-static size_t queue_some(struct sockrx_socket *socket, const struct message *message, size_t offset)
+static size_t queue_some(struct sockrx_socket *socket, const struct send_request *message,
+                         size_t offset)
 {
 	struct sockbuf *buffer = &socket->outbound;
 	int64_t acked = atomic_load(&socket->acked);
@@ -64,7 +65,8 @@ static size_t queue_some(struct sockrx_socket *socket, const struct message *mes
 	return queued;
 }
 
-static ssize_t send_message(struct sockrx_socket *socket, const struct message *message, int flags)
+static ssize_t send_message(struct sockrx_socket *socket, const struct send_request *message,
+                            int flags)
 {
 	int64_t deadline =
 		flags & SOCKRX_DONTWAIT ? 0 : deadline_after(atomic_load(&socket->send_timeout));
@@ -91,7 +93,7 @@ static ssize_t send_message(struct sockrx_socket *socket, const struct message *
 
 ssize_t sockrx_send(struct sockrx_socket *socket, const void *data, size_t size, int flags)
 {
-	return send_message(socket, &(struct message){.data = data, .size = size}, flags);
+	return send_message(socket, &(struct send_request){.data = data, .size = size}, flags);
 }
 
 int sockrx_send_reference(struct sockrx_socket *socket, const void *data, size_t size, int flags,
@@ -99,6 +101,7 @@ int sockrx_send_reference(struct sockrx_socket *socket, const void *data, size_t
 {
 	if (size == 0 || size > MAX_REFERENCE)
 		return -EMSGSIZE;
-	return min64(
-		send_message(socket, &(struct message){data, size, true, done, context}, flags), 0);
+	return min64(send_message(socket, &(struct send_request){data, size, true, done, context},
+	                          flags),
+	             0);
 }

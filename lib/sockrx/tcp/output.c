@@ -74,7 +74,7 @@ static bool chain_piece(struct sockrx_socket *socket, struct rte_mbuf *packet, c
                         uint32_t size)
 {
 	const struct sockrx_config *config = &socket->stack->config;
-	const struct slice *slice = cursor_slice(&socket->tcp.sender.cursor);
+	const struct sockbuf_slice *slice = cursor_slice(&socket->tcp.sender.cursor);
 
 	if (!(config->flags & SOCKRX_CHAINED_OUTPUT) || slice->kind != SLICE_REFERENCE ||
 	    size < MIN_CHAINED)

@@ -9,7 +9,7 @@
 #include "host/doctor.h"
 #include "host/notify.h"
 #include "host/privileges.h"
-#include "router/twins.h"
+#include "router/remove_twins.h"
 
 enum {
 	EXIT_USAGE = 2
@@ -69,7 +69,7 @@ static int act(struct config *config, const struct options *options, struct erro
 	if (options->make_netns)
 		return make_netns(config, error);
 	if (options->remove_twins)
-		return twins_remove(config, error);
+		return remove_twins(config, error);
 	if (doctor_examine(config, options, DOCTOR_START) > 0)
 		return error_set(error, ENODEV, "fwd: not started, and nothing was changed");
 	return run(config, options, error);

@@ -1,9 +1,11 @@
 app_includes = include_directories('.')
 config_sources = []
+subdir('apply')
 subdir('config')
 subdir('dashboard')
 subdir('host')
 subdir('provision')
+subdir('syntax')
 subdir('command')
 
 libconfig = declare_dependency(
@@ -22,6 +24,7 @@ app_sources = files(
   'router/locals.c',
   'router/monitor.c',
   'router/notices.c',
+  'router/remove_twins.c',
   'router/router.c',
   'router/stats.c',
   'router/twins.c',

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "command.h"
-#include "config/suggest.h"
 #include "protocol/control.h"
+#include "syntax/suggest.h"
 
 enum {
 	/* getopt_long() gives a flag's letter, or this plus its index. */

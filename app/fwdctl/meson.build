@@ -1,5 +1,5 @@
 # Of fwd's own sources it takes only these, which know nothing of DPDK.
-shared_with_fwd = files('../../lib/fwd/base/error.c', '../fwd/config/suggest.c')
+shared_with_fwd = files('../../lib/fwd/base/error.c', '../fwd/syntax/suggest.c')
 
 executable('fwdctl',
   'answer.c',

@@ -1,7 +1,7 @@
 #include "command/arguments.h"
 
-#include "config/suggest.h"
-#include "config/value.h"
+#include "syntax/suggest.h"
+#include "syntax/value.h"
 
 int argument_number(const struct control_call *call, const char *name, uint32_t min, uint32_t max,
                     uint32_t *number, struct error *error)

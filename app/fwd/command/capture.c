@@ -3,7 +3,7 @@
  * which the client compiles, since libpcap may have to look up host names for it.
  */
 #include "command/arguments.h"
-#include "config/suggest.h"
+#include "syntax/suggest.h"
 
 static int select_ports(struct capture_selection *selection, const struct router *router,
                         json_t *names, struct error *error)

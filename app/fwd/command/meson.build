@@ -4,8 +4,8 @@ command_dependencies = [pcap]
 command_sources = files(
   '../capture/capture.c',
   '../capture/selection.c',
+  '../reload/needs_restart.c',
   '../reload/reload.c',
-  '../reload/restart.c',
   'arguments.c',
   'capture.c',
   'commands.c',

@@ -7,8 +7,8 @@
 #include "command/arguments.h"
 #include "command/probe.h"
 #include "command/tables.h"
-#include "config/value.h"
 #include "router/stats.h"
+#include "syntax/value.h"
 
 /* Finds a twin or a VLAN, by its name or else by its port and id. */
 struct interface_search {

@@ -5,8 +5,8 @@
 #include "command/tables.h"
 
 #include "command/arguments.h"
-#include "config/value.h"
 #include "router/stats.h"
+#include "syntax/value.h"
 
 enum {
 	PAGE_ENTRIES = 256

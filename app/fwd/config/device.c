@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "config/text.h"
-#include "config/value.h"
+#include "syntax/text.h"
+#include "syntax/value.h"
 
 enum {
 	DEVICE_BYTES_MAX = 4096,

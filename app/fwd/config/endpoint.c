@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "config/value.h"
+#include "syntax/value.h"
 
 int endpoint_parse(const char *text, struct endpoint *endpoint, struct error *error)
 {

@@ -2,7 +2,6 @@ config_sources += files(
   'config.c',
   'device.c',
   'endpoint.c',
-  'lines.c',
   'options.c',
   'reader.c',
   'section.c',
@@ -16,8 +15,5 @@ config_sources += files(
   'section_tcp.c',
   'service_check.c',
   'size.c',
-  'suggest.c',
-  'text.c',
   'transcript.c',
-  'value.c',
 )

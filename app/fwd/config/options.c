@@ -1,4 +1,4 @@
-/* Not getopt_long(), which would take EAL's abbreviations for ours, and whose state EAL shares. */
+/* Parses flags by hand: getopt_long() would take EAL's abbreviations, and shares EAL's state. */
 #include "config/options.h"
 
 #include <errno.h>
@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "config/suggest.h"
+#include "syntax/suggest.h"
 
 enum action {
 	CONFIG,

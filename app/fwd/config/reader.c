@@ -10,16 +10,16 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "config/lines.h"
 #include "config/section.h"
-#include "config/text.h"
 #include "fwd/base/log.h"
+#include "syntax/lines.h"
+#include "syntax/text.h"
 
 enum {
 	HEADERS_MAX = 1 << 16
 };
 
-struct reader {
+struct config_reader {
 	unsigned headers;
 	struct lines lines;
 	struct setting setting;
@@ -33,14 +33,14 @@ struct reader {
 	struct error *error;
 };
 
-static int at_this_line(const struct reader *reader, int result)
+static int at_this_line(const struct config_reader *reader, int result)
 {
 	if (result < 0 && !reader->is_utf8)
 		result = text_refuse_encoding(reader->error);
 	return locate_error(result, reader->lines.path, reader->lines.number, reader->error);
 }
 
-static int close_section(const struct reader *reader)
+static int close_section(const struct config_reader *reader)
 {
 	if (reader->section == NULL || reader->section->close == NULL)
 		return 0;
@@ -48,7 +48,7 @@ static int close_section(const struct reader *reader)
 	                    reader->lines.path, reader->section_line, reader->error);
 }
 
-static int open_section(struct reader *reader, const char *kind, const char *name)
+static int open_section(struct config_reader *reader, const char *kind, const char *name)
 {
 	struct error *error = reader->error;
 	int index = section_find(kind, error);
@@ -79,7 +79,7 @@ static int open_section(struct reader *reader, const char *kind, const char *nam
 	return section->open(&reader->setting, name, error);
 }
 
-static int read_header(struct reader *reader, char *line)
+static int read_header(struct config_reader *reader, char *line)
 {
 	char *end = strchr(line, ']'), *kind, *name;
 
@@ -99,7 +99,7 @@ static int read_header(struct reader *reader, char *line)
 }
 
 /* Returns the index of the key in the current section, or -errno. */
-static int admit_key(const struct reader *reader, const char *name)
+static int admit_key(const struct config_reader *reader, const char *name)
 {
 	struct error *error = reader->error;
 	struct key key;
@@ -129,7 +129,7 @@ static bool holds_name(const struct key *key)
 }
 
 /* `value` is from the clean line. No key has a '=' or ':', so the first ends it as written too. */
-static char *value_of(const struct reader *reader, const struct key *key, char *value)
+static char *value_of(const struct config_reader *reader, const struct key *key, char *value)
 {
 	if (holds_name(key))
 		value = text_skip_blanks(strpbrk(reader->lines.written, "=:") + 1);
@@ -143,7 +143,7 @@ static char *value_of(const struct reader *reader, const struct key *key, char *
 	return value;
 }
 
-static int read_setting(struct reader *reader, const char *name, char *value)
+static int read_setting(struct config_reader *reader, const char *name, char *value)
 {
 	struct setting setting = reader->setting;
 	struct error *error = reader->error;
@@ -162,17 +162,17 @@ static int read_setting(struct reader *reader, const char *name, char *value)
 		                              "%s has no value\n  give one, or remove the line",
 		                              key.name));
 	result = key.set(&setting, error);
-	/* The keys that locate their errors are the provision's, and may be very many. */
+	/* Leave addresses and routes out of the transcript: a reload compares those itself. */
 	if (result == 0 && !key.locates_errors)
 		result = transcript_add_key(&setting.config->transcript, key.name, setting.value,
 		                            error);
-	/* The errors of `file` may be about a line of that file. */
+	/* Add the location unless the key has: an error of `file` may lie in that file. */
 	if (key.locates_errors && (reader->is_utf8 || holds_name(&key)))
 		return result;
 	return at_this_line(reader, result);
 }
 
-/* inih would split `address 2001:db8::1/64` at its first colon. */
+/* Looks for the '=', since inih would split `address 2001:db8::1/64` at its first colon. */
 static int check_shape(const char *line, struct error *error)
 {
 	size_t key_length = strcspn(line, " =:");
@@ -188,7 +188,7 @@ static int check_shape(const char *line, struct error *error)
 
 static char *feed_inih(char *buffer, int size, void *context)
 {
-	struct reader *reader = context;
+	struct config_reader *reader = context;
 
 	while (reader->result == 0) {
 		int more = lines_next(&reader->lines, &reader->line, reader->error);
@@ -216,10 +216,10 @@ static char *feed_inih(char *buffer, int size, void *context)
 
 static int take_from_inih(void *context, const char *section, const char *name, const char *value)
 {
-	struct reader *reader = context;
+	struct config_reader *reader = context;
 
 	(void)section;
-	/* The value came from this line, so it fits, and there it may be changed. */
+	/* Copy the value back over its own line, where it fits and may be changed. */
 	memcpy(reader->line, value, strlen(value) + 1);
 	reader->result = read_setting(reader, name, reader->line);
 	return reader->result == 0;
@@ -227,7 +227,7 @@ static int take_from_inih(void *context, const char *section, const char *name, 
 
 int config_read(struct config *config, struct error *error)
 {
-	struct reader reader = {.setting.config = config, .error = error};
+	struct config_reader reader = {.setting.config = config, .error = error};
 	int result = lines_open(&reader.lines, config->path, error);
 
 	if (result != 0)

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "config/suggest.h"
+#include "syntax/suggest.h"
 
 const struct section *const sections[SECTION_KINDS] = {
 	&fwd_section,    &poll_section,    &punt_section, &port_section,

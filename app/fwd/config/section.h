@@ -7,7 +7,7 @@
 #include <stddef.h>
 
 #include "config/config.h"
-#include "config/value.h"
+#include "syntax/value.h"
 
 enum {
 	SECTION_KINDS = 8,

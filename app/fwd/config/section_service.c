@@ -108,7 +108,7 @@ static int add_endpoint(const struct setting *setting, const struct endpoint *en
 		                 SERVICE_LISTENS_MAX, endpoint->port);
 	service->listen_lines[service->settings.listen_count] = setting->line;
 	added = &service->settings.listen[service->settings.listen_count++];
-	/* Field by field, to keep the padding zero. */
+	/* Copy field by field, so that the padding stays zero for memcmp(). */
 	added->address = *address;
 	added->port = endpoint->port;
 	return 0;

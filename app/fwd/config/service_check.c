@@ -4,10 +4,10 @@
 #include <sys/stat.h>
 
 #include "config/config.h"
-#include "config/lines.h"
 #include "fwd/base/log.h"
 #include "fwd/packet/routing_ports.h"
 #include "provision/address.h"
+#include "syntax/lines.h"
 
 enum {
 	READS = 1 << SERVICE_DISCARD | 1 << SERVICE_FILE | 1 << SERVICE_IPERF3,
@@ -51,7 +51,7 @@ static int check_protocol(const struct service_settings *service, struct error *
 	return 0;
 }
 
-/* Whether it may be read is found out at the start, since --check needs no privileges. */
+/* Checks the path, but leaves permissions to the start, since --check needs no privileges. */
 static int check_path(const struct service_settings *service, struct error *error)
 {
 	struct stat status;
@@ -85,7 +85,7 @@ static int check_port(const struct service_settings *service, const struct endpo
 	return 0;
 }
 
-/* Against the listeners that come before it. */
+/* Refuses a listener that clashes with one that comes before it. */
 static int check_overlap(const struct config *config, const struct service_config *service,
                          const struct endpoint *endpoint, struct error *error)
 {
@@ -108,13 +108,13 @@ static int check_overlap(const struct config *config, const struct service_confi
 	return 0;
 }
 
-/* It may be right: addresses can be added to the twins at any time. */
+/* Only warns of an address that no port has, since one can be added to a twin at any time. */
 static void warn_of_foreign_address(const struct config *config, const struct endpoint *endpoint,
                                     unsigned line)
 {
 	const struct ip_address *address = &endpoint->address;
 
-	if (config->provision.address_count > 0 && !address_is_unspecified(address) &&
+	if (config->provision.addresses.count > 0 && !address_is_unspecified(address) &&
 	    !address_is_ipv6_link_local(address) &&
 	    address_equal_to(&config->provision, "", address) == NULL)
 		log_warning("%s:%u: no port has the address %s\n"
@@ -122,7 +122,7 @@ static void warn_of_foreign_address(const struct config *config, const struct en
 		            config->path, line, ip_address_text(address).text);
 }
 
-/* The range is Linux's default, since the twins' namespace may not exist yet. */
+/* Warns of an ephemeral port, by Linux's default range: the namespace may not exist yet. */
 static void warn_of_ephemeral_port(const struct config *config, const struct endpoint *endpoint,
                                    unsigned line)
 {

@@ -13,7 +13,7 @@ struct size_text {
 	char text[24];
 };
 
-/* Gives 0 for what is no unit. */
+/* Returns the bytes in a unit such as KiB, or 0 if the text is no unit. */
 static uint64_t bytes_in(const char *unit)
 {
 	const char *prefix;

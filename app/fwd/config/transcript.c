@@ -2,23 +2,17 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
-
-#include "provision/grow.h"
 
 /* Takes over the line's strings, of which one may be NULL for lack of memory. */
 static int add_line(struct transcript *transcript, struct transcript_line line, struct error *error)
 {
-	struct transcript_line *lines = grow(transcript->lines, transcript->count, sizeof(line));
-
-	if (lines != NULL)
-		transcript->lines = lines;
-	if (lines == NULL || line.section == NULL || line.value == NULL) {
+	if (line.section == NULL || line.value == NULL || !array_push(&transcript->lines, line)) {
 		free(line.section);
 		free(line.value);
 		return error_set(error, ENOMEM, "out of memory");
 	}
-	lines[transcript->count++] = line;
 	return 0;
 }
 
@@ -35,7 +29,7 @@ int transcript_add_section(struct transcript *transcript, const char *kind, cons
 int transcript_add_key(struct transcript *transcript, const char *key, const char *value,
                        struct error *error)
 {
-	const struct transcript_line *last = &transcript->lines[transcript->count - 1];
+	const struct transcript_line *last = &transcript->lines.items[transcript->lines.count - 1];
 	struct transcript_line line = {last->kind, strdup(last->section), key, strdup(value)};
 
 	return add_line(transcript, line, error);
@@ -43,10 +37,10 @@ int transcript_add_key(struct transcript *transcript, const char *key, const cha
 
 void transcript_free(struct transcript *transcript)
 {
-	for (size_t i = 0; i < transcript->count; i++) {
-		free(transcript->lines[i].section);
-		free(transcript->lines[i].value);
+	for (size_t i = 0; i < transcript->lines.count; i++) {
+		free(transcript->lines.items[i].section);
+		free(transcript->lines.items[i].value);
 	}
-	free(transcript->lines);
+	free(transcript->lines.items);
 	*transcript = (struct transcript){0};
 }

@@ -6,17 +6,19 @@
 
 #include <stddef.h>
 
+#include "fwd/base/array.h"
 #include "fwd/base/error.h"
+
+struct transcript_line {
+	const char *kind;
+	char *section;   /* "port em0" */
+	const char *key; /* "" for the section's header */
+	char *value;
+};
 
 /* Starts zeroed. */
 struct transcript {
-	struct transcript_line {
-		const char *kind;
-		char *section;   /* "port em0" */
-		const char *key; /* "" for the section's header */
-		char *value;
-	} * lines;
-	size_t count;
+	ARRAY(struct transcript_line) lines;
 };
 
 /* `kind` and `key` are borrowed. A key belongs to the last section. */

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "config/value.h"
+#include "syntax/value.h"
 
 static int new_socket(void)
 {

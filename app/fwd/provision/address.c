@@ -1,11 +1,11 @@
 #include "provision/address.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
-#include "config/lines.h"
-#include "config/value.h"
-#include "provision/grow.h"
+#include "syntax/lines.h"
+#include "syntax/value.h"
 
 enum {
 	ADDRESSES_MAX = 4096,
@@ -42,21 +42,22 @@ bool address_is_unicast(const struct ip_address *address)
 	return address->bytes[0] >> 4 != 0xe && memcmp(address->bytes, "\xff\xff\xff\xff", 4) != 0;
 }
 
-struct ip_prefix address_subnet(const struct address *address)
+struct ip_prefix address_subnet(const struct provision_address *address)
 {
 	return ip_prefix_of(&address->prefix.address, address->prefix.length);
 }
 
-static bool is_on(const struct address *address, const char *device)
+static bool is_on(const struct provision_address *address, const char *device)
 {
 	return device[0] == '\0' || strcmp(device, address->device) == 0;
 }
 
-const struct address *address_equal_to(const struct provision *provision, const char *device,
-                                       const struct ip_address *wanted)
+const struct provision_address *address_equal_to(const struct provision *provision,
+                                                 const char *device,
+                                                 const struct ip_address *wanted)
 {
-	for (size_t i = 0; i < provision->address_count; i++) {
-		const struct address *address = &provision->addresses[i];
+	for (size_t i = 0; i < provision->addresses.count; i++) {
+		const struct provision_address *address = &provision->addresses.items[i];
 
 		if (is_on(address, device) &&
 		    memcmp(&address->prefix.address, wanted, sizeof(*wanted)) == 0)
@@ -65,13 +66,14 @@ const struct address *address_equal_to(const struct provision *provision, const 
 	return NULL;
 }
 
-const struct address *address_on_link_with(const struct provision *provision, const char *device,
-                                           const struct ip_address *host)
+const struct provision_address *address_on_link_with(const struct provision *provision,
+                                                     const char *device,
+                                                     const struct ip_address *host)
 {
-	const struct address *best = NULL;
+	const struct provision_address *best = NULL;
 
-	for (size_t i = 0; i < provision->address_count; i++) {
-		const struct address *address = &provision->addresses[i];
+	for (size_t i = 0; i < provision->addresses.count; i++) {
+		const struct provision_address *address = &provision->addresses.items[i];
 		struct ip_prefix subnet = address_subnet(address);
 
 		if (is_on(address, device) && ip_prefix_contains(&subnet, host) &&
@@ -107,7 +109,7 @@ static int parse(const char *text, struct ip_prefix *prefix, struct error *error
 		                 "the address %s needs the length of its subnet\n  as in %s/%u",
 		                 text, ip_address_text(&prefix->address).text,
 		                 prefix->address.family == IPV4 ? 24 : 64);
-	/* value_prefix() completes 198.18/15, which suits a route and would hide a slip here. */
+	/* Refuse a short form such as 198.18/15: it suits a route, but here it is a slip. */
 	if (prefix->address.family == IPV4 && !has_four_octets(text))
 		return error_set(error, EINVAL, "the address %s lacks some of its four numbers",
 		                 text);
@@ -116,31 +118,28 @@ static int parse(const char *text, struct ip_prefix *prefix, struct error *error
 	return 0;
 }
 
-static int add(struct provision *provision, const struct address *address, struct error *error)
+static int add(struct provision *provision, const struct provision_address *address,
+               struct error *error)
 {
-	const struct address *same =
+	const struct provision_address *same =
 		address_equal_to(provision, address->device, &address->prefix.address);
-	struct address *grown;
 
 	if (same != NULL)
 		return error_set(error, EEXIST, "port %s already has the address %s, on line %u",
 		                 same->device, ip_address_text(&same->prefix.address).text,
 		                 same->origin.line);
-	if (provision->address_count == ADDRESSES_MAX)
+	if (provision->addresses.count == ADDRESSES_MAX)
 		return error_set(error, E2BIG, "the ports can have %d addresses in all",
 		                 ADDRESSES_MAX);
-	grown = grow(provision->addresses, provision->address_count, sizeof(*grown));
-	if (grown == NULL)
+	if (!array_push(&provision->addresses, *address))
 		return error_set(error, ENOMEM, "out of memory");
-	provision->addresses = grown;
-	grown[provision->address_count++] = *address;
 	return 0;
 }
 
 int provision_add_address(struct provision *provision, const char *twin, const char *text,
                           struct origin origin, struct error *error)
 {
-	struct address address = {.origin = origin};
+	struct provision_address address = {.origin = origin};
 	int result = value_interface(twin, address.device, error);
 
 	if (result == 0)

@@ -4,14 +4,14 @@
 #include <errno.h>
 #include <string.h>
 
-#include "config/suggest.h"
+#include "syntax/suggest.h"
 
 static char next_character(const struct words *words)
 {
 	return words->rest[strspn(words->rest, " \\\n")];
 }
 
-static int parse_option(struct words *words, struct command *command, struct error *error)
+static int parse_option(struct words *words, struct ip_command *command, struct error *error)
 {
 	bool spelt_out = words_accept_short(words, "-family", 2);
 
@@ -26,7 +26,7 @@ static int parse_option(struct words *words, struct command *command, struct err
 	return 0;
 }
 
-static int parse_verb(struct words *words, struct command *command, struct error *error)
+static int parse_verb(struct words *words, struct ip_command *command, struct error *error)
 {
 	static const char *const verbs[] = {
 		[VERB_ADD] = "add",         [VERB_APPEND] = "append", [VERB_PREPEND] = "prepend",
@@ -51,11 +51,11 @@ static int parse_verb(struct words *words, struct command *command, struct error
 	                 suggestion_cure(&suggestion));
 }
 
-int command_parse(struct words *words, struct command *command, struct error *error)
+int command_parse(struct words *words, struct ip_command *command, struct error *error)
 {
 	bool said_ip;
 
-	*command = (struct command){0};
+	*command = (struct ip_command){0};
 	if (isdigit(next_character(words)))
 		return 0;
 	words_accept(words, "sudo");
@@ -80,7 +80,7 @@ int command_parse(struct words *words, struct command *command, struct error *er
 	return command->object == OBJECT_UNSAID ? 0 : parse_verb(words, command, error);
 }
 
-int command_check_family(const struct command *command, const struct ip_address *address,
+int command_check_family(const struct ip_command *command, const struct ip_address *address,
                          struct error *error)
 {
 	if (command->has_family && command->family != address->family)

@@ -18,15 +18,15 @@ enum verb {
 	VERB_CHANGE,
 };
 
-struct command {
+struct ip_command {
 	enum command_object object;
 	enum verb verb;
 	bool has_family;
 	enum ip_family family;
 };
 
-int command_parse(struct words *words, struct command *command, struct error *error);
+int command_parse(struct words *words, struct ip_command *command, struct error *error);
 
 /* Fails if the command's -4 or -6 contradicts `address`. */
-int command_check_family(const struct command *command, const struct ip_address *address,
+int command_check_family(const struct ip_command *command, const struct ip_address *address,
                          struct error *error);

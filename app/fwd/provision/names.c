@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "config/lines.h"
-#include "config/suggest.h"
+#include "syntax/lines.h"
+#include "syntax/suggest.h"
 
 static const struct name_entry protocols[] = {
 	{"unspec", RTPROT_UNSPEC},

@@ -3,11 +3,11 @@
 #include <ctype.h>
 #include <errno.h>
 #include <linux/neighbour.h>
+#include <stdlib.h>
 #include <string.h>
 
-#include "config/lines.h"
 #include "provision/address.h"
-#include "provision/grow.h"
+#include "syntax/lines.h"
 
 enum word {
 	DEV,
@@ -43,7 +43,7 @@ enum part {
 };
 
 /* Returns the part that `word` began, 0 for none, or -errno. */
-static int parse_part(struct neighbor *neighbor, const char *word, struct words *words,
+static int parse_part(struct provision_neighbor *neighbor, const char *word, struct words *words,
                       struct error *error)
 {
 	int choice;
@@ -76,8 +76,8 @@ static int parse_part(struct neighbor *neighbor, const char *word, struct words 
 	return HAS_STATE;
 }
 
-static int parse(struct neighbor *neighbor, const struct command *command, struct words *words,
-                 struct error *error)
+static int parse(struct provision_neighbor *neighbor, const struct ip_command *command,
+                 struct words *words, struct error *error)
 {
 	int parts = 0;
 
@@ -104,83 +104,81 @@ static int parse(struct neighbor *neighbor, const struct command *command, struc
 	return command_check_family(command, &neighbor->address, error);
 }
 
-int neighbor_add(struct provision *provision, const struct command *command, struct words *words,
+int neighbor_add(struct provision *provision, const struct ip_command *command, struct words *words,
                  const char *path, struct error *error)
 {
-	struct neighbor *grown,
-		neighbor = {
-			.origin = {path, words->line},
-			.order = provision->neighbor_count,
-			.state = NUD_PERMANENT,
-			.replaces = command->verb == VERB_REPLACE || command->verb == VERB_CHANGE,
-		};
+	struct provision_neighbor neighbor = {
+		.origin = {path, words->line},
+		.order = provision->neighbors.count,
+		.state = NUD_PERMANENT,
+		.replaces = command->verb == VERB_REPLACE || command->verb == VERB_CHANGE,
+	};
 	int result = parse(&neighbor, command, words, error);
 
 	if (result != 0)
 		return locate_error(result, path, words->line, error);
-	if (provision->neighbor_count == NEIGHBORS_MAX)
+	if (provision->neighbors.count == NEIGHBORS_MAX)
 		return error_set(
 			error, E2BIG,
 			"%s:%u: the limit is %d neighbours\n  let ARP and neighbour discovery find the rest",
 			path, words->line, NEIGHBORS_MAX);
-	grown = grow(provision->neighbors, provision->neighbor_count, sizeof(*grown));
-	if (grown == NULL)
+	if (!array_push(&provision->neighbors, neighbor))
 		return error_set(error, ENOMEM, "%s:%u: out of memory", path, words->line);
-	provision->neighbors = grown;
-	grown[provision->neighbor_count++] = neighbor;
 	return 0;
 }
 
-static int compare_keys(const struct neighbor *a, const struct neighbor *b)
+static int compare_keys(const struct provision_neighbor *a, const struct provision_neighbor *b)
 {
 	return strcmp(a->device, b->device) ?: memcmp(&a->address, &b->address, sizeof(a->address));
 }
 
 static int compare(const void *left, const void *right)
 {
-	const struct neighbor *a = left, *b = right;
+	const struct provision_neighbor *a = left, *b = right;
 
 	return compare_keys(a, b) ?: (a->order > b->order) - (a->order < b->order);
 }
 
-const struct neighbor *provision_find_neighbor(const struct provision *provision,
-                                               const struct neighbor *like)
+const struct provision_neighbor *provision_find_neighbor(const struct provision *provision,
+                                                         const struct provision_neighbor *like)
 {
-	size_t low = 0, high = provision->neighbor_count;
+	size_t low = 0, high = provision->neighbors.count;
 
 	while (low < high) {
 		size_t middle = (low + high) / 2;
 
-		if (compare_keys(&provision->neighbors[middle], like) <= 0)
+		if (compare_keys(&provision->neighbors.items[middle], like) <= 0)
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	if (low == 0 || compare_keys(&provision->neighbors[low - 1], like) != 0)
+	if (low == 0 || compare_keys(&provision->neighbors.items[low - 1], like) != 0)
 		return NULL;
-	return &provision->neighbors[low - 1];
+	return &provision->neighbors.items[low - 1];
 }
 
-const struct neighbor *provision_earlier_neighbor(const struct provision *provision,
-                                                  const struct neighbor *neighbor)
+const struct provision_neighbor *
+provision_earlier_neighbor(const struct provision *provision,
+                           const struct provision_neighbor *neighbor)
 {
-	return neighbor > provision->neighbors && compare_keys(neighbor - 1, neighbor) == 0
+	return neighbor > provision->neighbors.items && compare_keys(neighbor - 1, neighbor) == 0
 	               ? neighbor - 1
 	               : NULL;
 }
 
 void neighbor_sort(struct provision *provision)
 {
-	if (provision->neighbor_count > 0)
-		qsort(provision->neighbors, provision->neighbor_count, sizeof(struct neighbor),
-		      compare);
+	if (provision->neighbors.count > 0)
+		qsort(provision->neighbors.items, provision->neighbors.count,
+		      sizeof(struct provision_neighbor), compare);
 }
 
 int neighbor_check_repeats(struct provision *provision, struct error *error)
 {
 	neighbor_sort(provision);
-	for (size_t i = 1; i < provision->neighbor_count; i++) {
-		const struct neighbor *later = &provision->neighbors[i], *earlier = later - 1;
+	for (size_t i = 1; i < provision->neighbors.count; i++) {
+		const struct provision_neighbor *later = &provision->neighbors.items[i],
+						*earlier = later - 1;
 
 		if (!later->replaces && compare_keys(earlier, later) == 0)
 			return error_set(error, EEXIST,

@@ -8,7 +8,7 @@ enum {
 	NEIGHBORS_MAX = 1 << 18
 };
 
-struct neighbor {
+struct provision_neighbor {
 	struct origin origin;
 	size_t order; /* among the neighbours as written */
 	char device[IFNAMSIZ];
@@ -20,16 +20,17 @@ struct neighbor {
 };
 
 /* Parses what follows the command and adds it. The error is located. */
-int neighbor_add(struct provision *provision, const struct command *command, struct words *words,
+int neighbor_add(struct provision *provision, const struct ip_command *command, struct words *words,
                  const char *path, struct error *error);
 
 /* The last one written with the address and device of `like`, or NULL. They must be sorted. */
-const struct neighbor *provision_find_neighbor(const struct provision *provision,
-                                               const struct neighbor *like);
+const struct provision_neighbor *provision_find_neighbor(const struct provision *provision,
+                                                         const struct provision_neighbor *like);
 
 /* The one written before `neighbor` with the same address and device, or NULL. */
-const struct neighbor *provision_earlier_neighbor(const struct provision *provision,
-                                                  const struct neighbor *neighbor);
+const struct provision_neighbor *
+provision_earlier_neighbor(const struct provision *provision,
+                           const struct provision_neighbor *neighbor);
 
 void neighbor_sort(struct provision *provision);
 

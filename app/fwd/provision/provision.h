@@ -1,12 +1,13 @@
 /*
- * Addresses, neighbours and routes that fwd hands to Linux at start: they are added from text,
- * checked together, and given to Linux in place of those that fwd gave it before (update.h).
+ * The addresses, neighbours and routes of a config file. This folder reads them from text and
+ * checks them together. apply/ gives them to Linux.
  */
 #pragma once
 
 #include <net/if.h>
 #include <stddef.h>
 
+#include "fwd/base/array.h"
 #include "fwd/base/bounds.h"
 #include "fwd/base/error.h"
 #include "fwd/base/ip.h"
@@ -35,20 +36,16 @@ struct provision_site {
 
 /* Starts zeroed. */
 struct provision {
-	struct address *addresses;
-	size_t address_count;
-	struct neighbor *neighbors;
-	size_t neighbor_count;
-	struct route *routes;
-	size_t route_count;
+	ARRAY(struct provision_address) addresses;
+	ARRAY(struct provision_neighbor) neighbors;
+	ARRAY(struct provision_route) routes;
 
 	uint32_t *route_slots; /* a hash table by prefix, of indices plus one */
 	size_t route_slot_count;
-	void *route_specs; /* a search tree of the distinct ones */
-	char **paths;      /* of the route files */
-	size_t path_count;
+	void *route_specs;   /* a search tree of the distinct ones */
+	ARRAY(char *) paths; /* of the route files */
 
-	struct ledger *ledger; /* which of the entries are fwd's own in Linux */
+	struct undo_log *undo_log; /* which of the entries are fwd's own in Linux */
 };
 
 /* The errors of these four, and of provision_check(), name their file and line. */

@@ -2,11 +2,11 @@
 
 #include <errno.h>
 #include <search.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "fwd/base/log.h"
-#include "provision/grow.h"
 
 enum {
 	ROUTES_MAX = 1 << 24,
@@ -36,16 +36,16 @@ static uint32_t *slot_at(const struct provision *provision, const struct ip_pref
 	return &provision->route_slots[(hash + probe) & (provision->route_slot_count - 1)];
 }
 
-struct route *route_find(const struct provision *provision, const struct ip_prefix *prefix,
-                         size_t *cursor)
+struct provision_route *route_find(const struct provision *provision,
+                                   const struct ip_prefix *prefix, size_t *cursor)
 {
-	while (provision->route_count > 0) {
+	while (provision->routes.count > 0) {
 		uint32_t slot = *slot_at(provision, prefix, (*cursor)++);
 
 		if (slot == 0)
 			break;
-		if (memcmp(&provision->routes[slot - 1].prefix, prefix, sizeof(*prefix)) == 0)
-			return &provision->routes[slot - 1];
+		if (memcmp(&provision->routes.items[slot - 1].prefix, prefix, sizeof(*prefix)) == 0)
+			return &provision->routes.items[slot - 1];
 	}
 	return NULL;
 }
@@ -56,21 +56,20 @@ static void index_route(struct provision *provision, size_t index)
 	size_t probe = 0;
 
 	do
-		slot = slot_at(provision, &provision->routes[index].prefix, probe++);
+		slot = slot_at(provision, &provision->routes.items[index].prefix, probe++);
 	while (*slot != 0);
 	*slot = index + 1;
 }
 
+/* Makes room for one more route, and keeps the hash table at most half full. */
 static bool make_room(struct provision *provision)
 {
-	struct route *routes = grow(provision->routes, provision->route_count, sizeof(*routes));
-	size_t slot_count = MAX(16, 4 * provision->route_count);
+	size_t slot_count = MAX(16, 4 * provision->routes.count);
 	uint32_t *slots;
 
-	if (routes == NULL)
+	if (!array_reserve(&provision->routes))
 		return false;
-	provision->routes = routes;
-	if (2 * provision->route_count < provision->route_slot_count)
+	if (2 * provision->routes.count < provision->route_slot_count)
 		return true;
 	slots = calloc(slot_count, sizeof(*slots));
 	if (slots == NULL)
@@ -78,17 +77,17 @@ static bool make_room(struct provision *provision)
 	free(provision->route_slots);
 	provision->route_slots = slots;
 	provision->route_slot_count = slot_count;
-	for (size_t i = 0; i < provision->route_count; i++)
+	for (size_t i = 0; i < provision->routes.count; i++)
 		index_route(provision, i);
 	return true;
 }
 
-int route_append(struct provision *provision, const struct route *route)
+int route_append(struct provision *provision, const struct provision_route *route)
 {
 	if (!make_room(provision))
 		return -ENOMEM;
-	provision->routes[provision->route_count] = *route;
-	index_route(provision, provision->route_count++);
+	provision->routes.items[provision->routes.count] = *route;
+	index_route(provision, provision->routes.count++);
 	return 0;
 }
 
@@ -96,7 +95,8 @@ static int compare_specs(const void *left, const void *right)
 {
 	const struct route_spec *a = left, *b = right;
 
-	return a->hop_count - b->hop_count ?: memcmp(left, right, route_spec_size(a->hop_count));
+	return a->nexthop_count - b->nexthop_count
+	               ?: memcmp(left, right, route_spec_size(a->nexthop_count));
 }
 
 struct route_spec *route_intern(struct provision *provision, const struct route_spec *spec)
@@ -105,10 +105,10 @@ struct route_spec *route_intern(struct provision *provision, const struct route_
 
 	if (found != NULL)
 		return *found;
-	copy = malloc(sizeof(*copy) + spec->hop_count * sizeof(*spec->hops));
+	copy = malloc(sizeof(*copy) + spec->nexthop_count * sizeof(*spec->nexthops));
 	if (copy == NULL)
 		return NULL;
-	memcpy(copy, spec, route_spec_size(spec->hop_count));
+	memcpy(copy, spec, route_spec_size(spec->nexthop_count));
 	if (tsearch(copy, &provision->route_specs, compare_specs) != NULL)
 		return copy;
 	free(copy);
@@ -117,110 +117,116 @@ struct route_spec *route_intern(struct provision *provision, const struct route_
 
 static enum route_stage stage_of(const struct route_spec *spec)
 {
-	for (unsigned i = 0; i < spec->hop_count; i++) {
-		if (spec->hops[i].has_gateway)
+	for (unsigned i = 0; i < spec->nexthop_count; i++) {
+		if (spec->nexthops[i].has_gateway)
 			return STAGE_GATEWAY;
 	}
-	return spec->hop_count > 0 ? STAGE_DIRECT : STAGE_NO_HOP;
+	return spec->nexthop_count > 0 ? STAGE_DIRECT : STAGE_NO_NEXTHOP;
 }
 
-static bool lead_the_same_way(const struct route_spec *a, const struct route_spec *b)
+static bool have_same_nexthops(const struct route_spec *a, const struct route_spec *b)
 {
-	return a->type == b->type && a->hop_count == b->hop_count &&
-	       memcmp(a->hops, b->hops, a->hop_count * sizeof(*a->hops)) == 0;
+	return a->type == b->type && a->nexthop_count == b->nexthop_count &&
+	       memcmp(a->nexthops, b->nexthops, a->nexthop_count * sizeof(*a->nexthops)) == 0;
 }
 
-/* `ip route` names every device, and does print routes that differ only in where they lead. */
-static bool looks_printed(const struct route *route)
+/* Whether the line could be from `ip route`, which has no verb and names every device. */
+static bool looks_printed(const struct provision_route *route)
 {
-	for (unsigned i = 0; i < route->spec->hop_count; i++) {
-		if (route->spec->hops[i].device[0] == '\0')
+	for (unsigned i = 0; i < route->spec->nexthop_count; i++) {
+		if (route->spec->nexthops[i].device[0] == '\0')
 			return false;
 	}
-	return route->verb == VERB_NONE && route->spec->hop_count > 0;
+	return route->verb == VERB_NONE && route->spec->nexthop_count > 0;
 }
 
 /* The earlier routes with the same table, prefix and metric. */
-struct rivals {
-	struct route *last;
-	const struct route *identical;
+struct duplicates {
+	struct provision_route *last;
+	const struct provision_route *identical;
 	unsigned count, prefix_count;
 	uint8_t stage;
 };
 
-static struct rivals find_rivals(const struct provision *provision, const struct route *route)
+static struct duplicates find_duplicates(const struct provision *provision,
+                                         const struct provision_route *route)
 {
-	struct rivals rivals = {0};
-	struct route *other;
+	struct duplicates duplicates = {0};
+	struct provision_route *other;
 
 	for (size_t cursor = 0; (other = route_find(provision, &route->prefix, &cursor)) != NULL;) {
-		rivals.prefix_count++;
+		duplicates.prefix_count++;
 		if (other->metric != route->metric || other->spec->table != route->spec->table)
 			continue;
-		if (lead_the_same_way(other->spec, route->spec))
-			rivals.identical = other;
-		rivals.last = other;
-		rivals.count++;
-		rivals.stage = MAX(rivals.stage, other->stage);
+		if (have_same_nexthops(other->spec, route->spec))
+			duplicates.identical = other;
+		duplicates.last = other;
+		duplicates.count++;
+		duplicates.stage = MAX(duplicates.stage, other->stage);
 	}
-	return rivals;
+	return duplicates;
 }
 
-static int replace_rival(const struct rivals *rivals, struct route *route, struct error *error)
+static int replace_duplicate(const struct duplicates *duplicates, struct provision_route *route,
+                             struct error *error)
 {
-	if (rivals->count != 1)
+	if (duplicates->count != 1)
 		return error_set(
 			error, EINVAL,
 			"%u earlier routes lead to %s at this metric, so which to replace is "
 			"unclear\n  write only the routes that are to exist",
-			rivals->count, ip_prefix_text(&route->prefix).text);
-	route->verb = rivals->last->verb;
-	*rivals->last = *route;
+			duplicates->count, ip_prefix_text(&route->prefix).text);
+	route->verb = duplicates->last->verb;
+	*duplicates->last = *route;
 	return 0;
 }
 
-static int follow_rivals(const struct rivals *rivals, struct route *route, struct error *error)
+static int follow_duplicates(const struct duplicates *duplicates, struct provision_route *route,
+                             struct error *error)
 {
-	const struct route *rival = rivals->identical != NULL ? rivals->identical : rivals->last;
+	const struct provision_route *duplicate =
+		duplicates->identical != NULL ? duplicates->identical : duplicates->last;
 
-	if (rivals->identical == NULL && looks_printed(route)) {
+	if (duplicates->identical == NULL && looks_printed(route)) {
 		route->verb = VERB_APPEND;
 		if (route->spec->protocol != RTPROT_KERNEL)
 			log_warning(
 				"%s:%u: %s has the metric of the route at %s:%u, and is appended to it",
 				route->spec->path, route->line, ip_prefix_text(&route->prefix).text,
-				rival->spec->path, rival->line);
+				duplicate->spec->path, duplicate->line);
 	}
-	if (rivals->identical != NULL ||
+	if (duplicates->identical != NULL ||
 	    (route->verb != VERB_APPEND && route->verb != VERB_PREPEND))
 		return error_set(
 			error, EEXIST,
 			"a route to %s with metric %u is already given at %s:%u\n"
 			"  remove one, give a backup a higher metric, or join them with `nexthop`",
-			ip_prefix_text(&route->prefix).text, route->metric, rival->spec->path,
-			rival->line);
-	route->stage = MAX(route->stage, rivals->stage);
+			ip_prefix_text(&route->prefix).text, route->metric, duplicate->spec->path,
+			duplicate->line);
+	route->stage = MAX(route->stage, duplicates->stage);
 	return 0;
 }
 
-int route_store(struct provision *provision, const struct route *route, struct error *error)
+int route_store(struct provision *provision, const struct provision_route *route,
+                struct error *error)
 {
-	struct route stored = *route;
-	struct rivals rivals;
+	struct provision_route stored = *route;
+	struct duplicates duplicates;
 
 	stored.stage = stage_of(route->spec);
 	stored.spec = route_intern(provision, route->spec);
 	if (stored.spec == NULL)
 		return error_set(error, ENOMEM, "out of memory");
-	rivals = find_rivals(provision, route);
-	if (route->verb == VERB_CHANGE && rivals.count == 0)
+	duplicates = find_duplicates(provision, route);
+	if (route->verb == VERB_CHANGE && duplicates.count == 0)
 		return error_set(error, ENOENT,
 		                 "no earlier line gives the route to change\n  write `replace`");
-	if (rivals.count > 0 && (route->verb == VERB_REPLACE || route->verb == VERB_CHANGE))
-		return replace_rival(&rivals, &stored, error);
-	if (rivals.count > 0 && follow_rivals(&rivals, &stored, error) != 0)
+	if (duplicates.count > 0 && (route->verb == VERB_REPLACE || route->verb == VERB_CHANGE))
+		return replace_duplicate(&duplicates, &stored, error);
+	if (duplicates.count > 0 && follow_duplicates(&duplicates, &stored, error) != 0)
 		return -EEXIST;
-	if (provision->route_count == ROUTES_MAX || rivals.prefix_count == ROUTES_TO_A_PREFIX_MAX)
+	if (provision->routes.count == ROUTES_MAX ||
+	    duplicates.prefix_count == ROUTES_TO_A_PREFIX_MAX)
 		return error_set(error, E2BIG, "the limits are %d routes, and %d to one prefix",
 		                 ROUTES_MAX, ROUTES_TO_A_PREFIX_MAX);
 	if (stored.verb == VERB_NONE)

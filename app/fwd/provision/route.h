@@ -10,11 +10,11 @@
 #include "provision/provision.h"
 
 enum {
-	ROUTE_HOPS_MAX = 256,
+	ROUTE_NEXTHOPS_MAX = 256,
 	ROUTE_METRICS = RTAX_MAX + 1,
 };
 
-struct route_hop {
+struct provision_nexthop {
 	char device[IFNAMSIZ];        /* "": Linux finds it from the gateway */
 	char subnet_device[IFNAMSIZ]; /* then, the port that has the gateway's subnet, if any */
 	struct ip_address gateway;
@@ -34,20 +34,20 @@ struct route_spec {
 	bool has_source;
 	uint8_t family, type, scope, protocol, preference;
 	bool checked, leaves_twins; /* set by provision_check(), once no more are compared */
-	uint16_t hop_count;
-	struct route_hop hops[];
+	uint16_t nexthop_count;
+	struct provision_nexthop nexthops[];
 };
 
 /* Linux takes a gateway only once a direct route leads to it, and no blackhole hides it. */
 enum route_stage {
 	STAGE_DIRECT,
 	STAGE_GATEWAY,
-	STAGE_NO_HOP,
+	STAGE_NO_NEXTHOP,
 	STAGES,
 	STAGE_NEVER = STAGES, /* Linux makes this route by itself */
 };
 
-struct route {
+struct provision_route {
 	struct route_spec *spec;
 	uint32_t line;
 	uint32_t metric;
@@ -56,22 +56,24 @@ struct route {
 	uint8_t stage; /* enum route_stage */
 };
 
-static inline size_t route_spec_size(unsigned hop_count)
+static inline size_t route_spec_size(unsigned nexthop_count)
 {
-	return offsetof(struct route_spec, hops) + hop_count * sizeof(struct route_hop);
+	return offsetof(struct route_spec, nexthops) +
+	       nexthop_count * sizeof(struct provision_nexthop);
 }
 
 bool route_has_metrics(const struct route_spec *spec);
 
 /* Adds a copy of `route` and its spec, or has it replace an earlier one. The error has no line. */
-int route_store(struct provision *provision, const struct route *route, struct error *error);
+int route_store(struct provision *provision, const struct provision_route *route,
+                struct error *error);
 
 /* The provision's one copy of `spec`, or NULL if memory has run out. */
 struct route_spec *route_intern(struct provision *provision, const struct route_spec *spec);
 
 /* Adds `route`, whose spec is interned, without looking at the others. Returns 0 or -ENOMEM. */
-int route_append(struct provision *provision, const struct route *route);
+int route_append(struct provision *provision, const struct provision_route *route);
 
 /* Gives each route to exactly `prefix` in turn, then NULL. `cursor` starts at 0. */
-struct route *route_find(const struct provision *provision, const struct ip_prefix *prefix,
-                         size_t *cursor);
+struct provision_route *route_find(const struct provision *provision,
+                                   const struct ip_prefix *prefix, size_t *cursor);

@@ -8,7 +8,7 @@ enum {
 	IPV6_DEFAULT_METRIC = 1024,
 };
 
-static bool takes_no_hop(const struct route_spec *spec)
+static bool takes_no_nexthop(const struct route_spec *spec)
 {
 	return spec->type >= RTN_BLACKHOLE;
 }
@@ -22,16 +22,16 @@ static enum ip_family family_of_default(const struct route_draft *draft)
 		return draft->command->family;
 	if (spec->has_source)
 		return spec->source.family;
-	/* Only IPv6 routes have these. */
+	/* These attributes imply IPv6. */
 	if (draft->parts & (PART_PREFERENCE | PART_EXPIRES))
 		return IPV6;
 	/* `ip route` names a gateway's family only where it is not the route's. */
 	if (draft->command->verb == VERB_NONE && draft->via_names_family)
 		return IPV4;
-	for (unsigned i = 0; i < spec->hop_count; i++) {
-		if (spec->hops[i].has_gateway && spec->hops[i].gateway.family == IPV4)
+	for (unsigned i = 0; i < spec->nexthop_count; i++) {
+		if (spec->nexthops[i].has_gateway && spec->nexthops[i].gateway.family == IPV4)
 			return IPV4;
-		ipv6_gateway |= spec->hops[i].has_gateway;
+		ipv6_gateway |= spec->nexthops[i].has_gateway;
 	}
 	return ipv6_gateway ? IPV6 : IPV4;
 }
@@ -57,10 +57,10 @@ static int complete_prefix(struct route_draft *draft, struct error *error)
 	return command_check_family(draft->command, &prefix->address, error);
 }
 
-static int check_gateway(const struct route_spec *spec, const struct route_hop *hop,
+static int check_gateway(const struct route_spec *spec, const struct provision_nexthop *nexthop,
                          struct error *error)
 {
-	const struct ip_address *gateway = &hop->gateway;
+	const struct ip_address *gateway = &nexthop->gateway;
 
 	if (spec->family == IPV6 && gateway->family == IPV4)
 		return error_set(error, EINVAL, "an IPv6 route cannot have the IPv4 gateway %s",
@@ -68,10 +68,10 @@ static int check_gateway(const struct route_spec *spec, const struct route_hop *
 	if (!address_is_unicast(gateway))
 		return error_set(error, EINVAL, "%s is not an address that a gateway can have",
 		                 ip_address_text(gateway).text);
-	if (hop->device[0] == '\0' && (hop->onlink || address_is_ipv6_link_local(gateway)))
+	if (nexthop->device[0] == '\0' && (nexthop->onlink || address_is_ipv6_link_local(gateway)))
 		return error_set(
 			error, EINVAL, "the %s gateway %s could be on any link\n  add `dev PORT`",
-			hop->onlink ? "onlink" : "link-local", ip_address_text(gateway).text);
+			nexthop->onlink ? "onlink" : "link-local", ip_address_text(gateway).text);
 	if (spec->type != RTN_UNICAST)
 		return error_set(error, EINVAL, "a route of this type takes no gateway");
 	if (spec->family == IPV4 && spec->scope >= RT_SCOPE_LINK)
@@ -81,63 +81,64 @@ static int check_gateway(const struct route_spec *spec, const struct route_hop *
 	return 0;
 }
 
-static int check_hop(const struct route_spec *spec, const struct route_hop *hop,
-                     struct error *error)
+static int check_nexthop(const struct route_spec *spec, const struct provision_nexthop *nexthop,
+                         struct error *error)
 {
-	for (const struct route_hop *other = spec->hops; spec->family == IPV6 && other < hop;
-	     other++) {
-		if (hop->has_gateway && memcmp(other, hop, offsetof(struct route_hop, onlink)) == 0)
+	for (const struct provision_nexthop *other = spec->nexthops;
+	     spec->family == IPV6 && other < nexthop; other++) {
+		if (nexthop->has_gateway &&
+		    memcmp(other, nexthop, offsetof(struct provision_nexthop, onlink)) == 0)
 			return error_set(
 				error, EEXIST,
 				"the next hop %s is given twice\n  give it once, with a `weight`",
-				ip_address_text(&hop->gateway).text);
+				ip_address_text(&nexthop->gateway).text);
 	}
-	if (hop->has_gateway)
-		return check_gateway(spec, hop, error);
-	if (hop->device[0] == '\0' || hop->onlink)
+	if (nexthop->has_gateway)
+		return check_gateway(spec, nexthop, error);
+	if (nexthop->device[0] == '\0' || nexthop->onlink)
 		return error_set(error, EINVAL, "%s\n  add `via GATEWAY`%s",
-		                 hop->onlink ? "`onlink` describes a gateway"
-		                             : "a next hop leads nowhere",
-		                 hop->onlink ? "" : " or `dev PORT`");
-	if (spec->family == IPV6 && spec->hop_count > 1)
+		                 nexthop->onlink ? "`onlink` describes a gateway"
+		                                 : "a next hop leads nowhere",
+		                 nexthop->onlink ? "" : " or `dev PORT`");
+	if (spec->family == IPV6 && spec->nexthop_count > 1)
 		return error_set(error, EINVAL,
 		                 "each next hop of an IPv6 multipath route needs `via`");
 	return 0;
 }
 
-static int check_hops(const struct route_draft *draft, struct error *error)
+static int check_nexthops(const struct route_draft *draft, struct error *error)
 {
 	const struct route_spec *spec = draft->route.spec;
 	int result = 0;
 
-	if (takes_no_hop(spec) && spec->hop_count > 0)
+	if (takes_no_nexthop(spec) && spec->nexthop_count > 0)
 		return error_set(
 			error, EINVAL,
 			"a blackhole, unreachable, prohibit or throw route has no next hop\n"
 			"  remove `via` and `dev`");
-	if (!takes_no_hop(spec) && spec->hop_count == 0)
+	if (!takes_no_nexthop(spec) && spec->nexthop_count == 0)
 		return error_set(
 			error, EINVAL,
 			"the route to %s leads nowhere%s\n"
 			"  add `via GATEWAY`, `dev PORT` or `nexthop` lines",
 			ip_prefix_text(&draft->route.prefix).text,
 			draft->parts & PART_NHID ? ": nexthop objects are not supported here" : "");
-	for (unsigned i = 0; result == 0 && i < spec->hop_count; i++)
-		result = check_hop(spec, &spec->hops[i], error);
+	for (unsigned i = 0; result == 0 && i < spec->nexthop_count; i++)
+		result = check_nexthop(spec, &spec->nexthops[i], error);
 	return result;
 }
 
 static void drop_placeholders(struct route_spec *spec)
 {
-	/* Linux prints an IPv6 blackhole with `dev lo`. */
-	if (takes_no_hop(spec) && spec->hop_count == 1 && !spec->hops[0].has_gateway &&
-	    strcmp(spec->hops[0].device, "lo") == 0)
-		spec->hop_count = 0;
-	for (unsigned i = 0; spec->family == IPV4 && i < spec->hop_count; i++) {
-		struct route_hop *hop = &spec->hops[i];
+	/* Drop `dev lo`, which Linux prints for an IPv6 blackhole. */
+	if (takes_no_nexthop(spec) && spec->nexthop_count == 1 && !spec->nexthops[0].has_gateway &&
+	    strcmp(spec->nexthops[0].device, "lo") == 0)
+		spec->nexthop_count = 0;
+	for (unsigned i = 0; spec->family == IPV4 && i < spec->nexthop_count; i++) {
+		struct provision_nexthop *nexthop = &spec->nexthops[i];
 
-		if (hop->gateway.family == IPV4 && address_is_unspecified(&hop->gateway))
-			hop->has_gateway = false;
+		if (nexthop->gateway.family == IPV4 && address_is_unspecified(&nexthop->gateway))
+			nexthop->has_gateway = false;
 	}
 }
 
@@ -145,8 +146,8 @@ static uint8_t default_scope(const struct route_draft *draft)
 {
 	const struct route_spec *spec = draft->route.spec;
 
-	if (spec->family == IPV6 || spec->hop_count == 0 || draft->multipath ||
-	    spec->hops[0].has_gateway)
+	if (spec->family == IPV6 || spec->nexthop_count == 0 || draft->multipath ||
+	    spec->nexthops[0].has_gateway)
 		return RT_SCOPE_UNIVERSE;
 	return spec->type == RTN_LOCAL ? RT_SCOPE_HOST : RT_SCOPE_LINK;
 }
@@ -186,5 +187,5 @@ int route_complete(struct route_draft *draft, struct error *error)
 		                 "  IPv4 routes are ranked by `metric`");
 	if (spec->family == IPV4 && spec->type == RTN_LOCAL && spec->scope != RT_SCOPE_HOST)
 		return error_set(error, EINVAL, "a local route has host scope\n  remove `scope`");
-	return check_hops(draft, error);
+	return check_nexthops(draft, error);
 }

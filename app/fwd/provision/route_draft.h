@@ -10,7 +10,7 @@ enum route_part {
 	PART_DEV = 1 << 1,
 	PART_WEIGHT = 1 << 2,
 	PART_ONLINK = 1 << 3,
-	PARTS_OF_A_HOP = PART_VIA | PART_DEV | PART_WEIGHT | PART_ONLINK,
+	PARTS_OF_A_NEXTHOP = PART_VIA | PART_DEV | PART_WEIGHT | PART_ONLINK,
 	PART_TYPE = 1 << 4,
 	PART_DESTINATION = 1 << 5,
 	PART_METRIC = 1 << 6,
@@ -24,9 +24,9 @@ enum route_part {
 };
 
 struct route_draft {
-	const struct command *command;
+	const struct ip_command *command;
 	struct name_cache *names;
-	struct route route; /* its spec starts zeroed, with room for ROUTE_HOPS_MAX */
+	struct provision_route route; /* its spec starts zeroed, with room for ROUTE_HOPS_MAX */
 	unsigned parts;
 	unsigned metrics_said; /* a bit for each RTAX_* */
 	bool is_default;       /* so the prefix has no family yet */

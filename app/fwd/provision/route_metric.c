@@ -33,7 +33,7 @@ const char *route_metric_name(unsigned metric)
 	return metrics[metric].name;
 }
 
-/* A bare number is in Linux's own unit. */
+/* Parses a time such as 10ms or 1s. A bare number is in Linux's own unit. */
 static int parse_time(const struct metric *metric, const char *text, uint32_t *time,
                       struct error *error)
 {

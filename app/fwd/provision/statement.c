@@ -1,14 +1,14 @@
 /* Routes and neighbours from the config file's keys, and from route files. */
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-#include "config/lines.h"
-#include "config/text.h"
 #include "fwd/base/log.h"
-#include "provision/grow.h"
 #include "provision/neighbor.h"
 #include "provision/route_draft.h"
+#include "syntax/lines.h"
+#include "syntax/text.h"
 
 struct source {
 	struct provision *provision;
@@ -26,12 +26,13 @@ struct statement {
 	unsigned non_utf8_line; /* the first, or 0 */
 };
 
-static int add_route(struct source *source, const struct command *command, struct words *words,
+static int add_route(struct source *source, const struct ip_command *command, struct words *words,
                      struct error *error)
 {
 	union {
 		struct route_spec spec;
-		char room[sizeof(struct route_spec) + ROUTE_HOPS_MAX * sizeof(struct route_hop)];
+		char room[sizeof(struct route_spec) +
+		          ROUTE_NEXTHOPS_MAX * sizeof(struct provision_nexthop)];
 	} storage;
 	struct route_draft draft = {
 		.command = command,
@@ -59,7 +60,7 @@ static int add_route(struct source *source, const struct command *command, struc
 static int add_statement(struct source *source, char *text, unsigned line, struct error *error)
 {
 	struct words words = {.rest = text, .line = line};
-	struct command command;
+	struct ip_command command;
 	int result = command_parse(&words, &command, error);
 
 	if (result != 0)
@@ -163,15 +164,15 @@ static int add_lines(struct provision *provision, struct lines *lines, struct er
 static const char *keep_path(struct provision *provision, const char *name, const char *beside)
 {
 	const char *slash = name[0] == '/' ? NULL : strrchr(beside, '/');
-	char **paths = grow(provision->paths, provision->path_count, sizeof(*paths));
+	char *path;
 
-	if (paths == NULL)
+	if (asprintf(&path, "%.*s%s", slash != NULL ? (int)(slash + 1 - beside) : 0, beside, name) <
+	    0)
 		return NULL;
-	provision->paths = paths;
-	if (asprintf(&paths[provision->path_count], "%.*s%s",
-	             slash != NULL ? (int)(slash + 1 - beside) : 0, beside, name) < 0)
-		return NULL;
-	return paths[provision->path_count++];
+	if (array_push(&provision->paths, path))
+		return path;
+	free(path);
+	return NULL;
 }
 
 int provision_add_file(struct provision *provision, const char *name, struct origin origin,
@@ -181,7 +182,7 @@ int provision_add_file(struct provision *provision, const char *name, struct ori
 	const char *path;
 	int result;
 
-	if (provision->path_count == ROUTE_FILES_MAX)
+	if (provision->paths.count == ROUTE_FILES_MAX)
 		return error_set(error, E2BIG,
 		                 "%s:%u: the limit is %d route files\n  join some of them",
 		                 origin.path, origin.line, ROUTE_FILES_MAX);

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "config/value.h"
+#include "syntax/value.h"
 
 struct words {
 	char *rest;    /* separated by spaces, newlines and the backslashes of `ip -oneline` */

@@ -2,7 +2,7 @@
 
 #include "control/socket.h"
 #include "fwd/base/log.h"
-#include "reload/restart.h"
+#include "reload/needs_restart.h"
 #include "router/locals.h"
 #include "router/stats.h"
 
@@ -99,7 +99,7 @@ static void commit(struct reload *reload, bool provisioned)
 	struct config *fresh = reload->fresh;
 	struct polling polling = config_polling(fresh);
 	bool polling_changes = !polling_equal(polling, router->datapath.live.polling);
-	json_t *report = json_object(), *needs_restart = restart_list(router->config, fresh);
+	json_t *report = json_object(), *needs_restart = needs_restart_list(router->config, fresh);
 	struct service_changes services = services_pending(router->services);
 	json_t *failed = json_array();
 	struct error error;
@@ -157,7 +157,7 @@ static void after_reading(struct reload *reload)
 		refuse(reload);
 		return;
 	}
-	if (!restart_spares_twins(reload->router->config, reload->fresh))
+	if (!twins_are_the_same(reload->router->config, reload->fresh))
 		commit(reload, false);
 	else if (!launch(reload, provision))
 		refuse(reload);
@@ -175,7 +175,7 @@ static void after_thread(struct reload *reload)
 
 bool reload_work(struct reload *reload)
 {
-	/* Not in the turn in which the last one ended, so that its callers hear of that one. */
+	/* Begin the next reload a turn after the last ended, so its callers get its report. */
 	if (reload->phase == RELOAD_IDLE && reload->wanted > reload->begun)
 		begin(reload);
 	else if (reload->phase != RELOAD_IDLE && pthread_tryjoin_np(reload->thread, NULL) == 0)
@@ -204,7 +204,7 @@ void reload_stop(struct reload *reload)
 		pthread_detach(reload->thread);
 		return;
 	}
-	/* The router withdraws what Linux has, so it must know what that is. */
+	/* Finish a reload that is changing Linux, so that the exit withdraws the right routes. */
 	if (reload->phase == RELOAD_PROVISIONING) {
 		pthread_join(reload->thread, NULL);
 		after_thread(reload);

@@ -1,13 +1,13 @@
 /* The whole running router, as the control thread sees it. */
 #pragma once
 
+#include "apply/update.h"
 #include "config/config.h"
 #include "fwd/linux/forwarding.h"
 #include "fwd/mirror/mirror.h"
 #include "fwd/port/xdp/attachment.h"
 #include "fwd/punt/punt_thread.h"
 #include "fwd/worker/datapath.h"
-#include "provision/update.h"
 #include "router/monitor.h"
 #include "service/services.h"
 

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "fwd/base/log.h"
-#include "fwd/linux/capabilities.h"
 
 static int open_record(struct record *record, const struct config *config,
                        const struct netns *netns, struct error *error)
@@ -20,13 +19,18 @@ static int open_record(struct record *record, const struct config *config,
 	return record_open(record, RECORD_FOLDER, netns, &owner, error);
 }
 
-static int open_netlink(struct netlink *netlink, const struct netns *netns, struct error *error)
+int twins_open_namespace(const struct config *config, struct netns *netns, struct netlink *netlink,
+                         struct record *record, struct error *error)
 {
-	int result = netlink_open(netlink, netns, NETLINK_ROUTE);
+	int result = netns_open(netns, config->netns, error);
 
-	return result == 0 ? 0
-	                   : error_set(error, -result, "cannot open netlink: %s\n  run fwd as root",
-	                               strerror(-result));
+	if (result != 0)
+		return result;
+	result = netlink_open(netlink, netns, NETLINK_ROUTE);
+	if (result != 0)
+		return error_set(error, -result, "cannot open netlink: %s\n  run fwd as root",
+		                 strerror(-result));
+	return open_record(record, config, netns, error);
 }
 
 static int open_twin(struct router *router, unsigned index, struct error *error)
@@ -91,13 +95,12 @@ static void review_earlier_ports(struct router *router)
 int twins_open(struct router *router, struct error *error)
 {
 	const struct config *config = router->config;
-	int result = netns_open(&router->netns, config->netns, error)
-	                     ?: open_netlink(&router->netlink, &router->netns, error)
-	                     ?: open_record(&router->record, config, &router->netns, error);
+	int result = twins_open_namespace(config, &router->netns, &router->netlink, &router->record,
+	                                  error);
 
 	for (unsigned i = 0; result == 0 && i < config->port_count; i++)
 		result = open_twin(router, i, error);
-	if (result == 0 && router->record.has_rival)
+	if (result == 0 && router->record.is_in_use)
 		result = error_set(error, EBUSY,
 		                   "%s: a running fwd has its control socket or one of its ports\n"
 		                   "  stop that fwd first",
@@ -141,89 +144,4 @@ void twins_close(struct router *router, bool undo)
 		port_close(&router->ports[i]);
 		attachment_end(&router->attachments[i], &router->netns, &router->netlink, undo);
 	}
-}
-
-struct removal {
-	const struct config *config;
-	struct netns netns;
-	struct netlink netlink;
-	struct record record;
-	struct twin twins[RECORD_INTERFACES_MAX];
-	unsigned twin_count;
-};
-
-/* Opens every twin before any is deleted, so that no fwd can start on them meanwhile. */
-static int claim_twins(struct removal *removal, struct error *error)
-{
-	const struct record_owner *owner = &removal->record.owner;
-	int result = removal->record.has_rival ? -EBUSY : 0;
-
-	for (unsigned i = 0; result == 0 && i < owner->interface_count; i++) {
-		result = twin_claim(&removal->twins[removal->twin_count], &removal->netns,
-		                    &removal->netlink, owner->interfaces[i].name);
-		if (result == -ENODEV)
-			result = 0;
-		else
-			removal->twin_count++;
-	}
-	if (result == -EBUSY)
-		return error_set(error, EBUSY,
-		                 "%s: its fwd is running, so nothing was removed\n  stop it first",
-		                 removal->config->path);
-	if (result != 0)
-		return error_set(error, -result, "%s: cannot open a twin: %s\n  run fwd as root",
-		                 removal->config->path, strerror(-result));
-	return 0;
-}
-
-static int delete_twins(struct removal *removal, struct error *error)
-{
-	for (struct twin *twin = removal->twins; twin < removal->twins + removal->twin_count;
-	     twin++) {
-		int result = twin_delete(twin, &removal->netlink);
-
-		if (result != 0)
-			return error_set(error, -result, "cannot delete %s: %s\n  run fwd as root",
-			                 twin->name, strerror(-result));
-		printf("removed %s\n", twin->name);
-	}
-	return 0;
-}
-
-static int remove_in_namespace(struct removal *removal, struct error *error)
-{
-	struct provision_changes changes;
-	int result = open_record(&removal->record, removal->config, &removal->netns, error)
-	                     ?: claim_twins(removal, error)
-	                     ?: provision_remove(&removal->record, &changes, error)
-	                     ?: delete_twins(removal, error);
-
-	if (result == 0)
-		printf("twins: %u removed; addresses: %zu; neighbours: %zu; routes: %zu\n",
-		       removal->twin_count, changes.addresses.removed, changes.neighbors.removed,
-		       changes.routes.removed);
-	for (unsigned i = 0; i < removal->twin_count; i++)
-		twin_close(&removal->twins[i], &removal->netlink, false);
-	record_close(&removal->record, result == 0);
-	return result;
-}
-
-int twins_remove(const struct config *config, struct error *error)
-{
-	struct removal removal = {.config = config};
-	int result;
-
-	if ((capabilities_of(0) & CAPABILITY(CAP_NET_ADMIN)) == 0)
-		return error_set(error, EPERM,
-		                 "removing twins needs CAP_NET_ADMIN\n  run fwd as root");
-	if (!netns_exists(config->netns)) {
-		printf("there is no namespace %s, and so nothing to remove\n", config->netns);
-		return 0;
-	}
-	result = netns_open(&removal.netns, config->netns, error)
-	                 ?: open_netlink(&removal.netlink, &removal.netns, error)
-	                 ?: remove_in_namespace(&removal, error);
-	netlink_close(&removal.netlink);
-	netns_close(&removal.netns, false);
-	return result;
 }

@@ -4,7 +4,11 @@
 
 #include "router/router.h"
 
-/* Opens the namespace and the record, creates or adopts the twins, and sets their sysctls. */
+/* Opens the config's namespace, a socket in it, and the record. All need closing in any case. */
+int twins_open_namespace(const struct config *config, struct netns *netns, struct netlink *netlink,
+                         struct record *record, struct error *error);
+
+/* Opens the namespace, creates or adopts the twins, and sets their sysctls. */
 int twins_open(struct router *router, struct error *error);
 
 /* Gives the twin of a DPDK port, which has been started, its MAC and MTU. */
@@ -12,9 +16,3 @@ int twins_bring_up(struct router *router, unsigned index, struct error *error);
 
 /* Closes the ports too. With `undo`, all is left as it was before twins_open(). */
 void twins_close(struct router *router, bool undo);
-
-/*
- * `fwd --remove-twins`: deletes the twins of the config's present and earlier ports, and all the
- * addresses, neighbours and routes that fwd has added. It refuses while an fwd has them.
- */
-int twins_remove(const struct config *config, struct error *error);

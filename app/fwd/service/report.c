@@ -1,8 +1,8 @@
 /* The services' counters and sockets, as JSON. */
-#include "config/suggest.h"
 #include "fwd/base/clock.h"
 #include "service/address.h"
 #include "service/services_state.h"
+#include "syntax/suggest.h"
 
 struct socket_listing {
 	const struct services *services;

@@ -1,10 +1,10 @@
 #include "service/service.h"
 
-#include "config/lines.h"
 #include "fwd/base/clock.h"
 #include "fwd/base/log.h"
 #include "service/address.h"
 #include "service/reader.h"
+#include "syntax/lines.h"
 
 static const struct service_ops *const ops_by_type[SERVICE_TYPES] = {
 	[SERVICE_DISCARD] = &discard_ops, [SERVICE_ECHO] = &echo_ops,

@@ -31,7 +31,7 @@ static int leave(const struct netns *netns, int result)
 	return result;
 }
 
-/* `ip netns` keeps its names on a shared mount, so that they show in every mount namespace. */
+/* Makes /run/netns a shared mount, as `ip netns` does, so that every mount namespace sees it. */
 static int share_names(void)
 {
 	if (mkdir(NAMES, 0755) != 0 && errno != EEXIST)

@@ -1,8 +1,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "config/lines.h"
 #include "fixture.h"
+#include "syntax/lines.h"
 
 TestSuite(file, .init = enter_scratch, .fini = leave_scratch);
 
@@ -133,7 +133,7 @@ Test(file, names_and_paths_are_taken_as_written)
 		cr_expect_str_eq(config.socket, meant);
 		cr_expect_str_eq(config.socket_group, meant);
 		cr_expect_str_eq(config.services[0].settings.path, meant);
-		cr_expect_eq(config.provision.route_count, 1);
+		cr_expect_eq(config.provision.routes.count, 1);
 		config_free(&config);
 		unlink(meant);
 	}
@@ -176,7 +176,7 @@ Test(file, the_example_loads_with_the_route_file_beside_it)
 	             error.text);
 	cr_expect_str_eq(config.netns, "router");
 	cr_expect(config.port_count == 2 && config.ports[1].mtu == 9000);
-	cr_expect(config.provision.address_count == 4 && config.provision.neighbor_count == 1);
-	cr_expect_eq(config.provision.route_count, 8);
+	cr_expect(config.provision.addresses.count == 4 && config.provision.neighbors.count == 1);
+	cr_expect_eq(config.provision.routes.count, 8);
 	config_free(&config);
 }

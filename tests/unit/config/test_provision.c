@@ -4,8 +4,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "apply/update.h"
 #include "fixture.h"
-#include "provision/update.h"
 
 /* Linux adds multicast routes and neighbours in its own time. */
 #define LIST \

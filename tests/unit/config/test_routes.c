@@ -8,25 +8,25 @@ TestSuite(routes, .init = enter_scratch, .fini = leave_scratch);
 Test(routes, a_pasted_multipath_route_keeps_every_word)
 {
 	struct config config;
-	const struct route *route;
+	const struct provision_route *route;
 
 	load_routes(
 		&config,
 		"# pasted\r\n198.19.2.0/24 proto bgp src 198.18.0.1 metric 20 table 7 mtu lock 1400 \r\n"
 		"\tnexthop via 198.18.9.2 dev em0 weight 1 onlink linkdown\r\n"
 		"\tnexthop via inet6 FE80::1 dev em1 weight 256");
-	route = config.provision.routes;
-	cr_assert(config.provision.route_count == 1 && route->spec->hop_count == 2);
+	route = config.provision.routes.items;
+	cr_assert(config.provision.routes.count == 1 && route->spec->nexthop_count == 2);
 	cr_expect_str_eq(ip_prefix_text(&route->prefix).text, "198.19.2.0/24");
 	cr_expect(route->line == 2 && route->metric == 20);
 	cr_expect(route->spec->protocol == RTPROT_BGP && route->spec->table == 7);
 	cr_expect_eq(route->spec->metrics[RTAX_MTU], 1400);
 	cr_expect_eq(route->spec->metrics[RTAX_LOCK], 1 << RTAX_MTU);
 	cr_expect_str_eq(ip_address_text(&route->spec->source).text, "198.18.0.1");
-	cr_expect(route->spec->hops[0].onlink && !route->spec->hops[1].onlink);
-	cr_expect_str_eq(ip_address_text(&route->spec->hops[1].gateway).text, "fe80::1");
-	cr_expect_str_eq(route->spec->hops[1].device, "em1");
-	cr_expect_eq(route->spec->hops[1].extra_weight, 255);
+	cr_expect(route->spec->nexthops[0].onlink && !route->spec->nexthops[1].onlink);
+	cr_expect_str_eq(ip_address_text(&route->spec->nexthops[1].gateway).text, "fe80::1");
+	cr_expect_str_eq(route->spec->nexthops[1].device, "em1");
+	cr_expect_eq(route->spec->nexthops[1].extra_weight, 255);
 	config_free(&config);
 }
 
@@ -53,9 +53,9 @@ Test(routes, the_destination_is_what_ip_means_by_it)
 		struct config config;
 
 		load_routes(&config, cases[i][0]);
-		cr_assert_eq(config.provision.route_count, 1);
-		cr_expect_str_eq(ip_prefix_text(&config.provision.routes->prefix).text, cases[i][1],
-		                 "%s", cases[i][0]);
+		cr_assert_eq(config.provision.routes.count, 1);
+		cr_expect_str_eq(ip_prefix_text(&config.provision.routes.items->prefix).text,
+		                 cases[i][1], "%s", cases[i][0]);
 		config_free(&config);
 	}
 }
@@ -71,9 +71,10 @@ Test(routes, a_large_table_shares_its_specs_and_still_finds_a_repeat)
 		        2 + i % 2);
 	fflush(file);
 	load(&config, WITH_ROUTE_FILE);
-	cr_assert_eq(config.provision.route_count, count);
-	cr_expect_eq(config.provision.routes[count - 1].spec, config.provision.routes[1].spec);
-	cr_expect_neq(config.provision.routes[0].spec, config.provision.routes[1].spec);
+	cr_assert_eq(config.provision.routes.count, count);
+	cr_expect_eq(config.provision.routes.items[count - 1].spec,
+	             config.provision.routes.items[1].spec);
+	cr_expect_neq(config.provision.routes.items[0].spec, config.provision.routes.items[1].spec);
 	config_free(&config);
 	fputs("blackhole 2001:db8:f000:7::/64\n", file);
 	fclose(file);

@@ -1,4 +1,4 @@
-#include "config/text.h"
+#include "syntax/text.h"
 
 #include <errno.h>
 #include <jansson.h>

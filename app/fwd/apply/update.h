@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "provision/record.h"
+#include "apply/record.h"
 
 struct provision_changes {
 	struct provision_tally {

@@ -1,4 +1,4 @@
-#include "provision/batch.h"
+#include "apply/batch.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -11,7 +11,7 @@ enum {
 	BATCH_MESSAGES_MAX = 64,
 };
 
-int batch_open(struct batch **batch, const struct netns *netns)
+int batch_open(struct request_batch **batch, const struct netns *netns)
 {
 	int result;
 
@@ -24,13 +24,13 @@ int batch_open(struct batch **batch, const struct netns *netns)
 	return result;
 }
 
-void batch_close(struct batch *batch)
+void batch_close(struct request_batch *batch)
 {
 	netlink_close(&batch->netlink);
 	free(batch);
 }
 
-int batch_link_index(struct batch *batch, const char name[IFNAMSIZ])
+int batch_link_index(struct request_batch *batch, const char name[IFNAMSIZ])
 {
 	struct batch_link *link;
 	struct ifreq request;
@@ -48,7 +48,8 @@ int batch_link_index(struct batch *batch, const char name[IFNAMSIZ])
 	return link->index;
 }
 
-struct nlmsghdr *batch_begin(struct batch *batch, uint16_t type, uint16_t flags, uint32_t tag)
+struct nlmsghdr *batch_begin(struct request_batch *batch, uint16_t type, uint16_t flags,
+                             uint32_t tag)
 {
 	struct nlmsghdr *message = mnl_nlmsg_put_header(batch->buffer + batch->used);
 
@@ -58,30 +59,31 @@ struct nlmsghdr *batch_begin(struct batch *batch, uint16_t type, uint16_t flags,
 	return message;
 }
 
-void batch_commit(struct batch *batch, const struct nlmsghdr *message)
+void batch_commit(struct request_batch *batch, const struct nlmsghdr *message)
 {
 	batch->used += message->nlmsg_len;
 	if (++batch->count == BATCH_MESSAGES_MAX || batch->used > BATCH_MESSAGE_BYTES_MAX)
 		batch_flush(batch);
 }
 
-static void tell(const struct batch *batch, uint32_t tag, int code, const char *words)
+static void report_error(const struct request_batch *batch, uint32_t tag, int code,
+                         const char *words)
 {
 	if (batch->refused != NULL)
 		batch->refused(tag, code, words, batch->context);
 }
 
-static void fail_all(const struct batch *batch, int code)
+static void fail_all(const struct request_batch *batch, int code)
 {
 	const struct nlmsghdr *message = (const struct nlmsghdr *)batch->buffer;
 
 	for (int left = batch->used; mnl_nlmsg_ok(message, left);
 	     message = mnl_nlmsg_next(message, &left))
-		tell(batch, message->nlmsg_seq, code, strerror(-code));
+		report_error(batch, message->nlmsg_seq, code, strerror(-code));
 }
 
-/* Linux handles route requests inside the sender's system call, so every answer is waiting. */
-static int hear_refusals(struct batch *batch)
+/* Reads the errors without waiting, since Linux handles requests inside the sender's call. */
+static int read_errors(struct request_batch *batch)
 {
 	struct netlink *netlink = &batch->netlink;
 	const struct nlmsghdr *answer = (const struct nlmsghdr *)netlink->reply;
@@ -94,12 +96,12 @@ static int hear_refusals(struct batch *batch)
 		if (mnl_nlmsg_ok(answer, size) && answer->nlmsg_type == NLMSG_ERROR)
 			code = netlink_outcome(netlink, answer);
 		if (code != 0)
-			tell(batch, answer->nlmsg_seq, code, netlink->refusal);
+			report_error(batch, answer->nlmsg_seq, code, netlink->refusal);
 	}
 	return errno == EAGAIN ? 0 : -errno;
 }
 
-void batch_flush(struct batch *batch)
+void batch_flush(struct request_batch *batch)
 {
 	int result;
 
@@ -108,7 +110,7 @@ void batch_flush(struct batch *batch)
 	if (mnl_socket_sendto(batch->netlink.socket, batch->buffer, batch->used) < 0)
 		result = -errno;
 	else
-		result = hear_refusals(batch);
+		result = read_errors(batch);
 	if (result != 0)
 		fail_all(batch, result);
 	batch->count = 0;

@@ -21,20 +21,19 @@ enum entry_state {
 	ENTRY_CROWDED, /* the same, but a `replace` in its place would hit another route */
 };
 
-struct ledger {
+struct undo_log {
 	uint8_t *addresses, *neighbors, *routes; /* an enum entry_state for each */
-	struct nlmsghdr **displaced;             /* routes and neighbours as Linux dumped them */
-	size_t displaced_count;
+	ARRAY(struct nlmsghdr *) displaced;      /* routes and neighbours as Linux dumped them */
 	size_t entry_count;
 	uint8_t states[];
 };
 
-struct ledger *ledger_new(const struct provision *provision);
-void ledger_clear(struct ledger *ledger);
-void ledger_free(struct ledger *ledger);
+struct undo_log *undo_log_new(const struct provision *provision);
+void undo_log_clear(struct undo_log *undo_log);
+void undo_log_free(struct undo_log *undo_log);
 
 /* Both are for the same provision. */
-void ledger_swap(struct ledger *a, struct ledger *b);
+void undo_log_swap(struct undo_log *a, struct undo_log *b);
 
 /* Keeps a copy. Returns 0 or -ENOMEM. */
-int ledger_save_displaced(struct ledger *ledger, const struct nlmsghdr *dumped);
+int undo_log_save_displaced(struct undo_log *undo_log, const struct nlmsghdr *dumped);

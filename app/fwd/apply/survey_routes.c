@@ -2,27 +2,27 @@
 #include <sys/param.h>
 #include <sys/socket.h>
 
+#include "apply/survey.h"
 #include "provision/route.h"
-#include "provision/survey.h"
 
 /* Compared as bytes. */
-struct place {
+struct route_place {
 	uint32_t table, metric;
 	struct ip_prefix prefix;
 };
 
 /* A route as Linux dumped it. */
-struct dumped {
+struct dumped_route {
 	const struct rtmsg *header;
 	const struct nlattr *attributes[RTA_NH_ID + 1];
-	struct place place;
+	struct route_place place;
 };
 
-struct survey {
+struct route_survey {
 	const struct provision *provision;
-	struct ledger *owned;
-	struct batch *batch;
-	struct place last; /* of the route before */
+	struct undo_log *owned;
+	struct request_batch *batch;
+	struct route_place last; /* of the route before */
 	int result;
 };
 
@@ -36,10 +36,10 @@ enum overlap {
 };
 
 /* Returns false for a route of a kind that no provision has. */
-static bool read_route(const struct nlmsghdr *message, struct dumped *route)
+static bool read_route(const struct nlmsghdr *message, struct dumped_route *route)
 {
 	const struct rtmsg *header = netlink_header(message, sizeof(*header));
-	struct place *place = &route->place;
+	struct route_place *place = &route->place;
 	enum ip_family family;
 	const void *destination;
 
@@ -61,10 +61,10 @@ static bool read_route(const struct nlmsghdr *message, struct dumped *route)
 	return true;
 }
 
-static const struct route *next_at(const struct provision *provision, const struct place *place,
-                                   size_t *cursor)
+static const struct provision_route *next_at(const struct provision *provision,
+                                             const struct route_place *place, size_t *cursor)
 {
-	const struct route *route;
+	const struct provision_route *route;
 
 	do
 		route = route_find(provision, &place->prefix, cursor);
@@ -81,18 +81,18 @@ static bool holds(const struct nlattr *attribute, size_t offset, const struct ip
 	return payload != NULL && memcmp(payload + offset, address->bytes, size) == 0;
 }
 
-static bool same_hop(struct batch *batch, const struct route_hop *hop, int link_index,
-                     const struct nlattr *const *attributes)
+static bool same_nexthop(struct request_batch *batch, const struct provision_nexthop *nexthop,
+                         int link_index, const struct nlattr *const *attributes)
 {
-	if (hop->device[0] != '\0' && batch_link_index(batch, hop->device) != link_index)
+	if (nexthop->device[0] != '\0' && batch_link_index(batch, nexthop->device) != link_index)
 		return false;
-	if (!hop->has_gateway)
+	if (!nexthop->has_gateway)
 		return attributes[RTA_GATEWAY] == NULL && attributes[RTA_VIA] == NULL;
-	return holds(attributes[RTA_GATEWAY], 0, &hop->gateway) ||
-	       holds(attributes[RTA_VIA], sizeof(struct rtvia), &hop->gateway);
+	return holds(attributes[RTA_GATEWAY], 0, &nexthop->gateway) ||
+	       holds(attributes[RTA_VIA], sizeof(struct rtvia), &nexthop->gateway);
 }
 
-static enum overlap compare_multipath(struct batch *batch, const struct route_spec *spec,
+static enum overlap compare_multipath(struct request_batch *batch, const struct route_spec *spec,
                                       const struct nlattr *multipath)
 {
 	struct rtnexthop *next = mnl_attr_get_payload(multipath);
@@ -101,38 +101,39 @@ static enum overlap compare_multipath(struct batch *batch, const struct route_sp
 	bool leads = false;
 
 	for (; left >= (int)sizeof(*next) && RTNH_OK(next, left); seen++) {
-		const struct route_hop *hop = &spec->hops[matched];
+		const struct provision_nexthop *nexthop = &spec->nexthops[matched];
 		const struct nlattr *attributes[RTA_VIA + 1];
 
 		netlink_attributes_in(RTNH_DATA(next), next->rtnh_len - sizeof(*next), attributes,
 		                      MNL_ARRAY_SIZE(attributes));
-		if (matched < spec->hop_count &&
-		    (spec->hop_count == 1 || next->rtnh_hops == hop->extra_weight) &&
-		    same_hop(batch, hop, next->rtnh_ifindex, attributes)) {
+		if (matched < spec->nexthop_count &&
+		    (spec->nexthop_count == 1 || next->rtnh_hops == nexthop->extra_weight) &&
+		    same_nexthop(batch, nexthop, next->rtnh_ifindex, attributes)) {
 			leads |= seen == 0;
 			matched++;
 		}
 		left -= RTNH_ALIGN(next->rtnh_len);
 		next = RTNH_NEXT(next);
 	}
-	if (matched < spec->hop_count || (matched < seen && spec->family == IPV4))
+	if (matched < spec->nexthop_count || (matched < seen && spec->family == IPV4))
 		return OVERLAP_NONE;
 	if (matched == seen)
 		return OVERLAP_ALL;
 	return leads ? OVERLAP_FIRST : OVERLAP_LATER;
 }
 
-static enum overlap compare_hops(struct batch *batch, const struct route_spec *spec,
-                                 const struct dumped *dumped)
+static enum overlap compare_nexthops(struct request_batch *batch, const struct route_spec *spec,
+                                     const struct dumped_route *dumped)
 {
 	const struct nlattr *const *attributes = dumped->attributes;
 
-	if (spec->hop_count == 0)
+	if (spec->nexthop_count == 0)
 		return OVERLAP_ALL;
 	if (attributes[RTA_MULTIPATH] != NULL)
 		return compare_multipath(batch, spec, attributes[RTA_MULTIPATH]);
-	return spec->hop_count == 1 && same_hop(batch, spec->hops,
-	                                        netlink_u32(attributes[RTA_OIF], 0), attributes)
+	return spec->nexthop_count == 1 &&
+	                       same_nexthop(batch, spec->nexthops,
+	                                    netlink_u32(attributes[RTA_OIF], 0), attributes)
 	               ? OVERLAP_ALL
 	               : OVERLAP_NONE;
 }
@@ -162,7 +163,7 @@ static bool same_metrics(const struct route_spec *spec, const struct nlattr *nes
 }
 
 /* Whether the dumped route does all that the spec asks, next hops aside. */
-static bool satisfies(const struct route_spec *spec, const struct dumped *dumped)
+static bool satisfies(const struct route_spec *spec, const struct dumped_route *dumped)
 {
 	return dumped->header->rtm_type == spec->type &&
 	       same_metrics(spec, dumped->attributes[RTA_METRICS]) &&
@@ -170,7 +171,7 @@ static bool satisfies(const struct route_spec *spec, const struct dumped *dumped
 }
 
 /* Whether it also has nothing else, that would show another's hand. */
-static bool is_unchanged(const struct route_spec *spec, const struct dumped *dumped)
+static bool is_unchanged(const struct route_spec *spec, const struct dumped_route *dumped)
 {
 	const struct rtmsg *header = dumped->header;
 	const uint8_t *preference = netlink_payload(dumped->attributes[RTA_PREF], 1);
@@ -187,10 +188,10 @@ static bool is_unchanged(const struct route_spec *spec, const struct dumped *dum
 
 static void mark_owned(const struct nlmsghdr *message, void *context)
 {
-	struct survey *survey = context;
+	struct route_survey *survey = context;
 	const struct provision *provision = survey->provision;
-	const struct route *route;
-	struct dumped dumped;
+	const struct provision_route *route;
+	struct dumped_route dumped;
 	bool is_first;
 
 	if (!read_route(message, &dumped))
@@ -198,10 +199,10 @@ static void mark_owned(const struct nlmsghdr *message, void *context)
 	is_first = memcmp(&survey->last, &dumped.place, sizeof(dumped.place)) != 0;
 	memcpy(&survey->last, &dumped.place, sizeof(dumped.place));
 	for (size_t cursor = 0; (route = next_at(provision, &dumped.place, &cursor)) != NULL;) {
-		size_t index = route - provision->routes;
-		enum overlap overlap = compare_hops(survey->batch, route->spec, &dumped);
+		size_t index = route - provision->routes.items;
+		enum overlap overlap = compare_nexthops(survey->batch, route->spec, &dumped);
 
-		if (provision->ledger->routes[index] != ENTRY_ADDED || overlap == OVERLAP_NONE ||
+		if (provision->undo_log->routes[index] != ENTRY_ADDED || overlap == OVERLAP_NONE ||
 		    (overlap != OVERLAP_LATER && !is_unchanged(route->spec, &dumped)))
 			continue;
 		survey->owned->routes[index] =
@@ -209,10 +210,10 @@ static void mark_owned(const struct nlmsghdr *message, void *context)
 	}
 }
 
-static bool makes_needless(struct batch *batch, const struct route *route,
-                           const struct dumped *dumped)
+static bool makes_needless(struct request_batch *batch, const struct provision_route *route,
+                           const struct dumped_route *dumped)
 {
-	enum overlap overlap = compare_hops(batch, route->spec, dumped);
+	enum overlap overlap = compare_nexthops(batch, route->spec, dumped);
 
 	if (route->verb == VERB_REPLACE && overlap != OVERLAP_ALL)
 		return false;
@@ -222,15 +223,15 @@ static bool makes_needless(struct batch *batch, const struct route *route,
 
 static void mark_found(const struct nlmsghdr *message, void *context)
 {
-	struct survey *survey = context;
+	struct route_survey *survey = context;
 	const struct provision *provision = survey->provision;
-	const struct route *route;
-	struct dumped dumped;
+	const struct provision_route *route;
+	struct dumped_route dumped;
 
 	if (!read_route(message, &dumped))
 		return;
 	for (size_t cursor = 0; (route = next_at(provision, &dumped.place, &cursor)) != NULL;) {
-		uint8_t *state = &provision->ledger->routes[route - provision->routes];
+		uint8_t *state = &provision->undo_log->routes[route - provision->routes.items];
 
 		if (*state != ENTRY_ABSENT && *state != ENTRY_REJOINS)
 			continue;
@@ -239,22 +240,23 @@ static void mark_found(const struct nlmsghdr *message, void *context)
 		} else if (route->verb == VERB_REPLACE) {
 			*state = ENTRY_DISPLACES;
 			survey->result =
-				survey->result ?: ledger_save_displaced(provision->ledger, message);
+				survey->result
+					?: undo_log_save_displaced(provision->undo_log, message);
 		}
 	}
 }
 
 static bool has_route_in(const struct provision *provision, enum entry_state state)
 {
-	for (size_t i = 0; i < provision->route_count; i++) {
-		if (provision->ledger->routes[i] == state &&
-		    provision->routes[i].stage != STAGE_NEVER)
+	for (size_t i = 0; i < provision->routes.count; i++) {
+		if (provision->undo_log->routes[i] == state &&
+		    provision->routes.items[i].stage != STAGE_NEVER)
 			return true;
 	}
 	return false;
 }
 
-static int dump(struct survey survey, netlink_reader *mark)
+static int dump(struct route_survey survey, netlink_reader *mark)
 {
 	int result;
 
@@ -263,44 +265,46 @@ static int dump(struct survey survey, netlink_reader *mark)
 	return result ?: survey.result;
 }
 
-int survey_owned_routes(const struct provision *old, struct ledger *owned, struct batch *batch)
+int survey_owned_routes(const struct provision *old, struct undo_log *owned,
+                        struct request_batch *batch)
 {
 	if (!has_route_in(old, ENTRY_ADDED))
 		return 0;
-	return dump((struct survey){.provision = old, .owned = owned, .batch = batch}, mark_owned);
+	return dump((struct route_survey){.provision = old, .owned = owned, .batch = batch},
+	            mark_owned);
 }
 
-int survey_found_routes(const struct provision *fresh, struct batch *batch)
+int survey_found_routes(const struct provision *fresh, struct request_batch *batch)
 {
 	if (!has_route_in(fresh, ENTRY_ABSENT) && !has_route_in(fresh, ENTRY_REJOINS))
 		return 0;
-	return dump((struct survey){.provision = fresh, .batch = batch}, mark_found);
+	return dump((struct route_survey){.provision = fresh, .batch = batch}, mark_found);
 }
 
 bool survey_route_is_displaced(const struct provision *provision, const struct nlmsghdr *dumped)
 {
-	const struct route *entry;
-	struct dumped route;
+	const struct provision_route *entry;
+	struct dumped_route route;
 
 	if (!read_route(dumped, &route))
 		return false;
 	for (size_t cursor = 0; (entry = next_at(provision, &route.place, &cursor)) != NULL;) {
-		if (provision->ledger->routes[entry - provision->routes] == ENTRY_ADDED)
+		if (provision->undo_log->routes[entry - provision->routes.items] == ENTRY_ADDED)
 			return true;
 	}
 	return false;
 }
 
 void survey_mark_displacers(const struct provision *provision, const struct nlmsghdr *dumped,
-                            struct ledger *marks)
+                            struct undo_log *marks)
 {
-	const struct route *entry;
-	struct dumped route;
+	const struct provision_route *entry;
+	struct dumped_route route;
 
 	if (dumped->nlmsg_type != RTM_NEWROUTE || !read_route(dumped, &route))
 		return;
 	for (size_t cursor = 0; (entry = next_at(provision, &route.place, &cursor)) != NULL;) {
-		if (provision->ledger->routes[entry - provision->routes] == ENTRY_ADDED)
-			marks->routes[entry - provision->routes] = ENTRY_ADDED;
+		if (provision->undo_log->routes[entry - provision->routes.items] == ENTRY_ADDED)
+			marks->routes[entry - provision->routes.items] = ENTRY_ADDED;
 	}
 }

@@ -13,7 +13,7 @@ enum {
 /* `tag` is the request's; `code` is a -errno, and `words` are Linux's own. */
 typedef void batch_listener(uint32_t tag, int code, const char *words, void *context);
 
-struct batch {
+struct request_batch {
 	struct netlink netlink;
 	batch_listener *refused; /* may be NULL */
 	void *context;
@@ -27,15 +27,16 @@ struct batch {
 	_Alignas(8) char buffer[2 * BATCH_MESSAGE_BYTES_MAX];
 };
 
-int batch_open(struct batch **batch, const struct netns *netns);
-void batch_close(struct batch *batch);
+int batch_open(struct request_batch **batch, const struct netns *netns);
+void batch_close(struct request_batch *batch);
 
 /* The index of the interface, or 0 if there is none. `name` is padded with zeros. */
-int batch_link_index(struct batch *batch, const char name[IFNAMSIZ]);
+int batch_link_index(struct request_batch *batch, const char name[IFNAMSIZ]);
 
 /* Starts a request, which counts only once it is committed. A commit may send the batch. */
-struct nlmsghdr *batch_begin(struct batch *batch, uint16_t type, uint16_t flags, uint32_t tag);
-void batch_commit(struct batch *batch, const struct nlmsghdr *message);
+struct nlmsghdr *batch_begin(struct request_batch *batch, uint16_t type, uint16_t flags,
+                             uint32_t tag);
+void batch_commit(struct request_batch *batch, const struct nlmsghdr *message);
 
 /* When this returns, Linux has dealt with every request, and the listener has heard. */
-void batch_flush(struct batch *batch);
+void batch_flush(struct request_batch *batch);

@@ -1,4 +1,4 @@
-#include "provision/request.h"
+#include "apply/request.h"
 
 #include <string.h>
 
@@ -7,8 +7,8 @@ static void put_address(struct nlmsghdr *message, uint16_t type, const struct ip
 	mnl_attr_put(message, type, ip_bits(address->family) / 8, address->bytes);
 }
 
-const char *request_address(struct batch *batch, enum request request,
-                            const struct address *address, uint32_t tag)
+const char *request_address(struct request_batch *batch, enum request_kind request,
+                            const struct provision_address *address, uint32_t tag)
 {
 	const struct ip_address *ip = &address->prefix.address;
 	struct nlmsghdr *message =
@@ -19,7 +19,7 @@ const char *request_address(struct batch *batch, enum request request,
 
 	header->ifa_family = ip_socket_family(ip->family);
 	header->ifa_prefixlen = address->prefix.length;
-	/* Duplicate address detection waits for carrier, and until it ends `src` is refused. */
+	/* Skip duplicate address detection: it waits for carrier, and blocks `src` till then. */
 	header->ifa_flags = ip->family == IPV6 ? IFA_F_NODAD : 0;
 	header->ifa_index = batch_link_index(batch, address->device);
 	if (header->ifa_index == 0)
@@ -29,8 +29,8 @@ const char *request_address(struct batch *batch, enum request request,
 	return NULL;
 }
 
-const char *request_neighbor(struct batch *batch, enum request request,
-                             const struct neighbor *neighbor, uint32_t tag)
+const char *request_neighbor(struct request_batch *batch, enum request_kind request,
+                             const struct provision_neighbor *neighbor, uint32_t tag)
 {
 	struct nlmsghdr *message =
 		request == REQUEST_ADD
@@ -51,53 +51,56 @@ const char *request_neighbor(struct batch *batch, enum request request,
 }
 
 static void put_gateway(struct nlmsghdr *message, const struct route_spec *spec,
-                        const struct route_hop *hop)
+                        const struct provision_nexthop *nexthop)
 {
 	struct {
 		uint16_t family;
 		uint8_t bytes[IP_ADDRESS_BYTES];
 	} via = {.family = AF_INET6};
 
-	if (!hop->has_gateway)
+	if (!nexthop->has_gateway)
 		return;
-	if (hop->gateway.family == spec->family) {
-		put_address(message, RTA_GATEWAY, &hop->gateway);
+	if (nexthop->gateway.family == spec->family) {
+		put_address(message, RTA_GATEWAY, &nexthop->gateway);
 		return;
 	}
-	memcpy(via.bytes, hop->gateway.bytes, sizeof(via.bytes));
+	memcpy(via.bytes, nexthop->gateway.bytes, sizeof(via.bytes));
 	mnl_attr_put(message, RTA_VIA, sizeof(via), &via);
 }
 
-static void put_multipath(struct batch *batch, struct nlmsghdr *message,
+static void put_multipath(struct request_batch *batch, struct nlmsghdr *message,
                           const struct route_spec *spec)
 {
 	struct nlattr *nest = mnl_attr_nest_start(message, RTA_MULTIPATH);
 
-	for (const struct route_hop *hop = spec->hops; hop < spec->hops + spec->hop_count; hop++) {
+	for (const struct provision_nexthop *nexthop = spec->nexthops;
+	     nexthop < spec->nexthops + spec->nexthop_count; nexthop++) {
 		struct rtnexthop *next = mnl_nlmsg_put_extra_header(message, sizeof(*next));
 
-		next->rtnh_flags = hop->onlink ? RTNH_F_ONLINK : 0;
-		next->rtnh_hops = hop->extra_weight;
+		next->rtnh_flags = nexthop->onlink ? RTNH_F_ONLINK : 0;
+		next->rtnh_hops = nexthop->extra_weight;
 		next->rtnh_ifindex =
-			hop->device[0] != '\0' ? batch_link_index(batch, hop->device) : 0;
-		put_gateway(message, spec, hop);
+			nexthop->device[0] != '\0' ? batch_link_index(batch, nexthop->device) : 0;
+		put_gateway(message, spec, nexthop);
 		next->rtnh_len = (char *)mnl_nlmsg_get_payload_tail(message) - (char *)next;
 	}
 	mnl_attr_nest_end(message, nest);
 }
 
-static void put_hops(struct batch *batch, struct nlmsghdr *message, const struct route_spec *spec)
+static void put_nexthops(struct request_batch *batch, struct nlmsghdr *message,
+                         const struct route_spec *spec)
 {
 	struct rtmsg *header = mnl_nlmsg_get_payload(message);
 
-	if (spec->hop_count > 1)
+	if (spec->nexthop_count > 1)
 		put_multipath(batch, message, spec);
-	if (spec->hop_count != 1)
+	if (spec->nexthop_count != 1)
 		return;
-	header->rtm_flags = spec->hops[0].onlink ? RTNH_F_ONLINK : 0;
-	if (spec->hops[0].device[0] != '\0')
-		mnl_attr_put_u32(message, RTA_OIF, batch_link_index(batch, spec->hops[0].device));
-	put_gateway(message, spec, &spec->hops[0]);
+	header->rtm_flags = spec->nexthops[0].onlink ? RTNH_F_ONLINK : 0;
+	if (spec->nexthops[0].device[0] != '\0')
+		mnl_attr_put_u32(message, RTA_OIF,
+		                 batch_link_index(batch, spec->nexthops[0].device));
+	put_gateway(message, spec, &spec->nexthops[0]);
 }
 
 static void put_metrics(struct nlmsghdr *message, const struct route_spec *spec)
@@ -113,15 +116,15 @@ static void put_metrics(struct nlmsghdr *message, const struct route_spec *spec)
 	mnl_attr_nest_end(message, nest);
 }
 
-static enum verb verb_of(enum request request, const struct route *route)
+static enum verb verb_of(enum request_kind request, const struct provision_route *route)
 {
 	if (request == REQUEST_JOIN && route->verb != VERB_PREPEND)
 		return VERB_APPEND;
 	return request == REQUEST_REPLACE ? VERB_REPLACE : route->verb;
 }
 
-const char *request_route(struct batch *batch, enum request request, const struct route *route,
-                          uint32_t tag)
+const char *request_route(struct request_batch *batch, enum request_kind request,
+                          const struct provision_route *route, uint32_t tag)
 {
 	static const uint16_t verb_flags[] = {
 		[VERB_ADD] = NLM_F_CREATE | NLM_F_EXCL,
@@ -136,9 +139,10 @@ const char *request_route(struct batch *batch, enum request request, const struc
 	                                   : batch_begin(batch, RTM_DELROUTE, 0, tag);
 	struct rtmsg *header = mnl_nlmsg_put_extra_header(message, sizeof(*header));
 
-	for (const struct route_hop *hop = spec->hops; hop < spec->hops + spec->hop_count; hop++) {
-		if (hop->device[0] != '\0' && batch_link_index(batch, hop->device) == 0)
-			return hop->device;
+	for (const struct provision_nexthop *nexthop = spec->nexthops;
+	     nexthop < spec->nexthops + spec->nexthop_count; nexthop++) {
+		if (nexthop->device[0] != '\0' && batch_link_index(batch, nexthop->device) == 0)
+			return nexthop->device;
 	}
 	header->rtm_family = ip_socket_family(spec->family);
 	header->rtm_dst_len = route->prefix.length;
@@ -148,7 +152,7 @@ const char *request_route(struct batch *batch, enum request request, const struc
 	put_address(message, RTA_DST, &route->prefix.address);
 	mnl_attr_put_u32(message, RTA_TABLE, spec->table);
 	mnl_attr_put_u32(message, RTA_PRIORITY, route->metric);
-	put_hops(batch, message, spec);
+	put_nexthops(batch, message, spec);
 	if (spec->has_source)
 		put_address(message, RTA_PREFSRC, &spec->source);
 	if (spec->preference != 0)
@@ -161,7 +165,7 @@ const char *request_route(struct batch *batch, enum request request, const struc
 	return NULL;
 }
 
-/* A dump also has flags that tell state, and Linux refuses those in a request. */
+/* Clears the flags that report state, such as linkdown, which Linux refuses in a request. */
 static void clear_state_flags(struct nlmsghdr *route)
 {
 	struct rtmsg *header = mnl_nlmsg_get_payload(route);
@@ -173,14 +177,15 @@ static void clear_state_flags(struct nlmsghdr *route)
 	if (attributes[RTA_MULTIPATH] == NULL)
 		return;
 	left = mnl_attr_get_payload_len(attributes[RTA_MULTIPATH]);
-	for (struct rtnexthop *hop = mnl_attr_get_payload(attributes[RTA_MULTIPATH]);
-	     left >= (int)sizeof(*hop) && RTNH_OK(hop, left); hop = RTNH_NEXT(hop)) {
-		hop->rtnh_flags &= RTNH_F_ONLINK;
-		left -= RTNH_ALIGN(hop->rtnh_len);
+	for (struct rtnexthop *nexthop = mnl_attr_get_payload(attributes[RTA_MULTIPATH]);
+	     left >= (int)sizeof(*nexthop) && RTNH_OK(nexthop, left);
+	     nexthop = RTNH_NEXT(nexthop)) {
+		nexthop->rtnh_flags &= RTNH_F_ONLINK;
+		left -= RTNH_ALIGN(nexthop->rtnh_len);
 	}
 }
 
-void request_dumped(struct batch *batch, const struct nlmsghdr *dumped, uint16_t flags,
+void request_dumped(struct request_batch *batch, const struct nlmsghdr *dumped, uint16_t flags,
                     uint32_t tag)
 {
 	struct nlmsghdr *message =

@@ -16,8 +16,8 @@ enum record_scope {
 /* Joins the entries of several files into one provision. Starts zeroed, but for `provision`. */
 struct record_reader {
 	struct provision *provision;
-	uint8_t *address_states, *neighbor_states, *route_states; /* in the order of reading */
-	struct ledger *displaced;
+	ARRAY(uint8_t) address_states, neighbor_states, route_states; /* in the order of reading */
+	struct undo_log *displaced;
 	bool has_alternatives; /* two files give different routes for one place */
 };
 
@@ -30,5 +30,5 @@ size_t record_entries_write(FILE *file, const struct provision *provision, enum 
 /* Returns 0, -ENOMEM, or -EBADMSG at the first entry that makes no sense. */
 int record_entries_read(struct record_reader *reader, FILE *file);
 
-/* Gives the provision its ledger, and frees the rest. Returns 0 or -errno. */
+/* Gives the provision its undo log, and frees the rest. Returns 0 or -errno. */
 int record_entries_finish(struct record_reader *reader, const struct netns *netns);

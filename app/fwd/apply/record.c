@@ -1,9 +1,10 @@
-#include "provision/record.h"
+#include "apply/record.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -11,7 +12,6 @@
 
 #include "fwd/base/clock.h"
 #include "fwd/base/log.h"
-#include "provision/grow.h"
 
 /* A file's name goes on with the namespace's inode, the time, and the process. */
 #define PREFIX "record-"
@@ -35,19 +35,16 @@ static struct path path_of(const struct record *record, const char *name)
 	return path;
 }
 
-/* Takes the descriptor. */
+/* Adds a file to the record's list. Takes the descriptor. */
 static int hold(struct record *record, int fd, const char *name)
 {
-	struct record_file *grown = grow(record->files, record->file_count, sizeof(*grown));
+	struct record_file file = {.fd = fd};
 
-	if (grown == NULL) {
-		close(fd);
-		return -ENOMEM;
-	}
-	record->files = grown;
-	grown[record->file_count].fd = fd;
-	snprintf(grown[record->file_count++].name, sizeof(grown->name), "%.47s", name);
-	return 0;
+	snprintf(file.name, sizeof(file.name), "%.47s", name);
+	if (array_push(&record->files, file))
+		return 0;
+	close(fd);
+	return -ENOMEM;
 }
 
 static void delete_files(struct record *record, size_t first, size_t end)
@@ -55,12 +52,12 @@ static void delete_files(struct record *record, size_t first, size_t end)
 	if (first == end)
 		return;
 	for (size_t i = first; i < end; i++) {
-		unlink(path_of(record, record->files[i].name).text);
-		close(record->files[i].fd);
+		unlink(path_of(record, record->files.items[i].name).text);
+		close(record->files.items[i].fd);
 	}
-	memmove(record->files + first, record->files + end,
-	        (record->file_count - end) * sizeof(*record->files));
-	record->file_count -= end - first;
+	memmove(record->files.items + first, record->files.items + end,
+	        (record->files.count - end) * sizeof(*record->files.items));
+	record->files.count -= end - first;
 }
 
 /* Returns its index among the first `count`, or -1. */
@@ -97,7 +94,7 @@ static void inherit_interfaces(struct record_owner *owner, const struct record_o
 	}
 }
 
-/* The interface of an earlier port may have become another fwd's. */
+/* Forgets the interfaces of earlier ports that have become another fwd's. */
 static void yield_interfaces(struct record_owner *owner, const struct record_owner *other)
 {
 	for (unsigned i = owner->interface_count; i-- > owner->port_count;) {
@@ -144,7 +141,7 @@ static int is_record(const struct dirent *entry)
 	return strncmp(entry->d_name, PREFIX, strlen(PREFIX)) == 0;
 }
 
-/* The names sort by time, so that a later file's word on an interface stands. */
+/* Locks the predecessors' files, oldest first, so that the latest word on an interface stands. */
 static int inherit(struct record *record)
 {
 	struct dirent **entries = NULL;
@@ -162,7 +159,7 @@ static int inherit(struct record *record)
 			other_count++;
 			close(fd);
 		} else if (flock(fd, LOCK_EX | LOCK_NB) != 0) {
-			record->has_rival = true;
+			record->is_in_use = true;
 			close(fd);
 		} else {
 			inherit_interfaces(&record->owner, &header->owner);
@@ -176,7 +173,7 @@ static int inherit(struct record *record)
 		free(entries[i]);
 	free(entries);
 	free(others);
-	record->committed_count = record->file_count;
+	record->committed_count = record->files.count;
 	return result;
 }
 
@@ -185,7 +182,7 @@ static int create_file(struct record *record)
 {
 	int fd;
 
-	/* Whatever the umask, a socket_group must be able to reach the control socket in there. */
+	/* Set the mode whatever the umask: a socket_group must reach the socket in there. */
 	if (mkdir(record->folder, 0755) == 0) {
 		record->made_folder = true;
 		chmod(record->folder, 0755);
@@ -249,8 +246,8 @@ int record_read(const struct record *record, struct provision *previous, struct 
 	struct record_reader reader = {.provision = previous};
 	int result = 0;
 
-	for (size_t i = 0; result == 0 && i < record->file_count; i++)
-		result = read_file(record, &record->files[i], &reader);
+	for (size_t i = 0; result == 0 && i < record->files.count; i++)
+		result = read_file(record, &record->files.items[i], &reader);
 	result = record_entries_finish(&reader, record->netns) ?: result;
 	return result == 0 ? 0
 	                   : error_set(error, -result, "cannot read the record in %s: %s",
@@ -283,7 +280,7 @@ static ssize_t fill_file(const struct record *record, int fd, const struct provi
 /* Takes the descriptor. The file is locked before it gets its name. */
 static int publish_file(struct record *record, int fd)
 {
-	char name[sizeof(record->files->name)], source[32];
+	char name[sizeof(record->files.items->name)], source[32];
 	int result;
 
 	snprintf(name, sizeof(name), PREFIX "%" PRIu64 "-%" PRIu64 "-%d", record->id.inode,
@@ -328,7 +325,7 @@ int record_write(struct record *record, const struct provision *provision, enum 
 
 void record_commit(struct record *record, const struct provision *provision)
 {
-	size_t earlier = record->file_count;
+	size_t earlier = record->files.count;
 	struct error error;
 
 	/* After a failure the earlier files stay, and they list all that fwd owns. */
@@ -336,22 +333,22 @@ void record_commit(struct record *record, const struct provision *provision)
 		delete_files(record, 0, earlier);
 	else
 		log_warning("%s", error.text);
-	record->committed_count = record->file_count;
+	record->committed_count = record->files.count;
 }
 
 void record_abort(struct record *record)
 {
-	delete_files(record, record->committed_count, record->file_count);
+	delete_files(record, record->committed_count, record->files.count);
 }
 
 void record_close(struct record *record, bool erase)
 {
 	if (erase)
-		delete_files(record, 0, record->file_count);
-	for (size_t i = 0; i < record->file_count; i++)
-		close(record->files[i].fd);
+		delete_files(record, 0, record->files.count);
+	for (size_t i = 0; i < record->files.count; i++)
+		close(record->files.items[i].fd);
 	if (record->folder != NULL && (erase || record->made_folder))
 		rmdir(record->folder);
-	free(record->files);
+	free(record->files.items);
 	*record = (struct record){0};
 }

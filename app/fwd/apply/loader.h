@@ -1,16 +1,16 @@
-/* Gives Linux the entries of a provision, and keeps its ledger so that they can be taken back. */
+/* Gives Linux the entries of a provision, and keeps its undo log so that they can be taken back. */
 #pragma once
 
-#include "provision/batch.h"
-#include "provision/ledger.h"
-#include "provision/record.h"
+#include "apply/batch.h"
+#include "apply/record.h"
+#include "provision/undo_log.h"
 
 struct loader {
 	const struct provision *provision;
 	/* If Linux refuses an entry that this one had too, that is only a warning. */
 	const struct provision *previous;
 	struct record *record;
-	struct batch *batch;
+	struct request_batch *batch;
 	int result; /* of the first failure; after one, nothing more is added */
 	unsigned warnings;
 	size_t lost; /* as in struct provision_changes */
@@ -22,10 +22,10 @@ struct loader {
 void loader_check_survey(struct loader *loader, int result);
 
 /*
- * Adds all that the ledger does not show to be in Linux already, each after the record has it.
+ * Adds all that the undo log does not show to be in Linux already, each after the record has it.
  * Addresses and neighbours must have been surveyed.
  */
 void loader_add_all(struct loader *loader);
 
-/* Deletes all that was added, restores all that was displaced, and clears the ledger. */
+/* Deletes all that was added, restores all that was displaced, and clears the undo log. */
 void loader_undo(struct loader *loader);

@@ -1,4 +1,4 @@
-#include "config/suggest.h"
+#include "syntax/suggest.h"
 
 #include <ctype.h>
 #include <limits.h>
@@ -10,7 +10,7 @@ enum {
 	WORD_BYTES_MAX = 32,
 };
 
-/* Insertions, deletions, substitutions and swaps of neighbours, ignoring case. */
+/* Counts the insertions, deletions, substitutions and swaps between two words, ignoring case. */
 static unsigned edit_distance(const char *a, const char *b)
 {
 	size_t rows = strlen(a), columns = strlen(b);

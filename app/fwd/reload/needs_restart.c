@@ -1,4 +1,4 @@
-#include "reload/restart.h"
+#include "reload/needs_restart.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -16,8 +16,8 @@ static json_t *settings_of(const struct transcript *transcript)
 {
 	json_t *sections = json_object();
 
-	for (size_t i = 0; i < transcript->count; i++) {
-		const struct transcript_line *line = &transcript->lines[i];
+	for (size_t i = 0; i < transcript->lines.count; i++) {
+		const struct transcript_line *line = &transcript->lines.items[i];
 		json_t *keys;
 
 		if (is_reloaded(line->kind))
@@ -58,7 +58,7 @@ static void compare_keys(json_t *list, const char *section, json_t *before, json
 	}
 }
 
-json_t *restart_list(const struct config *running, const struct config *fresh)
+json_t *needs_restart_list(const struct config *running, const struct config *fresh)
 {
 	json_t *before = settings_of(&running->transcript),
 	       *after = settings_of(&fresh->transcript);
@@ -86,7 +86,7 @@ static bool has_same_twin(const struct port_config *a, const struct port_config 
 	       a->is_xdp == b->is_xdp;
 }
 
-bool restart_spares_twins(const struct config *running, const struct config *fresh)
+bool twins_are_the_same(const struct config *running, const struct config *fresh)
 {
 	unsigned shared = 0;
 

@@ -2,14 +2,14 @@
  * A file is a row of items, each a header and one of the provision's own structures. A route refers
  * to its spec by a slot, which an earlier item has filled, so it takes 36 bytes.
  */
-#include "provision/record_entries.h"
+#include "apply/record_entries.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
-#include "provision/difference.h"
-#include "provision/grow.h"
-#include "provision/survey.h"
+#include "apply/difference.h"
+#include "apply/survey.h"
 
 enum {
 	/* Raise it when a structure that is written here changes its meaning. */
@@ -17,8 +17,8 @@ enum {
 	SPEC_SLOTS = 4093,
 	ITEM_BYTES_MAX = BATCH_MESSAGE_BYTES_MAX,
 	/* What precedes the metric is the spec and the line, which mean nothing to the next fwd. */
-	ROUTE_START = offsetof(struct route, metric),
-	ROUTE_BYTES = sizeof(struct route) - ROUTE_START,
+	ROUTE_START = offsetof(struct provision_route, metric),
+	ROUTE_BYTES = sizeof(struct provision_route) - ROUTE_START,
 };
 
 enum item_kind {
@@ -38,8 +38,9 @@ struct item {
 
 uint32_t record_entries_format(void)
 {
-	return VERSION << 24 | (sizeof(struct address) + sizeof(struct neighbor) + ROUTE_BYTES +
-	                        route_spec_size(1));
+	return VERSION << 24 |
+	       (sizeof(struct provision_address) + sizeof(struct provision_neighbor) + ROUTE_BYTES +
+	        route_spec_size(1));
 }
 
 static void put(FILE *file, struct item item, const void *payload)
@@ -62,23 +63,25 @@ static struct item item_of(enum item_kind kind, size_t size, enum entry_state st
 static size_t write_addresses_and_neighbors(FILE *file, const struct provision *provision,
                                             enum record_scope scope)
 {
-	const struct ledger *ledger = provision->ledger;
+	const struct undo_log *undo_log = provision->undo_log;
 	size_t count = 0;
 
-	for (size_t i = 0; i < provision->address_count; i++) {
-		if (!is_listed(ledger->addresses[i], scope))
+	for (size_t i = 0; i < provision->addresses.count; i++) {
+		if (!is_listed(undo_log->addresses[i], scope))
 			continue;
 		put(file,
-		    item_of(ITEM_ADDRESS, sizeof(struct address), ledger->addresses[i], scope),
-		    &provision->addresses[i]);
+		    item_of(ITEM_ADDRESS, sizeof(struct provision_address), undo_log->addresses[i],
+		            scope),
+		    &provision->addresses.items[i]);
 		count++;
 	}
-	for (size_t i = 0; i < provision->neighbor_count; i++) {
-		if (!is_listed(ledger->neighbors[i], scope))
+	for (size_t i = 0; i < provision->neighbors.count; i++) {
+		if (!is_listed(undo_log->neighbors[i], scope))
 			continue;
 		put(file,
-		    item_of(ITEM_NEIGHBOR, sizeof(struct neighbor), ledger->neighbors[i], scope),
-		    &provision->neighbors[i]);
+		    item_of(ITEM_NEIGHBOR, sizeof(struct provision_neighbor),
+		            undo_log->neighbors[i], scope),
+		    &provision->neighbors.items[i]);
 		count++;
 	}
 	return count;
@@ -89,9 +92,9 @@ static size_t write_routes(FILE *file, const struct provision *provision, enum r
 	const struct route_spec *slots[SPEC_SLOTS] = {0};
 	size_t count = 0;
 
-	for (size_t i = 0; i < provision->route_count; i++) {
-		const struct route *route = &provision->routes[i];
-		enum entry_state state = provision->ledger->routes[i];
+	for (size_t i = 0; i < provision->routes.count; i++) {
+		const struct provision_route *route = &provision->routes.items[i];
+		enum entry_state state = provision->undo_log->routes[i];
 		struct item item = item_of(ITEM_ROUTE, ROUTE_BYTES, state, scope);
 
 		if (route->stage == STAGE_NEVER || !is_listed(state, scope))
@@ -100,7 +103,7 @@ static size_t write_routes(FILE *file, const struct provision *provision, enum r
 		if (slots[item.slot] != route->spec)
 			put(file,
 			    (struct item){ITEM_SPEC, 0, item.slot,
-			                  route_spec_size(route->spec->hop_count)},
+			                  route_spec_size(route->spec->nexthop_count)},
 			    route->spec);
 		slots[item.slot] = route->spec;
 		put(file, item, (const char *)route + ROUTE_START);
@@ -111,91 +114,78 @@ static size_t write_routes(FILE *file, const struct provision *provision, enum r
 
 size_t record_entries_write(FILE *file, const struct provision *provision, enum record_scope scope)
 {
-	const struct ledger *ledger = provision->ledger;
+	const struct undo_log *undo_log = provision->undo_log;
 	size_t count = 0;
 
 	if (scope != RECORD_NEW_ROUTES)
 		count += write_addresses_and_neighbors(file, provision, scope);
 	if (scope != RECORD_NEW_ADDRESSES_AND_NEIGHBORS)
 		count += write_routes(file, provision, scope);
-	for (size_t i = 0; i < ledger->displaced_count; i++)
-		put(file, (struct item){ITEM_DISPLACED, .size = ledger->displaced[i]->nlmsg_len},
-		    ledger->displaced[i]);
+	for (size_t i = 0; i < undo_log->displaced.count; i++)
+		put(file,
+		    (struct item){ITEM_DISPLACED, .size = undo_log->displaced.items[i]->nlmsg_len},
+		    undo_log->displaced.items[i]);
 	return count;
 }
 
 /* The payload of any item. */
-union payload {
-	struct address address;
-	struct neighbor neighbor;
+union item_payload {
+	struct provision_address address;
+	struct provision_neighbor neighbor;
 	struct route_spec spec;
 	struct nlmsghdr displaced;
 	char bytes[ITEM_BYTES_MAX];
 };
 
-static int note_state(uint8_t **states, size_t index, struct item item)
+static enum entry_state state_of(struct item item)
 {
-	uint8_t *grown = grow(*states, index, sizeof(*grown));
-
-	if (grown == NULL)
-		return -ENOMEM;
-	grown[index] = item.is_owned ? ENTRY_ADDED : ENTRY_FOUND;
-	*states = grown;
-	return 0;
+	return item.is_owned ? ENTRY_ADDED : ENTRY_FOUND;
 }
 
-static bool is_sound(const struct ip_address *address, const char device[IFNAMSIZ])
+static bool is_valid(const struct ip_address *address, const char device[IFNAMSIZ])
 {
 	return address->family < IP_FAMILIES && device[IFNAMSIZ - 1] == '\0';
 }
 
-static int read_address(struct record_reader *reader, struct item item, struct address *address)
+static int read_address(struct record_reader *reader, struct item item,
+                        struct provision_address *address)
 {
 	struct provision *provision = reader->provision;
-	struct address *grown;
 
-	if (item.size != sizeof(*address) || !is_sound(&address->prefix.address, address->device) ||
+	if (item.size != sizeof(*address) || !is_valid(&address->prefix.address, address->device) ||
 	    address->prefix.length > ip_bits(address->prefix.address.family))
 		return -EBADMSG;
-	if (note_state(&reader->address_states, provision->address_count, item) != 0)
-		return -ENOMEM;
-	grown = grow(provision->addresses, provision->address_count, sizeof(*grown));
-	if (grown == NULL)
-		return -ENOMEM;
 	address->origin = (struct origin){0};
-	provision->addresses = grown;
-	grown[provision->address_count++] = *address;
+	if (!array_push(&reader->address_states, state_of(item)) ||
+	    !array_push(&provision->addresses, *address))
+		return -ENOMEM;
 	return 0;
 }
 
-static int read_neighbor(struct record_reader *reader, struct item item, struct neighbor *neighbor)
+static int read_neighbor(struct record_reader *reader, struct item item,
+                         struct provision_neighbor *neighbor)
 {
 	struct provision *provision = reader->provision;
-	struct neighbor *grown;
 
-	if (item.size != sizeof(*neighbor) || !is_sound(&neighbor->address, neighbor->device))
+	if (item.size != sizeof(*neighbor) || !is_valid(&neighbor->address, neighbor->device))
 		return -EBADMSG;
-	if (note_state(&reader->neighbor_states, provision->neighbor_count, item) != 0)
-		return -ENOMEM;
-	grown = grow(provision->neighbors, provision->neighbor_count, sizeof(*grown));
-	if (grown == NULL)
-		return -ENOMEM;
 	neighbor->origin = (struct origin){0};
-	neighbor->order = provision->neighbor_count;
-	provision->neighbors = grown;
-	grown[provision->neighbor_count++] = *neighbor;
+	neighbor->order = provision->neighbors.count;
+	if (!array_push(&reader->neighbor_states, state_of(item)) ||
+	    !array_push(&provision->neighbors, *neighbor))
+		return -ENOMEM;
 	return 0;
 }
 
 static int read_spec(struct provision *provision, struct item item, struct route_spec *spec,
                      struct route_spec **slot)
 {
-	if (item.size < route_spec_size(0) || spec->hop_count > ROUTE_HOPS_MAX ||
-	    item.size != route_spec_size(spec->hop_count) ||
-	    !is_sound(&spec->source, spec->congestion_control))
+	if (item.size < route_spec_size(0) || spec->nexthop_count > ROUTE_NEXTHOPS_MAX ||
+	    item.size != route_spec_size(spec->nexthop_count) ||
+	    !is_valid(&spec->source, spec->congestion_control))
 		return -EBADMSG;
-	for (unsigned i = 0; i < spec->hop_count; i++) {
-		if (!is_sound(&spec->hops[i].gateway, spec->hops[i].device))
+	for (unsigned i = 0; i < spec->nexthop_count; i++) {
+		if (!is_valid(&spec->nexthops[i].gateway, spec->nexthops[i].device))
 			return -EBADMSG;
 	}
 	spec->path = NULL;
@@ -208,8 +198,8 @@ static int read_route(struct record_reader *reader, struct item item, const char
                       struct route_spec *spec, size_t earlier)
 {
 	struct provision *provision = reader->provision;
-	struct route route = {.spec = spec};
-	const struct route *other;
+	struct provision_route route = {.spec = spec};
+	const struct provision_route *other;
 
 	memcpy((char *)&route + ROUTE_START, bytes, ROUTE_BYTES);
 	if (item.size != ROUTE_BYTES || spec == NULL ||
@@ -218,17 +208,17 @@ static int read_route(struct record_reader *reader, struct item item, const char
 		return -EBADMSG;
 	for (size_t cursor = 0;
 	     earlier > 0 && (other = route_next_in_place(provision, &route, &cursor)) != NULL;) {
-		size_t index = other - provision->routes;
+		size_t index = other - provision->routes.items;
 
 		if (routes_are_equal(other, &route)) {
 			if (item.is_owned)
-				reader->route_states[index] = ENTRY_ADDED;
+				reader->route_states.items[index] = ENTRY_ADDED;
 			return 0;
 		}
 		reader->has_alternatives |= index < earlier;
 	}
-	return note_state(&reader->route_states, provision->route_count, item)
-	               ?: route_append(provision, &route);
+	return array_push(&reader->route_states, state_of(item)) ? route_append(provision, &route)
+	                                                         : -ENOMEM;
 }
 
 static int read_displaced(struct record_reader *reader, struct item item,
@@ -238,16 +228,16 @@ static int read_displaced(struct record_reader *reader, struct item item,
 	    (message->nlmsg_type != RTM_NEWROUTE && message->nlmsg_type != RTM_NEWNEIGH))
 		return -EBADMSG;
 	if (reader->displaced == NULL)
-		reader->displaced = ledger_new(&(struct provision){0});
-	return reader->displaced != NULL ? ledger_save_displaced(reader->displaced, message)
+		reader->displaced = undo_log_new(&(struct provision){0});
+	return reader->displaced != NULL ? undo_log_save_displaced(reader->displaced, message)
 	                                 : -ENOMEM;
 }
 
 int record_entries_read(struct record_reader *reader, FILE *file)
 {
-	const size_t earlier = reader->provision->route_count;
+	const size_t earlier = reader->provision->routes.count;
 	struct route_spec *slots[SPEC_SLOTS] = {0};
-	union payload payload = {0};
+	union item_payload payload = {0};
 	struct item item;
 	int result = 0;
 
@@ -279,18 +269,18 @@ int record_entries_read(struct record_reader *reader, FILE *file)
 	return result;
 }
 
-static void drop_absent_rivals(const struct provision *provision, const struct ledger *owned)
+static void drop_absent_duplicates(const struct provision *provision, const struct undo_log *owned)
 {
-	for (size_t i = 0; i < provision->route_count; i++) {
-		const struct route *route = &provision->routes[i];
-		struct route *rival;
+	for (size_t i = 0; i < provision->routes.count; i++) {
+		const struct provision_route *route = &provision->routes.items[i];
+		struct provision_route *duplicate;
 
 		if (owned->routes[i] == ENTRY_ABSENT)
 			continue;
 		for (size_t cursor = 0;
-		     (rival = route_next_in_place(provision, route, &cursor)) != NULL;) {
-			if (owned->routes[rival - provision->routes] == ENTRY_ABSENT)
-				rival->stage = STAGE_NEVER;
+		     (duplicate = route_next_in_place(provision, route, &cursor)) != NULL;) {
+			if (owned->routes[duplicate - provision->routes.items] == ENTRY_ABSENT)
+				duplicate->stage = STAGE_NEVER;
 		}
 	}
 }
@@ -301,8 +291,8 @@ static void drop_absent_rivals(const struct provision *provision, const struct l
  */
 static int choose_alternatives(const struct provision *provision, const struct netns *netns)
 {
-	struct ledger *owned = ledger_new(provision);
-	struct batch *batch;
+	struct undo_log *owned = undo_log_new(provision);
+	struct request_batch *batch;
 	int result = owned != NULL ? batch_open(&batch, netns) : -ENOMEM;
 
 	if (result == 0) {
@@ -310,24 +300,27 @@ static int choose_alternatives(const struct provision *provision, const struct n
 		batch_close(batch);
 	}
 	if (result == 0)
-		drop_absent_rivals(provision, owned);
-	ledger_free(owned);
+		drop_absent_duplicates(provision, owned);
+	undo_log_free(owned);
 	return result;
 }
 
-static int fill_ledger(const struct record_reader *reader, struct ledger *ledger)
+static int fill_undo_log(const struct record_reader *reader, struct undo_log *undo_log)
 {
 	const struct provision *provision = reader->provision;
 	int result = 0;
 
-	for (size_t i = 0; i < provision->address_count; i++)
-		ledger->addresses[i] = reader->address_states[i];
-	for (size_t i = 0; i < provision->neighbor_count; i++)
-		ledger->neighbors[i] = reader->neighbor_states[provision->neighbors[i].order];
-	for (size_t i = 0; i < provision->route_count; i++)
-		ledger->routes[i] = reader->route_states[i];
-	for (size_t i = 0; reader->displaced != NULL && i < reader->displaced->displaced_count; i++)
-		result = result ?: ledger_save_displaced(ledger, reader->displaced->displaced[i]);
+	for (size_t i = 0; i < provision->addresses.count; i++)
+		undo_log->addresses[i] = reader->address_states.items[i];
+	for (size_t i = 0; i < provision->neighbors.count; i++)
+		undo_log->neighbors[i] =
+			reader->neighbor_states.items[provision->neighbors.items[i].order];
+	for (size_t i = 0; i < provision->routes.count; i++)
+		undo_log->routes[i] = reader->route_states.items[i];
+	for (size_t i = 0; reader->displaced != NULL && i < reader->displaced->displaced.count; i++)
+		result = result
+		                 ?: undo_log_save_displaced(undo_log,
+		                                            reader->displaced->displaced.items[i]);
 	return result;
 }
 
@@ -337,12 +330,12 @@ int record_entries_finish(struct record_reader *reader, const struct netns *netn
 	int result;
 
 	neighbor_sort(provision);
-	provision->ledger = ledger_new(provision);
-	result = provision->ledger != NULL ? fill_ledger(reader, provision->ledger) : -ENOMEM;
-	free(reader->address_states);
-	free(reader->neighbor_states);
-	free(reader->route_states);
-	ledger_free(reader->displaced);
+	provision->undo_log = undo_log_new(provision);
+	result = provision->undo_log != NULL ? fill_undo_log(reader, provision->undo_log) : -ENOMEM;
+	free(reader->address_states.items);
+	free(reader->neighbor_states.items);
+	free(reader->route_states.items);
+	undo_log_free(reader->displaced);
 	if (result == 0 && reader->has_alternatives)
 		result = choose_alternatives(provision, netns);
 	return result;

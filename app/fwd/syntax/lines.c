@@ -1,4 +1,4 @@
-#include "config/lines.h"
+#include "syntax/lines.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "config/text.h"
+#include "syntax/text.h"
 
 enum {
 	READ_BYTES = 1 << 16,

@@ -1,13 +1,13 @@
 /* An entry is marked as added when it is requested, and unmarked if Linux refuses it. */
-#include "provision/loader.h"
+#include "apply/loader.h"
 
 #include <errno.h>
 #include <string.h>
 
+#include "apply/difference.h"
+#include "apply/request.h"
+#include "apply/survey.h"
 #include "fwd/base/log.h"
-#include "provision/difference.h"
-#include "provision/request.h"
-#include "provision/survey.h"
 
 enum {
 	WARNINGS_MAX = 10
@@ -56,12 +56,13 @@ static void report(struct loader *loader, struct refusal entry, int code, const 
 static void address_refused(uint32_t index, int code, const char *words, void *context)
 {
 	struct loader *loader = context;
-	const struct address *address = &loader->provision->addresses[index];
+	const struct provision_address *address = &loader->provision->addresses.items[index];
 	struct refusal entry = {address->origin, "address", ip_prefix_text(&address->prefix),
 	                        difference_of_address(address, loader->previous) ==
 	                                DIFFERENCE_NONE};
 
-	loader->provision->ledger->addresses[index] = code == -EEXIST ? ENTRY_FOUND : ENTRY_ABSENT;
+	loader->provision->undo_log->addresses[index] =
+		code == -EEXIST ? ENTRY_FOUND : ENTRY_ABSENT;
 	if (code != -EEXIST)
 		report(loader, entry, code, words);
 }
@@ -69,26 +70,26 @@ static void address_refused(uint32_t index, int code, const char *words, void *c
 static void neighbor_refused(uint32_t index, int code, const char *words, void *context)
 {
 	struct loader *loader = context;
-	const struct neighbor *neighbor = &loader->provision->neighbors[index];
+	const struct provision_neighbor *neighbor = &loader->provision->neighbors.items[index];
 	struct refusal entry = {neighbor->origin, "neighbour", ip_address_text(&neighbor->address),
 	                        difference_of_neighbor(neighbor, loader->previous) ==
 	                                DIFFERENCE_NONE};
 
-	loader->provision->ledger->neighbors[index] = ENTRY_ABSENT;
+	loader->provision->undo_log->neighbors[index] = ENTRY_ABSENT;
 	report(loader, entry, code, words);
 }
 
 static void route_refused(uint32_t index, int code, const char *words, void *context)
 {
 	struct loader *loader = context;
-	const struct route *route = &loader->provision->routes[index], *counterpart;
+	const struct provision_route *route = &loader->provision->routes.items[index], *counterpart;
 	struct refusal entry = {{route->spec->path, route->line},
 	                        "route to",
 	                        ip_prefix_text(&route->prefix),
 	                        difference_of_route(route, loader->provision, loader->previous,
 	                                            &counterpart) == DIFFERENCE_NONE};
 
-	loader->provision->ledger->routes[index] = ENTRY_ABSENT;
+	loader->provision->undo_log->routes[index] = ENTRY_ABSENT;
 	report(loader, entry, code, words);
 }
 
@@ -119,12 +120,12 @@ static void add_addresses(struct loader *loader)
 	const struct provision *provision = loader->provision;
 
 	loader->batch->refused = address_refused;
-	for (size_t i = 0; loader->result == 0 && i < provision->address_count; i++) {
-		if (!mark_requested(&loader->provision->ledger->addresses[i]))
+	for (size_t i = 0; loader->result == 0 && i < provision->addresses.count; i++) {
+		if (!mark_requested(&loader->provision->undo_log->addresses[i]))
 			continue;
-		check_link(
-			loader, i,
-			request_address(loader->batch, REQUEST_ADD, &provision->addresses[i], i));
+		check_link(loader, i,
+		           request_address(loader->batch, REQUEST_ADD,
+		                           &provision->addresses.items[i], i));
 	}
 	batch_flush(loader->batch);
 }
@@ -134,12 +135,12 @@ static void add_neighbors(struct loader *loader)
 	const struct provision *provision = loader->provision;
 
 	loader->batch->refused = neighbor_refused;
-	for (size_t i = 0; loader->result == 0 && i < provision->neighbor_count; i++) {
-		if (!mark_requested(&loader->provision->ledger->neighbors[i]))
+	for (size_t i = 0; loader->result == 0 && i < provision->neighbors.count; i++) {
+		if (!mark_requested(&loader->provision->undo_log->neighbors[i]))
 			continue;
-		check_link(
-			loader, i,
-			request_neighbor(loader->batch, REQUEST_ADD, &provision->neighbors[i], i));
+		check_link(loader, i,
+		           request_neighbor(loader->batch, REQUEST_ADD,
+		                            &provision->neighbors.items[i], i));
 	}
 	batch_flush(loader->batch);
 }
@@ -149,15 +150,16 @@ static void add_routes(struct loader *loader, enum route_stage stage)
 	const struct provision *provision = loader->provision;
 
 	loader->batch->refused = route_refused;
-	for (size_t i = 0; loader->result == 0 && i < provision->route_count; i++) {
-		uint8_t *state = &loader->provision->ledger->routes[i];
-		enum request request = *state == ENTRY_SUPERSEDES ? REQUEST_REPLACE
-		                       : *state == ENTRY_REJOINS  ? REQUEST_JOIN
-		                                                  : REQUEST_ADD;
+	for (size_t i = 0; loader->result == 0 && i < provision->routes.count; i++) {
+		uint8_t *state = &loader->provision->undo_log->routes[i];
+		enum request_kind request = *state == ENTRY_SUPERSEDES ? REQUEST_REPLACE
+		                            : *state == ENTRY_REJOINS  ? REQUEST_JOIN
+		                                                       : REQUEST_ADD;
 
-		if (provision->routes[i].stage == stage && mark_requested(state))
+		if (provision->routes.items[i].stage == stage && mark_requested(state))
 			check_link(loader, i,
-			           request_route(loader->batch, request, &provision->routes[i], i));
+			           request_route(loader->batch, request,
+			                         &provision->routes.items[i], i));
 	}
 	batch_flush(loader->batch);
 }
@@ -178,7 +180,7 @@ static void write_ahead(struct loader *loader, enum record_scope scope)
 			record_write(loader->record, loader->provision, scope, loader->error);
 }
 
-/* Routes are surveyed only after the addresses, since those bring routes with them. */
+/* Surveys the routes only after adding the addresses, since those bring routes with them. */
 void loader_add_all(struct loader *loader)
 {
 	loader->batch->context = loader;
@@ -192,28 +194,28 @@ void loader_add_all(struct loader *loader)
 		add_routes(loader, stage);
 }
 
-/* Refusals do not matter here: they mean that the entry is gone already. */
+/* Ignores refusals, which here mean that the entry is gone already. */
 void loader_undo(struct loader *loader)
 {
 	const struct provision *provision = loader->provision;
-	struct ledger *ledger = provision->ledger;
-	struct batch *batch = loader->batch;
+	struct undo_log *undo_log = provision->undo_log;
+	struct request_batch *batch = loader->batch;
 
 	batch->refused = NULL;
-	for (size_t i = 0; i < provision->route_count; i++) {
-		if (ledger->routes[i] == ENTRY_ADDED)
-			request_route(batch, REQUEST_DELETE, &provision->routes[i], i);
+	for (size_t i = 0; i < provision->routes.count; i++) {
+		if (undo_log->routes[i] == ENTRY_ADDED)
+			request_route(batch, REQUEST_DELETE, &provision->routes.items[i], i);
 	}
-	for (size_t i = 0; i < provision->neighbor_count; i++) {
-		if (ledger->neighbors[i] == ENTRY_ADDED)
-			request_neighbor(batch, REQUEST_DELETE, &provision->neighbors[i], i);
+	for (size_t i = 0; i < provision->neighbors.count; i++) {
+		if (undo_log->neighbors[i] == ENTRY_ADDED)
+			request_neighbor(batch, REQUEST_DELETE, &provision->neighbors.items[i], i);
 	}
-	for (size_t i = 0; i < ledger->displaced_count; i++)
-		request_dumped(batch, ledger->displaced[i], 0, i);
-	for (size_t i = provision->address_count; i-- > 0;) {
-		if (ledger->addresses[i] == ENTRY_ADDED)
-			request_address(batch, REQUEST_DELETE, &provision->addresses[i], i);
+	for (size_t i = 0; i < undo_log->displaced.count; i++)
+		request_dumped(batch, undo_log->displaced.items[i], 0, i);
+	for (size_t i = provision->addresses.count; i-- > 0;) {
+		if (undo_log->addresses[i] == ENTRY_ADDED)
+			request_address(batch, REQUEST_DELETE, &provision->addresses.items[i], i);
 	}
 	batch_flush(batch);
-	ledger_clear(ledger);
+	undo_log_clear(undo_log);
 }

@@ -4,7 +4,7 @@
  * both: an IPv6 address whose length changes, a subnet that moves to another interface, and routes
  * that share a prefix and a metric.
  */
-#include "provision/update.h"
+#include "apply/update.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -12,27 +12,28 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "apply/difference.h"
+#include "apply/loader.h"
+#include "apply/request.h"
+#include "apply/survey.h"
 #include "fwd/base/log.h"
 #include "fwd/linux/sysctl.h"
-#include "provision/difference.h"
-#include "provision/loader.h"
-#include "provision/request.h"
-#include "provision/survey.h"
 
 struct update {
 	const struct provision *old, *fresh;
-	struct ledger *owned; /* of the old entries, those that are still fwd's */
+	struct undo_log *owned; /* of the old entries, those that are still fwd's */
 	struct loader loader;
 	struct provision_changes changes;
 };
 
-static enum entry_state ownership(const struct update *update, const struct route *old)
+static enum entry_state ownership(const struct update *update, const struct provision_route *old)
 {
-	return update->owned->routes[old - update->old->routes];
+	return update->owned->routes[old - update->old->routes.items];
 }
 
 /* A crowded route cannot be replaced in one step, so it is treated as a reordered one. */
-static enum difference allow_for_crowding(enum difference difference, enum entry_state old)
+static enum entry_difference allow_for_crowding(enum entry_difference difference,
+                                                enum entry_state old)
 {
 	return difference == DIFFERENCE_CHANGED && old == ENTRY_CROWDED ? DIFFERENCE_REORDERED
 	                                                                : difference;
@@ -47,15 +48,15 @@ static void plan_routes(struct update *update)
 	};
 	const struct provision *fresh = update->fresh;
 
-	for (size_t i = 0; i < fresh->route_count; i++) {
-		const struct route *route = &fresh->routes[i], *old;
-		enum difference difference;
+	for (size_t i = 0; i < fresh->routes.count; i++) {
+		const struct provision_route *route = &fresh->routes.items[i], *old;
+		enum entry_difference difference;
 
 		if (route->stage == STAGE_NEVER)
 			continue;
 		difference = difference_of_route(route, fresh, update->old, &old);
 		if (old != NULL && ownership(update, old) != ENTRY_ABSENT)
-			fresh->ledger->routes[i] =
+			fresh->undo_log->routes[i] =
 				states[allow_for_crowding(difference, ownership(update, old))];
 	}
 }
@@ -71,13 +72,13 @@ static void promote_secondaries(const struct netns *netns, const char *twin)
 }
 
 /* These three make a request for each owned entry that differs in one way, and return how many. */
-static size_t request_old_addresses(struct update *update, enum difference difference,
-                                    enum request request)
+static size_t request_old_addresses(struct update *update, enum entry_difference difference,
+                                    enum request_kind request)
 {
 	size_t count = 0;
 
-	for (size_t i = 0; i < update->old->address_count; i++) {
-		const struct address *address = &update->old->addresses[i];
+	for (size_t i = 0; i < update->old->addresses.count; i++) {
+		const struct provision_address *address = &update->old->addresses.items[i];
 
 		if (update->owned->addresses[i] == ENTRY_ABSENT ||
 		    difference_of_address(address, update->fresh) != difference)
@@ -90,13 +91,13 @@ static size_t request_old_addresses(struct update *update, enum difference diffe
 	return count;
 }
 
-static size_t request_old_neighbors(struct update *update, enum difference difference,
-                                    enum request request)
+static size_t request_old_neighbors(struct update *update, enum entry_difference difference,
+                                    enum request_kind request)
 {
 	size_t count = 0;
 
-	for (size_t i = 0; i < update->old->neighbor_count; i++) {
-		const struct neighbor *neighbor = &update->old->neighbors[i];
+	for (size_t i = 0; i < update->old->neighbors.count; i++) {
+		const struct provision_neighbor *neighbor = &update->old->neighbors.items[i];
 
 		if (update->owned->neighbors[i] == ENTRY_ABSENT ||
 		    difference_of_neighbor(neighbor, update->fresh) != difference)
@@ -107,16 +108,16 @@ static size_t request_old_neighbors(struct update *update, enum difference diffe
 	return count;
 }
 
-static size_t request_old_routes(struct update *update, enum difference difference,
-                                 enum request request)
+static size_t request_old_routes(struct update *update, enum entry_difference difference,
+                                 enum request_kind request)
 {
 	const struct provision *old = update->old;
 	size_t count = 0;
 
 	for (enum route_stage stage = 0; stage < STAGES; stage++) {
-		for (size_t i = 0; i < old->route_count; i++) {
-			const struct route *route = &old->routes[i], *counterpart;
-			enum difference found;
+		for (size_t i = 0; i < old->routes.count; i++) {
+			const struct provision_route *route = &old->routes.items[i], *counterpart;
+			enum entry_difference found;
 
 			if (route->stage != stage || ownership(update, route) == ENTRY_ABSENT)
 				continue;
@@ -130,7 +131,7 @@ static size_t request_old_routes(struct update *update, enum difference differen
 	return count;
 }
 
-static void clear_the_way(struct update *update)
+static void delete_conflicting(struct update *update)
 {
 	struct provision_changes *changes = &update->changes;
 
@@ -144,13 +145,13 @@ static void free_update(struct update *update)
 {
 	if (update->loader.batch != NULL)
 		batch_close(update->loader.batch);
-	ledger_free(update->owned);
+	undo_log_free(update->owned);
 	free(update);
 }
 
 void update_abort(struct update *update)
 {
-	struct batch *batch = update->loader.batch;
+	struct request_batch *batch = update->loader.batch;
 
 	/* Old routes go back before their successors' gateways are undone, and again afterwards. */
 	batch->refused = NULL;
@@ -167,13 +168,13 @@ void update_abort(struct update *update)
 
 static int survey(struct update *update, const struct netns *netns)
 {
-	struct batch *batch;
+	struct request_batch *batch;
 	int result = batch_open(&batch, netns);
 
 	if (result != 0)
 		return result;
 	update->loader.batch = batch;
-	update->owned = ledger_new(update->old);
+	update->owned = undo_log_new(update->old);
 	if (update->owned == NULL)
 		return -ENOMEM;
 	return survey_addresses_and_neighbors(update->old, update->owned, update->fresh, batch)
@@ -200,7 +201,7 @@ int update_begin(struct update **begun, const struct provision *old, const struc
 		return result;
 	}
 	plan_routes(update);
-	clear_the_way(update);
+	delete_conflicting(update);
 	loader_add_all(&update->loader);
 	result = update->loader.result;
 	if (result == 0)
@@ -211,7 +212,7 @@ int update_begin(struct update **begun, const struct provision *old, const struc
 }
 
 /* Counts the changes, and leaves only the states that outlast an update. */
-static void settle(uint8_t *states, size_t count, struct provision_tally *tally)
+static void finish_states(uint8_t *states, size_t count, struct provision_tally *tally)
 {
 	for (size_t i = 0; i < count; i++) {
 		tally->added += states[i] == ENTRY_ADDED;
@@ -223,13 +224,14 @@ static void settle(uint8_t *states, size_t count, struct provision_tally *tally)
 
 static void restore_displaced(struct update *update)
 {
-	const struct ledger *old = update->old->ledger;
-	struct batch *batch = update->loader.batch;
+	const struct undo_log *old = update->old->undo_log;
+	struct request_batch *batch = update->loader.batch;
 
-	for (size_t i = 0; i < old->displaced_count; i++) {
-		if (!survey_is_displaced(update->fresh, old->displaced[i], batch))
-			request_dumped(batch, old->displaced[i], NLM_F_EXCL, i);
-		else if (ledger_save_displaced(update->fresh->ledger, old->displaced[i]) != 0)
+	for (size_t i = 0; i < old->displaced.count; i++) {
+		if (!survey_is_displaced(update->fresh, old->displaced.items[i], batch))
+			request_dumped(batch, old->displaced.items[i], NLM_F_EXCL, i);
+		else if (undo_log_save_displaced(update->fresh->undo_log,
+		                                 old->displaced.items[i]) != 0)
 			log_warning(
 				"out of memory: a route that was displaced will not be restored");
 	}
@@ -246,9 +248,9 @@ static struct provision_changes commit(struct update *update)
 	changes.routes.removed += request_old_routes(update, DIFFERENCE_MISSING, REQUEST_DELETE);
 	changes.neighbors.removed =
 		request_old_neighbors(update, DIFFERENCE_MISSING, REQUEST_DELETE);
-	settle(fresh->ledger->addresses, fresh->address_count, &changes.addresses);
-	settle(fresh->ledger->neighbors, fresh->neighbor_count, &changes.neighbors);
-	settle(fresh->ledger->routes, fresh->route_count, &changes.routes);
+	finish_states(fresh->undo_log->addresses, fresh->addresses.count, &changes.addresses);
+	finish_states(fresh->undo_log->neighbors, fresh->neighbors.count, &changes.neighbors);
+	finish_states(fresh->undo_log->routes, fresh->routes.count, &changes.routes);
 	/* Before the addresses go, so that Linux deletes a subnet's restored route with them. */
 	restore_displaced(update);
 	changes.addresses.removed =
@@ -268,21 +270,22 @@ static void repair(const struct provision *provision, struct record *record,
 	struct error error = {"out of memory"};
 	struct update *update;
 
-	again.ledger = ledger_new(provision);
-	if (again.ledger != NULL && update_begin(&update, provision, &again, record, &error) == 0) {
+	again.undo_log = undo_log_new(provision);
+	if (again.undo_log != NULL &&
+	    update_begin(&update, provision, &again, record, &error) == 0) {
 		struct provision_changes repairs = commit(update);
 
 		changes->routes.added += repairs.routes.added;
 		changes->lost = repairs.lost;
 		changes->first_lost = repairs.first_lost;
-		ledger_swap(provision->ledger, again.ledger);
+		undo_log_swap(provision->undo_log, again.undo_log);
 	} else {
 		error_prefix(&error, "cannot put back the routes that went with an address: ");
 		log_warning("%s", error.text);
 		changes->lost++;
 		changes->first_lost = error;
 	}
-	ledger_free(again.ledger);
+	undo_log_free(again.undo_log);
 }
 
 struct provision_changes update_commit(struct update *update)
@@ -312,8 +315,8 @@ int provision_remove(struct record *record, struct provision_changes *changes, s
 	struct provision inherited = {0}, empty = {0};
 	int result;
 
-	empty.ledger = ledger_new(&empty);
-	if (empty.ledger == NULL)
+	empty.undo_log = undo_log_new(&empty);
+	if (empty.undo_log == NULL)
 		return error_set(error, ENOMEM, "out of memory");
 	result = record_read(record, &inherited, error)
 	                 ?: provision_update(&inherited, &empty, record, changes, error);

@@ -6,7 +6,7 @@
 #include "config/config.h"
 
 /* Returns an array of names such as "[port em0] mtu", or "[port em9]" for a whole section. */
-json_t *restart_list(const struct config *running, const struct config *fresh);
+json_t *needs_restart_list(const struct config *running, const struct config *fresh);
 
 /* Whether `fresh` means the same twins in the same namespace, so that its routes fit them. */
-bool restart_spares_twins(const struct config *running, const struct config *fresh);
+bool twins_are_the_same(const struct config *running, const struct config *fresh);

@@ -14,7 +14,7 @@
 
 #include <sys/types.h>
 
-#include "provision/record_entries.h"
+#include "apply/record_entries.h"
 
 #define RECORD_FOLDER "/run/fwd"
 
@@ -33,19 +33,20 @@ struct record_owner {
 	uint32_t port_count, interface_count;
 };
 
+struct record_file {
+	int fd; /* holds the lock */
+	char name[48];
+};
+
 /* Starts zeroed. For one thread at a time. */
 struct record {
 	const struct netns *netns;
 	const char *folder; /* NULL if no record can be kept */
 	bool made_folder;
-	bool has_rival; /* a running fwd has a file that this one would inherit */
+	bool is_in_use; /* a running fwd has a file that this one would inherit */
 	struct netns_id id;
 	struct record_owner owner;
-	struct record_file {
-		int fd;
-		char name[48];
-	} * files;
-	size_t file_count;
+	ARRAY(struct record_file) files;
 	size_t committed_count; /* the first so many are from before the update */
 };
 

@@ -1,4 +1,4 @@
-#include "config/value.h"
+#include "syntax/value.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>
@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "config/suggest.h"
+#include "syntax/suggest.h"
 
 #define HEX_DIGITS "0123456789abcdefABCDEF"
 

@@ -1,0 +1,6 @@
+config_sources += files(
+  'lines.c',
+  'suggest.c',
+  'text.c',
+  'value.c',
+)

@@ -164,6 +164,7 @@ def test_the_carrier_goes_when_keep_twins_has_passed_and_the_twin_stays(site):
         assert site.state() == before
 
 
+@kinds()
 def test_a_twin_that_was_set_down_stays_down_and_its_routes_do_not_stop_the_start(site):
     route = f"{V4.network(5)} via {V4.gateway(1)}"
     site.run(route)
@@ -232,6 +233,20 @@ def test_a_restart_keeps_the_sysctls_of_an_xdp_ports_interface(site):
     site.inside.sysctl({"ipv4/conf/em1/forwarding": 0})
     site.run()
     assert site.sysctl("ipv4/conf/em1/forwarding") == 0
+
+
+def test_an_xdp_port_that_was_down_at_the_start_forwards_once_it_is_up():
+    with FwdRouter(xdp=True) as fwd:
+        fwd.ip("link set em1 down")
+        fwd.daemon.stop(signal.SIGKILL)
+        fwd.daemon = fwd.enter_context(Daemon(fwd.outside, fwd.folder, fwd.sections()))
+        fwd.ip("link set em1 up")
+        fwd.await_link(1, True)
+        fwd.restore(1)
+        there, back = udp(V4, V4.far(1)), udp(V4, V4.far(2), src=V4.far(1))
+        assert fwd.exchange([arriving(there), arriving(back, 1)]) \
+            == [leaving(there, 1), leaving(back, 2)]
+        assert fwd.inside.forwarded() == 0
 
 
 @kinds()

@@ -39,11 +39,13 @@ static int open_twin(struct router *router, unsigned index, struct error *error)
 	struct link_change wanted = {.mac = port->has_mac ? port->mac : NULL,
 	                             .mtu = port->has_mtu ? port->mtu : 0};
 	struct twin *twin = &router->twins[index];
-	int result = port->is_xdp
-	                     ? attachment_begin(&router->attachments[index], twin, &router->netns,
-	                                        &router->netlink, port->interface, wanted, error)
-	                     : twin_create(twin, &router->netns, &router->netlink, port->name,
-	                                   router->config->keep_twins, error);
+	int result;
+
+	router->attachments[index].earlier_ifindex = router->record.owner.interfaces[index].ifindex;
+	result = port->is_xdp ? attachment_begin(&router->attachments[index], twin, &router->netns,
+	                                         &router->netlink, port->interface, wanted, error)
+	                      : twin_create(twin, &router->netns, &router->netlink, port->name,
+	                                    router->config->keep_twins, error);
 
 	if (result == 0 && twin->adopted)
 		log_info("%s: adopted the twin of an earlier fwd", twin->name);

@@ -16,7 +16,7 @@ static int adjust(struct attachment *attachment, struct netlink *netlink, struct
 		wanted.mac = NULL;
 	if (wanted.mtu == found->mtu)
 		wanted.mtu = 0;
-	wanted.bring_up = !found->up;
+	wanted.bring_up = !found->up && found->ifindex != attachment->earlier_ifindex;
 	attachment->undo = (struct link_change){.mac = wanted.mac != NULL ? found->mac : NULL,
 	                                        .mtu = wanted.mtu != 0 ? found->mtu : 0,
 	                                        .bring_down = wanted.bring_up};

@@ -9,6 +9,7 @@
 #include "fwd/port/xdp/steering.h"
 
 struct attachment {
+	int earlier_ifindex;       /* the interface that an earlier fwd used for this port, or 0 */
 	struct steering *steering; /* NULL unless it is attached */
 	struct nic found;
 	int inlet; /* the TAP by which punted frames enter Linux */
@@ -17,8 +18,9 @@ struct attachment {
 };
 
 /*
- * Attaches the steering, which as yet passes everything, and brings the interface up with what
- * `wanted` has. `attachment` is zeroed, and needs ending even after a failure.
+ * Attaches the steering, which as yet passes everything, and gives the interface what `wanted` has.
+ * It brings it up, unless an earlier fwd did and the operator has set it down since. `attachment`
+ * is zeroed but for `earlier_ifindex`, and needs ending even after a failure.
  */
 int attachment_begin(struct attachment *attachment, struct twin *twin, const struct netns *netns,
                      struct netlink *netlink, const char *interface, struct link_change wanted,

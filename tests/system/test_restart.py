@@ -430,7 +430,18 @@ def test_a_record_says_nothing_about_a_later_namespace_of_the_same_name(site):
         assert site.routes_to(V4.network(6))
 
 
-@pytest.mark.parametrize("keep", [None, 0.2, 0.999], ids=["lost", "no_header", "cut_short"])
+def test_a_start_elsewhere_deletes_the_record_of_a_deleted_namespace_and_no_other(site):
+    site.run()
+    [record] = site.records()
+    with Namespace("other") as other:
+        site.run(fwd={"netns": other.name})
+        assert record.exists()
+        site.inside.delete()
+        site.run(fwd={"netns": other.name})
+        assert not record.exists()
+
+
+@pytest.mark.parametrize("keep", [None, 0.5, 0.999], ids=["lost", "half_a_header", "cut_short"])
 def test_without_its_record_fwd_starts_and_deletes_nothing(site, keep):
     """As after an upgrade from a release that kept none."""
     routes = [f"{V4.network(5)} via {V4.gateway(0)}", f"blackhole {V4.network(6)}"]

@@ -103,33 +103,33 @@ static void yield_interfaces(struct record_owner *owner, const struct record_own
 	}
 }
 
+static bool is_readable(const struct header *header)
+{
+	return header->format == record_entries_format() &&
+	       header->owner.port_count <= header->owner.interface_count &&
+	       header->owner.interface_count <= RECORD_INTERFACES_MAX;
+}
+
 /*
  * Returns a descriptor if the file is about the record's namespace, or else -1. Deletes a file
- * whose namespace has ended: it is from another boot, or Linux has given its inode to ours.
+ * whose namespace is gone, unless a running fwd has it.
  */
 static int open_file(const struct record *record, const char *name, struct header *header)
 {
 	struct path path = path_of(record, name);
 	int fd = open(path.text, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
 	ssize_t size = fd >= 0 ? pread(fd, header, sizeof(*header), 0) : -1;
-	const struct netns_id *id = &header->id;
+	bool has_id = size >= (ssize_t)sizeof(header->id);
 
-	if (size >= (ssize_t)sizeof(*id)) {
-		bool is_this_boot = memcmp(id->boot, record->id.boot, sizeof(id->boot)) == 0;
-
-		if (!is_this_boot ||
-		    (id->inode == record->id.inode && id->cookie != record->id.cookie))
+	if (has_id && netns_is_gone(&header->id, &record->id)) {
+		if (flock(fd, LOCK_EX | LOCK_NB) == 0)
 			unlink(path.text);
-		else if (id->cookie == record->id.cookie && size == sizeof(*header) &&
-		         header->format == record_entries_format() &&
-		         header->owner.port_count <= header->owner.interface_count &&
-		         header->owner.interface_count <= RECORD_INTERFACES_MAX)
+	} else if (has_id && header->id.cookie == record->id.cookie) {
+		if (size == sizeof(*header) && is_readable(header))
 			return fd;
-		else if (id->cookie == record->id.cookie)
-			log_warning(
-				"%s is damaged or from another version, so what it lists stays\n"
-				"  delete the file, and any routes that are no longer wanted",
-				path.text);
+		log_warning("%s is damaged or from another version, so what it lists stays\n"
+		            "  delete the file, and any routes that are no longer wanted",
+		            path.text);
 	}
 	if (fd >= 0)
 		close(fd);

@@ -5,7 +5,7 @@
 #include "apply/survey.h"
 #include "provision/route.h"
 
-/* Compared as bytes. */
+/* Where a route stands among the others. */
 struct route_place {
 	uint32_t table, metric;
 	struct ip_prefix prefix;
@@ -186,6 +186,12 @@ static bool is_unchanged(const struct route_spec *spec, const struct dumped_rout
 	       dumped->attributes[RTA_FLOW] == NULL;
 }
 
+static bool is_same_place(const struct route_place *a, const struct route_place *b)
+{
+	return a->table == b->table && a->metric == b->metric &&
+	       memcmp(&a->prefix, &b->prefix, sizeof(a->prefix)) == 0;
+}
+
 static void mark_owned(const struct nlmsghdr *message, void *context)
 {
 	struct route_survey *survey = context;
@@ -196,8 +202,8 @@ static void mark_owned(const struct nlmsghdr *message, void *context)
 
 	if (!read_route(message, &dumped))
 		return;
-	is_first = memcmp(&survey->last, &dumped.place, sizeof(dumped.place)) != 0;
-	memcpy(&survey->last, &dumped.place, sizeof(dumped.place));
+	is_first = !is_same_place(&survey->last, &dumped.place);
+	survey->last = dumped.place;
 	for (size_t cursor = 0; (route = next_at(provision, &dumped.place, &cursor)) != NULL;) {
 		size_t index = route - provision->routes.items;
 		enum overlap overlap = compare_nexthops(survey->batch, route->spec, &dumped);

@@ -52,7 +52,7 @@ static int delete_twins(struct removal *removal, struct error *error)
 
 static int remove_in_namespace(struct removal *removal, struct error *error)
 {
-	struct provision_changes changes;
+	struct provision_changes changes = {0};
 	int result = claim_twins(removal, error)
 	                     ?: provision_remove(&removal->record, &changes, error)
 	                     ?: delete_twins(removal, error);

@@ -180,8 +180,37 @@ static int read_inode_and_cookie(void *context)
 
 int netns_identify(const struct netns *netns, struct netns_id *id)
 {
+	struct stat folder;
+
 	*id = (struct netns_id){0};
+	if (netns->path[0] != '\0' && stat(NAMES, &folder) == 0) {
+		id->folder_device = folder.st_dev;
+		id->folder_inode = folder.st_ino;
+		snprintf(id->name, sizeof(id->name), "%s", netns->path + strlen(NAMES "/"));
+	}
 	return read_boot_id(id) ?: netns_run(netns, read_inode_and_cookie, id);
+}
+
+static bool has_lost_its_name(const struct netns_id *id)
+{
+	char path[PATH_MAX];
+	struct stat status;
+
+	if (id->name[0] == '\0' || stat(NAMES, &status) != 0 ||
+	    status.st_dev != id->folder_device || status.st_ino != id->folder_inode)
+		return false;
+	snprintf(path, sizeof(path), NAMES "/%.*s", NAME_MAX, id->name);
+	if (stat(path, &status) != 0)
+		return errno == ENOENT;
+	return is_namespace(path) && status.st_ino != id->inode;
+}
+
+bool netns_is_gone(const struct netns_id *earlier, const struct netns_id *current)
+{
+	if (memcmp(earlier->boot, current->boot, sizeof(earlier->boot)) != 0)
+		return true;
+	return earlier->cookie != current->cookie &&
+	       (earlier->inode == current->inode || has_lost_its_name(earlier));
 }
 
 struct netns_prefix netns_command_prefix(const struct netns *netns)

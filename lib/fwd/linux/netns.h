@@ -25,6 +25,9 @@ struct netns_id {
 	char boot[40];   /* the kernel's boot_id */
 	uint64_t cookie; /* never used again in that boot */
 	uint64_t inode;  /* given to another namespace once this one has ended */
+	/* If it has a name: that, and which folder /run/netns was, as containers have their own. */
+	uint64_t folder_device, folder_inode;
+	char name[NAME_MAX + 1];
 };
 
 /* Opens the namespace that `ip netns` knows as `name`, creating it if missing. NULL is our own. */
@@ -37,6 +40,12 @@ bool netns_exists(const char *name);
 
 /* Returns 0 or -errno. It needs Linux 5.14. */
 int netns_identify(const struct netns *netns, struct netns_id *id);
+
+/*
+ * Whether `earlier` is sure to have ended, or to have lost the name by which it was reached.
+ * `current` is the id of any namespace that exists.
+ */
+bool netns_is_gone(const struct netns_id *earlier, const struct netns_id *current);
 
 /* What a shell command must begin with to run inside: "ip netns exec NAME ", or "". */
 struct netns_prefix {

@@ -79,6 +79,9 @@ void mirror_link_news(struct mirror *mirror, const struct nlmsghdr *message)
 		break;
 	case RTM_DELLINK:
 		mirror->routes.wanted = true;
+		/* An upper interface that has moved to another namespace is named differently. */
+		mirror->stacking_changed |=
+			link != NULL && may_change_stacking(mirror, message, link);
 		break;
 	case RTM_NEWRULE:
 	case RTM_DELRULE:

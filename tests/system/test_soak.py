@@ -4,6 +4,7 @@ import os
 import random
 import re
 import socket
+import struct
 import threading
 import time
 from collections import Counter
@@ -11,6 +12,7 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from ipaddress import ip_network
 from pathlib import Path
 
+from lab.daemon import BUILD, is_sanitized
 from lab.waiting import PATIENCE, wait_for
 
 from rig.control import answer
@@ -20,8 +22,10 @@ from rig.reload import reload
 from rig.served import DISCARD, ECHO, ServingRouter, assert_same, converse, read_all, service
 
 SECONDS = int(os.environ.get("FWD_SOAK_SECONDS", 8))
-SETTLED_SECONDS = 300  # queues and buffers have been touched for the first time by half of this
-FLAT_KIB = 2048
+STEPS = 12  # of each activity in each half, at least
+HEAP_COUNTER = BUILD / "tests/system/madeup/heap/heap.so"
+# What may be added in the second half. One block that is lost at each step is more than this.
+GROWTH = {"blocks": STEPS // 2, "heap KiB": 256, "mapped KiB": 2048}
 
 
 class Activities:
@@ -86,55 +90,77 @@ def holdings(router):
             "descriptors": len(os.listdir(f"/proc/{router.daemon.pid}/fd"))}
 
 
-def resident_kib(router):
-    return int(re.search(r"RssAnon:\s*(\d+)",
-                         Path(f"/proc/{router.daemon.pid}/status").read_text())[1])
+def memory(router, heap_counts):
+    """Resident memory is no measure, as it grows for minutes while buffers are first touched."""
+    blocks, size = struct.unpack("2q", heap_counts.read_bytes())
+    status = Path(f"/proc/{router.daemon.pid}/status").read_text()
+    return Counter({"blocks": blocks, "heap KiB": size >> 10,
+                    "mapped KiB": int(re.search(r"VmData:\s*(\d+)", status)[1])})
 
 
-def run_all(router):
-    """Returns how often each activity ran, and the memory halfway and at the end."""
+def run_all(router, seed):
+    """Returns how often each activity ran."""
     def repeat(name):
-        rng = random.Random(name)
-        while not (ending.wait(0.1) and steps[name]):
+        rng = random.Random(f"{name} {seed}")
+        while not failed.wait(0.05) and (steps[name] < STEPS or time.monotonic() < end):
             getattr(activities, name)(rng)
             steps[name] += 1
 
-    activities, ending, steps, memory = Activities(router), threading.Event(), Counter(), []
+    activities, failed, steps = Activities(router), threading.Event(), Counter()
     names = [name for name in vars(Activities) if not name.startswith("_")]
+    end = time.monotonic() + SECONDS / 2
     with ThreadPoolExecutor(len(names)) as pool:
         threads = [pool.submit(repeat, name) for name in names]
         try:
-            for _ in range(2):
-                wait(threads, SECONDS / 2, FIRST_EXCEPTION)
-                memory.append(resident_kib(router))
+            wait(threads, return_when=FIRST_EXCEPTION)
         finally:
-            ending.set()
+            failed.set()
     for thread in threads:
         thread.result()
-    return steps, memory
+    return steps
 
 
-def test_the_books_balance_after_everything_at_once():
+def soak(router, seed):
+    """Ends with the routes that it began with, and with all that it took given back."""
     def holds_no_more():
         now = holdings(router)
         return now["mbufs"] == before["mbufs"] and all(now[key] <= before[key] for key in now)
 
-    with ServingRouter({"echo": service("echo", ECHO)}) as router:
-        for family in FAMILIES:
-            for host, port in ((router.west, 1), (router.east, 0)):
-                host.run("ping", "-c", "1", "-w", f"{PATIENCE:.0f}", family.near(port, HOST))
-        # Or scatter() would earn ICMP errors, whose socket Linux shares among all namespaces.
-        router.ip(*(f"route add blackhole {ip_network(family.network(0)).supernet(6)}"
-                    for family in FAMILIES))
-        before, start = holdings(router), time.monotonic()
-        steps, (halfway, at_end) = run_all(router)
-        reload(router)
-        assert answer(router, "verify")["differences"] == 0
-        router.reset()
-        router.await_release()
-        wait_for(f"fwd to hold no more than {before}", holds_no_more)
-        totals = router.at_rest()["totals"]
-        print(f"\n{time.monotonic() - start:.0f} s, {totals['received']:,} packets, {dict(steps)}; "
-              f"{halfway} KiB halfway, and {at_end} KiB at the end")
-        assert totals["sent"] > 0 and totals["consumed"] > 0 and totals["drops"]["blackhole"] > 0
-        assert SECONDS < SETTLED_SECONDS or at_end - halfway < FLAT_KIB
+    for family in FAMILIES:
+        for host, port in ((router.west, 1), (router.east, 0)):
+            host.run("ping", "-c", "1", "-w", f"{PATIENCE:.0f}", family.near(port, HOST))
+    # Or scatter() would earn ICMP errors, whose socket Linux shares among all namespaces.
+    router.ip(*(f"route add blackhole {ip_network(family.network(0)).supernet(6)}"
+                for family in FAMILIES))
+    before, start = holdings(router), time.monotonic()
+    steps = run_all(router, seed)
+    reload(router)
+    assert answer(router, "verify")["differences"] == 0
+    router.reset()
+    router.await_release()
+    wait_for(f"fwd to hold no more than {before}", holds_no_more)
+    totals = router.at_rest()["totals"]
+    print(f"\n{time.monotonic() - start:.0f} s, {totals['received']:,} packets, {dict(steps)}")
+    assert totals["sent"] > 0 and totals["consumed"] > 0 and totals["drops"]["blackhole"] > 0
+
+
+def test_the_books_balance_after_everything_at_once(tmp_path):
+    def is_flat():
+        grown = memory(router, heap_counts) - halfway
+        print(f"memory has grown by {dict(grown)}")
+        return all(grown[key] <= GROWTH[key] for key in grown)
+
+    services = {"echo": service("echo", ECHO)}
+    if is_sanitized():  # ASan has a malloc of its own, and makes fwd's exit fail after a leak
+        with ServingRouter(services) as router:
+            soak(router, seed=1)
+        return
+    assert HEAP_COUNTER.exists(), f"build {HEAP_COUNTER}"
+    heap_counts = tmp_path / "heap"
+    launcher = ["env", f"LD_PRELOAD={HEAP_COUNTER}", f"HEAP_COUNTS={heap_counts}"]
+    with ServingRouter(services, launcher=launcher) as router:
+        soak(router, seed=1)  # in which arrays and caches reach their size
+        halfway = memory(router, heap_counts)
+        assert halfway["blocks"] > 0
+        soak(router, seed=2)
+        wait_for(f"memory to be within {GROWTH} of what it was halfway", is_flat)

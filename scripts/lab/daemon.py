@@ -2,13 +2,14 @@
 
 import json
 import os
+import socket
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from lab.namespace import Namespace, run
 from lab.process import Process
-from lab.waiting import LabError
+from lab.waiting import PATIENCE, LabError
 
 TOP = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("FWD_BUILD", TOP / "build")).resolve()
@@ -60,9 +61,24 @@ class Daemon(Process):
             self.check_alive()
             raise
 
+    def request(self, command: str) -> Any:
+        """Asks on the socket, which is many times quicker than starting fwdctl."""
+        try:
+            with socket.socket(socket.AF_UNIX) as client, client.makefile("rb") as replies:
+                client.settimeout(10 * PATIENCE)  # `sync` may wait for a large table
+                client.connect(str(self.socket))
+                client.sendall(json.dumps({"command": command}).encode() + b"\n")
+                reply = json.loads(replies.readline())
+        except (OSError, ValueError) as error:
+            self.check_alive()
+            raise LabError(f"fwd gave no answer to `{command}`: {error}") from None
+        if "error" in reply:
+            raise LabError(f"fwd refused `{command}`: {reply['error']}")
+        return reply["result"]
+
     def sync(self) -> None:
         """Returns once fwd has applied every change that Linux has announced."""
-        self.ask("sync")
+        self.request("sync")
 
     def stats(self) -> Any:
-        return json.loads(self.ask("--json", "stats"))
+        return self.request("stats")

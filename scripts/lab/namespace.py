@@ -99,9 +99,10 @@ class Namespace:
         Until then a new socket takes another source, be it ::1, and keeps it.
         """
         def finished() -> bool:
-            local = self.run("ip", "-6", "route", "show", "table", "local")
-            return all(f"local {line.split()[1].partition('/')[0]} " in local
-                       for line in self.ip("address show up").splitlines() if "inet6" in line)
+            shown = self.run("ip", "-6", "-batch", "-",
+                             stdin="address show up\nroute show table all type local\n")
+            return all(f"local {address} " in shown
+                       for address in re.findall(r"inet6 ([\da-f:.]+)", shown))
 
         wait_for("IPv6 addresses to be usable", finished)
 
@@ -128,11 +129,6 @@ class Namespace:
         """How many IPv4 and IPv6 packets Linux itself has forwarded here."""
         counters = self.counters()
         return counters["IpForwDatagrams"] + counters["Ip6OutForwDatagrams"]
-
-    def unsent_icmp(self) -> int:
-        """How many ICMP messages Linux made here and could not send."""
-        counters = self.counters()
-        return counters["IcmpOutErrors"] + counters["Icmp6OutErrors"]
 
     def plug_into(self, other: "Namespace", socket: str) -> None:
         """Gives this host an eth0 that leads to a new interface, `socket`, in `other`."""

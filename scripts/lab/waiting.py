@@ -1,11 +1,12 @@
 """Waiting for a condition, and the error that the lab raises when something goes wrong."""
 
+import os
 import time
 from collections.abc import Callable
 from typing import TypeVar
 
 # Seconds. Only a failure waits this long, so it can allow for a heavily loaded machine.
-PATIENCE = 30.0
+PATIENCE = float(os.environ.get("FWD_PATIENCE", 30))
 
 Result = TypeVar("Result")
 

@@ -1,4 +1,5 @@
 import os
+from contextlib import ExitStack
 
 import pytest
 from lab.daemon import FWD, FWDCTL
@@ -6,7 +7,8 @@ from lab.namespace import Namespace
 
 pytest.register_assert_rewrite("rig")
 
-from rig.pair import KINDS, fwd_router, router_pair  # noqa: E402
+from guest.machine import Guest  # noqa: E402
+from rig.pair import KINDS, fwd_router, router_pair, router_pair_in  # noqa: E402
 from rig.plan import FAMILIES  # noqa: E402
 from rig.routers import CPUS  # noqa: E402
 
@@ -79,3 +81,42 @@ def fwd():
 def namespace():
     with Namespace("outside") as outside:
         yield outside
+
+
+@pytest.fixture(scope="session")
+def guest():
+    with Guest() as guest:
+        yield guest
+
+
+class SharedPair(ExitStack):
+    """Starts when it is first wanted, and again after it has been closed."""
+
+    def __init__(self, start):
+        super().__init__()
+        self._start, self._pair = start, None
+
+    def get(self):
+        if self._pair is None:
+            self._pair = self.enter_context(self._start())
+            self.callback(setattr, self, "_pair", None)
+        return self._pair
+
+
+@pytest.fixture(scope="module", params=["tap", pytest.param("xdp", marks=pytest.mark.slow)])
+def module_guest_pair(guest, request):
+    with SharedPair(lambda: router_pair_in(guest, xdp=request.param == "xdp")) as shared:
+        yield shared
+
+
+@pytest.fixture
+def guest_pair(module_guest_pair, request):
+    """On a kernel with VLANs, bonds, VRFs and IPVS.
+
+    A start is slow under emulation, so tests share the pair and undo their changes. One that fails
+    may not have, and the next gets a new pair.
+    """
+    failures = request.session.testsfailed
+    yield module_guest_pair.get()
+    if request.session.testsfailed > failures:
+        module_guest_pair.close()

@@ -10,18 +10,10 @@ from rig.control import answer
 from rig.frames import arriving, leaving, udp
 from rig.pair import fwd_router, other_kinds_only_if_full
 from rig.plan import FAMILIES, V4, mac, neighbor
-from rig.probes import Probe, assert_fast, assert_slow, assert_told, forwarded, lost
+from rig.probes import (DROP, SMALL_BUCKET, Probe, assert_fast, assert_slow, assert_told, forwarded,
+                        lost, others_are_fast, tc)
 
 pytestmark = other_kinds_only_if_full
-
-DROP = ["bpf", "direct-action", "bytecode", "1,6 0 0 2"]
-SMALL_BUCKET = "root tbf rate 10mbit burst 1000 latency 50ms"  # larger packets never fit it
-
-
-def tc(routers, words, *more):
-    for router in routers:
-        router.inside.run("tc", *words.split(), *more)
-        router.sync()
 
 
 @contextmanager
@@ -31,12 +23,6 @@ def on_both(pair, attach):
             stack.enter_context(attach(router.inside))
         yield
     pair.fwd.sync()
-
-
-def others_are_fast(family):
-    """All but what comes in by em0, or leaves by em1."""
-    return [forwarded(udp(family, family.new_source(), src=family.far(1)), 0, into=1),
-            forwarded(udp(family, family.far(2), src=family.far(1)), 2, into=1)]
 
 
 def test_a_shaper_gets_what_leaves_by_its_port_and_nothing_else(own_pair):

@@ -1,6 +1,7 @@
 """Every kind of packet, alone and in full bursts, through each variant of the packet path."""
 
 import random
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -8,29 +9,71 @@ import pytest
 
 from rig.cases import CASES, SETUP, resized
 from rig.frames import Frame, arriving, comparable, set_checksum, udp
-from rig.pair import KINDS, assert_same, router_pair
+from rig.pair import KINDS, Oracle, Pair, assert_same, fwd_router
 from rig.plan import FAMILIES, HOST, V4, V6, mac
 from rig.probes import forwarded
-from rig.routers import CPUS
+from rig.routers import CPUS, LinuxRouter
 
 BURST = 32
+VARIANTS = {"scalar": None, "baseline": None, "avx2": "avx2"}  # and the CPU flag that each needs
+ROUTERS = [*VARIANTS, "2_workers", "xdp"]
 
 
-@pytest.fixture(scope="module", params=["scalar", "baseline", "avx2", "2_workers", "xdp"])
-def pair(request):
-    kind = KINDS.get(request.param, KINDS["1_worker"])
-    variant, workers = None if request.param in KINDS else request.param, kind["workers"]
-    if variant == "avx2" and "avx2" not in Path("/proc/cpuinfo").read_text().split():
-        pytest.skip("this processor has no AVX2")
-    if workers > len(CPUS):
-        pytest.skip(f"needs {workers} CPUs")
-    sections = {"poll": {"burst": BURST}, "fwd": {"variant": variant} if variant else {}}
-    with router_pair(sections=sections, **kind) as pair:
-        stats = pair.fwd.stats()
-        assert stats["variant"] == variant or not variant
-        assert len(stats["workers"]) == workers
-        pair.ip(*SETUP)
-        yield pair
+def why_not(name):
+    if (flag := VARIANTS.get(name)) and flag not in Path("/proc/cpuinfo").read_text().split():
+        return f"this processor has no {flag}"
+    if name in KINDS and KINDS[name]["workers"] > len(CPUS):
+        return f"needs {KINDS[name]['workers']} CPUs"
+    return None
+
+
+@pytest.fixture(scope="module")
+def linux():
+    with LinuxRouter() as router:
+        router.ip(*SETUP)
+        yield router
+
+
+@pytest.fixture(scope="module")
+def fwds():
+    """All that can run here, side by side. The tests that take `pair` report any that cannot."""
+    with ExitStack() as stack:
+        yield {name: stack.enter_context(prepared(name)) for name in ROUTERS if not why_not(name)}
+
+
+@contextmanager
+def prepared(name):
+    kind = KINDS.get(name, KINDS["1_worker"])
+    sections = {"poll": {"burst": BURST}, "fwd": {"variant": name} if name in VARIANTS else {}}
+    with fwd_router(sections=sections, **kind) as fwd:
+        stats = fwd.stats()
+        assert stats["variant"] == name or name in KINDS
+        assert len(stats["workers"]) == kind["workers"]
+        fwd.ip(*SETUP)
+        yield fwd
+
+
+@pytest.fixture(params=ROUTERS)
+def pair(request, linux, fwds):
+    if reason := why_not(request.param):
+        pytest.skip(reason)
+    return Pair(linux, fwds[request.param])
+
+
+@contextmanager
+def naming(router, count):
+    try:
+        yield
+    except AssertionError as error:
+        raise AssertionError(f"{router}, given {count} at once: {error}") from error
+
+
+def check_all(linux, fwds, probes):
+    """Asks Linux once, and holds every fwd to its answer."""
+    oracle = Oracle(linux, probes)
+    for name, fwd in fwds.items():
+        with naming(name, len(probes)):
+            oracle.check(fwd, at_once=len(probes) > 1)
 
 
 @cache
@@ -40,14 +83,8 @@ def good_burst(*families):
             for n in range(BURST) for family in [families[n % len(families)]]]
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_alone(pair, name):
-    pair.check(CASES[name]())
-
-
-@pytest.mark.parametrize("name", CASES)
-def test_in_full_bursts(pair, name):
-    """It is the only odd one in each burst: first, last, and on both sides of a vector's edge."""
+def in_full_bursts(name):
+    """The only exception in each burst: first, last, and on both sides of a vector's edge."""
     family = V6 if name.startswith("ipv6") else V4
     probes = []
     for position, families in ((0, [family]), (7, [family]), (16, [family]), (BURST - 1, [family]),
@@ -55,14 +92,20 @@ def test_in_full_bursts(pair, name):
         burst = list(good_burst(*families))
         burst[position] = CASES[name]()
         probes += burst
-    pair.check(*probes, at_once=True)
+    return probes
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_alone_and_in_full_bursts(linux, fwds, name):
+    check_all(linux, fwds, [CASES[name]()])
+    check_all(linux, fwds, in_full_bursts(name))
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_all_kinds_shuffled_together(pair, seed):
+def test_all_kinds_shuffled_together(linux, fwds, seed):
     probes = [make() for make in CASES.values()] + good_burst(*FAMILIES) * 4
     random.Random(seed).shuffle(probes)
-    pair.check(*probes, at_once=True)
+    check_all(linux, fwds, probes)
 
 
 def damaged(family, chance):
@@ -76,18 +119,21 @@ def damaged(family, chance):
     return resized(Frame(0, bytes(data)), size)
 
 
-def test_randomly_damaged_headers(pair, family):
+def test_randomly_damaged_headers(linux, fwds, family):
     chance = random.Random(1)
     for _ in range(4):
         frames = [damaged(family, chance) for _ in range(256)]
-        by_linux, by_fwd = (router.exchange(frames, at_once=True) for router in pair)
-        assert_same("fwd differs from Linux", map(comparable, by_fwd), map(comparable, by_linux))
-        assert 64 < sum(frame.port == 1 for frame in by_fwd) < 224
+        by_linux = linux.exchange(frames)
+        assert 64 < sum(frame.port == 1 for frame in by_linux) < 224
+        for name, fwd in fwds.items():
+            assert_same(f"{name} differs from Linux",
+                        map(comparable, fwd.exchange(frames, at_once=True)),
+                        map(comparable, by_linux))
 
 
-def test_bursts_of_every_length(pair, family):
+def test_bursts_of_every_length(linux, fwds, family):
     for length in range(1, BURST + 2):
-        pair.check(*(good_burst(family) * 2)[:length], at_once=True)
+        check_all(linux, fwds, (good_burst(family) * 2)[:length])
 
 
 def test_a_flow_keeps_its_order(pair, family):

@@ -12,13 +12,16 @@ import signal
 import socket
 import tempfile
 from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
 
+from lab.daemon import BUILD, TOP
 from lab.namespace import Namespace, run
 from lab.process import Process
 from lab.waiting import LabError, wait_for
 
 from guest import packages
+from guest.remote import Caller
 
 HERE = Path(__file__).parent
 PATIENCE = 300  # emulation is slow, and far slower on a loaded machine
@@ -127,9 +130,12 @@ class Guest(ExitStack):
             "-device", "intel-iommu,intremap=on",
             "-kernel", next(kernel.glob("boot/vmlinuz-*")),
             "-initrd", _initramfs(self.folder, kernel),
-            "-append", "console=ttyS0 quiet panic=-1 intel_iommu=on mitigations=off "
-                       "cryptomgr.notests tsc=reliable no_timer_check",
+            # With norandmaps a program keeps its addresses, so QEMU translates it only once.
+            "-append", "console=ttyS0 quiet panic=-1 intel_iommu=on mitigations=off norandmaps "
+                       "init_on_alloc=0 cryptomgr.notests tsc=reliable no_timer_check",
             "-serial", "stdio", "-serial", f"unix:{self.folder}/agent,server=on,wait=off",
+            "-chardev", f"socket,id=calls,path={self.folder}/calls,server=on,wait=off",
+            "-device", "virtio-serial", "-device", "virtserialport,chardev=calls",
             "-qmp", f"unix:{self.folder}/monitor,server=on,wait=off",
             "-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,"
                        "multidevs=remap",
@@ -142,11 +148,11 @@ class Guest(ExitStack):
         self._ask_qemu("qmp_capabilities")
         self.run("modprobe --all tun vfio-pci vfio_iommu_type1; ip link set lo up")
 
-    def _connect(self, name):
+    def _connect(self, name, mode="rw"):
         connection = self.enter_context(socket.socket(socket.AF_UNIX))
         connection.settimeout(PATIENCE)
         connection.connect(str(self.folder / name))
-        return self.enter_context(connection.makefile("rw"))
+        return self.enter_context(connection.makefile(mode))
 
     def _ask_qemu(self, command, **arguments):
         print(json.dumps({"execute": command, "arguments": arguments}), file=self._monitor,
@@ -175,6 +181,19 @@ class Guest(ExitStack):
         if job.wait() != 0 and check:
             raise LabError(f"`{script}` failed in the guest: {job.log()}")
         return job.log()
+
+    @cached_property
+    def call(self):
+        """`guest.call(function, *arguments)` runs in the guest's own Python: see remote.py."""
+        stream = self._connect("calls", "rwb")
+        self.start(f"""
+            modprobe virtio_console
+            until [ -e /dev/vport*p1 ]; do sleep 0.1; done
+            export PYTHONPATH={TOP}/scripts:{HERE.parent} FWD_BUILD={BUILD}
+            export FWD_PATIENCE={PATIENCE // 3}  # so that it gives up before its caller does
+            exec /usr/bin/python3 -Sc "from guest.remote import serve; serve('$(ls /dev/vport*p1)')"
+            """).await_log("serving")
+        return Caller(stream)
 
     def pci_address(self, index):
         def search(devices):

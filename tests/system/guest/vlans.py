@@ -1,24 +1,19 @@
 """VLANs on the guest's twins. The hosts write and read tags themselves, and so need no 8021q."""
 
-import socket
-import struct
 from collections import Counter
 from contextlib import ExitStack, contextmanager
 
 from guest.machine import PATIENCE, nic_mac
 from rig import frames
-from rig.frames import Frame
 from rig.plan import FAMILIES, ROUTER, V4, mac
-from rig.routers import ETH_P_ALL, SOL_PACKET, packet_socket
+from rig.wire import ETH_P_ALL, Frame, packet_socket, receive, with_tag
 
-PACKET_AUXDATA, TP_STATUS_VLAN_VALID = 8, 0x10
 HOST = 10
 OWN_TRAFFIC = ("neighbor_discovery", "multicast")
 
 
 def tagged(frame, vlan):
-    tag = struct.pack("!HH", 0x8100, vlan) if vlan else b""
-    return Frame(frame.port, frame.data[:12] + tag + frame.data[12:])
+    return Frame(frame.port, with_tag(frame.data, vlan))
 
 
 class Trunk(ExitStack):
@@ -40,7 +35,6 @@ class Trunk(ExitStack):
         self._wires = [self.enter_context(packet_socket(host, "eth0", ETH_P_ALL))
                        for host in bench.hosts]
         for wire in self._wires:
-            wire.setsockopt(SOL_PACKET, PACKET_AUXDATA, 1)
             wire.settimeout(PATIENCE)
 
     @staticmethod
@@ -77,10 +71,8 @@ class Trunk(ExitStack):
         return Counter({reason: punts[reason] for reason in punts if reason not in OWN_TRAFFIC})
 
     def _receive(self, port):
-        """Linux moves a tag out of the frame, and into the message's ancillary data."""
-        data, ((_, _, about),), _, _ = self._wires[port].recvmsg(65536, socket.CMSG_SPACE(20))
-        status, vlan = struct.unpack("I12xH2x", about)
-        return tagged(Frame(port, data), vlan if status & TP_STATUS_VLAN_VALID else 0)
+        data, vlan = receive(self._wires[port])
+        return tagged(Frame(port, data), vlan)
 
     def exchange(self, sent):
         """Returns the frames that came for our hosts, and why any were punted."""

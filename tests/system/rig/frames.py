@@ -14,6 +14,7 @@ from scapy.layers.l2 import ARP, Ether
 from scapy.utils import checksum
 
 from rig.plan import FAMILIES, GATEWAY, PORTS, ROUTER, V4, V6, mac
+from rig.wire import Frame
 
 IPV4, IPV6, ARP_TYPE = b"\x08\x00", b"\x86\xdd", b"\x08\x06"
 OWN_ADDRESSES = {ip_address(family.near(port, ROUTER)).packed
@@ -27,15 +28,6 @@ ICMP_KINDS = {
         (1, 3): "host unreachable", (1, 4): "port unreachable", (2, 0): "too big",
         (3, 0): "time exceeded", (4, 2): "parameter problem"},
 }
-
-
-class Frame(NamedTuple):
-    port: int
-    data: bytes
-
-    def __repr__(self):
-        return (f"em{self.port}: {len(self.data)} bytes, {Ether(self.data).summary()}, "
-                f"{self.data[:80].hex(' ', -2)}")
 
 
 class Icmp(NamedTuple):
@@ -133,11 +125,6 @@ def advertisement(family, port, address, lladdr):
         packet = (header(V6, router, address, ttl=255) / ICMPv6ND_NA(tgt=address, R=1, S=1, O=1)
                   / ICMPv6NDOptDstLLAddr(lladdr=lladdr))
     return Frame(port, bytes(Ether(src=lladdr, dst=mac(port, ROUTER)) / packet))
-
-
-def is_listener_report(data):
-    """Linux sends these MLD messages at random times."""
-    return data[12:14] == IPV6 and data[20] == 0 and data[54] == 58 and data[62] == 143
 
 
 def _is_own_icmp4(data):

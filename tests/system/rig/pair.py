@@ -2,6 +2,7 @@
 
 from collections import Counter
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 
@@ -32,6 +33,46 @@ def assert_same(what, got, wanted):
              for label, items in (("missing", wanted - got), ("unexpected", got - wanted))
              for item, count in items.most_common(8)]
     assert not lines, "\n".join([what, *lines])
+
+
+def _exchange(router, probes, at_once=False):
+    """Returns the frames that came out, and how many packets the router's Linux forwarded."""
+    before = router.inside.counters()
+    seen = router.exchange([probe.frame for probe in probes], at_once)
+    counted = router.inside.counters() - before
+    assert counted["IcmpOutErrors"] + counted["Icmp6OutErrors"] == 0, ICMP_STARVED
+    return seen, counted["IpForwDatagrams"] + counted["Ip6OutForwDatagrams"]
+
+
+class Oracle:
+    """What plain Linux did with some probes. Any number of fwd routers can be held to it."""
+
+    def __init__(self, linux, probes):
+        self.probes = probes
+        self.seen, self.forwarded = _exchange(linux, probes)
+        assert_same("Linux did not do what the test expects", map(meaning, self.seen),
+                    (item for probe in probes for item in probe.outcome))
+
+    def compare(self, fwd, fast, at_once=False):
+        """The same frames must come out, and the fast path must forward `fast` of the packets."""
+        seen, forwarded = _exchange(fwd, self.probes, at_once)
+        counted = f"it counted {dict(fwd.reasons)}"
+        assert_same(f"fwd differs from Linux; {counted}",
+                    map(comparable, seen), map(comparable, self.seen))
+        assert forwarded == self.forwarded - fast, \
+            f"Linux behind fwd must forward just what the fast path does not; {counted}"
+        return seen
+
+    def check(self, fwd, at_once=False):
+        """Also holds fwd's counters to the probes' reasons."""
+        reasons = Counter(probe.reason for probe in self.probes if probe.reason)
+        seen = self.compare(fwd, len(self.probes) - reasons.total(), at_once)
+        if fwd.xdp:
+            unseen = reasons - fwd.reasons
+            assert set(unseen) <= MAY_PASS_XDP and unseen.total() == fwd.passed, unseen
+            reasons -= unseen
+        assert_same("fwd's punts and drops", fwd.reasons, reasons)
+        return seen
 
 
 class Pair:
@@ -70,34 +111,17 @@ class Pair:
 
     def check(self, *probes, at_once=False):
         """With `at_once`, all frames wait in fwd's queues before it looks: bursts are full."""
-        frames = [probe.frame for probe in probes]
-        seen, by_linux = {}, {}
-        for router in self:
-            before, unsent = router.inside.forwarded(), router.inside.unsent_icmp()
-            seen[router] = router.exchange(frames, at_once)
-            assert router.inside.unsent_icmp() == unsent, ICMP_STARVED
-            by_linux[router] = router.inside.forwarded() - before
+        return Oracle(self.linux, probes).check(self.fwd, at_once)
 
-        assert_same("Linux did not do what the test expects", map(meaning, seen[self.linux]),
-                    (item for probe in probes for item in probe.outcome))
-        assert_same(f"fwd differs from Linux; it counted {dict(self.fwd.reasons)}",
-                    map(comparable, seen[self.fwd]), map(comparable, seen[self.linux]))
-        reasons = Counter(probe.reason for probe in probes if probe.reason)
-        if self.fwd.xdp:
-            unseen = reasons - self.fwd.reasons
-            assert set(unseen) <= MAY_PASS_XDP and unseen.total() == self.fwd.passed, unseen
-            reasons -= unseen
-        assert_same("fwd's punts and drops", self.fwd.reasons, reasons)
-        fast = sum(probe.reason is None for probe in probes)
-        assert by_linux[self.fwd] == by_linux[self.linux] - fast, \
-            "Linux behind fwd must forward just what the fast path does not"
-        return seen[self.fwd]
+    def check_left_to_linux(self, *probes):
+        """The probes' reasons do not matter: Linux behind fwd must do all the forwarding."""
+        Oracle(self.linux, probes).compare(self.fwd, fast=0)
 
 
 @contextmanager
-def fwd_router(**settings):
+def fwd_router(make=FwdRouter, **settings):
     """Must end with balanced counters, and exit cleanly."""
-    with FwdRouter(**settings) as router:
+    with make(**settings) as router:
         try:
             yield router
             router.at_rest()
@@ -109,4 +133,12 @@ def fwd_router(**settings):
 @contextmanager
 def router_pair(mtu=1500, **settings):
     with LinuxRouter(mtu) as linux, fwd_router(mtu=mtu, **settings) as fwd:
+        yield Pair(linux, fwd)
+
+
+@contextmanager
+def router_pair_in(guest, **settings):
+    """Both routers run on the guest's kernel."""
+    with guest.call(LinuxRouter) as linux, \
+            fwd_router(partial(guest.call, FwdRouter), **settings) as fwd:
         yield Pair(linux, fwd)

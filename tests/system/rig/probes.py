@@ -5,6 +5,10 @@ from typing import NamedTuple
 
 from rig.frames import Frame, Icmp, arriving, leaving, udp
 
+# For tc
+DROP = ["bpf", "direct-action", "bytecode", "1,6 0 0 2"]
+SMALL_BUCKET = "root tbf rate 10mbit burst 1000 latency 50ms"  # larger packets never fit it
+
 
 class Probe(NamedTuple):
     frame: Frame
@@ -27,6 +31,18 @@ def lost(packet, reason):
     return Probe(packet if isinstance(packet, Frame) else arriving(packet), [], reason)
 
 
+def others_are_fast(family):
+    """All but what comes in by em0, or leaves by em1."""
+    return [forwarded(udp(family, family.new_source(), src=family.far(1)), 0, into=1),
+            forwarded(udp(family, family.far(2), src=family.far(1)), 2, into=1)]
+
+
+def tc(routers, words, *more):
+    for router in routers:
+        router.inside.run("tc", *words.split(), *more)
+        router.sync()
+
+
 def assert_fast(pair, *families):
     for family in families:
         assert pair.fwd.port_stats(0)["slow_path"][family.name] is None
@@ -42,4 +58,4 @@ def assert_told(fwd, cause):
     """The log, fwdctl and the notices that the dashboard shows all name it."""
     for told in (fwd.daemon.log(), fwd.daemon.ask("stats"), fwd.daemon.ask("ports"),
                  "\n".join(fwd.stats()["notices"])):
-        assert re.search(f"transit is left to Linux, because .*{cause}", told)
+        assert re.search(f"transit is left to Linux, because .*{cause}", told), told[-1000:]

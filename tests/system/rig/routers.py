@@ -8,10 +8,10 @@ an XDP port for fwd.
 import errno
 import os
 import select
-import socket
 import tempfile
 from collections import Counter
 from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 
 from lab.daemon import Daemon
@@ -19,15 +19,15 @@ from lab.namespace import Namespace
 from lab.waiting import PATIENCE, LabError, wait_for
 
 from rig import plan
-from rig.frames import Frame, is_listener_report
 from rig.plan import PORTS, ROUTER
+from rig.wire import (ETH_P_ALL, Frame, is_listener_report, packet_socket, receive, transmit,
+                      with_tag)
 
 TWINS = [f"em{port}" for port in PORTS]
 XDP_MTU = 3498
 CPUS = sorted(os.sched_getaffinity(0))
 PUNT_CLASSES = ("neighbor", "routing", "connection", "local", "icmp_error", "unresolved", "transit")
 
-ETH_P_ALL, SO_RCVBUFFORCE, SOL_PACKET, PACKET_IGNORE_OUTGOING = 3, 33, 263, 23
 MARKER = bytes.fromhex("020000 00ffff 020000 00fffe 88b5") + b"nothing more is coming".ljust(46)
 
 # Takes chance and timers out of what Linux sends.
@@ -49,19 +49,6 @@ def switches(twins):
               for switch in ("forwarding", "ignore_routes_with_linkdown"))]
 
 
-def packet_socket(namespace, interface, protocol):
-    sock = namespace.open_socket(socket.AF_PACKET, socket.SOCK_RAW)
-    sock.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 32 << 20)
-    sock.setsockopt(SOL_PACKET, PACKET_IGNORE_OUTGOING, 1)
-    sock.bind((interface, protocol))
-    return sock
-
-
-def transmit(sock, data):
-    sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)  # forgets that the link was once down
-    sock.send(data)
-
-
 def passed(stats):
     return sum(port["xdp"]["passed"] for port in stats["ports"] if port["xdp"])
 
@@ -75,6 +62,7 @@ class Router(ExitStack):
         super().__init__()
         self.mtu = mtu
         self.live_ports = set()
+        self.vlans = {}  # the wire and tag of each port of the plan that a VLAN stands for
         self._wires, self._twins = {}, {}
 
     def __enter__(self):
@@ -155,7 +143,8 @@ class Router(ExitStack):
         """Sends `frames` and returns all that comes of them, in order for each port."""
         with self._delivering(len(frames), at_once):
             for port, data in frames:
-                transmit(self._wires[port], data)
+                wire, vlan = self.vlans.get(port, (port, 0))
+                transmit(self._wires[wire], with_tag(data, vlan))
         return self._collect()
 
     def _make_veths(self, queues=1, wire_mtu=9000):
@@ -168,18 +157,19 @@ class Router(ExitStack):
 
     def _collect(self):
         """Linux sends a marker out of each port, behind whatever else it had to say."""
+        ports = {self.vlans.get(port, (port, 0)): port for port in self.live_ports}
         frames = []
-        for port in sorted(self.live_ports):
-            transmit(self._twins[port], MARKER)
-            while (data := self._receive(port)) != MARKER:
+        for wire in sorted(self.live_ports):
+            transmit(self._twins[wire], MARKER)
+            for data, vlan in iter(partial(self._receive, wire), (MARKER, 0)):
                 if not is_listener_report(data):
-                    frames.append(Frame(port, data))
+                    frames.append(Frame(ports.get((wire, vlan), f"{wire}.{vlan}"), data))
         return frames
 
     def _receive(self, port):
         while select.select([self._wires[port]], [], [], PATIENCE)[0]:
             try:
-                return self._wires[port].recv(65536)
+                return receive(self._wires[port])
             except OSError as error:
                 if error.errno != errno.ENETDOWN:
                     raise
@@ -275,7 +265,7 @@ class FwdRouter(Router):
             stats = self.stats()
             totals = stats["totals"]
             came = totals["received"] + totals["from_linux"] + totals["generated"]
-            went = sum(totals[way] for way in ("sent", "punted", "consumed", "dropped"))
+            went = sum(totals[verdict] for verdict in ("sent", "punted", "consumed", "dropped"))
             return (arrivals(stats) >= received and came == went
                     and self._taken_by_linux() >= totals["punted"]) and stats
 

@@ -1,0 +1,126 @@
+"""Ways to build the plan's three ports: on the twins themselves, on VLANs, on a bond and so on.
+
+A topology changes the interfaces and nothing else, so probes that are written for the plan hold in
+all of them. To compare another with Linux on every kind of packet, add it to TOPOLOGIES.
+"""
+
+import re
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from rig import plan
+from rig.cases import CASES
+from rig.plan import FAMILIES, PORTS, ROUTER, mac
+from rig.routers import SLOW_TIMERS
+
+
+@dataclass
+class Topology:
+    # The interface that gets a port's addresses, where that is not its twin.
+    interfaces: dict = field(default_factory=dict)
+    # Lines for `ip` that make the interfaces. Whatever they add with `link add NAME` is deleted.
+    links: list = field(default_factory=list)
+    vlans: dict = field(default_factory=dict)  # as in Router
+    vrf: str = ""  # gets the routes
+    ruleset: str = ""  # for nft
+    # Whether fwd must forward ordinary transit itself. If not, Linux must forward all of it.
+    is_fast: bool = True
+    lost_cases: tuple = ()  # which Linux drops here, though not on the twins
+    unpredictable_cases: tuple = ()
+
+    def interface(self, port):
+        return self.interfaces.get(port, f"em{port}")
+
+    def translated(self, lines):
+        """Lines for `ip` that were written for the twins."""
+        lines = (re.sub(r"(?<=dev )em(\d)", lambda twin: self.interface(int(twin[1])), line)
+                 for line in lines)
+        return [f"{line} vrf {self.vrf}" if self.vrf and line.startswith("route") else line
+                for line in lines]
+
+    def probes(self):
+        """Every case, by name, with what is to be expected of it here."""
+        return {name: self._adapted(name, make()) for name, make in CASES.items()
+                if name not in self.unpredictable_cases}
+
+    def _adapted(self, name, probe):
+        port, data = probe.frame
+        if name in self.lost_cases:
+            probe = probe._replace(outcome=[])
+        # fwd looks behind a tag only for IP to its own MAC, and counts the rest as `vlan`.
+        is_for_all = data[0] & 1 and probe.reason in ("broadcast", "multicast")
+        if port in self.vlans and (is_for_all or probe.reason == "not_ip"):
+            probe = probe._replace(reason="vlan")
+        return probe
+
+    @contextmanager
+    def built_on(self, pair):
+        for router in pair:
+            self._build(router)
+        yield pair
+        for router in pair:
+            self._remove(router)
+
+    def _build(self, router):
+        router.inside.ip(*_without_addresses(), *self.links,
+                         *(f"link set {self.interface(port)} up" for port in PORTS))
+        names = self.interfaces.values()
+        router.inside.sysctl({f"ipv4/conf/{name}/forwarding": 1 for name in names} | {
+            f"{family}/neigh/{name}/{key}": value
+            for family in FAMILIES for name in names for key, value in SLOW_TIMERS.items()})
+        if self.ruleset:
+            router.inside.run("nft", "--file", "-", stdin=self.ruleset)
+        router.vlans = self.vlans
+        router.ip(*self.translated(line for part in (plan.addresses, plan.neighbors, plan.routes)
+                                   for port in PORTS for line in part(port)))
+        router.exchange([])
+
+    def _remove(self, router):
+        added = [line.split()[2] for line in self.links if line.startswith("link add")]
+        if self.ruleset:
+            router.inside.run("nft", "flush ruleset")
+        router.inside.ip(*(f"link delete {name}" for name in reversed(added)),
+                         *(f"link set em{port} up" for port in PORTS))
+        router.vlans = {}
+        for port in PORTS:
+            router.await_link(port, True)
+        router.reset()
+        router.exchange([])
+
+
+def _without_addresses():
+    """Linux keeps an IPv6 route whose gateway is no longer on a subnet of the router."""
+    return [*(f"route delete {family.network(port) if port else family.sources}"
+              for family in FAMILIES for port in PORTS),
+            *(f"address delete {family.address(port)} dev em{port}"
+              for family in FAMILIES for port in PORTS)]
+
+
+def on_vlans(vlans):
+    """`vlans` gives a twin's number and a tag for some of the ports."""
+    names = {port: f"em{twin}.{tag}" for port, (twin, tag) in vlans.items()}
+    return Topology(names, vlans=vlans, links=[
+        f"link add {names[port]} link em{twin} address {mac(port, ROUTER)} type vlan id {tag}"
+        for port, (twin, tag) in vlans.items()])
+
+
+TOPOLOGIES = {
+    "twins": Topology(),
+    "from_a_vlan": on_vlans({0: (0, 10)}),
+    "to_two_vlans_of_one_twin": on_vlans({1: (1, 20), 2: (1, 4094)}),
+    "between_vlans": on_vlans({0: (0, 10), 1: (1, 10), 2: (2, 1)}),
+    "from_a_bond": Topology({0: "bond0"}, is_fast=False, links=[
+        "link add bond0 type bond mode balance-xor", "link set em0 down",
+        "link set em0 master bond0"]),
+    "in_a_vrf": Topology(
+        vrf="red", is_fast=False,
+        links=["link add red up type vrf table 1000",
+               *(f"link set em{port} master red" for port in PORTS)],
+        lost_cases=("ipv4_from_what_linux_allows_directed_broadcast",
+                    "ipv6_to_subnet_router_anycast"),
+        # Linux looks for the sender on whichever of the VRF's links has the first fe80::/64.
+        unpredictable_cases=("ipv6_from_link_local",)),
+    "behind_a_firewall": Topology(is_fast=False, ruleset="""table inet filter {
+        chain transit { type filter hook forward priority 0; udp dport 666 drop; }
+    }"""),
+}

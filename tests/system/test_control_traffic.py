@@ -2,7 +2,6 @@
 
 import select
 
-import pytest
 from scapy.layers.dhcp import BOOTP, DHCP
 from scapy.layers.inet import UDP
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from ipaddress import IPv4Address, IPv6Address
 from pathlib import Path
 
-from lab.daemon import Daemon, Sections
+from lab.daemon import FWD, Daemon, Sections
 from lab.generator import Generator, memif
 from lab.namespace import Namespace
 from lab.traffic import udp_frame, write_capture
@@ -97,6 +97,9 @@ class Network:
                     f"route add ::/0 via {ipv6(port, ROUTER)}")
 
         cpus = sorted(os.sched_getaffinity(0))
+        # Once fwd has stopped, this deletes its record in /run/fwd along with the twins.
+        stack.callback(wires.run, FWD, "--config", folder / "fwd.conf", "--remove-twins",
+                       check=False)
         self.fwd = stack.enter_context(
             Daemon(wires, folder, router_config(folder, self.router.name, cpus[-1]),
                    launcher=["env", f"RUNTIME_DIRECTORY={folder}"]))

@@ -6,7 +6,6 @@
 
 struct probe_buffers {
 	struct rte_mbuf mbuf;
-	atomic_bool nexthops_used[NEXTHOPS];
 	uint8_t buffer[RTE_PKTMBUF_HEADROOM + TAG_BYTES + FRAME_IP + UINT16_MAX];
 };
 
@@ -63,6 +62,7 @@ int probe_run(const struct fib *fib, const struct probe *probe, struct probe_out
 {
 	struct probe_buffers *buffers =
 		aligned_alloc(_Alignof(struct probe_buffers), sizeof(*buffers));
+	const struct forwarder trial = {fib, fib->ifaces.workers, .is_trial = true};
 	const uint8_t *frame;
 
 	if (buffers == NULL)
@@ -72,11 +72,8 @@ int probe_run(const struct fib *fib, const struct probe *probe, struct probe_out
 	buffers->mbuf.data_off = RTE_PKTMBUF_HEADROOM;
 	buffers->mbuf.nb_segs = 1;
 	write_packet(&buffers->mbuf, fib, probe);
-	outcome->verdict = probe->iface.up
-	                           ? forward_packet(&(struct forwarder){fib, buffers->nexthops_used,
-	                                                                fib->ifaces.workers},
-	                                            &probe->iface, &buffers->mbuf)
-	                           : verdict_of_reason(DROP_PORT_DOWN);
+	outcome->verdict = probe->iface.up ? forward_packet(&trial, &probe->iface, &buffers->mbuf)
+	                                   : verdict_of_reason(DROP_PORT_DOWN);
 	frame = rte_pktmbuf_mtod(&buffers->mbuf, const uint8_t *);
 	outcome->vlan = frame_is_tagged(frame) ? frame_vlan(frame) : 0;
 	memcpy(outcome->mac, frame, MAC_BYTES);

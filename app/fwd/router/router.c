@@ -132,13 +132,6 @@ static void commit_provision(struct router *router)
 		reclaim_poll(&router->fib->reclaim);
 }
 
-static bool nexthop_was_used(void *context, uint16_t nexthop)
-{
-	struct router *router = context;
-
-	return datapath_nexthop_was_used(&router->datapath, nexthop);
-}
-
 static void addresses_may_differ(void *router)
 {
 	locals_publish(router);
@@ -147,7 +140,7 @@ static void addresses_may_differ(void *router)
 static int start_mirror(struct router *router, struct error *error)
 {
 	struct mirror_client client = {interface_follow_twin, interface_is_twin,
-	                               addresses_may_differ, nexthop_was_used, router};
+	                               addresses_may_differ, router};
 	struct mirror_settings settings = {.port_count = router->config->port_count,
 	                                   .bypass = router->config->bypass};
 

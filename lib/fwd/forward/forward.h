@@ -16,15 +16,15 @@ typedef uint8_t verdict_t;
 
 struct burst {
 	struct rte_mbuf *packets[BURST_MAX];
-	verdict_t verdicts[BURST_MAX];
+	verdict_t verdicts[BURST_MAX + 64]; /* the rest is scratch, for writing whole vectors */
 	unsigned count;
 };
 
 /* One worker's means of forwarding. */
 struct forwarder {
 	const struct fib *fib;
-	atomic_bool *nexthops_used; /* NEXTHOPS flags, set for each nexthop that a packet takes */
-	unsigned worker;            /* which of an iface's counters are its own */
+	unsigned worker; /* which of an iface's counters are its own */
+	bool is_trial;   /* its packets are only tried out, and make no neighbour seem in use */
 };
 
 /*
@@ -47,11 +47,6 @@ struct forward_variant {
 
 /* The named variant, or the fastest for NULL. Returns NULL if this CPU cannot run it. */
 const struct forward_variant *forward_variant_find(const char *name);
-
-static inline void mark_used(atomic_bool *nexthops_used, size_t nexthop)
-{
-	atomic_store_explicit(&nexthops_used[nexthop], true, memory_order_relaxed);
-}
 
 static inline verdict_t verdict_of_reason(enum reason reason)
 {

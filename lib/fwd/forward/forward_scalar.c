@@ -20,7 +20,8 @@ struct packet {
 	unsigned length; /* of the frame; without padding once the IP header has been checked */
 	enum ip_family family;
 	uint16_t nexthop;
-	const struct adjacency *adjacency;
+	const struct adjacency *route;     /* what the nexthop leads to */
+	const struct adjacency *adjacency; /* the same, or the chosen member of a group */
 };
 
 static enum reason for_linux(const struct packet *packet, enum reason otherwise)
@@ -220,6 +221,7 @@ static enum reason check_way_out(struct packet *packet)
 		return PUNT_TTL_EXPIRED;
 	if (adjacency->kind == ADJACENCY_SLOW)
 		return PUNT_SLOW_ROUTE;
+	packet->route = adjacency;
 	packet->adjacency = egress_choose(packet->fib, adjacency, packet->frame, packet->length,
 	                                  packet->family);
 	if (packet->adjacency->kind == ADJACENCY_SLOW_EGRESS)
@@ -297,7 +299,8 @@ verdict_t forward_packet(const struct forwarder *forwarder, const struct iface *
 		return verdict_of_reason(reason);
 	decrement_ttl(&packet);
 	egress_address(forwarder, mbuf, packet.frame, packet.length, packet.adjacency);
-	mark_used(forwarder->nexthops_used, packet.nexthop);
+	if (!forwarder->is_trial)
+		adjacency_mark_used(packet.route);
 	return packet.adjacency->port;
 }
 

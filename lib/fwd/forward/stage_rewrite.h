@@ -7,6 +7,7 @@
 
 #include "fwd/forward/columns.h"
 #include "fwd/forward/egress.h"
+#include "fwd/table/table_column.h"
 
 static inline void decrement_ttl(enum ip_family family, uint8_t *frame)
 {
@@ -17,29 +18,67 @@ static inline void decrement_ttl(enum ip_family family, uint8_t *frame)
 		frame[IPV6_HOP_LIMIT]--;
 }
 
-/* Forwards the untagged packets that need only new addresses. Returns the others. */
-static __rte_always_inline uint64_t rewrite_plain(const struct columns *columns,
-                                                  struct frames frames,
-                                                  const struct forwarder *forwarder)
+static __rte_always_inline void rewrite_frame(uint8_t *frame, enum ip_family family,
+                                              row_t addresses)
 {
-	const struct nexthop_table *nexthops = &forwarder->fib->nexthops;
-	atomic_bool *used = forwarder->nexthops_used;
+	row_store(frame, ROW_TAKE_WORDS(addresses, row_at(frame, 0), 1 << 3));
+	decrement_ttl(family, frame);
+}
+
+static __rte_always_inline bool have_one_nexthop(const struct columns *columns, struct slice slice)
+{
+	const uint32_t *nexthops = columns->nexthops;
+
+	return nexthops[0] == nexthops[slice.count - 1] &&
+	       nexthops[0] == nexthops[slice.count / 2] &&
+	       (slice_mask(slice) &
+	        ~column_within(nexthops, slice.count, nexthops[0], nexthops[0])) == 0;
+}
+
+/*
+ * These two forward the untagged packets that need only new addresses, and return the others. The
+ * first is for a slice that all goes one way, as to an uplink, and reads the adjacency once.
+ */
+static __rte_always_inline uint64_t rewrite_alike(const struct columns *columns,
+                                                  struct frames frames,
+                                                  const struct nexthop_table *nexthops)
+{
+	const struct adjacency *adjacency = nexthop_adjacency(nexthops, columns->nexthops[0]);
+	const uint64_t all = slice_mask(frames.slice);
+	const uint64_t fitting = all & column_within(columns->lengths, frames.slice.count, 0,
+	                                             adjacency_plain_frame(adjacency));
+	const row_t addresses = row_at(adjacency, 0);
+
+	memset(frames.slice.verdicts, adjacency->port, COLUMN_LENGTH);
+	if (unlikely(fitting != all)) {
+		FOR_EACH_BIT(i, fitting)
+			rewrite_frame(frame_at(frames, i), frames.shape.family, addresses);
+		return all & ~fitting;
+	}
+#pragma GCC unroll 8
+	for (size_t i = 0; i < frames.slice.count; i++)
+		rewrite_frame(frame_at(frames, i), frames.shape.family, addresses);
+	return 0;
+}
+
+static __rte_always_inline uint64_t rewrite_each(const struct columns *columns,
+                                                 struct frames frames,
+                                                 const struct nexthop_table *nexthops)
+{
 	uint64_t others = 0;
 
 #pragma GCC unroll 8
 	for (size_t i = 0; i < frames.slice.count; i++) {
-		size_t nexthop = columns->nexthops[i];
-		const struct adjacency *adjacency = nexthop_adjacency(nexthops, nexthop);
+		const struct adjacency *adjacency =
+			nexthop_adjacency(nexthops, columns->nexthops[i]);
 		uint8_t *frame = frame_at(frames, i);
 
-		if (unlikely(columns->lengths[i] > adjacency->plain_frame)) {
+		if (unlikely(columns->lengths[i] > adjacency_plain_frame(adjacency))) {
 			others |= UINT64_C(1) << i;
 			continue;
 		}
 		frames.slice.verdicts[i] = adjacency->port;
-		row_store(frame, ROW_TAKE_WORDS(row_at(adjacency, 0), row_at(frame, 0), 1 << 3));
-		decrement_ttl(frames.shape.family, frame);
-		mark_used(used, nexthop);
+		rewrite_frame(frame, frames.shape.family, row_at(adjacency, 0));
 	}
 	return others;
 }
@@ -59,14 +98,14 @@ static __rte_always_inline verdict_t rewrite_other(const struct columns *columns
 {
 	const struct fib *fib = forwarder->fib;
 	struct rte_mbuf *packet = frames.slice.packets[i];
-	uint32_t nexthop = columns->nexthops[i], length = columns->lengths[i];
+	const struct adjacency *route = nexthop_adjacency(&fib->nexthops, columns->nexthops[i]);
+	uint32_t length = columns->lengths[i];
 	uint8_t *frame = frame_at(frames, i);
 	const struct adjacency *adjacency;
 
 	if (unlikely(length == EXCEPTION))
 		return forward_packet(forwarder, port, packet);
-	adjacency = egress_choose(fib, nexthop_adjacency(&fib->nexthops, nexthop), frame, length,
-	                          frames.shape.family);
+	adjacency = egress_choose(fib, route, frame, length, frames.shape.family);
 	if (unlikely(length > adjacency->max_frame) && adjacency->kind != ADJACENCY_BLACKHOLE)
 		return forward_packet(forwarder, port, packet);
 	if (frames.shape.tagged)
@@ -77,7 +116,7 @@ static __rte_always_inline verdict_t rewrite_other(const struct columns *columns
 		return verdict_of_reason(DROP_BLACKHOLE);
 	decrement_ttl(frames.shape.family, frame);
 	egress_address(forwarder, packet, frame, length, adjacency);
-	mark_used(forwarder->nexthops_used, nexthop);
+	adjacency_mark_used(route);
 	return adjacency->port;
 }
 
@@ -86,10 +125,13 @@ static __rte_always_inline void stage_rewrite(const struct columns *columns, str
                                               const struct iface *port)
 {
 	const struct forwarder in_registers = *forwarder;
+	const struct nexthop_table *nexthops = &forwarder->fib->nexthops;
 	uint64_t others = slice_mask(frames.slice);
 
 	if (!frames.shape.tagged) {
-		others = rewrite_plain(columns, frames, forwarder);
+		others = have_one_nexthop(columns, frames.slice)
+		                 ? rewrite_alike(columns, frames, nexthops)
+		                 : rewrite_each(columns, frames, nexthops);
 		if (columns->has_padding)
 			trim_padding(columns, frames.slice, slice_mask(frames.slice) & ~others);
 	}

@@ -31,7 +31,6 @@ struct mirror_client {
 	/* Whether `link` is still the port's twin, and not another that has come by its ifindex. */
 	bool (*is_twin)(void *context, unsigned port, const struct link *link);
 	void (*addresses_may_differ)(void *context); /* called at least once a tick */
-	bool (*nexthop_was_used)(void *context, uint16_t nexthop);
 	void *context;
 };
 

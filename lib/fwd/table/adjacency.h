@@ -1,6 +1,7 @@
-/* What a nexthop leads to. It never changes once workers can reach it. */
+/* What a nexthop leads to. Only `plain_frame` changes once workers can reach it. */
 #pragma once
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -22,13 +23,42 @@ struct adjacency {
 	/* All that a plain rewrite needs, in one vector. */
 	_Alignas(16) uint8_t destination[MAC_BYTES];
 	uint8_t source[MAC_BYTES];
-	uint16_t plain_frame; /* max_frame, if new addresses are all that a frame needs; else 0 */
+	_Atomic uint16_t plain_frame; /* see adjacency_mark_used() */
 	uint8_t port;
 	uint8_t kind; /* enum adjacency_kind */
 
 	uint16_t max_frame; /* the MTU and an untagged header; 0 if nothing can be sent */
 	uint16_t vlan;      /* or 0 */
 };
+
+/*
+ * `plain_frame` is the longest frame that needs nothing but new addresses. It also records that the
+ * adjacency is in use, at no cost for each packet. It starts at PLAIN_UNUSED, which no frame fits,
+ * so the first packet takes the longer way, and there raises it.
+ */
+enum {
+	PLAIN_UNUSED,
+	PLAIN_NEVER, /* in use, but its frames need a tag or a choice among equal paths */
+};
+
+/* For any thread, on what a nexthop leads to, once a packet has left by it. */
+static inline void adjacency_mark_used(const struct adjacency *adjacency)
+{
+	_Atomic uint16_t *plain_frame = (_Atomic uint16_t *)&adjacency->plain_frame;
+
+	if (__builtin_expect(
+		    atomic_load_explicit(plain_frame, memory_order_relaxed) == PLAIN_UNUSED, 0))
+		atomic_store_explicit(plain_frame,
+		                      adjacency->kind == ADJACENCY_NEIGHBOR && adjacency->vlan == 0
+		                              ? adjacency->max_frame
+		                              : PLAIN_NEVER,
+		                      memory_order_relaxed);
+}
+
+static inline unsigned adjacency_plain_frame(const struct adjacency *adjacency)
+{
+	return atomic_load_explicit(&adjacency->plain_frame, memory_order_relaxed);
+}
 
 /* Whether `port` and `vlan` tell the way out. */
 static inline bool adjacency_has_interface(const struct adjacency *adjacency)

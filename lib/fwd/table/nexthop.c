@@ -57,6 +57,8 @@ static void publish(struct nexthop_table *table, uint16_t nexthop, const struct 
 {
 	const struct adjacency *old = nexthop_adjacency(table, nexthop);
 
+	if (made != NULL && adjacency_plain_frame(old) != PLAIN_UNUSED)
+		adjacency_mark_used(made);
 	atomic_store_explicit(&table->adjacencies[nexthop], made != NULL ? made : &left_to_linux,
 	                      memory_order_release);
 	if (old != &left_to_linux)
@@ -72,7 +74,7 @@ void nexthop_set(struct nexthop_table *table, uint16_t nexthop, const struct adj
 	copy = malloc(sizeof(*copy));
 	if (copy != NULL) {
 		*copy = *adjacency;
-		copy->plain_frame = adjacency->vlan == 0 ? adjacency->max_frame : 0;
+		copy->plain_frame = PLAIN_UNUSED;
 	}
 	publish(table, nexthop, copy);
 }
@@ -85,6 +87,17 @@ void nexthop_set_group(struct nexthop_table *table, uint16_t nexthop,
 	if (old->kind != ADJACENCY_GROUP || !nexthop_group_has(group_of(old), members, count))
 		publish(table, nexthop,
 		        (const struct adjacency *)nexthop_group_make(members, count));
+}
+
+bool nexthop_was_used(struct nexthop_table *table, uint16_t nexthop)
+{
+	struct adjacency *adjacency = (struct adjacency *)nexthop_adjacency(table, nexthop);
+
+	/* The fixed adjacencies are read-only, and never marked. */
+	if (adjacency_plain_frame(adjacency) == PLAIN_UNUSED)
+		return false;
+	adjacency->plain_frame = PLAIN_UNUSED;
+	return true;
 }
 
 unsigned nexthop_count(const struct nexthop_table *table)

@@ -59,4 +59,7 @@ void nexthop_set(struct nexthop_table *table, uint16_t nexthop, const struct adj
 void nexthop_set_group(struct nexthop_table *table, uint16_t nexthop,
                        const struct group_member *members, unsigned count);
 
+/* Whether any packet has taken `nexthop` since the last call. */
+bool nexthop_was_used(struct nexthop_table *table, uint16_t nexthop);
+
 unsigned nexthop_count(const struct nexthop_table *table);

@@ -132,7 +132,7 @@ int datapath_init(struct datapath *datapath, const struct datapath_settings *set
 		worker->forward = settings->variant->forward;
 		worker->index = index;
 		worker->lcore = settings->lcores[index];
-		worker->forwarder = (struct forwarder){fib, worker->nexthops_used, index};
+		worker->forwarder = (struct forwarder){.fib = fib, .worker = index};
 		hand_over_queues(worker, &assignment, port_count);
 		if (worker->queue_count == 0)
 			log_warning("worker %u has no receive queue, and will sleep\n"
@@ -190,19 +190,4 @@ void datapath_watch_port(struct datapath *datapath, const struct port *port)
 				port_watch_queue(port, queue->rx.id, worker->interrupts_fd, queue);
 		}
 	}
-}
-
-bool datapath_nexthop_was_used(struct datapath *datapath, uint16_t nexthop)
-{
-	bool used = false;
-
-	for (unsigned i = 0; i < datapath->worker_count; i++) {
-		atomic_bool *flag = &datapath->workers[i]->nexthops_used[nexthop];
-
-		if (*flag) {
-			*flag = false;
-			used = true;
-		}
-	}
-	return used;
 }

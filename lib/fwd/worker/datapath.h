@@ -33,6 +33,3 @@ void datapath_set_polling(struct datapath *datapath, struct polling polling);
 
 /* Lets the port's interrupts wake its workers. Needed again after each restart of the port. */
 void datapath_watch_port(struct datapath *datapath, const struct port *port);
-
-/* Whether any packet has taken `nexthop` since the last call. */
-bool datapath_nexthop_was_used(struct datapath *datapath, uint16_t nexthop);

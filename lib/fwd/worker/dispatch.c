@@ -91,21 +91,26 @@ static inline uint64_t sharing_verdict(const verdict_t verdicts[SLICE], verdict_
 static inline void dispatch_slice(struct worker *worker, unsigned from, struct rte_mbuf **packets,
                                   const verdict_t verdicts[SLICE], unsigned count)
 {
-	const uint64_t all = UINT64_MAX >> (SLICE - count);
+	const uint64_t all = UINT64_MAX >> (SLICE - count), last = all ^ all >> 1;
 
 	for (uint64_t pending = all; pending != 0;) {
 		verdict_t verdict = verdicts[__builtin_ctzll(pending)];
 		uint64_t members = sharing_verdict(verdicts, verdict) & pending;
 		struct rte_mbuf *group[SLICE];
-		unsigned size = 0;
+		unsigned size;
 
 		if (members == all) {
 			deliver(worker, from, verdict, packets, count);
 			return;
 		}
 		pending &= ~members;
-		for (; members != 0; members &= members - 1)
-			group[size++] = packets[__builtin_ctzll(members)];
+		size = __builtin_popcountll(members);
+		/* Eight at a time, so that the loop's end is easier to predict. */
+		for (unsigned first = 0; first < size; first += 8) {
+#pragma GCC unroll 8
+			for (unsigned i = 0; i < 8; i++, members &= members - 1)
+				group[first + i] = packets[__builtin_ctzll(members | last)];
+		}
 		deliver(worker, from, verdict, group, size);
 	}
 }

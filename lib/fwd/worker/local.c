@@ -60,13 +60,14 @@ static verdict_t route_reply(struct worker *worker, struct rte_mbuf *packet)
 	uint16_t nexthop =
 		nexthop_towards(worker, family, frame + destination_offset(family), packet->port);
 	const struct fib *fib = worker->forwarder.fib;
-	const struct adjacency *adjacency = egress_choose(
-		fib, nexthop_adjacency(&fib->nexthops, nexthop), frame, packet->pkt_len, family);
+	const struct adjacency *route = nexthop_adjacency(&fib->nexthops, nexthop);
+	const struct adjacency *adjacency =
+		egress_choose(fib, route, frame, packet->pkt_len, family);
 
 	write_be16(frame + FRAME_TYPE, ether_type_of(family));
 	if (likely(packet->pkt_len <= adjacency->max_frame)) {
 		egress_address(&worker->forwarder, packet, frame, packet->pkt_len, adjacency);
-		mark_used(worker->nexthops_used, nexthop);
+		adjacency_mark_used(route);
 		return adjacency->port;
 	}
 	if (adjacency->kind == ADJACENCY_UNRESOLVED)

@@ -51,7 +51,6 @@ struct worker {
 	struct doorbell bell;
 	struct worker_load load;
 	struct port_counters counters[PORTS_MAX];
-	atomic_bool nexthops_used[NEXTHOPS];
 
 	/* The worker with a port's first receive queue also sends Linux's frames there. */
 	unsigned queue_count;

@@ -83,7 +83,7 @@ void lab_open(struct lab *lab)
 	                            .fast_families = 1 << IPV4 | 1 << IPV6,
 	                            .plainly_routed = 1 << IPV4 | 1 << IPV6,
 	                            .up = true};
-	lab->forwarder = (struct forwarder){lab->fib, lab->nexthops_used, 0};
+	lab->forwarder = (struct forwarder){.fib = lab->fib};
 	lab->gateway_nexthop = lab_nexthop(lab, lab_neighbor(1, 2, 1500));
 	lab->host_nexthop = lab_nexthop(lab, lab_neighbor(1, 7, 1500));
 	lab->default_nexthop = lab_nexthop(lab, lab_neighbor(2, 2, 9000));

@@ -16,7 +16,6 @@ struct lab {
 	struct fib *fib;
 	struct iface iface; /* of port 0 */
 	struct forwarder forwarder;
-	atomic_bool nexthops_used[NEXTHOPS];
 	uint16_t gateway_nexthop, host_nexthop, default_nexthop;
 };
 

@@ -90,7 +90,7 @@ Test(local, a_reply_is_routed_with_its_ttl_as_it_was)
 	cr_assert(memcmp(last, header, sizeof(header)) == 0 && last[IPV6_HOP_LIMIT] == 64);
 	cr_assert(rig.worker->counters[0].generated == 90 &&
 	          rig.worker->counters[2].generated == 20);
-	cr_assert(datapath_nexthop_was_used(&rig.datapath, rig.lab.host_nexthop));
+	cr_assert(nexthop_was_used(&rig.lab.fib->nexthops, rig.lab.host_nexthop));
 }
 
 Test(local, linux_sends_a_reply_whose_way_only_it_can_find)

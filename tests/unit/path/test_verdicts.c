@@ -118,7 +118,9 @@ Test(verdicts, transit_takes_the_longest_match_and_is_rewritten)
 	expect_route((struct packet_spec){.to = "2001:db8:1::7", .ttl = 2}, 1, 7);
 	expect_route((struct packet_spec){.to = "2001:db8:9::1", .ttl = 255}, 2, 2);
 	expect_route((struct packet_spec){.to = "2001:db8:9::1", .from = "fec0::1"}, 2, 2);
-	cr_assert(lab.nexthops_used[lab.host_nexthop] && lab.nexthops_used[lab.default_nexthop]);
+	cr_assert(nexthop_was_used(&lab.fib->nexthops, lab.host_nexthop));
+	cr_assert(nexthop_was_used(&lab.fib->nexthops, lab.default_nexthop));
+	cr_assert_not(nexthop_was_used(&lab.fib->nexthops, lab.host_nexthop));
 }
 
 Test(verdicts, padding_is_not_forwarded)

@@ -73,7 +73,7 @@ void mirror_neighbors_confirm(struct mirror *mirror)
 
 	LIST_FOREACH(group, &mirror->selection.groups.all, of_table) {
 		if (group->fib_nexthop == NEXTHOP_NONE ||
-		    !mirror->client.nexthop_was_used(mirror->client.context, group->fib_nexthop))
+		    !nexthop_was_used(&mirror->selection.fib->nexthops, group->fib_nexthop))
 			continue;
 		for (unsigned i = 0; i < group->member_count; i++) {
 			const struct rib_nexthop *member = &group->members[i];

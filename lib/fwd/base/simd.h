@@ -218,3 +218,42 @@ static __rte_always_inline void rows_transpose(const row_t rows[LANES], lanes_t 
 	words[3] = (lanes_t)_mm_unpackhi_epi64(ab_high, cd_high);
 #endif
 }
+
+/*
+ * Copies the pointers whose bit is in `chosen` to `to`, in order, and returns how many. `from` has
+ * `count`, and `to` needs room for as many, since what lies past the last may be overwritten.
+ */
+static __rte_always_inline size_t simd_select_pointers(void **to, void *const *from, size_t count,
+                                                       uint64_t chosen)
+{
+	size_t size = 0;
+
+#if LANES == 8
+	/* For each set of four bits: a byte for each half of the pointers that it chooses. */
+	static const uint64_t halves[16] = {
+		0,          0x0100,         0x0302,         0x03020100,
+		0x0504,     0x05040100,     0x05040302,     0x050403020100,
+		0x0706,     0x07060100,     0x07060302,     0x070603020100,
+		0x07060504, 0x070605040100, 0x070605040302, 0x0706050403020100,
+	};
+
+	if (count == COLUMN_LENGTH && __builtin_popcountll(chosen) > COLUMN_LENGTH / 4) {
+#pragma GCC unroll 16
+		for (size_t first = 0; first < COLUMN_LENGTH; first += 4, chosen >>= 4) {
+			__m256i picks = _mm256_cvtepu8_epi32(
+				_mm_loadl_epi64((const void *)&halves[chosen % 16]));
+			__m256i four = _mm256_loadu_si256((const void *)&from[first]);
+
+			_mm256_storeu_si256((void *)&to[size],
+			                    _mm256_permutevar8x32_epi32(four, picks));
+			size += __builtin_popcountll(chosen % 16);
+		}
+		return size;
+	}
+#else
+	(void)count;
+#endif
+	FOR_EACH_BIT(i, chosen)
+		to[size++] = from[i];
+	return size;
+}

@@ -35,7 +35,15 @@ struct forwarder {
 typedef void forward_function(const struct forwarder *forwarder, const struct iface *port,
                               struct burst *burst);
 
+/*
+ * Copies those of up to 64 packets whose bit is in `chosen` to `group`, which has room for `count`.
+ * Returns how many.
+ */
+typedef size_t select_function(struct rte_mbuf **group, struct rte_mbuf *const *packets,
+                               size_t count, uint64_t chosen);
+
 forward_function forward_burst_scalar, forward_burst_baseline, forward_burst_avx2;
+select_function select_packets_baseline, select_packets_avx2;
 
 verdict_t forward_packet(const struct forwarder *forwarder, const struct iface *port,
                          struct rte_mbuf *mbuf);
@@ -43,6 +51,7 @@ verdict_t forward_packet(const struct forwarder *forwarder, const struct iface *
 struct forward_variant {
 	const char *name;
 	forward_function *forward;
+	select_function *select;
 };
 
 /* The named variant, or the fastest for NULL. Returns NULL if this CPU cannot run it. */

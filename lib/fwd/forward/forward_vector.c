@@ -1,6 +1,6 @@
 /*
  * Cuts a burst into slices of one shape for the pipeline. This file is compiled once for each
- * instruction set, with FORWARD_BURST as the name of its entry point.
+ * instruction set, with FORWARD_BURST and SELECT_PACKETS as the names of its entry points.
  */
 #include "fwd/forward/pipeline.h"
 
@@ -147,4 +147,10 @@ void FORWARD_BURST(const struct forwarder *forwarder, const struct iface *port, 
 		forward_slice(forwarder, port,
 		              (struct slice){&burst->packets[first], &burst->verdicts[first],
 		                             RTE_MIN(burst->count - first, (size_t)COLUMN_LENGTH)});
+}
+
+size_t SELECT_PACKETS(struct rte_mbuf **group, struct rte_mbuf *const *packets, size_t count,
+                      uint64_t chosen)
+{
+	return simd_select_pointers((void **)group, (void *const *)packets, count, chosen);
 }

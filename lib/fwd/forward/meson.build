@@ -10,7 +10,8 @@ libfwd_variants = []
 foreach name, flags : {'baseline': [], 'avx2': ['-mavx2', '-mbmi', '-mbmi2', '-mmovbe']}
   libfwd_variants += static_library('forward_' + name, 'forward_vector.c',
     # Their frames are of a fixed size, and probing each page of them costs cache misses every burst.
-    c_args: flags + ['-DFORWARD_BURST=forward_burst_' + name, '-fno-stack-clash-protection',
+    c_args: flags + ['-DFORWARD_BURST=forward_burst_' + name,
+                     '-DSELECT_PACKETS=select_packets_' + name, '-fno-stack-clash-protection',
                      '-falign-loops=32'],
     include_directories: libfwd_includes,
     dependencies: libfwd_dependencies)

@@ -12,6 +12,7 @@
 #include <netinet/in.h>
 
 #include "fwd/forward/columns.h"
+#include "fwd/table/table_column.h"
 
 /* The bits that are not as expected, in one packet or in any of several. */
 struct mismatch {
@@ -166,6 +167,8 @@ static __rte_always_inline uint64_t stage_parse(struct columns *columns, struct 
 	const row_t own_octets = row_at((const void *)fib->own_sources.octets, 0);
 	const bool is_ipv4 = frames.shape.family == IPV4;
 	const size_t offset = frame_offset(frames), tag = tag_bytes(frames.shape);
+	const struct table *table = &fib->tables[frames.shape.family];
+	const bool prefetches = atomic_load_explicit(&table->is_large, memory_order_relaxed);
 	struct findings findings = {0};
 	struct mismatch all = {0};
 
@@ -189,6 +192,8 @@ static __rte_always_inline uint64_t stage_parse(struct columns *columns, struct 
 			parse_ipv4(columns, first, words, tag, own_octets, &findings);
 		else
 			parse_ipv6(columns, first, words, tag, &findings);
+		if (prefetches)
+			table_prefetch(table, frames.shape.family, words[is_ipv4 ? 3 : 2]);
 	}
 	columns->has_padding = lanes_any(findings.padding);
 	columns->has_long_packets = lanes_any(findings.lengths >> 8);

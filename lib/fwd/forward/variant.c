@@ -11,9 +11,9 @@ static bool has_avx2(void)
 const struct forward_variant *forward_variant_find(const char *name)
 {
 	static const struct forward_variant fastest_first[] = {
-		{"avx2", forward_burst_avx2},
-		{"baseline", forward_burst_baseline},
-		{"scalar", forward_burst_scalar},
+		{"avx2", forward_burst_avx2, select_packets_avx2},
+		{"baseline", forward_burst_baseline, select_packets_baseline},
+		{"scalar", forward_burst_scalar, select_packets_baseline},
 	};
 
 	for (size_t i = has_avx2() ? 0 : 1; i < RTE_DIM(fastest_first); i++) {

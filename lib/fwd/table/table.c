@@ -38,6 +38,15 @@ static int compile(struct table *table, const struct ip_prefix *prefix)
 	return result;
 }
 
+static void note_size(struct table *table)
+{
+	const size_t large = 128 << 10; /* a few thousand prefixes */
+	bool is_large = table->kind != TABLE_IPV4 && table->tree.bytes > large;
+
+	if (table->is_large != is_large)
+		table->is_large = is_large;
+}
+
 int table_set(struct table *table, const struct ip_prefix *prefix, uint16_t nexthop)
 {
 	int result;
@@ -46,6 +55,7 @@ int table_set(struct table *table, const struct ip_prefix *prefix, uint16_t next
 		return 0;
 	if (prefix_tree_put(&table->tree, prefix, (union tree_value){.number = nexthop}) != 0)
 		return -ENOMEM;
+	note_size(table);
 	/* The release finds only the prefixes that lie in branches, so the others cannot wait. */
 	if (table->is_held && nexthop != NEXTHOP_NONE && prefix->length > 0)
 		return 0;

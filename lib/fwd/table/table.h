@@ -24,6 +24,7 @@ enum table_kind {
 
 struct table {
 	enum table_kind kind;
+	atomic_bool is_large; /* its lookups miss the cache, so that table_prefetch() pays */
 	struct trie trie;
 	struct ipv4_array array;
 	struct btree_set btrees;

@@ -248,8 +248,6 @@ static __rte_always_inline void ipv6_hash_lookup_column(const struct bucket_arra
 
 	for (size_t first = 0; first < count; first += LANES)
 		LANES_AT(offsets, first) = bucket_offsets(&parameters, LANES_AT(to.first, first));
-	for (size_t i = 0; prefetches && i < count; i++)
-		__builtin_prefetch(buckets + offsets[i]);
 	column_search_keys(keys, to.second, count);
 #pragma GCC unroll 4
 	for (size_t i = 0; i < count; i++) {
@@ -284,4 +282,21 @@ static __rte_always_inline void table_lookup_ipv6(const struct table *table,
 			table, version,
 			&(struct ipv6_destinations){to.first, to.second, to.bases, to.offset},
 			roots, nexthops, count);
+}
+
+/* Starts to fetch what the lookups of these addresses, or their first four bytes, read first. */
+static __rte_always_inline void table_prefetch(const struct table *table, enum ip_family family,
+                                               lanes_t addresses)
+{
+	const struct bucket_array *hash =
+		atomic_load_explicit(&table->hash.current, memory_order_acquire);
+	const char *base =
+		family == IPV4 ? (const void *)table->array.nexthops : (const void *)hash->buckets;
+	lanes_t offsets = family == IPV4 ? lanes_pick_bytes(addresses, 2, 1, 0, ZERO_BYTE) * 2
+	                                 : bucket_offsets(hash, addresses);
+
+	__asm__("" : "+m"(offsets)); /* or GCC extracts each lane, which is slower than a load */
+#pragma GCC unroll 8
+	for (size_t i = 0; i < LANES; i++)
+		__builtin_prefetch(base + offsets[i]);
 }

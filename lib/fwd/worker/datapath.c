@@ -130,6 +130,7 @@ int datapath_init(struct datapath *datapath, const struct datapath_settings *set
 		worker->exchange = datapath->exchange;
 		worker->rcu = fib->reclaim.readers;
 		worker->forward = settings->variant->forward;
+		worker->select = settings->variant->select;
 		worker->index = index;
 		worker->lcore = settings->lcores[index];
 		worker->forwarder = (struct forwarder){.fib = fib, .worker = index};

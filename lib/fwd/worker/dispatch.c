@@ -91,27 +91,20 @@ static inline uint64_t sharing_verdict(const verdict_t verdicts[SLICE], verdict_
 static inline void dispatch_slice(struct worker *worker, unsigned from, struct rte_mbuf **packets,
                                   const verdict_t verdicts[SLICE], unsigned count)
 {
-	const uint64_t all = UINT64_MAX >> (SLICE - count), last = all ^ all >> 1;
+	const uint64_t all = UINT64_MAX >> (SLICE - count);
 
 	for (uint64_t pending = all; pending != 0;) {
 		verdict_t verdict = verdicts[__builtin_ctzll(pending)];
 		uint64_t members = sharing_verdict(verdicts, verdict) & pending;
 		struct rte_mbuf *group[SLICE];
-		unsigned size;
 
 		if (members == all) {
 			deliver(worker, from, verdict, packets, count);
 			return;
 		}
 		pending &= ~members;
-		size = __builtin_popcountll(members);
-		/* Eight at a time, so that the loop's end is easier to predict. */
-		for (unsigned first = 0; first < size; first += 8) {
-#pragma GCC unroll 8
-			for (unsigned i = 0; i < 8; i++, members &= members - 1)
-				group[first + i] = packets[__builtin_ctzll(members | last)];
-		}
-		deliver(worker, from, verdict, group, size);
+		deliver(worker, from, verdict, group,
+		        worker->select(group, packets, count, members));
 	}
 }
 

@@ -34,6 +34,7 @@ struct worker {
 	struct punt_exchange *exchange;
 	struct rte_rcu_qsbr *rcu;
 	forward_function *forward;
+	select_function *select;
 	const struct local_service *_Atomic service; /* NULL, or set once, at any time */
 	uint64_t nanoseconds_per_cycle;              /* times 2^32 */
 

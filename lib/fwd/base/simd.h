@@ -257,3 +257,29 @@ static __rte_always_inline size_t simd_select_pointers(void **to, void *const *f
 		to[size++] = from[i];
 	return size;
 }
+
+static __rte_always_inline lanes_t lanes_max(lanes_t a, lanes_t b)
+{
+#if LANES == 8
+	return (lanes_t)_mm256_max_epu32((__m256i)a, (__m256i)b);
+#else
+	return (lanes_t)_mm_max_epu32((__m128i)a, (__m128i)b);
+#endif
+}
+
+/* The greatest value in each lane, over a column's vectors. */
+static __rte_always_inline lanes_t column_max(const uint32_t *column, size_t count)
+{
+	lanes_t greatest = LANES_AT(column, 0);
+
+	for (size_t first = LANES; first < count; first += LANES)
+		greatest = lanes_max(greatest, LANES_AT(column, first));
+	return greatest;
+}
+
+/* memset() in whole vectors, so that a vector load just after it need not wait for the cache. */
+static __rte_always_inline void simd_fill_bytes(uint8_t *bytes, uint8_t value, size_t size)
+{
+	for (size_t at = 0; at < size; at += sizeof(row_t))
+		row_store(bytes + at, _mm_set1_epi8((char)value));
+}

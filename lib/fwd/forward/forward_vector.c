@@ -10,23 +10,25 @@ enum {
 };
 
 /*
- * The copies of the pipeline. Untagged frames at DPDK's usual place have their own, in which every
- * offset is a constant.
+ * The copies of the pipeline. Speed matters most when the rings are filling, so a full slice of
+ * untagged frames at DPDK's usual place has its own, in which every offset and count is a constant.
  */
-static __rte_noinline bool run_ipv4(const struct forwarder *forwarder, const struct iface *port,
-                                    struct rte_mbuf **packets, verdict_t *verdicts, size_t count,
-                                    size_t tolerance)
+static __rte_noinline bool run_full_ipv4(const struct forwarder *forwarder,
+                                         const struct iface *port, struct rte_mbuf **packets,
+                                         verdict_t *verdicts, size_t tolerance)
 {
-	struct frames frames = {{packets, verdicts, count}, {IPV4, false}, RTE_PKTMBUF_HEADROOM};
+	struct frames frames = {
+		{packets, verdicts, COLUMN_LENGTH}, {IPV4, false}, RTE_PKTMBUF_HEADROOM};
 
 	return pipeline_run(forwarder, port, frames, tolerance);
 }
 
-static __rte_noinline bool run_ipv6(const struct forwarder *forwarder, const struct iface *port,
-                                    struct rte_mbuf **packets, verdict_t *verdicts, size_t count,
-                                    size_t tolerance)
+static __rte_noinline bool run_full_ipv6(const struct forwarder *forwarder,
+                                         const struct iface *port, struct rte_mbuf **packets,
+                                         verdict_t *verdicts, size_t tolerance)
 {
-	struct frames frames = {{packets, verdicts, count}, {IPV6, false}, RTE_PKTMBUF_HEADROOM};
+	struct frames frames = {
+		{packets, verdicts, COLUMN_LENGTH}, {IPV6, false}, RTE_PKTMBUF_HEADROOM};
 
 	return pipeline_run(forwarder, port, frames, tolerance);
 }
@@ -54,10 +56,11 @@ static __rte_always_inline bool run(const struct forwarder *forwarder, const str
 
 	if (!shape.tagged && !iface_is_fast(port, shape.family))
 		return false;
-	if (unlikely(shape.tagged || data_off != RTE_PKTMBUF_HEADROOM))
+	if (unlikely(shape.tagged || slice.count != COLUMN_LENGTH ||
+	             data_off != RTE_PKTMBUF_HEADROOM))
 		return run_any(forwarder, port, (struct frames){slice, shape, data_off}, tolerance);
-	return (shape.family == IPV4 ? run_ipv4 : run_ipv6)(forwarder, port, slice.packets,
-	                                                    slice.verdicts, slice.count, tolerance);
+	return (shape.family == IPV4 ? run_full_ipv4 : run_full_ipv6)(
+		forwarder, port, slice.packets, slice.verdicts, tolerance);
 }
 
 static void forward_singly(const struct forwarder *forwarder, const struct iface *port,

@@ -12,7 +12,9 @@ foreach name, flags : {'baseline': [], 'avx2': ['-mavx2', '-mbmi', '-mbmi2', '-m
     # Their frames are of a fixed size, and probing each page of them costs cache misses every burst.
     c_args: flags + ['-DFORWARD_BURST=forward_burst_' + name,
                      '-DSELECT_PACKETS=select_packets_' + name, '-fno-stack-clash-protection',
-                     '-falign-loops=32'],
+                     '-falign-loops=32'] + cc.get_supported_arguments(
+      # GCC 12 would build each vector constant anew from an integer, with three instructions.
+      '-mtune-ctrl=^inter_unit_moves_to_vec'),
     include_directories: libfwd_includes,
     dependencies: libfwd_dependencies)
 endforeach

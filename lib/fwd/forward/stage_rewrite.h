@@ -28,11 +28,17 @@ static __rte_always_inline void rewrite_frame(uint8_t *frame, enum ip_family fam
 static __rte_always_inline bool have_one_nexthop(const struct columns *columns, struct slice slice)
 {
 	const uint32_t *nexthops = columns->nexthops;
+	const size_t whole = slice.count / LANES * LANES;
+	lanes_t differences = {0};
+	uint32_t last_differences = 0;
 
-	return nexthops[0] == nexthops[slice.count - 1] &&
-	       nexthops[0] == nexthops[slice.count / 2] &&
-	       (slice_mask(slice) &
-	        ~column_within(nexthops, slice.count, nexthops[0], nexthops[0])) == 0;
+	if (nexthops[0] != nexthops[slice.count - 1])
+		return false;
+	for (size_t first = 0; first < whole; first += LANES)
+		differences |= LANES_AT(nexthops, first) ^ nexthops[0];
+	for (size_t i = whole; i < slice.count; i++)
+		last_differences |= nexthops[i] ^ nexthops[0];
+	return !lanes_any(differences | last_differences);
 }
 
 /*
@@ -44,18 +50,21 @@ static __rte_always_inline uint64_t rewrite_alike(const struct columns *columns,
                                                   const struct nexthop_table *nexthops)
 {
 	const struct adjacency *adjacency = nexthop_adjacency(nexthops, columns->nexthops[0]);
-	const uint64_t all = slice_mask(frames.slice);
-	const uint64_t fitting = all & column_within(columns->lengths, frames.slice.count, 0,
-	                                             adjacency_plain_frame(adjacency));
+	const uint32_t limit = adjacency_plain_frame(adjacency);
 	const row_t addresses = row_at(adjacency, 0);
 
-	memset(frames.slice.verdicts, adjacency->port, COLUMN_LENGTH);
-	if (unlikely(fitting != all)) {
+	simd_fill_bytes(frames.slice.verdicts, adjacency->port, COLUMN_LENGTH);
+	if (unlikely(lanes_any(
+		    lanes_max(column_max(columns->lengths, frames.slice.count), lanes_of(limit)) ^
+		    limit))) {
+		uint64_t fitting = slice_mask(frames.slice) &
+		                   column_within(columns->lengths, frames.slice.count, 0, limit);
+
 		FOR_EACH_BIT(i, fitting)
 			rewrite_frame(frame_at(frames, i), frames.shape.family, addresses);
-		return all & ~fitting;
+		return slice_mask(frames.slice) & ~fitting;
 	}
-#pragma GCC unroll 8
+#pragma GCC unroll 16
 	for (size_t i = 0; i < frames.slice.count; i++)
 		rewrite_frame(frame_at(frames, i), frames.shape.family, addresses);
 	return 0;

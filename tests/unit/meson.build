@@ -10,7 +10,8 @@ foreach name, sources : {
   'path': ['path/rig.c', 'path/test_diagnosis.c', 'path/test_verdicts.c',
            'path/test_frame_queue.c', 'path/test_local.c', 'path/test_pacing.c',
            'path/test_polling.c', 'path/test_reason.c', 'path/test_variants.c',
-           'path/test_parse.c', 'path/test_worker.c'],
+           'path/test_iface.c', 'path/test_parse.c',
+           'path/test_worker.c'],
   'port': ['port/test_negotiate.c'],
   'table': ['table/test_concurrent.c', 'table/test_table.c'],
 }

@@ -59,8 +59,9 @@ static __rte_always_inline bool run(const struct forwarder *forwarder, const str
 	if (unlikely(shape.tagged || slice.count != COLUMN_LENGTH ||
 	             data_off != RTE_PKTMBUF_HEADROOM))
 		return run_any(forwarder, port, (struct frames){slice, shape, data_off}, tolerance);
-	return (shape.family == IPV4 ? run_full_ipv4 : run_full_ipv6)(
-		forwarder, port, slice.packets, slice.verdicts, tolerance);
+	if (shape.family == IPV4)
+		return run_full_ipv4(forwarder, port, slice.packets, slice.verdicts, tolerance);
+	return run_full_ipv6(forwarder, port, slice.packets, slice.verdicts, tolerance);
 }
 
 static void forward_singly(const struct forwarder *forwarder, const struct iface *port,

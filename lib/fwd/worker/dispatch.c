@@ -9,16 +9,16 @@ enum {
 	LINUX_BURST = 32,
 };
 
-static void drop(struct worker *worker, unsigned port, enum reason reason,
-                 struct rte_mbuf **packets, unsigned count)
+static __rte_noinline void drop(struct worker *worker, unsigned port, enum reason reason,
+                                struct rte_mbuf **packets, unsigned count)
 {
 	show(worker, (struct capture_point){.port = port, .reason = reason}, packets, count);
 	counter_add(&worker->counters[port].reasons[reason], count);
 	rte_pktmbuf_free_bulk(packets, count);
 }
 
-static inline void transmit(struct worker *worker, unsigned to, struct rte_mbuf **packets,
-                            unsigned count)
+static __rte_always_inline void transmit(struct worker *worker, unsigned to,
+                                         struct rte_mbuf **packets, unsigned count)
 {
 	struct port *port = &worker->ports[to];
 	unsigned sent;
@@ -88,32 +88,30 @@ static inline uint64_t sharing_verdict(const verdict_t verdicts[SLICE], verdict_
 }
 
 /* Takes one verdict at a time, so no branch depends on a single packet. */
-static inline void dispatch_slice(struct worker *worker, unsigned from, struct rte_mbuf **packets,
-                                  const verdict_t verdicts[SLICE], unsigned count)
+static __rte_noinline void dispatch_groups(struct worker *worker, unsigned from,
+                                           struct rte_mbuf **packets,
+                                           const verdict_t verdicts[SLICE], unsigned count)
 {
-	const uint64_t all = UINT64_MAX >> (SLICE - count);
-
-	for (uint64_t pending = all; pending != 0;) {
+	for (uint64_t pending = UINT64_MAX >> (SLICE - count); pending != 0;) {
 		verdict_t verdict = verdicts[__builtin_ctzll(pending)];
 		uint64_t members = sharing_verdict(verdicts, verdict) & pending;
 		struct rte_mbuf *group[SLICE];
 
-		if (members == all) {
-			deliver(worker, from, verdict, packets, count);
-			return;
-		}
 		pending &= ~members;
 		deliver(worker, from, verdict, group,
 		        worker->select(group, packets, count, members));
 	}
 }
 
-void dispatch(struct worker *worker, unsigned from, struct rte_mbuf **packets,
-              const verdict_t *verdicts, unsigned count)
+void dispatch_slice(struct worker *worker, unsigned from, struct rte_mbuf **packets,
+                    const verdict_t *verdicts, unsigned count)
 {
-	for (unsigned first = 0; first < count; first += SLICE)
-		dispatch_slice(worker, from, &packets[first], &verdicts[first],
-		               RTE_MIN(count - first, (unsigned)SLICE));
+	verdict_t first = verdicts[0];
+
+	if (verdict_is_port(first) && ~sharing_verdict(verdicts, first) << (SLICE - count) == 0)
+		transmit(worker, first, packets, count);
+	else
+		dispatch_groups(worker, from, packets, verdicts, count);
 }
 
 static enum reason copy_to_mbuf(const struct port *port, const struct queued_frame *frame,

@@ -8,11 +8,18 @@ enum {
 };
 
 /*
- * For packets that came in by port `from`.
- * `verdicts` must be readable to the end of its last slice.
+ * For 1 to DISPATCH_SLICE packets that came in by port `from`. `verdicts` must be readable to the
+ * end of the slice.
  */
-void dispatch(struct worker *worker, unsigned from, struct rte_mbuf **packets,
-              const verdict_t *verdicts, unsigned count);
+void dispatch_slice(struct worker *worker, unsigned from, struct rte_mbuf **packets,
+                    const verdict_t *verdicts, unsigned count);
+
+static inline void dispatch_burst(struct worker *worker, unsigned from, struct burst *burst)
+{
+	for (unsigned first = 0; first < burst->count; first += DISPATCH_SLICE)
+		dispatch_slice(worker, from, &burst->packets[first], &burst->verdicts[first],
+		               RTE_MIN(burst->count - first, (unsigned)DISPATCH_SLICE));
+}
 
 /* Transmits some of the frames that Linux has left for `port`. */
 void dispatch_from_linux(struct worker *worker, unsigned port);

@@ -88,7 +88,7 @@ void local_send(struct worker *worker, struct rte_mbuf **packets, unsigned count
 		     taken++)
 			verdicts[taken] = route_reply(worker, packets[taken]);
 		counter_add(&worker->counters[port].generated, taken);
-		dispatch(worker, port, packets, verdicts, taken);
+		dispatch_slice(worker, port, packets, verdicts, taken);
 		packets += taken;
 		count -= taken;
 	}

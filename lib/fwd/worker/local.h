@@ -40,7 +40,7 @@ unsigned local_offer(struct worker *worker, unsigned port, struct rte_mbuf **fra
 /*
  * Routes single-segment packets out, from within one of the service's calls. `port` is the one by
  * which the peer was heard. Linux sends those for which only it knows, or can find, the way.
- * From `take` this enters dispatch() a second time, but no deeper: a reply is never `local`.
+ * From `take` this enters dispatch_slice() a second time, but no deeper: a reply is never `local`.
  */
 void local_send(struct worker *worker, struct rte_mbuf **packets, unsigned count);
 

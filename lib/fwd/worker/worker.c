@@ -40,7 +40,7 @@ static bool serve_queue(struct worker *worker, struct worker_queue *queue)
 		worker->forward(&worker->forwarder, port, burst);
 	else
 		memset(burst->verdicts, verdict_of_reason(DROP_PORT_DOWN), burst->count);
-	dispatch(worker, queue->port, burst->packets, burst->verdicts, burst->count);
+	dispatch_burst(worker, queue->port, burst);
 	return true;
 }
 
@@ -68,13 +68,12 @@ static void keep_pace(struct worker *worker)
 /* One burst from each queue in turn, so that a flooded port cannot starve a quiet one. */
 bool worker_round(struct worker *worker, uint64_t now)
 {
+	const struct worker_queue *end = worker->queues + worker->queue_count;
 	bool worked = false;
 
 	worker->now = now;
 	keep_pace(worker);
-	for (unsigned i = 0; i < worker->queue_count; i++) {
-		struct worker_queue *queue = &worker->queues[i];
-
+	for (struct worker_queue *queue = worker->queues; queue < end; queue++) {
 		if (likely(port_is_running(queue->rx.port)))
 			worked |= serve_queue(worker, queue);
 		if (unlikely(linux_has_frames(worker, queue))) {

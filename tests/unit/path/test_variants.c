@@ -10,12 +10,13 @@
 
 enum {
 	ROUNDS = 6000,
+	ROUNDS_PER_TICK = 100,
+	ROUTES = 800,
 	VLANS = 12,
 };
 
 static struct lab lab;
 static struct naive routes[IP_FAMILIES];
-static atomic_bool nexthops_used_by_scalar[NEXTHOPS];
 static uint8_t shapes[BURST_MAX]; /* packets of one shape must keep their order */
 
 static struct adjacency draw_adjacency(struct random *random, unsigned serial)
@@ -53,7 +54,7 @@ static uint16_t draw_nexthop(struct random *random, unsigned serial)
 
 static void add_random_routes(struct random *random)
 {
-	for (unsigned i = 0; i < 800; i++) {
+	for (unsigned i = 0; i < ROUTES; i++) {
 		struct ip_prefix drawn = naive_random_prefix(&routes[i % 2], random, i % 2);
 		uint16_t nexthop = draw_nexthop(random, i);
 
@@ -128,7 +129,8 @@ static void damage(struct random *random, struct rte_mbuf *packet, enum ip_famil
 		set_ipv4_checksum(frame);
 }
 
-static struct rte_mbuf *draw_packet(struct random *random, enum ip_family family)
+/* With `one_way`, it is for the lab's gateway, like all of its burst. */
+static struct rte_mbuf *draw_packet(struct random *random, enum ip_family family, bool one_way)
 {
 	static const uint8_t protocols[] = {IPPROTO_UDP, IPPROTO_TCP, IPPROTO_ICMP, IPPROTO_ICMPV6,
 	                                    IPPROTO_FRAGMENT};
@@ -137,12 +139,14 @@ static struct rte_mbuf *draw_packet(struct random *random, enum ip_family family
 		.ttl = 2 + random_below(random, 254),
 		.protocol = random_among(random, protocols),
 		.source_port = random_below(random, 4 << 8),
+		.destination_port = 60 + random_below(random, 16), /* around DHCP's */
 		.ip_length = 44 + random_below(random, random_one_in(random, 20) ? 2200 : 30),
 	};
 	struct rte_mbuf *packet = lab_packet(&lab, spec);
 	uint8_t *frame = frame_of(packet);
 
-	draw_address(random, family, frame + destination_offset(family));
+	if (!one_way)
+		draw_address(random, family, frame + destination_offset(family));
 	if (random_one_in(random, 2))
 		draw_address(random, family, frame + source_offset(family));
 	if (family == IPV4) {
@@ -184,12 +188,18 @@ static void draw_burst(struct random *random, struct burst *burst)
 	unsigned tagged_in_two = random_one_in(random, 2) ? random_below(random, 3) : 0;
 	unsigned displaced_in_two = random_one_in(random, 3) ? random_below(random, 3) : 0;
 	bool ethernet_too = random_one_in(random, 3), has_verdicts = random_one_in(random, 2);
+	bool one_way = random_one_in(random, 5);
 
-	burst->count = 1 + random_below(random, random_one_in(random, 10) ? BURST_MAX : 70);
+	burst->count =
+		random_one_in(random, 4)
+			? 64
+			: 1 + random_below(random, random_one_in(random, 10) ? BURST_MAX : 70);
+	/* Some bursts are flawless, or nearly. */
+	damage_odds *= random_one_in(random, 3) ? 20 : 1;
 	for (unsigned i = 0; i < burst->count; i++) {
 		enum ip_family family = random_below(random, 2) < sixes_in_two ? IPV6 : IPV4;
 
-		burst->packets[i] = draw_packet(random, family);
+		burst->packets[i] = draw_packet(random, family, one_way);
 		burst->packets[i]->hash.usr = i;
 		while (random_one_in(random, damage_odds + 1))
 			damage(random, burst->packets[i], family, ethernet_too);
@@ -235,17 +245,31 @@ static unsigned compare_bursts(const struct burst *vector, const struct burst *s
 	return forwarded;
 }
 
+/* Forwards a burst, and notes which nexthops it has marked as used. */
+static void forward_noting_use(forward_function *forward, const struct forwarder *forwarder,
+                               struct burst *burst, bool *used)
+{
+	struct nexthop_table *nexthops = &lab.fib->nexthops;
+
+	for (unsigned nexthop = 0; nexthop < nexthops->fresh; nexthop++)
+		nexthop_was_used(nexthops, nexthop);
+	forward(forwarder, &lab.iface, burst);
+	for (unsigned nexthop = 0; nexthop < nexthops->fresh; nexthop++)
+		used[nexthop] = nexthop_was_used(nexthops, nexthop);
+}
+
 static void equals_scalar(const char *name)
 {
 	const struct forward_variant *variant = forward_variant_find(name);
 	struct random random = random_seeded(42);
 	unsigned total = 0, forwarded = 0;
+	static bool used[2][NEXTHOP_FIRST_TAKEN + 2 * ROUTES];
 	struct forwarder reference;
 
 	if (variant == NULL)
 		cr_skip_test("SKIPPED: this CPU cannot run the %s variant", name);
 	lab_open(&lab);
-	reference = (struct forwarder){lab.fib, nexthops_used_by_scalar, 1};
+	reference = (struct forwarder){.fib = lab.fib, .worker = 1};
 	add_random_routes(&random);
 	for (unsigned round = 0; round < ROUNDS; round++) {
 		struct burst vector, scalar;
@@ -255,14 +279,19 @@ static void equals_scalar(const char *name)
 		for (unsigned i = 0; i < vector.count; i++)
 			scalar.packets[i] = lab_copy(&lab, vector.packets[i]);
 		draw_settings(&random);
-		variant->forward(&lab.forwarder, &lab.iface, &vector);
-		forward_burst_scalar(&reference, &lab.iface, &scalar);
+		if (round % ROUNDS_PER_TICK == 0) {
+			forward_noting_use(forward_burst_scalar, &reference, &scalar, used[1]);
+			forward_noting_use(variant->forward, &lab.forwarder, &vector, used[0]);
+			cr_assert_arr_eq(used[0], used[1], sizeof(used[0]));
+		} else {
+			variant->forward(&lab.forwarder, &lab.iface, &vector);
+			forward_burst_scalar(&reference, &lab.iface, &scalar);
+		}
 		forwarded += compare_bursts(&vector, &scalar);
 		total += vector.count;
 		rte_pktmbuf_free_bulk(vector.packets, vector.count);
 		rte_pktmbuf_free_bulk(scalar.packets, scalar.count);
 	}
-	cr_assert_arr_eq(lab.nexthops_used, nexthops_used_by_scalar, sizeof(lab.nexthops_used));
 	for (unsigned vlan = 1; vlan < VLANS - 1; vlan++) {
 		const struct iface_counters *counters =
 			iface_of_vlan(&lab.fib->ifaces, 0, vlan)->counters;
@@ -283,4 +312,40 @@ Test(variants, baseline_equals_scalar)
 Test(variants, avx2_equals_scalar)
 {
 	equals_scalar("avx2");
+}
+
+static void selects_in_order(const char *name)
+{
+	const struct forward_variant *variant = forward_variant_find(name);
+	struct random random = random_seeded(7);
+	static struct rte_mbuf mbufs[64];
+	struct rte_mbuf *packets[64];
+
+	if (variant == NULL)
+		cr_skip_test("SKIPPED: this CPU cannot run the %s variant", name);
+	for (unsigned i = 0; i < 64; i++)
+		packets[i] = &mbufs[i];
+	for (unsigned round = 0; round < ROUNDS; round++) {
+		size_t count = round % 2 ? 64 : 1 + random_below(&random, 64), size, at = 0;
+		uint64_t chosen =
+			(round % 100 == 1 ? UINT64_MAX : random_next(&random)) >> (64 - count);
+		struct rte_mbuf *group[64];
+
+		size = variant->select(group, packets, count, chosen);
+		cr_assert_eq(size, (size_t)__builtin_popcountll(chosen));
+		for (unsigned i = 0; i < count; i++) {
+			if (chosen >> i & 1 && group[at++] != packets[i])
+				cr_assert_fail("packet %u of %#lx is out of place", i, chosen);
+		}
+	}
+}
+
+Test(variants, baseline_selects_packets_in_order)
+{
+	selects_in_order("baseline");
+}
+
+Test(variants, avx2_selects_packets_in_order)
+{
+	selects_in_order("avx2");
 }

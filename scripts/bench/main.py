@@ -7,8 +7,8 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import (disturbance, loading, machine, pacing, rest, speed, tables, traffic_mixes,
-                   xdp)
+from bench import (disturbance, following, loading, machine, pacing, rest, speed, tables,
+                   traffic_mixes, xdp)
 from bench.ending import after_measuring
 from bench.options import LONG_TURNS, Options, parse
 from bench.programs import CPUS
@@ -21,7 +21,7 @@ STUDIES: dict[str, Callable[[Session], Result]] = {study.__name__: study for stu
     speed.versus, speed.burst, speed.frames, speed.workers, speed.blackhole, pacing.polling,
     pacing.sudden, pacing.settings, loading.overload, loading.lossless, loading.latency, rest.idle,
     disturbance.watched, disturbance.churn, tables.table, tables.failover, xdp.linux,
-    traffic_mixes.blends)}
+    traffic_mixes.blends, following.flapping, following.veths, following.unannounced)}
 
 
 def compare(options: Options, folder: Path, hugepages: bool) -> bool:

@@ -35,6 +35,11 @@ STUDIES = {
     "churn": ("forwarding amid 10,000 route changes a second", (SIMULATED,)),
     "table": ("lag, memory and restart time with full tables, over namespaces", (SIMULATED,)),
     "failover": ("how soon traffic follows a change under 500,000 routes", (SIMULATED,)),
+    "flapping": ("how soon a blackhole applies amid flaps and resyncs, under 1,000,000 routes",
+                 (SIMULATED,)),
+    "veths": ("what 1,000 and 10,000 new interfaces cost", (SIMULATED,)),
+    "unannounced": ("how soon an iptables-legacy rule applies, and the CPU that takes",
+                    (SIMULATED,)),
     "linux": ("plain Linux beside fwd with XDP ports, over veth pairs", (SIMULATED,)),
 }
 LONG_TURNS = ("polling", "lossless", "sudden", "settings", "churn")
@@ -105,10 +110,10 @@ def make_parser() -> argparse.ArgumentParser:
         usage="%(prog)s [STUDY...] [OPTION...]",
         description="Measures fwd beside testpmd and l3fwd, by default on a simulated NIC.",
         epilog="\n".join([
-            "studies:", *(f"  {name:11}{about}" for name, (about, _) in STUDIES.items()),
-            f"  {'all':11}all that the ports allow",
+            "studies:", *(f"  {name:13}{about}" for name, (about, _) in STUDIES.items()),
+            f"  {'all':13}all that the ports allow",
             f"Turns are six times as long, and fewer, in: {', '.join(LONG_TURNS)}.", "",
-            "workloads:", *(f"  {name:11}{recipe.about}" for name, recipe in RECIPES.items()), "",
+            "workloads:", *(f"  {name:13}{recipe.about}" for name, recipe in RECIPES.items()), "",
             "It exits with 1 if a packet was forwarded wrongly, and 3 if fwd missed a target."]))
     add = parser.add_argument
     add("studies", nargs="*", metavar="STUDY", help="see below; default: versus")

@@ -1,4 +1,4 @@
-/* Any news from Linux is survived, and a resync then takes the tables back to what Linux has. */
+/* Any notification is survived, and a resync then takes the tables back to what Linux has. */
 #include <linux/rtnetlink.h>
 #include <sanitizer/lsan_interface.h>
 #include <sched.h>
@@ -18,7 +18,8 @@ enum {
 static struct netns netns;
 static struct mirror *mirror;
 static struct mirror_stats at_rest;
-static int route_news, link_news;
+/* Stand-ins for the kernel's ends of the sockets for notifications. */
+static int to_routes, to_objects, to_links, to_neighbors;
 
 static bool follow(void *context __rte_unused, unsigned port __rte_unused,
                    const struct interface_view *view __rte_unused)
@@ -37,12 +38,12 @@ static void ignore(void *context __rte_unused)
 }
 
 /* Returns a descriptor whose datagrams the mirror takes for the kernel's. */
-static int stand_in_for(enum mirror_socket which)
+static int stand_in_for(const struct subscription *subscription)
 {
 	int ends[2];
 
 	REQUIRE(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) == 0);
-	REQUIRE(dup2(ends[0], netlink_fd(&mirror->sockets[which])) >= 0);
+	REQUIRE(dup2(ends[0], netlink_fd(&subscription->netlink)) >= 0);
 	return ends[1];
 }
 
@@ -50,23 +51,25 @@ static void settle(void)
 {
 	while (mirror_work(mirror) == MIRROR_BUSY)
 		continue;
-	reclaim_wait(&mirror->selection.fib->reclaim);
+	reclaim_wait(&mirror->fib->reclaim);
 }
 
 int LLVMFuzzerInitialize(int *argc __rte_unused, char ***argv __rte_unused)
 {
-	struct mirror_settings settings = {.ifindexes = {LOOPBACK_IFINDEX}, .port_count = 1};
+	struct link_settings settings = {.ifindexes = {LOOPBACK_IFINDEX}, .port_count = 1};
 	struct error error;
 
 	REQUIRE(unshare(CLONE_NEWNET) == 0 && netns_open(&netns, NULL, &error) == 0);
 	mirror = mirror_create(&netns, fib_create(1), &settings,
-	                       (struct mirror_client){follow, is_twin, ignore, NULL, NULL}, &error);
+	                       (struct link_client){follow, is_twin, ignore, NULL}, &error);
 	REQUIRE(mirror != NULL);
-	__lsan_register_root_region(mirror->selection.fib, sizeof(struct fib));
-	link_change(&mirror->sockets[ASK_OF_LINKS], LOOPBACK_IFINDEX,
+	__lsan_register_root_region(mirror->fib, sizeof(struct fib));
+	link_change(&mirror->links.requests, LOOPBACK_IFINDEX,
 	            (struct link_change){.bring_up = true});
-	route_news = stand_in_for(NEWS_OF_ROUTES);
-	link_news = stand_in_for(NEWS_OF_LINKS);
+	to_routes = stand_in_for(&mirror->routes.notifications);
+	to_objects = stand_in_for(&mirror->routes.object_notifications);
+	to_links = stand_in_for(&mirror->links.notifications);
+	to_neighbors = stand_in_for(&mirror->neighbors.notifications);
 	mirror_load(mirror);
 	at_rest = mirror_stats(mirror);
 	return 0;
@@ -87,6 +90,8 @@ static void take_message(struct input *input, struct nlmsghdr *message)
 		{RTM_DELNEXTHOP, 8},
 		{NLMSG_ERROR, sizeof(struct nlmsgerr)},
 		{RTM_NEWROUTE, 0},
+		{RTM_DELLINK, sizeof(struct ifinfomsg)},
+		{RTM_NEWNETCONF, 4},
 	};
 	__typeof__(*kinds) kind = take_among(input, kinds);
 
@@ -127,6 +132,14 @@ static bool decode(const struct nlmsghdr *original)
 	return !is_route || decoder.prefix.length == 0 || decoder.prefix.length >= 10;
 }
 
+static void notify_all(const struct nlmsghdr *message)
+{
+	const int sockets[] = {to_routes, to_objects, to_links, to_neighbors};
+
+	for (size_t i = 0; i < RTE_DIM(sockets); i++)
+		REQUIRE(send(sockets[i], message, message->nlmsg_len, 0) > 0);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
 	struct input input = {bytes, size};
@@ -135,17 +148,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	while (input.left > 0) {
 		_Alignas(8) char buffer[MESSAGE_BYTES] = {0};
 		struct nlmsghdr *message = mnl_nlmsg_put_header(buffer);
-		bool is_of_routes;
 
 		take_message(&input, message);
-		is_of_routes = message->nlmsg_type == RTM_NEWROUTE ||
-		               message->nlmsg_type == RTM_DELROUTE || take8(&input) >= 192;
 		if (decode(message))
-			REQUIRE(send(is_of_routes ? route_news : link_news, message,
-			             message->nlmsg_len, 0) > 0);
+			notify_all(message);
 		settle();
 	}
-	mirror->routes.wanted = mirror->neighbors_lost = true;
+	route_part_resync(&mirror->routes);
+	neighbor_part_resync(&mirror->neighbors);
 	settle();
 	after = mirror_stats(mirror);
 	REQUIRE(memcmp(after.routes, at_rest.routes, sizeof(after.routes)) == 0);

@@ -23,5 +23,6 @@ foreach name, sources : {
 endforeach
 
 subdir('config')
+subdir('mirror')
 subdir('sockrx')
 subdir('polling')

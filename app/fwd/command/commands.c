@@ -11,10 +11,16 @@ static json_t *command_stats(struct command_context *context,
 	return stats_snapshot(context->router);
 }
 
-static json_t *command_sync(struct command_context *context, struct control_call *call __rte_unused,
+static json_t *command_sync(struct command_context *context, struct control_call *call,
                             struct error *error __rte_unused)
 {
-	return context->router->progress == MIRROR_IN_STEP ? json_object() : NULL;
+	struct router *router = context->router;
+
+	if (call->ticket == 0)
+		call->ticket = mirror_request_poll(router->mirror);
+	if (router->progress != MIRROR_IN_STEP || !mirror_has_polled(router->mirror, call->ticket))
+		return NULL;
+	return json_object();
 }
 
 /* Answers once a reload that began after the call is in force, also in the workers' tables. */

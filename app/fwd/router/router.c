@@ -139,10 +139,10 @@ static void addresses_may_differ(void *router)
 
 static int start_mirror(struct router *router, struct error *error)
 {
-	struct mirror_client client = {interface_follow_twin, interface_is_twin,
-	                               addresses_may_differ, router};
-	struct mirror_settings settings = {.port_count = router->config->port_count,
-	                                   .bypass = router->config->bypass};
+	struct link_client client = {interface_follow_twin, interface_is_twin, addresses_may_differ,
+	                             router};
+	struct link_settings settings = {.port_count = router->config->port_count,
+	                                 .bypass = router->config->bypass};
 
 	for (unsigned i = 0; i < router->config->port_count; i++) {
 		settings.ifindexes[i] = router->twins[i].ifindex;

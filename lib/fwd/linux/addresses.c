@@ -4,7 +4,7 @@
 
 #include "fwd/base/array.h"
 
-struct collection {
+struct address_lists {
 	ARRAY(struct ip_prefix) own, subnets;
 	bool failed;
 };
@@ -25,6 +25,7 @@ bool address_read(const struct nlmsghdr *message, struct interface_address *addr
 	own = netlink_payload(attributes[IFA_LOCAL], ip_bits(family) / 8) ?: far;
 	if (far == NULL || header->ifa_prefixlen > ip_bits(family))
 		return false;
+	address->ifindex = (int)header->ifa_index;
 	address->own = ip_address_of(family, own);
 	address->subnet.address = ip_address_of(family, far);
 	address->subnet = ip_prefix_of(&address->subnet.address, header->ifa_prefixlen);
@@ -33,7 +34,7 @@ bool address_read(const struct nlmsghdr *message, struct interface_address *addr
 
 static void collect(const struct nlmsghdr *message, void *context)
 {
-	struct collection *found = context;
+	struct address_lists *found = context;
 	struct interface_address address;
 
 	if (address_read(message, &address))
@@ -50,9 +51,9 @@ static bool publish(struct fib *fib, struct prefix_set *_Atomic *place, struct p
 	return set != NULL;
 }
 
-bool addresses_refresh(struct netlink *netlink, struct fib *fib)
+bool addresses_refresh(struct netlink *netlink, struct fib *fib, size_t *count)
 {
-	struct collection found = {0};
+	struct address_lists found = {0};
 	bool done;
 
 	netlink_begin(netlink, RTM_GETADDR, NLM_F_DUMP, sizeof(struct ifaddrmsg));
@@ -61,6 +62,7 @@ bool addresses_refresh(struct netlink *netlink, struct fib *fib)
 	               prefix_set_make(found.own.items, found.own.count)) &&
 	       publish(fib, &fib->subnets,
 	               prefix_set_make(found.subnets.items, found.subnets.count));
+	*count = found.own.count;
 	free(found.own.items);
 	free(found.subnets.items);
 	return done;

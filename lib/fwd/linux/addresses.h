@@ -5,6 +5,7 @@
 #include "fwd/table/fib.h"
 
 struct interface_address {
+	int ifindex;
 	struct ip_address own;
 	struct ip_prefix subnet; /* or the far end of a point-to-point link */
 };
@@ -12,5 +13,7 @@ struct interface_address {
 /* Decodes RTM_NEWADDR and RTM_DELADDR. Returns false for another family. */
 bool address_read(const struct nlmsghdr *message, struct interface_address *address);
 
-/* Returns false if it has to be tried again. The last sets then stand. */
-bool addresses_refresh(struct netlink *netlink, struct fib *fib);
+/*
+ * Reads all `count` addresses. Returns false if it has to be tried again; the last sets then stand.
+ */
+bool addresses_refresh(struct netlink *netlink, struct fib *fib, size_t *count);

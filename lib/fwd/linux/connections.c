@@ -5,9 +5,10 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
-struct collection {
-	struct connection_set *set;
-	size_t room;
+#include "fwd/base/array.h"
+
+struct connection_list {
+	ARRAY(struct connection) connections;
 	bool failed;
 };
 
@@ -20,39 +21,22 @@ static struct ip_address address_of(int family, const void *bytes)
 	return ip_address_of(IPV6, bytes);
 }
 
-static bool make_room(struct collection *found)
-{
-	size_t room = 2 * found->room + 16;
-	struct connection_set *set;
-
-	if (found->set->count < found->room)
-		return true;
-	set = realloc(found->set, sizeof(*set) + room * sizeof(struct connection));
-	if (set == NULL) {
-		found->failed = true;
-		return false;
-	}
-	found->set = set;
-	found->room = room;
-	return true;
-}
-
 static void collect(const struct nlmsghdr *message, void *context)
 {
 	const struct inet_diag_msg *socket = netlink_header(message, sizeof(*socket));
-	struct collection *found = context;
-	struct connection *connection;
+	struct connection_list *found = context;
+	struct connection connection;
 
-	if (socket == NULL || !make_room(found))
+	if (socket == NULL)
 		return;
-	connection = &found->set->connections[found->set->count++];
-	connection->remote = address_of(socket->idiag_family, socket->id.idiag_dst);
-	connection->local = address_of(socket->idiag_family, socket->id.idiag_src);
-	memcpy(&connection->ports[0], &socket->id.idiag_dport, 2);
-	memcpy(&connection->ports[2], &socket->id.idiag_sport, 2);
+	connection.remote = address_of(socket->idiag_family, socket->id.idiag_dst);
+	connection.local = address_of(socket->idiag_family, socket->id.idiag_src);
+	memcpy(&connection.ports[0], &socket->id.idiag_dport, 2);
+	memcpy(&connection.ports[2], &socket->id.idiag_sport, 2);
+	found->failed |= !array_push(&found->connections, connection);
 }
 
-static int dump(struct netlink *netlink, enum ip_family family, struct collection *found)
+static int dump(struct netlink *netlink, enum ip_family family, struct connection_list *found)
 {
 	struct inet_diag_req_v2 *request =
 		netlink_begin(netlink, SOCK_DIAG_BY_FAMILY, NLM_F_DUMP, sizeof(*request));
@@ -72,22 +56,36 @@ static bool same(const struct connection_set *a, const struct connection_set *b)
 	       memcmp(a->connections, b->connections, a->count * sizeof(struct connection)) == 0;
 }
 
-void connections_refresh(struct netlink *netlink, struct fib *fib)
+/* Returns malloc()'s memory, or NULL. */
+static struct connection_set *read_set(struct netlink *netlink)
 {
-	struct collection found = {.set = calloc(1, sizeof(*found.set))};
-	struct connection_set *old = fib->connections;
+	struct connection_list found = {0};
+	struct connection_set *set;
+	size_t count;
 
-	if (found.set == NULL)
-		return;
 	found.failed |= dump(netlink, IPV4, &found) != 0;
 	dump(netlink, IPV6, &found); /* the kernel may have no IPv6 */
-	qsort(found.set->connections, found.set->count, sizeof(struct connection),
-	      connection_compare);
-	if (found.failed || same(old, found.set)) {
-		free(found.set);
+	count = found.connections.count;
+	set = found.failed ? NULL : malloc(sizeof(*set) + count * sizeof(struct connection));
+	if (set != NULL) {
+		set->count = count;
+		for (size_t i = 0; i < count; i++)
+			set->connections[i] = found.connections.items[i];
+		qsort(set->connections, count, sizeof(struct connection), connection_compare);
+	}
+	free(found.connections.items);
+	return set;
+}
+
+void connections_refresh(struct netlink *netlink, struct fib *fib)
+{
+	struct connection_set *old = fib->connections, *set = read_set(netlink);
+
+	if (set == NULL || same(old, set)) {
+		free(set);
 		return;
 	}
-	fib->connections = found.set;
+	fib->connections = set;
 	if (old != NULL)
 		reclaim_defer(&fib->reclaim, NULL, NULL, old);
 }

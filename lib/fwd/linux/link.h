@@ -19,7 +19,7 @@ struct link {
 	uint16_t vlan;        /* the id of that 802.1Q interface */
 	uint16_t mtu;
 	bool exists, up, carrier, promiscuous, enslaved;
-	bool numbered; /* it has an IPv4 address; only link_survey() tells */
+	bool numbered; /* it has an IPv4 address; only link_read_numbered() tells */
 	uint8_t mac[MAC_BYTES];
 	struct link_family {
 		uint16_t mtu;

@@ -5,70 +5,38 @@
 #include <linux/rtnetlink.h>
 #include <stdlib.h>
 
-struct collection {
+struct vlan_search {
 	struct link_survey *survey;
-	unsigned parents;
-	size_t room;
+	size_t parent_count;
 	int result;
 };
 
 static void take_vlan(const struct nlmsghdr *message, void *context)
 {
-	struct collection *found = context;
-	struct link_survey *survey = found->survey;
-	unsigned parent = 0;
+	struct vlan_search *search = context;
+	struct link_survey *survey = search->survey;
+	size_t parent = 0;
 	struct link link;
 
 	link_read(message, &link);
-	while (parent < found->parents && survey->links[parent].ifindex != link.parent)
+	while (parent < search->parent_count && survey->links.items[parent].ifindex != link.parent)
 		parent++;
-	if (parent == found->parents)
-		return;
-	if (survey->count == found->room) {
-		struct link *links = reallocarray(survey->links, 2 * found->room, sizeof(link));
-
-		if (links == NULL) {
-			found->result = -ENOMEM;
-			return;
-		}
-		survey->links = links;
-		found->room *= 2;
-	}
-	survey->links[survey->count++] = link;
+	if (parent < search->parent_count && !array_push(&survey->links, link))
+		search->result = -ENOMEM;
 }
 
 static int add_vlans(struct netlink *netlink, struct link_survey *survey)
 {
-	struct collection found = {survey, survey->count, survey->count, 0};
+	struct vlan_search search = {survey, survey->links.count, 0};
 	struct nlmsghdr *message = netlink_message(netlink);
 	struct nlattr *info;
-	int result;
 
 	netlink_begin(netlink, RTM_GETLINK, NLM_F_DUMP, sizeof(struct ifinfomsg));
 	mnl_attr_put_u32(message, IFLA_EXT_MASK, RTEXT_FILTER_SKIP_STATS);
 	info = mnl_attr_nest_start(message, IFLA_LINKINFO);
 	mnl_attr_put_strz(message, IFLA_INFO_KIND, "vlan");
 	mnl_attr_nest_end(message, info);
-	result = netlink_dump(netlink, take_vlan, &found);
-	return result != 0 ? result : found.result;
-}
-
-static void take_address(const struct nlmsghdr *message, void *context)
-{
-	const struct ifaddrmsg *address = netlink_header(message, sizeof(*address));
-	struct link_survey *survey = context;
-
-	for (size_t i = 0; address != NULL && i < survey->count; i++)
-		survey->links[i].numbered |= survey->links[i].ifindex == (int)address->ifa_index;
-}
-
-static int find_numbered(struct netlink *netlink, struct link_survey *survey)
-{
-	struct ifaddrmsg *request =
-		netlink_begin(netlink, RTM_GETADDR, NLM_F_DUMP, sizeof(*request));
-
-	request->ifa_family = AF_INET;
-	return netlink_dump(netlink, take_address, survey);
+	return netlink_dump(netlink, take_vlan, &search) ?: search.result;
 }
 
 static void take_conf_all(const struct nlmsghdr *message, void *context)
@@ -80,9 +48,9 @@ static void take_conf_all(const struct nlmsghdr *message, void *context)
 	if (header == NULL)
 		return;
 	netlink_attributes(message, sizeof(*header), all, MNL_ARRAY_SIZE(all));
-	for (size_t i = 0; i < survey->count; i++) {
-		struct link_family *ipv4 = &survey->links[i].families[IPV4],
-				   *ipv6 = &survey->links[i].families[IPV6];
+	for (size_t i = 0; i < survey->links.count; i++) {
+		struct link_family *ipv4 = &survey->links.items[i].families[IPV4],
+				   *ipv6 = &survey->links.items[i].families[IPV6];
 		uint8_t rp_filter = netlink_u32(all[NETCONFA_RP_FILTER], 0);
 
 		if (header->ncm_family == AF_INET) {
@@ -110,23 +78,45 @@ static int count_in_conf_all(struct netlink *netlink, enum ip_family family,
 	return result == -EOPNOTSUPP ? 0 : result;
 }
 
-int link_survey(struct netlink *netlink, const int *ifindexes, unsigned count,
+int link_survey(struct netlink *netlink, const int *ifindexes, unsigned count, bool with_vlans,
                 struct link_survey *survey)
 {
 	int result = 0;
 
-	*survey = (struct link_survey){calloc(count, sizeof(struct link)), count};
-	if (survey->links == NULL)
-		return -ENOMEM;
-	for (unsigned i = 0; result == 0 && i < count; i++)
-		result = link_query(netlink, ifindexes[i], &survey->links[i]);
-	if (result == 0)
+	*survey = (struct link_survey){0};
+	for (unsigned i = 0; result == 0 && i < count; i++) {
+		struct link link;
+
+		result = link_query(netlink, ifindexes[i], &link);
+		if (result == 0 && !array_push(&survey->links, link))
+			result = -ENOMEM;
+	}
+	if (result == 0 && with_vlans)
 		result = add_vlans(netlink, survey);
-	if (result == 0)
-		result = find_numbered(netlink, survey);
 	for (int family = 0; result == 0 && family < IP_FAMILIES; family++)
 		result = count_in_conf_all(netlink, family, survey);
 	if (result != 0)
-		free(survey->links);
+		free(survey->links.items);
 	return result;
+}
+
+static void note_address(const struct nlmsghdr *message, void *found)
+{
+	*(bool *)found |= message->nlmsg_type == RTM_NEWADDR;
+}
+
+int link_read_numbered(struct netlink *netlink, struct link *link)
+{
+	struct ifaddrmsg *request =
+		netlink_begin(netlink, RTM_GETADDR, NLM_F_DUMP, sizeof(*request));
+	bool found = false;
+	int result;
+
+	request->ifa_family = AF_INET;
+	request->ifa_index = link->ifindex;
+	result = netlink_dump_filtered(netlink, note_address, &found);
+	if (result != 0 && result != -ENODEV && !found)
+		return result;
+	link->numbered = found;
+	return 0;
 }

@@ -10,6 +10,7 @@ libfwd_sources += files(
   'netns.c',
   'priority.c',
   'shared_netns.c',
+  'subscription.c',
   'sysctl.c',
   'tap_identity.c',
   'twin.c',

@@ -1,11 +1,15 @@
 #include "fwd/linux/netlink.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
 #include <unistd.h>
+
+enum {
+	QUEUE_BYTES = 64 << 20, /* about 160,000 notifications; more are lost and cost a resync */
+};
 
 int netlink_open(struct netlink *netlink, const struct netns *netns, int protocol)
 {
@@ -44,11 +48,25 @@ int netlink_fd(const struct netlink *netlink)
 	return mnl_socket_get_fd(netlink->socket);
 }
 
-int netlink_subscribe(struct netlink *netlink, int group)
+static int set_option(struct netlink *netlink, int option, int value)
 {
-	if (mnl_socket_setsockopt(netlink->socket, NETLINK_ADD_MEMBERSHIP, &group, sizeof(group)))
-		return -errno;
-	return 0;
+	return mnl_socket_setsockopt(netlink->socket, option, &value, sizeof(value)) == 0 ? 0
+	                                                                                  : -errno;
+}
+
+int netlink_listen(struct netlink *netlink, const struct netns *netns, int protocol,
+                   const int *groups, int epoll_fd)
+{
+	struct epoll_event event = {.events = EPOLLIN};
+	int result = netlink_open(netlink, netns, protocol), size = QUEUE_BYTES;
+
+	for (; result == 0 && *groups != 0; groups++)
+		result = set_option(netlink, NETLINK_ADD_MEMBERSHIP, *groups);
+	if (result != 0)
+		return result;
+	if (setsockopt(netlink_fd(netlink), SOL_SOCKET, SO_RCVBUFFORCE, &size, sizeof(size)) != 0)
+		setsockopt(netlink_fd(netlink), SOL_SOCKET, SO_RCVBUF, &size, sizeof(size));
+	return epoll_ctl(epoll_fd, EPOLL_CTL_ADD, netlink_fd(netlink), &event) == 0 ? 0 : -errno;
 }
 
 struct nlmsghdr *netlink_message(struct netlink *netlink)
@@ -114,7 +132,7 @@ static int read_datagram(struct netlink *netlink, int flags, netlink_reader *rea
 	if (sender.nl_pid != 0)
 		return 1;
 	for (; mnl_nlmsg_ok(message, left); message = mnl_nlmsg_next(message, &left)) {
-		/* The rest of an answer that was given up on. */
+		/* Skips the rest of an earlier answer, which was given up on. */
 		if (netlink->sequence != 0 && message->nlmsg_seq != netlink->sequence)
 			continue;
 		if (message->nlmsg_flags & NLM_F_DUMP_INTR)
@@ -142,13 +160,6 @@ bool netlink_discard(struct netlink *netlink)
 	return any;
 }
 
-bool netlink_has_news(const struct netlink *netlink)
-{
-	struct pollfd wait = {.fd = netlink_fd(netlink), .events = POLLIN};
-
-	return poll(&wait, 1, 0) != 0;
-}
-
 int netlink_call(struct netlink *netlink, netlink_reader *reader, void *context)
 {
 	int result = netlink_send(netlink);
@@ -169,6 +180,15 @@ int netlink_dump(struct netlink *netlink, netlink_reader *reader, void *context)
 	int result = netlink_call(netlink, reader, context);
 
 	return result == 0 && netlink->interrupted ? -EAGAIN : result;
+}
+
+int netlink_dump_filtered(struct netlink *netlink, netlink_reader *reader, void *context)
+{
+	int result = set_option(netlink, NETLINK_GET_STRICT_CHK, 1)
+	                     ?: netlink_dump(netlink, reader, context);
+
+	set_option(netlink, NETLINK_GET_STRICT_CHK, 0);
+	return result;
 }
 
 void netlink_attributes_in(const void *start, size_t size, const struct nlattr **table,

@@ -7,13 +7,17 @@
 
 #include "fwd/linux/netns.h"
 
+enum {
+	NETLINK_DATAGRAM_BYTES = 32768, /* the most that Linux puts into one part of a dump */
+};
+
 struct netlink {
 	struct mnl_socket *socket;
 	uint32_t sequence;
 	bool interrupted;  /* the last dump raced a change and may have gaps */
 	char refusal[256]; /* Linux's own words for the last failed request */
 	_Alignas(8) char request[1024];
-	_Alignas(8) char reply[32768];
+	_Alignas(8) char reply[NETLINK_DATAGRAM_BYTES];
 };
 
 typedef void netlink_reader(const struct nlmsghdr *message, void *context);
@@ -21,7 +25,13 @@ typedef void netlink_reader(const struct nlmsghdr *message, void *context);
 int netlink_open(struct netlink *netlink, const struct netns *netns, int protocol);
 void netlink_close(struct netlink *netlink);
 int netlink_fd(const struct netlink *netlink);
-int netlink_subscribe(struct netlink *netlink, int group);
+
+/*
+ * Opens a socket with a large queue for the notifications of `groups`, which end with a zero, and
+ * adds it to an epoll set. Returns 0 or -errno; the socket must be closed either way.
+ */
+int netlink_listen(struct netlink *netlink, const struct netns *netns, int protocol,
+                   const int *groups, int epoll_fd);
 
 /*
  * Starts a request in the socket's own buffer, and returns its zeroed family header of
@@ -35,6 +45,9 @@ int netlink_call(struct netlink *netlink, netlink_reader *reader, void *context)
 
 /* The same for a dump. -EAGAIN means that it raced a change, and may have gaps. */
 int netlink_dump(struct netlink *netlink, netlink_reader *reader, void *context);
+
+/* The same, with the fields of the request's header as a filter. Linux ignores them otherwise. */
+int netlink_dump_filtered(struct netlink *netlink, netlink_reader *reader, void *context);
 
 /* Sends the request without waiting; netlink_read() takes the answers. */
 int netlink_send(struct netlink *netlink);
@@ -51,8 +64,6 @@ int netlink_read(struct netlink *netlink, netlink_reader *reader, void *context)
  * Throws away all waiting notifications. Returns whether there were any. The socket may be closed.
  */
 bool netlink_discard(struct netlink *netlink);
-
-bool netlink_has_news(const struct netlink *netlink);
 
 /* The error in an NLMSG_ERROR or NLMSG_DONE message, as 0 or -errno. Sets `refusal`. */
 int netlink_outcome(struct netlink *netlink, const struct nlmsghdr *message);

@@ -12,7 +12,7 @@
 #include "fwd/mirror/route/route_message.h"
 
 /* Linux's route for an address. */
-struct match {
+struct linux_match {
 	enum route_kind kind;
 	struct rib_group_spec spec;
 	struct nexthop_list list;
@@ -54,7 +54,7 @@ void answer_of_fwd(const struct fib *fib, const struct ip_address *address, stru
 
 static void read_match(const struct nlmsghdr *message, void *context)
 {
-	struct match *match = context;
+	struct linux_match *match = context;
 	struct route_message decoder;
 	struct rib_route route;
 
@@ -83,7 +83,7 @@ static void begin_question(struct netlink *netlink, const struct ip_address *add
 }
 
 static int ask_for_match(struct netlink *netlink, const struct ip_address *address,
-                         struct match *match)
+                         struct linux_match *match)
 {
 	int result;
 
@@ -101,7 +101,7 @@ static int ask_for_match(struct netlink *netlink, const struct ip_address *addre
 }
 
 static void follow_nexthop(struct netlink *netlink, const struct interface_view *interface,
-                           const struct match *match, const struct nexthop *nexthop,
+                           const struct linux_match *match, const struct nexthop *nexthop,
                            const struct ip_address *address, struct answer *answer)
 {
 	const struct link *link = &interface->link;
@@ -120,7 +120,7 @@ static void follow_nexthop(struct netlink *netlink, const struct interface_view 
 }
 
 static void follow_match(struct netlink *netlink, const struct interface_table *interfaces,
-                         struct match *match, const struct ip_address *address,
+                         struct linux_match *match, const struct ip_address *address,
                          struct answer *answer)
 {
 	uint32_t id = match->spec.nexthop_id;
@@ -140,7 +140,7 @@ static void follow_match(struct netlink *netlink, const struct interface_table *
 	}
 }
 
-static bool depends_on_address(const struct match *match)
+static bool depends_on_address(const struct linux_match *match)
 {
 	for (unsigned i = 0; i < match->list.count; i++) {
 		if (!match->list.nexthops[i].has_gateway)
@@ -164,7 +164,7 @@ int answer_of_linux(struct netlink *netlink, const struct interface_table *inter
 		[ROUTE_OTHER] = ANSWER_UNKNOWN,
 	};
 	struct remembered *slot;
-	struct match match;
+	struct linux_match match;
 	uint64_t route;
 	int result = ask_for_match(netlink, address, &match);
 

@@ -3,6 +3,7 @@
 
 #include "fwd/mirror/link/interface_table.h"
 #include "fwd/mirror/route/nexthop.h"
+#include "fwd/table/fib.h"
 
 enum answer_kind {
 	ANSWER_UNKNOWN, /* fwd leaves it to Linux; or Linux has a route that fwd cannot follow */

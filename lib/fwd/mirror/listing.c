@@ -4,7 +4,7 @@
 
 static const char *name_of(const struct mirror *mirror, int ifindex)
 {
-	const struct interface_view *view = interface_find(&mirror->selection.interfaces, ifindex);
+	const struct interface_view *view = interface_find(&mirror->links.interfaces, ifindex);
 
 	return view != NULL ? view->link.name : NULL;
 }
@@ -56,7 +56,7 @@ static const struct rib_route *describe(const struct mirror *mirror, const struc
                                         struct listed_route *listed,
                                         struct listed_nexthop *nexthops)
 {
-	const struct rib_route *best = select_best(&mirror->selection, &listed->prefix),
+	const struct rib_route *best = select_best(&mirror->routes.selection, &listed->prefix),
 			       *route = first;
 
 	*listed = (struct listed_route){.prefix = listed->prefix,
@@ -86,7 +86,7 @@ static void visit_prefix(const struct mirror *mirror, const struct ip_prefix *pr
 	struct listed_nexthop nexthops[GROUP_MEMBERS_MAX];
 	struct listed_route listed = {.prefix = *prefix};
 
-	for (const struct rib_route *route = rib_routes(&mirror->selection.rib, prefix);
+	for (const struct rib_route *route = rib_routes(&mirror->routes.selection.rib, prefix);
 	     route != NULL;) {
 		route = describe(mirror, route, &listed, nexthops);
 		if (listed.selected || !selected_only)
@@ -105,7 +105,7 @@ bool mirror_list_routes(const struct mirror *mirror, struct route_cursor *cursor
 	*prefix = ip_prefix_of(&prefix->address, prefix->length);
 	for (; limit > 0; limit--) {
 		visit_prefix(mirror, prefix, false, visit, context);
-		if (!rib_next(&mirror->selection.rib, prefix))
+		if (!rib_next(&mirror->routes.selection.rib, prefix))
 			return false;
 	}
 	return true;
@@ -116,7 +116,7 @@ bool mirror_match_route(const struct mirror *mirror, const struct ip_address *ad
 {
 	struct ip_prefix prefix;
 
-	if (select_match(&mirror->selection, address, &prefix) == NULL)
+	if (select_match(&mirror->routes.selection, address, &prefix) == NULL)
 		return false;
 	visit_prefix(mirror, &prefix, true, visit, context);
 	return true;
@@ -125,11 +125,11 @@ bool mirror_match_route(const struct mirror *mirror, const struct ip_address *ad
 bool mirror_list_neighbors(const struct mirror *mirror, struct neighbor_cursor *cursor,
                            unsigned limit, neighbor_visitor *visit, void *context)
 {
-	const struct neighbor_table *table = &mirror->selection.neighbors;
+	const struct neighbor_table *table = &mirror->neighbors.table;
 	size_t first = neighbor_position(table, &cursor->next);
 
-	for (size_t at = first; at < table->count; at++) {
-		const struct neighbor_entry *neighbor = table->sorted[at];
+	for (size_t at = first; at < table->sorted.count; at++) {
+		const struct neighbor_entry *neighbor = table->sorted.items[at];
 		struct listed_neighbor listed = {
 			.address = neighbor->address,
 			.interface = name_of(mirror, neighbor->ifindex),
@@ -150,7 +150,7 @@ bool mirror_list_neighbors(const struct mirror *mirror, struct neighbor_cursor *
 
 void mirror_list_vlans(const struct mirror *mirror, interface_visitor *visit, void *context)
 {
-	const struct interface_table *table = &mirror->selection.interfaces;
+	const struct interface_table *table = &mirror->links.interfaces;
 
 	for (size_t i = 0; i < table->count; i++) {
 		if (table->sorted[i].link.vlan != 0)

@@ -1,75 +1,40 @@
+/* Gives each part its turn, and passes on what one has found to those that depend on it. */
 #include "fwd/mirror/mirror_parts.h"
 
 #include <errno.h>
-#include <linux/netfilter/nfnetlink.h>
-#include <linux/rtnetlink.h>
-#include <linux/xfrm.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "fwd/linux/addresses.h"
 #include "fwd/linux/connections.h"
-#include "fwd/linux/sysctl.h"
 
-enum {
-	NEWS_BUFFER_BYTES = 64 << 20, /* about 160,000 messages; more are lost and cost a resync */
-	NEWS_PER_TURN = 1024,
-};
-
-static const struct socket_plan {
-	int protocol;
-	int groups[11]; /* up to a zero */
-} plans[MIRROR_SOCKETS] = {
-	[NEWS_OF_ROUTES] = {NETLINK_ROUTE,
-                            {RTNLGRP_IPV4_ROUTE, RTNLGRP_IPV6_ROUTE, RTNLGRP_NEXTHOP}},
-	[NEWS_OF_LINKS] = {NETLINK_ROUTE,
-                           {RTNLGRP_LINK, RTNLGRP_NEIGH, RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV6_IFADDR,
-                            RTNLGRP_IPV4_NETCONF, RTNLGRP_IPV6_NETCONF, RTNLGRP_IPV4_RULE,
-                            RTNLGRP_IPV6_RULE, RTNLGRP_NEXTHOP, RTNLGRP_TC}},
-	[NEWS_OF_NETFILTER] = {NETLINK_NETFILTER, {NFNLGRP_NFTABLES}},
-	[NEWS_OF_XFRM] = {NETLINK_XFRM, {XFRMNLGRP_POLICY}},
-	[ASK_FOR_ROUTES] = {.protocol = NETLINK_ROUTE},
-	[ASK_OF_LINKS] = {.protocol = NETLINK_ROUTE},
-	[ASK_OF_NEXTHOPS] = {.protocol = NETLINK_ROUTE},
-	[ASK_OF_NETFILTER] = {.protocol = NETLINK_NETFILTER},
-	[ASK_OF_XFRM] = {.protocol = NETLINK_XFRM},
-	[ASK_OF_SOCKETS] = {.protocol = NETLINK_SOCK_DIAG},
-};
-
-static int open_socket(struct mirror *mirror, enum mirror_socket which)
+static int open_parts(struct mirror *mirror, const struct link_settings *settings,
+                      struct link_client client)
 {
-	const struct socket_plan *plan = &plans[which];
-	struct netlink *netlink = &mirror->sockets[which];
-	struct epoll_event event = {.events = EPOLLIN};
-	int result = netlink_open(netlink, mirror->netns, plan->protocol), size = NEWS_BUFFER_BYTES;
+	const struct interface_table *interfaces = &mirror->links.interfaces;
+	struct neighbor_listener listener = {route_part_follow_neighbor, &mirror->routes};
+	const struct netns *netns = mirror->netns;
+	int epoll_fd = mirror->epoll_fd = epoll_create1(EPOLL_CLOEXEC), result;
 
-	/* A kernel without the subsystem has nothing of it to follow. */
-	if (result == -EPROTONOSUPPORT && plan->protocol != NETLINK_ROUTE)
-		return 0;
-	for (size_t i = 0; result == 0 && i < RTE_DIM(plan->groups) && plan->groups[i] != 0; i++)
-		result = netlink_subscribe(netlink, plan->groups[i]);
-	if (result != 0 || plan->groups[0] == 0)
+	if (epoll_fd < 0)
+		return -errno;
+	result = cause_part_open(&mirror->causes, netns, mirror->fib, epoll_fd);
+	if (result == 0)
+		result = link_part_open(&mirror->links, netns, mirror->fib, &mirror->causes.causes,
+		                        settings, client, epoll_fd);
+	if (result == 0)
+		result = neighbor_part_open(&mirror->neighbors, netns, interfaces, listener,
+		                            epoll_fd);
+	if (result == 0)
+		result = route_part_open(&mirror->routes, netns, mirror->fib, interfaces,
+		                         &mirror->neighbors.table, epoll_fd);
+	if (result != 0)
 		return result;
-	if (setsockopt(netlink_fd(netlink), SOL_SOCKET, SO_RCVBUFFORCE, &size, sizeof(size)) != 0)
-		setsockopt(netlink_fd(netlink), SOL_SOCKET, SO_RCVBUF, &size, sizeof(size));
-	return epoll_ctl(mirror->epoll_fd, EPOLL_CTL_ADD, netlink_fd(netlink), &event) == 0
-	               ? 0
-	               : -errno;
-}
-
-static int open_sockets(struct mirror *mirror)
-{
-	int result;
-
-	mirror->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	result = mirror->epoll_fd < 0 ? -errno : 0;
-	for (int which = 0; result == 0 && which < MIRROR_SOCKETS; which++)
-		result = open_socket(mirror, which);
-	return result;
+	result = netlink_open(&mirror->connections, netns, NETLINK_SOCK_DIAG);
+	return result == -EPROTONOSUPPORT ? 0 : result;
 }
 
 struct mirror *mirror_create(const struct netns *netns, struct fib *fib,
-                             const struct mirror_settings *settings, struct mirror_client client,
+                             const struct link_settings *settings, struct link_client client,
                              struct error *error)
 {
 	struct mirror *mirror = calloc(1, sizeof(*mirror));
@@ -77,20 +42,8 @@ struct mirror *mirror_create(const struct netns *netns, struct fib *fib,
 
 	if (mirror != NULL) {
 		mirror->netns = netns;
-		mirror->client = client;
-		mirror->settings = *settings;
-		mirror->links_changed = mirror->settings_changed = mirror->neighbors_lost = true;
-		mirror->addresses_changed = true;
-		mirror->causes = (struct namespace_causes){
-			.netns = netns,
-			.fib = fib,
-			.route = &mirror->sockets[ASK_OF_LINKS],
-			.netfilter = &mirror->sockets[ASK_OF_NETFILTER],
-			.xfrm = &mirror->sockets[ASK_OF_XFRM],
-		};
-		mirror->routes = (struct route_sync){.wanted = true};
-		selection_init(&mirror->selection, fib, &mirror->sockets[ASK_OF_NEXTHOPS]);
-		result = open_sockets(mirror);
+		mirror->fib = fib;
+		result = open_parts(mirror, settings, client);
 	}
 	if (result == 0)
 		return mirror;
@@ -106,13 +59,13 @@ void mirror_destroy(struct mirror *mirror)
 {
 	if (mirror == NULL)
 		return;
-	for (int which = 0; which < MIRROR_SOCKETS; which++)
-		netlink_close(&mirror->sockets[which]);
+	netlink_close(&mirror->connections);
+	route_part_close(&mirror->routes);
+	neighbor_part_close(&mirror->neighbors);
+	link_part_close(&mirror->links);
+	cause_part_close(&mirror->causes);
 	if (mirror->epoll_fd >= 0)
 		close(mirror->epoll_fd);
-	selection_destroy(&mirror->selection);
-	prefix_tree_clear(&mirror->routes.seams);
-	free(mirror->routes.reserve);
 	free(mirror);
 }
 
@@ -121,112 +74,120 @@ int mirror_fd(const struct mirror *mirror)
 	return mirror->epoll_fd;
 }
 
-static void take_link_news(const struct nlmsghdr *message, void *mirror)
+static void pass_on_causes(struct mirror *mirror)
 {
-	if (message->nlmsg_type == RTM_NEWNEIGH || message->nlmsg_type == RTM_DELNEIGH)
-		mirror_neighbor_news(mirror, message);
-	else
-		mirror_link_news(mirror, message);
+	if (mirror->causes.changed)
+		link_part_follow_causes(&mirror->links);
+	mirror->causes.changed = false;
 }
 
-/* Returns true once none is left. */
-static bool read_link_news(struct mirror *mirror)
+static void pass_on_links(struct mirror *mirror)
 {
-	for (unsigned count = 0; count < NEWS_PER_TURN; count++) {
-		int result = netlink_read(&mirror->sockets[NEWS_OF_LINKS], take_link_news, mirror);
+	struct link_changes changes = mirror->links.changes;
 
-		if (result == -EAGAIN)
-			return true;
-		if (result < 0) {
-			netlink_discard(&mirror->sockets[NEWS_OF_LINKS]);
-			mirror->links_changed = mirror->settings_changed = true;
-			mirror->addresses_changed = mirror->tc_changed = mirror->stacking_changed =
-				true;
-			mirror->neighbors_lost = mirror->routes.wanted = true;
-			rib_groups_reread_objects(&mirror->selection.groups);
-		}
-	}
-	return false;
+	mirror->links.changes = (struct link_changes){0};
+	if (changes.came_or_went)
+		neighbor_part_resync(&mirror->neighbors);
+	if (changes.any)
+		route_part_follow_links(&mirror->routes, changes);
 }
 
-static void refresh_settings(struct mirror *mirror)
+/* Returns whether the links, which have had their step, need another. */
+static bool pass_on_memory(struct mirror *mirror)
 {
-	namespace_causes_refresh(&mirror->causes);
+	bool changed = false;
+
 	for (int family = 0; family < IP_FAMILIES; family++)
-		mirror->selection.fib->flow_fields[family] =
-			sysctl_flow_fields(mirror->netns, family);
-	mirror->settings_changed = false;
-	mirror->links_changed = true;
+		changed |= link_part_follow_memory(
+			&mirror->links, family,
+			mirror->routes.resync.families[family].is_untrusted);
+	return changed;
+}
+
+static bool is_settled(const struct mirror *mirror)
+{
+	return cause_part_is_settled(&mirror->causes) && link_part_is_settled(&mirror->links) &&
+	       neighbor_part_is_settled(&mirror->neighbors) &&
+	       route_part_is_settled(&mirror->routes);
 }
 
 enum mirror_progress mirror_work(struct mirror *mirror)
 {
-	bool done = read_link_news(mirror);
+	bool is_busy = cause_part_step(&mirror->causes);
 
-	mirror->settings_changed |= netlink_discard(&mirror->sockets[NEWS_OF_NETFILTER]);
-	mirror->settings_changed |= netlink_discard(&mirror->sockets[NEWS_OF_XFRM]);
-	if (mirror->settings_changed)
-		refresh_settings(mirror);
-	if (mirror->links_changed) {
-		if (mirror->addresses_changed)
-			mirror->addresses_changed = !addresses_refresh(
-				&mirror->sockets[ASK_OF_LINKS], mirror->selection.fib);
-		mirror_links_refresh(mirror);
-		mirror->client.addresses_may_differ(mirror->client.context);
-	}
-	if (mirror->neighbors_lost)
-		mirror_neighbors_resync(mirror);
-	done &= mirror_routes_turn(mirror);
-	if (!done || mirror->links_changed || mirror->neighbors_lost)
+	pass_on_causes(mirror);
+	is_busy |= link_part_step(&mirror->links);
+	pass_on_links(mirror);
+	is_busy |= neighbor_part_step(&mirror->neighbors);
+	is_busy |= route_part_step(&mirror->routes);
+	is_busy |= pass_on_memory(mirror);
+	if (is_busy)
 		return MIRROR_BUSY;
-	return mirror->routes.retry_in != 0 ? MIRROR_UNSURE : MIRROR_IN_STEP;
+	return is_settled(mirror) ? MIRROR_IN_STEP : MIRROR_UNSURE;
 }
 
 static void work_until_done(struct mirror *mirror)
 {
 	while (mirror_work(mirror) == MIRROR_BUSY)
-		reclaim_poll(&mirror->selection.fib->reclaim);
+		reclaim_poll(&mirror->fib->reclaim);
 }
 
 void mirror_load(struct mirror *mirror)
 {
-	struct table *tables = mirror->selection.fib->tables;
+	struct table *tables = mirror->fib->tables;
 
 	for (int family = 0; family < IP_FAMILIES; family++)
 		table_hold(&tables[family]);
 	work_until_done(mirror);
 	for (int family = 0; family < IP_FAMILIES; family++)
-		mirror->selection.starved[family] |= table_release(&tables[family]) != 0;
-	/* Only now can the router's own connections be told from others that NAT translates. */
-	mirror->settings_changed = true;
+		mirror->routes.selection.starved[family] |= table_release(&tables[family]) != 0;
+	/* Checks conntrack again: it takes the tables to tell the router's own connections. */
+	cause_part_resync(&mirror->causes);
 	work_until_done(mirror);
+}
+
+void mirror_poll(struct mirror *mirror)
+{
+	cause_part_poll(&mirror->causes);
+	link_part_poll(&mirror->links);
+}
+
+uint64_t mirror_request_poll(struct mirror *mirror)
+{
+	return link_part_request_round(&mirror->links);
+}
+
+bool mirror_has_polled(const struct mirror *mirror, uint64_t ticket)
+{
+	return mirror->links.poller.finished >= ticket;
 }
 
 void mirror_tick(struct mirror *mirror)
 {
-	mirror->settings_changed = true;
-	rib_groups_retry(&mirror->selection.groups);
-	mirror_neighbors_confirm(mirror);
-	mirror_routes_tick(mirror);
-	if (mirror->sockets[ASK_OF_SOCKETS].socket != NULL)
-		connections_refresh(&mirror->sockets[ASK_OF_SOCKETS], mirror->selection.fib);
+	cause_part_tick(&mirror->causes);
+	link_part_tick(&mirror->links);
+	route_part_tick(&mirror->routes); /* marks the neighbours that are in use */
+	neighbor_part_tick(&mirror->neighbors);
+	if (mirror->connections.socket != NULL)
+		connections_refresh(&mirror->connections, mirror->fib);
 }
 
 struct mirror_stats mirror_stats(const struct mirror *mirror)
 {
-	const struct route_selection *selection = &mirror->selection;
+	const struct neighbor_table *neighbors = &mirror->neighbors.table;
+	const struct rib *rib = &mirror->routes.selection.rib;
 	struct mirror_stats stats = {
-		.next_hops = nexthop_count(&selection->fib->nexthops),
-		.bytes = rib_bytes(&selection->rib),
-		.resyncs = mirror->routes.completed,
+		.next_hops = nexthop_count(&mirror->fib->nexthops),
+		.bytes = rib_bytes(rib),
+		.resyncs = mirror->routes.resync.completed,
 	};
 
 	for (int family = 0; family < IP_FAMILIES; family++) {
-		stats.routes[family] = selection->rib.route_counts[family];
-		stats.bypassed[family] = cause_text(&mirror->bypassed[family]);
-		stats.bytes += table_bytes(&selection->fib->tables[family]);
+		stats.routes[family] = rib->route_counts[family];
+		stats.bypassed[family] = cause_text(&mirror->links.bypassed[family]);
+		stats.bytes += table_bytes(&mirror->fib->tables[family]);
 	}
-	for (size_t at = 0; at < selection->neighbors.count; at++)
-		stats.neighbors += selection->neighbors.sorted[at]->resolved;
+	for (size_t at = 0; at < neighbors->sorted.count; at++)
+		stats.neighbors += neighbors->sorted.items[at]->resolved;
 	return stats;
 }

@@ -42,19 +42,19 @@ struct verification {
 
 static bool agrees(struct verification *run, const struct ip_address *address, bool afresh)
 {
-	const struct route_selection *selection = &run->mirror->selection;
+	const struct route_selection *selection = &run->mirror->routes.selection;
 	int result;
 
 	answer_of_fwd(selection->fib, address, &run->in_fwd);
 	if (run->in_fwd.kind == ANSWER_UNKNOWN)
 		return true;
-	result = answer_of_linux(&run->questions, &selection->interfaces,
+	result = answer_of_linux(&run->questions, selection->interfaces,
 	                         afresh ? NULL : &run->memory, address, &run->in_linux);
 	if (run->result == 0)
 		run->result = result;
 	return answers_equal(&run->in_fwd, &run->in_linux) ||
 	       (run->in_linux.may_mislead &&
-	        answer_takes_nexthop_of_linux(&run->questions, &selection->interfaces, address,
+	        answer_takes_nexthop_of_linux(&run->questions, selection->interfaces, address,
 	                                      &run->in_fwd));
 }
 
@@ -75,6 +75,9 @@ static void compare_at(struct verification *run, const struct ip_address *addres
 	struct ip_prefix host = ip_host_prefix(address);
 
 	if (select_is_reserved(&host) || run->report.skipped[address->family] != NULL)
+		return;
+	/* Passes over a host with a path MTU, which is no part of the route that Linux names. */
+	if (path_mtu_find(&run->mirror->routes.selection.path_mtus, address) != 0)
 		return;
 	run->report.addresses++;
 	if (agrees(run, address, false) || agrees(run, address, true))
@@ -126,7 +129,7 @@ static void compare_edges(struct verification *run, const struct ip_prefix *pref
 
 static bool walk_own_prefixes(struct verification *run)
 {
-	const struct fib *fib = run->mirror->selection.fib;
+	const struct fib *fib = run->mirror->fib;
 
 	for (unsigned count = 0; count < PREFIXES_PER_STEP; count++) {
 		struct ip_prefix prefix = run->cursor;
@@ -155,7 +158,7 @@ static void compare_dumped(const struct nlmsghdr *message, void *context)
 		prefix = ip_host_prefix(&neighbor.address);
 	else
 		return;
-	if (fib_get(run->mirror->selection.fib, &prefix) == NEXTHOP_NONE)
+	if (fib_get(run->mirror->fib, &prefix) == NEXTHOP_NONE)
 		compare_edges(run, &prefix, &prefix);
 }
 
@@ -202,11 +205,13 @@ struct verification *verify_begin(const struct mirror *mirror, struct error *err
 		return NULL;
 	}
 	run->mirror = mirror;
-	/* Rules would have Linux answer from other tables. */
+	/* Skips a family that has rules, which would have Linux answer from other tables. */
 	for (int family = 0; family < IP_FAMILIES; family++)
 		run->report.skipped[family] =
-			mirror->routes.untrusted[family] ? "memory for routes has run out"
-			: namespace_cause_among(&mirror->causes, family, 1 << BYPASS_RULES) != NULL
+			mirror->routes.resync.families[family].is_untrusted
+				? "memory for routes has run out"
+			: namespace_cause_among(&mirror->causes.causes, family,
+		                                1 << BYPASS_RULES) != NULL
 				? "the namespace has its own ip rules"
 				: NULL;
 	return run;

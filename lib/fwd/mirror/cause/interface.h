@@ -18,19 +18,14 @@ struct interface_hooks {
 	struct cause tc[DIRECTIONS];  /* a qdisc or filter */
 	struct cause tcx[DIRECTIONS]; /* a BPF program in tc's place */
 	struct cause stacked;         /* an interface on top that may take its frames */
+	struct cause stacked_so_far;  /* the same, from the scan that is still running */
 };
 
 /* Gives the hooks of an interface that is of interest, and its link; or NULL. */
 typedef struct interface_hooks *hooks_finder(void *context, int ifindex, const struct link **link);
 
-/* The two that follow add to the hooks that `find` gives, and return 0 or -errno. */
-
-/* tc.c */
+/* tc.c. Adds to the hooks that `find` gives, and returns 0 or -errno. */
 int hooks_find_tc(struct netlink *netlink, hooks_finder *find, void *context);
-
-/* stacked.c. It reads the links of this namespace, and of all others that it can reach. */
-int hooks_find_stacked(struct netlink *netlink, const struct netns *netns, hooks_finder *find,
-                       void *context);
 
 /* tc.c. Replaces `tcx`. Linux announces no change to these. */
 void hooks_read_tcx(const struct netns *netns, const struct link *link,

@@ -55,11 +55,14 @@ static bool run_check(struct namespace_causes *causes, enum namespace_check whic
 	return true;
 }
 
-void namespace_causes_refresh(struct namespace_causes *causes)
+bool namespace_causes_refresh(struct namespace_causes *causes)
 {
+	bool changed = false;
+
 	for (int which = 0; which < NAMESPACE_CHECKS; which++)
-		run_check(causes, which);
+		changed |= run_check(causes, which);
 	causes->has_run = true;
+	return changed;
 }
 
 bool namespace_causes_poll(struct namespace_causes *causes)

@@ -51,8 +51,8 @@ struct namespace_causes {
 	} netfilter_links[NETFILTER_LINKS_MAX];
 };
 
-/* Runs every check. */
-void namespace_causes_refresh(struct namespace_causes *causes);
+/* Runs every check. Returns whether any finding changed. */
+bool namespace_causes_refresh(struct namespace_causes *causes);
 
 /* Runs the checks of what changes without a notification. Returns whether any finding changed. */
 bool namespace_causes_poll(struct namespace_causes *causes);

@@ -10,14 +10,14 @@
 
 #include "fwd/mirror/cause/checks.h"
 
-struct search {
+struct nat_search {
 	const struct fib *fib;
 	enum ip_family family;
 	bool found;
 };
 
 /* Whether the source, or else the destination, of an entry's tuple is the router itself. */
-static bool is_own(const struct search *search, const struct nlattr *tuple, bool source)
+static bool is_own(const struct nat_search *search, const struct nlattr *tuple, bool source)
 {
 	const struct nlattr *parts[CTA_TUPLE_IP + 1], *ip[CTA_IP_V6_DST + 1];
 	unsigned type = (search->family == IPV4 ? CTA_IP_V4_SRC : CTA_IP_V6_SRC) + !source;
@@ -40,7 +40,7 @@ static bool is_own(const struct search *search, const struct nlattr *tuple, bool
 static void read_entry(const struct nlmsghdr *message, void *context)
 {
 	const struct nlattr *entry[CTA_STATUS + 1];
-	struct search *search = context;
+	struct nat_search *search = context;
 
 	netlink_attributes(message, sizeof(struct nfgenmsg), entry, MNL_ARRAY_SIZE(entry));
 	search->found |= ntohl(netlink_u32(entry[CTA_STATUS], 0)) & IPS_NAT_MASK &&
@@ -50,7 +50,7 @@ static void read_entry(const struct nlmsghdr *message, void *context)
 }
 
 /* Stops at the first entry that counts. The socket is its own, as closing one ends its dump. */
-static int search_by_status(const struct netns *netns, uint32_t status, struct search *search)
+static int search_by_status(const struct netns *netns, uint32_t status, struct nat_search *search)
 {
 	struct netlink netlink;
 	struct nfgenmsg *request;
@@ -76,7 +76,7 @@ int check_nat_entries(struct namespace_causes *causes, struct finding *finding)
 			     *legacy = &causes->findings[CHECK_XTABLES];
 
 	for (int family = 0; family < IP_FAMILIES; family++) {
-		struct search search = {causes->fib, family, false};
+		struct nat_search search = {causes->fib, family, false};
 		bool has_firewall = cause_text(&nft->causes[family]) != NULL ||
 		                    cause_text(&legacy->causes[family]) != NULL;
 		int result;

@@ -1,7 +1,5 @@
-/*
- * Interfaces such as ipvlan and MACsec take frames from the one below them before IP sees any.
- * Linux shows this only on the upper one, which is often in a container's namespace.
- */
+#include "fwd/mirror/cause/stacked.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -10,21 +8,19 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "fwd/base/array.h"
-#include "fwd/mirror/cause/interface.h"
-
 /* A namespace knows others by numbers of its own, which Linux hands out on demand. */
 enum {
 	NO_NSID = NETNSA_NSID_NOT_ASSIGNED
 };
 
-struct search {
+enum {
+	DUMP_PARTS_PER_STEP = 32, /* about 700 links, or 16 small namespaces */
+};
+
+struct stacked_search {
+	struct stacked_scan *scan;
 	hooks_finder *find;
 	void *context;
-	int32_t own_nsid;
-	int32_t lower_nsid; /* how the links being read name our namespace; NO_NSID if they are in
-	                       it */
-	ARRAY(int32_t) nsids;
 	int result;
 };
 
@@ -55,32 +51,37 @@ static bool is_harmless(const char *kind, const struct nlattr *data)
 static void read_upper(const struct nlmsghdr *message, void *context)
 {
 	const struct nlattr *upper[IFLA_LINK_NETNSID + 1], *info[IFLA_INFO_DATA + 1];
-	struct search *search = context;
+	const struct stacked_search *search = context;
+	bool is_own = search->scan->is_in_own_namespace;
 	struct interface_hooks *hooks;
 	const struct link *lower;
 	const char *kind;
 
 	netlink_attributes(message, sizeof(struct ifinfomsg), upper, MNL_ARRAY_SIZE(upper));
-	if ((int32_t)netlink_u32(upper[IFLA_LINK_NETNSID], NO_NSID) != search->lower_nsid)
+	/* Goes on only if the link below it is in our namespace. */
+	if ((int32_t)netlink_u32(upper[IFLA_LINK_NETNSID], NO_NSID) !=
+	    (is_own ? NO_NSID : search->scan->own_nsid))
 		return;
 	hooks = search->find(search->context, (int)netlink_u32(upper[IFLA_LINK], 0), &lower);
 	netlink_nested(upper[IFLA_LINKINFO], info, MNL_ARRAY_SIZE(info));
 	kind = netlink_text(info[IFLA_INFO_KIND]);
 	if (hooks != NULL && !is_harmless(kind, info[IFLA_INFO_DATA]))
-		cause_set(&hooks->stacked, "the %s interface %s%s takes frames from %s", kind,
-		          netlink_text(upper[IFLA_IFNAME]),
-		          search->lower_nsid != NO_NSID ? ", in another namespace," : "",
-		          lower->name);
+		cause_set(&hooks->stacked_so_far, "the %s interface %s%s takes frames from %s",
+		          kind, netlink_text(upper[IFLA_IFNAME]),
+		          is_own ? "" : ", in another namespace,", lower->name);
 }
 
-static int read_links(struct netlink *netlink, struct search *search, int32_t nsid)
+/* Returns 1, as a dump that goes on, or -errno. */
+static int request_links(struct stacked_scan *scan, int32_t nsid)
 {
+	struct netlink *netlink = &scan->netlink;
+
 	netlink_begin(netlink, RTM_GETLINK, NLM_F_DUMP, sizeof(struct ifinfomsg));
 	mnl_attr_put_u32(netlink_message(netlink), IFLA_EXT_MASK, RTEXT_FILTER_SKIP_STATS);
 	if (nsid != NO_NSID)
 		mnl_attr_put_u32(netlink_message(netlink), IFLA_TARGET_NETNSID, nsid);
-	search->lower_nsid = nsid != NO_NSID ? search->own_nsid : NO_NSID;
-	return netlink_call(netlink, read_upper, search);
+	scan->is_in_own_namespace = nsid == NO_NSID;
+	return netlink_send(netlink) ?: 1;
 }
 
 static int32_t nsid_in(const struct nlmsghdr *message)
@@ -92,16 +93,17 @@ static int32_t nsid_in(const struct nlmsghdr *message)
 	return (int32_t)netlink_u32(attributes[NETNSA_NSID], NO_NSID);
 }
 
-static void take_own_nsid(const struct nlmsghdr *message, void *search)
+static void take_own_nsid(const struct nlmsghdr *message, void *scan)
 {
-	((struct search *)search)->own_nsid = nsid_in(message);
+	((struct stacked_scan *)scan)->own_nsid = nsid_in(message);
 }
 
 static void take_nsid(const struct nlmsghdr *message, void *context)
 {
-	struct search *search = context;
+	struct stacked_search *search = context;
+	int32_t nsid = nsid_in(message);
 
-	if (!array_push(&search->nsids, nsid_in(message)))
+	if (nsid != search->scan->own_nsid && !array_push(&search->scan->nsids, nsid))
 		search->result = -ENOMEM;
 }
 
@@ -119,7 +121,10 @@ static void assign_nsid(struct netlink *netlink, int namespace_fd)
 	netlink_call(netlink, NULL, NULL);
 }
 
-/* A namespace that an interface was moved to has a number. One that it was made in may not. */
+/*
+ * Gives a number to each namespace that `ip netns` names. Linux gives one only to a namespace that
+ * an interface was moved to, and not to one that it was made in.
+ */
 static void assign_nsids_to_named(struct netlink *netlink)
 {
 	DIR *names = opendir("/run/netns");
@@ -137,36 +142,57 @@ static void assign_nsids_to_named(struct netlink *netlink)
 		closedir(names);
 }
 
-static int list_namespaces(struct netlink *netlink, const struct netns *netns,
-                           struct search *search)
+static int list_namespaces(struct stacked_search *search)
 {
-	int own = netns_open_file(netns, "/proc/thread-self/ns/net", O_RDONLY), result;
+	struct stacked_scan *scan = search->scan;
+	struct netlink *netlink = &scan->netlink;
+	int own = netns_open_file(scan->netns, "/proc/thread-self/ns/net", O_RDONLY), result;
 
 	if (own < 0)
 		return own;
 	assign_nsid(netlink, own);
 	begin_about(netlink, RTM_GETNSID, own);
-	result = netlink_call(netlink, take_own_nsid, search);
+	result = netlink_call(netlink, take_own_nsid, scan);
 	close(own);
 	assign_nsids_to_named(netlink);
+	scan->nsids.count = 0;
 	netlink_begin(netlink, RTM_GETNSID, NLM_F_DUMP, sizeof(struct rtgenmsg));
 	return result ?: netlink_call(netlink, take_nsid, search) ?: search->result;
 }
 
-int hooks_find_stacked(struct netlink *netlink, const struct netns *netns, hooks_finder *find,
-                       void *context)
+int stacked_scan_open(struct stacked_scan *scan, const struct netns *netns)
 {
-	struct search search = {.find = find, .context = context};
-	int result =
-		read_links(netlink, &search, NO_NSID) ?: list_namespaces(netlink, netns, &search);
+	scan->netns = netns;
+	return netlink_open(&scan->netlink, netns, NETLINK_ROUTE);
+}
 
-	for (size_t i = 0; result == 0 && i < search.nsids.count; i++) {
-		if (search.nsids.items[i] != search.own_nsid)
-			result = read_links(netlink, &search, search.nsids.items[i]);
-		/* The namespace has just gone, or belongs to a user whom fwd has no say over. */
-		if (result == -EINVAL || result == -EACCES)
-			result = 0;
-	}
-	free(search.nsids.items);
+void stacked_scan_close(struct stacked_scan *scan)
+{
+	netlink_close(&scan->netlink);
+	free(scan->nsids.items);
+}
+
+/* Reads one part of a namespace's links, and asks for the next namespace at their end. */
+static int read_part(struct stacked_search *search)
+{
+	struct stacked_scan *scan = search->scan;
+	int result = netlink_read(&scan->netlink, read_upper, search);
+
+	/* Passes over a namespace that has just gone, or that belongs to another user. */
+	if (!scan->is_in_own_namespace && (result == -EINVAL || result == -EACCES))
+		result = 0;
+	if (result != 0 || scan->nsids.count == 0)
+		return result;
+	return request_links(scan, scan->nsids.items[--scan->nsids.count]);
+}
+
+int stacked_scan_step(struct stacked_scan *scan, hooks_finder *find, void *context)
+{
+	struct stacked_search search = {scan, find, context, 0};
+	int result = scan->is_running ? 1 : list_namespaces(&search) ?: request_links(scan, NO_NSID);
+
+	for (unsigned count = 0; result > 0 && count < DUMP_PARTS_PER_STEP; count++)
+		result = read_part(&search);
+	scan->is_running = result > 0;
 	return result;
 }

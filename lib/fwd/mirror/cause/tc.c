@@ -21,7 +21,7 @@ struct filter_parent {
 	enum direction direction;
 };
 
-struct search {
+struct qdisc_search {
 	hooks_finder *find;
 	void *context;
 	ARRAY(struct filter_parent) parents;
@@ -30,7 +30,7 @@ struct search {
 
 static const char *const direction_names[DIRECTIONS] = {"ingress", "egress"};
 
-static void add_parent(struct search *search, int ifindex, uint32_t handle,
+static void add_parent(struct qdisc_search *search, int ifindex, uint32_t handle,
                        enum direction direction)
 {
 	if (!array_push(&search->parents, ((struct filter_parent){ifindex, handle, direction})))
@@ -45,7 +45,7 @@ static void read_qdisc(const struct nlmsghdr *message, void *context)
 {
 	const struct tcmsg *qdisc = netlink_header(message, sizeof(*qdisc));
 	const struct nlattr *attributes[TCA_KIND + 1];
-	struct search *search = context;
+	struct qdisc_search *search = context;
 	struct interface_hooks *hooks;
 	const struct link *link;
 	const char *kind;
@@ -85,7 +85,7 @@ static void read_filter(const struct nlmsghdr *message, void *context)
 	          netlink_text(attributes[TCA_KIND]), search->direction);
 }
 
-static int find_filters(struct netlink *netlink, const struct search *search,
+static int find_filters(struct netlink *netlink, const struct qdisc_search *search,
                         const struct filter_parent *parent)
 {
 	struct tcmsg *request =
@@ -102,7 +102,7 @@ static int find_filters(struct netlink *netlink, const struct search *search,
 
 int hooks_find_tc(struct netlink *netlink, hooks_finder *find, void *context)
 {
-	struct search search = {.find = find, .context = context};
+	struct qdisc_search search = {.find = find, .context = context};
 	int result;
 
 	netlink_begin(netlink, RTM_GETQDISC, NLM_F_DUMP, sizeof(struct tcmsg));

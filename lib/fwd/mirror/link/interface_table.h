@@ -3,7 +3,20 @@
 
 #include <stdlib.h>
 
-#include "fwd/mirror/mirror.h"
+#include "fwd/mirror/cause/interface.h"
+#include "fwd/table/iface.h"
+
+/* A twin, or a VLAN on one, as Linux has it. */
+struct interface_view {
+	struct link link;
+	struct interface_hooks hooks;
+
+	/* Why transit must go through Linux, if it comes in by this interface or leaves by it. */
+	struct cause slow_causes[IP_FAMILIES], slow_egress;
+	struct cause bypassed; /* would be among them, but for `bypass = tc` */
+
+	struct iface iface; /* all this, as workers need it */
+};
 
 struct interface_table {
 	struct interface_view *sorted; /* by ifindex */

@@ -1,245 +1,223 @@
-/*
- * News of links and settings serves only as a hint to ask for the present state, so a late message
- * can never undo a newer one. It also tells when Linux has deleted routes without saying so.
- */
-#include <errno.h>
-#include <linux/if.h>
+#include "fwd/mirror/link/link_part.h"
+
+#include <linux/netconf.h>
 #include <linux/rtnetlink.h>
 
-#include "fwd/linux/link_survey.h"
-#include "fwd/mirror/mirror_parts.h"
-#include "fwd/mirror/route/nexthop_object.h"
+#include "fwd/linux/addresses.h"
 
-static void heed_link(struct mirror *mirror, const struct ifinfomsg *link)
-{
-	struct route_sync *sync = &mirror->routes;
-
-	sync->wanted |= link->ifi_change & IFF_UP && !(link->ifi_flags & IFF_UP);
-	if (link->ifi_flags & (IFF_RUNNING | IFF_LOWER_UP) || !sync->saw_nexthop_objects)
-		return;
-	rib_groups_lose_objects_on(&mirror->selection.groups, link->ifi_index);
+enum {
 	/*
-	 * News that still waits may be of routes to such an object, whose id is by now another's.
+	 * The addresses can only be read all together. Changes on other interfaces therefore wait
+	 * for the next tick, or until there is one for this many addresses, which bounds their
+	 * cost.
 	 */
-	sync->wanted |= netlink_has_news(&mirror->sockets[NEWS_OF_ROUTES]);
+	ADDRESSES_PER_CHANGE = 32,
+};
+
+int link_part_open(struct link_part *part, const struct netns *netns, struct fib *fib,
+                   const struct namespace_causes *causes, const struct link_settings *settings,
+                   struct link_client client, int epoll_fd)
+{
+	static const int groups[] = {RTNLGRP_LINK,
+	                             RTNLGRP_IPV4_IFADDR,
+	                             RTNLGRP_IPV6_IFADDR,
+	                             RTNLGRP_IPV4_NETCONF,
+	                             RTNLGRP_IPV6_NETCONF,
+	                             RTNLGRP_TC,
+	                             0};
+
+	part->netns = netns;
+	part->fib = fib;
+	part->causes = causes;
+	part->settings = *settings;
+	part->client = client;
+	link_part_resync(part);
+	return subscription_open(&part->notifications, netns, NETLINK_ROUTE, groups, epoll_fd)
+	               ?: netlink_open(&part->requests, netns, NETLINK_ROUTE)
+	               ?: stacked_scan_open(&part->stacked_scan, netns) ?: link_poller_open(&part->poller, netns, epoll_fd);
 }
 
-static bool is_followed(const struct mirror *mirror, int ifindex)
+void link_part_close(struct link_part *part)
 {
-	return interface_find(&mirror->selection.interfaces, ifindex) != NULL;
+	netlink_close(&part->notifications.netlink);
+	netlink_close(&part->requests);
+	link_poller_close(&part->poller);
+	stacked_scan_close(&part->stacked_scan);
+	free(part->interfaces.sorted);
 }
 
-/* Linux announces the lower interface whenever another is stacked on it or taken off. */
-static bool may_change_stacking(const struct mirror *mirror, const struct nlmsghdr *message,
-                                const struct ifinfomsg *link)
+void link_part_resync(struct link_part *part)
 {
-	const struct nlattr *attributes[IFLA_LINK + 1];
+	part->outdated.links = part->outdated.numbering = part->outdated.addresses = true;
+	part->outdated.tc = part->outdated.stacking = part->may_have_vlans = true;
+}
 
-	netlink_attributes(message, sizeof(*link), attributes, MNL_ARRAY_SIZE(attributes));
-	return is_followed(mirror, link->ifi_index) ||
-	       is_followed(mirror, (int)netlink_u32(attributes[IFLA_LINK], 0));
+/* A twin counts also while it is gone, in case it comes back. */
+static bool is_followed(const struct link_part *part, int ifindex)
+{
+	for (unsigned port = 0; port < part->settings.port_count; port++) {
+		if (part->settings.ifindexes[port] == ifindex)
+			return true;
+	}
+	return interface_find(&part->interfaces, ifindex) != NULL;
+}
+
+/* Linux announces the lower interface whenever one in another namespace is stacked on it. */
+static void handle_link(struct link_part *part, const struct nlmsghdr *message)
+{
+	const struct ifinfomsg *header = netlink_header(message, sizeof(*header));
+	const struct nlattr *attributes[IFLA_LINK_NETNSID + 1];
+	bool is_on_followed;
+	struct link link;
+
+	if (header == NULL)
+		return;
+	netlink_attributes(message, sizeof(*header), attributes, MNL_ARRAY_SIZE(attributes));
+	/* With a namespace's id, IFLA_LINK is an ifindex there, and may equal one of ours. */
+	is_on_followed = attributes[IFLA_LINK_NETNSID] == NULL &&
+	                 is_followed(part, (int)netlink_u32(attributes[IFLA_LINK], 0));
+	if (!is_on_followed && !is_followed(part, header->ifi_index))
+		return;
+	link_read(message, &link);
+	part->may_have_vlans |= link.vlan != 0;
+	part->outdated.links = part->outdated.stacking = true;
+}
+
+static void handle_address(struct link_part *part, const struct nlmsghdr *message)
+{
+	const struct ifaddrmsg *address = netlink_header(message, sizeof(*address));
+
+	part->address_changes++;
+	if (address == NULL || !is_followed(part, (int)address->ifa_index))
+		return;
+	part->outdated.addresses = part->outdated.links = true;
+	part->outdated.numbering |= address->ifa_family == AF_INET;
+}
+
+/* Negative ifindexes stand for conf/all and conf/default. */
+static void handle_netconf(struct link_part *part, const struct nlmsghdr *message)
+{
+	const struct nlattr *attributes[NETCONFA_IFINDEX + 1];
+	int ifindex;
+
+	netlink_attributes(message, sizeof(struct netconfmsg), attributes,
+	                   MNL_ARRAY_SIZE(attributes));
+	ifindex = (int)netlink_u32(attributes[NETCONFA_IFINDEX], 0);
+	part->outdated.links |= ifindex < 0 || is_followed(part, ifindex);
 }
 
 /* Filters in a shared block are announced without an interface. */
-static bool may_change_tc(const struct mirror *mirror, const struct nlmsghdr *message)
+static void handle_tc(struct link_part *part, const struct nlmsghdr *message)
 {
 	const struct tcmsg *tc = netlink_header(message, sizeof(*tc));
 
-	return tc != NULL && ((uint32_t)tc->tcm_ifindex == TCM_IFINDEX_MAGIC_BLOCK ||
-	                      is_followed(mirror, tc->tcm_ifindex));
+	if (tc != NULL && ((uint32_t)tc->tcm_ifindex == TCM_IFINDEX_MAGIC_BLOCK ||
+	                   is_followed(part, tc->tcm_ifindex)))
+		part->outdated.tc = part->outdated.links = true;
 }
 
-void mirror_link_news(struct mirror *mirror, const struct nlmsghdr *message)
+static void handle(const struct nlmsghdr *message, void *part)
 {
-	const struct ifinfomsg *link = netlink_header(message, sizeof(*link));
-	const struct ifaddrmsg *address = netlink_header(message, sizeof(*address));
-
 	switch (message->nlmsg_type) {
 	case RTM_NEWLINK:
-		if (link == NULL)
-			return;
-		heed_link(mirror, link);
-		mirror->stacking_changed |= may_change_stacking(mirror, message, link);
+	case RTM_DELLINK:
+		handle_link(part, message);
+		break;
+	case RTM_NEWADDR:
+	case RTM_DELADDR:
+		handle_address(part, message);
+		break;
+	case RTM_NEWNETCONF:
+	case RTM_DELNETCONF:
+		handle_netconf(part, message);
 		break;
 	case RTM_NEWQDISC:
 	case RTM_DELQDISC:
 	case RTM_NEWTFILTER:
 	case RTM_DELTFILTER:
 	case RTM_DELCHAIN:
-		if (!may_change_tc(mirror, message))
-			return;
-		mirror->tc_changed = true;
+		handle_tc(part, message);
 		break;
-	case RTM_NEWADDR:
-		mirror->addresses_changed = true;
-		break;
-	case RTM_DELADDR:
-		mirror->addresses_changed = true;
-		mirror->routes.wanted |= address != NULL && address->ifa_family == AF_INET;
-		break;
-	case RTM_DELLINK:
-		mirror->routes.wanted = true;
-		/* An upper interface that has moved to another namespace is named differently. */
-		mirror->stacking_changed |=
-			link != NULL && may_change_stacking(mirror, message, link);
-		break;
-	case RTM_NEWRULE:
-	case RTM_DELRULE:
-		mirror->settings_changed = true;
-		break;
-	case RTM_NEWNEXTHOP:
-	case RTM_DELNEXTHOP:
-		mirror->routes.saw_nexthop_objects = true;
-		rib_groups_reread_object(&mirror->selection.groups, nexthop_object_id(message));
-		return;
 	default:
 		break;
 	}
-	mirror->links_changed = true;
 }
 
-static bool same_view(const struct interface_view *a, const struct interface_view *b)
+static bool are_addresses_due(const struct link_part *part)
 {
-	return link_equal(&a->link, &b->link) &&
-	       memcmp(a->slow_causes, b->slow_causes, sizeof(a->slow_causes)) == 0 &&
-	       cause_equal(&a->slow_egress, &b->slow_egress) &&
-	       a->iface.plainly_routed == b->iface.plainly_routed;
+	return part->outdated.addresses ||
+	       part->address_changes * ADDRESSES_PER_CHANGE > part->address_count;
 }
 
-/* The entry of `table` for the same twin or VLAN. Its ifindex alone may by now be another's. */
-static const struct interface_view *counterpart(const struct interface_table *table,
-                                                const struct interface_view *view)
+/* A failure counts as one more change, so that the next tick tries again at the latest. */
+static void refresh_addresses(struct link_part *part)
 {
-	const struct interface_view *other = interface_find(table, view->link.ifindex);
-
-	return other != NULL && other->iface.port == view->iface.port &&
-	                       other->link.vlan == view->link.vlan
-	               ? other
-	               : NULL;
+	part->outdated.addresses = false;
+	part->address_changes =
+		!addresses_refresh(&part->requests, part->fib, &part->address_count);
+	part->client.addresses_may_differ(part->client.context);
 }
 
-/* Returns whether the view is new. One that the client refuses is put back as it was. */
-static bool follow(struct mirror *mirror, struct interface_view *view)
+static bool needs_refresh(const struct link_part *part)
 {
-	const struct interface_view unknown = {.link.ifindex = view->link.ifindex,
-	                                       .iface.port = view->iface.port};
-	const struct interface_view *old =
-		counterpart(&mirror->selection.interfaces, view) ?: &unknown;
-	const struct link *link = &view->link;
+	return part->outdated.links || part->outdated.views || part->stacked_scan.is_running;
+}
 
-	if (same_view(view, old) &&
-	    mirror->selection.fib->ifaces.ifaces[view->iface.port][link->vlan] != NULL)
+bool link_part_step(struct link_part *part)
+{
+	enum backlog backlog = subscription_fetch(&part->notifications);
+
+	subscription_deliver(&part->notifications, handle, part);
+	if (backlog == BACKLOG_LOST)
+		link_part_resync(part);
+	part->outdated.links |= link_poller_collect(&part->poller);
+	if (are_addresses_due(part))
+		refresh_addresses(part);
+	if (needs_refresh(part))
+		link_part_refresh(part);
+	if (part->poller.begun < part->awaited_round)
+		link_part_poll(part);
+	return backlog == BACKLOG_REMAINS || needs_refresh(part);
+}
+
+void link_part_poll(struct link_part *part)
+{
+	link_poller_begin(&part->poller, &part->interfaces);
+}
+
+uint64_t link_part_request_round(struct link_part *part)
+{
+	part->awaited_round = part->poller.begun + 1;
+	link_part_poll(part);
+	return part->awaited_round;
+}
+
+void link_part_tick(struct link_part *part)
+{
+	/* Tries again what has failed. */
+	part->outdated.links |= part->is_incomplete || part->outdated.numbering ||
+	                        part->outdated.tc || part->outdated.stacking;
+	if (part->address_changes > 0)
+		part->outdated.addresses = true;
+	else
+		part->client.addresses_may_differ(part->client.context);
+}
+
+bool link_part_is_settled(const struct link_part *part)
+{
+	return !needs_refresh(part) && !part->outdated.addresses && part->address_changes == 0;
+}
+
+void link_part_follow_causes(struct link_part *part)
+{
+	part->outdated.views = true;
+}
+
+bool link_part_follow_memory(struct link_part *part, enum ip_family family, bool has_run_out)
+{
+	if (part->is_out_of_memory[family] == has_run_out)
 		return false;
-	if ((link->vlan == 0 &&
-	     !mirror->client.twin_changed(mirror->client.context, view->iface.port, view)) ||
-	    iface_set(&mirror->selection.fib->ifaces, &view->iface) != 0) {
-		struct interface_hooks hooks = view->hooks;
-
-		*view = *old;
-		view->hooks = hooks;
-		mirror->links_changed = true;
-		return false;
-	}
-	mirror_announce_causes(old, view);
-	mirror->neighbors_lost |= !old->link.exists;
-	/* In silence, IPv6 adjusts its routes' own MTUs, and IPv4 revives nexthops. */
-	mirror->routes.wanted |= old->link.exists && old->link.mtu != link->mtu;
-	mirror->routes.wanted |= !link->numbered && link_carries_routes(link, IPV4) &&
-	                         !link_carries_routes(&old->link, IPV4) &&
-	                         rib_groups_have_flagged_nexthops(&mirror->selection.groups);
+	part->is_out_of_memory[family] = has_run_out;
+	part->outdated.views = true;
 	return true;
-}
-
-static void forget(struct mirror *mirror, const struct interface_view *view)
-{
-	const struct interface_view gone = {.iface.port = view->iface.port};
-
-	iface_remove(&mirror->selection.fib->ifaces, view->iface.port, view->link.vlan);
-	if (view->link.vlan == 0)
-		mirror->client.twin_changed(mirror->client.context, view->iface.port, &gone);
-	mirror->neighbors_lost = true;
-}
-
-/*
- * Takes `found` as the table of interfaces. It may be the present one, and needs no memory then, so
- * that a lack of it can always take transit off the fast path.
- */
-static void follow_all(struct mirror *mirror, struct interface_table found)
-{
-	struct interface_table *known = &mirror->selection.interfaces;
-	bool changed = false;
-
-	mirror_hooks_refresh(mirror, &found);
-	for (size_t i = 0; i < known->count; i++) {
-		if (counterpart(&found, &known->sorted[i]) == NULL) {
-			forget(mirror, &known->sorted[i]);
-			changed = true;
-		}
-	}
-	for (size_t i = 0; i < found.count; i++) {
-		struct interface_view view = mirror_view_of(mirror, &found, &found.sorted[i]);
-
-		changed |= follow(mirror, &view);
-		found.sorted[i] = view;
-	}
-	if (found.sorted != known->sorted)
-		free(known->sorted);
-	*known = found;
-	if (changed)
-		rib_groups_publish_all(&mirror->selection.groups);
-	mirror_announce_bypassed(mirror);
-}
-
-/* Adds a link, with its hooks as last read. */
-static void add_found(struct mirror *mirror, struct interface_table *found, const struct link *link,
-                      unsigned port)
-{
-	struct interface_view *view = &found->sorted[found->count++];
-	const struct interface_view *old;
-
-	*view = (struct interface_view){.link = *link, .iface.port = port};
-	old = counterpart(&mirror->selection.interfaces, view);
-	if (old != NULL)
-		view->hooks = old->hooks;
-	/* Causes name their interface, and a new one has not been looked at. */
-	if (old == NULL || strcmp(old->link.name, link->name) != 0)
-		mirror->tc_changed = mirror->stacking_changed = true;
-}
-
-/* The twins that are still there, and their VLANs. `sorted` is NULL if memory has run out. */
-static struct interface_table table_of(struct mirror *mirror, const struct link_survey *survey)
-{
-	struct interface_table found = {calloc(survey->count, sizeof(*found.sorted)), 0};
-	unsigned ports = mirror->settings.port_count;
-
-	for (unsigned port = 0; found.sorted != NULL && port < ports; port++) {
-		const struct link *twin = &survey->links[port];
-
-		if (!twin->exists || !mirror->client.is_twin(mirror->client.context, port, twin))
-			continue;
-		add_found(mirror, &found, twin, port);
-		for (size_t i = ports; i < survey->count; i++) {
-			if (survey->links[i].parent == twin->ifindex)
-				add_found(mirror, &found, &survey->links[i], port);
-		}
-	}
-	if (found.sorted != NULL)
-		qsort(found.sorted, found.count, sizeof(*found.sorted), interface_compare);
-	return found;
-}
-
-void mirror_links_refresh(struct mirror *mirror)
-{
-	struct interface_table found = {0};
-	struct link_survey survey;
-	int result = link_survey(&mirror->sockets[ASK_OF_LINKS], mirror->settings.ifindexes,
-	                         mirror->settings.port_count, &survey);
-
-	/* After another failure, the links' last state stands until the next tick. */
-	mirror->links_changed = result == -EAGAIN;
-	if (result == 0) {
-		found = table_of(mirror, &survey);
-		free(survey.links);
-	}
-	follow_all(mirror, found.sorted != NULL ? found : mirror->selection.interfaces);
 }

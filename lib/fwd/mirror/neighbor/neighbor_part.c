@@ -1,95 +1,140 @@
+#include "fwd/mirror/neighbor/neighbor_part.h"
+
 #include <linux/rtnetlink.h>
 
-#include "fwd/mirror/mirror_parts.h"
 #include "fwd/mirror/neighbor/neighbor_message.h"
 
-static void apply(struct mirror *mirror, const struct neighbor_entry *news)
+enum {
+	QUERIES_PER_STEP = 256,
+};
+
+int neighbor_part_open(struct neighbor_part *part, const struct netns *netns,
+                       const struct interface_table *interfaces, struct neighbor_listener listener,
+                       int epoll_fd)
 {
-	struct neighbor_table *table = &mirror->selection.neighbors;
-	struct ip_prefix host = ip_host_prefix(&news->address);
-	bool resolved = news->resolved &&
-	                interface_find(&mirror->selection.interfaces, news->ifindex) != NULL;
-	struct neighbor_entry *neighbor =
-		resolved ? neighbor_intern(table, &news->address, news->ifindex)
-			 : neighbor_find(table, &news->address, news->ifindex);
+	static const int groups[] = {RTNLGRP_NEIGH, 0};
+
+	part->interfaces = interfaces;
+	part->listener = listener;
+	neighbor_part_resync(part);
+	return subscription_open(&part->notifications, netns, NETLINK_ROUTE, groups, epoll_fd)
+	               ?: netlink_open(&part->requests, netns, NETLINK_ROUTE)
+	               ?: netlink_open(&part->dump, netns, NETLINK_ROUTE);
+}
+
+void neighbor_part_close(struct neighbor_part *part)
+{
+	netlink_close(&part->notifications.netlink);
+	netlink_close(&part->requests);
+	netlink_close(&part->dump);
+	neighbor_table_clear(&part->table);
+}
+
+void neighbor_part_resync(struct neighbor_part *part)
+{
+	part->wants_resync = true;
+}
+
+static void apply(struct neighbor_part *part, const struct neighbor_entry *in_linux)
+{
+	const struct ip_address *address = &in_linux->address;
+	int ifindex = in_linux->ifindex;
+	bool resolved = in_linux->resolved && interface_find(part->interfaces, ifindex) != NULL;
+	struct neighbor_entry *neighbor = resolved ? neighbor_intern(&part->table, address, ifindex)
+	                                           : neighbor_find(&part->table, address, ifindex);
 
 	/* Without memory it stays unresolved here, and its traffic is punted. */
 	if (neighbor == NULL)
 		return;
 	neighbor->resolved = resolved;
-	neighbor->stale = news->stale;
-	neighbor->generation = mirror->neighbor_generation;
-	memcpy(neighbor->mac, news->mac, MAC_BYTES);
-	rib_groups_publish_through(neighbor);
-	neighbor_let_go(table, neighbor);
-	select_prefix(&mirror->selection, &host);
+	neighbor->stale = in_linux->stale;
+	neighbor->generation = part->generation;
+	memcpy(neighbor->mac, in_linux->mac, MAC_BYTES);
+	part->listener.changed(part->listener.context, neighbor);
 }
 
-void mirror_neighbor_news(struct mirror *mirror, const struct nlmsghdr *message)
+/* For a notification, or an entry of the dump. */
+static void handle(const struct nlmsghdr *message, void *part)
 {
-	struct neighbor_entry news;
+	struct neighbor_entry in_linux;
 
-	if (neighbor_read(message, &news))
-		apply(mirror, &news);
+	if ((message->nlmsg_type == RTM_NEWNEIGH || message->nlmsg_type == RTM_DELNEIGH) &&
+	    neighbor_read(message, &in_linux))
+		apply(part, &in_linux);
 }
 
-static void take_dumped(const struct nlmsghdr *message, void *mirror)
+static void begin_sweep(struct neighbor_part *part)
 {
-	mirror_neighbor_news(mirror, message);
+	part->state = NEIGHBORS_SWEEPING;
+	part->swept = (struct neighbor_entry){0};
 }
 
-void mirror_neighbors_resync(struct mirror *mirror)
+static void begin_dump(struct neighbor_part *part)
 {
-	struct netlink *netlink = &mirror->sockets[ASK_OF_LINKS];
-	const struct neighbor_table *table = &mirror->selection.neighbors;
+	part->wants_resync = false;
+	part->generation++;
+	part->state = NEIGHBORS_DUMPING;
+	netlink_begin(&part->dump, RTM_GETNEIGH, NLM_F_DUMP, sizeof(struct ndmsg));
+	if (netlink_send(&part->dump) != 0)
+		begin_sweep(part);
+}
 
-	mirror->neighbor_generation++;
-	mirror->neighbors_lost = false;
-	netlink_begin(netlink, RTM_GETNEIGH, NLM_F_DUMP, sizeof(struct ndmsg));
-	netlink_call(netlink, take_dumped, mirror);
-	/*
-	 * A dump that races a change can skip an entry, so ask about each that seems to have gone.
-	 */
-	for (size_t at = 0; at < table->count;) {
-		const struct neighbor_entry *neighbor = table->sorted[at++];
-		struct neighbor_entry news;
+/* Asks about each entry that seems to have gone, as a dump that races a change can skip one. */
+static void sweep(struct neighbor_part *part)
+{
+	const struct neighbor_table *table = &part->table;
+	size_t at = neighbor_position_after(table, &part->swept);
 
-		if (!neighbor->resolved || neighbor->generation == mirror->neighbor_generation)
+	for (unsigned queries = 0; at < table->sorted.count && queries < QUERIES_PER_STEP;) {
+		const struct neighbor_entry *neighbor = table->sorted.items[at++];
+
+		if (!neighbor->resolved || neighbor->generation == part->generation)
 			continue;
-		news = neighbor_query(netlink, &neighbor->address, neighbor->ifindex);
-		apply(mirror, &news);
-		at = neighbor_position(table, &news.address);
+		part->swept =
+			neighbor_query(&part->requests, &neighbor->address, neighbor->ifindex);
+		apply(part, &part->swept);
+		at = neighbor_position_after(table, &part->swept);
+		queries++;
 	}
+	if (at == table->sorted.count)
+		part->state = NEIGHBORS_IDLE;
+}
+
+bool neighbor_part_step(struct neighbor_part *part)
+{
+	enum backlog backlog;
+
+	if (part->wants_resync && part->state == NEIGHBORS_IDLE)
+		begin_dump(part);
+	/* subscription.h tells why one part of the dump comes between the fetch and the delivery.
+	 */
+	backlog = subscription_fetch(&part->notifications);
+	if (part->state == NEIGHBORS_DUMPING && netlink_read(&part->dump, handle, part) <= 0)
+		begin_sweep(part);
+	subscription_deliver(&part->notifications, handle, part);
+	if (backlog == BACKLOG_LOST)
+		neighbor_part_resync(part);
+	if (part->state == NEIGHBORS_SWEEPING)
+		sweep(part);
+	return backlog == BACKLOG_REMAINS || !neighbor_part_is_settled(part);
 }
 
 /*
- * Linux sees none of the fast path's packets, so it would let a busy neighbour go stale and never
- * notice a new MAC or its death. Nor would it resolve a group's member while the others carry all.
+ * Linux sees none of the fast path's packets, so without these probes it would let a busy neighbour
+ * go stale, and never notice a new MAC or its death.
  */
-void mirror_neighbors_confirm(struct mirror *mirror)
+void neighbor_part_tick(struct neighbor_part *part)
 {
-	const struct neighbor_table *table = &mirror->selection.neighbors;
-	const struct rib_group *group;
-
-	LIST_FOREACH(group, &mirror->selection.groups.all, of_table) {
-		if (group->fib_nexthop == NEXTHOP_NONE ||
-		    !nexthop_was_used(&mirror->selection.fib->nexthops, group->fib_nexthop))
-			continue;
-		for (unsigned i = 0; i < group->member_count; i++) {
-			const struct rib_nexthop *member = &group->members[i];
-			enum rib_nexthop_state state = rib_nexthop_state(member);
-
-			if (member->neighbor != NULL)
-				member->neighbor->in_use |= state == RIB_NEXTHOP_READY ||
-				                            (state == RIB_NEXTHOP_UNRESOLVED &&
-				                             group->member_count > 1);
-		}
-	}
-	for (size_t at = 0; at < table->count; at++) {
-		struct neighbor_entry *neighbor = table->sorted[at];
+	for (size_t at = 0; at < part->table.sorted.count; at++) {
+		struct neighbor_entry *neighbor = part->table.sorted.items[at];
 
 		if (neighbor->in_use && (neighbor->stale || !neighbor->resolved))
-			neighbor_use(&mirror->sockets[ASK_OF_LINKS], neighbor);
+			neighbor_use(&part->requests, neighbor);
 		neighbor->in_use = false;
 	}
+}
+
+bool neighbor_part_is_settled(const struct neighbor_part *part)
+{
+	return !part->wants_resync && part->state == NEIGHBORS_IDLE;
 }

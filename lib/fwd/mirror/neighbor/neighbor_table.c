@@ -16,12 +16,12 @@ static int compare(const struct neighbor_entry *neighbor, const struct ip_addres
 static size_t position(const struct neighbor_table *table, const struct ip_address *address,
                        long ifindex)
 {
-	size_t low = 0, high = table->count;
+	size_t low = 0, high = table->sorted.count;
 
 	while (low < high) {
 		size_t middle = (low + high) / 2;
 
-		if (compare(table->sorted[middle], address, ifindex) < 0)
+		if (compare(table->sorted.items[middle], address, ifindex) < 0)
 			low = middle + 1;
 		else
 			high = middle;
@@ -39,13 +39,18 @@ size_t neighbor_position_past(const struct neighbor_table *table, const struct i
 	return position(table, address, LONG_MAX);
 }
 
+size_t neighbor_position_after(const struct neighbor_table *table, const struct neighbor_entry *key)
+{
+	return position(table, &key->address, key->ifindex + 1L);
+}
+
 struct neighbor_entry *neighbor_find(const struct neighbor_table *table,
                                      const struct ip_address *address, int ifindex)
 {
 	size_t at = position(table, address, ifindex);
 
-	return at < table->count && compare(table->sorted[at], address, ifindex) == 0
-	               ? table->sorted[at]
+	return at < table->sorted.count && compare(table->sorted.items[at], address, ifindex) == 0
+	               ? table->sorted.items[at]
 	               : NULL;
 }
 
@@ -57,24 +62,16 @@ struct neighbor_entry *neighbor_intern(struct neighbor_table *table,
 
 	if (neighbor != NULL)
 		return neighbor;
-	if (table->count == table->room) {
-		size_t room = 2 * table->room + 16;
-		struct neighbor_entry **sorted =
-			reallocarray(table->sorted, room, sizeof(struct neighbor_entry *));
-
-		if (sorted == NULL)
-			return NULL;
-		table->sorted = sorted;
-		table->room = room;
-	}
+	if (!array_reserve(&table->sorted))
+		return NULL;
 	neighbor = malloc(sizeof(*neighbor));
 	if (neighbor == NULL)
 		return NULL;
 	*neighbor = (struct neighbor_entry){.address = *address, .ifindex = ifindex};
 	at = position(table, address, ifindex);
-	memmove(&table->sorted[at + 1], &table->sorted[at],
-	        (table->count++ - at) * sizeof(struct neighbor_entry *));
-	table->sorted[at] = neighbor;
+	memmove(&table->sorted.items[at + 1], &table->sorted.items[at],
+	        (table->sorted.count++ - at) * sizeof(struct neighbor_entry *));
+	table->sorted.items[at] = neighbor;
 	return neighbor;
 }
 
@@ -85,14 +82,14 @@ void neighbor_let_go(struct neighbor_table *table, struct neighbor_entry *neighb
 	if (neighbor->resolved || !LIST_EMPTY(&neighbor->members))
 		return;
 	at = position(table, &neighbor->address, neighbor->ifindex);
-	memmove(&table->sorted[at], &table->sorted[at + 1],
-	        (--table->count - at) * sizeof(struct neighbor_entry *));
+	memmove(&table->sorted.items[at], &table->sorted.items[at + 1],
+	        (--table->sorted.count - at) * sizeof(struct neighbor_entry *));
 	free(neighbor);
 }
 
 void neighbor_table_clear(struct neighbor_table *table)
 {
-	for (size_t at = 0; at < table->count; at++)
-		free(table->sorted[at]);
-	free(table->sorted);
+	for (size_t at = 0; at < table->sorted.count; at++)
+		free(table->sorted.items[at]);
+	free(table->sorted.items);
 }

@@ -1,12 +1,10 @@
-/*
- * Neighbours on the interfaces.
- * One is kept while Linux knows its MAC, or a group leads through it.
- */
+/* Neighbours on the interfaces. One is kept while Linux knows its MAC, or a route leads to it. */
 #pragma once
 
 #include <stddef.h>
 #include <sys/queue.h>
 
+#include "fwd/base/array.h"
 #include "fwd/base/bounds.h"
 #include "fwd/base/ip.h"
 
@@ -15,20 +13,24 @@ struct neighbor_entry {
 	int ifindex;
 	bool resolved;
 	bool stale;         /* Linux wants a reason to probe it */
-	bool in_use;        /* only while mirror_neighbors_confirm() runs */
+	bool in_use;        /* workers have sent to it; only during a tick */
 	uint8_t generation; /* of the last dump that showed it */
 	uint8_t mac[MAC_BYTES];
-	LIST_HEAD(, rib_nexthop) members; /* of groups */
+	LIST_HEAD(, rib_nexthop)
+	members; /* the nexthops that lead to it; ../route keeps this list */
 };
 
 struct neighbor_table {
-	struct neighbor_entry **sorted; /* by address, then ifindex */
-	size_t count, room;
+	ARRAY(struct neighbor_entry *) sorted; /* by address, then ifindex */
 };
 
 /* The index in `sorted` of the first neighbour at `address`, or of the first past it. */
 size_t neighbor_position(const struct neighbor_table *table, const struct ip_address *address);
 size_t neighbor_position_past(const struct neighbor_table *table, const struct ip_address *address);
+
+/* The index of the first neighbour that sorts after one with the address and ifindex of `key`. */
+size_t neighbor_position_after(const struct neighbor_table *table,
+                               const struct neighbor_entry *key);
 
 struct neighbor_entry *neighbor_find(const struct neighbor_table *table,
                                      const struct ip_address *address, int ifindex);

@@ -4,7 +4,7 @@
 #include <linux/rtnetlink.h>
 #include <sys/socket.h>
 
-struct object {
+struct nexthop_object {
 	bool blackhole;
 	struct nexthop nexthop;
 	struct nexthop_list *members; /* takes a group's ids and weights */
@@ -28,7 +28,7 @@ static void read_object(const struct nlmsghdr *message, void *context)
 {
 	const struct nhmsg *header = netlink_header(message, sizeof(*header));
 	const struct nlattr *attributes[NHA_ENCAP + 1];
-	struct object *object = context;
+	struct nexthop_object *object = context;
 	enum ip_family family;
 	const void *gateway;
 
@@ -47,7 +47,7 @@ static void read_object(const struct nlmsghdr *message, void *context)
 		object->nexthop.gateway = ip_address_of(family, gateway);
 }
 
-static int ask(struct netlink *netlink, struct object *object)
+static int ask(struct netlink *netlink, struct nexthop_object *object)
 {
 	netlink_begin(netlink, RTM_GETNEXTHOP, 0, sizeof(struct nhmsg));
 	mnl_attr_put_u32(netlink_message(netlink), NHA_ID, object->nexthop.nexthop_id);
@@ -56,7 +56,8 @@ static int ask(struct netlink *netlink, struct object *object)
 
 int nexthop_object_query(struct netlink *netlink, uint32_t id, struct nexthop_list *list)
 {
-	struct object object = {.nexthop = {.nexthop_id = id, .weight = 1}, .members = list};
+	struct nexthop_object object = {.nexthop = {.nexthop_id = id, .weight = 1},
+	                                .members = list};
 	int result;
 
 	list->count = 0;
@@ -68,9 +69,9 @@ int nexthop_object_query(struct netlink *netlink, uint32_t id, struct nexthop_li
 		return 0;
 	}
 	for (unsigned i = 0; i < list->count; i++) {
-		struct object member = {.nexthop = list->nexthops[i]};
+		struct nexthop_object member = {.nexthop = list->nexthops[i]};
 
-		/* If it has just gone, news of that is on its way. */
+		/* If it has just gone, a notification is on its way. */
 		member.nexthop.opaque |= ask(netlink, &member) != 0;
 		list->nexthops[i] = member.nexthop;
 		/* Linux allows a blackhole only as a group's sole member. */

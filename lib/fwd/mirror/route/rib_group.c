@@ -60,7 +60,7 @@ static void unindex(struct rib_group *group)
 	group->indexed = false;
 }
 
-/* It stays so: routes to a later object of the same id get another group. */
+/* Marks the object as gone for good: routes to a later one of the same id get another group. */
 static void orphan(struct rib_group *group)
 {
 	unindex(group);
@@ -77,10 +77,11 @@ static void read_members(struct rib_group *group)
 		set_members(group, group->spec.nexthops, group->spec.nexthop_count);
 		return;
 	}
+	group->last_read_at = ++group->table->clock;
 	result = nexthop_object_query(group->table->netlink, group->spec.nexthop_id, &list);
 	set_members(group, list.nexthops, result == 0 ? list.count : 0);
 	group->unread |= result != 0;
-	/* It stays in the index, for the other routes whose news is as old. */
+	/* Leaves it in the index, for the other routes to it whose notifications still wait. */
 	if (result == -ENOENT)
 		group->orphaned = group->table->has_new_orphans = true;
 }
@@ -105,7 +106,10 @@ struct rib_group *rib_group_acquire(struct rib_group_table *table,
 		return NULL;
 	}
 	LIST_INSERT_HEAD(&table->all, group, of_table);
+	if (spec->nexthop_id != 0)
+		LIST_INSERT_HEAD(&table->objects, group, of_objects);
 	read_members(group);
+	group->first_read_at = group->last_read_at;
 	rib_group_publish(group);
 	table->choices_changed = choices_changed;
 	return group;
@@ -122,6 +126,8 @@ static void destroy(struct rib_group *group)
 {
 	unindex(group);
 	LIST_REMOVE(group, of_table);
+	if (group->spec.nexthop_id != 0)
+		LIST_REMOVE(group, of_objects);
 	free_members(group->table, group->members, group->member_count);
 	free(group);
 }
@@ -183,7 +189,9 @@ static void reread(struct rib_group *group)
 		read_members(group);
 	if (group->orphaned)
 		orphan(group);
-	group->table->routes_changed_kind |= was_blackhole && group->member_count > 0;
+	/* Only a dump tells whether the routes were blackholes by their object, or by themselves.
+	 */
+	group->table->needs_resync |= was_blackhole && group->member_count > 0;
 	rib_group_publish(group);
 }
 
@@ -200,8 +208,8 @@ void rib_groups_reread_object(struct rib_group_table *table, uint32_t id)
 {
 	struct rib_group *group;
 
-	LIST_FOREACH(group, &table->all, of_table) {
-		if (group->spec.nexthop_id != 0 && group->indexed && involves_object(group, id))
+	LIST_FOREACH(group, &table->objects, of_objects) {
+		if (group->indexed && involves_object(group, id))
 			reread(group);
 	}
 }
@@ -210,8 +218,8 @@ void rib_groups_reread_objects(struct rib_group_table *table)
 {
 	struct rib_group *group;
 
-	LIST_FOREACH(group, &table->all, of_table) {
-		if (group->spec.nexthop_id != 0 && group->indexed)
+	LIST_FOREACH(group, &table->objects, of_objects) {
+		if (group->indexed)
 			reread(group);
 	}
 }
@@ -220,7 +228,7 @@ void rib_groups_retry(struct rib_group_table *table)
 {
 	struct rib_group *group;
 
-	/* With room to spare, so that a table at the limit is not walked every second. */
+	/* Selects all again only with room to spare, or a full table would be walked every tick. */
 	if (table->out_of_nexthops && nexthop_count(table->nexthops) < NEXTHOPS - NEXTHOPS / 16) {
 		table->out_of_nexthops = false;
 		table->choices_changed = true;
@@ -235,8 +243,8 @@ void rib_groups_forget_object(struct rib_group_table *table, uint32_t id)
 {
 	struct rib_group *group;
 
-	LIST_FOREACH(group, &table->all, of_table) {
-		if (id != 0 && group->spec.nexthop_id == id && group->indexed) {
+	LIST_FOREACH(group, &table->objects, of_objects) {
+		if (group->spec.nexthop_id == id && group->indexed) {
 			orphan(group);
 			rib_group_publish(group);
 		}
@@ -248,11 +256,10 @@ void rib_groups_lose_objects_on(struct rib_group_table *table, int ifindex)
 	struct nexthop_list kept;
 	struct rib_group *group;
 
-	LIST_FOREACH(group, &table->all, of_table) {
+	LIST_FOREACH(group, &table->objects, of_objects) {
 		kept.count = 0;
 		for (unsigned i = 0; i < group->member_count; i++) {
-			if (group->spec.nexthop_id == 0 ||
-			    group->members[i].spec.ifindex != ifindex)
+			if (group->members[i].spec.ifindex != ifindex)
 				nexthop_list_add(&kept, &group->members[i].spec);
 		}
 		if (kept.count == group->member_count)
@@ -269,7 +276,7 @@ bool rib_groups_have_orphans(const struct rib_group_table *table)
 {
 	const struct rib_group *group;
 
-	LIST_FOREACH(group, &table->all, of_table) {
+	LIST_FOREACH(group, &table->objects, of_objects) {
 		if (group->orphaned)
 			return true;
 	}

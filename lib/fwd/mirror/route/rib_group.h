@@ -1,7 +1,8 @@
 /*
- * A group is where routes lead: one or more nexthops, or a nexthop object. All routes that lead
- * alike share one group, and that has one nexthop. So when a neighbour, a link or an object
- * changes, only the groups are published again, however many routes there are.
+ * The RIB's nexthop groups. A group is where routes lead: one or more nexthops, or a nexthop
+ * object. All routes that lead alike share one, and it has one nexthop number in the workers'
+ * tables. So when a neighbour, a link or an object changes, only the groups are published again,
+ * however many routes there are.
  */
 #pragma once
 
@@ -32,7 +33,8 @@ struct rib_nexthop {
 struct rib_group {
 	struct rib_group_spec spec; /* first, for the index */
 	struct rib_group_table *table;
-	LIST_ENTRY(rib_group) of_table;
+	LIST_ENTRY(rib_group) of_table, of_objects;
+	uint64_t first_read_at, last_read_at; /* its object, by the table's `clock` */
 	size_t uses;
 	uint16_t fib_nexthop; /* NEXTHOP_NONE until a prefix table needs one */
 	bool indexed;
@@ -55,36 +57,36 @@ struct rib_group_table {
 	struct neighbor_table *neighbors;
 	struct netlink *netlink; /* for nexthop objects */
 
-	void *index; /* a search tree of specs */
-	LIST_HEAD(, rib_group) all;
+	void *index;                         /* a search tree of specs */
+	LIST_HEAD(, rib_group) all, objects; /* the second has those with a nexthop_id */
+	uint64_t clock;                      /* how many times an object has been read */
 	struct rib_group *by_fib_nexthop[NEXTHOPS];
 
 	bool choices_changed; /* some group's `alive` or `connected` has; for the owner to clear */
 	bool has_new_orphans; /* likewise */
-	bool routes_changed_kind; /* likewise: a blackhole object now leads somewhere */
+	bool needs_resync; /* likewise: only a dump tells what has become of an object's routes */
 	bool out_of_nexthops;
 };
 
-/* way.c. Acquiring gives one use, or NULL if memory has run out. NULL may be released. */
+/* rib_group.c. Acquiring gives one use, or NULL if memory has run out. NULL may be released. */
 struct rib_group *rib_group_acquire(struct rib_group_table *table,
                                     const struct rib_group_spec *spec);
 struct rib_group *rib_group_hold(struct rib_group *group);
 void rib_group_release(struct rib_group *group);
 void rib_group_table_clear(struct rib_group_table *table);
 
-/* Turns a use of the group into one of its nexthop. Gives NEXTHOP_SLOW for NULL, or if nexthops
- * have run out. */
+/* Turns a use of the group into one of its number. NEXTHOP_SLOW for NULL, or if none is left. */
 uint16_t rib_group_into_fib_nexthop(struct rib_group *group);
 
 /* Does nothing for a fixed nexthop. */
 void rib_group_release_fib_nexthop(struct rib_group_table *table, uint16_t nexthop);
 
-/* For news of a nexthop object. Only news that is in order with the routes' may forget one. */
+/* For notifications of an object. Only one that is in order with the routes' may forget it. */
 void rib_groups_reread_object(struct rib_group_table *table, uint32_t id);
 void rib_groups_reread_objects(struct rib_group_table *table);
 void rib_groups_forget_object(struct rib_group_table *table, uint32_t id);
 
-/* Linux deletes the objects on a link that loses its carrier, and says nothing. */
+/* Drops the objects on a link that has lost its carrier, as Linux does in silence. */
 void rib_groups_lose_objects_on(struct rib_group_table *table, int ifindex);
 
 /* Tries again what failed for want of memory, an answer or a nexthop. */
@@ -93,7 +95,7 @@ void rib_groups_retry(struct rib_group_table *table);
 bool rib_groups_have_orphans(const struct rib_group_table *table);
 bool rib_groups_have_flagged_nexthops(const struct rib_group_table *table);
 
-/* way_publish.c: derives a group's adjacency, `alive` and `connected` from the mirrored state. */
+/* rib_group_publish.c: derives a group's adjacency, `alive` and `connected` from the state. */
 enum rib_nexthop_state {
 	RIB_NEXTHOP_DEAD,
 	RIB_NEXTHOP_FOREIGN, /* only Linux can follow it */
@@ -105,3 +107,6 @@ enum rib_nexthop_state rib_nexthop_state(const struct rib_nexthop *member);
 void rib_group_publish(struct rib_group *group);
 void rib_groups_publish_all(struct rib_group_table *table);
 void rib_groups_publish_through(const struct neighbor_entry *neighbor);
+
+/* Marks as `in_use` the neighbours of the groups that workers have used. */
+void rib_groups_mark_neighbors(struct rib_group_table *table);

@@ -78,7 +78,7 @@ static unsigned add_member(struct group_member *members, unsigned count,
 	return RTE_MAX(count, at + 1);
 }
 
-/* A flag that may be out of date must not make a route seem gone. */
+/* Ignores `flagged_dead`, which may be out of date and must not make a route seem gone. */
 static bool may_be_alive(const struct rib_nexthop *member)
 {
 	const struct interface_view *interface = interface_of(member);
@@ -107,7 +107,7 @@ static bool has_slow_egress(const struct rib_nexthop *member)
 	return cause_text(&interface_of(member)->slow_egress) != NULL;
 }
 
-/* Linux must get all of a group's flows, or it would share out a part of them a second time. */
+/* Punts all of a group's flows. Given only some, Linux would share those out a second time. */
 static void leave_to_linux(struct group_member *members, unsigned count)
 {
 	for (unsigned i = 0; i < count; i++) {
@@ -165,4 +165,26 @@ void rib_groups_publish_through(const struct neighbor_entry *neighbor)
 
 	LIST_FOREACH(member, &neighbor->members, of_neighbor)
 		rib_group_publish(member->group);
+}
+
+/* An unresolved member of several counts too: Linux sees no packet that would make it resolve it.
+ */
+void rib_groups_mark_neighbors(struct rib_group_table *table)
+{
+	const struct rib_group *group;
+
+	LIST_FOREACH(group, &table->all, of_table) {
+		if (group->fib_nexthop == NEXTHOP_NONE ||
+		    !nexthop_was_used(table->nexthops, group->fib_nexthop))
+			continue;
+		for (unsigned i = 0; i < group->member_count; i++) {
+			const struct rib_nexthop *member = &group->members[i];
+			enum rib_nexthop_state state = rib_nexthop_state(member);
+
+			if (member->neighbor != NULL)
+				member->neighbor->in_use |= state == RIB_NEXTHOP_READY ||
+				                            (state == RIB_NEXTHOP_UNRESOLVED &&
+				                             group->member_count > 1);
+		}
+	}
 }

@@ -47,7 +47,7 @@ static uint64_t ipv4_identity(const struct rtmsg *header, const struct nlattr *c
 
 	hash = hash_attribute(hash, attributes[RTA_PREFSRC]);
 	hash = hash_attribute(hash, attributes[RTA_METRICS]);
-	/* The rest follows a nexthop object as that changes. */
+	/* Leaves out the rest, which changes with the nexthop object while the route stays. */
 	if (attributes[RTA_NH_ID] != NULL)
 		return hash;
 	hash = hash_number(hash, header->rtm_type << 8 | (header->rtm_flags & RTNH_F_ONLINK));
@@ -87,7 +87,7 @@ static uint16_t mtu_in(const struct nlattr *metrics)
 	return mtu < UINT16_MAX ? mtu : UINT16_MAX;
 }
 
-/* Linux stops using an expired route some time before it announces the route's end. */
+/* Such a route is left to Linux, which stops using it some time before it announces its end. */
 static bool expires(const struct nlattr *cache_info)
 {
 	const struct rta_cacheinfo *info = netlink_payload(cache_info, sizeof(*info));
@@ -112,7 +112,11 @@ static void read_common(struct route_message *decoder, const struct rtmsg *heade
 	bool is_ipv4 = header->rtm_family == AF_INET;
 	struct rib_route *route = &decoder->common;
 
+	decoder->source =
+		is_ipv4 ? netlink_payload(attributes[RTA_PREFSRC], sizeof(uint32_t)) : NULL;
 	*route = (struct rib_route){
+		.has_source = decoder->source != NULL,
+		.outlives_link_down = is_ipv4 && header->rtm_scope == RT_SCOPE_HOST,
 		.identity = is_ipv4 ? ipv4_identity(header, attributes) : HASH_START,
 		.metric = netlink_u32(attributes[RTA_PRIORITY], 0),
 		.selector = selector_of(header, attributes),
@@ -185,6 +189,7 @@ static void read_nexthop(struct route_message *decoder, struct nexthop nexthop,
 	nexthop.opaque = attributes[RTA_ENCAP] != NULL ||
 	                 (!nexthop.has_gateway &&
 	                  (attributes[RTA_GATEWAY] != NULL || attributes[RTA_VIA] != NULL));
+	route->ifindex = decoder->list.count == 0 ? nexthop.ifindex : SEVERAL_INTERFACES;
 	nexthop_list_add(&decoder->list, &nexthop);
 	route->identity = hash_number(route->identity, nexthop.ifindex);
 	route->identity = hash_bytes(route->identity, &nexthop.gateway, sizeof(nexthop.gateway));

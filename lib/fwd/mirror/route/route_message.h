@@ -6,7 +6,11 @@
 struct route_message {
 	struct ip_prefix prefix;
 	uint32_t table;
-	struct rib_group_spec group; /* of the unicast route that was last given */
+	const void *source; /* the bytes of IPv4's preferred source, or NULL */
+
+	/* Of the route that was last given. The list is empty if it leads to a nexthop object. */
+	struct rib_group_spec group;
+	struct nexthop_list list;
 
 	/* The rest is route_message_next()'s. */
 	struct rib_route common;
@@ -14,7 +18,6 @@ struct route_message {
 	const uint8_t *nexthops; /* what is left of RTA_MULTIPATH */
 	size_t nexthops_size;
 	bool finished;
-	struct nexthop_list list;
 };
 
 /*
@@ -22,6 +25,5 @@ struct route_message {
  */
 bool route_message_open(struct route_message *decoder, const struct nlmsghdr *message);
 
-/* Gives the message's one route, or each nexthop of an IPv6 multipath route in turn, without a
- * group. */
+/* Gives the message's one route, or each sibling of an IPv6 multipath route. `group` is NULL. */
 bool route_message_next(struct route_message *decoder, struct rib_route *route);

@@ -1,365 +1,286 @@
-/*
- * Follows route notifications, and reads the tables afresh when they are not enough: at the start,
- * after an overflow, and whenever Linux may have deleted routes in silence.
- *
- * A resync marks and sweeps, so workers go on forwarding. Notifications that arrive during the dump
- * are applied after it; each may repeat what the dump showed, and so must be harmless to repeat.
- */
-#include <errno.h>
-#include <linux/rtnetlink.h>
-#include <stdlib.h>
+#include "fwd/mirror/route/route_part.h"
 
-#include "fwd/mirror/mirror_parts.h"
-#include "fwd/mirror/route/nexthop_object.h"
-#include "fwd/mirror/route/route_message.h"
+#include <linux/rtnetlink.h>
+
+#include "fwd/linux/sysctl.h"
 
 enum {
-	NEWS_PER_TURN = 512,
-	DUMP_PARTS_PER_TURN = 2,
-	PREFIXES_PER_TURN = 2048,
-	PROMPT_RETRIES = 2,
-	RETRY_SECONDS_MAX = 30,
+	PREFIXES_PER_STEP = 2048,
 	RESERVE_BYTES = 8 << 20,
 };
 
-/* Makes way for `route`, which NLM_F_REPLACE has put in the place of one of its rank. */
-static void remove_replaced(struct mirror *mirror, const struct ip_prefix *prefix,
-                            const struct rib_route *route)
-{
-	struct rib *rib = &mirror->selection.rib;
-	unsigned rivals = 0, siblings = 0;
-
-	for (struct rib_route *old = rib_routes(rib, prefix); old != NULL; old = old->next) {
-		rivals += route_is_of_rank(old, route);
-		siblings += route_is_of_rank(old, route) && old->may_have_siblings;
-	}
-	if (rivals <= 1 || siblings == rivals) {
-		rib_remove_if(rib, prefix, route_is_of_rank, route);
-		return;
-	}
-	/* The message does not say which of several unlike routes has gone. */
-	for (struct rib_route *old = rib_routes(rib, prefix); old != NULL; old = old->next)
-		old->stale |= route_is_of_rank(old, route);
-	mirror->routes.wanted = true;
-}
-
-static void add_route(struct mirror *mirror, const struct route_message *decoder,
-                      struct rib_route *route, enum placement placement)
-{
-	struct route_selection *selection = &mirror->selection;
-	bool needs_group = route->kind == ROUTE_UNICAST;
-
-	if (mirror->routes.reserve == NULL) {
-		selection->starved[decoder->prefix.address.family] = true;
-		return;
-	}
-	route->generation = mirror->routes.generations[decoder->prefix.address.family];
-	route->group = needs_group ? rib_group_acquire(&selection->groups, &decoder->group) : NULL;
-	if ((needs_group && route->group == NULL) ||
-	    rib_add(&selection->rib, &decoder->prefix, route, placement) != 0)
-		selection->starved[decoder->prefix.address.family] = true;
-	rib_group_release(route->group);
-}
-
-/*
- * Linux resumes a dump by counting, so a deletion can make it skip a route. IPv6 counts through the
- * whole table, and IPv4 only among the routes of one address.
- */
-static bool may_have_spoilt_dump(const struct route_sync *sync, const struct ip_prefix *deleted)
-{
-	struct ip_prefix host = ip_host_prefix(&deleted->address);
-
-	return sync->stage == RESYNC_CATCHING_UP && sync->covers[host.address.family] &&
-	       (host.address.family == IPV6 || prefix_tree_get(&sync->seams, &host).number != 0);
-}
-
-static void note_seam(struct route_sync *sync)
-{
-	struct ip_prefix host = ip_host_prefix(&sync->last_dumped.address);
-
-	if (host.address.family == IPV4)
-		sync->raced[IPV4] |=
-			prefix_tree_put(&sync->seams, &host, (union tree_value){.number = 1}) != 0;
-}
-
-static void note_gaps(struct route_sync *sync)
+static void read_flow_fields(struct route_part *part)
 {
 	for (int family = 0; family < IP_FAMILIES; family++)
-		sync->raced[family] |= sync->covers[family];
+		part->selection.fib->flow_fields[family] = sysctl_flow_fields(part->netns, family);
 }
 
-static void apply(struct mirror *mirror, const struct nlmsghdr *message,
-                  struct route_message *decoder)
+int route_part_open(struct route_part *part, const struct netns *netns, struct fib *fib,
+                    const struct interface_table *interfaces, struct neighbor_table *neighbors,
+                    int epoll_fd)
 {
-	struct route_sync *sync = &mirror->routes;
-	const struct ip_prefix *prefix = &decoder->prefix;
-	bool dumped = sync->stage == RESYNC_DUMPING;
-	bool replaces = !dumped && message->nlmsg_flags & NLM_F_REPLACE;
-	enum placement placement = message->nlmsg_flags & NLM_F_APPEND ? PLACE_LAST : PLACE_FIRST;
-	struct rib_route route;
+	static const int route_groups[] = {RTNLGRP_IPV4_ROUTE, RTNLGRP_IPV6_ROUTE,  RTNLGRP_NEXTHOP,
+	                                   RTNLGRP_LINK,       RTNLGRP_IPV4_IFADDR, 0};
+	static const int object_groups[] = {RTNLGRP_NEXTHOP, RTNLGRP_LINK, 0};
+	struct route_selection *selection = &part->selection;
 
-	sync->saw_nexthop_objects |= decoder->group.nexthop_id != 0;
-	for (; route_message_next(decoder, &route); replaces = false) {
-		if (message->nlmsg_type == RTM_DELROUTE) {
-			rib_remove_if(&mirror->selection.rib, prefix, route_is_same, &route);
-			sync->raced[prefix->address.family] |= may_have_spoilt_dump(sync, prefix);
-			continue;
-		}
-		if (replaces)
-			remove_replaced(mirror, prefix, &route);
-		add_route(mirror, decoder, &route, dumped ? PLACE_AS_DUMPED : placement);
+	part->netns = netns;
+	selection_init(selection, fib, interfaces, neighbors, &part->requests);
+	part->deletions =
+		(struct silent_deletions){.selection = selection, .resync = &part->resync};
+	part->objects_at_once.groups = part->objects_in_order.groups = &selection->groups;
+	part->reserve = malloc(RESERVE_BYTES);
+	read_flow_fields(part);
+	route_part_resync(part);
+	return subscription_open(&part->notifications, netns, NETLINK_ROUTE, route_groups, epoll_fd)
+	               ?: subscription_open(&part->object_notifications, netns, NETLINK_ROUTE, object_groups, epoll_fd)
+	               ?: netlink_open(&part->requests, netns, NETLINK_ROUTE)
+	               ?: netlink_open(&part->dump, netns, NETLINK_ROUTE);
+}
+
+void route_part_close(struct route_part *part)
+{
+	netlink_close(&part->notifications.netlink);
+	netlink_close(&part->object_notifications.netlink);
+	netlink_close(&part->requests);
+	netlink_close(&part->dump);
+	silent_deletions_destroy(&part->deletions);
+	selection_destroy(&part->selection);
+	resync_destroy(&part->resync);
+	free(part->reserve);
+}
+
+void route_part_resync(struct route_part *part)
+{
+	resync_note_loss(&part->resync);
+	silent_deletions_reset(&part->deletions);
+}
+
+/*
+ * Returns once Linux has finished every change that it has announced, which it does early. An empty
+ * change of our own queues for the lock that those hold.
+ */
+static void wait_for_linux(struct route_part *part)
+{
+	link_change(&part->requests, LOOPBACK_IFINDEX, (struct link_change){0});
+}
+
+/* Returns true once no notification is left. */
+static bool follow_objects(struct route_part *part)
+{
+	enum backlog backlog = subscription_fetch(&part->object_notifications);
+
+	subscription_deliver(&part->object_notifications, object_watch_handle_at_once,
+	                     &part->objects_at_once);
+	if (backlog == BACKLOG_EMPTY)
+		object_watch_note_empty(&part->objects_at_once);
+	if (backlog == BACKLOG_LOST) {
+		rib_groups_reread_objects(&part->selection.groups);
+		resync_want_all(&part->resync);
 	}
-	/* Halfway through its dump, a prefix's routes of equal rank are out of order. */
-	if (dumped)
-		sync->last_dumped = *prefix;
-	else
-		select_prefix(&mirror->selection, prefix);
+	return backlog != BACKLOG_REMAINS;
 }
 
-/* Its routes are not kept, so only a dump tells whether a deletion has left any. */
-static void note_default_table(struct mirror *mirror, const struct nlmsghdr *message)
+static void handle(const struct nlmsghdr *message, void *context)
 {
-	struct route_sync *sync = &mirror->routes;
+	struct route_part *part = context;
 
-	if (message->nlmsg_type == RTM_DELROUTE) {
-		sync->wanted = true;
+	if (message->nlmsg_type == RTM_NEWROUTE || message->nlmsg_type == RTM_DELROUTE) {
+		route_update_notified(message, part);
 		return;
 	}
-	select_default_table(&mirror->selection, true);
-	sync->default_table_generation = sync->generations[IPV4];
+	object_watch_handle_in_order(message, &part->objects_in_order);
+	silent_deletions_handle(&part->deletions, message);
 }
 
-static void take_route(const struct nlmsghdr *message, void *context)
+static void request_dump(struct route_part *part)
 {
-	struct mirror *mirror = context;
-	struct route_message decoder;
-
-	if (message->nlmsg_type == RTM_DELNEXTHOP)
-		rib_groups_forget_object(&mirror->selection.groups, nexthop_object_id(message));
-	if ((message->nlmsg_type != RTM_NEWROUTE && message->nlmsg_type != RTM_DELROUTE) ||
-	    !route_message_open(&decoder, message))
-		return;
-	if (decoder.table == RT_TABLE_MAIN || decoder.table == RT_TABLE_LOCAL)
-		apply(mirror, message, &decoder);
-	else if (decoder.table == RT_TABLE_DEFAULT && decoder.prefix.address.family == IPV4)
-		note_default_table(mirror, message);
-}
-
-/* Two dumps seldom skip the same route, so the first retries are prompt. Then they slow down. */
-static void retry(struct route_sync *sync)
-{
-	if (sync->retry_in != 0)
-		return;
-	if (++sync->retries <= PROMPT_RETRIES)
-		sync->retry_wanted = true;
-	else
-		sync->retry_in =
-			RTE_MIN(sync->retries - PROMPT_RETRIES, (unsigned)RETRY_SECONDS_MAX);
-}
-
-static bool is_clean(const struct route_sync *sync, enum ip_family family)
-{
-	return !sync->raced[family] && !sync->untrusted[family];
-}
-
-/* A retry leaves out a family that is clean, since a shorter dump is likelier to meet no change. */
-static void begin_dump(struct mirror *mirror)
-{
-	struct netlink *netlink = &mirror->sockets[ASK_FOR_ROUTES];
-	struct route_sync *sync = &mirror->routes;
+	const struct resync_family *families = part->resync.families;
 	struct rtmsg *request;
 
-	if (sync->wanted)
-		netlink_discard(&mirror->sockets[NEWS_OF_ROUTES]);
-	/*
-	 * Linux announces a change before it has finished making it. An empty change of our own
-	 * queues for the same lock, so after it the tables hold all that was announced.
-	 */
-	link_change(netlink, LOOPBACK_IFINDEX, (struct link_change){0});
-
-	for (int family = 0; family < IP_FAMILIES; family++) {
-		sync->covers[family] = sync->wanted || !is_clean(sync, family);
-		sync->generations[family] += sync->covers[family];
-		sync->raced[family] = sync->starved[family] = false;
-	}
-	sync->reserve = sync->reserve ?: malloc(RESERVE_BYTES);
-	sync->wanted = sync->retry_wanted = false;
-	sync->stage = RESYNC_DUMPING;
-	request = netlink_begin(netlink, RTM_GETROUTE, NLM_F_DUMP, sizeof(*request));
-	if (sync->covers[IPV4] != sync->covers[IPV6])
-		request->rtm_family = sync->covers[IPV4] ? AF_INET : AF_INET6;
-	if (netlink_send(netlink) != 0)
-		note_gaps(sync);
+	wait_for_linux(part);
+	part->reserve = part->reserve ?: malloc(RESERVE_BYTES);
+	part->dumped = (struct dump_position){0};
+	request = netlink_begin(&part->dump, RTM_GETROUTE, NLM_F_DUMP, sizeof(*request));
+	if (families[IPV4].is_covered != families[IPV6].is_covered)
+		request->rtm_family = families[IPV4].is_covered ? AF_INET : AF_INET6;
+	if (netlink_send(&part->dump) != 0)
+		resync_dump_ended(&part->resync, false);
 }
 
-static void read_dump(struct mirror *mirror)
+static void note_removal(const struct nlmsghdr *message, void *may_remove)
 {
-	struct netlink *netlink = &mirror->sockets[ASK_FOR_ROUTES];
-	struct route_sync *sync = &mirror->routes;
-	int result = 1;
-
-	for (unsigned count = 0; result > 0 && count < DUMP_PARTS_PER_TURN; count++) {
-		result = netlink_read(netlink, take_route, mirror);
-		note_seam(sync);
-	}
-	if (result > 0)
-		return;
-	if (result < 0 || netlink->interrupted)
-		note_gaps(sync);
-	sync->stage = RESYNC_CATCHING_UP;
+	*(bool *)may_remove |=
+		message->nlmsg_type != RTM_NEWROUTE || message->nlmsg_flags & NLM_F_REPLACE;
 }
 
-/* Returns true once none is left. */
-static bool read_news(struct mirror *mirror)
+static void read_dump_part(struct route_part *part)
 {
-	struct route_sync *sync = &mirror->routes;
+	const struct dump_position *position = &part->dumped;
+	bool may_remove = false;
+	int result;
 
-	for (unsigned count = 0; count < NEWS_PER_TURN; count++) {
-		int result = netlink_read(&mirror->sockets[NEWS_OF_ROUTES], take_route, mirror);
-
-		if (result == -EAGAIN)
-			return true;
-		sync->wanted |= result < 0;
-		if (result < 0 && sync->stage == RESYNC_CATCHING_UP)
-			note_gaps(sync);
-	}
-	return false;
+	/* Reading this part has Linux make the next, which must lack what the fetched changes
+	 * remove. */
+	subscription_peek(&part->notifications, note_removal, &may_remove);
+	if (may_remove)
+		wait_for_linux(part);
+	result = netlink_read(&part->dump, route_update_dumped, part);
+	if (result <= 0)
+		resync_dump_ended(&part->resync, result == 0 && !part->dump.interrupted);
+	else if (position->table == RT_TABLE_MAIN || position->table == RT_TABLE_LOCAL)
+		resync_note_boundary(&part->resync, &position->prefix,
+		                     position->table == RT_TABLE_LOCAL);
 }
 
-struct sweep {
-	uint8_t generation;
-	bool raced;
-};
+/* Applies some notifications, and one part of a running dump. Returns true once none is left. */
+static bool follow_routes(struct route_part *part)
+{
+	size_t suspects = part->deletions.suspects.count;
+	enum backlog backlog;
 
-/*
- * If the dump may have had gaps, an unseen route is kept but left to Linux, which is never wrong.
- */
+	if (suspects > 0)
+		wait_for_linux(part);
+	backlog = subscription_fetch(&part->notifications);
+	if (backlog == BACKLOG_EMPTY)
+		object_watch_note_empty(&part->objects_in_order);
+	if (part->resync.state == RESYNC_DUMPING)
+		read_dump_part(part);
+	subscription_deliver(&part->notifications, handle, part);
+	if (backlog == BACKLOG_LOST)
+		route_part_resync(part);
+	if (backlog == BACKLOG_REMAINS)
+		return false;
+	silent_deletions_check(&part->deletions, suspects);
+	return true;
+}
+
 static bool has_gone(struct rib_route *route, const void *context)
 {
-	const struct sweep *sweep = context;
+	struct route_part *part = (struct route_part *)context;
 
-	if (route->generation == sweep->generation)
-		return false;
-	route->generation = sweep->generation - 1;
-	route->stale = true;
-	return !sweep->raced;
+	return resync_sweeps(&part->resync, part->sweep_cursor.address.family, route);
 }
 
-static void finish_resync(struct mirror *mirror)
+/* Returns true once it has passed the last prefix of the covered families. */
+static bool sweep(struct route_part *part)
 {
-	struct route_sync *sync = &mirror->routes;
-	bool clean = true;
+	struct route_selection *selection = &part->selection;
+	struct ip_prefix *cursor = &part->sweep_cursor;
+	bool has_more = true;
 
-	sync->stage = RESYNC_IDLE;
-	sync->completed++;
-	prefix_tree_clear(&sync->seams);
-	if (sync->default_table_generation != sync->generations[IPV4])
-		select_default_table(&mirror->selection, false);
-	for (int family = 0; family < IP_FAMILIES; family++) {
-		/* Only a resync that had memory throughout makes up for what was not held. */
-		if (sync->untrusted[family] && !sync->starved[family] && !sync->raced[family]) {
-			sync->untrusted[family] = false;
-			mirror->links_changed = true;
-		}
-		clean &= is_clean(sync, family);
-	}
-	if (clean)
-		sync->retry_in = sync->retries = 0;
-	else
-		retry(sync);
-	sync->retry_wanted &= !clean;
-}
-
-static void walk(struct mirror *mirror)
-{
-	struct route_sync *sync = &mirror->routes;
-	struct route_selection *selection = &mirror->selection;
-	struct ip_prefix *cursor = &sync->cursor;
-
-	for (unsigned count = 0; sync->walking && count < PREFIXES_PER_TURN; count++) {
-		enum ip_family family = cursor->address.family;
-		struct sweep sweep = {sync->generations[family], sync->raced[family]};
-
-		selection->rebuilding = sync->untrusted[family];
-		if (sync->stage == RESYNC_SWEEPING)
-			rib_remove_if(&selection->rib, cursor, has_gone, &sweep);
+	for (unsigned count = 0; has_more && count < PREFIXES_PER_STEP; count++) {
+		selection->rebuilding = part->resync.families[cursor->address.family].is_untrusted;
+		rib_remove_if(&selection->rib, cursor, has_gone, part);
 		select_prefix(selection, cursor);
-		sync->walking = rib_next(&selection->rib, cursor);
+		has_more = rib_next(&selection->rib, cursor) &&
+		           part->resync.families[cursor->address.family].is_covered;
 	}
+	selection->rebuilding = false;
+	return !has_more;
 }
 
-static void begin_walk(struct route_sync *sync, enum ip_family first)
+/* The table `default` has no routes if a dump of it, even one with gaps, showed none. */
+static void sweep_default_table(struct route_part *part)
 {
-	sync->walking = true;
-	sync->walk_again = false;
-	sync->cursor = (struct ip_prefix){.address.family = first};
+	if (part->default_table_generation != part->resync.families[IPV4].generation)
+		select_default_table(&part->selection, false);
 }
 
-/*
- * A table that lacks a route would send its traffic by a cover, so none of the family may use it.
- */
-static void heed_selection(struct mirror *mirror)
+/* Tells the resync of what the groups and the selection have met. */
+static void report_to_resync(struct route_part *part, bool is_caught_up)
 {
-	struct route_sync *sync = &mirror->routes;
-	struct route_selection *selection = &mirror->selection;
+	struct route_selection *selection = &part->selection;
+	struct rib_group_table *groups = &selection->groups;
 
-	/* A walk in progress goes on, so that a flapping link cannot keep it from ever ending. */
-	sync->walk_again |= selection->claims_changed || selection->groups.choices_changed;
-	selection->claims_changed = selection->groups.choices_changed = false;
+	/* Waits for the routes' notifications: a daemon often moves them off an object first. */
+	if (is_caught_up && groups->has_new_orphans) {
+		groups->needs_resync |= rib_groups_have_orphans(groups);
+		groups->has_new_orphans = false;
+	}
+	if (groups->needs_resync)
+		resync_want_all(&part->resync);
+	groups->needs_resync = false;
 	for (int family = 0; family < IP_FAMILIES; family++) {
 		if (!selection->starved[family])
 			continue;
 		selection->starved[family] = false;
-		free(sync->reserve);
-		sync->reserve = NULL;
-		mirror->links_changed |= !sync->untrusted[family];
-		sync->untrusted[family] = sync->starved[family] = true;
-		if (sync->stage == RESYNC_IDLE)
-			retry(sync);
+		free(part->reserve);
+		part->reserve = NULL;
+		resync_note_out_of_memory(&part->resync, family);
 	}
 }
 
-bool mirror_routes_turn(struct mirror *mirror)
+/* Does the work of `state`, in which the turn began, and reports its end. */
+static void advance_resync(struct route_part *part, enum resync_state state, bool is_caught_up)
 {
-	struct route_sync *sync = &mirror->routes;
-	struct rib_group_table *groups = &mirror->selection.groups;
-	bool caught_up;
+	struct resync *resync = &part->resync;
 
-	if (sync->wanted && sync->stage == RESYNC_IDLE)
-		begin_dump(mirror);
-	if (sync->stage == RESYNC_DUMPING)
-		read_dump(mirror);
-	caught_up = sync->stage != RESYNC_DUMPING && read_news(mirror);
-	sync->wanted |= groups->routes_changed_kind;
-	groups->routes_changed_kind = false;
-	/* A daemon often moves its routes off an object and then deletes it, which leaves none. */
-	if (caught_up && groups->has_new_orphans) {
-		sync->wanted |= rib_groups_have_orphans(groups);
-		groups->has_new_orphans = false;
+	if (state == RESYNC_DRAINING && is_caught_up) {
+		resync_drained(resync);
+		request_dump(part);
+	} else if (state == RESYNC_CATCHING_UP && is_caught_up) {
+		resync_caught_up(resync);
+		part->sweep_cursor = (struct ip_prefix){
+			.address.family = resync->families[IPV4].is_covered ? IPV4 : IPV6};
+	} else if (state == RESYNC_SWEEPING && sweep(part)) {
+		sweep_default_table(part);
+		report_to_resync(part, false);
+		resync_swept(resync);
 	}
-	if (caught_up && sync->stage == RESYNC_CATCHING_UP) {
-		sync->stage = RESYNC_SWEEPING;
-		begin_walk(sync,
-		           sync->covers[IPV4] || sync->walking || sync->walk_again ? IPV4 : IPV6);
-	} else if (sync->walk_again && !sync->walking) {
-		begin_walk(sync, IPV4);
-	}
-	if (sync->walking)
-		walk(mirror);
-	heed_selection(mirror);
-	if (!sync->walking && sync->stage == RESYNC_SWEEPING)
-		finish_resync(mirror);
-	/* With no news waiting, so that older changes are not taken to have raced it. */
-	if (caught_up && sync->retry_wanted && sync->stage == RESYNC_IDLE)
-		begin_dump(mirror);
-	return caught_up && sync->stage == RESYNC_IDLE && !sync->wanted && !sync->walking &&
-	       !sync->walk_again;
 }
 
-void mirror_routes_tick(struct mirror *mirror)
+static bool has_work(const struct route_part *part)
 {
-	struct route_sync *sync = &mirror->routes;
+	return resync_is_busy(&part->resync) || part->deletions.suspects.count > 0 ||
+	       select_has_work(&part->selection);
+}
 
-	if (sync->retry_in != 0 && --sync->retry_in == 0)
-		sync->retry_wanted = true;
+bool route_part_step(struct route_part *part)
+{
+	bool objects_caught_up = follow_objects(part), is_caught_up;
+	enum resync_state state = resync_begin_turn(&part->resync);
+
+	is_caught_up = follow_routes(part);
+	select_work(&part->selection, PREFIXES_PER_STEP);
+	advance_resync(part, state, is_caught_up);
+	report_to_resync(part, is_caught_up);
+	return !objects_caught_up || !is_caught_up || has_work(part);
+}
+
+void route_part_tick(struct route_part *part)
+{
+	struct path_mtu_list path_mtus;
+
+	read_flow_fields(part);
+	rib_groups_retry(&part->selection.groups);
+	rib_groups_mark_neighbors(&part->selection.groups);
+	resync_tick(&part->resync);
+	if (path_mtus_poll(&part->path_mtu_watch, part->netns, &part->requests, &path_mtus))
+		select_path_mtus(&part->selection, path_mtus);
+}
+
+bool route_part_is_settled(const struct route_part *part)
+{
+	return resync_is_settled(&part->resync) && !has_work(part);
+}
+
+void route_part_follow_links(struct route_part *part, struct link_changes changes)
+{
+	rib_groups_publish_all(&part->selection.groups);
+	/* In silence, IPv6 adjusts its routes' own MTUs, and IPv4 revives dead nexthops. */
+	if (changes.mtu)
+		resync_want(&part->resync, IPV6);
+	if (changes.unnumbered_came_up && rib_groups_have_flagged_nexthops(&part->selection.groups))
+		resync_want(&part->resync, IPV4);
+}
+
+void route_part_follow_neighbor(void *context, struct neighbor_entry *neighbor)
+{
+	struct route_selection *selection = &((struct route_part *)context)->selection;
+	struct ip_prefix host = ip_host_prefix(&neighbor->address);
+
+	rib_groups_publish_through(neighbor);
+	neighbor_let_go(selection->neighbors, neighbor);
+	select_prefix(selection, &host);
 }

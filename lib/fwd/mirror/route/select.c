@@ -14,12 +14,16 @@ static const struct reserved {
 	{{{IPV6, {0xff}}, 8}, NEXTHOP_MULTICAST},
 };
 
-void selection_init(struct route_selection *selection, struct fib *fib, struct netlink *netlink)
+void selection_init(struct route_selection *selection, struct fib *fib,
+                    const struct interface_table *interfaces, struct neighbor_table *neighbors,
+                    struct netlink *netlink)
 {
 	selection->fib = fib;
+	selection->interfaces = interfaces;
+	selection->neighbors = neighbors;
 	selection->groups.nexthops = &fib->nexthops;
-	selection->groups.interfaces = &selection->interfaces;
-	selection->groups.neighbors = &selection->neighbors;
+	selection->groups.interfaces = interfaces;
+	selection->groups.neighbors = neighbors;
 	selection->groups.netlink = netlink;
 	for (size_t i = 0; i < RTE_DIM(reserved); i++)
 		selection->starved[reserved[i].prefix.address.family] |=
@@ -30,8 +34,7 @@ void selection_destroy(struct route_selection *selection)
 {
 	rib_clear(&selection->rib);
 	rib_group_table_clear(&selection->groups);
-	neighbor_table_clear(&selection->neighbors);
-	free(selection->interfaces.sorted);
+	free(selection->path_mtus.sorted.items);
 	for (int family = 0; family < IP_FAMILIES; family++)
 		prefix_tree_clear(&selection->claimed[family]);
 }
@@ -113,7 +116,7 @@ static struct rib_group *acquire_siblings(struct route_selection *selection,
 /* The nexthop to a resolved neighbour that Linux reaches by a connected route, or NEXTHOP_NONE. */
 static uint16_t nexthop_to_host(struct route_selection *selection, const struct ip_address *address)
 {
-	const struct neighbor_table *neighbors = &selection->neighbors;
+	const struct neighbor_table *neighbors = selection->neighbors;
 	const struct neighbor_entry *neighbor;
 	const struct rib_route *route;
 	struct ip_prefix subnet;
@@ -170,6 +173,37 @@ static uint16_t choose_nexthop(struct route_selection *selection, const struct i
 	               : fixed[route->kind];
 }
 
+/*
+ * For a host with a path MTU, gives the nexthop of its route with that MTU, so that its larger
+ * packets are punted. Otherwise, and for a route that forwards nothing, as choose_nexthop().
+ */
+static uint16_t choose_with_path_mtu(struct route_selection *selection,
+                                     const struct ip_prefix *prefix)
+{
+	unsigned mtu = ip_prefix_is_host(prefix)
+	                       ? path_mtu_find(&selection->path_mtus, &prefix->address)
+	                       : 0;
+	uint16_t own = choose_nexthop(selection, prefix), routed = own, limited;
+	const struct rib_group *group;
+	struct rib_group_spec spec;
+	struct ip_prefix cover;
+
+	if (mtu == 0)
+		return own;
+	if (own == NEXTHOP_NONE && select_match(selection, &prefix->address, &cover) != NULL)
+		routed = choose_nexthop(selection, &cover);
+	group = selection->groups.by_fib_nexthop[routed];
+	if (group == NULL)
+		return own;
+	if (group->orphaned)
+		return routed;
+	spec = group->spec;
+	spec.mtu = spec.mtu != 0 ? RTE_MIN((unsigned)spec.mtu, mtu) : mtu;
+	limited = rib_group_into_fib_nexthop(rib_group_acquire(&selection->groups, &spec));
+	rib_group_release_fib_nexthop(&selection->groups, routed);
+	return limited;
+}
+
 static void select_one(struct route_selection *selection, const struct ip_prefix *prefix)
 {
 	bool *starved = &selection->starved[prefix->address.family];
@@ -178,7 +212,7 @@ static void select_one(struct route_selection *selection, const struct ip_prefix
 	if (select_is_reserved(prefix))
 		return;
 	old = fib_get(selection->fib, prefix);
-	nexthop = choose_nexthop(selection, prefix);
+	nexthop = choose_with_path_mtu(selection, prefix);
 	if ((nexthop != old || selection->rebuilding) &&
 	    fib_set(selection->fib, prefix, nexthop) != 0) {
 		*starved = true;
@@ -201,23 +235,68 @@ static void update_claim(struct route_selection *selection, const struct ip_pref
 	selection->claims_changed = true;
 }
 
+static void select_path_mtus_in(struct route_selection *selection, const struct path_mtu_list *list,
+                                const struct ip_prefix *prefix)
+{
+	for (size_t at = path_mtu_position(list, &prefix->address);
+	     at < list->sorted.count &&
+	     ip_prefix_contains(prefix, &list->sorted.items[at].destination);
+	     at++) {
+		struct ip_prefix host = ip_host_prefix(&list->sorted.items[at].destination);
+
+		select_one(selection, &host);
+	}
+}
+
+void select_path_mtus(struct route_selection *selection, struct path_mtu_list path_mtus)
+{
+	const struct ip_prefix everything = {.address.family = IPV6};
+	struct path_mtu_list old = selection->path_mtus;
+
+	selection->path_mtus = path_mtus;
+	select_path_mtus_in(selection, &old, &everything);
+	select_path_mtus_in(selection, &path_mtus, &everything);
+	free(old.sorted.items);
+}
+
 void select_prefix(struct route_selection *selection, const struct ip_prefix *prefix)
 {
-	const struct neighbor_table *neighbors = &selection->neighbors;
+	const struct neighbor_table *neighbors = selection->neighbors;
 
 	select_one(selection, prefix);
 	if (ip_prefix_is_host(prefix))
 		return;
 	update_claim(selection, prefix);
+	select_path_mtus_in(selection, &selection->path_mtus, prefix);
 	for (size_t at = neighbor_position(neighbors, &prefix->address);
-	     at < neighbors->count &&
-	     ip_prefix_contains(prefix, &neighbors->sorted[at]->address);) {
-		struct ip_prefix host = ip_host_prefix(&neighbors->sorted[at]->address);
+	     at < neighbors->sorted.count &&
+	     ip_prefix_contains(prefix, &neighbors->sorted.items[at]->address);) {
+		struct ip_prefix host = ip_host_prefix(&neighbors->sorted.items[at]->address);
 
 		/* Selecting may add or free gateways, so find the place again. */
 		select_one(selection, &host);
 		at = neighbor_position_past(neighbors, &host.address);
 	}
+}
+
+/* A walk in progress goes on to its end, so that a flapping link cannot keep it from ending. */
+void select_work(struct route_selection *selection, unsigned limit)
+{
+	if (!selection->is_walking && select_has_work(selection)) {
+		selection->claims_changed = selection->groups.choices_changed = false;
+		selection->is_walking = true;
+		selection->cursor = (struct ip_prefix){.address.family = IPV4};
+	}
+	for (; selection->is_walking && limit > 0; limit--) {
+		select_prefix(selection, &selection->cursor);
+		selection->is_walking = rib_next(&selection->rib, &selection->cursor);
+	}
+}
+
+bool select_has_work(const struct route_selection *selection)
+{
+	return selection->is_walking || selection->claims_changed ||
+	       selection->groups.choices_changed;
 }
 
 void select_default_table(struct route_selection *selection, bool has_routes)

@@ -1,0 +1,79 @@
+#include "fwd/mirror/cause/cause_part.h"
+
+#include <errno.h>
+#include <linux/netfilter/nfnetlink.h>
+#include <linux/rtnetlink.h>
+#include <linux/xfrm.h>
+
+static const struct {
+	int protocol;
+	int groups[3];
+} subsystems[SUBSYSTEMS] = {
+	[SUBSYSTEM_ROUTE] = {NETLINK_ROUTE, {RTNLGRP_IPV4_RULE, RTNLGRP_IPV6_RULE}},
+	[SUBSYSTEM_NETFILTER] = {NETLINK_NETFILTER, {NFNLGRP_NFTABLES}},
+	[SUBSYSTEM_XFRM] = {NETLINK_XFRM, {XFRMNLGRP_POLICY}},
+};
+
+int cause_part_open(struct cause_part *part, const struct netns *netns, const struct fib *fib,
+                    int epoll_fd)
+{
+	part->causes = (struct namespace_causes){
+		.netns = netns,
+		.fib = fib,
+		.route = &part->requests[SUBSYSTEM_ROUTE],
+		.netfilter = &part->requests[SUBSYSTEM_NETFILTER],
+		.xfrm = &part->requests[SUBSYSTEM_XFRM],
+	};
+	cause_part_resync(part);
+	for (int i = 0; i < SUBSYSTEMS; i++) {
+		int protocol = subsystems[i].protocol;
+		int result = netlink_listen(&part->notifications[i], netns, protocol,
+		                            subsystems[i].groups, epoll_fd)
+		                     ?: netlink_open(&part->requests[i], netns, protocol);
+
+		/* A kernel without the subsystem has nothing of it to follow. */
+		if (result != 0 && (result != -EPROTONOSUPPORT || i == SUBSYSTEM_ROUTE))
+			return result;
+	}
+	return 0;
+}
+
+void cause_part_close(struct cause_part *part)
+{
+	for (int i = 0; i < SUBSYSTEMS; i++) {
+		netlink_close(&part->notifications[i]);
+		netlink_close(&part->requests[i]);
+	}
+}
+
+void cause_part_resync(struct cause_part *part)
+{
+	part->is_outdated = true;
+}
+
+bool cause_part_step(struct cause_part *part)
+{
+	for (int i = 0; i < SUBSYSTEMS; i++)
+		part->is_outdated |= netlink_discard(&part->notifications[i]);
+	if (part->is_outdated)
+		part->changed |= namespace_causes_refresh(&part->causes);
+	part->is_outdated = false;
+	return false;
+}
+
+/* A change has all checks run again, since the one of conntrack depends on the firewalls'. */
+void cause_part_poll(struct cause_part *part)
+{
+	if (namespace_causes_poll(&part->causes))
+		part->changed = part->is_outdated = true;
+}
+
+void cause_part_tick(struct cause_part *part)
+{
+	cause_part_resync(part);
+}
+
+bool cause_part_is_settled(const struct cause_part *part)
+{
+	return !part->is_outdated;
+}

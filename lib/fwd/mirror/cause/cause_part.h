@@ -1,0 +1,33 @@
+/*
+ * The mirror's part for what sends a whole family through Linux: ip rules, IPsec and firewalls.
+ * Any notification about these has all checks of namespace.h run again.
+ * ../mirror.h describes the entry points that all parts have.
+ */
+#pragma once
+
+#include "fwd/mirror/cause/namespace.h"
+
+enum cause_subsystem {
+	SUBSYSTEM_ROUTE,
+	SUBSYSTEM_NETFILTER,
+	SUBSYSTEM_XFRM,
+	SUBSYSTEMS
+};
+
+struct cause_part {
+	struct namespace_causes causes;
+	bool changed; /* some finding has; for the owner to clear */
+
+	bool is_outdated;
+	/* Closed for a subsystem that the kernel lacks. */
+	struct netlink notifications[SUBSYSTEMS], requests[SUBSYSTEMS];
+};
+
+int cause_part_open(struct cause_part *part, const struct netns *netns, const struct fib *fib,
+                    int epoll_fd);
+void cause_part_close(struct cause_part *part);
+void cause_part_resync(struct cause_part *part);
+bool cause_part_step(struct cause_part *part);
+void cause_part_poll(struct cause_part *part);
+void cause_part_tick(struct cause_part *part);
+bool cause_part_is_settled(const struct cause_part *part);

@@ -1,0 +1,161 @@
+/* Applies Linux's route messages to the RIB. Each is harmless to repeat. */
+#include <linux/rtnetlink.h>
+
+#include "fwd/mirror/route/route_part.h"
+
+/* Makes way for `route`, which NLM_F_REPLACE has put in the place of one of its rank. */
+static void remove_replaced(struct route_part *part, const struct ip_prefix *prefix,
+                            const struct rib_route *route)
+{
+	struct rib *rib = &part->selection.rib;
+	unsigned rivals = 0, siblings = 0;
+
+	for (struct rib_route *old = rib_routes(rib, prefix); old != NULL; old = old->next) {
+		rivals += route_is_of_rank(old, route);
+		siblings += route_is_of_rank(old, route) && old->may_have_siblings;
+	}
+	if (rivals <= 1 || siblings == rivals) {
+		rib_remove_if(rib, prefix, route_is_of_rank, route);
+		return;
+	}
+	/* Leaves them all to Linux: the message does not say which of these unlike routes has gone.
+	 */
+	for (struct rib_route *old = rib_routes(rib, prefix); old != NULL; old = old->next)
+		old->stale |= route_is_of_rank(old, route);
+	resync_want(&part->resync, prefix->address.family);
+}
+
+/*
+ * Every IPv6 interface has a route for fe80::/64 and one for ff00::/8. They decide nothing, so they
+ * are kept only for the twins and the loopback, and thousands of others make no long list.
+ */
+static bool is_worth_keeping(const struct route_part *part, const struct ip_prefix *prefix,
+                             const struct rib_route *route)
+{
+	const struct interface_view *interface;
+
+	if (prefix->address.family != IPV6 || prefix->address.bytes[0] < 0xfe ||
+	    ip_prefix_is_host(prefix) || !select_is_reserved(prefix) ||
+	    route->ifindex <= LOOPBACK_IFINDEX)
+		return true;
+	interface = interface_find(part->selection.interfaces, route->ifindex);
+	return interface != NULL && interface->link.vlan == 0;
+}
+
+static void add_route(struct route_part *part, const struct route_message *decoder,
+                      struct rib_route *route, enum placement placement)
+{
+	struct route_selection *selection = &part->selection;
+	enum ip_family family = decoder->prefix.address.family;
+	bool needs_group = route->kind == ROUTE_UNICAST;
+
+	if (!is_worth_keeping(part, &decoder->prefix, route))
+		return;
+	if (part->reserve == NULL) {
+		selection->starved[family] = true;
+		return;
+	}
+	route->generation = part->resync.families[family].generation;
+	route->group = needs_group ? rib_group_acquire(&selection->groups, &decoder->group) : NULL;
+	if ((needs_group && route->group == NULL) ||
+	    rib_add(&selection->rib, &decoder->prefix, route, placement) != 0)
+		selection->starved[family] = true;
+	else
+		silent_deletions_watch(&part->deletions, decoder, route, true);
+	rib_group_release(route->group);
+}
+
+static bool is_mirrored(const struct route_message *decoder)
+{
+	return decoder->table == RT_TABLE_MAIN || decoder->table == RT_TABLE_LOCAL;
+}
+
+static bool is_in_default_table(const struct route_message *decoder)
+{
+	return decoder->table == RT_TABLE_DEFAULT && decoder->prefix.address.family == IPV4;
+}
+
+/* Of that table, the mirror keeps only whether it has any route. */
+static void add_to_default_table(struct route_part *part, struct route_message *decoder)
+{
+	struct rib_route route;
+
+	while (route_message_next(decoder, &route))
+		silent_deletions_watch(&part->deletions, decoder, &route, false);
+	select_default_table(&part->selection, true);
+	part->default_table_generation = part->resync.families[IPV4].generation;
+}
+
+static void apply_addition(struct route_part *part, struct route_message *decoder, uint16_t flags)
+{
+	bool replaces = flags & NLM_F_REPLACE;
+	struct rib_route route;
+
+	for (; route_message_next(decoder, &route); replaces = false) {
+		if (replaces)
+			remove_replaced(part, &decoder->prefix, &route);
+		add_route(part, decoder, &route, flags & NLM_F_APPEND ? PLACE_LAST : PLACE_FIRST);
+	}
+}
+
+static void apply_deletion(struct route_part *part, struct route_message *decoder)
+{
+	struct rib_route route;
+
+	while (route_message_next(decoder, &route))
+		rib_remove_if(&part->selection.rib, &decoder->prefix, route_is_same, &route);
+	resync_note_deletion(&part->resync, &decoder->prefix, decoder->table == RT_TABLE_LOCAL);
+}
+
+static bool is_at(const struct dump_position *position, const struct ip_prefix *prefix)
+{
+	return memcmp(&position->prefix, prefix, sizeof(*prefix)) == 0;
+}
+
+void route_update_notified(const struct nlmsghdr *message, void *context)
+{
+	bool is_deletion = message->nlmsg_type == RTM_DELROUTE;
+	struct route_part *part = context;
+	struct route_message decoder;
+
+	if (!route_message_open(&decoder, message))
+		return;
+	if (is_in_default_table(&decoder) && is_deletion)
+		resync_want(&part->resync, IPV4); /* only a dump tells whether any route is left */
+	else if (is_in_default_table(&decoder))
+		add_to_default_table(part, &decoder);
+	if (!is_mirrored(&decoder))
+		return;
+	if (is_deletion)
+		apply_deletion(part, &decoder);
+	else
+		apply_addition(part, &decoder, message->nlmsg_flags);
+	select_prefix(&part->selection, &decoder.prefix);
+	part->dumped.was_selected |=
+		part->resync.state == RESYNC_DUMPING && is_at(&part->dumped, &decoder.prefix);
+}
+
+/*
+ * Selecting is left to the sweep, as a prefix's routes of equal rank are out of order until all
+ * have been dumped. A prefix that a notification had selected in that time is selected again.
+ */
+void route_update_dumped(const struct nlmsghdr *message, void *context)
+{
+	struct route_part *part = context;
+	struct dump_position *position = &part->dumped;
+	struct route_message decoder;
+	struct rib_route route;
+
+	if (message->nlmsg_type != RTM_NEWROUTE || !route_message_open(&decoder, message))
+		return;
+	if (position->was_selected && !is_at(position, &decoder.prefix)) {
+		select_prefix(&part->selection, &position->prefix);
+		position->was_selected = false;
+	}
+	position->prefix = decoder.prefix;
+	position->table = decoder.table;
+	if (is_in_default_table(&decoder))
+		add_to_default_table(part, &decoder);
+	while (is_mirrored(&decoder) && route_message_next(&decoder, &route))
+		add_route(part, &decoder, &route, PLACE_AS_DUMPED);
+}

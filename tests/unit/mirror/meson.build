@@ -1,0 +1,12 @@
+# fake_linux.c stands in for these, so the tests need neither root nor a network.
+wrapped = ['bpf_link_get_next_id', 'mnl_socket_bind', 'mnl_socket_sendto', 'mnl_socket_setsockopt',
+           'netns_open_file', 'netns_run', 'netns_socket', 'recv', 'recvfrom']
+
+test('mirror',
+  executable('test_mirror',
+    'fake_linux.c', 'messages.c', 'rig.c', 'test_links.c', 'test_neighbors.c', 'test_nexthops.c',
+    'test_resync.c', 'test_resync_states.c', 'test_selection.c', 'test_silent_deletion.c',
+    c_args: '-Wno-missing-field-initializers',
+    link_args: '-Wl,--wrap=' + ',--wrap='.join(wrapped),
+    dependencies: [criterion, libfwd]),
+  timeout: 600)

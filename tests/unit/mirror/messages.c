@@ -1,0 +1,185 @@
+#include "messages.h"
+
+#include <arpa/inet.h>
+#include <linux/if.h>
+#include <linux/if_ether.h>
+#include <linux/ip.h>
+#include <linux/ipv6.h>
+#include <linux/nexthop.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct ip_prefix parse_prefix(const char *text)
+{
+	struct ip_prefix prefix = {.address.family = strchr(text, ':') != NULL ? IPV6 : IPV4};
+	const char *slash = strchr(text, '/');
+	char address[INET6_ADDRSTRLEN];
+
+	snprintf(address, sizeof(address), "%.*s", (int)strcspn(text, "/"), text);
+	if (inet_pton(ip_socket_family(prefix.address.family), address, prefix.address.bytes) != 1)
+		abort();
+	prefix.length =
+		slash != NULL ? strtoul(slash + 1, NULL, 10) : ip_bits(prefix.address.family);
+	return prefix;
+}
+
+static uint8_t family_of(const char *address)
+{
+	return ip_socket_family(parse_prefix(address).address.family);
+}
+
+static void put_ip(struct nlmsghdr *message, uint16_t type, const char *text)
+{
+	struct ip_address address;
+
+	if (text == NULL)
+		return;
+	address = parse_prefix(text).address;
+	mnl_attr_put(message, type, ip_bits(address.family) / 8, address.bytes);
+}
+
+static void put_number(struct nlmsghdr *message, uint16_t type, uint32_t number)
+{
+	if (number != 0)
+		mnl_attr_put_u32(message, type, number);
+}
+
+static void put_one_of_several(struct nlmsghdr *message, const struct fake_nexthop *nexthop)
+{
+	struct rtnexthop *header = mnl_nlmsg_put_extra_header(message, sizeof(*header));
+
+	header->rtnh_ifindex = nexthop->ifindex;
+	header->rtnh_hops = nexthop->extra_weight;
+	put_ip(message, RTA_GATEWAY, nexthop->via);
+	header->rtnh_len = (char *)mnl_nlmsg_get_payload_tail(message) - (char *)header;
+}
+
+void put_route(struct nlmsghdr *message, const void *item)
+{
+	struct rtmsg *header = mnl_nlmsg_put_extra_header(message, sizeof(*header));
+	const struct fake_route *route = item;
+	struct nlattr *nest;
+
+	*header = (struct rtmsg){.rtm_family = family_of(route->prefix),
+	                         .rtm_dst_len = parse_prefix(route->prefix).length,
+	                         .rtm_tos = route->tos,
+	                         .rtm_table = route->table ?: RT_TABLE_MAIN,
+	                         .rtm_scope = route->scope,
+	                         .rtm_type = route->type ?: RTN_UNICAST};
+	put_ip(message, RTA_DST, route->prefix);
+	put_ip(message, RTA_PREFSRC, route->source);
+	put_number(message, RTA_PRIORITY, route->metric);
+	put_number(message, RTA_NH_ID, route->nexthop_id);
+	if (route->mtu != 0) {
+		nest = mnl_attr_nest_start(message, RTA_METRICS);
+		put_number(message, RTAX_MTU, route->mtu);
+		mnl_attr_nest_end(message, nest);
+	}
+	if (route->also.ifindex == 0) {
+		put_ip(message, RTA_GATEWAY, route->to.via);
+		put_number(message, RTA_OIF, route->to.ifindex);
+		return;
+	}
+	nest = mnl_attr_nest_start(message, RTA_MULTIPATH);
+	put_one_of_several(message, &route->to);
+	put_one_of_several(message, &route->also);
+	mnl_attr_nest_end(message, nest);
+}
+
+static void put_kind(struct nlmsghdr *message, const struct fake_link *link)
+{
+	struct nlattr *info = mnl_attr_nest_start(message, IFLA_LINKINFO), *data;
+
+	mnl_attr_put_strz(message, IFLA_INFO_KIND, link->vlan != 0 ? "vlan" : link->kind ?: "tun");
+	if (link->vlan != 0) {
+		data = mnl_attr_nest_start(message, IFLA_INFO_DATA);
+		mnl_attr_put_u16(message, IFLA_VLAN_ID, link->vlan);
+		mnl_attr_put_u16(message, IFLA_VLAN_PROTOCOL, htons(ETH_P_8021Q));
+		mnl_attr_nest_end(message, data);
+	}
+	mnl_attr_nest_end(message, info);
+}
+
+static void put_sysctls(struct nlmsghdr *message, const struct fake_link *link)
+{
+	const uint32_t ipv4[IPV4_DEVCONF_MAX] = {
+		[IPV4_DEVCONF_FORWARDING - 1] = !link->lacks_forwarding,
+		[IPV4_DEVCONF_IGNORE_ROUTES_WITH_LINKDOWN - 1] = 1};
+	const uint32_t ipv6[DEVCONF_MAX] = {[DEVCONF_MTU6] = link->mtu ?: ETH_DATA_LEN,
+	                                    [DEVCONF_IGNORE_ROUTES_WITH_LINKDOWN] = 1};
+	struct nlattr *spec = mnl_attr_nest_start(message, IFLA_AF_SPEC), *family;
+
+	family = mnl_attr_nest_start(message, AF_INET);
+	mnl_attr_put(message, IFLA_INET_CONF, sizeof(ipv4), ipv4);
+	mnl_attr_nest_end(message, family);
+	family = mnl_attr_nest_start(message, AF_INET6);
+	mnl_attr_put(message, IFLA_INET6_CONF, sizeof(ipv6), ipv6);
+	mnl_attr_nest_end(message, family);
+	mnl_attr_nest_end(message, spec);
+}
+
+void put_link(struct nlmsghdr *message, const void *item)
+{
+	struct ifinfomsg *header = mnl_nlmsg_put_extra_header(message, sizeof(*header));
+	const struct fake_link *link = item;
+	const uint8_t mac[ETH_ALEN] = {2, 0, 0, 0, 1, link->ifindex};
+	char name[IFNAMSIZ];
+
+	header->ifi_index = link->ifindex;
+	if (!link->is_down)
+		header->ifi_flags = IFF_UP | (link->lacks_carrier ? 0 : IFF_RUNNING | IFF_LOWER_UP);
+	snprintf(name, sizeof(name), "if%d", link->ifindex);
+	mnl_attr_put_strz(message, IFLA_IFNAME, name);
+	mnl_attr_put(message, IFLA_ADDRESS, sizeof(mac), mac);
+	put_number(message, IFLA_MTU, link->mtu ?: ETH_DATA_LEN);
+	put_number(message, IFLA_LINK, link->lower);
+	put_number(message, IFLA_LINK_NETNSID, link->is_lower_elsewhere);
+	put_kind(message, link);
+	put_sysctls(message, link);
+}
+
+void put_address(struct nlmsghdr *message, const void *item)
+{
+	struct ifaddrmsg *header = mnl_nlmsg_put_extra_header(message, sizeof(*header));
+	const struct fake_address *address = item;
+
+	*header = (struct ifaddrmsg){.ifa_family = family_of(address->prefix),
+	                             .ifa_prefixlen = parse_prefix(address->prefix).length,
+	                             .ifa_index = address->ifindex};
+	put_ip(message, IFA_ADDRESS, address->prefix);
+}
+
+void put_neighbor(struct nlmsghdr *message, const void *item)
+{
+	struct ndmsg *header = mnl_nlmsg_put_extra_header(message, sizeof(*header));
+	const struct fake_neighbor *neighbor = item;
+	const uint8_t mac[ETH_ALEN] = {2, 0, 0, 0, 0, neighbor->mac};
+
+	*header = (struct ndmsg){.ndm_family = family_of(neighbor->address),
+	                         .ndm_ifindex = neighbor->ifindex,
+	                         .ndm_state = NUD_FAILED};
+	put_ip(message, NDA_DST, neighbor->address);
+	if (neighbor->mac == 0)
+		return;
+	header->ndm_state = neighbor->is_stale ? NUD_STALE : NUD_REACHABLE;
+	mnl_attr_put(message, NDA_LLADDR, sizeof(mac), mac);
+}
+
+void put_object(struct nlmsghdr *message, const void *item)
+{
+	struct nhmsg *header = mnl_nlmsg_put_extra_header(message, sizeof(*header));
+	const struct fake_object *object = item;
+	const struct nexthop_grp members[] = {{.id = object->members[0]},
+	                                      {.id = object->members[1]}};
+
+	header->nh_family = object->to.via != NULL ? family_of(object->to.via) : AF_INET;
+	put_number(message, NHA_ID, object->id);
+	put_number(message, NHA_OIF, object->to.ifindex);
+	put_ip(message, NHA_GATEWAY, object->to.via);
+	if (object->is_blackhole)
+		mnl_attr_put(message, NHA_BLACKHOLE, 0, "");
+	if (members[0].id != 0)
+		mnl_attr_put(message, NHA_GROUP, (1 + (members[1].id != 0)) * sizeof(*members),
+		             members);
+}

@@ -1,0 +1,166 @@
+#include <poll.h>
+#include <stdio.h>
+
+#include "rig.h"
+
+TestSuite(links, .init = rig_start, .fini = rig_stop);
+
+enum {
+	NEW = 100, /* an ifindex */
+};
+
+static const struct iface *port(unsigned number)
+{
+	settle();
+	return iface_of_port(&mirror->fib->ifaces, number);
+}
+
+static const struct iface *vlan(unsigned number, unsigned id)
+{
+	settle();
+	return iface_of_vlan(&mirror->fib->ifaces, number, id);
+}
+
+static bool is_own(const char *address)
+{
+	struct ip_prefix host = parse_prefix(address);
+
+	return prefix_set_contains(mirror->fib->own_addresses, &host.address);
+}
+
+static void poll_links(void)
+{
+	uint64_t ticket = mirror_request_poll(mirror);
+
+	while (!mirror_has_polled(mirror, ticket)) {
+		poll(&(struct pollfd){.fd = mirror_fd(mirror), .events = POLLIN}, 1, -1);
+		settle();
+	}
+}
+
+Test(links, a_twins_state_reaches_the_workers)
+{
+	cr_assert(port(1)->up && iface_is_fast(port(1), IPV4));
+	linux_set_link(LINK(EM1, .lacks_forwarding = true));
+	cr_assert(!iface_is_fast(port(1), IPV4) && iface_is_fast(port(1), IPV6));
+	linux_delete_link(EM1);
+	cr_assert_null(port(1));
+	cr_assert(iface_is_fast(port(0), IPV4));
+}
+
+Test(links, a_vlan_on_a_twin_comes_with_its_neighbors_and_goes)
+{
+	IN_SILENCE(linux_set_neighbor(NEIGHBOR("198.18.5.2", NEW, 52)));
+	linux_set_link(LINK(NEW, .lower = EM1, .vlan = 5));
+	linux_add_route(ROUTE("198.19.1.0/24", {"198.18.5.2", NEW}), 0);
+	cr_assert(iface_is_fast(vlan(1, 5), IPV4));
+	assert_verdict("198.19.1.7", "1:52");
+	linux_delete_link(NEW);
+	cr_assert_null(vlan(1, 5));
+	assert_verdict("198.19.1.7", "no route");
+}
+
+Test(links, an_interface_that_takes_a_twins_frames_slows_that_twin_alone)
+{
+	linux_set_link(LINK(NEW, .lower = EM1, .kind = "ipvlan"));
+	cr_assert(iface_is_fast(port(0), IPV4) && !iface_is_fast(port(1), IPV4));
+	linux_delete_link(NEW);
+	cr_assert(iface_is_fast(port(1), IPV4));
+}
+
+Test(links, a_change_in_silence_is_found_by_a_poll)
+{
+	IN_SILENCE(linux_set_link(LINK(EM1, .lacks_forwarding = true)));
+	cr_assert(iface_is_fast(port(1), IPV4));
+	poll_links();
+	cr_assert(!iface_is_fast(port(1), IPV4));
+}
+
+Test(links, at_rest_only_the_poller_asks_about_them)
+{
+	mirror_tick(mirror);
+	poll_links();
+	cr_assert_eq(fake_linux.queries[RTM_GETLINK], 2);
+	cr_assert_eq(fake_linux.entries_dumped, 0);
+}
+
+Test(links, a_change_lost_to_an_overflow_is_found)
+{
+	linux_overflow(RTNLGRP_LINK);
+	linux_set_link(LINK(NEW, .lower = EM0, .vlan = 5));
+	cr_assert_not_null(vlan(0, 5));
+}
+
+Test(links, other_interfaces_cause_no_request)
+{
+	/* Its peer is in a container, where it has the same ifindex as a twin has here. */
+	struct fake_link veth = {.lower = EM0, .is_lower_elsewhere = true, .kind = "veth"};
+
+	for (veth.ifindex = NEW; veth.ifindex < NEW + 1000; veth.ifindex++) {
+		for (int i = 0; i < 3; i++) {
+			veth.is_down = i % 2 == 0;
+			linux_set_link(veth);
+		}
+		if (veth.ifindex % 2 == 0)
+			linux_delete_link(veth.ifindex);
+		cr_assert_eq(settle(), MIRROR_IN_STEP);
+	}
+	cr_assert_eq(fake_linux.requests, 0);
+}
+
+/* Returns how many entries have been dumped so far. */
+static unsigned add_addresses(unsigned first, unsigned end)
+{
+	for (unsigned n = first; n < end; n++) {
+		char text[32];
+
+		snprintf(text, sizeof(text), "198.19.%u.%u/32", n / 256, n % 256);
+		linux_set_address((struct fake_address){text, VETH});
+		settle();
+	}
+	return fake_linux.entries_dumped;
+}
+
+Test(links, ten_times_the_addresses_cost_ten_times_the_reading)
+{
+	unsigned few = add_addresses(0, 1000), many = add_addresses(1000, 10000);
+
+	cr_assert_leq(many, 12.5 * few, "%u entries, against %u", many, few);
+}
+
+Test(links, an_address_waits_for_the_tick_at_most_and_not_at_all_on_a_twin)
+{
+	add_addresses(0, 1000);
+	mirror_tick(mirror);
+	cr_assert_eq(settle(), MIRROR_IN_STEP);
+	linux_set_address((struct fake_address){"198.18.9.1/24", VETH});
+	cr_assert_eq(settle(), MIRROR_UNSURE);
+	mirror_tick(mirror);
+	cr_assert_eq(settle(), MIRROR_IN_STEP);
+	cr_assert(is_own("198.18.9.1"));
+	linux_set_address((struct fake_address){"198.18.1.200/32", EM1});
+	cr_assert_eq(settle(), MIRROR_IN_STEP);
+	cr_assert(is_own("198.18.1.200"));
+}
+
+Test(links, a_scan_of_thousands_holds_up_no_route_change)
+{
+	for (int ifindex = NEW; ifindex < NEW + 3000; ifindex++)
+		IN_SILENCE(linux_set_link(LINK(ifindex, .kind = "veth")));
+	linux_set_link(LINK(NEW + 3000, .lower = EM1, .kind = "ipvlan"));
+	linux_add_route(ROUTE("198.19.1.0/24", .type = RTN_BLACKHOLE), 0);
+	cr_assert_eq(mirror_work(mirror), MIRROR_BUSY);
+	assert_verdict_now("198.19.1.7", "blackhole");
+	cr_assert_lt(fake_linux.entries_dumped, 1000);
+	cr_assert(!iface_is_fast(port(1), IPV4));
+}
+
+Test(links, the_link_local_routes_of_other_interfaces_are_not_kept)
+{
+	size_t before = mirror_stats(mirror).routes[IPV6];
+
+	linux_add_route(ROUTE("fe80::/64", {NULL, VETH}), 0);
+	linux_add_route(ROUTE("fe80::/64", {NULL, EM0}), 0);
+	settle();
+	cr_assert_eq(mirror_stats(mirror).routes[IPV6], before + 1);
+}

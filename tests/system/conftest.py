@@ -12,7 +12,8 @@ from rig.pair import KINDS, fwd_router, router_pair, router_pair_in  # noqa: E40
 from rig.plan import FAMILIES  # noqa: E402
 from rig.routers import CPUS  # noqa: E402
 
-LONGEST_FILES = ("test_installed.py", "test_routes.py")
+LONGEST_FILES = ("test_installed.py", "test_guest_slow_path.py", "test_guest_packets.py",
+                 "test_guest_em.py", "test_routes.py")
 
 
 def pytest_collection_modifyitems(items):

@@ -62,7 +62,7 @@ class Churn:
         return self.rng.choices(lines, weights)[0]
 
 
-def possible_ways(router, address):
+def possible_nexthops(router, address):
     """The MACs of the gateways of Linux's route, with None for one that it has not resolved."""
     route = router.inside.run("ip", "route", "get", "fibmatch", address, check=False)
     if ":" in address and " nhid " in route:  # Linux may name another route of the same object.
@@ -87,11 +87,12 @@ def test_thousands_of_random_changes_leave_no_difference(fwd, seed, rounds):
         for family in FAMILIES:
             for prefix in churn.rng.sample(churn.prefixes[family], 4):
                 packet = udp(family, str(prefix[-1]))
-                ways = possible_ways(fwd, packet.dst)
+                nexthops = possible_nexthops(fwd, packet.dst)
                 came = [frame for frame in fwd.exchange([arriving(packet)])
                         if frame.port != 0 and ip_address(packet.src).packed in frame.data]
-                allowed = [[leaving(packet, *way)] if way[1] else [] for way in ways] or [[]]
-                assert came in allowed, f"{packet.dst} should take one of {ways}"
+                allowed = [[leaving(packet, port, lladdr)] if lladdr else []
+                           for port, lladdr in nexthops] or [[]]
+                assert came in allowed, f"{packet.dst} should take one of {nexthops}"
                 fast += bool(came) and not fwd.reasons
     assert fast > 2 * rounds
 

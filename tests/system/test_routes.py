@@ -6,8 +6,10 @@ from ipaddress import ip_network
 import pytest
 
 from rig.frames import Solicitation, arriving, udp, unfragmentable
+from rig.pair import router_pair
 from rig.plan import HOST, V4, V6, mac, neighbor
 from rig.probes import Probe, answered, forwarded, lost
+from rig.routers import CPUS
 
 NET = 50
 
@@ -189,10 +191,10 @@ class Model:
         self.routes[key] = self.random.choice((0, 1, 1, 2, 2, "blackhole", "prohibit"))
         return self._line("replace", key, self.routes[key])
 
-    def _line(self, verb, key, way):
-        if isinstance(way, str):
-            return f"route {verb} {way} {key[0]} metric {key[1]}"
-        return f"route {verb} {key[0]} metric {key[1]} via {self.family.gateway(way)}"
+    def _line(self, verb, key, action):
+        if isinstance(action, str):
+            return f"route {verb} {action} {key[0]} metric {key[1]}"
+        return f"route {verb} {key[0]} metric {key[1]} via {self.family.gateway(action)}"
 
     def probe(self, target):
         packet = udp(self.family, str(target))
@@ -209,11 +211,19 @@ class Model:
                 return forwarded(packet, port)
 
 
-@pytest.mark.parametrize("seed, rounds", [(1, 15), pytest.param(2, 200, marks=pytest.mark.slow)])
-def test_random_churn(pair, family, seed, rounds):
-    if pair.fwd.xdp and seed != 1:
-        pytest.skip("the long run tries the tables, which XDP ports share")
+def churn(pair, family, seed, rounds):
     model = Model(family, seed)
     for _ in range(rounds):
         pair.ip(*(model.change() for _ in range(40)))
         pair.check(*map(model.probe, model.targets))
+
+
+def test_random_churn(pair, family):
+    churn(pair, family, seed=1, rounds=15)
+
+
+@pytest.mark.slow
+def test_long_random_churn(family):
+    """It tries the tables, which are the same for every kind of port."""
+    with router_pair(workers=min(2, len(CPUS))) as pair:
+        churn(pair, family, seed=2, rounds=200)

@@ -12,7 +12,7 @@ from rig.served import DISCARD, FILE, ServingRouter, assert_same, converse, read
 
 COPIED, PRIVATE = 8001, 8002
 DATA = random.Random(2).randbytes((12 << 20) + 1)
-WAYS = pytest.mark.parametrize("port", [FILE, COPIED], ids=["reference", "copy"])
+SEND_MODES = pytest.mark.parametrize("port", [FILE, COPIED], ids=["reference", "copy"])
 
 
 @pytest.fixture(scope="module")
@@ -49,13 +49,13 @@ def download(router, port, family=V4):
         return read_all(client)
 
 
-@WAYS
+@SEND_MODES
 def test_a_file_larger_than_the_cache_comes_whole_through_loss(router, family, port):
     with router.losing("meta length > 1000 numgen inc mod 200 == 50"):
         assert_same(download(router, port, family), DATA)
 
 
-@WAYS
+@SEND_MODES
 @pytest.mark.parametrize("size", [0, 1, 65536])
 def test_each_client_gets_the_file_as_it_is_when_it_comes(router, path, port, size):
     with router.connect(port, rcvbuf=4096) as early:
@@ -65,12 +65,12 @@ def test_each_client_gets_the_file_as_it_is_when_it_comes(router, path, port, si
         assert_same(first + read_all(early), DATA)
 
 
-@WAYS
+@SEND_MODES
 def test_a_client_that_talks_still_gets_it_all(router, port):
     assert_same(converse(router.connect(port), DATA[:3 << 20]), DATA)
 
 
-@WAYS
+@SEND_MODES
 def test_a_file_cut_short_under_a_client_ends_in_a_reset(router, path, port):
     with router.connect(port, rcvbuf=4096) as client:
         client.recv(1)

@@ -61,7 +61,10 @@ def header(family, dst, src=None, ttl=64, **fields):
 def udp(family, dst, size=100, sport=4000, dport=5000, **fields):
     """An IP packet of `size` bytes, whose payload shows any byte that is out of place."""
     packet = header(family, dst, **fields) / UDP(sport=sport, dport=dport)
-    return packet / bytes(n % 251 for n in range(size - len(packet)))
+    # Scapy finds a length by building the packet, which is most of what many tests spend.
+    headers = len(packet) if "options" in fields else 28 if family is V4 else 48
+    packet.add_payload(bytes(n % 251 for n in range(size - headers)))
+    return packet
 
 
 def unfragmentable(family, dst, size):
@@ -73,10 +76,13 @@ def echo_request(family, dst, **fields):
     return header(family, dst, **fields) / message
 
 
+def _macs(dst, src):
+    return bytes.fromhex((dst + src).replace(":", ""))
+
+
 def framed(packet, port, dst, src):
-    data = bytes(packet)
     ethertype = IPV4 if isinstance(packet, IP) else IPV6
-    return Frame(port, bytes.fromhex((dst + src).replace(":", "")) + ethertype + data)
+    return Frame(port, _macs(dst, src) + ethertype + bytes(packet))
 
 
 def arriving(packet, port=0, dst=None):
@@ -93,15 +99,19 @@ def set_checksum(data):
     data[24:26] = checksum(bytes(data[14:_ipv4_payload_offset(data)])).to_bytes(2)
 
 
-def leaving(packet, port, dst=None, src=None):
-    """The frame in which a router sends `packet` on, with the checksum computed afresh."""
-    data = bytearray(framed(packet, port, dst or mac(port, GATEWAY), src or mac(port, ROUTER)).data)
-    if isinstance(packet, IP):
+def routed(frame, port, dst=None, src=None):
+    """The frame in which a router sends on what it got, with the checksum computed afresh."""
+    data = bytearray(_macs(dst or mac(port, GATEWAY), src or mac(port, ROUTER)) + frame.data[12:])
+    if data[12:14] == IPV4:
         data[22] -= 1
         set_checksum(data)
     else:
         data[21] -= 1
     return Frame(port, bytes(data))
+
+
+def leaving(packet, port, dst=None, src=None):
+    return routed(arriving(packet), port, dst, src)
 
 
 def solicitation(family, port, host):

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from rig.frames import Frame, Icmp, arriving, leaving, udp
+from rig.frames import Frame, Icmp, arriving, routed, udp
 
 # For tc
 DROP = ["bpf", "direct-action", "bytecode", "1,6 0 0 2"]
@@ -18,7 +18,8 @@ class Probe(NamedTuple):
 
 def forwarded(packet, port, mac=None, reason=None, into=0):
     """Leaves by `port`, for its gateway unless `mac` is given."""
-    return Probe(arriving(packet, into), [leaving(packet, port, mac)], reason)
+    frame = arriving(packet, into)
+    return Probe(frame, [routed(frame, port, mac)], reason)
 
 
 def answered(packet, kind, reason, mtu=0):

@@ -12,6 +12,7 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from ipaddress import ip_network
 from pathlib import Path
 
+import pytest
 from lab.daemon import BUILD, is_sanitized
 from lab.waiting import PATIENCE, wait_for
 
@@ -22,9 +23,9 @@ from rig.reload import reload
 from rig.served import DISCARD, ECHO, ServingRouter, assert_same, converse, read_all, service
 
 SECONDS = int(os.environ.get("FWD_SOAK_SECONDS", 8))
-STEPS = 12  # of each activity in each half, at least
+STEPS = 12  # of each activity in each round, at least
 HEAP_COUNTER = BUILD / "tests/system/madeup/heap/heap.so"
-# What may be added in the second half. One block that is lost at each step is more than this.
+# What a round may add. One block that is lost at each step is more than this.
 GROWTH = {"blocks": STEPS // 2, "heap KiB": 256, "mapped KiB": 2048}
 
 
@@ -145,11 +146,6 @@ def soak(router, seed):
 
 
 def test_the_books_balance_after_everything_at_once(tmp_path):
-    def is_flat():
-        grown = memory(router, heap_counts) - halfway
-        print(f"memory has grown by {dict(grown)}")
-        return all(grown[key] <= GROWTH[key] for key in grown)
-
     services = {"echo": service("echo", ECHO)}
     if is_sanitized():  # ASan has a malloc of its own, and makes fwd's exit fail after a leak
         with ServingRouter(services) as router:
@@ -160,7 +156,14 @@ def test_the_books_balance_after_everything_at_once(tmp_path):
     launcher = ["env", f"LD_PRELOAD={HEAP_COUNTER}", f"HEAP_COUNTS={heap_counts}"]
     with ServingRouter(services, launcher=launcher) as router:
         soak(router, seed=1)  # in which arrays and caches reach their size
-        halfway = memory(router, heap_counts)
-        assert halfway["blocks"] > 0
-        soak(router, seed=2)
-        wait_for(f"memory to be within {GROWTH} of what it was halfway", is_flat)
+        held = [memory(router, heap_counts)]
+        assert held[0]["blocks"] > 0
+        # A round may end with a dozen blocks more or fewer than the last. A leak adds to every one.
+        for seed in (2, 3, 4):
+            soak(router, seed)
+            held.append(memory(router, heap_counts))
+            grown = held[-1] - held[-2]
+            print(f"memory has grown by {dict(grown)}")
+            if all(grown[key] <= GROWTH[key] for key in grown):
+                return
+        pytest.fail(f"fwd held more after each round: {list(map(dict, held))}")

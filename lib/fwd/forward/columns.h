@@ -49,7 +49,7 @@ struct columns {
 	column_t destinations_more; /* its next two, in the low half */
 
 	column_t nexthops;
-	const struct iface *vlans[COLUMN_LENGTH]; /* where each tagged frame came in */
+	column_t vlan_ids; /* of tagged frames */
 
 	/* Whether any packet needs a step that most bursts skip. */
 	bool has_padding, has_long_packets, may_have_own_source, needs_checksums;

@@ -21,23 +21,16 @@ egress_choose(const struct fib *fib, const struct adjacency *adjacency, const ui
 	return &group->members[group->buckets[hash % GROUP_BUCKETS]].adjacency;
 }
 
-/* Counts a frame that leaves by a VLAN. `length` is without the tag. */
-static inline void egress_count(const struct forwarder *forwarder, unsigned port, unsigned vlan,
-                                unsigned length)
-{
-	const struct iface *iface = iface_of_vlan(&forwarder->fib->ifaces, port, vlan);
-
-	if (likely(iface != NULL))
-		traffic_count(&iface->counters[forwarder->worker].sent, length);
-}
-
 /* Makes the mbuf hold just the untagged frame at `frame`, addressed and tagged for `adjacency`. */
 static __rte_always_inline void egress_address(const struct forwarder *forwarder,
                                                struct rte_mbuf *mbuf, uint8_t *frame,
                                                unsigned length, const struct adjacency *adjacency)
 {
 	if (adjacency->vlan != 0) {
-		egress_count(forwarder, adjacency->port, adjacency->vlan, length);
+		traffic_count(
+			&forwarder_counters(forwarder)[iface_id(adjacency->port, adjacency->vlan)]
+				 .sent,
+			length);
 		frame -= TAG_BYTES;
 		length += TAG_BYTES;
 		write_be16(frame + FRAME_TYPE, RTE_ETHER_TYPE_VLAN);

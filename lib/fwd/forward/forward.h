@@ -57,6 +57,12 @@ struct forward_variant {
 /* The named variant, or the fastest for NULL. Returns NULL if this CPU cannot run it. */
 const struct forward_variant *forward_variant_find(const char *name);
 
+/* By iface_id(). */
+static inline struct iface_counters *forwarder_counters(const struct forwarder *forwarder)
+{
+	return iface_counters_of(&forwarder->fib->ifaces, forwarder->worker);
+}
+
 static inline verdict_t verdict_of_reason(enum reason reason)
 {
 	return PORTS_MAX + reason;

@@ -14,7 +14,7 @@
 
 struct packet {
 	const struct fib *fib;
-	unsigned worker;
+	struct iface_counters *counters;
 	const struct iface *in; /* once it is a VLAN, `frame` and `length` leave out the tag */
 	uint8_t *frame;
 	unsigned length; /* of the frame; without padding once the IP header has been checked */
@@ -45,7 +45,8 @@ static bool enter_vlan(struct packet *packet)
 	vlan = iface_of_vlan(&packet->fib->ifaces, packet->in->port, frame_vlan(frame));
 	if (vlan == NULL)
 		return false;
-	traffic_count(&vlan->counters[packet->worker].received, packet->length - TAG_BYTES);
+	traffic_count(&packet->counters[iface_id(vlan->port, vlan->vlan)].received,
+	              packet->length - TAG_BYTES);
 	if (!vlan->up || memcmp(frame, vlan->mac, MAC_BYTES) != 0 ||
 	    !is_ip(read_be16(frame + TAG_BYTES + FRAME_TYPE)))
 		return false;
@@ -287,7 +288,7 @@ verdict_t forward_packet(const struct forwarder *forwarder, const struct iface *
 {
 	struct packet packet = {
 		.fib = forwarder->fib,
-		.worker = forwarder->worker,
+		.counters = forwarder_counters(forwarder),
 		.in = port,
 		.frame = rte_pktmbuf_mtod(mbuf, uint8_t *),
 		.length = mbuf->pkt_len,

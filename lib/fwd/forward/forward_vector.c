@@ -132,16 +132,29 @@ static __rte_noinline void forward_mixed(const struct forwarder *forwarder,
 	forward_singly(forwarder, port, take(&slice, arrived, left));
 }
 
-/* Guesses that all packets have the first one's shape, which saves sorting most slices. */
+static inline uint16_t type_at(struct slice slice, size_t i, size_t offset)
+{
+	return read_be16((const uint8_t *)(slice.packets[i] + 1) + slice.packets[0]->data_off +
+	                 offset);
+}
+
+/*
+ * If a few of the packets have one EtherType, it tries all as of their shape. That saves sorting
+ * most slices, and a wrong guess costs only time.
+ */
 static __rte_always_inline void forward_slice(const struct forwarder *forwarder,
                                               const struct iface *port, struct slice slice)
 {
-	const uint8_t *frame = rte_pktmbuf_mtod(slice.packets[0], const uint8_t *);
-	bool tagged = frame_is_tagged(frame);
-	uint16_t type = read_be16(frame + FRAME_TYPE + (tagged ? TAG_BYTES : 0));
-	struct shape shape = {type == RTE_ETHER_TYPE_IPV6 ? IPV6 : IPV4, tagged};
+	const bool tagged = type_at(slice, 0, FRAME_TYPE) == RTE_ETHER_TYPE_VLAN;
+	const size_t offset = FRAME_TYPE + (tagged ? TAG_BYTES : 0), last = slice.count - 1;
+	const uint16_t type = type_at(slice, 0, offset);
+	const struct shape shape = {type == RTE_ETHER_TYPE_IPV6 ? IPV6 : IPV4, tagged};
+	const bool seem_alike = ((type_at(slice, last / 4, offset) ^ type) |
+	                         (type_at(slice, last / 2, offset) ^ type) |
+	                         (type_at(slice, last, offset) ^ type)) == 0;
 
-	if (unlikely(!run(forwarder, port, slice, shape, slice.count / PACKETS_PER_MISMATCH)))
+	if (unlikely(!seem_alike ||
+	             !run(forwarder, port, slice, shape, slice.count / PACKETS_PER_MISMATCH)))
 		forward_mixed(forwarder, port, slice);
 }
 

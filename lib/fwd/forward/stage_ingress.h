@@ -14,20 +14,20 @@
 static __rte_always_inline bool enter_vlans(struct columns *columns, struct frames frames,
                                             const struct fib *fib, const struct iface *port)
 {
+	const unsigned port_index = port->port;
 	unsigned rp_filters = RP_FILTER_OFF;
 
 	for (size_t i = 0; i < frames.slice.count; i++) {
 		const uint8_t *frame = frame_at(frames, i) - TAG_BYTES;
-		const struct iface *vlan =
-			iface_of_vlan(&fib->ifaces, port->port, frame_vlan(frame));
+		const size_t id = frame_vlan(frame);
+		const struct iface *vlan = iface_of_vlan(&fib->ifaces, port_index, id);
 
-		if (unlikely(vlan == NULL || !vlan->up || mac_bits(frame) != mac_bits(vlan->mac) ||
-		             !iface_is_fast(vlan, frames.shape.family))) {
+		columns->vlan_ids[i] = id;
+		if (likely(vlan != NULL && vlan->up && mac_bits(frame) == mac_bits(vlan->mac) &&
+		           iface_is_fast(vlan, frames.shape.family)))
+			rp_filters |= vlan->rp_filter;
+		else
 			columns->lengths[i] = EXCEPTION;
-			vlan = port;
-		}
-		columns->vlans[i] = vlan;
-		rp_filters |= vlan->rp_filter;
 	}
 	return rp_filters != RP_FILTER_OFF;
 }
@@ -90,10 +90,13 @@ static __rte_always_inline void check_reverse_paths(struct columns *columns, str
 	table_lookup_ipv4(&fib->tables[IPV4], columns->sources, back, frames.slice.count);
 	for (size_t i = 0; i < frames.slice.count; i++) {
 		const struct adjacency *adjacency = nexthop_adjacency(&fib->nexthops, back[i]);
-		const struct iface *in = frames.shape.tagged ? columns->vlans[i] : &untagged;
+		const struct iface *in =
+			frames.shape.tagged
+				? iface_of_vlan(&fib->ifaces, untagged.port, columns->vlan_ids[i])
+				: &untagged;
 
-		if (unlikely(reverse_path_check(adjacency, in) != REASON_NONE) &&
-		    in->rp_filter != RP_FILTER_OFF)
+		if (unlikely(in == NULL || (reverse_path_check(adjacency, in) != REASON_NONE &&
+		                            in->rp_filter != RP_FILTER_OFF)))
 			columns->lengths[i] = EXCEPTION;
 	}
 }

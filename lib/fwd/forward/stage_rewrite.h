@@ -99,6 +99,44 @@ static inline void trim_padding(const struct columns *columns, struct slice slic
 		slice.packets[i]->pkt_len = slice.packets[i]->data_len = columns->lengths[i];
 }
 
+/*
+ * The same for tagged packets without padding that leave by a VLAN. The new tag takes the place of
+ * the old, so their mbufs stay as they are.
+ */
+static __rte_always_inline uint64_t rewrite_tagged(const struct columns *columns,
+                                                   struct frames frames,
+                                                   const struct forwarder *forwarder,
+                                                   const struct iface *port)
+{
+	const struct nexthop_table *nexthops = &forwarder->fib->nexthops;
+	struct iface_counters *counters = forwarder_counters(forwarder);
+	struct iface_counters *vlans = &counters[iface_id(port->port, 0)];
+	uint64_t others = 0;
+
+	for (size_t i = 0; i < frames.slice.count; i++) {
+		const struct adjacency *adjacency =
+			nexthop_adjacency(nexthops, columns->nexthops[i]);
+		const size_t length = columns->lengths[i], out = adjacency->port,
+			     vlan = adjacency->vlan;
+		uint8_t *frame = frame_at(frames, i);
+		row_t header;
+
+		if (unlikely(length > adjacency->max_frame ||
+		             adjacency_plain_frame(adjacency) != PLAIN_NEVER)) {
+			others |= UINT64_C(1) << i;
+			continue;
+		}
+		header = row_with_last_word(row_at(adjacency, 0),
+		                            __builtin_bswap32(RTE_ETHER_TYPE_VLAN << 16 | vlan));
+		row_store(frame - TAG_BYTES, header);
+		decrement_ttl(frames.shape.family, frame);
+		frames.slice.verdicts[i] = out;
+		traffic_count(&vlans[columns->vlan_ids[i]].received, length);
+		traffic_count(&counters[iface_id(out, vlan)].sent, length);
+	}
+	return others;
+}
+
 /* A packet that has equal paths, gains or loses a tag, is not to be sent, or is an exception. */
 static __rte_always_inline verdict_t rewrite_other(const struct columns *columns,
                                                    struct frames frames, size_t i,
@@ -106,8 +144,8 @@ static __rte_always_inline verdict_t rewrite_other(const struct columns *columns
                                                    const struct iface *port)
 {
 	const struct fib *fib = forwarder->fib;
-	struct rte_mbuf *packet = frames.slice.packets[i];
 	const struct adjacency *route = nexthop_adjacency(&fib->nexthops, columns->nexthops[i]);
+	struct rte_mbuf *packet = frames.slice.packets[i];
 	uint32_t length = columns->lengths[i];
 	uint8_t *frame = frame_at(frames, i);
 	const struct adjacency *adjacency;
@@ -118,8 +156,10 @@ static __rte_always_inline verdict_t rewrite_other(const struct columns *columns
 	if (unlikely(length > adjacency->max_frame) && adjacency->kind != ADJACENCY_BLACKHOLE)
 		return forward_packet(forwarder, port, packet);
 	if (frames.shape.tagged)
-		traffic_count(&columns->vlans[i]->counters[forwarder->worker].received,
-		              packet->data_len - TAG_BYTES);
+		traffic_count(
+			&forwarder_counters(forwarder)[iface_id(port->port, columns->vlan_ids[i])]
+				 .received,
+			packet->data_len - TAG_BYTES);
 	/* A flood that is routed to a blackhole should cost no more than forwarding it. */
 	if (adjacency->kind == ADJACENCY_BLACKHOLE)
 		return verdict_of_reason(DROP_BLACKHOLE);
@@ -133,7 +173,6 @@ static __rte_always_inline void stage_rewrite(const struct columns *columns, str
                                               const struct forwarder *forwarder,
                                               const struct iface *port)
 {
-	const struct forwarder in_registers = *forwarder;
 	const struct nexthop_table *nexthops = &forwarder->fib->nexthops;
 	uint64_t others = slice_mask(frames.slice);
 
@@ -143,7 +182,9 @@ static __rte_always_inline void stage_rewrite(const struct columns *columns, str
 		                 : rewrite_each(columns, frames, nexthops);
 		if (columns->has_padding)
 			trim_padding(columns, frames.slice, slice_mask(frames.slice) & ~others);
+	} else if (!columns->has_padding) {
+		others = rewrite_tagged(columns, frames, forwarder, port);
 	}
 	FOR_EACH_BIT(i, others)
-		frames.slice.verdicts[i] = rewrite_other(columns, frames, i, &in_registers, port);
+		frames.slice.verdicts[i] = rewrite_other(columns, frames, i, forwarder, port);
 }

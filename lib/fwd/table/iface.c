@@ -2,78 +2,108 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/mman.h>
 
-void iface_table_init(struct iface_table *table, unsigned workers, struct reclaim *reclaim)
+struct published_iface {
+	struct iface iface;
+	struct iface_counters inherited; /* what earlier ifaces of the same id had counted */
+};
+
+static size_t counters_size(const struct iface_table *table)
 {
-	table->workers = workers;
-	table->reclaim = reclaim;
+	return (table->workers + 1) * sizeof(struct iface_counters[IFACE_IDS]);
 }
 
-static void free_with_counters(void *owner __rte_unused, void *iface)
+int iface_table_init(struct iface_table *table, unsigned workers, struct reclaim *reclaim)
 {
-	free(((struct iface *)iface)->counters);
-	free(iface);
+	void *counters;
+
+	table->workers = workers;
+	table->reclaim = reclaim;
+	counters = mmap(NULL, counters_size(table), PROT_READ | PROT_WRITE,
+	                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	if (counters == MAP_FAILED)
+		return -ENOMEM;
+	madvise(counters, counters_size(table), MADV_NOHUGEPAGE);
+	table->counters = counters;
+	return 0;
 }
 
 void iface_table_destroy(struct iface_table *table)
 {
 	for (unsigned port = 0; port < PORTS_MAX; port++) {
-		for (unsigned vlan = 0; vlan < VLAN_IDS; vlan++) {
-			if (table->ifaces[port][vlan] != NULL)
-				free_with_counters(NULL, (void *)table->ifaces[port][vlan]);
-		}
+		for (unsigned vlan = 0; vlan < VLAN_IDS; vlan++)
+			free((void *)table->ifaces[port][vlan]);
 	}
+	if (table->counters != NULL)
+		munmap(table->counters, counters_size(table));
 }
 
-static struct iface_counters *make_counters(const struct iface_table *table)
+/* Adds `part` to `sum` if `sign` is 1, and takes it away if it is -1. */
+static void add_counters(struct iface_counters *sum, const struct iface_counters *part,
+                         int64_t sign)
 {
-	size_t size = (table->workers + 1) * sizeof(struct iface_counters);
-	struct iface_counters *counters = aligned_alloc(_Alignof(struct iface_counters), size);
+	counter_add(&sum->received.packets, sign * part->received.packets);
+	counter_add(&sum->received.bytes, sign * part->received.bytes);
+	counter_add(&sum->sent.packets, sign * part->sent.packets);
+	counter_add(&sum->sent.bytes, sign * part->sent.bytes);
+}
 
-	return counters != NULL ? memset(counters, 0, size) : NULL;
+static struct iface_counters sum_over_workers(const struct iface_table *table, uint32_t id)
+{
+	struct iface_counters sum = {0};
+
+	for (unsigned worker = 0; worker < table->workers; worker++)
+		add_counters(&sum, &iface_counters_of(table, worker)[id], 1);
+	return sum;
+}
+
+/* Writes to an id's counters without changing them, so that no worker has to wait for the page. */
+static void touch_counters(struct iface_table *table, uint32_t id)
+{
+	for (unsigned worker = 0; worker < table->workers; worker++)
+		atomic_fetch_add(&iface_counters_of(table, worker)[id].sent.packets, 0);
+}
+
+static void replace(struct iface_table *table, unsigned port, unsigned vlan,
+                    const struct iface *iface)
+{
+	const struct iface *old = atomic_exchange(&table->ifaces[port][vlan], iface);
+
+	if (old != NULL)
+		reclaim_defer(table->reclaim, NULL, NULL, (void *)old);
 }
 
 int iface_set(struct iface_table *table, const struct iface *iface)
 {
-	const struct iface *old = table->ifaces[iface->port][iface->vlan];
-	struct iface *copy = malloc(sizeof(*copy));
+	const struct published_iface *old = (const void *)table->ifaces[iface->port][iface->vlan];
+	struct published_iface *copy = malloc(sizeof(*copy));
+	uint32_t id = iface_id(iface->port, iface->vlan);
 
-	if (copy != NULL) {
-		*copy = *iface;
-		copy->counters = old != NULL ? old->counters : make_counters(table);
-	}
-	if (copy == NULL || copy->counters == NULL) {
-		free(copy);
+	if (copy == NULL) {
 		iface_remove(table, iface->port, iface->vlan);
 		return -ENOMEM;
 	}
-	table->ifaces[iface->port][iface->vlan] = copy;
-	if (old != NULL)
-		reclaim_defer(table->reclaim, NULL, NULL, (void *)old);
+	touch_counters(table, id);
+	*copy = (struct published_iface){*iface, old != NULL ? old->inherited
+	                                                     : sum_over_workers(table, id)};
+	replace(table, iface->port, iface->vlan, &copy->iface);
 	return 0;
 }
 
 void iface_remove(struct iface_table *table, unsigned port, unsigned vlan)
 {
-	const struct iface *old = atomic_exchange(&table->ifaces[port][vlan], NULL);
-
-	if (old != NULL)
-		reclaim_defer(table->reclaim, free_with_counters, NULL, (void *)old);
+	replace(table, port, vlan, NULL);
 }
 
 struct iface_counters iface_totals(const struct iface_table *table, unsigned port, unsigned vlan)
 {
-	const struct iface *iface = table->ifaces[port][vlan];
+	const struct published_iface *published = (const void *)table->ifaces[port][vlan];
 	struct iface_counters sum = {0};
 
-	for (unsigned worker = 0; iface != NULL && worker < table->workers; worker++) {
-		const struct iface_counters *part = &iface->counters[worker];
-
-		counter_add(&sum.received.packets, part->received.packets);
-		counter_add(&sum.received.bytes, part->received.bytes);
-		counter_add(&sum.sent.packets, part->sent.packets);
-		counter_add(&sum.sent.bytes, part->sent.bytes);
+	if (published != NULL) {
+		sum = sum_over_workers(table, iface_id(port, vlan));
+		add_counters(&sum, &published->inherited, -1);
 	}
 	return sum;
 }

@@ -2,13 +2,17 @@
  * The interfaces that the fast path knows: the ports, and the VLANs on them.
  *
  * An iface never changes once workers can reach it. The control thread publishes a changed copy,
- * which takes over the counters, and a worker may use the old one until its next quiescent state.
+ * and a worker may use the old one until its next quiescent state.
  */
 #pragma once
 
 #include "fwd/base/bounds.h"
 #include "fwd/base/counter.h"
 #include "fwd/table/reclaim.h"
+
+enum {
+	IFACE_IDS = PORTS_MAX * VLAN_IDS,
+};
 
 enum rp_filter {
 	RP_FILTER_OFF,
@@ -26,7 +30,7 @@ struct traffic {
  * burst at a time, in struct port_counters.
  */
 struct iface_counters {
-	_Alignas(RTE_CACHE_LINE_SIZE) struct traffic received;
+	struct traffic received;
 	struct traffic sent; /* handed to the port */
 };
 
@@ -41,13 +45,16 @@ struct iface {
 	uint8_t plainly_routed; /* nor need a service's replies: the tables tell their way */
 	uint8_t rp_filter;      /* enum rp_filter */
 	uint16_t mtu;
-
-	/* One for each worker, then one that is never read, for packets that are only tried out. */
-	struct iface_counters *counters;
 };
 
 struct iface_table {
 	const struct iface *_Atomic ifaces[PORTS_MAX][VLAN_IDS]; /* NULL where there is none */
+
+	/*
+	 * IFACE_IDS counters for each worker, and as many that are never read, for packets that are
+	 * only tried out. They take memory only where there has been an iface.
+	 */
+	struct iface_counters *counters;
 	unsigned workers;
 	struct reclaim *reclaim;
 };
@@ -76,24 +83,36 @@ static inline const struct iface *iface_of_vlan(const struct iface_table *table,
 	                 : NULL;
 }
 
+static inline uint32_t iface_id(unsigned port, unsigned vlan)
+{
+	return port * VLAN_IDS + vlan;
+}
+
+/* A worker's counters, by iface_id(). */
+static inline struct iface_counters *iface_counters_of(const struct iface_table *table,
+                                                       unsigned worker)
+{
+	return table->counters + (size_t)worker * IFACE_IDS;
+}
+
 static inline void traffic_count(struct traffic *traffic, unsigned bytes)
 {
 	counter_add(&traffic->packets, 1);
 	counter_add(&traffic->bytes, bytes);
 }
 
-/* `table` is zeroed. */
-void iface_table_init(struct iface_table *table, unsigned workers, struct reclaim *reclaim);
+/* `table` is zeroed. Returns 0 or -ENOMEM. */
+int iface_table_init(struct iface_table *table, unsigned workers, struct reclaim *reclaim);
 
 /* Once no worker runs. */
 void iface_table_destroy(struct iface_table *table);
 
 /*
- * Publishes a copy of `iface`, whose `counters` are ignored. Without memory it returns -ENOMEM and
+ * Publishes a copy of `iface`. Without memory it returns -ENOMEM and
  * removes the old one, so that no packet is judged by settings that no longer hold.
  */
 int iface_set(struct iface_table *table, const struct iface *iface);
 void iface_remove(struct iface_table *table, unsigned port, unsigned vlan);
 
-/* The sums over all workers. Zero for a VLAN that is not there. */
+/* The sums over all workers since the iface was made. Zero for a VLAN that is not there. */
 struct iface_counters iface_totals(const struct iface_table *table, unsigned port, unsigned vlan);

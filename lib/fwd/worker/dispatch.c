@@ -2,7 +2,7 @@
 
 #include <emmintrin.h>
 
-#include "fwd/forward/egress.h"
+#include "fwd/packet/headers.h"
 
 enum {
 	SLICE = DISPATCH_SLICE,
@@ -133,6 +133,17 @@ static enum reason copy_to_mbuf(const struct port *port, const struct queued_fra
 	return REASON_NONE;
 }
 
+static void count_for_vlan(struct worker *worker, unsigned port, const struct rte_mbuf *packet)
+{
+	const uint8_t *frame = rte_pktmbuf_mtod(packet, const uint8_t *);
+
+	if (packet->data_len >= TAG_BYTES + FRAME_IP && frame_is_tagged(frame))
+		traffic_count(
+			&forwarder_counters(&worker->forwarder)[iface_id(port, frame_vlan(frame))]
+				 .sent,
+			packet->data_len - TAG_BYTES);
+}
+
 void dispatch_from_linux(struct worker *worker, unsigned port)
 {
 	struct frame_queue *queue = &worker->exchange->from_linux[port];
@@ -147,12 +158,8 @@ void dispatch_from_linux(struct worker *worker, unsigned port)
 			break;
 		counter_add(&worker->counters[port].from_linux, 1);
 		reason = copy_to_mbuf(&worker->ports[port], frame, &packets[count]);
-		if (reason == REASON_NONE && frame->length >= TAG_BYTES + FRAME_IP &&
-		    frame_is_tagged(frame->bytes))
-			egress_count(&worker->forwarder, port, frame_vlan(frame->bytes),
-			             frame->length - TAG_BYTES);
 		if (reason == REASON_NONE)
-			count++;
+			count_for_vlan(worker, port, packets[count++]);
 		else
 			counter_add(&worker->counters[port].reasons[reason], 1);
 		frame_queue_pop(queue, frame);

@@ -293,11 +293,10 @@ static void equals_scalar(const char *name)
 		rte_pktmbuf_free_bulk(scalar.packets, scalar.count);
 	}
 	for (unsigned vlan = 1; vlan < VLANS - 1; vlan++) {
-		const struct iface_counters *counters =
-			iface_of_vlan(&lab.fib->ifaces, 0, vlan)->counters;
+		const struct iface_counters *vector = &forwarder_counters(&lab.forwarder)[vlan];
 
-		cr_assert(counters[0].received.packets > 0 && counters[0].sent.packets > 0);
-		cr_assert_arr_eq(&counters[0], &counters[1], sizeof(*counters));
+		cr_assert(vector->received.packets > 0 && vector->sent.packets > 0);
+		cr_assert_arr_eq(vector, &forwarder_counters(&reference)[vlan], sizeof(*vector));
 	}
 	cr_assert(forwarded > total / 2 && forwarded < total * 9 / 10,
 	          "a poor mix: %u of %u were forwarded", forwarded, total);

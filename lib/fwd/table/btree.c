@@ -6,8 +6,7 @@
 #include <sys/mman.h>
 
 enum {
-	/* A list for the entries at each height, from the nexthops up to the root, and the draft.
-	 */
+	/* There is a list for each height, from the nexthops up to the root, and the draft. */
 	DRAFT_LIST = BTREE_HEIGHT_MAX + 1,
 	LISTS_BYTES = RTE_ALIGN_CEIL((DRAFT_LIST + 1) * sizeof(struct range_list), HUGE_PAGE_BYTES),
 	LARGE_NODE_COUNT = 1024,

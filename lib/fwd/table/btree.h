@@ -4,8 +4,8 @@
  *
  * An entry is 32 bits, and one of:
  *   a nexthop    up to 0xffff
- *   a node   BTREE_INNER or BTREE_LEAF, and the node's offset in the pool
- *   a link   the root of another B-tree, which the next 16 bits of an address will search
+ *   a node       BTREE_INNER or BTREE_LEAF, and the node's offset in the pool
+ *   a link       the root of another B-tree, which the next 16 bits of an address will search
  * A search goes through nodes and ends at a nexthop or a link. A tree is named by its root entry,
  * which is just a nexthop if all keys give that nexthop.
  *
@@ -112,12 +112,10 @@ void btree_release(struct btree_set *set, uint32_t root);
 /* Points the link that `key` already has to `target`. */
 void btree_relink(struct btree_set *set, uint32_t root, unsigned key, uint32_t target);
 
-/* Sets a tree's cover. Returns the entry that stands for both: `root`, or `cover` if it is empty.
- */
+/* Sets a tree's cover. Returns the entry for both: `root`, or `cover` if the tree is empty. */
 uint32_t btree_set_cover(struct btree_set *set, uint32_t root, uint16_t cover);
 
-/* Call this before changing any other nexthop that lookups fall back on, such as a default route.
- */
+/* Call this before changing anything else that lookups fall back on, such as a default route. */
 void btree_begin_cover_change(struct btree_set *set);
 
 /* Call this after each update of the table. */

@@ -37,8 +37,7 @@ static void publish(struct ipv4_array *array, uint32_t slot, uint32_t entry)
 	uint16_t old = atomic_load_explicit(&array->nexthops[slot], memory_order_relaxed);
 	uint16_t nexthop = btree_is_node(entry) ? NEXTHOP_DEEPER : entry;
 
-	/* A worker that has read NEXTHOP_DEEPER may come to `levels` after the last node has gone.
-	 */
+	/* A worker that has read NEXTHOP_DEEPER may come to `levels` after the nodes are gone. */
 	if (old == NEXTHOP_DEEPER || nexthop == NEXTHOP_DEEPER)
 		atomic_store_explicit(&array->levels[slot], entry, memory_order_release);
 	if (old != nexthop)

@@ -3,9 +3,9 @@
  *
  * The array holds the prefixes from /9 to /24, so no change writes more than 32,768 slots. Two of
  * its values send a lookup on:
- *   NEXTHOP_DEEPER  There are longer prefixes. `levels` has the root of a B-tree over the last
- * byte, whose cover is what the slot would have held. NEXTHOP_NONE    The answer is in
- * `short_nexthops`, which holds /0 to /8 by the first byte.
+ *   NEXTHOP_DEEPER  There are longer prefixes. `levels` has the root of a B-tree over the
+ *                   last byte, whose cover is what the slot would have held.
+ *   NEXTHOP_NONE    The answer is in `short_nexthops`: /0 to /8, by the first byte.
  *
  * Both large arrays cost memory only where they have been written. A prefix that spans several
  * slots changes them one by one, so each address changes once, but not all at the same moment.

@@ -10,7 +10,7 @@ enum {
 	KEY_BITS = 32,
 	BUCKETS_MIN = 1 << 4,
 	BUCKETS_MAX = 1 << 17,
-	LOAD_MAX = 3,          /* keys to a bucket, at which one in 500 finds its bucket full */
+	LOAD_MAX = 3,          /* keys to a bucket, at which one in 150 finds its bucket full */
 	WORK_PER_UPDATE = 512, /* keys and prefixes */
 };
 
@@ -75,11 +75,16 @@ static void put(struct bucket_array *array, uint32_t key, uint32_t entry)
 	unsigned slots = simd_equal_32x8((const void *)bucket->keys, key), slot;
 
 	if (slots == 0) {
+		if (entry == NEXTHOP_NONE)
+			return;
 		slots = simd_equal_32x8((const void *)bucket->keys, 0);
 		if (bucket == array->buckets)
 			slots &= ~1u; /* key 0's own slot */
-		if (slots == 0 || entry == NEXTHOP_NONE)
+		if (slots == 1u << BUCKET_SLOTS) {
+			atomic_store_explicit(&bucket->entries[BUCKET_SLOTS], NEXTHOP_DEEPER,
+			                      memory_order_release);
 			return;
+		}
 		array->taken++;
 	}
 	slot = __builtin_ctz(slots);
@@ -90,8 +95,6 @@ static void put(struct bucket_array *array, uint32_t key, uint32_t entry)
 
 static unsigned keys_of(const struct ip_prefix *prefix)
 {
-	if (prefix->length <= 8 * LAST_BYTE)
-		return 0;
 	return prefix->length < KEY_BITS ? 1u << (KEY_BITS - prefix->length) : 1;
 }
 
@@ -104,7 +107,7 @@ static void put_prefix(struct bucket_array *array, struct prefix_tree *tree,
 	const struct branch *branch;
 	uint16_t nexthops[BRANCH_BYTES];
 
-	if (array == NULL || begin == end)
+	if (array == NULL)
 		return;
 	branch = prefix_tree_branch(tree, key.bytes, LAST_BYTE);
 	branch_paint(branch, NEXTHOP_NONE, begin, end, nexthops);

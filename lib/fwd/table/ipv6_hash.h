@@ -1,13 +1,14 @@
 /*
  * A shortcut past the first two levels of an IPv6 trie: a hash of an address's first 32 bits.
  *
- * It has a key for each /32 that lies in a prefix of /25 to /32, or has longer ones in it. The
- * key's entry is that prefix's nexthop, or the root of the trie's third level.
+ * The trie's prefixes are all longer than IPV6_SHORT_BITS, so each spans at most 128 keys. There is
+ * a key for each /32 that lies in a prefix of /25 to /32, or has longer ones in it. The key's entry
+ * is that prefix's nexthop, or the root of the trie's third level.
  *
- * The trie stays complete, so the hash may lack any key: a lookup that gets NEXTHOP_NONE from it
- * starts at the trie's root. A key therefore has one bucket of one cache line, and is left out if
- * that is full. Collisions cost a walk of the trie at worst, and random multipliers keep others
- * from choosing them. Running out of memory for the hash is no error.
+ * A key has one bucket of one cache line, and is left out if that is full. Such a bucket gives
+ * NEXTHOP_DEEPER for the keys that it lacks, and the lookup starts at the trie's root. Collisions
+ * thus cost a walk of the trie at worst, and random multipliers keep others from choosing them.
+ * Running out of memory for a larger hash is no error.
  *
  * A slot never changes its key, as a worker that has matched the key may be about to read the
  * entry. Removal leaves the key with NEXTHOP_NONE. When the hash is too full, too empty or has too
@@ -20,13 +21,14 @@
 
 enum {
 	IPV6_HASH_LEVEL = 2, /* of the trie, at which a lookup goes on */
-	BUCKET_SLOTS = 8,
+	IPV6_SHORT_BITS = 24,
+	BUCKET_SLOTS = 7,
 };
 
 /* Keys are as they lie in a packet. Free slots have key 0, which owns the first slot of all. */
 struct hash_bucket {
-	_Atomic uint32_t keys[BUCKET_SLOTS];
-	_Atomic uint32_t entries[BUCKET_SLOTS];
+	_Atomic uint32_t keys[BUCKET_SLOTS + 1];    /* the last only fills the vector */
+	_Atomic uint32_t entries[BUCKET_SLOTS + 1]; /* the last is for all other keys */
 };
 
 struct bucket_array {
@@ -77,17 +79,16 @@ static inline struct hash_bucket *bucket_of(const struct bucket_array *array, ui
 	return &array->buckets[mixed >> array->shift];
 }
 
-/* The key's entry, or NEXTHOP_NONE. It loads an entry in any case, so that it needs no branch. */
+/* The key's entry. Without one, NEXTHOP_NONE, or NEXTHOP_DEEPER if it may have been left out. */
 static __rte_always_inline uint32_t bucket_find(const struct hash_bucket *bucket, uint32_t key)
 {
 	unsigned equal = simd_equal_32x8((const void *)bucket->keys, key);
-	size_t slot = (unsigned)__builtin_ctz(equal | 1u << (BUCKET_SLOTS - 1));
-	uint32_t entry = atomic_load_explicit(&bucket->entries[slot], memory_order_acquire);
+	size_t slot = (unsigned)__builtin_ctz(equal | 1u << BUCKET_SLOTS);
 
-	return equal != 0 ? entry : NEXTHOP_NONE;
+	return atomic_load_explicit(&bucket->entries[slot], memory_order_acquire);
 }
 
-/* The nexthop for `address`, or NEXTHOP_NONE if the trie has to be asked. */
+/* As trie_lookup(), but gives NEXTHOP_DEEPER if only that can tell. */
 static inline uint16_t ipv6_hash_lookup(const struct ipv6_hash *hash, const uint8_t *nodes,
                                         const uint8_t *address)
 {

@@ -8,7 +8,8 @@
  * is compiled into what workers read, which depends on the table's kind:
  *   TABLE_IPV4_ARRAY  ipv4_array.h: one load for most lookups, and up to 32 MiB for any table
  *   TABLE_IPV4        trie.h: a few kilobytes for a few dozen routes, and right for any number
- *   TABLE_IPV6        the same trie, with ipv6_hash.h to skip its first 32 bits
+ *   TABLE_IPV6        the same trie, with ipv6_hash.h to skip its first 32 bits. Prefixes of /24
+ *                     and shorter would span too many keys, and have a tree and trie of their own
  * table_column.h has the lookups for a whole burst.
  */
 #pragma once
@@ -25,13 +26,13 @@ enum table_kind {
 struct table {
 	enum table_kind kind;
 	atomic_bool is_large; /* its lookups miss the cache, so that table_prefetch() pays */
-	struct trie trie;
+	struct trie trie, short_trie;
 	struct ipv4_array array;
 	struct btree_set btrees;
 	struct ipv6_hash hash;
 
 	/* The rest is the control thread's. */
-	struct prefix_tree tree;
+	struct prefix_tree tree, short_tree;
 	bool is_held;
 };
 

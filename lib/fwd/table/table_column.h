@@ -20,9 +20,8 @@
 #define OUT_OF_LINE static __rte_noinline __rte_unused
 
 struct ipv6_destinations {
-	const uint32_t *first; /* a column of bytes 0 to 3 */
-	const uint32_t
-		*second; /* a column of bytes 4 and 5, in its low half; the rest is ignored */
+	const uint32_t *first;  /* a column of bytes 0 to 3 */
+	const uint32_t *second; /* one of bytes 4 and 5, in its low half; the rest is ignored */
 
 	/* The whole address of packet i is `offset` bytes past `bases[i]`. Seldom read. */
 	void *const *bases;
@@ -148,23 +147,25 @@ static inline void trie_descend_column(const uint8_t *nodes, uint32_t *entries,
 			lanes_or_else(LANES_AT(entries, first), LANES_AT(walk->fallbacks, first));
 }
 
-/* trie_lookup() for each nexthop that is NEXTHOP_NONE. An IPv4 trie reads only `to->first`. */
-OUT_OF_LINE void trie_lookup_column(const struct table *table, uint32_t *nexthops,
-                                    const struct ipv6_destinations *to, size_t count)
+/* trie_lookup() for each nexthop that equals `marker`. An IPv4 trie reads only `to->first`. */
+OUT_OF_LINE void trie_lookup_column(const struct trie *trie, const uint8_t *nodes, uint32_t marker,
+                                    uint32_t *nexthops, const struct ipv6_destinations *to,
+                                    size_t count)
 {
-	uint32_t root = atomic_load_explicit(&table->trie.root, memory_order_acquire);
+	uint32_t root = atomic_load_explicit(&trie->root, memory_order_acquire);
 	uint32_t default_nexthop =
-		atomic_load_explicit(&table->trie.default_nexthop, memory_order_acquire);
+		atomic_load_explicit(&trie->default_nexthop, memory_order_acquire);
 	struct trie_walk walk;
 
 	for (size_t first = 0; first < count; first += LANES) {
-		LANES_AT(nexthops, first) =
-			lanes_or_else(LANES_AT(nexthops, first), lanes_of(root));
+		lanes_t is_marked = (lanes_t)(LANES_AT(nexthops, first) == marker);
+
+		LANES_AT(nexthops, first) ^= is_marked & (marker ^ root);
 		LANES_AT(walk.fallbacks, first) = lanes_of(default_nexthop);
 	}
 	column_search_keys(walk.keys, to->first, count);
-	btree_find_column(table->btrees.nodes, nexthops, walk.keys, count, false);
-	trie_descend_column(table->btrees.nodes, nexthops, &walk, 1, to, count);
+	btree_find_column(nodes, nexthops, walk.keys, count, false);
+	trie_descend_column(nodes, nexthops, &walk, 1, to, count);
 }
 
 /* Finishes the lookups that an IPv4 table's array has not, which is all of them without one. */
@@ -181,7 +182,7 @@ OUT_OF_LINE void table_finish_ipv4(const struct table *table, uint32_t version,
 			nexthops[i] = ipv4_array_short(array, (const uint8_t *)&addresses[i]);
 	} else {
 		memset(nexthops, NEXTHOP_NONE, count * sizeof(*nexthops));
-		trie_lookup_column(table, nexthops, &(struct ipv6_destinations){.first = addresses},
+		trie_lookup_column(&table->trie, table->btrees.nodes, NEXTHOP_NONE, nexthops, &(struct ipv6_destinations){.first = addresses},
 		                   count);
 	}
 	if (likely(btree_version(&table->btrees) == version))
@@ -212,7 +213,7 @@ static __rte_always_inline void table_lookup_ipv4(const struct table *table,
 	table_finish_ipv4(table, version, addresses, nexthops, count);
 }
 
-/* Finishes the lookups that ended at a link or at NEXTHOP_NONE. `roots` is what the hash gave. */
+/* Finishes the lookups that the first level has not. `roots` is what the hash gave. */
 OUT_OF_LINE void table_finish_ipv6(const struct table *table, uint32_t version,
                                    const struct ipv6_destinations *to, const uint32_t *roots,
                                    uint32_t *nexthops, size_t count)
@@ -226,16 +227,17 @@ OUT_OF_LINE void table_finish_ipv6(const struct table *table, uint32_t version,
 	FOR_EACH_BIT(i, unfinished & column_within(roots, count, BTREE_LEAF, UINT32_MAX))
 		walk.fallbacks[i] = btree_cover(nodes, roots[i]);
 	trie_descend_column(nodes, nexthops, &walk, IPV6_HASH_LEVEL + 1, to, count);
+	if (column_within(nexthops, count, NEXTHOP_DEEPER, NEXTHOP_DEEPER) != 0)
+		trie_lookup_column(&table->trie, nodes, NEXTHOP_DEEPER, nexthops, to, count);
 	if (column_is_unfinished(nexthops, count))
-		trie_lookup_column(table, nexthops, to, count);
+		trie_lookup_column(&table->short_trie, nodes, NEXTHOP_NONE, nexthops, to, count);
 	if (likely(btree_version(&table->btrees) == version))
 		return;
 	for (size_t i = 0; i < count; i++)
 		nexthops[i] = table_lookup(table, column_address(to, i));
 }
 
-/* Gives both `roots` and `nexthops` the hash's entries, and then takes `nexthops` through one
- * level. */
+/* Gives `roots` the hash's entries, and `nexthops` what one level under those gives. */
 static __rte_always_inline void ipv6_hash_lookup_column(const struct bucket_array *array,
                                                         const uint8_t *nodes,
                                                         struct ipv6_destinations to,

@@ -71,17 +71,24 @@ static bool are_nexthops(const struct key_range *ranges, unsigned count)
 	return btree_is_nexthop(all);
 }
 
+uint32_t btree_take_node(struct btree_set *set)
+{
+	uint32_t offset = node_pool_take(&set->pool->nodes);
+
+	set->node_count++;
+	memset(node_of(set, offset), 0, NODE_BYTES);
+	return offset;
+}
+
 static uint32_t make_node(struct btree_set *set, const struct key_range *ranges, unsigned count,
                           unsigned height)
 {
-	uint32_t offset = node_pool_take(&set->pool->nodes);
+	uint32_t offset = btree_take_node(set);
 	struct btree_inner *inner = node_of(set, offset);
 	struct btree_leaf *leaf = node_of(set, offset);
 	bool is_leaf = are_nexthops(ranges, count);
 	unsigned empty = (is_leaf ? BTREE_LEAF_RANGES : BTREE_INNER_RANGES) - count;
 
-	set->node_count++;
-	memset(leaf, 0, NODE_BYTES);
 	for (unsigned i = 0; i < empty; i++)
 		leaf->bounds[i] = ranges[0].start ^ BTREE_KEY_BIAS;
 	for (unsigned i = 1; i < count; i++)
@@ -231,8 +238,10 @@ void btree_release(struct btree_set *set, uint32_t root)
 
 	if (!btree_is_node(root))
 		return;
-	for (unsigned i = 0; root >= BTREE_INNER && i < BTREE_INNER_RANGES; i++)
-		btree_release(set, node->entries[i]);
+	if ((root & BTREE_TAIL) == BTREE_INNER) {
+		for (unsigned i = 0; i < BTREE_INNER_RANGES; i++)
+			btree_release(set, node->entries[i]);
+	}
 	release_node(set, root);
 }
 

@@ -34,6 +34,7 @@
 
 #define BTREE_INNER (UINT32_C(1) << 31)
 #define BTREE_LEAF (UINT32_C(1) << 30)
+#define BTREE_TAIL (BTREE_INNER | BTREE_LEAF) /* a root that is not searched: see trie.h */
 
 enum {
 	BTREE_KEYS = 1 << 16,
@@ -105,6 +106,9 @@ static inline void range_list_add(struct range_list *list, uint32_t start, uint3
  * Returns 0, or -ENOMEM with no change.
  */
 int btree_replace(struct btree_set *set, uint32_t *root, struct range_list *draft, unsigned last);
+
+/* Returns the offset of a zeroed node, which the caller has reserved in the pool. */
+uint32_t btree_take_node(struct btree_set *set);
 
 /* Frees a tree after a grace period, but not those that it links to. */
 void btree_release(struct btree_set *set, uint32_t root);

@@ -43,7 +43,7 @@ static struct bucket_array *make_array(size_t keys)
 	if (array == NULL)
 		return NULL;
 	*array = (struct bucket_array){
-		.multipliers = {arc4random() | 1, arc4random() | 1},
+		.seed = arc4random(),
 		.shift = 32 - __builtin_ctzl(buckets_for(keys)),
 		.taken = 1,
 	};
@@ -78,7 +78,7 @@ static void put(struct bucket_array *array, uint32_t key, uint32_t entry)
 		if (entry == NEXTHOP_NONE)
 			return;
 		slots = simd_equal_32x8((const void *)bucket->keys, 0);
-		if (bucket == array->buckets)
+		if (bucket == bucket_of(array, 0))
 			slots &= ~1u; /* key 0's own slot */
 		if (slots == 1u << BUCKET_SLOTS) {
 			atomic_store_explicit(&bucket->entries[BUCKET_SLOTS], NEXTHOP_DEEPER,

@@ -7,7 +7,7 @@
  *
  * A key has one bucket of one cache line, and is left out if that is full. Such a bucket gives
  * NEXTHOP_DEEPER for the keys that it lacks, and the lookup starts at the trie's root. Collisions
- * thus cost a walk of the trie at worst, and random multipliers keep others from choosing them.
+ * thus cost a walk of the trie at worst, and a random seed keeps others from choosing them.
  * Running out of memory for a larger hash is no error.
  *
  * A slot never changes its key, as a worker that has matched the key may be about to read the
@@ -25,7 +25,7 @@ enum {
 	BUCKET_SLOTS = 7,
 };
 
-/* Keys are as they lie in a packet. Free slots have key 0, which owns the first slot of all. */
+/* Keys are as they lie in a packet. Free slots have key 0, so that owns its bucket's first slot. */
 struct hash_bucket {
 	_Atomic uint32_t keys[BUCKET_SLOTS + 1];    /* the last only fills the vector */
 	_Atomic uint32_t entries[BUCKET_SLOTS + 1]; /* the last is for all other keys */
@@ -33,7 +33,7 @@ struct hash_bucket {
 
 struct bucket_array {
 	struct hash_bucket *buckets;
-	uint32_t multipliers[2];
+	uint32_t seed;
 	unsigned shift; /* 32 less the bits of a bucket's number */
 
 	/* The rest is the control thread's, and off the line that workers read. */
@@ -62,21 +62,21 @@ void ipv6_hash_rebuild(struct ipv6_hash *hash, struct prefix_tree *tree);
 
 size_t ipv6_hash_bytes(const struct ipv6_hash *hash);
 
-/* The offset in bytes of each key's bucket. */
+/*
+ * The offset in bytes of each key's bucket. Both rounds are needed: with less, about one seed in
+ * fifty crowds consecutive /32s into few buckets. The constants are Chris Wellons's lowbias32.
+ */
 static __rte_always_inline lanes_t bucket_offsets(const struct bucket_array *array, lanes_t keys)
 {
-	lanes_t mixed = keys * array->multipliers[0];
+	lanes_t mixed = (keys ^ keys >> 16 ^ array->seed) * 0x7feb352du;
 
-	mixed = (mixed ^ mixed >> 16) * array->multipliers[1];
+	mixed = (mixed ^ mixed >> 15) * 0x846ca68bu;
 	return (mixed >> array->shift) * (uint32_t)sizeof(struct hash_bucket);
 }
 
 static inline struct hash_bucket *bucket_of(const struct bucket_array *array, uint32_t key)
 {
-	uint32_t mixed = key * array->multipliers[0];
-
-	mixed = (mixed ^ mixed >> 16) * array->multipliers[1];
-	return &array->buckets[mixed >> array->shift];
+	return (void *)((char *)array->buckets + bucket_offsets(array, lanes_of(key))[0]);
 }
 
 /* The key's entry. Without one, NEXTHOP_NONE, or NEXTHOP_DEEPER if it may have been left out. */

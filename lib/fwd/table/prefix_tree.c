@@ -77,6 +77,21 @@ void branch_paint(const struct branch *branch, uint16_t inherited, unsigned begi
 	}
 }
 
+uintptr_t branch_only_prefix(const struct branch *branch, unsigned depth, struct ip_prefix *only)
+{
+	const struct branch_entry *entry = branch->entries;
+	unsigned byte, span;
+
+	if (branch->count != 1)
+		return 0;
+	span = entry_span(entry, &byte);
+	only->address.bytes[depth] = byte;
+	if (entry->key >= KEY_CHILD)
+		return branch_only_prefix(entry->value.pointer, depth + 1, only);
+	only->length = 8 * depth + 8 - __builtin_ctz(span);
+	return entry->value.number;
+}
+
 /* Makes room for `count` entries, which is not 0, and half as many again, if memory allows. */
 static void resize(struct prefix_tree *tree, struct branch *branch, unsigned count)
 {

@@ -84,6 +84,12 @@ struct branch *branch_child(const struct branch *branch, unsigned byte);
 void branch_paint(const struct branch *branch, uint16_t inherited, unsigned begin, unsigned end,
                   uint16_t numbers[BRANCH_BYTES]);
 
+/*
+ * If there is just one prefix in and under the branch at `depth`, gives `*only` its length and its
+ * bytes from `depth` on, and returns its number. Otherwise returns 0.
+ */
+uintptr_t branch_only_prefix(const struct branch *branch, unsigned depth, struct ip_prefix *only);
+
 /* A zeroed tree is empty. This frees the tree's own memory, not what its values point to. */
 void prefix_tree_clear(struct prefix_tree *tree);
 

@@ -129,7 +129,16 @@ static inline void trie_descend_column(const uint8_t *nodes, uint32_t *entries,
 {
 	for (uint64_t links; (links = column_within(entries, count, NEXTHOPS, INT32_MAX)) != 0;
 	     level++) {
-		FOR_EACH_BIT(i, links) {
+		uint64_t tails =
+			column_within(entries, count, btree_link_to(BTREE_TAIL), INT32_MAX);
+
+		FOR_EACH_BIT(i, tails) {
+			const struct trie_tail *tail = btree_node(nodes, btree_follow(entries[i]));
+			uint32_t cover = atomic_load_explicit(&tail->cover, memory_order_acquire);
+
+			entries[i] = trie_match_tail(tail, column_address(to, i)) ?: cover;
+		}
+		FOR_EACH_BIT(i, links & ~tails) {
 			const uint8_t *address = level < IPV6_HASH_LEVEL
 			                                 ? (const uint8_t *)&to->first[i]
 			                                 : column_address(to, i);
@@ -182,8 +191,8 @@ OUT_OF_LINE void table_finish_ipv4(const struct table *table, uint32_t version,
 			nexthops[i] = ipv4_array_short(array, (const uint8_t *)&addresses[i]);
 	} else {
 		memset(nexthops, NEXTHOP_NONE, count * sizeof(*nexthops));
-		trie_lookup_column(&table->trie, table->btrees.nodes, NEXTHOP_NONE, nexthops, &(struct ipv6_destinations){.first = addresses},
-		                   count);
+		trie_lookup_column(&table->trie, table->btrees.nodes, NEXTHOP_NONE, nexthops,
+		                   &(struct ipv6_destinations){.first = addresses}, count);
 	}
 	if (likely(btree_version(&table->btrees) == version))
 		return;

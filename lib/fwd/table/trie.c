@@ -1,10 +1,15 @@
 #include "fwd/table/trie.h"
 
+#include <assert.h>
 #include <errno.h>
+#include <string.h>
 
 enum {
 	LAST_KEY = BTREE_KEYS - 1
 };
+
+static_assert(offsetof(struct trie_tail, cover) == offsetof(struct btree_inner, cover),
+              "btree_cover() takes a tail for an inner node");
 
 /* Drafts keys `first` to `last`, which differ only in the byte that `branch` decides. */
 static void draft_low_byte(struct btree_set *set, struct range_list *draft,
@@ -59,20 +64,56 @@ static struct range_list *draft_level(struct btree_set *set, const struct branch
 	return draft;
 }
 
+static bool is_btree(uint32_t root)
+{
+	return btree_is_node(root) && root < BTREE_TAIL;
+}
+
+/* Whether btree_replace() and btree_relink() can work on a level, or it must be compiled whole. */
+static bool can_be_patched(uint32_t root)
+{
+	return root != NEXTHOP_SLOW && root < BTREE_TAIL;
+}
+
 int trie_compile_level(struct btree_set *set, struct branch *branch, unsigned stride,
                        unsigned first, unsigned last)
 {
 	uint32_t *root = &branch->compiled;
 
-	if (*root != NEXTHOP_SLOW &&
-	    btree_replace(set, root, draft_level(set, branch, stride, first, last), last) == 0)
+	if (!can_be_patched(*root)) {
+		btree_release(set, *root);
+		*root = NEXTHOP_NONE;
+	} else if (btree_replace(set, root, draft_level(set, branch, stride, first, last), last) ==
+	           0) {
 		return 0;
+	}
 	/* Compile the level whole. If it has become empty, that needs no memory. */
 	if (btree_replace(set, root, draft_level(set, branch, stride, 0, LAST_KEY), LAST_KEY) == 0)
 		return 0;
 	btree_release(set, *root);
 	*root = NEXTHOP_SLOW;
 	return -ENOMEM;
+}
+
+/* As trie_compile_level(), but makes a tail where it can. */
+static int compile(struct btree_set *set, struct branch *branch, unsigned level, unsigned first,
+                   unsigned last)
+{
+	struct ip_prefix only = {0};
+	uint16_t nexthop =
+		level >= TRIE_FIRST_TAIL_LEVEL ? branch_only_prefix(branch, 2 * level, &only) : 0;
+	struct trie_tail *tail;
+
+	if (nexthop == NEXTHOP_NONE || !node_pool_reserve(&set->pool->nodes, 1))
+		return trie_compile_level(set, branch, TRIE_STRIDE, first, last);
+	btree_release(set, branch->compiled);
+	branch->compiled = BTREE_TAIL | btree_take_node(set);
+	tail = (void *)btree_node(set->nodes, branch->compiled);
+	tail->nexthop = nexthop;
+	memcpy(tail->bytes, only.address.bytes, sizeof(tail->bytes));
+	for (unsigned at = 2 * level; 8 * at < only.length; at++)
+		tail->mask[at] = 0xff00 >> RTE_MIN(only.length - 8 * at, 8u);
+	return 0;
 }
 
 /* Follows a change of `prefix` in the level of `branch` or under it. */
@@ -85,18 +126,20 @@ static int update_level(struct btree_set *set, struct branch *branch, unsigned l
 	int result;
 
 	if (prefix->length <= end)
-		return trie_compile_level(set, branch, TRIE_STRIDE, key,
-		                          key + (1u << (end - prefix->length)) - 1);
+		return compile(set, branch, level, key, key + (1u << (end - prefix->length)) - 1);
 	below = branch_child(branch_child(branch, key >> 8), key & 0xff);
 	old = below->compiled;
 	result = update_level(set, below, level + 1, prefix);
-	if (old == below->compiled && branch->compiled != NEXTHOP_SLOW)
-		return result;
-	if (!btree_is_node(old) || !btree_is_node(below->compiled) ||
-	    branch->compiled == NEXTHOP_SLOW)
-		return trie_compile_level(set, branch, TRIE_STRIDE, key, key) ?: result;
-	btree_relink(set, branch->compiled, key, below->compiled);
-	return result;
+	if (can_be_patched(branch->compiled)) {
+		if (old == below->compiled)
+			return result;
+		/* Only a B-tree that has been patched has kept its cover. */
+		if (is_btree(old) && is_btree(below->compiled)) {
+			btree_relink(set, branch->compiled, key, below->compiled);
+			return result;
+		}
+	}
+	return compile(set, branch, level, key, key) ?: result;
 }
 
 int trie_update(struct trie *trie, struct btree_set *set, struct prefix_tree *tree,
@@ -126,7 +169,7 @@ static int rebuild_branch(struct btree_set *set, struct branch *branch, unsigned
 			rebuild_branch(set, branch->entries[at].value.pointer, depth + 1) ?: result;
 	if (depth % 2 == 1)
 		return result;
-	return trie_compile_level(set, branch, TRIE_STRIDE, 0, LAST_KEY) ?: result;
+	return compile(set, branch, depth / 2, 0, LAST_KEY) ?: result;
 }
 
 int trie_rebuild(struct trie *trie, struct btree_set *set, struct prefix_tree *tree)

@@ -11,6 +11,9 @@
  * So a change rewrites the keys that its prefix spans in one level, at most 32,768, and the covers
  * of the levels directly under them. It never goes deeper, however many prefixes lie there.
  *
+ * A deep level with only one prefix in and under it is a tail: one node that compares the rest of
+ * the address at once. A host with a random interface id would otherwise take three more levels.
+ *
  * A level for which there is no memory gives NEXTHOP_SLOW for all its keys. The next change in or
  * under it tries to compile it whole.
  */
@@ -21,7 +24,14 @@
 
 enum {
 	TRIE_STRIDE = 16,
-	TRIE_LEVELS = 8 * IP_ADDRESS_BYTES / TRIE_STRIDE,
+	TRIE_FIRST_TAIL_LEVEL = 3, /* so only links lead to tails, and only in IPv6 */
+};
+
+struct trie_tail {
+	uint8_t bytes[IP_ADDRESS_BYTES];
+	uint16_t nexthop;
+	_Atomic uint16_t cover;
+	uint8_t mask[IP_ADDRESS_BYTES]; /* the bits of `bytes` that count */
 };
 
 struct trie {
@@ -51,6 +61,17 @@ static inline unsigned trie_key(const uint8_t *address, unsigned level)
 	return __builtin_bswap16(*(const loose_uint16_t *)&address[2 * level]);
 }
 
+/* The tail's nexthop if `address` is in its prefix, or else NEXTHOP_NONE. */
+static inline uint32_t trie_match_tail(const struct trie_tail *tail, const uint8_t *address)
+{
+	const loose_uint64_t *given = (const void *)address, *wanted = (const void *)tail->bytes;
+	const loose_uint64_t *mask = (const void *)tail->mask;
+	uint64_t differences =
+		((given[0] ^ wanted[0]) & mask[0]) | ((given[1] ^ wanted[1]) & mask[1]);
+
+	return differences == 0 ? tail->nexthop : NEXTHOP_NONE;
+}
+
 /* The nexthop for `address` in and under the level that `root` names, or else `fallback`. */
 static inline uint16_t trie_descend(const uint8_t *nodes, uint32_t root, unsigned level,
                                     const uint8_t *address, uint16_t fallback)
@@ -59,6 +80,8 @@ static inline uint16_t trie_descend(const uint8_t *nodes, uint32_t root, unsigne
 
 	while (btree_is_node(entry)) {
 		fallback = btree_cover(nodes, entry) ?: fallback;
+		if (entry >= BTREE_TAIL)
+			return trie_match_tail(btree_node(nodes, entry), address) ?: fallback;
 		entry = btree_find(nodes, entry, trie_key(address, level++));
 		if (!btree_is_nexthop(entry))
 			entry = btree_follow(entry);

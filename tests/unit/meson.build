@@ -13,7 +13,6 @@ foreach name, sources : {
            'path/test_iface.c', 'path/test_parse.c',
            'path/test_worker.c'],
   'port': ['port/test_negotiate.c'],
-  'table': ['table/test_concurrent.c', 'table/test_table.c'],
 }
   test(name,
     executable('test_' + name, sources,
@@ -26,3 +25,4 @@ subdir('config')
 subdir('mirror')
 subdir('sockrx')
 subdir('polling')
+subdir('table')

@@ -145,7 +145,8 @@ static double lookup_cycles(const struct table *table, const prefix_array *prefi
 		uint64_t began = __rdtsc();
 
 		for (size_t i = 0; i < DESTINATIONS; i += COLUMN_LENGTH)
-			look_up(table, (struct ipv6_destinations){&first[i], &second[i], &bases[i], 0});
+			look_up(table,
+			        (struct ipv6_destinations){&first[i], &second[i], &bases[i], 0});
 		least = RTE_MIN(least, (uint64_t)__rdtsc() - began);
 	}
 	return (double)least / DESTINATIONS;

@@ -1,150 +1,141 @@
-#include <errno.h>
-
-#include <criterion/criterion.h>
+/* Every kind of table against the oracle. rig.c compares the column lookups at each probe too. */
 #include <rte_byteorder.h>
 
-#include "fwd/table/fib.h"
-#include "table/naive.h"
+#include "table/rig.h"
 
-static struct fib *fib;
+TestSuite(table, .init = rig_open, .fini = rig_close);
 
-static void create(void)
+static const struct terrain all_ipv4 = {"0.0.0.0/0", 32}, all_ipv6 = {"::/0", 128};
+static const enum table_kind ipv4_kinds[] = {TABLE_IPV4_ARRAY, TABLE_IPV4};
+
+static struct naive naive;
+
+static void apply(struct random *random, struct naive_route change)
 {
-	fib = fib_create(1);
-	cr_assert_not_null(fib);
+	naive_set(&naive, change.prefix, change.nexthop);
+	set_prefix(change.prefix, change.nexthop);
+	compare_around(&naive, random, change.prefix);
 }
 
-static void destroy(void)
+static void remove_all(struct random *random)
 {
-	fib_destroy(fib);
+	while (naive.count > 0)
+		apply(random, (struct naive_route){naive.routes[0].prefix, NEXTHOP_NONE});
 }
 
-TestSuite(table, .init = create, .fini = destroy);
-
-static void set(const char *text, uint16_t nexthop)
+static void churn(enum table_kind kind, struct terrain terrain)
 {
-	struct ip_prefix parsed = prefix(text);
+	struct random random = random_seeded(kind);
 
-	cr_assert_eq(fib_set(fib, &parsed, nexthop), 0);
-}
-
-static uint16_t look_up(const char *text)
-{
-	struct ip_address parsed = address(text);
-
-	return table_lookup(&fib->tables[parsed.family], parsed.bytes);
-}
-
-static size_t bytes_at_rest(enum ip_family family)
-{
-	reclaim_wait(&fib->reclaim);
-	return table_bytes(&fib->tables[family]);
-}
-
-static void compare_at(const struct naive *naive, const struct ip_address *probe)
-{
-	uint16_t got = table_lookup(&fib->tables[probe->family], probe->bytes);
-
-	if (got != naive_lookup(naive, probe))
-		cr_assert_fail("%s gives %u, not %u", ip_address_text(probe).text, got,
-		               naive_lookup(naive, probe));
-}
-
-static void apply(struct naive *naive, struct random *random, struct naive_route change)
-{
-	struct ip_prefix wider = ip_prefix_of(&change.prefix.address,
-	                                      random_below(random, change.prefix.length + 1));
-
-	naive_set(naive, change.prefix, change.nexthop);
-	if (fib_set(fib, &change.prefix, change.nexthop) != 0 ||
-	    fib_get(fib, &change.prefix) != change.nexthop)
-		cr_assert_fail("%s was not set", ip_prefix_text(&change.prefix).text);
-	reclaim_poll(&fib->reclaim);
-	for (unsigned i = 0; i < 6; i++) {
-		struct ip_address probe =
-			random_address_in(random, i % 2 ? &change.prefix : &wider);
-
-		compare_at(naive, &probe);
-	}
-}
-
-static void compare_everywhere(const struct naive *naive, struct random *random)
-{
-	for (unsigned at = 0; at < naive->count; at++) {
-		struct ip_address probe = random_address_in(random, &naive->routes[at].prefix);
-
-		compare_at(naive, &probe);
-		probe.bytes[random_below(random, ip_bits(probe.family) / 8)] ^=
-			1 << random_below(random, 8);
-		compare_at(naive, &probe);
-	}
-}
-
-static void equals_naive_search(enum ip_family family)
-{
-	struct random random = random_seeded(family);
-	size_t empty_bytes = bytes_at_rest(family);
-	static struct naive naive;
-
-	for (unsigned round = 0; round < 40; round++) {
+	rig_new_table(kind);
+	for (unsigned round = 0; round < 20; round++) {
 		for (unsigned step = 0; step < 400; step++)
-			apply(&naive, &random,
-			      naive_random_change(&naive, &random, family, round % 20 < 10));
+			apply(&random,
+			      naive_random_change(&naive, &random, terrain, round % 10 < 7));
 		compare_everywhere(&naive, &random);
 	}
-	while (naive.count > 0)
-		apply(&naive, &random, (struct naive_route){naive.routes[0].prefix, NEXTHOP_NONE});
-	cr_assert_eq(bytes_at_rest(family), empty_bytes);
+	cr_assert_gt(naive.count, 300, "only %u routes in %s", naive.count, terrain.within);
+	remove_all(&random);
+	cr_assert_eq(table.btrees.node_count, 0);
+	cr_assert_eq(table.tree.bytes + table.short_tree.bytes, 0);
 }
 
-Test(table, ipv4_equals_a_naive_search_through_adds_and_deletes)
+Test(table, an_ipv4_array_equals_a_naive_search_through_churn)
 {
-	equals_naive_search(IPV4);
+	churn(TABLE_IPV4_ARRAY, all_ipv4);
+	churn(TABLE_IPV4_ARRAY, (struct terrain){"198.18.0.0/15", 32});
 }
 
-Test(table, ipv6_equals_a_naive_search_through_adds_and_deletes)
+Test(table, an_ipv4_trie_equals_a_naive_search_through_churn)
 {
-	equals_naive_search(IPV6);
+	churn(TABLE_IPV4, all_ipv4);
+	churn(TABLE_IPV4, (struct terrain){"198.0.0.0/8", 32});
+}
+
+Test(table, ipv6_equals_a_naive_search_through_churn)
+{
+	churn(TABLE_IPV6, all_ipv6);
+	churn(TABLE_IPV6, (struct terrain){"2001:db8::/104", 128});
+}
+
+Test(table, ipv6_equals_a_naive_search_through_churn_around_the_hash)
+{
+	churn(TABLE_IPV6, (struct terrain){"::/0", 36});
+	churn(TABLE_IPV6, (struct terrain){"2001:db8::/30", 52});
+}
+
+static void load_while_held(enum table_kind kind, struct terrain terrain)
+{
+	struct random random = random_seeded(7);
+
+	rig_new_table(kind);
+	for (unsigned step = 0; step < 100; step++)
+		apply(&random, naive_random_change(&naive, &random, terrain, true));
+	table_hold(&table);
+	for (unsigned step = 0; step < 2000; step++) {
+		struct naive_route change = naive_random_change(&naive, &random, terrain, true);
+
+		naive_set(&naive, change.prefix, change.nexthop);
+		set_prefix(change.prefix, change.nexthop);
+	}
+	cr_assert_eq(table_release(&table), 0);
+	compare_everywhere(&naive, &random);
+	remove_all(&random);
 }
 
 Test(table, a_table_that_was_loaded_while_held_equals_a_naive_search)
 {
-	static struct naive naives[IP_FAMILIES];
-	struct random random = random_seeded(7);
+	load_while_held(TABLE_IPV4_ARRAY, all_ipv4);
+	load_while_held(TABLE_IPV4, all_ipv4);
+	load_while_held(TABLE_IPV6, all_ipv6);
+	load_while_held(TABLE_IPV6, (struct terrain){"::/0", 36});
+}
 
-	for (int family = 0; family < IP_FAMILIES; family++) {
-		struct naive *naive = &naives[family];
+/* A burst whose packets all go the same way takes loops of its own, and so does a large table. */
+Test(table, column_lookups_agree_for_every_count)
+{
+	struct random random = random_seeded(1);
+	struct ip_prefix network = prefix("2001:db8::/48"), site = prefix("2001:db8::/38");
+	struct ip_address probes[COLUMN_LENGTH];
+	column_t nexthops;
 
-		table_hold(&fib->tables[family]);
-		for (unsigned i = 0; i < 1500; i++) {
-			bool removes = naive->count > 0 && random_one_in(&random, 4);
-			struct naive_route change = {
-				removes ? naive->routes[random_below(&random, naive->count)].prefix
-					: naive_random_prefix(naive, &random, family),
-				removes ? NEXTHOP_NONE : NEXTHOP_FIRST_TAKEN + i};
-
-			naive_set(naive, change.prefix, change.nexthop);
-			cr_assert_eq(fib_set(fib, &change.prefix, change.nexthop), 0);
+	if (best_column_lookup() == column_lookup_baseline)
+		cr_log_warn("this CPU lacks AVX2, so only the baseline column lookups are tested");
+	rig_new_table(TABLE_IPV6);
+	for (unsigned key = 0; key < 32768; key++) {
+		*(loose_uint16_t *)&network.address.bytes[4] = rte_cpu_to_be_16(key);
+		set_prefix(network, 100 + key);
+		if (key != 1023 && key != 32767)
+			continue;
+		cr_assert_eq(table.btrees.is_large, key == 32767);
+		for (size_t count = 1; count <= COLUMN_LENGTH; count++) {
+			for (size_t i = 0; i < COLUMN_LENGTH; i++)
+				probes[i] = random_address_in(&random, &site);
+			look_up_many(probes, nexthops, count);
+			for (size_t i = 0; i < count; i++)
+				cr_assert_eq(nexthops[i], 100 + trie_key(probes[i].bytes, 2));
 		}
-		cr_assert_eq(table_release(&fib->tables[family]), 0);
-		compare_everywhere(naive, &random);
 	}
 }
 
 Test(table, the_last_address_keeps_its_route_under_a_default)
 {
-	set("255.255.255.255/32", 20);
-	set("0.0.0.0/0", 21);
-	cr_assert_eq(look_up("255.255.255.255"), 20);
-	cr_assert_eq(look_up("255.255.255.254"), 21);
-	cr_assert_eq(look_up("0.0.0.0"), 21);
-	set("0.0.0.0/0", NEXTHOP_NONE);
-	cr_assert_eq(look_up("255.255.255.255"), 20);
-	cr_assert_eq(look_up("255.255.255.254"), NEXTHOP_NONE);
+	for (size_t i = 0; i < RTE_DIM(ipv4_kinds); i++) {
+		rig_new_table(ipv4_kinds[i]);
+		set("255.255.255.255/32", 20);
+		set("0.0.0.0/0", 21);
+		cr_assert_eq(look_up("255.255.255.255"), 20);
+		cr_assert_eq(look_up("255.255.255.254"), 21);
+		cr_assert_eq(look_up("0.0.0.0"), 21);
+		set("0.0.0.0/0", NEXTHOP_NONE);
+		cr_assert_eq(look_up("255.255.255.255"), 20);
+		cr_assert_eq(look_up("255.255.255.254"), NEXTHOP_NONE);
+	}
 }
 
 Test(table, a_cover_added_after_its_specifics_fills_only_the_gaps)
 {
+	rig_new_table(TABLE_IPV6);
 	set("2001:db8:1:2:3:4:5:6/128", 20);
 	set("2001:db8:1::/48", 21);
 	set("2000::/3", 22);
@@ -156,127 +147,62 @@ Test(table, a_cover_added_after_its_specifics_fills_only_the_gaps)
 	cr_assert_eq(look_up("2001:db8:1:2:3:5:5:6"), 22);
 }
 
-Test(table, a_node_may_hold_256_different_nexthops)
+Test(table, a_lone_prefix_matches_by_each_of_its_bits_and_no_others)
 {
-	struct ip_prefix host = prefix("198.18.0.0/32");
+	const struct ip_address host = address("2001:db8:1:2:a5c3:5a3c:9669:f00f");
 
-	for (unsigned last = 0; last < 256; last++) {
-		host.address.bytes[3] = last;
-		cr_assert_eq(fib_set(fib, &host, 100 + last), 0);
+	rig_new_table(TABLE_IPV6);
+	set("2001:db8:1::/48", 20);
+	for (unsigned length = 49; length <= 128; length++) {
+		set_prefix(ip_prefix_of(&host, length), 21);
+		for (unsigned bit = 48; bit < 128; bit++) {
+			struct ip_address beside = host;
+
+			beside.bytes[bit / 8] ^= 0x80 >> bit % 8;
+			if (look_up_address(beside) != (bit < length ? 20 : 21))
+				cr_assert_fail("bit %u of a /%u is misjudged", bit, length);
+		}
+		set_prefix(ip_prefix_of(&host, length), NEXTHOP_NONE);
 	}
-	for (unsigned last = 0; last < 256; last++) {
-		host.address.bytes[3] = last;
-		cr_assert_eq(table_lookup(&fib->tables[IPV4], host.address.bytes), 100 + last);
-	}
-}
-
-Test(table, memory_is_back_after_100000_cycles)
-{
-	struct random random = random_seeded(7);
-	size_t before[IP_FAMILIES];
-
-	set("198.18.0.0/15", 20);
-	set("2001:db8::/32", 20);
-	for (int family = 0; family < IP_FAMILIES; family++)
-		before[family] = bytes_at_rest(family);
-	for (unsigned cycle = 0; cycle < 100000; cycle++) {
-		struct ip_address base = random_address(&random, cycle % 2);
-		struct ip_prefix range =
-			ip_prefix_of(&base, ip_bits(base.family) - random_below(&random, 12));
-
-		if (fib_set(fib, &range, 21) != 0 || fib_set(fib, &range, NEXTHOP_NONE) != 0)
-			cr_assert_fail("cycle %u failed", cycle);
-		reclaim_poll(&fib->reclaim);
-	}
-	for (int family = 0; family < IP_FAMILIES; family++)
-		cr_assert_eq(bytes_at_rest(family), before[family]);
-	cr_assert_lt(fib->btree_pool.nodes.carved, 64 * NODE_BYTES);
 }
 
 Test(table, long_prefixes_in_200000_different_places_need_no_tuning)
 {
+	rig_new_table(TABLE_IPV4_ARRAY);
 	for (int checking = 0; checking < 2; checking++) {
 		for (uint32_t i = 0; i < 200000; i++) {
 			rte_be32_t bytes = rte_cpu_to_be_32(i * 83 << 8 | 7);
 			struct ip_prefix host = {ip_address_of(IPV4, &bytes), 32};
 			uint16_t nexthop = NEXTHOP_FIRST_TAKEN + i % 60000;
 
-			if (checking ? table_lookup(&fib->tables[IPV4], host.address.bytes) !=
-			                       nexthop
-			             : fib_set(fib, &host, nexthop) != 0)
+			if (!checking)
+				set_prefix(host, nexthop);
+			else if (look_up_address(host.address) != nexthop)
 				cr_assert_fail("%s is wrong", ip_prefix_text(&host).text);
 		}
 	}
 }
 
-Test(table, without_memory_for_a_node_its_range_is_slow_and_not_covered)
-{
-	struct node_pool *pool = &fib->btree_pool.nodes;
-	struct ip_prefix specific = prefix("198.18.0.128/25");
-	size_t limit = pool->limit;
-
-	set("198.18.0.0/15", 20);
-	pool->limit = pool->carved;
-	cr_assert_eq(fib_set(fib, &specific, 21), -ENOMEM);
-	cr_assert_eq(look_up("198.18.0.129"), NEXTHOP_SLOW);
-	cr_assert_eq(look_up("198.18.1.1"), 20);
-
-	pool->limit = limit;
-	cr_assert_eq(fib_set(fib, &specific, 21), 0);
-	cr_assert_eq(look_up("198.18.0.129"), 21);
-	cr_assert_eq(look_up("198.18.0.1"), 20);
-}
-
-Test(table, a_nexthop_is_not_reused_while_a_reader_may_hold_it)
-{
-	uint16_t first = nexthop_take(&fib->nexthops);
-
-	rte_rcu_qsbr_thread_online(fib->reclaim.readers, 0);
-	nexthop_release(&fib->nexthops, first);
-	cr_assert(reclaim_poll(&fib->reclaim));
-	cr_assert(reclaim_poll(&fib->reclaim));
-	cr_assert_neq(nexthop_take(&fib->nexthops), first);
-
-	rte_rcu_qsbr_thread_offline(fib->reclaim.readers, 0);
-	cr_assert_not(reclaim_poll(&fib->reclaim));
-	cr_assert_eq(nexthop_take(&fib->nexthops), first);
-}
-
-Test(table, nexthops_run_out_before_they_could_mean_deeper)
-{
-	uint16_t nexthop, last = NEXTHOP_NONE;
-
-	while ((nexthop = nexthop_take(&fib->nexthops)) != NEXTHOP_NONE)
-		last = nexthop;
-	cr_assert_eq(last, NEXTHOP_DEEPER - 1);
-}
-
-Test(prefix_tree, a_walk_meets_each_prefix_once_while_they_are_removed)
+Test(table, a_walk_meets_each_prefix_once_while_they_are_removed)
 {
 	struct random random = random_seeded(3);
 	struct ip_prefix cursor = {.address.family = IPV6};
-	struct prefix_tree tree = {0};
-	static struct naive naive;
 
+	rig_new_table(TABLE_IPV6);
 	while (naive.count < 1000) {
-		struct ip_prefix drawn = naive_random_prefix(&naive, &random, IPV6);
+		struct ip_prefix drawn = naive_prefix_on(&naive, &random, all_ipv6);
 
-		if (drawn.length > 0) {
-			naive_set(&naive, drawn, 1);
-			prefix_tree_put(&tree, &drawn, (union tree_value){1});
-		}
+		if (drawn.length > 0)
+			apply(&random, (struct naive_route){drawn, 20});
 	}
-	while (prefix_tree_next(&tree, &cursor)) {
+	while (table_next(&table, &cursor)) {
 		unsigned before = naive.count;
 
 		naive_set(&naive, cursor, NEXTHOP_NONE);
 		cr_assert_eq(naive.count, before - 1, "%s is unknown",
 		             ip_prefix_text(&cursor).text);
-		if (random_one_in(&random, 2)) {
-			prefix_tree_put(&tree, &cursor, (union tree_value){0});
-			prefix_tree_prune(&tree, &cursor);
-		}
+		if (random_one_in(&random, 2))
+			set_prefix(cursor, NEXTHOP_NONE);
 	}
 	cr_assert_eq(naive.count, 0);
-	prefix_tree_clear(&tree);
 }

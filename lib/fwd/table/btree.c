@@ -9,7 +9,6 @@ enum {
 	/* There is a list for each height, from the nexthops up to the root, and the draft. */
 	DRAFT_LIST = BTREE_HEIGHT_MAX + 1,
 	LISTS_BYTES = RTE_ALIGN_CEIL((DRAFT_LIST + 1) * sizeof(struct range_list), HUGE_PAGE_BYTES),
-	LARGE_NODE_COUNT = 1024,
 };
 
 static_assert(sizeof(struct btree_leaf) == NODE_BYTES, "a node is one cache line");
@@ -279,10 +278,6 @@ void btree_begin_cover_change(struct btree_set *set)
 
 void btree_end_update(struct btree_set *set)
 {
-	bool is_large = set->node_count > LARGE_NODE_COUNT;
-
 	if (set->version % 2 == 1)
 		atomic_store_explicit(&set->version, set->version + 1, memory_order_release);
-	if (set->is_large != is_large)
-		atomic_store_explicit(&set->is_large, is_large, memory_order_relaxed);
 }

@@ -79,7 +79,6 @@ struct btree_pool {
 struct btree_set {
 	const uint8_t *nodes;
 	_Atomic uint32_t version;
-	atomic_bool is_large; /* too large for the cache, so that prefetching pays */
 
 	/* The rest is the control thread's, and off the line that workers read. */
 	_Alignas(64) struct btree_pool *pool;

@@ -282,7 +282,7 @@ static __rte_always_inline void table_lookup_ipv6(const struct table *table,
 
 	column_pad(nexthops, count);
 	column_pad(roots, count);
-	if (atomic_load_explicit(&table->btrees.is_large, memory_order_relaxed))
+	if (atomic_load_explicit(&table->is_large, memory_order_relaxed))
 		ipv6_hash_lookup_column(array, table->btrees.nodes, to, roots, nexthops, count,
 		                        true);
 	else

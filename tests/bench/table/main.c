@@ -121,10 +121,13 @@ static __rte_noinline void look_up(const struct table *table, struct ipv6_destin
 {
 	static column_t nexthops;
 
-	if (table->kind == TABLE_IPV6)
-		table_lookup_ipv6(table, to, nexthops, COLUMN_LENGTH);
-	else
+	if (table->kind != TABLE_IPV6) {
 		table_lookup_ipv4(table, to.first, nexthops, COLUMN_LENGTH);
+		return;
+	}
+	for (size_t first = 0; table->is_large && first < COLUMN_LENGTH; first += LANES)
+		table_prefetch(table, IPV6, LANES_AT(to.first, first));
+	table_lookup_ipv6(table, to, nexthops, COLUMN_LENGTH);
 }
 
 /* TSC cycles a lookup in the best round, with every prefix equally likely. */

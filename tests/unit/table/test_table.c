@@ -107,7 +107,7 @@ Test(table, column_lookups_agree_for_every_count)
 		set_prefix(network, 100 + key);
 		if (key != 1023 && key != 32767)
 			continue;
-		cr_assert_eq(table.btrees.is_large, key == 32767);
+		cr_assert_eq(table.is_large, key == 32767);
 		for (size_t count = 1; count <= COLUMN_LENGTH; count++) {
 			for (size_t i = 0; i < COLUMN_LENGTH; i++)
 				probes[i] = random_address_in(&random, &site);

@@ -19,7 +19,7 @@ void capabilities_keep(uint64_t kept)
 	uint64_t left = capabilities_of(0) & kept;
 	struct __user_cap_data_struct halves[2] = {{left, left, 0}, {left >> 32, left >> 32, 0}};
 
-	/* Or root would get them all back by running a program. */
+	/* Forbid gaining privileges, or root would get them all back by running a program. */
 	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
 	syscall(SYS_capset, &header, halves);
 }

@@ -74,7 +74,7 @@ static int count_in_conf_all(struct netlink *netlink, enum ip_family family,
 	request->ncm_family = ip_socket_family(family);
 	mnl_attr_put_u32(netlink_message(netlink), NETCONFA_IFINDEX, NETCONFA_IFINDEX_ALL);
 	result = netlink_call(netlink, take_conf_all, survey);
-	/* The kernel may have no IPv6. */
+	/* A kernel without IPv6 refuses the question, which is no failure. */
 	return result == -EOPNOTSUPP ? 0 : result;
 }
 

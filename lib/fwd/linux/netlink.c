@@ -103,7 +103,7 @@ int netlink_outcome(struct netlink *netlink, const struct nlmsghdr *message)
 
 	if (code == NULL || *code >= 0)
 		return 0;
-	/* Linux's error numbers end at 4095, and callers negate what they get. */
+	/* Accept only Linux's own error numbers, up to 4095: callers negate them. */
 	outcome = *code >= -4095 ? *code : -EPROTO;
 	netlink_attributes(
 		message, message->nlmsg_type == NLMSG_ERROR ? sizeof(struct nlmsgerr) : sizeof(int),

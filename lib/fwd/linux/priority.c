@@ -5,7 +5,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-/* Linux may share a CPU among sessions first. Only one that fwd leads is its own to change. */
+/* Raises the priority of the session, if fwd leads it: Linux may share a CPU among sessions first.
+ */
 static void raise_session(void)
 {
 	FILE *group = getsid(0) == getpid() ? fopen("/proc/self/autogroup", "we") : NULL;

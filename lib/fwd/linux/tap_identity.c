@@ -28,7 +28,7 @@ static bool has_moved_out(int fd, const struct netns *netns)
 	return there != 0 && here != 0 && there != here;
 }
 
-/* A descriptor tells its TAP's name and namespace, but no ifindex. */
+/* Compares name and namespace, since a TAP's descriptor tells no ifindex. */
 bool tap_is_link(int fd, const struct netns *netns, struct netlink *netlink,
                  const struct link *link)
 {
@@ -37,7 +37,7 @@ bool tap_is_link(int fd, const struct netns *netns, struct netlink *netlink,
 
 	if (ioctl(fd, TUNGETIFF, &tap) != 0 || has_moved_out(fd, netns))
 		return false;
-	/* It may have been renamed since `link` was read. */
+	/* If the names differ, ask again: it may have been renamed since `link` was read. */
 	return strcmp(tap.ifr_name, link->name) == 0 ||
 	       (link_query(netlink, link->ifindex, &now) == 0 &&
 	        strcmp(tap.ifr_name, now.name) == 0);

@@ -56,7 +56,7 @@ static void fit_queues(const struct port_request *request, const struct rte_eth_
 {
 	bool has_rss = (device->flow_type_rss_offloads & wanted_rss) != 0;
 	bool spreads = has_rss || (request->is_virtual && request->rx_queues != 0);
-	/* A queue that is not known to work may lose everything, as the 82540EM's second does. */
+	/* Without RSS, use queues only in pairs: a lone one may lose all, as the 82540EM's does. */
 	bool paired = !has_rss || quirks->queues_in_pairs;
 	unsigned asked = request->rx_queues != 0 ? request->rx_queues : request->workers;
 	unsigned most = spreads ? rss_reach(device, quirks) : 1;

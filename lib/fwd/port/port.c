@@ -79,7 +79,7 @@ void port_stop(struct port *port)
 {
 	if (!port->started)
 		return;
-	/* The reset would clear what the driver has not yet read. */
+	/* Read the device's counters first, as the reset would clear them. */
 	port_device_counters(port);
 	rte_eth_dev_stop(port->ethdev);
 	port->started = false;
@@ -117,7 +117,7 @@ static int configure(const struct port *port, unsigned mtu)
 	int result = rte_eth_dev_configure(port->ethdev, port->negotiated.rx_queues,
 	                                   port->negotiated.tx_queues, &conf);
 
-	/* Some drivers only act on the separate call, and others lack it. */
+	/* Set the MTU a second way: some drivers act only on this call, and others lack it. */
 	if (result == 0 && mtu > RTE_ETHER_MTU)
 		rte_eth_dev_set_mtu(port->ethdev, mtu);
 	return result;
@@ -128,7 +128,7 @@ static int set_up_queues(const struct port *port)
 	struct rte_eth_dev_info device;
 	int result = rte_eth_dev_info_get(port->ethdev, &device);
 
-	/* Or one worker that falls behind would stall the queues of all. */
+	/* Let a full queue drop, or one worker that falls behind would stall the queues of all. */
 	if (port->quirks->drops_by_queue)
 		device.default_rxconf.rx_drop_en = port->negotiated.rx_queues > 1;
 	for (unsigned queue = 0; result == 0 && queue < port->negotiated.rx_queues; queue++)
@@ -150,7 +150,7 @@ static void apply_filter(const struct port *port)
 		rte_eth_promiscuous_disable(port->ethdev);
 }
 
-/* A pause frame would hold up every flow on the link, and the routing protocols with them. */
+/* Turns flow control off: a pause would hold up every flow, and the routing protocols too. */
 static void stop_pause_frames(const struct port *port)
 {
 	struct rte_eth_fc_conf control;
@@ -278,7 +278,7 @@ bool port_has_link(struct port *port)
 	struct rte_eth_link link;
 	int result;
 
-	/* Asked about a link that is down, ixgbe tries to bring it up. */
+	/* Do not ask a stopped port: ixgbe would try to bring its link up. */
 	if (!port->running)
 		return false;
 	result = read_link(port, &link);

@@ -131,7 +131,7 @@ int punt_thread_start(struct punt_thread *punt, struct punt_exchange *exchange,
 		                 "cannot start the punt thread: %s\n  raise the limit on threads",
 		                 strerror(result));
 	}
-	/* It has to raise its priority while fwd still may. */
+	/* Wait until the thread has raised its priority, which fwd soon gives up the right to. */
 	while (sem_wait(&punt->running) != 0)
 		continue;
 	pthread_setname_np(punt->thread, "fwd-punt");

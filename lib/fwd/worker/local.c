@@ -5,7 +5,7 @@
 
 static_assert((int)DISPATCH_SLICE <= LOCAL_OFFER_MAX, "a whole slice may be for the router");
 
-/* A reply knows its port but not its VLAN, and no route leads to a link-local peer. */
+/* False for a link-local peer on a VLAN: a reply knows only its port, and no route leads there. */
 static bool could_be_answered(const uint8_t *frame)
 {
 	return !frame_is_tagged(frame) ||

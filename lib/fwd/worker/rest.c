@@ -30,7 +30,7 @@ static void take_interrupts(struct worker *worker)
 	rest_set_interrupts(worker, false);
 }
 
-/* Some ports have no interrupts, so each queue must have shown one. */
+/* Whether every queue has delivered an interrupt, since some ports never do. */
 static bool trusts_interrupts(const struct worker *worker)
 {
 	bool trusted = worker->awaits_interrupts;

@@ -96,7 +96,7 @@ int worker_run(void *argument)
 	struct worker *worker = argument;
 	uint64_t began = rte_rdtsc();
 
-	/* Linux would otherwise stretch each nap by up to 50 microseconds. */
+	/* Ask for exact timers: Linux would stretch each nap by up to 50 microseconds. */
 	prctl(PR_SET_TIMERSLACK, 1);
 	rte_rcu_qsbr_thread_online(worker->rcu, worker->index);
 	while (!atomic_load_explicit(&worker->stopping, memory_order_relaxed)) {

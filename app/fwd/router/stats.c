@@ -131,13 +131,13 @@ static void add_vlan(const struct interface_view *view, void *context)
 	json_t *vlan = json_pack("{s:o, s:s, s:i, s:b, s:i}", "name", control_text(link->name),
 	                         "port", list->router->ports[view->iface.port].name, "id",
 	                         link->vlan, "link", link->up && link->carrier, "mtu", link->mtu);
-	struct iface_counters totals =
+	struct iface_totals totals =
 		iface_totals(&list->router->fib->ifaces, view->iface.port, link->vlan);
 
-	json_object_set_new(vlan, "received", json_integer(totals.received.packets));
-	json_object_set_new(vlan, "rx_bytes", json_integer(totals.received.bytes));
-	json_object_set_new(vlan, "sent", json_integer(totals.sent.packets));
-	json_object_set_new(vlan, "tx_bytes", json_integer(totals.sent.bytes));
+	json_object_set_new(vlan, "received", json_integer(totals.received));
+	json_object_set_new(vlan, "rx_bytes", json_integer(totals.received_bytes));
+	json_object_set_new(vlan, "sent", json_integer(totals.sent));
+	json_object_set_new(vlan, "tx_bytes", json_integer(totals.sent_bytes));
 	json_array_append_new(list->array, with_causes(vlan, view));
 }
 

@@ -5,8 +5,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-/* Raises the priority of the session, if fwd leads it: Linux may share a CPU among sessions first.
- */
+/* Raises the session too, if fwd leads it: Linux may share a CPU among sessions first. */
 static void raise_session(void)
 {
 	FILE *group = getsid(0) == getpid() ? fopen("/proc/self/autogroup", "we") : NULL;

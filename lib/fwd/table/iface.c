@@ -6,7 +6,7 @@
 
 struct published_iface {
 	struct iface iface;
-	struct iface_counters inherited; /* what earlier ifaces of the same id had counted */
+	struct iface_totals inherited; /* what earlier ifaces of the same id had counted */
 };
 
 static size_t counters_size(const struct iface_table *table)
@@ -39,22 +39,18 @@ void iface_table_destroy(struct iface_table *table)
 		munmap(table->counters, counters_size(table));
 }
 
-/* Adds `part` to `sum` if `sign` is 1, and takes it away if it is -1. */
-static void add_counters(struct iface_counters *sum, const struct iface_counters *part,
-                         int64_t sign)
+static struct iface_totals sum_over_workers(const struct iface_table *table, uint32_t id)
 {
-	counter_add(&sum->received.packets, sign * part->received.packets);
-	counter_add(&sum->received.bytes, sign * part->received.bytes);
-	counter_add(&sum->sent.packets, sign * part->sent.packets);
-	counter_add(&sum->sent.bytes, sign * part->sent.bytes);
-}
+	struct iface_totals sum = {0};
 
-static struct iface_counters sum_over_workers(const struct iface_table *table, uint32_t id)
-{
-	struct iface_counters sum = {0};
+	for (unsigned worker = 0; worker < table->workers; worker++) {
+		const struct iface_counters *part = &iface_counters_of(table, worker)[id];
 
-	for (unsigned worker = 0; worker < table->workers; worker++)
-		add_counters(&sum, &iface_counters_of(table, worker)[id], 1);
+		sum.received += part->received.packets;
+		sum.received_bytes += part->received.bytes;
+		sum.sent += part->sent.packets;
+		sum.sent_bytes += part->sent.bytes;
+	}
 	return sum;
 }
 
@@ -96,14 +92,16 @@ void iface_remove(struct iface_table *table, unsigned port, unsigned vlan)
 	replace(table, port, vlan, NULL);
 }
 
-struct iface_counters iface_totals(const struct iface_table *table, unsigned port, unsigned vlan)
+struct iface_totals iface_totals(const struct iface_table *table, unsigned port, unsigned vlan)
 {
 	const struct published_iface *published = (const void *)table->ifaces[port][vlan];
-	struct iface_counters sum = {0};
+	struct iface_totals sum = sum_over_workers(table, iface_id(port, vlan));
 
-	if (published != NULL) {
-		sum = sum_over_workers(table, iface_id(port, vlan));
-		add_counters(&sum, &published->inherited, -1);
-	}
+	if (published == NULL)
+		return (struct iface_totals){0};
+	sum.received -= published->inherited.received;
+	sum.received_bytes -= published->inherited.received_bytes;
+	sum.sent -= published->inherited.sent;
+	sum.sent_bytes -= published->inherited.sent_bytes;
 	return sum;
 }

@@ -34,6 +34,10 @@ struct iface_counters {
 	struct traffic sent; /* handed to the port */
 };
 
+struct iface_totals {
+	uint64_t received, received_bytes, sent, sent_bytes;
+};
+
 struct iface {
 	_Alignas(8) uint8_t mac[MAC_BYTES];
 	uint16_t vlan; /* 0 for the port itself */
@@ -115,4 +119,4 @@ int iface_set(struct iface_table *table, const struct iface *iface);
 void iface_remove(struct iface_table *table, unsigned port, unsigned vlan);
 
 /* The sums over all workers since the iface was made. Zero for a VLAN that is not there. */
-struct iface_counters iface_totals(const struct iface_table *table, unsigned port, unsigned vlan);
+struct iface_totals iface_totals(const struct iface_table *table, unsigned port, unsigned vlan);

@@ -38,8 +38,7 @@ void reclaim_defer(struct reclaim *reclaim, reclaim_function *function, void *ow
 		size_t room = batch->room == 0 ? 256 : 2 * batch->room;
 		struct reclaim_item *items = reallocarray(batch->items, room, sizeof(*items));
 
-		/* Without memory, leak the object: it may still be linked, so it cannot be freed.
-		 */
+		/* Without memory, leak the object: it may still be linked. */
 		if (items == NULL)
 			return;
 		batch->items = items;

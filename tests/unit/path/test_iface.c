@@ -53,7 +53,7 @@ static unsigned offer(struct packet_spec spec, uint16_t vlan, verdict_t expected
 	return ran;
 }
 
-static struct iface_counters totals(uint16_t vlan)
+static struct iface_totals totals(uint16_t vlan)
 {
 	return iface_totals(&lab.fib->ifaces, 0, vlan);
 }
@@ -66,11 +66,11 @@ Test(iface, a_vlan_counts_what_it_receives_whatever_the_verdict_and_what_it_send
 	                  offer((struct packet_spec){.to = "198.18.0.1"}, VLAN_IN,
 	                        verdict_of_reason(PUNT_LOCAL));
 
-	cr_assert_eq(totals(VLAN_IN).received.packets, forwarded + others);
-	cr_assert_eq(totals(VLAN_IN).received.bytes, (forwarded + others) * FRAME_BYTES);
-	cr_assert_eq(totals(VLAN_IN).sent.packets, 0);
-	cr_assert_eq(totals(VLAN_OUT).sent.packets, forwarded);
-	cr_assert_eq(totals(VLAN_OUT).sent.bytes, forwarded * FRAME_BYTES);
+	cr_assert_eq(totals(VLAN_IN).received, forwarded + others);
+	cr_assert_eq(totals(VLAN_IN).received_bytes, (forwarded + others) * FRAME_BYTES);
+	cr_assert_eq(totals(VLAN_IN).sent, 0);
+	cr_assert_eq(totals(VLAN_OUT).sent, forwarded);
+	cr_assert_eq(totals(VLAN_OUT).sent_bytes, forwarded * FRAME_BYTES);
 }
 
 Test(iface, counters_outlast_a_change_and_end_with_their_vlan)
@@ -80,10 +80,10 @@ Test(iface, counters_outlast_a_change_and_end_with_their_vlan)
 
 	changed.rp_filter = RP_FILTER_LOOSE;
 	lab_vlan(&lab, VLAN_OUT, changed);
-	cr_assert_eq(totals(VLAN_OUT).sent.packets, sent);
+	cr_assert_eq(totals(VLAN_OUT).sent, sent);
 	iface_remove(&lab.fib->ifaces, 0, VLAN_OUT);
 	lab_vlan(&lab, VLAN_OUT, changed);
-	cr_assert_eq(totals(VLAN_OUT).sent.packets, 0);
+	cr_assert_eq(totals(VLAN_OUT).sent, 0);
 }
 
 Test(iface, a_packet_that_is_only_tried_out_leaves_no_trace)
@@ -93,7 +93,7 @@ Test(iface, a_packet_that_is_only_tried_out_leaves_no_trace)
 		with_tag(lab_packet(&lab, (struct packet_spec){.to = "198.19.0.1"}), VLAN_IN);
 
 	cr_assert_eq(forward_packet(&lab.forwarder, &lab.iface, packet), 1);
-	cr_assert_eq(totals(VLAN_IN).received.packets, 0);
+	cr_assert_eq(totals(VLAN_IN).received, 0);
 	cr_assert_not(nexthop_was_used(&lab.fib->nexthops, lab.gateway_nexthop));
 	rte_pktmbuf_free(packet);
 }

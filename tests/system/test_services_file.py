@@ -7,8 +7,9 @@ import socket
 import pytest
 from lab.waiting import wait_for
 
-from rig.plan import V4, V6
-from rig.served import DISCARD, FILE, ServingRouter, assert_same, converse, read_all, service
+from rig.plan import ROUTER, V4, V6
+from rig.served import (DISCARD, ECHO, FILE, ServingRouter, assert_same, converse, echoes, read_all,
+                        service)
 
 COPIED, PRIVATE = 8001, 8002
 DATA = random.Random(2).randbytes((12 << 20) + 1)
@@ -101,14 +102,22 @@ def test_udp_discard_counts_datagrams_and_bytes(router, family):
     assert after["bytes_received"] - before["bytes_received"] == 1405
 
 
-def test_udp_discard_on_a_dpdk_port_finds_its_datagrams_behind_extension_headers():
-    padding = bytes([0, 0, 1, 4, 0, 0, 0, 0])  # a destination options header with only PadN
-    with ServingRouter({"udp": service("discard", DISCARD, protocol="udp")}) as router, \
+@pytest.mark.parametrize("xdp", [False, True], ids=["dpdk", "xdp"])
+def test_services_find_their_packets_behind_extension_headers(xdp):
+    padding = bytes([0, 1, 1, 12]) + bytes(12)  # an options header with only PadN
+    services = {"udp": service("discard", DISCARD, protocol="udp"), "echo": service("echo", ECHO)}
+    with ServingRouter(services, xdp=xdp) as router, router.client(V6) as stream, \
             router.connect(DISCARD, V6, kind=socket.SOCK_DGRAM) as client:
-        client.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_DSTOPTS, padding)
-        client.send(b"whole")
-        client.send(DATA[:2000])
-        router.await_service("udp", datagrams=1, bytes_received=5, drop_fragment=1)
+        for count, option in enumerate((socket.IPV6_DSTOPTS, socket.IPV6_HOPOPTS), 1):
+            client.setsockopt(socket.IPPROTO_IPV6, option, padding)
+            client.send(b"whole")
+            router.await_service("udp", datagrams=count, bytes_received=5 * count)
+        stream.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_DSTOPTS, padding)
+        stream.connect((V6.near(0, ROUTER), ECHO))
+        assert echoes(stream)
+        if not xdp:  # there Linux gets the fragments
+            client.send(DATA[:2000])
+            router.await_service("udp", datagrams=2, drop_fragment=1)
 
 
 def test_udp_discard_leaves_its_tcp_port_to_linux_and_obeys_allow(router):

@@ -25,6 +25,8 @@ enum {
 	ICMP_UNREACHABLE = 3,
 	ICMPV6_TOO_BIG = 2,
 	FRAGMENT_BITS = 0x3fff,
+	EXTENSION_UNIT = 8, /* RFC 8200 4: each header is a multiple of this many bytes */
+	EXTENSIONS_MAX = 4, /* RFC 8200 4.1: hop-by-hop, destination, routing, destination */
 };
 
 struct {
@@ -89,6 +91,21 @@ static __always_inline bool read_ipv6(struct packet *packet, const struct ipv6hd
 	return packet->destination.address[0] != 0xff;
 }
 
+/* Stops at a fragment header: Linux gets fragments, as it does IPv4's. */
+static __always_inline void skip_extension_headers(struct packet *packet)
+{
+	for (int count = 0; count < EXTENSIONS_MAX; count++) {
+		const __u8 *extension = packet->payload;
+
+		if ((packet->protocol != IPPROTO_HOPOPTS && packet->protocol != IPPROTO_DSTOPTS &&
+		     packet->protocol != IPPROTO_ROUTING) ||
+		    extension + EXTENSION_UNIT > packet->end)
+			return;
+		packet->protocol = extension[0];
+		packet->payload = extension + EXTENSION_UNIT * (extension[1] + 1L);
+	}
+}
+
 /* Where the router's own port is: in the packet, or in the segment that was too big for a path. */
 static __always_inline const __u8 *find_port(struct packet *packet)
 {
@@ -108,8 +125,11 @@ static __always_inline const __u8 *find_port(struct packet *packet)
 static __always_inline bool is_for_service(struct packet *packet)
 {
 	struct steer_local *listener = &packet->destination;
-	const __u8 *port = find_port(packet);
+	const __u8 *port;
 
+	if (listener->is_ipv6)
+		skip_extension_headers(packet);
+	port = find_port(packet);
 	if (port == NULL || port + sizeof(__be16) > packet->end)
 		return false;
 	listener->port = *(const __be16 *)port;

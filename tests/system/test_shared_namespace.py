@@ -21,18 +21,21 @@ needs_force_forwarding = pytest.mark.skipif(
     reason="this kernel has no force_forwarding, which came with Linux 6.17")
 
 
+def advertise(namespace, host):
+    advertisement = (Ether(src=mac(9, 2), dst="33:33:00:00:00:01")
+                     / IPv6(src="fe80::2", dst="ff02::1") / ICMPv6ND_RA()
+                     / ICMPv6NDOptPrefixInfo(prefix="2001:db8:9::", validlifetime=3600,
+                                             preferredlifetime=3600))
+    with packet_socket(namespace, "office", 0) as office:
+        wait_for("the advertised route", lambda: office.send(bytes(advertisement))
+                 and "proto ra" in host.run("ip", "-6", "route"))
+
+
 @pytest.fixture
 def host(namespace):
-    """Has a management interface, eth0, that is configured by a router in `namespace`."""
+    """Has a management interface, eth0, that leads to `office` in `namespace`."""
     with Namespace("host") as host:
         host.plug_into(namespace, "office")
-        advertisement = (Ether(src=mac(9, 2), dst="33:33:00:00:00:01")
-                         / IPv6(src="fe80::2", dst="ff02::1") / ICMPv6ND_RA()
-                         / ICMPv6NDOptPrefixInfo(prefix="2001:db8:9::", validlifetime=3600,
-                                                 preferredlifetime=3600))
-        with packet_socket(namespace, "office", 0) as office:
-            wait_for("the advertised route", lambda: office.send(bytes(advertisement))
-                     and "proto ra" in host.run("ip", "-6", "route"))
         yield host
 
 
@@ -49,6 +52,7 @@ def not_fwds(host):
 @needs_force_forwarding
 @pytest.mark.parametrize("xdp", [False, True], ids=["dpdk", "xdp"])
 def test_both_families_are_routed_and_nothing_else_changes(namespace, host, tmp_path, xdp):
+    advertise(namespace, host)
     with Namespace("west") as west, Namespace("east") as east:
         sections = {"fwd": {"netns": host.name}}
         for port, side in enumerate((west, east)):
@@ -76,6 +80,20 @@ def test_both_families_are_routed_and_nothing_else_changes(namespace, host, tmp_
                         in fwd.log()) == (how == signal.SIGKILL)
                 fwd.stop(how)
             assert not_fwds(host) == before
+
+
+def test_accept_ra_is_never_written_where_a_daemon_handles_advertisements(namespace, host,
+                                                                          tmp_path):
+    """As systemd-networkd does. A write would fail the start, since the file is read-only."""
+    host.sysctl({"ipv6/conf/eth0/accept_ra": 0})
+    host.ip("route add ::/0 via fe80::2 dev eth0 proto ra")
+    before = not_fwds(host)
+    file = SYSCTLS / "ipv6/conf/eth0/accept_ra"
+    launcher = ["nsenter", f"--net={host.path}", "unshare", "--mount", "sh", "-ec",
+                f'mount --bind -o ro {file} {file}; exec "$@"', "sh"]
+    sections = {"fwd": {"netns": host.name}, "port em0": {"device": "net_null0,no-rx=1"}}
+    with Daemon(namespace, tmp_path, sections, launcher):
+        assert not_fwds(host) == before
 
 
 def test_a_failed_start_puts_back_the_sysctls_of_an_xdp_ports_interface(namespace, tmp_path):

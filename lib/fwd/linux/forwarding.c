@@ -117,12 +117,53 @@ static void advise_on_shared_namespace(const struct setup *setup, const char *ot
 		            prefix.text);
 }
 
+/*
+ * Sets accept_ra to 2 on the interfaces that have routes from router advertisements. Whenever IPv6
+ * forwarding is turned on for any interface, Linux deletes those routes on all that have another
+ * value (rt6_purge_dflt_routers). On a host's interface, 2 otherwise means the same as 1.
+ */
+static int protect_advertised_routes(const struct setup *setup)
+{
+	link_name_list list = {0};
+	int result = shared_netns_list_autoconfigured(setup->netns, &list);
+
+	if (result != 0)
+		error_format(setup->error, "cannot list Linux's IPv6 routes: %s",
+		             strerror(-result));
+	for (size_t i = 0; result == 0 && i < list.count; i++) {
+		struct saved_sysctl setting =
+			read_setting(setup, "ipv6/conf/%s/accept_ra", list.items[i].text);
+
+		if (setting.value < ACCEPT_RA_AS_ROUTER)
+			result = change(setup, setting, ACCEPT_RA_AS_ROUTER);
+	}
+	free(list.items);
+	return result;
+}
+
+/* Logs only afterwards: a log can block, and others' settings are not to stay changed for long. */
+static int turn_on_ipv6(const struct setup *setup, const char *twin)
+{
+	struct saved_sysctl setting = read_setting(setup, IPV6_FORWARDING, twin);
+	struct forwarding_undo protection = {0};
+	struct setup protecting = *setup;
+	int result;
+
+	if (setting.value != 0)
+		return 0;
+	protecting.undo = &protection;
+	result = protect_advertised_routes(&protecting) ?: change(setup, setting, 1);
+	forwarding_end(setup->netns, setup->netlink, &protection, true);
+	if (result == 0)
+		log_info("set net/%s = 1", setting.name);
+	return result;
+}
+
 static int prepare_twins(const struct setup *setup)
 {
 	static const char *const switches[] = {
 		"ipv4/conf/%s/forwarding",
 		"ipv4/conf/%s/ignore_routes_with_linkdown",
-		IPV6_FORWARDING,
 		"ipv6/conf/%s/ignore_routes_with_linkdown",
 	};
 	const bool needs_forcing = read_setting(setup, IPV6_FORWARDING, "all").value == 0;
@@ -133,48 +174,10 @@ static int prepare_twins(const struct setup *setup)
 
 		for (size_t j = 0; result == 0 && j < MNL_ARRAY_SIZE(switches); j++)
 			result = turn_on(setup, switches[j], twin);
+		result = result ?: turn_on_ipv6(setup, twin);
 		if (result == 0 && needs_forcing)
 			result = turn_on(setup, IPV6_FORCE_FORWARDING, twin);
 	}
-	return result;
-}
-
-/*
- * Sets accept_ra to 2 on the interfaces that have routes from router advertisements. Whenever IPv6
- * forwarding is turned on for any interface, Linux deletes those routes on all that have another
- * value (rt6_purge_dflt_routers). On a host's interface, 2 otherwise means the same as 1.
- */
-static int protect_advertised_routes(const struct setup *setup)
-{
-	ifindex_list list = {0};
-	int result = shared_netns_list_autoconfigured(setup->netlink, &list);
-
-	if (result != 0)
-		error_format(setup->error, "cannot list Linux's IPv6 routes: %s",
-		             strerror(-result));
-	for (size_t i = 0; result == 0 && i < list.count; i++) {
-		struct saved_sysctl setting;
-		struct link link;
-
-		if (link_query(setup->netlink, list.items[i], &link) != 0 || !link.exists)
-			continue;
-		setting = read_setting(setup, "ipv6/conf/%s/accept_ra", link.name);
-		if (setting.value < ACCEPT_RA_AS_ROUTER)
-			result = change(setup, setting, ACCEPT_RA_AS_ROUTER);
-	}
-	free(list.items);
-	return result;
-}
-
-static int prepare_twins_beside_others(const struct setup *setup)
-{
-	struct forwarding_undo protection = {0};
-	struct setup protecting = *setup;
-	int result;
-
-	protecting.undo = &protection;
-	result = protect_advertised_routes(&protecting) ?: prepare_twins(setup);
-	forwarding_end(setup->netns, setup->netlink, &protection, true);
 	return result;
 }
 
@@ -203,7 +206,7 @@ static int prepare(const struct setup *setup)
 		               ?: prepare_twins(setup);
 	if (!request->is_restart)
 		advise_on_shared_namespace(setup, other.text);
-	return prepare_twins_beside_others(setup);
+	return prepare_twins(setup);
 }
 
 int forwarding_begin(const struct netns *netns, struct netlink *netlink,

@@ -1,9 +1,13 @@
 #include "fwd/linux/shared_netns.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/rtnetlink.h>
+#include <net/route.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "fwd/linux/link.h"
 
@@ -75,37 +79,42 @@ int shared_netns_find_other(struct netlink *netlink, const ifindex_list *own,
 	return result;
 }
 
-struct route_search {
-	ifindex_list *list;
-	int result;
-};
-
-/* An advertised on-link prefix shows as a route of the kernel's own that expires. */
-static void check_route(const struct nlmsghdr *message, void *context)
+static bool has_name(const link_name_list *list, const char *name)
 {
-	const struct rtmsg *header = netlink_header(message, sizeof(*header));
-	const struct nlattr *attributes[RTA_CACHEINFO + 1];
-	struct route_search *search = context;
-	const struct rta_cacheinfo *times;
-	int ifindex;
-
-	if (header == NULL || header->rtm_family != AF_INET6)
-		return;
-	netlink_attributes(message, sizeof(*header), attributes, MNL_ARRAY_SIZE(attributes));
-	times = netlink_payload(attributes[RTA_CACHEINFO], sizeof(*times));
-	ifindex = netlink_u32(attributes[RTA_OIF], 0);
-	if (header->rtm_protocol != RTPROT_RA &&
-	    (header->rtm_protocol != RTPROT_KERNEL || times == NULL || times->rta_expires == 0))
-		return;
-	if (ifindex != 0 && !contains(search->list, ifindex) && !array_push(search->list, ifindex))
-		search->result = -ENOMEM;
+	for (size_t i = 0; i < list->count; i++) {
+		if (strcmp(list->items[i].text, name) == 0)
+			return true;
+	}
+	return false;
 }
 
-int shared_netns_list_autoconfigured(struct netlink *netlink, ifindex_list *list)
+/*
+ * Only /proc shows the flags that mark these routes. By netlink, those that a daemon such as
+ * systemd-networkd has added look the same, and one for a prefix that never expires looks static.
+ */
+int shared_netns_list_autoconfigured(const struct netns *netns, link_name_list *list)
 {
-	struct rtmsg *request = netlink_begin(netlink, RTM_GETROUTE, NLM_F_DUMP, sizeof(*request));
-	struct route_search search = {list, 0};
+	int fd = netns_open_file(netns, "/proc/thread-self/net/ipv6_route", O_RDONLY), result = 0;
+	char line[256];
+	FILE *routes;
 
-	request->rtm_family = AF_INET6;
-	return netlink_call(netlink, check_route, &search) ?: search.result;
+	if (fd < 0)
+		return fd == -ENOENT ? 0 : fd; /* the kernel has no IPv6 */
+	routes = fdopen(fd, "r");
+	if (routes == NULL) {
+		close(fd);
+		return -ENOMEM;
+	}
+	while (result == 0 && fgets(line, sizeof(line), routes) != NULL) {
+		struct link_name name;
+		char flags[9];
+
+		if (sscanf(line, "%*s %*s %*s %*s %*s %*s %*s %*s %8s %15s", flags, name.text) ==
+		            2 &&
+		    strtoul(flags, NULL, 16) & (RTF_DEFAULT | RTF_ADDRCONF) &&
+		    !has_name(list, name.text) && !array_push(list, name))
+			result = -ENOMEM;
+	}
+	fclose(routes);
+	return result;
 }

@@ -11,6 +11,7 @@ struct link_name {
 };
 
 typedef ARRAY(int) ifindex_list;
+typedef ARRAY(struct link_name) link_name_list;
 
 /*
  * Names an interface that is not in `own`, or gives "". The loopback does not count, nor do the
@@ -20,7 +21,7 @@ int shared_netns_find_other(struct netlink *netlink, const ifindex_list *own,
                             struct link_name *name);
 
 /*
- * Adds to `list` the interfaces that have IPv6 routes from router advertisements.
- * Returns 0 or -errno.
+ * Adds to `list` the interfaces that have routes which Linux itself made from router
+ * advertisements. Returns 0 or -errno.
  */
-int shared_netns_list_autoconfigured(struct netlink *netlink, ifindex_list *list);
+int shared_netns_list_autoconfigured(const struct netns *netns, link_name_list *list);

@@ -2,20 +2,26 @@
 
 import json
 import os
+import select
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from ipaddress import ip_address
 from pathlib import Path
+from threading import Event
 
 import pytest
 from lab.daemon import FWD, TOP, Daemon
 from lab.namespace import Namespace
 from lab.waiting import wait_for
+from scapy.layers.inet import UDP
+from scapy.layers.l2 import Ether
 
 from rig.frames import arriving, leaving, udp
 from rig.pair import router_pair
 from rig.plan import FAMILIES, PORTS, V4, V6, mac
-from rig.probes import forwarded, lost
+from rig.probes import SMALL_BUCKET, forwarded, lost, tc
 from rig.routers import FwdRouter
 
 ENDS = pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL], ids=lambda how: how.name)
@@ -105,6 +111,13 @@ def restart(router, how):
         router.add_wire(port)
 
 
+def waiting_on(wire):
+    frames = []
+    while select.select([wire], [], [], 0)[0]:
+        frames.append(wire.recv(2000))
+    return frames
+
+
 # The twins
 
 
@@ -123,6 +136,50 @@ def test_the_firewall_is_as_closed_after_a_restart_as_before(how):
         pair.nft("flush ruleset")
         pair.check(forwarded(udp(V4, V4.far(2), src=V4.far(1)), 2, into=1),
                    lost(arriving(udp(V4, V4.far(2)), 1), "rp_filter"))
+
+
+@contextmanager
+def sending(router, frames):
+    """Sends the frames to em0 over and over."""
+    def send():
+        while not done.wait(0.002):
+            for frame in frames:
+                with suppress(OSError):  # nothing takes them while a port is being set up
+                    router.wire(0).send(frame)
+
+    done = Event()
+    with ThreadPoolExecutor(1) as pool:
+        sender = pool.submit(send)
+        try:
+            yield
+        finally:
+            done.set()
+        sender.result()
+
+
+@pytest.mark.parametrize("ports", ["jumbo", "xdp"], ids=["dpdk", "xdp"])
+def test_nothing_slips_through_while_fwd_ends_and_starts(ports):
+    """These kinds of port keep their wires. Each packet has only one thing to stop it."""
+    stopped = [udp(V6, V6.far(2)),  # the firewall
+               udp(V4, V4.far(1), size=1400),  # the qdisc
+               udp(V4, V4.far(2), src=V4.far(1)),  # rp_filter
+               udp(V4, V4.far(2, 99))]  # the file's blackhole
+    allowed = udp(V4, V4.far(2))
+    sections = {"routes": {"route": f"blackhole {V4.far(2, 99)}"}}
+    with FwdRouter(sections=sections, **{ports: True}) as fwd:
+        fwd.inside.run("nft", "table ip6 t { chain c { type filter hook forward priority 0; "
+                              "iif em0 drop; }; }")
+        tc([fwd], f"qdisc add dev em1 {SMALL_BUCKET}")
+        fwd.sysctl({"ipv4/conf/em0/rp_filter": 1})
+        with sending(fwd, [arriving(packet).data for packet in stopped]):
+            for how in (signal.SIGTERM, signal.SIGKILL):
+                fwd.daemon.stop(how)
+                fwd.daemon = fwd.enter_context(Daemon(fwd.outside, fwd.folder, fwd.sections()))
+                wait_for("fwd to get packets", lambda: fwd.stats()["totals"]["received"])
+        for port in (1, 2):
+            assert not [data for data in waiting_on(fwd.wire(port)) if Ether(data).haslayer(UDP)]
+        fwd.wire(0).send(arriving(allowed).data)
+        wait_for("what is allowed", lambda: leaving(allowed, 2).data in waiting_on(fwd.wire(2)))
 
 
 @ENDS

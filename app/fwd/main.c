@@ -90,6 +90,15 @@ static void open_standard_streams(void)
 		close(fd);
 }
 
+/* The exit status of a command whose work is done once its output has been written. */
+static int flush_output(void)
+{
+	if (fflush(stdout) == 0 && !ferror(stdout))
+		return EXIT_SUCCESS;
+	fprintf(stderr, "fwd: cannot write the output: %s\n", strerror(errno));
+	return EXIT_FAILURE;
+}
+
 int main(int argc, char **argv)
 {
 	struct options options;
@@ -104,11 +113,11 @@ int main(int argc, char **argv)
 	}
 	if (options.help) {
 		options_print_help(stdout);
-		return EXIT_SUCCESS;
+		return flush_output();
 	}
 	if (options.version) {
 		puts("fwd " FWD_VERSION);
-		return EXIT_SUCCESS;
+		return flush_output();
 	}
 	result = config_load(&config, &options, &error);
 	if (result == 0) {
@@ -117,5 +126,7 @@ int main(int argc, char **argv)
 	}
 	if (result != 0 && error.text[0] != '\0')
 		fprintf(stderr, "%s\n", error.text);
-	return result == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+	if (result != 0)
+		return EXIT_FAILURE;
+	return options.check || options.doctor ? flush_output() : EXIT_SUCCESS;
 }

@@ -6,7 +6,7 @@ import socket
 import subprocess
 
 import pytest
-from lab.daemon import FWDCTL, TOP
+from lab.daemon import FWD, FWDCTL, TOP
 from lab.namespace import run
 from lab.waiting import PATIENCE
 
@@ -151,6 +151,14 @@ def test_no_command_succeeds_without_its_output(fwd, line, redirection):
     result = subprocess.run(["sh", "-c", f'exec "$@" {redirection}', "sh", FWDCTL, "--socket",
                              fwd.daemon.socket, *line.split()],
                             capture_output=True, text=True, timeout=PATIENCE)
+    assert result.returncode == 1 and "cannot write" in result.stderr
+
+
+@pytest.mark.parametrize("flag", ["--help", "--version", "--check"])
+def test_nor_does_fwd_itself(fwd, flag):
+    with open("/dev/full", "w") as full:
+        result = subprocess.run([FWD, "--config", fwd.daemon.config, flag], stdout=full,
+                                stderr=subprocess.PIPE, text=True, timeout=PATIENCE)
     assert result.returncode == 1 and "cannot write" in result.stderr
 
 

@@ -201,6 +201,12 @@ def test_what_needs_a_restart_is_named_each_time_and_the_rest_is_applied(fwd):
     assert reload(fwd)["needs_restart"] == []
 
 
+def test_a_port_whose_twin_has_gone_needs_a_restart():
+    with FwdRouter() as fwd:
+        fwd.ip("link delete em2")
+        assert partial_reload(fwd)["needs_restart"] == ["[port em2], whose twin has gone"]
+
+
 def test_routes_wait_for_the_restart_that_a_new_port_needs(fwd):
     write(fwd, port_em3={"device": "net_null0", "address": V4.address(3)},
           routes={"route": f"{V4.network(5)} via {V4.gateway(3)}"})

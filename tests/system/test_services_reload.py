@@ -1,5 +1,7 @@
 """Services come, change and go with a reload, and `fwdctl sockets` lists their connections."""
 
+import re
+
 import pytest
 
 from rig.control import answer, refusal
@@ -31,6 +33,18 @@ def test_only_a_changed_or_removed_service_loses_its_connections(router):
         with pytest.raises(ConnectionRefusedError):
             router.connect(SECOND)
         assert echoes(bystander)
+
+
+def test_a_listener_on_an_address_that_is_not_there_yet_earns_a_warning(router, family):
+    later = family.near(0, 77)
+    endpoints = [f"[{address}]:{SECOND}" if family is V6 else f"{address}:{SECOND}"
+                 for address in (later, family.near(0, ROUTER))]
+    reload(router, service_second={"type": "echo", "listen": endpoints})
+    assert re.findall(r"no client can reach (\S+)", router.daemon.log()) == endpoints[:1]
+    router.ip(f"address add {later} dev em0{' nodad' if family is V6 else ''}")
+    with router.client(family) as client:
+        client.connect((later, SECOND))
+        assert echoes(client)
 
 
 def test_the_first_service_can_come_with_a_reload():

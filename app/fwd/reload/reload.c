@@ -93,6 +93,16 @@ static void log_report(json_t *report)
 		log_warning("applied only part of %s", file);
 }
 
+static void list_ports_without_twins(const struct router *router, json_t *needs_restart)
+{
+	for (unsigned i = 0; i < router->config->port_count; i++) {
+		if (!router->views[i].link.exists)
+			json_array_append_new(needs_restart,
+			                      json_sprintf("[port %s], whose twin has gone",
+			                                   router->config->ports[i].name));
+	}
+}
+
 static void commit(struct reload *reload, bool provisioned)
 {
 	struct router *router = reload->router;
@@ -104,6 +114,7 @@ static void commit(struct reload *reload, bool provisioned)
 	json_t *failed = json_array();
 	struct error error;
 
+	list_ports_without_twins(router, needs_restart);
 	if (reload->changes.lost > 0) {
 		error = reload->changes.first_lost;
 		if (reload->changes.lost > 1)
@@ -114,6 +125,7 @@ static void commit(struct reload *reload, bool provisioned)
 	if (services_commit(router->services, &error) != 0)
 		json_array_append_new(failed, control_text(error.text));
 	locals_publish(router);
+	locals_warn_of_unreachable_listeners(router);
 	datapath_set_polling(&router->datapath, polling);
 	if (provisioned) {
 		reload->fresh = router->reloaded;

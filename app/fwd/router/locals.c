@@ -3,6 +3,7 @@
 #include <linux/rtnetlink.h>
 #include <netinet/in.h>
 
+#include "fwd/base/log.h"
 #include "fwd/linux/addresses.h"
 
 struct local_list {
@@ -33,6 +34,12 @@ static void take_address(const struct nlmsghdr *message, void *list)
 		add(list, address.own, 0, 0);
 }
 
+static bool add_addresses(struct router *router, struct local_list *list)
+{
+	netlink_begin(&router->netlink, RTM_GETADDR, NLM_F_DUMP, sizeof(struct ifaddrmsg));
+	return netlink_dump(&router->netlink, take_address, list) == 0;
+}
+
 /* After a failure the old list stays in force, and the mirror's next tick tries again. */
 void locals_publish(struct router *router)
 {
@@ -43,12 +50,37 @@ void locals_publish(struct router *router)
 		return;
 	list->count = 0;
 	services_each_listener(router->services, take_listener, list);
-	netlink_begin(&router->netlink, RTM_GETADDR, NLM_F_DUMP, sizeof(struct ifaddrmsg));
-	is_whole = netlink_dump(&router->netlink, take_address, list) == 0;
+	is_whole = add_addresses(router, list);
 	for (unsigned i = 0; is_whole && i < router->config->port_count; i++) {
 		if (router->attachments[i].steering != NULL)
 			steering_set_locals(router->attachments[i].steering, list->locals,
 			                    list->count);
 	}
 	free(list);
+}
+
+static void warn_if_unreachable(const struct endpoint *endpoint, bool is_udp, void *context)
+{
+	static const struct ip_address wildcard;
+	const struct ip_address *address = &endpoint->address;
+	const struct local_list *own = context;
+	bool is_reachable = memcmp(address->bytes, wildcard.bytes, sizeof(address->bytes)) == 0;
+
+	for (size_t i = 0; !is_reachable && i < own->count; i++)
+		is_reachable =
+			own->locals[i].is_ipv6 == (address->family == IPV6) &&
+			memcmp(own->locals[i].address, address->bytes, sizeof(address->bytes)) == 0;
+	if (!is_reachable)
+		log_warning("no client can reach %s by %s until the router has that address\n"
+		            "  add it to a port, or correct `listen`",
+		            endpoint_text(endpoint).text, is_udp ? "UDP" : "TCP");
+}
+
+void locals_warn_of_unreachable_listeners(struct router *router)
+{
+	struct local_list *own = calloc(1, sizeof(*own));
+
+	if (own != NULL && add_addresses(router, own) && own->count < STEER_LOCALS_MAX)
+		services_each_listener(router->services, warn_if_unreachable, own);
+	free(own);
 }

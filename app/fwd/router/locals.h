@@ -5,3 +5,9 @@
 
 /* After addresses or services may have changed. It does nothing without an XDP port. */
 void locals_publish(struct router *router);
+
+/*
+ * Logs each listener on an address that the router lacks. That is no error, since a daemon such as
+ * keepalived may add the address later.
+ */
+void locals_warn_of_unreachable_listeners(struct router *router);

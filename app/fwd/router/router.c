@@ -271,6 +271,7 @@ struct router *router_start(const struct config *config, const struct options *o
 	monitor_sample(router);
 	datapath_start(&router->datapath);
 	start_steering(router);
+	locals_warn_of_unreachable_listeners(router);
 	return router;
 }
 

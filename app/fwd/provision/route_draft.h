@@ -5,7 +5,7 @@
 #include "provision/route.h"
 
 /* What a route has said. None may be said twice, except in another nexthop. */
-enum route_part {
+enum draft_part {
 	PART_VIA = 1 << 0,
 	PART_DEV = 1 << 1,
 	PART_WEIGHT = 1 << 2,

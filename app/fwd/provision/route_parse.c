@@ -209,7 +209,7 @@ static int refuse_neighbor(const struct keyword_context *context)
 static const struct keyword {
 	const char *name;
 	int (*parse)(const struct keyword_context *context);
-	enum route_part part;
+	enum draft_part part;
 } keywords[] = {
 	{"via", parse_via, PART_VIA},
 	{"dev", parse_dev, PART_DEV},
@@ -253,7 +253,7 @@ static const struct keyword {
 	{0},
 };
 
-static int claim(const struct keyword_context *context, enum route_part part, const char *what)
+static int claim(const struct keyword_context *context, enum draft_part part, const char *what)
 {
 	if (context->draft->parts & part)
 		return error_set(context->error, EINVAL, "`%.64s` gives the route a second %s%s",

@@ -103,6 +103,21 @@ def test_vlans_are_routed_as_linux_routes_them(trunk, family):
     assert came == wanted and sum(punts.values()) >= len(frames)
 
 
+def test_a_vlan_counts_its_own_frames(trunk):
+    def counted(name, field):
+        return next(vlan[field] for vlan in trunk.bench.stats()["vlans"] if vlan["name"] == name)
+
+    inner, outer = (0, 10), (1, 30)
+    packet = udp(V4, trunk.address(V4, outer), src=trunk.address(V4, inner), size=100)
+    watched = [("em0.10", "received"), ("em0.10", "rx_bytes"), ("em0.20", "received"),
+               ("em1.30", "sent")]
+    before = [counted(*field) for field in watched]
+    trunk.exchange([trunk.arriving(inner, packet)] * 20)
+    *received, sent = (counted(*field) - old for field, old in zip(watched, before))
+    assert received == [20, 20 * (14 + 100), 0]
+    assert sent >= 20  # Linux may add a multicast report of its own
+
+
 def test_a_vlan_follows_its_interface(trunk):
     inner, outer = (0, 10), (1, 30)
     packet = udp(V4, trunk.address(V4, outer), src=trunk.address(V4, inner))

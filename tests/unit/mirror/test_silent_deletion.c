@@ -125,21 +125,27 @@ Test(silent_deletion, routes_go_with_their_interfaces_last_address)
 	assert_verdict(HOST, "no route");
 }
 
-Test(silent_deletion, an_address_whose_routes_go_with_notifications_takes_no_dump)
-{
-	struct fake_route subnet = {"198.18.9.0/24", {NULL, VETH}, .source = "198.18.9.1"};
+static const struct fake_route subnet = {"198.18.9.0/24", {NULL, VETH}, .source = "198.18.9.1"};
 
+Test(silent_deletion, an_address_whose_routes_go_with_notifications_takes_no_wait_for_linux)
+{
 	linux_set_address(on_veth);
 	linux_add_route(subnet, 0);
 	linux_delete_address(on_veth);
-	settle();
-	cr_assert_eq(route_dumps(), 1, "Linux has finished, and the route is still there");
+	linux_delete_route(subnet);
+	assert_verdict("198.18.9.7", "no route");
+	cr_assert_eq(fake_linux.queries[RTM_SETLINK] + route_dumps(), 0);
+}
+
+Test(silent_deletion, an_address_whose_routes_go_a_turn_later_takes_no_dump)
+{
 	linux_set_address(on_veth);
+	linux_add_route(subnet, 0);
 	linux_delete_address(on_veth);
 	mirror_work(mirror);
 	linux_delete_route(subnet);
 	assert_verdict("198.18.9.7", "no route");
-	cr_assert_eq(route_dumps(), 1);
+	cr_assert_eq(route_dumps(), 0);
 }
 
 Test(silent_deletion, the_default_table_is_watched_too)

@@ -136,7 +136,7 @@ static void read_dump_part(struct route_part *part)
 /* Applies some notifications, and one part of a running dump. Returns true once none is left. */
 static bool follow_routes(struct route_part *part)
 {
-	size_t suspects = part->deletions.suspects.count;
+	size_t suspects = silent_deletions_dismiss(&part->deletions);
 	enum backlog backlog;
 
 	if (suspects > 0)

@@ -60,6 +60,11 @@ void silent_deletions_watch(struct silent_deletions *deletions, const struct rou
 		watch(deletions, on_any_object(family), NULL);
 }
 
+static bool may_have_routes(const struct silent_deletions *deletions, struct dependents *dependents)
+{
+	return dependents->are_many || dependents_prune(dependents, &deletions->selection->rib) > 0;
+}
+
 /* Resyncs if any route may have this dependency. The dump lists again those that remain. */
 static void resync_if_needed(struct silent_deletions *deletions, struct dependency dependency)
 {
@@ -67,7 +72,7 @@ static void resync_if_needed(struct silent_deletions *deletions, struct dependen
 
 	if (dependents == NULL)
 		return;
-	if (dependents->are_many || dependents_prune(dependents, &deletions->selection->rib) > 0)
+	if (may_have_routes(deletions, dependents))
 		resync_want(deletions->resync, dependency.family);
 	dependents_remove(&deletions->index, dependents);
 }
@@ -77,6 +82,23 @@ static void suspect(struct silent_deletions *deletions, struct dependency depend
 	if (dependents_find(&deletions->index, dependency) != NULL &&
 	    !array_push(&deletions->suspects, dependency))
 		resync_want(deletions->resync, dependency.family);
+}
+
+size_t silent_deletions_dismiss(struct silent_deletions *deletions)
+{
+	struct dependency *suspects = deletions->suspects.items;
+	size_t kept = 0;
+
+	for (size_t i = 0; i < deletions->suspects.count; i++) {
+		struct dependents *dependents = dependents_find(&deletions->index, suspects[i]);
+
+		if (dependents != NULL && may_have_routes(deletions, dependents))
+			suspects[kept++] = suspects[i];
+		else if (dependents != NULL)
+			dependents_remove(&deletions->index, dependents);
+	}
+	deletions->suspects.count = kept;
+	return kept;
 }
 
 void silent_deletions_check(struct silent_deletions *deletions, size_t count)

@@ -39,6 +39,9 @@ void silent_deletions_watch(struct silent_deletions *deletions, const struct rou
 /* For notifications of links, IPv4 addresses and nexthop objects. It ignores others. */
 void silent_deletions_handle(struct silent_deletions *deletions, const struct nlmsghdr *message);
 
+/* Drops the suspects that have no route left, which is the usual case. Returns how many remain. */
+size_t silent_deletions_dismiss(struct silent_deletions *deletions);
+
 /*
  * Looks up the first `count` suspects. Linux must have finished the changes that raised them, and
  * all notifications of those must have been applied.

@@ -83,7 +83,8 @@ class Topology:
                          *(f"link set em{port} up" for port in PORTS))
         router.vlans = {}
         for port in PORTS:
-            router.await_link(port, True)
+            if any(f"em{port} master" in line for line in self.links):  # which took it down
+                router.await_link(port, True)
         router.reset()
         router.exchange([])
 

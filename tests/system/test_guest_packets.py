@@ -7,7 +7,7 @@ from rig.topologies import TOPOLOGIES
 
 
 @pytest.mark.parametrize("name", TOPOLOGIES)
-def test_every_kind_of_packet(guest_pair, name):
+def test_every_kind_of_packet(guest_pair, module_guest_pair, name):
     topology = TOPOLOGIES[name]
     probes = topology.probes()
     check = guest_pair.check if topology.is_fast else guest_pair.check_left_to_linux
@@ -17,6 +17,8 @@ def test_every_kind_of_packet(guest_pair, name):
             check(*probes.values())
         except AssertionError as error:
             pytest.fail("\n".join([str(error), *failures_alone(check, probes)]), pytrace=False)
+    if topology.leaves_traces:
+        module_guest_pair.close()
 
 
 def failures_alone(check, probes):

@@ -25,6 +25,7 @@ class Topology:
     ruleset: str = ""  # for nft
     # Whether fwd must forward ordinary transit itself. If not, Linux must forward all of it.
     is_fast: bool = True
+    leaves_traces: bool = False  # so that the routers cannot serve another test
     lost_cases: tuple = ()  # which Linux drops here, though not on the twins
     unpredictable_cases: tuple = ()
 
@@ -113,15 +114,16 @@ TOPOLOGIES = {
     "from_a_bond": Topology({0: "bond0"}, is_fast=False, links=[
         "link add bond0 type bond mode balance-xor", "link set em0 down",
         "link set em0 master bond0"]),
+    "behind_a_firewall": Topology(is_fast=False, ruleset="""table inet filter {
+        chain transit { type filter hook forward priority 0; udp dport 666 drop; }
+    }"""),
+    # Its ip rule stays, and Linux checks sources in full from a namespace's first rule on.
     "in_a_vrf": Topology(
-        vrf="red", is_fast=False,
+        vrf="red", is_fast=False, leaves_traces=True,
         links=["link add red up type vrf table 1000",
                *(f"link set em{port} master red" for port in PORTS)],
         lost_cases=("ipv4_from_what_linux_allows_directed_broadcast",
                     "ipv6_to_subnet_router_anycast"),
         # Linux looks for the sender on whichever of the VRF's links has the first fe80::/64.
         unpredictable_cases=("ipv6_from_link_local",)),
-    "behind_a_firewall": Topology(is_fast=False, ruleset="""table inet filter {
-        chain transit { type filter hook forward priority 0; udp dport 666 drop; }
-    }"""),
 }

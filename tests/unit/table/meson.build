@@ -8,8 +8,8 @@ endforeach
 
 test('table',
   executable('test_table',
-    'rig.c', 'test_btree.c', 'test_concurrent.c', 'test_memory.c', 'test_nexthop.c', 'test_table.c',
-    'test_table_map.c', 'test_worst_case.c',
+    'rig.c', 'test_btree.c', 'test_concurrent.c', 'test_interleaving.c', 'test_memory.c',
+    'test_nexthop.c', 'test_table.c', 'test_table_map.c', 'test_worst_case.c',
     c_args: '-Wno-missing-field-initializers',
     include_directories: '..',
     # test_memory.c makes these fail.

@@ -27,6 +27,7 @@ enum {
 };
 
 typedef uint32_t lanes_t __attribute__((vector_size(4 * LANES)));
+typedef int32_t signed_lanes_t __attribute__((vector_size(4 * LANES)));
 typedef uint32_t column_t[COLUMN_LENGTH] __attribute__((aligned(64)));
 
 /* The vector that begins at `column[first]`, where `first` is a multiple of LANES. */
@@ -169,8 +170,6 @@ static __rte_always_inline unsigned simd_above_16x16(const void *values, uint32_
 /* All ones in each lane whose top bit is set, and zero in the others. */
 static __rte_always_inline lanes_t lanes_spread_signs(lanes_t lanes)
 {
-	typedef int32_t signed_lanes_t __attribute__((vector_size(sizeof(lanes_t))));
-
 	return (lanes_t)((signed_lanes_t)lanes >> 31);
 }
 
@@ -287,4 +286,14 @@ static __rte_always_inline void simd_fill_bytes(uint8_t *bytes, uint8_t value, s
 {
 	for (size_t at = 0; at < size; at += sizeof(row_t))
 		row_store(bytes + at, _mm_set1_epi8((char)value));
+}
+
+/* Whether any value of a column's vectors, taken as signed, is above `limit`. */
+static __rte_always_inline bool column_exceeds(const uint32_t *column, size_t count, int32_t limit)
+{
+	lanes_t above = {0};
+
+	for (size_t first = 0; first < count; first += LANES)
+		above |= (lanes_t)((signed_lanes_t)LANES_AT(column, first) > limit);
+	return lanes_any(above);
 }

@@ -52,7 +52,7 @@ struct columns {
 	column_t vlan_ids; /* of tagged frames */
 
 	/* Whether any packet needs a step that most bursts skip. */
-	bool has_padding, has_long_packets, may_have_own_source, needs_checksums;
+	bool has_padding, needs_checksums;
 };
 
 static inline size_t tag_bytes(struct shape shape)

@@ -58,6 +58,8 @@ static __rte_always_inline void verify_checksums(struct columns *columns, struct
 /* Makes an exception of what is long enough for DHCP and goes to port 64 to 71, of any protocol. */
 static __rte_always_inline void find_dhcp(struct columns *columns, struct frames frames)
 {
+	if (!column_exceeds(columns->lengths, frames.slice.count, FRAME_IP + DHCP_BYTES_MIN - 1))
+		return;
 	for (size_t i = 0; i < frames.slice.count; i++) {
 		if (unlikely(read_be16(frame_at(frames, i) + IPV4_PAYLOAD + 2) >> 3 == 8) &&
 		    columns->lengths[i] >= FRAME_IP + DHCP_BYTES_MIN)
@@ -70,7 +72,12 @@ static __rte_always_inline void find_own_sources(struct columns *columns, struct
 {
 	const row_t octets = row_at((const void *)own->octets, 0);
 	uint64_t suspects = 0;
+	lanes_t any = {0};
 
+	for (size_t first = 0; first < slice.count; first += LANES)
+		any |= lanes_all_bytes_in(LANES_AT(columns->sources, first), octets);
+	if (!lanes_any(any))
+		return;
 	for (size_t first = 0; first < slice.count; first += LANES)
 		suspects |=
 			lanes_signs(lanes_all_bytes_in(LANES_AT(columns->sources, first), octets))
@@ -111,10 +118,8 @@ static __rte_always_inline void stage_ingress(struct columns *columns, struct fr
 		return;
 	if (columns->needs_checksums)
 		verify_checksums(columns, frames);
-	if (columns->has_long_packets)
-		find_dhcp(columns, frames);
-	if (columns->may_have_own_source)
-		find_own_sources(columns, frames.slice, &fib->own_sources);
+	find_dhcp(columns, frames);
+	find_own_sources(columns, frames.slice, &fib->own_sources);
 	if (has_rp_filter)
 		check_reverse_paths(columns, frames, fib, port);
 }

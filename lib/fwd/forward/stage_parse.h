@@ -20,11 +20,6 @@ struct mismatch {
 	row_t mbuf;  /* from data_off to ol_flags */
 };
 
-/* Over all packets so far; a lane that is not zero sets the flag of that name in the columns. */
-struct findings {
-	lanes_t padding, lengths, own_sources;
-};
-
 static inline uint64_t mac_bits(const void *mac)
 {
 	return *(const loose_uint64_t *)mac & UINT64_C(0xffffffffffff);
@@ -105,12 +100,12 @@ static __rte_always_inline row_t ipv6_row(const struct rte_mbuf *packet, size_t 
 }
 
 /*
- * These two fill one vector of each column. Each check leaves a lane's top bit set if it fails: a
- * difference does so when it is negative, and a comparison when it is true.
+ * These two fill one vector of each column, and return each frame's bytes of padding. Each check
+ * leaves a lane's top bit set if it fails: a difference does so when it is negative, and a
+ * comparison when it is true.
  */
-static __rte_always_inline void parse_ipv4(struct columns *columns, size_t first,
-                                           const lanes_t words[4], uint32_t tag, row_t own_octets,
-                                           struct findings *findings)
+static __rte_always_inline lanes_t parse_ipv4(struct columns *columns, size_t first,
+                                              const lanes_t words[4], uint32_t tag)
 {
 	lanes_t length = lanes_pick_bytes(words[0], 3, 2, ZERO_BYTE, ZERO_BYTE) + FRAME_IP;
 	lanes_t padding = (words[0] & 0xffff) - tag - length;
@@ -123,14 +118,11 @@ static __rte_always_inline void parse_ipv4(struct columns *columns, size_t first
 	LANES_AT(columns->lengths, first) = length | lanes_spread_signs(fails);
 	LANES_AT(columns->sources, first) = words[2];
 	LANES_AT(columns->destinations, first) = words[3];
-	findings->padding |= padding;
-	findings->lengths |= length;
-	findings->own_sources |= lanes_all_bytes_in(words[2], own_octets);
+	return padding;
 }
 
-static __rte_always_inline void parse_ipv6(struct columns *columns, size_t first,
-                                           const lanes_t words[4], uint32_t tag,
-                                           struct findings *findings)
+static __rte_always_inline lanes_t parse_ipv6(struct columns *columns, size_t first,
+                                              const lanes_t words[4], uint32_t tag)
 {
 	lanes_t length = lanes_pick_bytes(words[0], 1, 0, ZERO_BYTE, ZERO_BYTE) + IPV6_PAYLOAD;
 	lanes_t padding = (words[3] >> 16) - tag - length;
@@ -142,7 +134,7 @@ static __rte_always_inline void parse_ipv6(struct columns *columns, size_t first
 	LANES_AT(columns->lengths, first) = length | lanes_spread_signs(fails);
 	LANES_AT(columns->destinations, first) = words[2];
 	LANES_AT(columns->destinations_more, first) = words[3];
-	findings->padding |= padding;
+	return padding;
 }
 
 /* The packets that have made a slice fail is_as_expected(). */
@@ -164,12 +156,11 @@ static __rte_always_inline uint64_t stage_parse(struct columns *columns, struct 
                                                 const struct fib *fib, const struct iface *port)
 {
 	const struct mismatch expected = expected_of(frames, port);
-	const row_t own_octets = row_at((const void *)fib->own_sources.octets, 0);
 	const bool is_ipv4 = frames.shape.family == IPV4;
 	const size_t offset = frame_offset(frames), tag = tag_bytes(frames.shape);
 	const struct table *table = &fib->tables[frames.shape.family];
 	const bool prefetches = atomic_load_explicit(&table->is_large, memory_order_relaxed);
-	struct findings findings = {0};
+	lanes_t padding = {0};
 	struct mismatch all = {0};
 
 	for (size_t first = 0; first < frames.slice.count; first += LANES) {
@@ -189,15 +180,13 @@ static __rte_always_inline uint64_t stage_parse(struct columns *columns, struct 
 		}
 		rows_transpose(rows, words);
 		if (is_ipv4)
-			parse_ipv4(columns, first, words, tag, own_octets, &findings);
+			padding |= parse_ipv4(columns, first, words, tag);
 		else
-			parse_ipv6(columns, first, words, tag, &findings);
+			padding |= parse_ipv6(columns, first, words, tag);
 		if (prefetches)
 			table_prefetch(table, frames.shape.family, words[is_ipv4 ? 3 : 2]);
 	}
-	columns->has_padding = lanes_any(findings.padding);
-	columns->has_long_packets = lanes_any(findings.lengths >> 8);
-	columns->may_have_own_source = lanes_any(findings.own_sources);
+	columns->has_padding = lanes_any(padding);
 	columns->needs_checksums = is_ipv4 && !checksums_are_good(all);
 	return likely(is_as_expected(all, frames.shape)) ? 0 : find_mismatches(frames, expected);
 }

@@ -236,13 +236,20 @@ static enum reason check_way_out(struct packet *packet)
 	return PUNT_TOO_BIG;
 }
 
-/* Linux shows a frame to packet sockets before IP forwards it, or drops it for its addresses. */
+/* The frame has a whole fixed IP header, and Linux would drop it only after reading that. */
+static bool is_dropped_by_ip(enum reason reason)
+{
+	return reason == DROP_BAD_VERSION || reason == DROP_BAD_LENGTH ||
+	       reason == DROP_BAD_CHECKSUM || reason == DROP_MARTIAN_SOURCE ||
+	       reason == DROP_RP_FILTER || reason == DROP_BLACKHOLE;
+}
+
+/* Linux shows a frame to packet sockets before IP forwards or drops it. */
 static enum reason check_packet_sockets(const struct packet *packet, enum reason reason)
 {
 	struct ip_packet ip;
 
-	if (reason != REASON_NONE && reason != DROP_MARTIAN_SOURCE && reason != DROP_RP_FILTER &&
-	    reason != DROP_BLACKHOLE)
+	if (reason != REASON_NONE && !is_dropped_by_ip(reason))
 		return reason;
 	ip = ip_parse_frame(packet->frame, packet->length, packet->family);
 	if (is_dhcp(&ip))

@@ -352,6 +352,14 @@ Test(verdicts, dhcp_is_punted_from_its_least_size_on)
 	             1, 2);
 }
 
+Test(verdicts, dhcp_is_punted_though_ip_would_drop_it)
+{
+	struct rte_mbuf *packet = PACKET("198.19.0.9", .destination_port = 68, .ip_length = 300);
+
+	frame_of(packet)[IPV4_CHECKSUM] ^= 1;
+	expect_untouched(packet, PUNT_DHCP);
+}
+
 Test(verdicts, only_a_connection_that_linux_has_gets_its_class)
 {
 	struct connection_set *set = malloc(sizeof(*set) + sizeof(struct connection));

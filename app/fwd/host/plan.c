@@ -69,9 +69,9 @@ static unsigned mbufs_per_pool(const struct config *config, unsigned workers)
 		if (port->is_xdp)
 			descriptors += xdp_descriptors(config, port);
 		else
-			descriptors +=
-				rx_queues * ring_at_most(port->rx_descriptors) +
-				RTE_MAX(rx_queues, workers) * ring_at_most(port->tx_descriptors);
+			descriptors += rx_queues * ring_at_most(port->rx_descriptors) +
+			               (RTE_MAX(rx_queues, workers) + 1) *
+			                       ring_at_most(port->tx_descriptors);
 	}
 	return pool_mbufs_needed(descriptors, workers) + config_service_mbufs(config, workers);
 }

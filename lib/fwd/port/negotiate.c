@@ -64,6 +64,8 @@ static void fit_queues(const struct port_request *request, const struct rte_eth_
 	negotiated->rx_queues = RTE_MAX(RTE_MIN(asked, most), 1u);
 	negotiated->tx_queues = RTE_MIN(paired ? negotiated->rx_queues : request->workers,
 	                                RTE_MAX(device->max_tx_queues, 1u));
+	negotiated->has_linux_queue = quirks->has_spare_tx_queues && !paired &&
+	                              negotiated->tx_queues < device->max_tx_queues;
 	negotiated->rss_types =
 		negotiated->rx_queues > 1 ? device->flow_type_rss_offloads & wanted_rss : 0;
 	if (request->rx_queues != 0)

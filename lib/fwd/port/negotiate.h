@@ -15,6 +15,13 @@ struct port_request {
 
 struct port_negotiated {
 	uint16_t rx_queues, tx_queues;
+
+	/*
+	 * There is one more transmit queue, for Linux's frames. BGP and BFD then get out while
+	 * transit fills the others.
+	 */
+	bool has_linux_queue;
+
 	uint16_t rx_descriptors, tx_descriptors;
 	uint16_t max_mtu;
 	uint32_t top_megabits; /* the highest speed that the device advertises, or 0 */

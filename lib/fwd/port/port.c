@@ -96,11 +96,16 @@ void port_close(struct port *port)
 	port->opened = false;
 }
 
+static unsigned all_tx_queues(const struct port *port)
+{
+	return port->negotiated.tx_queues + port->negotiated.has_linux_queue;
+}
+
 unsigned port_descriptors(const struct port *port)
 {
 	return port->negotiated.rx_queues *
 	               (port->xdp != NULL ? AF_XDP_STASH : port->negotiated.rx_descriptors) +
-	       port->negotiated.tx_queues * port->negotiated.tx_descriptors;
+	       all_tx_queues(port) * port->negotiated.tx_descriptors;
 }
 
 /* No offloads on transmit: a router needs none, and any turns off a driver's vector code. */
@@ -115,7 +120,7 @@ static int configure(const struct port *port, unsigned mtu)
 		.rx_adv_conf.rss_conf.rss_hf = port->negotiated.rss_types,
 	};
 	int result = rte_eth_dev_configure(port->ethdev, port->negotiated.rx_queues,
-	                                   port->negotiated.tx_queues, &conf);
+	                                   all_tx_queues(port), &conf);
 
 	/* Set the MTU a second way: some drivers act only on this call, and others lack it. */
 	if (result == 0 && mtu > RTE_ETHER_MTU)
@@ -135,7 +140,7 @@ static int set_up_queues(const struct port *port)
 		result = rte_eth_rx_queue_setup(
 			port->ethdev, queue, port->negotiated.rx_descriptors, port->pool->socket_id,
 			&device.default_rxconf, port->pool);
-	for (unsigned queue = 0; result == 0 && queue < port->negotiated.tx_queues; queue++)
+	for (unsigned queue = 0; result == 0 && queue < all_tx_queues(port); queue++)
 		result =
 			rte_eth_tx_queue_setup(port->ethdev, queue, port->negotiated.tx_descriptors,
 		                               port->pool->socket_id, NULL);

@@ -91,6 +91,15 @@ static inline unsigned port_transmit(struct port *port, unsigned worker, struct 
 	return sent;
 }
 
+/* The same for Linux's frames, which only one of the workers sends. */
+static inline unsigned port_transmit_for_linux(struct port *port, unsigned worker,
+                                               struct rte_mbuf **packets, unsigned count)
+{
+	if (!port->negotiated.has_linux_queue)
+		return port_transmit(port, worker, packets, count);
+	return rte_eth_tx_burst(port->ethdev, port->negotiated.tx_queues, packets, count);
+}
+
 static inline void port_set_interrupt(struct port *port, unsigned queue, bool on)
 {
 	if (!port->has_interrupts)

@@ -11,10 +11,11 @@
  */
 static const struct quirks known[] = {
 	{"net_e1000_em", .counts_crc = true, .sends_pause_frames = true},
-	{"net_e1000_igb", .sends_pause_frames = true},
+	{"net_e1000_igb", .sends_pause_frames = true, .has_spare_tx_queues = true},
 	{"net_ixgbe", .rx_ring_power_of_two = true, .tx_ring_step = 32, .small_table_reach = 16,
-         .drops_by_queue = true},
+         .drops_by_queue = true, .has_spare_tx_queues = true},
 	{"net_ixgbe_vf", .rx_ring_power_of_two = true, .tx_ring_step = 32},
+	{"net_null", .has_spare_tx_queues = true},
 	{"net_tap", .queues_in_pairs = true, .checks_in_software = true, .interrupts_work = true},
 	{0},
 };

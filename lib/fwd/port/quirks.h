@@ -17,6 +17,7 @@ struct quirks {
 	bool counts_crc;            /* in its byte counters */
 	bool drops_by_queue;        /* it can spare other queues when one is full; see q_errors */
 	bool sends_pause_frames;    /* after every start, until told not to */
+	bool has_spare_tx_queues;   /* they need no receive queue beside them */
 };
 
 const struct quirks *quirks_of(const char *driver);

@@ -18,7 +18,7 @@ static __rte_noinline void drop(struct worker *worker, unsigned port, enum reaso
 }
 
 static __rte_always_inline void transmit(struct worker *worker, unsigned to,
-                                         struct rte_mbuf **packets, unsigned count)
+                                         struct rte_mbuf **packets, unsigned count, bool from_linux)
 {
 	struct port *port = &worker->ports[to];
 	unsigned sent;
@@ -28,7 +28,8 @@ static __rte_always_inline void transmit(struct worker *worker, unsigned to,
 		return;
 	}
 	show(worker, (struct capture_point){.port = to, .leaving = true}, packets, count);
-	sent = port_transmit(port, worker->index, packets, count);
+	sent = from_linux ? port_transmit_for_linux(port, worker->index, packets, count)
+	                  : port_transmit(port, worker->index, packets, count);
 	counter_add(&worker->counters[to].sent, sent);
 	if (unlikely(sent < count))
 		drop(worker, to, DROP_TX_FULL, &packets[sent], count - sent);
@@ -65,7 +66,7 @@ static inline void deliver(struct worker *worker, unsigned from, verdict_t verdi
                            struct rte_mbuf **packets, unsigned count)
 {
 	if (likely(verdict_is_port(verdict)))
-		transmit(worker, verdict, packets, count);
+		transmit(worker, verdict, packets, count, false);
 	else if (reason_is_drop(reason_of_verdict(verdict)))
 		drop(worker, from, reason_of_verdict(verdict), packets, count);
 	else if (reason_of_verdict(verdict) == PUNT_LOCAL && worker->service != NULL)
@@ -109,7 +110,7 @@ void dispatch_slice(struct worker *worker, unsigned from, struct rte_mbuf **pack
 	verdict_t first = verdicts[0];
 
 	if (verdict_is_port(first) && ~sharing_verdict(verdicts, first) << (SLICE - count) == 0)
-		transmit(worker, first, packets, count);
+		transmit(worker, first, packets, count, false);
 	else
 		dispatch_groups(worker, from, packets, verdicts, count);
 }
@@ -164,5 +165,5 @@ void dispatch_from_linux(struct worker *worker, unsigned port)
 			counter_add(&worker->counters[port].reasons[reason], 1);
 		frame_queue_pop(queue, frame);
 	}
-	transmit(worker, port, packets, count);
+	transmit(worker, port, packets, count, true);
 }

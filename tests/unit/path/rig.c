@@ -46,7 +46,10 @@ void rig_open(void)
 		rig.ports[i] = (struct port){.running = true,
 		                             .ethdev = i,
 		                             .pool = rig.lab.pool,
-		                             .negotiated = {1, 1, DESCRIPTORS, DESCRIPTORS}};
+		                             .negotiated = {.rx_queues = 1,
+		                                            .tx_queues = 1,
+		                                            .rx_descriptors = DESCRIPTORS,
+		                                            .tx_descriptors = DESCRIPTORS}};
 	}
 }
 

@@ -136,3 +136,19 @@ Test(worker, queues_are_shared_evenly_among_the_workers_on_a_ports_node)
 			cr_assert_eq(worker->queues[queue].rx.port->node, rig.settings.nodes[i]);
 	}
 }
+
+Test(worker, linux_gets_its_frames_out_while_transit_fills_the_ring)
+{
+	static struct fake_port linux_queue = {.tx_room = RING};
+
+	rig.ports[1].negotiated.has_linux_queue = true;
+	rig.fakes[1].queues[1] = &linux_queue;
+	rig.fakes[1].tx_room = 0;
+	rig_start();
+	linux_sends(1, 42);
+	rig_arrive(0, 10, (struct packet_spec){.to = "198.19.0.1"});
+	rig_run();
+	cr_assert_eq((uint64_t)rig.worker->counters[1].reasons[DROP_TX_FULL], 10);
+	cr_assert_eq(linux_queue.sent_count, 1);
+	rte_pktmbuf_free(linux_queue.sent[0]);
+}

@@ -79,6 +79,14 @@ Test(negotiate, rss_gives_each_worker_a_queue_and_asks_only_for_advertised_types
 	cr_assert(one.rx_queues == 1 && one.tx_queues == 6 && one.rss_types == 0);
 }
 
+Test(negotiate, linux_gets_a_transmit_queue_only_where_one_is_known_to_be_spare)
+{
+	cr_assert(agree(&ixgbe, (struct port_request){.workers = 6}).has_linux_queue);
+	cr_assert_not(agree(&ixgbe, (struct port_request){.workers = 64}).has_linux_queue);
+	cr_assert_not(agree(&tap, (struct port_request){.workers = 1, .is_virtual = true})
+	                      .has_linux_queue);
+}
+
 Test(negotiate, virtual_ports_get_their_queues_in_pairs)
 {
 	struct port_negotiated negotiated = agree(

@@ -10,15 +10,15 @@ from lab.namespace import run
 KEPT = 0.7
 PLAIN_FOR = {"dual": ("small4", "small6"), "bad4": ("small4",), "ecmp4": ("full4",),
              "strict4": ("full4",)}
-TAGGED = "VLANs, in memory"
 
 
-def in_memory(session: Session) -> tuple[list[float], list[float]]:
-    """Mpps with tags and without."""
+def in_memory(session: Session) -> dict[str, tuple[list[float], list[float]]]:
+    """Mpps of tagged and of padded frames, each beside those of plain ones."""
     lines = run("taskset", "--cpu-list", str(session.options.cpus[-1]),
                 BUILD / "tests/bench/path/path-bench", str(session.options.rounds)).splitlines()
-    plain, tagged = ([1000 / float(line.split()[column]) for line in lines] for column in (0, 1))
-    return tagged, plain
+    plain, tagged, padded = ([1000 / float(line.split()[column]) for line in lines]
+                             for column in range(3))
+    return {"VLANs, in memory": (tagged, plain), "padded, in memory": (padded, plain)}
 
 
 def blends(session: Session) -> Result:
@@ -27,10 +27,10 @@ def blends(session: Session) -> Result:
                                 for name in names})
     pairs = {mix: (rates[mix], [harmonic_mean(turn)
                                 for turn in zip(*(rates[name] for name in plain))])
-             for mix, plain in PLAIN_FOR.items()} | {TAGGED: in_memory(session)}
+             for mix, plain in PLAIN_FOR.items()} | in_memory(session)
     result = Result("Mixed traffic against plain",
-                    "Mpps of fwd. The last row times the stages with no driver around them, which "
-                    "makes their difference look larger", rounds=dict(rates))
+                    "Mpps of fwd. The last two rows time the stages with no driver around them, "
+                    "which makes their difference look larger", rounds=dict(rates))
     for name, (mixed, plain) in pairs.items():
         kept = median_ratio(mixed, plain)
         result.rows.append({"traffic": name, "plain": median(plain), "mixed": median(mixed),

@@ -1,6 +1,6 @@
 /*
- * The stages alone, on frames in memory, untagged and tagged by turns. It needs no VLAN interface,
- * which not every kernel can make. Prints a line of nanoseconds a packet for each round.
+ * The stages alone, on frames in memory: plain, tagged and padded by turns. It needs no VLAN
+ * interface, which not every kernel can make. Prints a line of nanoseconds a packet for each round.
  */
 #include <stdio.h>
 
@@ -22,7 +22,6 @@ static struct rte_mbuf *ring[RING];
 static void refill(struct burst *burst, unsigned first, const struct rte_mbuf *model)
 {
 	for (unsigned i = 0; i < BURST; i++) {
-
 		struct rte_mbuf *later = ring[(first + RING / 2 + i) % RING];
 
 		later->data_off = RTE_PKTMBUF_HEADROOM;
@@ -54,7 +53,7 @@ int main(int argc, char **argv)
 {
 	forward_function *forward = forward_variant_find(NULL)->forward;
 	struct adjacency tagging = lab_neighbor(1, 3, 1500);
-	struct rte_mbuf *plain, *tagged;
+	struct rte_mbuf *plain, *tagged, *padded;
 
 	lab_open(&lab);
 	tagging.vlan = VLAN;
@@ -63,10 +62,13 @@ int main(int argc, char **argv)
 	plain = lab_packet(&lab, (struct packet_spec){.to = "198.19.8.1", .ip_length = 46});
 	tagged = with_tag(
 		lab_packet(&lab, (struct packet_spec){.to = "198.19.9.1", .ip_length = 46}), VLAN);
+	padded = lab_packet(&lab, (struct packet_spec){
+					  .to = "198.19.8.1", .ip_length = 40, .frame_length = 60});
 	RTE_VERIFY(rte_pktmbuf_alloc_bulk(lab.pool, ring, RING) == 0);
 	for (long round = argc > 1 ? strtol(argv[1], NULL, 10) : 1; round > 0; round--) {
 		printf("%.2f ", measure(forward, plain));
-		printf("%.2f\n", measure(forward, tagged));
+		printf("%.2f ", measure(forward, tagged));
+		printf("%.2f\n", measure(forward, padded));
 	}
 	return 0;
 }

@@ -10,21 +10,52 @@
 #include "fwd/forward/stage_parse.h"
 #include "fwd/table/table_column.h"
 
+/* The VLAN of a tagged frame, or NULL unless that takes it as transit on the fast path. */
+static __rte_always_inline const struct iface *vlan_of(const uint8_t *frame, enum ip_family family,
+                                                       const struct fib *fib, unsigned port)
+{
+	const struct iface *vlan = iface_of_vlan(&fib->ifaces, port, frame_vlan(frame));
+
+	return likely(vlan != NULL && vlan->up && mac_bits(frame) == mac_bits(vlan->mac) &&
+	              iface_is_fast(vlan, family))
+	               ? vlan
+	               : NULL;
+}
+
+/* Whether all frames have the first one's tag and destination MAC. */
+static __rte_always_inline bool have_one_vlan(struct frames frames)
+{
+	const uint8_t *first = frame_at(frames, 0) - TAG_BYTES;
+	const row_t head = row_at(first, 0);
+	row_t differences = {0};
+
+	if (frame_vlan(first) != frame_vlan(frame_at(frames, frames.slice.count - 1) - TAG_BYTES))
+		return false;
+#pragma GCC unroll 4
+	for (size_t i = 0; i < frames.slice.count; i++)
+		differences |= row_at(frame_at(frames, i) - TAG_BYTES, 0) ^ head;
+	return row_is_zero(differences & row_of(UINT64_MAX >> 16, UINT64_MAX << 32));
+}
+
 /* Finds the VLAN of each frame. Returns whether any of them has rp_filter on. */
 static __rte_always_inline bool enter_vlans(struct columns *columns, struct frames frames,
-                                            const struct fib *fib, const struct iface *port)
+                                            const struct fib *fib, unsigned port)
 {
-	const unsigned port_index = port->port;
+	const enum ip_family family = frames.shape.family;
+	const struct iface *vlan = vlan_of(frame_at(frames, 0) - TAG_BYTES, family, fib, port);
 	unsigned rp_filters = RP_FILTER_OFF;
 
+	if (vlan != NULL && have_one_vlan(frames)) {
+		for (size_t first = 0; first < frames.slice.count; first += LANES)
+			LANES_AT(columns->vlan_ids, first) = lanes_of(vlan->vlan);
+		return vlan->rp_filter != RP_FILTER_OFF;
+	}
 	for (size_t i = 0; i < frames.slice.count; i++) {
 		const uint8_t *frame = frame_at(frames, i) - TAG_BYTES;
-		const size_t id = frame_vlan(frame);
-		const struct iface *vlan = iface_of_vlan(&fib->ifaces, port_index, id);
 
-		columns->vlan_ids[i] = id;
-		if (likely(vlan != NULL && vlan->up && mac_bits(frame) == mac_bits(vlan->mac) &&
-		           iface_is_fast(vlan, frames.shape.family)))
+		vlan = vlan_of(frame, family, fib, port);
+		columns->vlan_ids[i] = frame_vlan(frame);
+		if (likely(vlan != NULL))
 			rp_filters |= vlan->rp_filter;
 		else
 			columns->lengths[i] = EXCEPTION;
@@ -111,7 +142,7 @@ static __rte_always_inline void check_reverse_paths(struct columns *columns, str
 static __rte_always_inline void stage_ingress(struct columns *columns, struct frames frames,
                                               const struct fib *fib, const struct iface *port)
 {
-	bool has_rp_filter = frames.shape.tagged ? enter_vlans(columns, frames, fib, port)
+	bool has_rp_filter = frames.shape.tagged ? enter_vlans(columns, frames, fib, port->port)
 	                                         : port->rp_filter != RP_FILTER_OFF;
 
 	if (frames.shape.family == IPV6)

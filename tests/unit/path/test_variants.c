@@ -182,13 +182,19 @@ static void displace(struct rte_mbuf *packet)
 	memmove(frame_of(packet), frame, packet->data_len);
 }
 
+static uint16_t draw_tag(struct random *random)
+{
+	return random_below(random, VLANS) + VLAN_IDS * random_below(random, 16);
+}
+
 static void draw_burst(struct random *random, struct burst *burst)
 {
 	unsigned sixes_in_two = random_below(random, 3), damage_odds = 1 + random_below(random, 20);
 	unsigned tagged_in_two = random_one_in(random, 2) ? random_below(random, 3) : 0;
 	unsigned displaced_in_two = random_one_in(random, 3) ? random_below(random, 3) : 0;
 	bool ethernet_too = random_one_in(random, 3), has_verdicts = random_one_in(random, 2);
-	bool one_way = random_one_in(random, 5);
+	bool one_way = random_one_in(random, 5), one_tag = random_one_in(random, 3);
+	uint16_t tag = draw_tag(random);
 
 	burst->count =
 		random_one_in(random, 4)
@@ -208,8 +214,9 @@ static void draw_burst(struct random *random, struct burst *burst)
 		if (random_below(random, 2) < displaced_in_two)
 			displace(burst->packets[i]);
 		if (random_below(random, 2) < tagged_in_two)
-			with_tag(burst->packets[i],
-			         random_below(random, VLANS) + VLAN_IDS * random_below(random, 16));
+			with_tag(burst->packets[i], tag);
+		if (!one_tag)
+			tag = draw_tag(random);
 		shapes[i] = 2 * frame_is_tagged(frame_of(burst->packets[i])) + family;
 	}
 }

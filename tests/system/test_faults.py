@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 from lab.daemon import Daemon
+from lab.namespace import run
 from lab.waiting import wait_for
 
+from rig import bpf
 from rig.frames import arriving, leaving, udp
 from rig.pair import fwd_router
 from rig.plan import V4
@@ -66,6 +68,12 @@ def capabilities(pid):
             for status in Path(f"/proc/{pid}/task").glob("*/status")}
 
 
+def process_named(name, namespace):
+    return next(int(pid) for pid in run("ip", "netns", "pids", namespace.name).split()
+                if Path(f"/proc/{pid}").exists()
+                and Path(f"/proc/{pid}/comm").read_text() == f"{name}\n")
+
+
 def test_every_thread_keeps_only_the_capabilities_that_it_needs(namespace, tmp_path):
     sections = {"port em0": {"device": "net_tap0"}, "service echo": service("echo", ECHO)}
     with Daemon(namespace, tmp_path, sections,
@@ -74,12 +82,31 @@ def test_every_thread_keeps_only_the_capabilities_that_it_needs(namespace, tmp_p
     with fwd_router(sections={"fwd": {"keep_twins": 1}}) as router:
         pid = router.daemon.pid
         assert capabilities(pid) == {DAC_READ_SEARCH | NET_ADMIN | NET_RAW | SYS_ADMIN}
-        keeper = next(pid for pid in router.outside.run("ip", "netns", "pids",
-                                                        router.outside.name).split()
-                      if Path(f"/proc/{pid}").exists()
-                      and Path(f"/proc/{pid}/comm").read_text() == "fwd-keeper\n")
-        assert capabilities(keeper) == {0}
+        assert capabilities(process_named("fwd-keeper", router.outside)) == {0}
         router.callback(router.outside.end_processes)
+
+
+@pytest.mark.skipif(not bpf.has_netfilter_links(), reason="needs Linux 6.4")
+def test_without_sys_admin_a_watcher_finds_netfilter_programs(namespace, tmp_path):
+    def cause():
+        fwd.sync()
+        return fwd.stats()["ports"][0]["slow_path"]["ipv4"]
+
+    with Daemon(namespace, tmp_path, {"port em0": {"device": "net_tap0"}},
+                launcher=["sh", "-c", 'fwd=$1; shift; exec "$fwd" --no-huge -- "$@"', "sh"]) as fwd:
+        watcher = process_named("fwd-bpf-watcher", namespace)
+        assert cause() is None
+        assert (capabilities(fwd.pid), capabilities(watcher)) \
+            == ({DAC_READ_SEARCH | NET_ADMIN | NET_RAW}, {NET_ADMIN | SYS_ADMIN})
+        with bpf.dropping_in_netfilter(namespace, V4):
+            assert "BPF program on a netfilter hook" in cause()
+        assert cause() is None
+        os.kill(watcher, signal.SIGSTOP)
+        wait_for("the silence to be noticed", lambda: "could not be read" in (cause() or ""))
+        os.kill(watcher, signal.SIGCONT)
+        wait_for("the fast path", lambda: cause() is None)
+        os.kill(watcher, signal.SIGKILL)
+        wait_for("the death to be noticed", lambda: "could not be read" in (cause() or ""))
 
 
 @pytest.fixture

@@ -137,12 +137,23 @@ static void addresses_may_differ(void *router)
 	locals_publish(router);
 }
 
+/* With `netns` or an XDP port, fwd keeps CAP_SYS_ADMIN and needs no help. */
+static int start_bpf_watcher(struct router *router, struct error *error)
+{
+	if (router->config->netns != NULL || config_has_xdp(router->config) ||
+	    !netfilter_links_exist())
+		return 0;
+	return bpf_watcher_start(&router->bpf_watcher, error);
+}
+
 static int start_mirror(struct router *router, struct error *error)
 {
 	struct link_client client = {interface_follow_twin, interface_is_twin, addresses_may_differ,
 	                             router};
-	struct link_settings settings = {.port_count = router->config->port_count,
-	                                 .bypass = router->config->bypass};
+	struct link_settings settings = {
+		.port_count = router->config->port_count,
+		.bypass = router->config->bypass,
+		.bpf_watcher = router->bpf_watcher.pid != 0 ? &router->bpf_watcher : NULL};
 
 	for (unsigned i = 0; i < router->config->port_count; i++) {
 		settings.ifindexes[i] = router->twins[i].ifindex;
@@ -191,6 +202,7 @@ static void free_tables(struct router *router)
 {
 #ifdef __SANITIZE_ADDRESS__
 	mirror_destroy(router->mirror);
+	bpf_watcher_stop(&router->bpf_watcher);
 	fib_destroy(router->fib);
 #else
 	(void)router;
@@ -256,6 +268,8 @@ struct router *router_start(const struct config *config, const struct options *o
 		router->twins[i].fd = -1;
 
 	result = choose_variant(router, error);
+	if (result == 0)
+		result = start_bpf_watcher(router, error);
 	if (result == 0)
 		result = twins_open(router, error);
 	if (result == 0)

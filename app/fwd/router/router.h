@@ -25,6 +25,7 @@ struct router {
 
 	struct netns netns;
 	struct netlink netlink;
+	struct bpf_watcher bpf_watcher;
 	struct forwarding_undo forwarding;
 	struct twin twins[PORTS_MAX];
 	struct attachment attachments[PORTS_MAX];

@@ -1,11 +1,13 @@
 libfwd_sources += files(
   'addresses.c',
+  'bpf_watcher.c',
   'capabilities.c',
   'connections.c',
   'forwarding.c',
   'keeper.c',
   'link.c',
   'link_survey.c',
+  'netfilter_links.c',
   'netlink.c',
   'netns.c',
   'priority.c',

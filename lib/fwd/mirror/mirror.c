@@ -17,7 +17,8 @@ static int open_parts(struct mirror *mirror, const struct link_settings *setting
 
 	if (epoll_fd < 0)
 		return -errno;
-	result = cause_part_open(&mirror->causes, netns, mirror->fib, epoll_fd);
+	result = cause_part_open(&mirror->causes, netns, mirror->fib, settings->bpf_watcher,
+	                         epoll_fd);
 	if (result == 0)
 		result = link_part_open(&mirror->links, netns, mirror->fib, &mirror->causes.causes,
 		                        settings, client, epoll_fd);

@@ -15,11 +15,12 @@ static const struct {
 };
 
 int cause_part_open(struct cause_part *part, const struct netns *netns, const struct fib *fib,
-                    int epoll_fd)
+                    struct bpf_watcher *bpf_watcher, int epoll_fd)
 {
 	part->causes = (struct namespace_causes){
 		.netns = netns,
 		.fib = fib,
+		.bpf_watcher = bpf_watcher,
 		.route = &part->requests[SUBSYSTEM_ROUTE],
 		.netfilter = &part->requests[SUBSYSTEM_NETFILTER],
 		.xfrm = &part->requests[SUBSYSTEM_XFRM],

@@ -24,7 +24,7 @@ struct cause_part {
 };
 
 int cause_part_open(struct cause_part *part, const struct netns *netns, const struct fib *fib,
-                    int epoll_fd);
+                    struct bpf_watcher *bpf_watcher, int epoll_fd);
 void cause_part_close(struct cause_part *part);
 void cause_part_resync(struct cause_part *part);
 bool cause_part_step(struct cause_part *part);

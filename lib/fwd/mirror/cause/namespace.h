@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "fwd/linux/bpf_watcher.h"
 #include "fwd/linux/netlink.h"
 #include "fwd/mirror/cause/cause.h"
 #include "fwd/table/fib.h"
@@ -23,15 +24,10 @@ enum namespace_check {
 	NAMESPACE_CHECKS
 };
 
-enum {
-	NETFILTER_LINKS_MAX = 16
-};
-
 /* What one check has found. */
 struct finding {
 	struct cause causes[IP_FAMILIES];
-	bool has_nat_chain[IP_FAMILIES]; /* even an empty one keeps conntrack's translations going
-	                                  */
+	bool has_nat_chain[IP_FAMILIES]; /* even an empty one keeps translations going */
 };
 
 struct namespace_causes {
@@ -43,12 +39,8 @@ struct namespace_causes {
 	struct finding findings[NAMESPACE_CHECKS];
 	bool has_run; /* the findings are not just zeroed */
 
-	/* netfilter_bpf.c: the ids of BPF links. */
-	uint32_t newest_link;
-	struct netfilter_link {
-		uint32_t id; /* or 0 */
-		enum ip_family family;
-	} netfilter_links[NETFILTER_LINKS_MAX];
+	struct bpf_watcher *bpf_watcher; /* NULL if fwd can look for itself */
+	struct netfilter_links netfilter_links;
 };
 
 /* Runs every check. Returns whether any finding changed. */

@@ -18,6 +18,7 @@ struct link_settings {
 	bool is_xdp[PORTS_MAX];   /* so the XDP program on the twin is fwd's own */
 	unsigned port_count;
 	unsigned bypass; /* a bit for each enum bypass_kind that transit is to escape */
+	struct bpf_watcher *bpf_watcher; /* NULL if fwd keeps CAP_SYS_ADMIN */
 };
 
 struct link_client {

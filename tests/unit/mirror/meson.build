@@ -1,6 +1,8 @@
 # fake_linux.c stands in for these, so the tests need neither root nor a network.
 wrapped = ['bpf_link_get_next_id', 'mnl_socket_bind', 'mnl_socket_sendto', 'mnl_socket_setsockopt',
            'netns_open_file', 'netns_run', 'netns_socket', 'recv', 'recvfrom']
+# test_links.c has this run out of memory.
+wrapped += 'iface_set'
 
 test('mirror',
   executable('test_mirror',

@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <poll.h>
 #include <stdio.h>
 
@@ -8,6 +9,20 @@ TestSuite(links, .init = rig_start, .fini = rig_stop);
 enum {
 	NEW = 100, /* an ifindex */
 };
+
+static bool ifaces_lack_memory;
+
+/* The linker sends the mirror's calls of iface_set() to the second of these. */
+int real_iface_set(struct iface_table *, const struct iface *) __asm__("__real_iface_set");
+int fake_iface_set(struct iface_table *, const struct iface *) __asm__("__wrap_iface_set");
+
+int fake_iface_set(struct iface_table *table, const struct iface *iface)
+{
+	if (!ifaces_lack_memory)
+		return real_iface_set(table, iface);
+	iface_remove(table, iface->port, iface->vlan);
+	return -ENOMEM;
+}
 
 static const struct iface *port(unsigned number)
 {
@@ -58,6 +73,18 @@ Test(links, a_vlan_on_a_twin_comes_with_its_neighbors_and_goes)
 	linux_delete_link(NEW);
 	cr_assert_null(vlan(1, 5));
 	assert_verdict("198.19.1.7", "no route");
+}
+
+Test(links, a_vlan_that_finds_no_memory_leaves_its_port_alone)
+{
+	ifaces_lack_memory = true;
+	linux_set_link(LINK(NEW, .lower = EM1, .vlan = 5));
+	for (int turn = 0; turn < 4; turn++) {
+		mirror_work(mirror);
+		cr_assert_not_null(iface_of_port(&mirror->fib->ifaces, 1));
+	}
+	ifaces_lack_memory = false;
+	cr_assert(iface_is_fast(vlan(1, 5), IPV4));
 }
 
 Test(links, an_interface_that_takes_a_twins_frames_slows_that_twin_alone)

@@ -79,6 +79,7 @@ static const struct interface_view *counterpart(const struct interface_table *ta
 static void follow(struct link_part *part, struct interface_view *view)
 {
 	const struct interface_view unknown = {.link.ifindex = view->link.ifindex,
+	                                       .link.vlan = view->link.vlan,
 	                                       .iface.port = view->iface.port};
 	const struct interface_view *old = counterpart(&part->interfaces, view) ?: &unknown;
 	const struct link *link = &view->link;

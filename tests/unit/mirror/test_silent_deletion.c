@@ -162,3 +162,22 @@ Test(silent_deletion, a_route_that_only_linux_follows_goes_with_its_object)
 	linux_delete_object(1);
 	assert_verdict(HOST, "no route");
 }
+
+Test(silent_deletion, a_route_that_only_linux_follows_goes_with_its_objects_carrier)
+{
+	linux_set_object(OBJECT(1, VIA_VETH));
+	add_and_lose(ROUTE(NETWORK, .nexthop_id = 1, .tos = 4));
+	IN_SILENCE(linux_delete_object(1));
+	linux_set_link(LINK(VETH, .lacks_carrier = true));
+	assert_verdict(HOST, "no route");
+}
+
+Test(silent_deletion, routes_go_when_ipv6_stops_on_their_interface)
+{
+	const struct fake_address link_local = {"fe80::1/64", EM1};
+
+	linux_set_address(link_local);
+	add_and_lose(ROUTE("2001:db8:f01::/48", VIA6(1, 2)));
+	linux_delete_address(link_local);
+	assert_verdict("2001:db8:f01::7", "no route");
+}

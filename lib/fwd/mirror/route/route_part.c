@@ -19,8 +19,13 @@ int route_part_open(struct route_part *part, const struct netns *netns, struct f
                     const struct interface_table *interfaces, struct neighbor_table *neighbors,
                     int epoll_fd)
 {
-	static const int route_groups[] = {RTNLGRP_IPV4_ROUTE, RTNLGRP_IPV6_ROUTE,  RTNLGRP_NEXTHOP,
-	                                   RTNLGRP_LINK,       RTNLGRP_IPV4_IFADDR, 0};
+	static const int route_groups[] = {RTNLGRP_IPV4_ROUTE,
+	                                   RTNLGRP_IPV6_ROUTE,
+	                                   RTNLGRP_NEXTHOP,
+	                                   RTNLGRP_LINK,
+	                                   RTNLGRP_IPV4_IFADDR,
+	                                   RTNLGRP_IPV6_IFADDR,
+	                                   0};
 	static const int object_groups[] = {RTNLGRP_NEXTHOP, RTNLGRP_LINK, 0};
 	struct route_selection *selection = &part->selection;
 

@@ -4,6 +4,7 @@
 #include <linux/rtnetlink.h>
 
 #include "fwd/linux/addresses.h"
+#include "fwd/packet/headers.h"
 
 static struct dependency on_interface(enum ip_family family, int ifindex)
 {
@@ -185,6 +186,12 @@ static bool is_in_vrf(const struct nlmsghdr *message)
 	return netlink_says(info[IFLA_INFO_SLAVE_KIND], "vrf");
 }
 
+static void lose_objects(struct silent_deletions *deletions)
+{
+	for (int family = 0; family < IP_FAMILIES; family++)
+		resync_if_needed(deletions, on_any_object(family));
+}
+
 static void handle_link(struct silent_deletions *deletions, const struct nlmsghdr *message)
 {
 	static const struct ip_prefix link_local = {{IPV6, {0xfe, 0x80}}, 64},
@@ -193,9 +200,13 @@ static void handle_link(struct silent_deletions *deletions, const struct nlmsghd
 	bool is_removed = message->nlmsg_type == RTM_DELLINK;
 
 	/* A bridge announces its ports under a family of its own. */
-	if (link == NULL || link->ifi_family != AF_UNSPEC ||
-	    (!is_removed && link->ifi_flags & IFF_UP))
+	if (link == NULL || link->ifi_family != AF_UNSPEC)
 		return;
+	if (!is_removed && link->ifi_flags & IFF_UP) {
+		if (!(link->ifi_flags & (IFF_RUNNING | IFF_LOWER_UP)))
+			lose_objects(deletions);
+		return;
+	}
 	/* Joining a VRF takes an interface down for a moment, if it is not down already. */
 	for (int family = 0; family < IP_FAMILIES && is_in_vrf(message); family++)
 		suspect(deletions, on_interface(family, link->ifi_index));
@@ -209,31 +220,40 @@ static void handle_link(struct silent_deletions *deletions, const struct nlmsghd
 		else
 			lose_interface(deletions, on_interface(family, link->ifi_index),
 			               is_removed);
-		resync_if_needed(deletions, on_any_object(family));
 	}
+	lose_objects(deletions);
 	/* The RIB may not hold these two routes of the interface, but a dump counts them. */
 	resync_note_deletion(deletions->resync, &link_local, false);
 	resync_note_deletion(deletions->resync, &multicast, true);
 }
 
-void silent_deletions_handle(struct silent_deletions *deletions, const struct nlmsghdr *message)
+static void handle_lost_address(struct silent_deletions *deletions, const struct nlmsghdr *message)
 {
 	struct interface_address address;
 
+	if (!address_read(message, &address))
+		return;
+	if (address.own.family == IPV4) {
+		suspect(deletions, on_interface(IPV4, address.ifindex));
+		suspect(deletions, on_source(address.own.bytes));
+	} else if (ipv6_is_link_local(address.own.bytes)) {
+		/* This is the sign that IPv6 may have stopped on an interface that stays up. */
+		suspect(deletions, on_interface(IPV6, address.ifindex));
+	}
+}
+
+void silent_deletions_handle(struct silent_deletions *deletions, const struct nlmsghdr *message)
+{
 	switch (message->nlmsg_type) {
 	case RTM_NEWLINK:
 	case RTM_DELLINK:
 		handle_link(deletions, message);
 		break;
 	case RTM_DELADDR:
-		if (!address_read(message, &address) || address.own.family != IPV4)
-			break;
-		suspect(deletions, on_interface(IPV4, address.ifindex));
-		suspect(deletions, on_source(address.own.bytes));
+		handle_lost_address(deletions, message);
 		break;
 	case RTM_DELNEXTHOP:
-		for (int family = 0; family < IP_FAMILIES; family++)
-			resync_if_needed(deletions, on_any_object(family));
+		lose_objects(deletions);
 		break;
 	default:
 		break;

@@ -2,13 +2,17 @@
  * Finds the routes that Linux deletes without a notification, from the events that it does
  * announce.
  *
- *   Event                       Linux deletes                   This
- *   An interface goes down,     its routes; in IPv6 with a      removes them likewise, or resyncs
- * if or is removed               notification unless a sysctl    they are many or have several
- * nexthops says otherwise An IPv4 address goes        routes with it as source; with  resyncs if
- * any such route is left the last, the interface's all An interface joins a VRF    all its routes
- * the same A nexthop object goes, or   the object's routes             resyncs if any is left its
- * link loses the carrier
+ * - An interface goes down or is removed, and Linux deletes its routes. The mirror removes them
+ *   likewise, or resyncs if they are many or have several nexthops.
+ *
+ * After the other events, the mirror resyncs if it still has a route that Linux may have deleted:
+ * - An IPv4 address goes, and with it the routes that have it as their source. An interface's last
+ *   address takes all its IPv4 routes along.
+ * - IPv6 stops on an interface, by disable_ipv6 or an MTU under 1280, and its IPv6 routes go.
+ * - An interface joins a VRF, and all its routes go.
+ * - A nexthop object goes, or its link loses the carrier, and the object's routes go.
+ *
+ * Linux does announce the end of an interface's IPv6 routes, unless skip_notify_on_dev_down is set.
  *
  * An event that concerns no route costs one lookup. All of them must be handled in order with the
  * routes' own notifications.
@@ -36,7 +40,7 @@ void silent_deletions_destroy(struct silent_deletions *deletions);
 void silent_deletions_watch(struct silent_deletions *deletions, const struct route_message *decoder,
                             const struct rib_route *route, bool is_held);
 
-/* For notifications of links, IPv4 addresses and nexthop objects. It ignores others. */
+/* For notifications of links, addresses and nexthop objects. It ignores others. */
 void silent_deletions_handle(struct silent_deletions *deletions, const struct nlmsghdr *message);
 
 /* Drops the suspects that have no route left, which is the usual case. Returns how many remain. */

@@ -62,8 +62,7 @@ static __rte_always_inline lanes_t lanes_or_else(lanes_t lanes, lanes_t fallback
 /* Sixteen bytes of one packet. */
 typedef __m128i row_t;
 
-/* `row`, with those of its four words, or eight half words, from `other` whose bit is in `which`.
- */
+/* `row`, with the words or half words of `other` whose bit is in `which`. */
 #ifdef __AVX2__
 #define ROW_TAKE_WORDS(row, other, which) _mm_blend_epi32(row, other, which)
 #else
@@ -196,8 +195,7 @@ static __rte_always_inline lanes_t lanes_all_bytes_in(lanes_t lanes, row_t set)
 	return (lanes_t)((bytes & bits) == bits);
 }
 
-/* Turns a row for each lane into four vectors: of the rows' first words, their second, and so on.
- */
+/* Takes a row for each lane. `words[n]` gets the nth word of every row. */
 static __rte_always_inline void rows_transpose(const row_t rows[LANES], lanes_t words[4])
 {
 #if LANES == 8

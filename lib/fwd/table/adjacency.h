@@ -13,8 +13,7 @@ enum adjacency_kind {
 	ADJACENCY_NONE,
 	ADJACENCY_BLACKHOLE,
 	ADJACENCY_UNRESOLVED,  /* the interface is known, but no MAC address on it */
-	ADJACENCY_SLOW_EGRESS, /* the interface is known, and Linux must send all that leaves by it
-	                        */
+	ADJACENCY_SLOW_EGRESS, /* the interface is known, but Linux must send by it */
 	ADJACENCY_NEIGHBOR,
 	ADJACENCY_GROUP, /* it is the head of a struct nexthop_group */
 };

@@ -112,8 +112,8 @@ int iface_table_init(struct iface_table *table, unsigned workers, struct reclaim
 void iface_table_destroy(struct iface_table *table);
 
 /*
- * Publishes a copy of `iface`. Without memory it returns -ENOMEM and
- * removes the old one, so that no packet is judged by settings that no longer hold.
+ * Publishes a copy of `iface`. Without memory it returns -ENOMEM and removes the old one, so that
+ * no packet is judged by settings that no longer hold.
  */
 int iface_set(struct iface_table *table, const struct iface *iface);
 void iface_remove(struct iface_table *table, unsigned port, unsigned vlan);

@@ -47,8 +47,7 @@ void nexthop_table_init(struct nexthop_table *table, struct reclaim *reclaim);
 /* Once nothing is left in `reclaim`. */
 void nexthop_table_destroy(struct nexthop_table *table);
 
-/* Returns a nexthop whose packets are left to Linux until it is set, or NEXTHOP_NONE if all are
- * taken. */
+/* Returns NEXTHOP_NONE if all are taken. Linux gets the nexthop's packets until it is set. */
 uint16_t nexthop_take(struct nexthop_table *table);
 
 /* For a nexthop that no prefix table gives any more. Its number is reused after a grace period. */

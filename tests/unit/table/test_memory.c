@@ -124,8 +124,7 @@ Test(memory, without_a_node_its_range_is_slow_and_not_covered)
 	cr_assert_eq(look_up("198.18.0.1"), 20);
 }
 
-/* Applies a change that may fail, and gives the oracle what the table took. Returns if it failed.
- */
+/* Applies a change, and gives the oracle what the table took. Returns whether it failed. */
 static bool try_change(struct random *random, struct naive_route change)
 {
 	size_t spare_nodes = pool.nodes.free_count;

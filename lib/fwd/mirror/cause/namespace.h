@@ -49,8 +49,7 @@ bool namespace_causes_refresh(struct namespace_causes *causes);
 /* Runs the checks of what changes without a notification. Returns whether any finding changed. */
 bool namespace_causes_poll(struct namespace_causes *causes);
 
-/* The first cause that `bypass` leaves in force, or NULL. It has a bit for each enum bypass_kind.
- */
+/* The first cause that `bypass`, a bit for each enum bypass_kind, leaves in force. Or NULL. */
 const char *namespace_cause(const struct namespace_causes *causes, enum ip_family family,
                             unsigned bypass);
 

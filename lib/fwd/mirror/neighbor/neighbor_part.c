@@ -106,8 +106,7 @@ bool neighbor_part_step(struct neighbor_part *part)
 
 	if (part->wants_resync && part->state == NEIGHBORS_IDLE)
 		begin_dump(part);
-	/* subscription.h tells why one part of the dump comes between the fetch and the delivery.
-	 */
+	/* A part of the dump comes between the fetch and the delivery: see subscription.h. */
 	backlog = subscription_fetch(&part->notifications);
 	if (part->state == NEIGHBORS_DUMPING && netlink_read(&part->dump, handle, part) <= 0)
 		begin_sweep(part);

@@ -41,7 +41,6 @@ int neighbor_part_open(struct neighbor_part *part, const struct netns *netns,
 void neighbor_part_close(struct neighbor_part *part);
 void neighbor_part_resync(struct neighbor_part *part);
 bool neighbor_part_step(struct neighbor_part *part);
-/* Has Linux probe the entries marked `in_use` that are stale or unresolved, and clears the marks.
- */
+/* Has Linux probe the stale or unresolved entries that are `in_use`, and clears that mark. */
 void neighbor_part_tick(struct neighbor_part *part);
 bool neighbor_part_is_settled(const struct neighbor_part *part);

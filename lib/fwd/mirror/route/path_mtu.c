@@ -8,8 +8,7 @@
 #include <unistd.h>
 
 enum {
-	/* An entry that Linux has dropped only sends large packets through Linux, so it can wait.
-	 */
+	/* An expired entry only sends large packets through Linux, so its removal can wait. */
 	EXPIRY_TICKS = 10,
 };
 

@@ -189,8 +189,7 @@ static void reread(struct rib_group *group)
 		read_members(group);
 	if (group->orphaned)
 		orphan(group);
-	/* Only a dump tells whether the routes were blackholes by their object, or by themselves.
-	 */
+	/* Only a dump tells whether the routes or just their object were blackholes. */
 	group->table->needs_resync |= was_blackhole && group->member_count > 0;
 	rib_group_publish(group);
 }

@@ -167,8 +167,7 @@ void rib_groups_publish_through(const struct neighbor_entry *neighbor)
 		rib_group_publish(member->group);
 }
 
-/* An unresolved member of several counts too: Linux sees no packet that would make it resolve it.
- */
+/* An unresolved member of several counts too: no packet makes Linux resolve it. */
 void rib_groups_mark_neighbors(struct rib_group_table *table)
 {
 	const struct rib_group *group;

@@ -125,8 +125,10 @@ static void read_dump_part(struct route_part *part)
 	bool may_remove = false;
 	int result;
 
-	/* Reading this part has Linux make the next, which must lack what the fetched changes
-	 * remove. */
+	/*
+	 * Reading this part has Linux make the next. That one must not show a route which a fetched
+	 * change removes, so Linux has to finish those changes first.
+	 */
 	subscription_peek(&part->notifications, note_removal, &may_remove);
 	if (may_remove)
 		wait_for_linux(part);

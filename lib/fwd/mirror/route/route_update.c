@@ -18,8 +18,7 @@ static void remove_replaced(struct route_part *part, const struct ip_prefix *pre
 		rib_remove_if(rib, prefix, route_is_of_rank, route);
 		return;
 	}
-	/* Leaves them all to Linux: the message does not say which of these unlike routes has gone.
-	 */
+	/* The message does not say which of these unlike routes has gone, so Linux gets all. */
 	for (struct rib_route *old = rib_routes(rib, prefix); old != NULL; old = old->next)
 		old->stale |= route_is_of_rank(old, route);
 	resync_want(&part->resync, prefix->address.family);

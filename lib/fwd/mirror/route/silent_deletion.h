@@ -29,8 +29,7 @@ struct silent_deletions {
 	struct resync *resync;
 
 	struct dependents_index index;
-	/* What has gone, and is looked up once the deletions that Linux announces have been
-	 * applied. */
+	/* What has gone. Each is looked up once the announced deletions have been applied. */
 	ARRAY(struct dependency) suspects;
 };
 

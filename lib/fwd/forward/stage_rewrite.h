@@ -126,8 +126,9 @@ static __rte_always_inline uint64_t rewrite_tagged(const struct columns *columns
 			others |= UINT64_C(1) << i;
 			continue;
 		}
-		header = row_with_last_word(row_at(adjacency, 0),
-		                            __builtin_bswap32(RTE_ETHER_TYPE_VLAN << 16 | vlan));
+		header = row_with_last_word(
+			row_at(adjacency, 0),
+			__builtin_bswap32((uint32_t)RTE_ETHER_TYPE_VLAN << 16 | vlan));
 		row_store(frame - TAG_BYTES, header);
 		decrement_ttl(frames.shape.family, frame);
 		frames.slice.verdicts[i] = out;

@@ -6,7 +6,7 @@ install_subdir('.', install_dir: docdir / 'examples', strip_directory: true,
 
 # The manual lies as it does among the sources, so that its links hold.
 install_subdir('../docs', install_dir: docdir)
-install_data('../README.md', '../CONTRIBUTING.md', install_dir: docdir)
+install_data('../README.md', '../CHANGELOG.md', '../CONTRIBUTING.md', install_dir: docdir)
 install_data('../lib/sockrx/example/echo.c', install_dir: docdir / 'lib/sockrx/example')
 install_symlink('config', pointing_to: 'examples', install_dir: docdir)
 

@@ -6,15 +6,23 @@ libfwd_sources += files(
 )
 
 # The baseline is DPDK's own, SSE4.2. variant.c chooses among these at start-up.
+variant_flags = [
+  # Their frames are of a fixed size, and probing each page of them costs cache misses every burst.
+  '-fno-stack-clash-protection',
+  '-falign-loops=32',
+  # GCC 12 would build each vector constant anew from an integer, with three instructions.
+  cc.get_supported_arguments('-mtune-ctrl=^inter_unit_moves_to_vec'),
+]
+if get_option('b_sanitize') != 'none'
+  # Call the sanitizer's checks: inlined into the unrolled stages, they take minutes to compile.
+  variant_flags += ['-g1', cc.get_id() == 'gcc' ? '--param=asan-instrumentation-with-call-threshold=0'
+                                                : '-fsanitize-address-outline-instrumentation']
+endif
 libfwd_variants = []
 foreach name, flags : {'baseline': [], 'avx2': ['-mavx2', '-mbmi', '-mbmi2', '-mmovbe']}
   libfwd_variants += static_library('forward_' + name, 'forward_vector.c',
-    # Their frames are of a fixed size, and probing each page of them costs cache misses every burst.
-    c_args: flags + ['-DFORWARD_BURST=forward_burst_' + name,
-                     '-DSELECT_PACKETS=select_packets_' + name, '-fno-stack-clash-protection',
-                     '-falign-loops=32'] + cc.get_supported_arguments(
-      # GCC 12 would build each vector constant anew from an integer, with three instructions.
-      '-mtune-ctrl=^inter_unit_moves_to_vec'),
+    c_args: [flags, variant_flags, '-DFORWARD_BURST=forward_burst_' + name,
+             '-DSELECT_PACKETS=select_packets_' + name],
     include_directories: libfwd_includes,
     dependencies: libfwd_dependencies)
 endforeach

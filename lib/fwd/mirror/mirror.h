@@ -47,7 +47,7 @@ void mirror_load(struct mirror *mirror);
 enum mirror_progress mirror_work(struct mirror *mirror);
 
 /* Every MIRROR_POLL_MILLISECONDS: looks for the firewalls and programs that come unannounced. */
-#define MIRROR_POLL_MILLISECONDS 25
+#define MIRROR_POLL_MILLISECONDS 35
 void mirror_poll(struct mirror *mirror);
 
 /*

@@ -18,7 +18,7 @@ egress_choose(const struct fib *fib, const struct adjacency *adjacency, const ui
 		return adjacency;
 	hash = flow_hash(frame, length, family,
 	                 atomic_load_explicit(&fib->flow_fields[family], memory_order_relaxed));
-	return &group->members[group->buckets[hash % GROUP_BUCKETS]].adjacency;
+	return group_choose(group, hash);
 }
 
 /* Makes the mbuf hold just the untagged frame at `frame`, addressed and tagged for `adjacency`. */

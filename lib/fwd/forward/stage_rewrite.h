@@ -92,6 +92,48 @@ static __rte_always_inline uint64_t rewrite_each(const struct columns *columns,
 	return others;
 }
 
+/*
+ * The same for those of the `others` that have equal paths. All are hashed first, so that the
+ * cache misses for their buckets overlap.
+ */
+static __rte_always_inline uint64_t rewrite_multipath(const struct columns *columns,
+                                                      struct frames frames, const struct fib *fib,
+                                                      uint64_t others)
+{
+	const enum ip_family family = frames.shape.family;
+	const unsigned fields =
+		atomic_load_explicit(&fib->flow_fields[family], memory_order_relaxed);
+	const struct nexthop_group *groups[COLUMN_LENGTH];
+	column_t hashes;
+	uint64_t left = 0;
+
+	FOR_EACH_BIT(i, others) {
+		const struct adjacency *route =
+			nexthop_adjacency(&fib->nexthops, columns->nexthops[i]);
+		const uint32_t length = columns->lengths[i];
+
+		if (unlikely(length == EXCEPTION || route->kind != ADJACENCY_GROUP ||
+		             adjacency_plain_frame(route) == PLAIN_UNUSED)) {
+			left |= UINT64_C(1) << i;
+			continue;
+		}
+		groups[i] = group_of(route);
+		hashes[i] = flow_hash(frame_at(frames, i), length, family, fields);
+		__builtin_prefetch(&groups[i]->buckets[hashes[i] % GROUP_BUCKETS]);
+	}
+	FOR_EACH_BIT(i, others & ~left) {
+		const struct adjacency *adjacency = group_choose(groups[i], hashes[i]);
+
+		if (unlikely(columns->lengths[i] > adjacency->max_frame || adjacency->vlan != 0)) {
+			left |= UINT64_C(1) << i;
+			continue;
+		}
+		frames.slice.verdicts[i] = adjacency->port;
+		rewrite_frame(frame_at(frames, i), family, row_at(adjacency, 0));
+	}
+	return left;
+}
+
 /* Linux forwards a packet without the padding that brought its frame up to 60 bytes. */
 static inline void trim_padding(const struct columns *columns, struct slice slice, uint64_t packets)
 {
@@ -181,6 +223,8 @@ static __rte_always_inline void stage_rewrite(const struct columns *columns, str
 		others = have_one_nexthop(columns, frames.slice)
 		                 ? rewrite_alike(columns, frames, nexthops)
 		                 : rewrite_each(columns, frames, nexthops);
+		if (others != 0)
+			others = rewrite_multipath(columns, frames, forwarder->fib, others);
 		if (columns->has_padding)
 			trim_padding(columns, frames.slice, slice_mask(frames.slice) & ~others);
 	} else if (!columns->has_padding) {

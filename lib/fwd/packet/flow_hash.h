@@ -78,18 +78,33 @@ static __rte_always_inline uint32_t hash_fields(const struct ip_packet *packet, 
 }
 
 /*
- * For an untagged frame whose IP header is sound. An ICMP error follows the flow whose answer it
- * quotes, and so reaches the right one of several servers that share an address (RFC 7690).
+ * An ICMP error follows the flow whose answer it quotes, and so reaches the right one of several
+ * servers that share an address (RFC 7690).
  */
+static __rte_noinline __rte_unused uint32_t flow_hash_any(const uint8_t *frame, unsigned length,
+                                                          enum ip_family family, unsigned fields)
+{
+	struct ip_packet packet = ip_parse_frame(frame, length, family), quoted;
+
+	if (!quotes_a_packet(&packet))
+		return hash_fields(&packet, fields, false);
+	quoted = ip_parse(packet.header + packet.transport.offset + ICMP_HEADER_BYTES,
+	                  packet.transport.size - ICMP_HEADER_BYTES, family);
+	return hash_fields(&quoted, fields, true);
+}
+
+/* For an untagged frame whose IP header is sound. Only the common protocols are done inline. */
 static __rte_always_inline uint32_t flow_hash(const uint8_t *frame, unsigned length,
                                               enum ip_family family, unsigned fields)
 {
-	struct ip_packet packet = ip_parse_frame(frame, length, family);
+	const uint8_t protocol = frame[family == IPV4 ? IPV4_PROTOCOL : IPV6_NEXT_HEADER];
 
-	if (unlikely(quotes_a_packet(&packet))) {
-		packet = ip_parse(packet.header + packet.transport.offset + ICMP_HEADER_BYTES,
-		                  packet.transport.size - ICMP_HEADER_BYTES, family);
-		return hash_fields(&packet, fields, true);
-	}
+	if (unlikely(family == IPV4
+	                     ? protocol == IPPROTO_ICMP
+	                     : protocol == IPPROTO_ICMPV6 || ipv6_is_extension_header(protocol)))
+		return flow_hash_any(frame, length, family, fields);
+
+	const struct ip_packet packet = ip_parse_frame(frame, length, family);
+
 	return hash_fields(&packet, fields, false);
 }

@@ -24,9 +24,7 @@ struct transport {
 
 	uint8_t protocol;
 	uint8_t fragment_protocol; /* the protocol that every fragment of the datagram names */
-	bool is_fragment : 1;
-	bool more_fragments : 1;
-	bool has_routing_header : 1;
+	bool is_fragment, more_fragments, has_routing_header;
 };
 
 struct ip_packet {

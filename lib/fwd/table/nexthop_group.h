@@ -35,6 +35,12 @@ static inline const struct nexthop_group *group_of(const struct adjacency *head)
 	return (const struct nexthop_group *)head;
 }
 
+/* The member that carries the flow with this hash. */
+static inline const struct adjacency *group_choose(const struct nexthop_group *group, uint32_t hash)
+{
+	return &group->members[group->buckets[hash % GROUP_BUCKETS]].adjacency;
+}
+
 /* The member that some flows take, of a group; any other adjacency itself. */
 static inline const struct adjacency *adjacency_sample(const struct adjacency *adjacency)
 {

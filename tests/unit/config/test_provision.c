@@ -7,8 +7,21 @@
 #include "apply/update.h"
 #include "fixture.h"
 
+/*
+ * Linux adds an IPv6 address's local and anycast routes later, in one job that holds its lock on
+ * links. This waits for the first of them, and then for that lock.
+ */
+#define AWAIT_LOCAL_ROUTES \
+	"for address in $(ip -6 -o address show -tentative | awk -F'[ /]+' '{print $4}'); do\n" \
+	"  for try in $(seq 1000); do\n" \
+	"    ip -6 route show table local | grep -q \"^local $address \" && continue 2\n" \
+	"    sleep 0.01\n" \
+	"  done; exit 1\n" \
+	"done; ip link set lo up\n"
+
 /* Linux adds multicast routes and neighbours in its own time. */
 #define LIST \
+	AWAIT_LOCAL_ROUTES \
 	"(ip -4 route show table all; ip -6 route show table all; ip neigh show nud all | sort) | grep -v 'ff0[02]::'"
 
 static const struct netns own = {.fd = -1, .home_fd = -1};

@@ -5,6 +5,7 @@ libfwd_sources = []
 subdir('base')
 subdir('packet')
 subdir('table')
+subdir('policy')
 subdir('forward')
 subdir('linux')
 subdir('mirror')

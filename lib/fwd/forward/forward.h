@@ -8,11 +8,34 @@
 
 #include <rte_mbuf.h>
 
+#include "fwd/packet/parse.h"
 #include "fwd/packet/reason.h"
 #include "fwd/table/fib.h"
 
 /* The port by which a packet leaves, or PORTS_MAX plus the reason that it does not. */
 typedef uint8_t verdict_t;
+
+enum {
+	VERDICT_UNSERVED = 0x80, /* added to PUNT_LOCAL's: no service may take the packet */
+};
+
+/* What a packet for the router is to fwd's services, in the terms of conntrack. */
+enum service_claim {
+	CLAIM_NONE,
+	CLAIM_STRAY, /* a service would take it, but it neither opens nor belongs to a connection */
+	CLAIM_NEW,
+	CLAIM_ESTABLISHED,
+};
+
+/* Changes nothing. `packet` is sound and whole, and its destination is the router's. */
+typedef enum service_claim claim_function(void *context, unsigned worker, unsigned port,
+                                          const struct ip_packet *packet);
+
+/* What the firewall made of a packet that was tried out. */
+struct firewall_trace {
+	uint32_t slot;  /* of the last rule or chain that gave it a verdict, or NO_SLOT */
+	uint8_t action; /* enum rule_action: accept, drop or punt */
+};
 
 struct burst {
 	struct rte_mbuf *packets[BURST_MAX];
@@ -25,7 +48,21 @@ struct forwarder {
 	const struct fib *fib;
 	unsigned worker; /* which of an iface's counters are its own */
 	bool is_trial;   /* its packets are only tried out, and make no neighbour seem in use */
+
+	struct filter_pass *pass; /* from filter_pass_create(): room for the firewall's work */
+	claim_function *claim;    /* NULL without services */
+	void *claim_context;
+	struct firewall_trace *trace; /* or NULL; filled in for a trial */
 };
+
+/* Returns memory for free(), or NULL. */
+struct filter_pass *filter_pass_create(void);
+
+/* Of a packet that has just got DROP_FIREWALL: the slot of the rule or chain that dropped it. */
+static inline uint32_t dropping_slot(const struct rte_mbuf *packet)
+{
+	return packet->hash.usr;
+}
 
 /*
  * Fills in `verdicts` for one packet or more that came in by `port`, which is up. Packets may be
@@ -75,5 +112,5 @@ static inline bool verdict_is_port(verdict_t verdict)
 
 static inline enum reason reason_of_verdict(verdict_t verdict)
 {
-	return verdict - PORTS_MAX;
+	return verdict % VERDICT_UNSERVED - PORTS_MAX;
 }

@@ -50,6 +50,8 @@ const struct reason_info reasons[REASONS] = {
 	[PUNT_SLOW_PORT] =
 		PUNT("slow_port", CLASS_TRANSIT,
                      "A setting sends all transit from or to an interface through Linux"),
+	[PUNT_FIREWALL] =
+		PUNT("slow_rule", CLASS_TRANSIT, "Reached a firewall rule that only Linux can run"),
 	[PUNT_REPLY_UNRESOLVED] =
 		PUNT("reply_unresolved", CLASS_UNRESOLVED,
                      "From a service, while the next hop's MAC address is not known"),
@@ -69,6 +71,7 @@ const struct reason_info reasons[REASONS] = {
 	[DROP_RP_FILTER] =
 		DROP("rp_filter", "The route back to the source fails the check of rp_filter"),
 	[DROP_BLACKHOLE] = DROP("blackhole", "Matched a blackhole route"),
+	[DROP_FIREWALL] = DROP("firewall", "Dropped by a firewall rule or a chain's policy"),
 	[DROP_PORT_DOWN] = DROP("port_down", "The port's twin is down, or the port is restarting"),
 	[DROP_TX_FULL] = DROP("tx_full", "The outgoing port's transmit ring was full"),
 	[DROP_NO_MBUF] = DROP("no_mbuf", "No packet buffer was free for a frame from Linux"),

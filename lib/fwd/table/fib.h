@@ -8,6 +8,8 @@
 #include "fwd/table/prefix_set.h"
 #include "fwd/table/table_map.h"
 
+struct firewall;
+
 struct fib {
 	struct table tables[IP_FAMILIES];           /* the main ones */
 	struct table_map other_tables[IP_FAMILIES]; /* by Linux's table id */
@@ -17,6 +19,7 @@ struct fib {
 	struct connection_set *_Atomic connections;                 /* from malloc(), or NULL */
 	struct prefix_set *_Atomic own_addresses, *_Atomic subnets; /* likewise */
 	struct own_sources own_sources;
+	const struct firewall *_Atomic firewall; /* or NULL; the nftables thread writes this one */
 
 	struct btree_pool btree_pool;
 	struct reclaim reclaim;

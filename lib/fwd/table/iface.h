@@ -12,6 +12,7 @@
 
 enum {
 	IFACE_IDS = PORTS_MAX * VLAN_IDS,
+	IFACE_NAME_BYTES = 16,
 };
 
 enum rp_filter {
@@ -44,11 +45,17 @@ struct iface {
 	uint8_t port;
 	bool up, promiscuous;
 
-	/* What its packets need. The first two have a bit for each enum ip_family. */
+	/* What its packets need. The first four have a bit for each enum ip_family. */
 	uint8_t fast_families;  /* its transit need not go to Linux */
 	uint8_t plainly_routed; /* nor need a service's replies: the tables tell their way */
+	uint8_t unjudged;       /* the firewall may see them changed, or on another interface */
+	uint8_t unserved;       /* something that fwd cannot follow may keep them from a service */
 	uint8_t rp_filter;      /* enum rp_filter */
 	uint16_t mtu;
+
+	/* How the firewall knows it. The name is padded with zeros. */
+	uint32_t ifindex, group;
+	char name[IFACE_NAME_BYTES];
 };
 
 struct iface_table {

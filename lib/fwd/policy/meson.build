@@ -1,0 +1,4 @@
+libfwd_sources += files(
+  'limit.c',
+  'rule_counters.c',
+)

@@ -13,7 +13,8 @@ struct interface_view {
 
 	/* Why transit must go through Linux, if it comes in by this interface or leaves by it. */
 	struct cause slow_causes[IP_FAMILIES], slow_egress;
-	struct cause bypassed; /* would be among them, but for `bypass = tc` */
+	struct cause bypassed;              /* would be among them, but for `bypass = tc` */
+	struct cause unserved[IP_FAMILIES]; /* why no service may take what comes in by it */
 
 	struct iface iface; /* all this, as workers need it */
 };

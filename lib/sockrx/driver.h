@@ -92,6 +92,23 @@ struct sockrx_worker *sockrx_worker(struct sockrx *stack, unsigned index);
  */
 bool sockrx_owns(const struct sockrx *stack, const struct rte_mbuf *packet);
 
+/* What a packet is to the stack, in the terms of a stateful firewall. */
+enum sockrx_class {
+	SOCKRX_CLASS_FOREIGN,     /* sockrx_owns is false */
+	SOCKRX_CLASS_STRAY,       /* it is owned, but malformed, a fragment, or of no connection */
+	SOCKRX_CLASS_NEW,         /* a SYN, even if a connection has its addresses and ports */
+	SOCKRX_CLASS_ESTABLISHED, /* of a connection in any state, or an ACK with a valid cookie */
+	SOCKRX_CLASS_RELATED,     /* an ICMP "too big" about a connection */
+};
+
+/*
+ * Classifies a packet as sockrx_owns would be given it, and changes nothing. Checksums and sequence
+ * numbers are left to sockrx_input. For any thread: a worker names itself as `caller`, which makes
+ * it quicker, and any other gives NULL.
+ */
+enum sockrx_class sockrx_classify(const struct sockrx *stack, const struct sockrx_worker *caller,
+                                  const struct rte_mbuf *packet, uint64_t now_ns);
+
 /*
  * Takes sole ownership of packets, whose data starts at the IP header. Chains and link padding are
  * fine, and so is any worker for any packet. A TCP checksum is verified unless `ol_flags` vouches

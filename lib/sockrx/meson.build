@@ -6,7 +6,7 @@ sockrx_sources = files(
   'buffer/copy.c', 'buffer/sockbuf.c',
   'calls/control.c', 'calls/listen.c', 'calls/names.c', 'calls/poller.c', 'calls/recv.c',
   'calls/send.c', 'calls/stats.c',
-  'driver/create.c', 'driver/handoff.c', 'driver/input.c', 'driver/poll.c',
+  'driver/classify.c', 'driver/create.c', 'driver/handoff.c', 'driver/input.c', 'driver/poll.c',
   'stack/flows.c', 'stack/listener.c', 'stack/stack.c', 'stack/watch.c', 'stack/worker.c',
   'tcp/ack.c', 'tcp/cookie.c', 'tcp/cubic.c', 'tcp/flush.c', 'tcp/handshake.c', 'tcp/input.c',
   'tcp/lifetime.c', 'tcp/mtu.c', 'tcp/output.c', 'tcp/reassembly.c', 'tcp/receive.c',

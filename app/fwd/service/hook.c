@@ -41,6 +41,38 @@ static unsigned take(void *context, unsigned worker, struct rte_mbuf **packets, 
 	return left;
 }
 
+static enum service_claim claim_of_tcp(const struct worker_hook *hook, unsigned worker,
+                                       const struct ip_packet *packet)
+{
+	static const enum service_claim claims[] = {
+		[SOCKRX_CLASS_FOREIGN] = CLAIM_NONE,
+		[SOCKRX_CLASS_STRAY] = CLAIM_STRAY,
+		[SOCKRX_CLASS_NEW] = CLAIM_NEW,
+		[SOCKRX_CLASS_ESTABLISHED] = CLAIM_ESTABLISHED,
+		[SOCKRX_CLASS_RELATED] = CLAIM_RELATED,
+	};
+	const struct rte_mbuf view = {.buf_addr = (void *)packet->header,
+	                              .pkt_len = packet->length,
+	                              .data_len = packet->length,
+	                              .nb_segs = 1};
+	/* A trial runs on no worker. It needs the time only for a cookie, which it cannot have. */
+	const struct sockrx_worker *caller = sockrx_worker(hook->stack, worker);
+	uint64_t now = caller != NULL ? hook->datapath->workers[worker]->now : 0;
+
+	return claims[sockrx_classify(hook->stack, caller, &view, now)];
+}
+
+static enum service_claim claim(void *context, unsigned worker, unsigned port __rte_unused,
+                                const struct ip_packet *packet)
+{
+	const struct worker_hook *hook = context;
+	const struct udp_table *udp = atomic_load_explicit(&hook->udp, memory_order_acquire);
+
+	if (packet->transport.protocol != IPPROTO_UDP)
+		return claim_of_tcp(hook, worker, packet);
+	return udp != NULL ? udp_discard_claim(udp, packet) : CLAIM_NONE;
+}
+
 static bool poll_stack(void *context, unsigned worker, uint64_t now)
 {
 	const struct worker_hook *hook = context;
@@ -119,7 +151,7 @@ int hook_open(struct worker_hook *hook, const struct tcp_config *tcp, unsigned m
 		return error_set(error, -result,
 		                 "cannot start TCP: %s\n  lower the limits under [tcp]",
 		                 sockrx_config_problem(&config) ?: strerror(-result));
-	hook->calls = (struct local_service){hook, take, poll_stack, deadline};
+	hook->calls = (struct local_service){hook, take, poll_stack, deadline, claim};
 	hook->trusts_checksums = tcp->checksums == CHECKSUMS_TRUSTED;
 	return 0;
 }

@@ -51,3 +51,13 @@ bool udp_discard(const struct udp_table *table, unsigned worker, const struct rt
 	}
 	return true;
 }
+
+enum service_claim udp_discard_claim(const struct udp_table *table, const struct ip_packet *packet)
+{
+	struct udp_datagram datagram;
+	enum udp_verdict verdict = udp_parse(packet->header, packet->length, &datagram);
+
+	if (verdict == UDP_FOREIGN || find(table, &datagram.destination) == NULL)
+		return CLAIM_NONE;
+	return verdict == UDP_WHOLE ? CLAIM_NEW : CLAIM_STRAY;
+}

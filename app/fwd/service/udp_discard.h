@@ -4,6 +4,7 @@
 #include <rte_mbuf.h>
 
 #include "config/service.h"
+#include "fwd/forward/forward.h"
 #include "fwd/port/counters.h"
 
 /* One worker's. Each datagram for the service adds to exactly one of the last five. */
@@ -25,3 +26,6 @@ struct udp_table {
 /* Counts a packet, which starts at its IP header, if it is for a service. Says whether it was. */
 bool udp_discard(const struct udp_table *table, unsigned worker, const struct rte_mbuf *packet,
                  bool verify);
+
+/* A service never answers, so each of its datagrams is new. */
+enum service_claim udp_discard_claim(const struct udp_table *table, const struct ip_packet *packet);

@@ -25,6 +25,7 @@ enum service_claim {
 	CLAIM_STRAY, /* a service would take it, but it neither opens nor belongs to a connection */
 	CLAIM_NEW,
 	CLAIM_ESTABLISHED,
+	CLAIM_RELATED, /* an ICMP error about a connection */
 };
 
 /* Changes nothing. `packet` is sound and whole, and its destination is the router's. */

@@ -69,7 +69,7 @@ static inline void deliver(struct worker *worker, unsigned from, verdict_t verdi
 		transmit(worker, verdict, packets, count, false);
 	else if (reason_is_drop(reason_of_verdict(verdict)))
 		drop(worker, from, reason_of_verdict(verdict), packets, count);
-	else if (verdict == verdict_of_reason(PUNT_LOCAL) && worker->service != NULL)
+	else if (verdict == verdict_of_reason(PUNT_LOCAL) && worker->forwarder.claim != NULL)
 		punt(worker, from, PUNT_LOCAL, packets, local_offer(worker, from, packets, count));
 	else
 		punt(worker, from, reason_of_verdict(verdict), packets, count);

@@ -6,7 +6,7 @@
 
 #include <rte_mbuf.h>
 
-#include "fwd/base/ip.h"
+#include "fwd/forward/forward.h"
 
 struct worker;
 
@@ -31,6 +31,9 @@ struct local_service {
 
 	/* Asked before each sleep, with the worker's bell armed: when `poll` is next needed. */
 	uint64_t (*deadline)(void *context, unsigned worker);
+
+	/* Tells the firewall what `take` would make of a packet. */
+	claim_function *claim;
 };
 
 /* Offers a service the frames for the router that came in by `port`. Returns how many are left. */

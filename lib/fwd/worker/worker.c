@@ -65,6 +65,17 @@ static void keep_pace(struct worker *worker)
 	}
 }
 
+/* Between two bursts, so that the firewall has asked the service about all that it is offered. */
+static void adopt_service(struct worker *worker)
+{
+	const struct local_service *service = worker->service;
+
+	if (service != NULL) {
+		worker->forwarder.claim = service->claim;
+		worker->forwarder.claim_context = service->context;
+	}
+}
+
 /* One burst from each queue in turn, so that a flooded port cannot starve a quiet one. */
 bool worker_round(struct worker *worker, uint64_t now)
 {
@@ -73,6 +84,7 @@ bool worker_round(struct worker *worker, uint64_t now)
 
 	worker->now = now;
 	keep_pace(worker);
+	adopt_service(worker);
 	for (struct worker_queue *queue = worker->queues; queue < end; queue++) {
 		if (likely(port_is_running(queue->rx.port)))
 			worked |= serve_queue(worker, queue);

@@ -27,6 +27,10 @@ enum charge {
 struct sockrx_socket {
 	struct watch watch; /* outlives the connection: a poller with a stale hint may look at it */
 
+	/* These outlive it too, for flows_have. */
+	_Atomic(struct sockrx_socket *) next_in_bucket;
+	_Atomic uint64_t flow_hash;
+
 	/* Fixed, or seldom written. */
 	struct sockrx *stack;
 	struct sockrx_worker *worker;
@@ -71,7 +75,7 @@ struct sockrx_socket {
 	/* The worker's own; others only read the atomics, for statistics. */
 	struct tcp tcp __rte_cache_aligned;
 	struct bucket *bucket;
-	struct sockrx_socket *next_in_bucket, *next_dirty;
+	struct sockrx_socket *next_dirty;
 	struct alarm alarm;
 	enum charge charge;
 	bool dirty;

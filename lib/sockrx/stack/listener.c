@@ -35,6 +35,18 @@ bool listener_exists(const struct sockrx *stack, const struct sockrx_address *lo
 	return false;
 }
 
+bool listener_expects_cookies(const struct sockrx *stack, const struct sockrx_address *local,
+                              int64_t now)
+{
+	for (uint32_t i = 0, slots = atomic_load(&stack->listener_slots); i < slots; i++) {
+		const struct sockrx_listener *listener = &stack->listeners[i];
+
+		if (matches(listener, local) && atomic_load(&listener->open))
+			return now < atomic_load(&listener->cookies_until);
+	}
+	return false;
+}
+
 static bool retain_if_in_use(struct sockrx_listener *listener)
 {
 	uint32_t references = atomic_load(&listener->references);

@@ -1,6 +1,7 @@
 /*
  * Listeners, as workers see them. A slot is in use while it has references: one for the handle, one
- * for each connection, and one for a worker that is looking. Only `match` may be read without one.
+ * for each connection, and one for a worker that is looking. Without one, only the atomics may be
+ * read.
  */
 #pragma once
 
@@ -35,6 +36,10 @@ void listener_set_match(struct sockrx_listener *listener, const struct sockrx_ad
 
 /* Whether any listener in use, open or not, has this address. */
 bool listener_exists(const struct sockrx *stack, const struct sockrx_address *local);
+
+/* Whether the open listener for an address has sent a SYN cookie that may yet come back. */
+bool listener_expects_cookies(const struct sockrx *stack, const struct sockrx_address *local,
+                              int64_t now);
 
 /* Gives a reference to the open listener for an address, or NULL. */
 struct sockrx_listener *listener_acquire(struct sockrx *stack, const struct sockrx_address *local);

@@ -35,7 +35,8 @@ static inline void counter_add(_Atomic uint64_t *counter, uint64_t amount)
 
 struct bucket {
 	_Atomic uint32_t owner; /* a worker's index plus one, or 0 */
-	struct sockrx_socket *first;
+	_Atomic uint32_t removals;
+	_Atomic(struct sockrx_socket *) first;
 };
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): a cache line for each writer */

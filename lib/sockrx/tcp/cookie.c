@@ -21,15 +21,15 @@ uint32_t tcp_keyed_isn(const struct sockrx_worker *worker, const struct tcp_flow
 	return hash + worker->now / 64;
 }
 
-static uint32_t cookie_for(const struct sockrx_worker *worker, const struct tcp_flow *flow,
+static uint32_t cookie_for(const struct sockrx *stack, int64_t now, const struct tcp_flow *flow,
                            const struct tcp_negotiated *negotiated, uint32_t offer, unsigned age)
 {
 	struct {
 		struct tcp_flow flow;
 		uint32_t peer_isn, offer, period;
-	} input = {*flow, negotiated->peer_isn, offer, worker->now / COOKIE_PERIOD - age};
+	} input = {*flow, negotiated->peer_isn, offer, now / COOKIE_PERIOD - age};
 
-	return keyed_hash(worker->stack->secrets.cookie, &input, sizeof(input)) << 8 | offer;
+	return keyed_hash(stack->secrets.cookie, &input, sizeof(input)) << 8 | offer;
 }
 
 bool tcp_make_cookie(const struct sockrx_worker *worker, const struct tcp_flow *flow,
@@ -44,11 +44,11 @@ bool tcp_make_cookie(const struct sockrx_worker *worker, const struct tcp_flow *
 		offer--;
 	offer |= peer->sack ? COOKIE_SACK : 0;
 	offer |= (peer->window_scale ? peer->window_shift : COOKIE_NO_SCALE) << COOKIE_SCALE_AT;
-	negotiated->local_isn = cookie_for(worker, flow, negotiated, offer, 0);
+	negotiated->local_isn = cookie_for(worker->stack, worker->now, flow, negotiated, offer, 0);
 	return true;
 }
 
-bool tcp_check_cookie(const struct sockrx_worker *worker, const struct tcp_flow *flow,
+bool tcp_check_cookie(const struct sockrx *stack, int64_t now, const struct tcp_flow *flow,
                       struct tcp_negotiated *negotiated)
 {
 	uint32_t offer = negotiated->local_isn & COOKIE_OFFER, shift = offer >> COOKIE_SCALE_AT;
@@ -59,6 +59,6 @@ bool tcp_check_cookie(const struct sockrx_worker *worker, const struct tcp_flow 
 		.window_scale = shift != COOKIE_NO_SCALE,
 		.window_shift = shift != COOKIE_NO_SCALE ? shift : 0,
 	};
-	return negotiated->local_isn == cookie_for(worker, flow, negotiated, offer, 0) ||
-	       negotiated->local_isn == cookie_for(worker, flow, negotiated, offer, 1);
+	return negotiated->local_isn == cookie_for(stack, now, flow, negotiated, offer, 0) ||
+	       negotiated->local_isn == cookie_for(stack, now, flow, negotiated, offer, 1);
 }

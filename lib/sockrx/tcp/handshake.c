@@ -245,7 +245,7 @@ static void on_cookie(struct sockrx_worker *worker, struct bucket *bucket,
 	                                    .port = ack->port};
 
 	/* Drop without a reset: this may be a good peer's second segment, its first lost. */
-	if (!tcp_check_cookie(worker, &ack->flow, &negotiated)) {
+	if (!tcp_check_cookie(worker->stack, worker->now, &ack->flow, &negotiated)) {
 		listener_add(listener, worker, SOCKRX_DROP_NO_CONNECTION, 1);
 		return;
 	}

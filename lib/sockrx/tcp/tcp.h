@@ -26,7 +26,7 @@ uint32_t tcp_keyed_isn(const struct sockrx_worker *worker, const struct tcp_flow
 bool tcp_make_cookie(const struct sockrx_worker *worker, const struct tcp_flow *flow,
                      struct tcp_negotiated *negotiated);
 /* Checks local_isn against peer_isn, and restores what the peer offered. */
-bool tcp_check_cookie(const struct sockrx_worker *worker, const struct tcp_flow *flow,
+bool tcp_check_cookie(const struct sockrx *stack, int64_t now, const struct tcp_flow *flow,
                       struct tcp_negotiated *negotiated);
 #define COOKIE_PERIOD (64 * SECOND)
 

@@ -19,6 +19,13 @@ static unsigned take_port_7(void *context __rte_unused, unsigned worker __rte_un
 	return left;
 }
 
+static enum service_claim claim_as_new(void *context __rte_unused, unsigned worker __rte_unused,
+                                       unsigned port __rte_unused,
+                                       const struct ip_packet *packet __rte_unused)
+{
+	return CLAIM_NEW;
+}
+
 static bool never_busy(void *context __rte_unused, unsigned worker __rte_unused,
                        uint64_t now __rte_unused)
 {
@@ -27,7 +34,8 @@ static bool never_busy(void *context __rte_unused, unsigned worker __rte_unused,
 
 static void start(void)
 {
-	static const struct local_service service = {.take = take_port_7, .poll = never_busy};
+	static const struct local_service service = {
+		.take = take_port_7, .poll = never_busy, .claim = claim_as_new};
 
 	rig_open();
 	rig_start();

@@ -364,6 +364,57 @@ static void two_readers_of_one_socket_get_each_byte_once(void)
 	rig_finish(rig);
 }
 
+struct bystander {
+	const struct sockrx *stack;
+	struct rte_mbuf *connected, *stranger;
+	atomic_uint looks;
+	atomic_bool finished;
+};
+
+static void *classify_both(void *context)
+{
+	struct bystander *bystander = context;
+
+	for (; !bystander->finished; bystander->looks++) {
+		RTE_VERIFY(sockrx_classify(bystander->stack, NULL, bystander->connected, 0) ==
+		           SOCKRX_CLASS_ESTABLISHED);
+		RTE_VERIFY(sockrx_classify(bystander->stack, NULL, bystander->stranger, 0) ==
+		           SOCKRX_CLASS_STRAY);
+	}
+	return NULL;
+}
+
+/* The table has 16 buckets, so many of the passing connections share the steady one's. */
+static void another_thread_finds_a_connection_while_others_come_and_go(void)
+{
+	struct tcp_rig *rig =
+		rig_start_with((struct sockrx_config){.max_connections = 1, .max_half_open = 8},
+	                       (struct sockrx_listen_config){0});
+	struct peer *steady = rig_peer(rig, false);
+	struct bystander bystander = {.stack = rig->stack};
+
+	say(rig, steady, .flags = SYN, .at = -1);
+	bystander.connected = packet_build(rig->pool, steady, &(struct test_packet){0});
+	bystander.stranger =
+		packet_build(rig->pool, rig_peer(rig, false), &(struct test_packet){0});
+	pthread_t thread = spawn(classify_both, &bystander);
+
+	while (bystander.looks == 0)
+		sched_yield();
+	for (unsigned i = 0; i < 2000; i++) {
+		struct peer *passing = rig_peer(rig, false);
+
+		say(rig, passing, .flags = SYN, .at = -1);
+		say(rig, passing, .flags = RST);
+	}
+	bystander.finished = true;
+	pthread_join(thread, NULL);
+	RTE_VERIFY(rig_counter(rig, SOCKRX_RESETS_IN) == 2000);
+	rte_pktmbuf_free(bystander.connected);
+	rte_pktmbuf_free(bystander.stranger);
+	rig_finish(rig);
+}
+
 int main(void)
 {
 	readers_echo_exactly(SOCKRX_STREAM);
@@ -371,6 +422,7 @@ int main(void)
 	a_reader_sleeps_to_its_low_water_mark_and_a_stop_ends_every_wait();
 	a_sleeping_worker_misses_no_write();
 	two_readers_of_one_socket_get_each_byte_once();
-	puts("5 passed, 0 failed");
+	another_thread_finds_a_connection_while_others_come_and_go();
+	puts("6 passed, 0 failed");
 	return 0;
 }

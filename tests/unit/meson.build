@@ -23,6 +23,7 @@ endforeach
 
 subdir('config')
 subdir('mirror')
+subdir('policy')
 subdir('sockrx')
 subdir('polling')
 subdir('table')

@@ -7,6 +7,10 @@
  * Keys and values are words. Each is four bytes of a register, taken as a big-endian number, so a
  * port is in the top half of its word, and words compare as Linux's memcmp() does. A verdict map's
  * value is one word, as rule_verdict() makes it.
+ *
+ * Concatenated intervals may overlap, and then the one that was added first wins, as in Linux,
+ * whose dumps keep that order. Intervals of one field may overlap only those that Linux has seen
+ * expire.
  */
 #pragma once
 
@@ -59,7 +63,7 @@ int set_remove(struct set *set, const struct set_element *element);
 /*
  * Returns the version with all changes so far, or NULL without memory. It also forgets some of what
  * has expired by `now`. The version before must be out of new readers' reach by the next poll of
- * `reclaim`.
+ * `reclaim`, unless nothing has changed and it is returned again.
  */
 const struct set_version *set_commit(struct set *set, uint64_t now);
 

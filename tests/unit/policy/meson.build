@@ -1,0 +1,17 @@
+set_lookups = []
+foreach name, flags : {'baseline': [], 'avx2': ['-mavx2', '-mbmi', '-mbmi2', '-mmovbe']}
+  set_lookups += static_library('set_column_' + name, 'set_column.c',
+    c_args: [flags, variant_flags, '-DSET_LOOKUP=set_lookup_' + name],
+    include_directories: '..',
+    dependencies: libfwd.partial_dependency(compile_args: true, includes: true))
+endforeach
+
+test('set',
+  executable('test_set', 'set_model.c', 'test_set.c', 'test_set_churn.c', 'test_set_memory.c',
+    c_args: '-Wno-missing-field-initializers',
+    include_directories: '..',
+    # test_set_memory.c makes these fail.
+    link_args: '-Wl,--wrap=malloc,--wrap=aligned_alloc',
+    link_with: set_lookups,
+    dependencies: [criterion, libfwd]),
+  timeout: 600)

@@ -38,6 +38,19 @@ def cpu_seconds(process: Process) -> float:
     return time.clock_gettime(clock.value)
 
 
+def resident_bytes(process: Process) -> int:
+    """Of its memory, without the files that it maps."""
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return 1024 * sum(map(int, re.findall(r"(?:RssAnon|HugetlbPages):\s*(\d+)", status)))
+
+
+def helper_seconds(process: Process) -> float:
+    """The CPU time of fwd's threads other than its workers, which poll whatever there is to do."""
+    return sum(int((task / "schedstat").read_text().split()[0]) / 1e9
+               for task in Path(f"/proc/{process.pid}/task").iterdir()
+               if "worker" not in (task / "comm").read_text())
+
+
 def _pages(name: str) -> int:
     return int((HUGEPAGES / name).read_text())
 

@@ -7,8 +7,8 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import (disturbance, following, loading, machine, pacing, rest, speed, tables,
-                   traffic_mixes, xdp)
+from bench import (connections, disturbance, following, loading, machine, pacing, rest, sets, speed,
+                   tables, traffic_mixes, xdp)
 from bench.ending import after_measuring
 from bench.options import LONG_TURNS, Options, parse
 from bench.programs import CPUS
@@ -21,7 +21,8 @@ STUDIES: dict[str, Callable[[Session], Result]] = {study.__name__: study for stu
     speed.versus, speed.burst, speed.frames, speed.workers, speed.blackhole, pacing.polling,
     pacing.sudden, pacing.settings, loading.overload, loading.lossless, loading.latency, rest.idle,
     disturbance.watched, disturbance.churn, tables.table, tables.failover, xdp.linux,
-    traffic_mixes.blends, following.flapping, following.veths, following.unannounced)}
+    traffic_mixes.blends, following.flapping, following.veths, following.unannounced,
+    speed.firewall, sets.sets, connections.connections)}
 
 
 def compare(options: Options, folder: Path, hugepages: bool) -> bool:
@@ -49,8 +50,9 @@ def handle_signals(handler: Callable[..., None]) -> None:
 
 
 def prepare_and_compare(options: Options) -> bool:
-    full = any(RECIPES[name].full for name
-               in options.workloads[:None if "versus" in options.studies else 1])
+    full = "firewall" in options.studies or any(
+        RECIPES[name].full for name
+        in options.workloads[:None if "versus" in options.studies else 1])
     least = 0 if options.no_huge else 5120 if full else 2048
     options.output.mkdir(parents=True, exist_ok=True)
     with (machine.hugepages(least) as hugepages,

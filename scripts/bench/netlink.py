@@ -1,4 +1,4 @@
-"""Gives Linux routes as fast as a routing daemon does, which `ip -batch` cannot."""
+"""Gives Linux routes as fast as a routing daemon does, which `ip -batch` cannot; and elements."""
 
 import os
 import socket
@@ -13,6 +13,10 @@ RTA_DST, RTA_GATEWAY, RTA_NH_ID = 1, 5, 30
 MAIN_BGP_UNIVERSE_UNICAST = (254, 186, 0, 1)
 BATCH = 500
 
+NETLINK_NETFILTER, NFTABLES, NFPROTO_IPV4 = 12, 10, 2
+BATCH_BEGIN, BATCH_END, NEWSETELEM, DELSETELEM = 16, 17, NFTABLES << 8 | 12, NFTABLES << 8 | 14
+REQUEST, NESTED = 1, 0x8000
+
 
 def route(prefix: str, gateway: str | int) -> bytes:
     """The request that adds or replaces a route. A number is that of a nexthop object."""
@@ -26,10 +30,30 @@ def route(prefix: str, gateway: str | int) -> bytes:
     return struct.pack("IHHII", 16 + len(body), RTM_NEWROUTE, REQUEST_CREATE_REPLACE, 0, 0) + body
 
 
+def _attribute(kind: int, value: bytes) -> bytes:
+    return struct.pack("HH", 4 + len(value), kind) + value + bytes(-len(value) % 4)
+
+
+def _netfilter_message(kind: int, family: int, attributes: bytes = b"") -> bytes:
+    body = struct.pack("!BxH", family, NFTABLES) + attributes
+    return struct.pack("IHHII", 16 + len(body), kind, REQUEST, 0, 0) + body
+
+
+def element(kind: int, table: str, name: str, address: str) -> bytes:
+    """The transaction that adds or deletes an address in a set of an `ip` table."""
+    elements = _attribute(1, socket.inet_aton(address))
+    for level in (1, 1, 3):  # the key, the element, and the list of elements
+        elements = _attribute(level | NESTED, elements)
+    names = _attribute(1, f"{table}\0".encode()) + _attribute(2, f"{name}\0".encode())
+    return (_netfilter_message(BATCH_BEGIN, 0)
+            + _netfilter_message(kind, NFPROTO_IPV4, names + elements)
+            + _netfilter_message(BATCH_END, 0))
+
+
 class Netlink(socket.socket):
-    def __init__(self, namespace: Namespace) -> None:
+    def __init__(self, namespace: Namespace, protocol: int = socket.NETLINK_ROUTE) -> None:
         with namespace.entered():
-            super().__init__(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
+            super().__init__(socket.AF_NETLINK, socket.SOCK_RAW, protocol)
 
     def apply(self, requests: Sequence[bytes]) -> None:
         """Linux has carried them out when this returns, and answers only to refuse."""
@@ -39,4 +63,4 @@ class Netlink(socket.socket):
             code, = struct.unpack_from("i", self.recv(4096, socket.MSG_DONTWAIT), 16)
         except BlockingIOError:
             return
-        raise LabError(f"Linux refused a route: {os.strerror(-code)}")
+        raise LabError(f"Linux refused a change: {os.strerror(-code)}")

@@ -10,7 +10,7 @@ from pathlib import Path
 from bench.ending import after_checking
 from bench.panel import QUEUES
 from bench.programs import CPUS, is_pci
-from bench.workload import RECIPES
+from bench.workload import RECIPES, WITH_RULESETS
 from lab.daemon import BUILD, FWD
 
 SIMULATED, MEMIF, WIRED = "the simulated NIC", "memif", "--ports"
@@ -19,6 +19,7 @@ SIMULATED, MEMIF, WIRED = "the simulated NIC", "memif", "--ports"
 ANY, OFFERING = (SIMULATED, MEMIF, WIRED), (SIMULATED, MEMIF)
 STUDIES = {
     "versus": ("fwd beside testpmd and l3fwd, on each workload", ANY),
+    "firewall": ("the same on the workloads that have a ruleset", (SIMULATED,)),
     "burst": ("the rate at each burst from 1 to 512", ANY),
     "frames": ("the rate at frame sizes from 64 to 1518 bytes", OFFERING),
     "workers": ("one worker against two, or against each number up to --cpus", (SIMULATED, WIRED)),
@@ -40,9 +41,13 @@ STUDIES = {
     "veths": ("what 1,000 and 10,000 new interfaces cost", (SIMULATED,)),
     "unannounced": ("how soon an iptables-legacy rule applies, and the CPU that takes",
                     (SIMULATED,)),
+    "sets": ("loading and changing a set of 100,000 and of 1,000,000 addresses", (SIMULATED,)),
+    "connections": ("rate, CPU and memory of 25,000 and 250,000 new connections", (SIMULATED,)),
     "linux": ("plain Linux beside fwd with XDP ports, over veth pairs", (SIMULATED,)),
 }
 LONG_TURNS = ("polling", "lossless", "sudden", "settings", "churn")
+# These change the frames or the routes, which a workload with a ruleset fixes.
+NO_RULESETS = ("frames", "latency", "settings", "blackhole")
 
 
 @dataclass
@@ -122,7 +127,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("--table", type=Path, metavar="FILE",
         help="the full table's prefixes, one a line; default: a generated table")
     add("--scale", type=within(0.001, 3, float), default=1.0, metavar="X",
-        help="of generated tables, in 1,000,000 IPv4 and 220,000 IPv6 routes")
+        help="of generated tables, in 1,000,000 IPv4 and 220,000 IPv6 routes; "
+             "also of sets and connections")
     add("--seed", type=int, default=1, metavar="N", help="of the table and traffic; default: 1")
     add("--frame-size", type=within(64, 1518), default=64, metavar="BYTES", help="default: 64")
     add("--fwd", type=program, default=FWD, metavar="FILE", help="default: this tree's build")
@@ -161,6 +167,11 @@ def parse() -> Options:
     options.workloads = options.workloads or list(RECIPES)[:1 if options.ports else 5]
     options.rounds = options.rounds or (3 if options.ports else 21)
     options.seconds = options.seconds or (2 if options.ports else 0.04)
+    for name in set(options.workloads) & set(WITH_RULESETS):
+        if options.medium != SIMULATED or options.frame_size != 64:
+            parser.error(f"{name} runs only on {SIMULATED}, and takes no --frame-size")
+        if name == options.workloads[0] and (unfit := set(options.studies) & set(NO_RULESETS)):
+            parser.error(f"the study '{min(unfit)}' needs a workload without a ruleset")
     if options.docs and options.ports:
         parser.error("--docs has no place for --ports: the results go to --output")
     if options.table and not options.table.is_file():

@@ -3,6 +3,7 @@
 import gzip
 import random
 import socket
+from collections.abc import Callable
 from itertools import accumulate
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from lab.waiting import LabError
 
 # A network and its length. A network has all 32 bits of IPv4, or the first 48 of IPv6.
 Prefix = tuple[int, int]
+Routes = dict[Prefix, int]  # to the hop
 BITS = {4: 32, 6: 48}
 LONGEST = {4: 24, 6: 48}
 
@@ -25,8 +27,8 @@ LENGTHS = {
 # They crowd into about this many IPv4 /16s or IPv6 /32s, and those into the registries' /16s.
 BLOCKS = 42000
 RUN = {4: 2.6, 6: 1.2}  # scales the number of adjacent prefixes that are drawn at a time
-REGISTRY_BLOCKS = [0x2001, *range(0x2400, 0x240f), *range(0x2600, 0x2608), 0x2620,
-                   *range(0x2800, 0x2807), *range(0x2a00, 0x2a13), 0x2c0f]
+REGISTRY_BLOCKS: list[int] = [0x2001, *range(0x2400, 0x240f), *range(0x2600, 0x2608), 0x2620,
+                              *range(0x2800, 0x2807), *range(0x2a00, 0x2a13), 0x2c0f]
 
 
 def text(family: int, network: int, length: int) -> str:
@@ -40,6 +42,19 @@ def is_routable(family: int, network: int) -> bool:
     if family == 6:
         return network >> 45 == 1 and network >> 16 != 0x20010db8
     return network >> 24 not in (0, 127, 169, 198) and network >> 24 < 224
+
+
+def longest_match(family: int, routes: Routes) -> Callable[[int], int]:
+    """Returns what gives the hop of an address that has a route."""
+    def hop_of(address: int) -> int:
+        for mask, length in masks:
+            if (hop := routes.get((address & mask, length))) is not None:
+                return hop
+        raise LabError(f"{text(family, address, BITS[family])} has no route")
+
+    masks = [(-1 << BITS[family] - length, length)
+             for length in sorted({length for _, length in routes}, reverse=True)]
+    return hop_of
 
 
 def lengths(family: int, scale: float) -> dict[int, int]:

@@ -9,6 +9,8 @@ from pathlib import Path
 from bench import l3fwd
 from bench.frames import HOPS, PORTS, gateway, hop_mac, port_addresses, port_mac
 from bench.panel import RECEIVED, SENT, Verdict
+from bench.rulesets import Network, acl_route, exact_route
+from bench.whole_frames import Flow
 from bench.workload import Workload
 from lab.daemon import FWD, Sections
 
@@ -50,8 +52,9 @@ class ProgramUnderTest:
 
     @property
     def kept_share(self) -> float:
-        """Of what it receives, how much it has to send on. Only fwd knows a bad packet."""
-        return 0 if self.blackhole else self.workload.good_share if self.kind == "fwd" else 1
+        """Of what it receives, how much it has to send on. Not all know a bad packet."""
+        filters = self.kind == "fwd" or self.variant.startswith("acl")
+        return 0 if self.blackhole else self.workload.good_share if filters else 1
 
     @property
     def route_room(self) -> int:
@@ -64,7 +67,7 @@ class ProgramUnderTest:
     def megabytes(self, ports: int) -> int:
         """Enough of DPDK's memory for it."""
         if self.kind == "l3fwd":
-            return 512 + self.route_room // 1000
+            return 1024 if self.variant == "em" else 512 + self.route_room // 1000
         return 128 + self.mbufs(ports) // 300
 
 
@@ -98,17 +101,27 @@ def testpmd_command(program: ProgramUnderTest, devices: Sequence[str],
 def l3fwd_lookups(workload: Workload) -> list[str]:
     """The lookups worth trying. rte_lpm takes quadratic time to load a full table."""
     has_avx512 = "avx512dq" in Path("/proc/cpuinfo").read_text()
-    return ([] if workload.recipe.full else ["lpm"]) + ["fib"] + (["fib512"] if has_avx512 else [])
+    lookup = workload.policy.l3fwd_lookup if workload.policy else "fib"
+    return (["lpm"] * (lookup == "fib" and not workload.recipe.full) + [lookup]
+            + [f"{lookup}512"] * (has_avx512 and lookup != "em"))
+
+
+def l3fwd_rules(program: ProgramUnderTest, family: int) -> str:
+    """l3fwd insists on a rule for each family, and on IPv6 addresses in full."""
+    load, unused = program.workload, {4: "198.18.254.0/24", 6: "2001:db8:fffe::/48"}[family]
+    if load.policy and load.policy.l3fwd_rules:
+        network = Network.parse(unused)
+        return (load.policy.l3fwd_rules if family in load.routes
+                else exact_route(family, Flow(network.first, network.first, 1, 1), 0)
+                if program.variant == "em" else acl_route(network, 0))
+    return "".join(f"R{prefix.replace('::', ':0' * (9 - prefix.count(':')))} {hop % 2}\n"
+                   for prefix, hop in load.routes.get(family, [(unused, 0)]))
 
 
 def l3fwd_command(program: ProgramUnderTest, devices: Sequence[str], hugepages: bool,
                   folder: Path) -> list[str]:
-    # Give l3fwd a route of each family, and IPv6 addresses in full: it insists on both.
-    routes = {4: [("198.18.254.0/24", 0)], 6: [("2001:db8:fffe::/48", 0)]}
-    for family, some in (routes | program.workload.routes).items():
-        (folder / f"rules{family}").write_text("".join(
-            f"R{prefix.replace('::', ':0' * (9 - prefix.count(':')))} {hop % 2}\n"
-            for prefix, hop in some))
+    for family in (4, 6):
+        (folder / f"rules{family}").write_text(l3fwd_rules(program, family))
     queues = ",".join(f"({port},{worker},{worker})"
                       for worker in range(len(program.cpus)) for port in PORTS)
     memory = None if hugepages else program.megabytes(len(devices))
@@ -116,7 +129,7 @@ def l3fwd_command(program: ProgramUnderTest, devices: Sequence[str], hugepages: 
     return [f"L3FWD_ROUTES={program.route_room}", "stdbuf", "-oL",
             str(l3fwd.build(program.burst)),
             *eal_options(program.cpus, devices, memory),
-            *(["--force-max-simd-bitwidth=512"] if program.variant == "fib512" else []), "--",
+            *(["--force-max-simd-bitwidth=512"] if program.variant.endswith("512") else []), "--",
             "-p3", "-P", f"--config={queues}", f"--lookup={program.variant[:3]}",
             f"--rx-queue-size={program.descriptors}", f"--tx-queue-size={program.descriptors}",
             f"--rule_ipv4={folder}/rules4", f"--rule_ipv6={folder}/rules6"]

@@ -72,12 +72,13 @@ class Session:
             yield
 
     @contextmanager
-    def running(self, programs: Mapping[Key, ProgramUnderTest]) -> Iterator[dict[Key, Testbed]]:
+    def running(self, programs: Mapping[Key, ProgramUnderTest], silent: bool = False
+                ) -> Iterator[dict[Key, Testbed]]:
         testbeds = {key: self._testbed(program) for key, program in programs.items()}
         with self._memory_for(list(programs.values())), ExitStack() as stack:
             for testbed in testbeds.values():
                 stack.callback(testbed.stop)
-                testbed.start()
+                (testbed.start_silent if silent else testbed.start)()
             yield testbeds
         self.verified += sum(testbed.verified for testbed in testbeds.values())
         self.cycles_per_second = max(each.panel.cycles_per_second for each in testbeds.values())

@@ -8,19 +8,20 @@ from bench.programs import CPUS, l3fwd_lookups
 from bench.result import Cell, Plot, Result, Target
 from bench.session import Session, median_ratio
 from bench.testbed import Testbed
+from bench.workload import WITH_RULESETS
 
 BURSTS = [1 << n for n in range(10)]
 APART = "fwd, a port each"
 FRAME_SIZES = [64, 128, 256, 512, 1024, 1518]
+SHARE_OF_L3FWD = {"edge4": 0.85, "acl4": 1.0, "nat4": 1.8}
 
 
-def versus(session: Session) -> Result:
+def beside_rivals(session: Session, title: str, workloads: list[str]) -> Result:
     options = session.options
-    result = Result("Saturated rate by workload",
-                    "Mpps; ratios within a round; TSC cycles a packet above testpmd-io",
+    result = Result(title, "Mpps; ratios within a round; TSC cycles a packet above testpmd-io",
                     plot=Plot(["fwd", "baseline", "l3fwd", "testpmd-mac", "testpmd-io"], "Mpps",
                               bars=True))
-    for name in options.workloads:
+    for name in workloads:
         load = session.workload(name)
         lookups = [f"l3fwd-{lookup}" for lookup in l3fwd_lookups(load)]
         rivals = [] if options.no_rivals else ["testpmd-io", "testpmd-mac", *lookups]
@@ -41,6 +42,21 @@ def versus(session: Session) -> Result:
                                             rate, floor in zip(rates[program], rates["testpmd-io"]))
                 for program in ("l3fwd", "fwd") if rivals}
         result.rows.append(row)
+    return result
+
+
+def versus(session: Session) -> Result:
+    return beside_rivals(session, "Saturated rate by workload", session.options.workloads)
+
+
+def firewall(session: Session) -> Result:
+    chosen = [name for name in session.options.workloads if name in WITH_RULESETS]
+    result = beside_rivals(session, "Saturated rate with a ruleset", chosen or WITH_RULESETS)
+    for row in result.rows:
+        name, ratio = str(row["workload"]), row.get("fwd/l3fwd")
+        if name in SHARE_OF_L3FWD and isinstance(ratio, float):
+            result.targets.append(Target(f"{name} runs at {SHARE_OF_L3FWD[name]} of l3fwd's rate",
+                                         f"{ratio:.2f}", ratio >= SHARE_OF_L3FWD[name]))
     return result
 
 

@@ -1,5 +1,6 @@
 """One program running on two ports, with the means to load it and to check its output."""
 
+import math
 import os
 import tempfile
 import time
@@ -12,6 +13,7 @@ from bench.frames import PORTS
 from bench.machine import cpu_seconds
 from bench.panel import MISSED, RECEIVED, SENT, SILENCE, Counts, Offer, Panel
 from bench.programs import CPUS, ProgramUnderTest, fwd_config, l3fwd_command, testpmd_command
+from bench.whole_frames import WholeFrames
 from lab.daemon import BUILD, Daemon
 from lab.namespace import Namespace
 from lab.process import Process
@@ -22,6 +24,8 @@ NULL_PORTS = ["net_null0", "net_null1"]
 LOADING_TIMEOUT = 300  # seconds, for a full table or for someone to start a generator
 WARM_UP = 0.01
 AUDIT = 0.1  # seconds at the start, in which every packet is inspected
+CHATTER = 20  # the most frames of its own that a router sends in a turn
+OPENING_PPS = 20_000  # on each port: few enough for Linux
 
 
 class Here(Namespace):
@@ -83,6 +87,8 @@ class Testbed:
                  LOADING_TIMEOUT)
         wait_for("fwd's links", lambda: "NO-CARRIER" not in twins.ip("link show"))
         twins.sysctl(program.workload.recipe.sysctls)
+        if program.workload.policy:
+            twins.run("nft", "--file", "-", stdin=program.workload.policy.ruleset)
         self.fwd.sync()
 
     def _connect(self) -> None:
@@ -93,8 +99,39 @@ class Testbed:
             process.check_alive()
         return True
 
+    def feed(self, offer: Offer, port: int, count: int) -> Counts:
+        """Keeps up the offer until `port` has received that many packets."""
+        before = self.panel.read()
+        self.panel.offer(offer)
+        wait_for(f"{count} packets to arrive", lambda: self._alive()
+                 and (self.panel.read() - before).total(RECEIVED, port) >= count, LOADING_TIMEOUT)
+        self._come_to_rest()
+        counts = self.panel.read() - before
+        self._verify(counts)
+        return counts
+
+    def _open_connections(self, traffic: WholeFrames) -> None:
+        """Goes through the traffic slowly, until all of it passes without Linux."""
+        self.feed(Offer((OPENING_PPS, 0)), 0, traffic.per_port)
+        for _ in range(10):
+            self.fwd.sync()
+            before = self.twins.forwarded()
+            lap = self.feed(Offer((OPENING_PPS, OPENING_PPS)), 1, traffic.per_port)
+            if self.twins.forwarded() == before and lap.total(SENT) >= lap.total(RECEIVED):
+                return
+        raise LabError(f"the connections of {self.program.workload.name} do not all reach "
+                       f"{self.program.name}'s fast path")
+
+    def start_silent(self) -> None:
+        """For a study that has its own use for the first packets. The program is not paused."""
+        self._connect()
+
     def start(self) -> None:
         self._connect()
+        load = self.program.workload
+        if self.program.kind == "fwd" and load.policy and load.policy.is_stateful:
+            assert isinstance(load.traffic, WholeFrames)
+            self._open_connections(load.traffic)
         counter, before = self.program.handled, self.panel.read()
         self.panel.offer(Offer((1e5, 1e5)))
         wait_for(f"{self.program.name} to forward on both ports",
@@ -168,9 +205,14 @@ class Testbed:
     def _check_kept(self, counts: Counts) -> None:
         """With no transmit ring to fill, every good packet that was received has to come out."""
         received, sent = counts.total(RECEIVED), counts.total(SENT)
-        if sent < 0.999 * self.program.kept_share * received:
+        share = self.program.kept_share
+        # Bad packets are spread at random, so a part of the traffic has more of them or fewer.
+        slack = 0.001 * received + 5 * math.sqrt(received * share * (1 - share))
+        too_many = self.program.workload.policy and sent > share * received + slack + CHATTER
+        if sent < share * received - slack or too_many:
             raise LabError(f"{self.program.name} received {received} packets of "
-                           f"{self.program.workload.name} and sent only {sent}")
+                           f"{self.program.workload.name} and sent "
+                           f"{'as many as' if too_many else 'only'} {sent}")
 
 
 class MemifTestbed(Testbed):

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bench import prefixes
+from bench import prefixes, rulesets
 from bench.frames import BAD, HOPS, IPV6, PORTS, Traffic
-from bench.prefixes import BITS, Prefix
+from bench.prefixes import BITS, Routes
+from bench.whole_frames import WholeFrames
 from lab.traffic import write_capture
 
 SMALL_FLOWS, FULL_FLOWS = 1 << 13, 1 << 20
 
-Routes = dict[Prefix, int]  # to the hop
 Table = Path | float  # a file of prefixes, or the scale of a generated table
 Target = tuple[int, int]  # an address and its hop
 
@@ -25,6 +25,7 @@ class Recipe:
     bad_share: float = 0
     paths: int = 1  # of each of fwd's routes: a power of two, in hops that are numbered together
     strict: bool = False  # IPv4 sources from all over the table, under strict rp_filter
+    scenario: rulesets.Maker | None = None  # of a workload with a ruleset
 
     @property
     def sysctls(self) -> Mapping[str, int]:
@@ -46,7 +47,17 @@ RECIPES = {
                     paths=4),
     "strict4": Recipe("full4 from scattered sources, with strict rp_filter in fwd", (4,),
                       full=True, strict=True),
+    "edge4": Recipe("full4 behind a border filter with 100,000 blocked sources; l3fwd has none",
+                    (4,), full=True, scenario=rulesets.edge),
+    "edge6": Recipe("the same in IPv6, with 82-byte frames", (6,), full=True,
+                    scenario=rulesets.edge),
+    "acl4": Recipe("1,000 counted five-tuple rules; l3fwd has them in DPDK's ACL library", (4,),
+                   scenario=rulesets.acl),
+    "acl6": Recipe("the same in IPv6, with 82-byte frames", (6,), scenario=rulesets.acl),
+    "nat4": Recipe("65,536 UDP connections, filtered and masqueraded; l3fwd only looks them up",
+                   (4,), scenario=rulesets.nat),
 }
+WITH_RULESETS = [name for name, recipe in RECIPES.items() if recipe.scenario]
 
 
 @dataclass
@@ -54,8 +65,9 @@ class Workload:
     name: str
     routes: dict[int, list[tuple[str, int]]]  # each family's prefixes and their hops
     frame_size: int
-    traffic: Traffic
+    traffic: Traffic | WholeFrames
     file: Path  # the traffic, for the simulated NIC
+    policy: rulesets.Policy | None = None
     good_share: float = field(init=False)
 
     def __post_init__(self) -> None:
@@ -89,20 +101,27 @@ def full_routes(family: int, table: Table, rng: random.Random) -> Routes:
 
 def targets(family: int, routes: Routes, rng: random.Random) -> Iterator[Target]:
     """Without end. Every prefix is as likely as any other, so no cache holds the popular ones."""
-    bits, population = BITS[family], list(routes)
-    masks = [(-1 << bits - length, length)
-             for length in sorted({length for _, length in routes}, reverse=True)]
+    bits, population, hop_of = BITS[family], list(routes), prefixes.longest_match(family, routes)
     while True:
         for network, length in rng.choices(population, k=1024):
             address = network | rng.getrandbits(bits - length)
-            for mask, longest in masks:
-                if (hop := routes.get((address & mask, longest))) is not None:
-                    yield address, hop
-                    break
+            yield address, hop_of(address)
 
 
 def beyond(port: int, stream: Iterator[Target]) -> Target:
     return next(target for target in stream if target[1] % 2 == port)
+
+
+def written(family: int, routes: Routes) -> list[tuple[str, int]]:
+    return [(prefixes.text(family, *prefix), hop) for prefix, hop in routes.items()]
+
+
+def of_scenario(name: str, folder: Path, scenario: rulesets.Scenario) -> Workload:
+    family, = RECIPES[name].families
+    traffic, file = WholeFrames(family, scenario.packets), folder / f"{name}.traffic"
+    file.write_bytes(traffic.file())
+    return Workload(name, {family: written(family, scenario.routes)}, traffic.frame_size, traffic,
+                    file, scenario.policy)
 
 
 def make(name: str, folder: Path, seed: int, table: Table, frame_size: int,
@@ -111,6 +130,10 @@ def make(name: str, folder: Path, seed: int, table: Table, frame_size: int,
     recipe, rng = RECIPES[name], random.Random(seed)
     routes = {family: full_routes(family, table, rng) if recipe.full else small_routes(family)
               for family in recipe.families}
+    if recipe.scenario:
+        (family, some), = routes.items()
+        scale = min(table, 1) if isinstance(table, float) else 1
+        return of_scenario(name, folder, recipe.scenario(family, some, scale, rng))
     streams = {family: targets(family, some, rng) for family, some in routes.items()}
     traffic = Traffic(frame_size, max(recipe.paths, leeway))
     for port in PORTS:
@@ -123,6 +146,5 @@ def make(name: str, folder: Path, seed: int, table: Table, frame_size: int,
                         beyond(port, stream)[0] if recipe.strict else None)
     file = folder / f"{name}-{frame_size}.traffic"
     file.write_bytes(traffic.file())
-    written = {family: [(prefixes.text(family, *prefix), hop) for prefix, hop in some.items()]
-               for family, some in routes.items()}
-    return Workload(name, written, frame_size, traffic, file)
+    return Workload(name, {family: written(family, some) for family, some in routes.items()},
+                    frame_size, traffic, file)

@@ -85,7 +85,7 @@ def test_hugepages_are_reserved_for_as_many_programs_as_run(tmp_path):
 
 @slow
 def test_every_sweep_fills_its_table(namespace, tmp_path):
-    sweeps = [name for name in STUDIES if name != "versus"]
+    sweeps = [name for name in STUDIES if name not in ("versus", "firewall")]
     studies = compare(namespace, tmp_path, *sweeps, "--no-rivals", "--seconds", "0.01")["studies"]
     assert list(studies) == sweeps
     for name, study in studies.items():
@@ -94,6 +94,26 @@ def test_every_sweep_fills_its_table(namespace, tmp_path):
     assert [row["burst"] for row in studies["burst"]["rows"]] == [2**n for n in range(10)]
     met = {target["claim"]: target["met"] for target in studies["polling"]["targets"]}
     assert met["what the cap loses is the port's missed count"]
+
+
+@slow
+def test_every_ruleset_is_verified_beside_its_rival(namespace, tmp_path):
+    study = compare(namespace, tmp_path, "firewall")["studies"]["firewall"]
+    assert [row["workload"] for row in study["rows"]] == workload.WITH_RULESETS
+    assert all(row[program] > 0 for row in study["rows"] for program in PROGRAMS)
+    assert len(study["targets"]) == 3
+
+
+@slow
+def test_an_fwd_that_escapes_the_firewall_fails_the_run(namespace, tmp_path):
+    faulty = tmp_path / "faulty"
+    faulty.write_text(f"""#!/bin/sh
+[ "$1" != --config ] || sed -i '/^.fwd.$/a bypass = firewall' "$2"
+exec {FWD} "$@"
+""")
+    faulty.chmod(0o755)
+    with pytest.raises(LabError, match="fwd forwarded wrongly on acl4"):
+        compare(namespace, tmp_path, "--fwd", faulty, "--no-rivals", "--workload", "acl4")
 
 
 @slow
@@ -178,6 +198,8 @@ exec {FWD} "$@"
     ("quickest", "no study 'quickest' runs on the simulated NIC: choose from versus"),
     ("polling --memif", "no study 'polling' runs on memif"),
     ("--frame-size 63", "63 is not between 64 and 1518"),
+    ("--workload nat4 --memif", "nat4 runs only on the simulated NIC"),
+    ("latency --workload acl6", "'latency' needs a workload without a ruleset"),
     ("--table /nowhere", "/nowhere is not a file"),
     ("--baseline /etc", "/etc is not an executable file"),
     ("--cpus 1000", "CPU 1000 is not online"),

@@ -54,6 +54,41 @@ static __rte_always_inline unsigned judge(const struct place *place, const struc
 	return verdict | ROUTED | REWRITTEN;
 }
 
+/* Whether they differ only in MACs, TTL and the IPv4 header's checksum. */
+static bool is_same_packet(const uint8_t *frame, const uint8_t *other, bool ipv6)
+{
+	const size_t type = L3 - 2, ttl = layout_of(ipv6).ttl, source = ipv6 ? L3 + 8 : L3 + 12;
+
+	return memcmp(frame + type, other + type, ttl - type) == 0 &&
+	       (ipv6 || frame[ttl + 1] == other[ttl + 1]) &&
+	       memcmp(frame + source, other + source, whole_layout_of(ipv6).length - source) == 0;
+}
+
+static unsigned judge_whole(const struct place *place, const struct rte_mbuf *packet)
+{
+	const uint8_t *frame = rte_pktmbuf_mtod(packet, const uint8_t *), *arrived, *right;
+	const bool ipv6 = place->traffic.mix == ONLY_IPV6;
+	const struct whole_layout at = whole_layout_of(ipv6);
+	const size_t per_port = place->traffic.file->flows_per_port;
+	unsigned verdict, tag;
+	uint32_t index;
+
+	memcpy(&index, frame + at.length - sizeof(index), sizeof(index));
+	if (packet->pkt_len != at.length || index >= PORTS * per_port)
+		return 0;
+	arrived = place->traffic.whole_frames + (size_t)index * at.slot;
+	right = arrived + PORTS * per_port * at.slot;
+	tag = right[at.slot - 1];
+	if (!is_same_packet(frame, arrived, ipv6) && !is_same_packet(frame, right, ipv6))
+		return 0;
+	verdict = INTACT | (index / per_port != place->port ? CROSSED : 0);
+	if (tag % PORTS != place->port)
+		return verdict;
+	if ((tag & TAG_BAD) != 0 || memcmp(frame, right, at.length) != 0)
+		return verdict | ROUTED;
+	return verdict | ROUTED | REWRITTEN;
+}
+
 static unsigned latency_bucket(const uint8_t *frame)
 {
 	uint64_t arrived, nanoseconds;
@@ -80,6 +115,10 @@ void inspect(const struct place *place, const struct rte_mbuf *packet)
 
 	if (is_chatter(frame))
 		return;
+	if (place->traffic.whole_frames != NULL) {
+		place->counters->verdicts[judge_whole(place, packet)]++;
+		return;
+	}
 	place->counters->verdicts[frame_is_ipv6(frame) ? judge(place, packet, true)
 	                                               : judge(place, packet, false)]++;
 	if (place->panel->timestamps)

@@ -10,6 +10,7 @@ enum {
 
 static struct panel panel;
 static struct traffic_file file = {.hop_mask = TAG_HOP};
+static const uint8_t *whole_frames;
 
 struct frame {
 	uint8_t bytes[HEAD];
@@ -50,7 +51,8 @@ static struct frame forwarded(bool ipv6, uint8_t tag)
 static unsigned verdict_on(struct frame frame, uint16_t port)
 {
 	struct counters counters = {0};
-	struct place place = {&panel, &counters, {.file = &file}, port};
+	struct place place = {
+		&panel, &counters, {.file = &file, .whole_frames = whole_frames}, port};
 	struct rte_mbuf packet = {.buf_addr = frame.bytes, .pkt_len = frame.length};
 	unsigned verdict = 0;
 
@@ -104,4 +106,32 @@ Test(inspect, any_equal_path_passes_but_only_on_its_own_port)
 		frame.bytes[RTE_ETHER_ADDR_LEN - 1] = hop;
 		cr_assert_eq((verdict_on(frame, 1) & REWRITTEN) != 0, hop == 5 || hop == 7);
 	}
+}
+
+Test(inspect, a_whole_frame_must_leave_as_the_file_has_it_unless_that_drops_it)
+{
+	static uint8_t slots[2][PORTS][HEAD];
+	struct frame untranslated = forwarded(false, 0), right;
+
+	memset(&untranslated.bytes[56], 0, 4); /* the index */
+	right = untranslated;
+	right.bytes[L3 + 12]++;
+	mend_checksum(&right);
+	memcpy(slots[0][0], untranslated.bytes, HEAD);
+	memcpy(slots[1][0], right.bytes, HEAD);
+	slots[1][0][HEAD - 1] = HOP;
+	file.flows_per_port = 1;
+	whole_frames = slots[0][0];
+
+	cr_assert_eq(verdict_on(right, 1), INTACT | CROSSED | ROUTED | REWRITTEN);
+	cr_assert_eq(verdict_on(right, 0), INTACT);
+	cr_assert_eq(verdict_on(untranslated, 1), INTACT | CROSSED | ROUTED);
+	for (unsigned bit = 0; bit < 8 * right.length; bit++) {
+		struct frame wrong = right;
+
+		wrong.bytes[bit / 8] ^= 1 << bit % 8;
+		cr_assert_not(verdict_on(wrong, 1) & REWRITTEN, "bit %u", bit);
+	}
+	slots[1][0][HEAD - 1] |= TAG_BAD;
+	cr_assert_eq(verdict_on(right, 1), INTACT | CROSSED | ROUTED);
 }

@@ -32,13 +32,21 @@ struct traffic map_traffic(void)
 	const struct traffic_file *file = map_named_by("SIMNIC_TRAFFIC", PROT_READ,
 	                                               sizeof(*file) + sizeof(struct flow), &size);
 	size_t flows = (size_t)PORTS * file->flows_per_port;
-	struct traffic traffic = {file, NULL, MIXED};
+	const bool ipv6 = frame_is_ipv6(file->templates[0][0]);
+	const size_t each = file->has_whole_frames
+	                            ? (size_t)2 * whole_layout_of(ipv6).slot
+	                            : sizeof(struct flow) + file->has_sources * sizeof(uint32_t);
+	struct traffic traffic = {.file = file, .mix = MIXED};
 	unsigned kinds = 0;
 
-	if (size !=
-	    sizeof(*file) + flows * (sizeof(struct flow) + file->has_sources * sizeof(uint32_t))) {
+	if (size != sizeof(*file) + flows * each) {
 		fputs("simnic: SIMNIC_TRAFFIC's size contradicts its header\n", stderr);
 		exit(2);
+	}
+	if (file->has_whole_frames) {
+		traffic.whole_frames = (const uint8_t *)file->flows;
+		traffic.mix = ipv6 ? ONLY_IPV6 : ONLY_IPV4;
+		return traffic;
 	}
 	if (file->has_sources) {
 		traffic.sources = (const uint32_t *)&file->flows[flows];

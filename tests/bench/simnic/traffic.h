@@ -1,4 +1,4 @@
-/* The file of frames to offer, as scripts/bench/frames.py writes it. */
+/* The file of frames to offer, as frames.py and whole_frames.py in scripts/bench write it. */
 #pragma once
 
 #include <stdbool.h>
@@ -31,6 +31,7 @@ struct traffic_file {
 	uint32_t flows_per_port; /* a power of two */
 	uint8_t hop_mask;        /* a hop that agrees with the tag in these bits is an equal path */
 	bool has_sources;        /* an IPv4 source for each flow follows the flows */
+	bool has_whole_frames;   /* these stand in place of the flows */
 	alignas(64) struct flow flows[];
 };
 
@@ -41,6 +42,7 @@ enum traffic_mix {
 };
 
 struct traffic {
+	const uint8_t *whole_frames; /* or NULL */
 	const struct traffic_file *file;
 	const uint32_t *sources; /* or NULL */
 	enum traffic_mix mix;
@@ -56,6 +58,19 @@ static inline struct layout layout_of(bool ipv6)
 	/* The smallest IPv6 frame has room for a timestamp only in its source address. */
 	return ipv6 ? (struct layout){L3 + 7, L3 + 24, L3 + 24, 6, L3 + 40, L3 + 16, 62}
 	            : (struct layout){L3 + 8, L3 + 16, L3 + 12, 8, L3 + 20, L3 + 28, 58};
+}
+
+/*
+ * Whole frames are of one family, and end with their index in 4 bytes. Each has a slot as it
+ * arrives. Behind all of those, each has one as it must leave, whose last byte is its tag.
+ */
+struct whole_layout {
+	uint8_t length, slot;
+};
+
+static inline struct whole_layout whole_layout_of(bool ipv6)
+{
+	return ipv6 ? (struct whole_layout){78, 80} : (struct whole_layout){60, 64};
 }
 
 static inline bool frame_is_ipv6(const uint8_t *frame)

@@ -135,6 +135,23 @@ static __rte_always_inline lanes_t lanes_pick_bytes(lanes_t lanes, uint32_t firs
 	return lanes_shuffle_bytes(lanes, lanes_of_row(order));
 }
 
+static __rte_always_inline lanes_t lanes_reverse_bytes(lanes_t lanes)
+{
+	return lanes_pick_bytes(lanes, 3, 2, 1, 0);
+}
+
+/* All ones in each lane of the vector at `first` whose bit is in `mask`. */
+static __rte_always_inline lanes_t lanes_of_mask(uint64_t mask, size_t first)
+{
+#if LANES == 8
+	const lanes_t bits = {1, 2, 4, 8, 16, 32, 64, 128};
+#else
+	const lanes_t bits = {1, 2, 4, 8};
+#endif
+
+	return (lanes_t)((lanes_of(mask >> first) & bits) == bits);
+}
+
 /* A bit for each of eight aligned values that equals `value`. */
 static __rte_always_inline unsigned simd_equal_32x8(const void *values, uint32_t value)
 {
@@ -267,6 +284,28 @@ static __rte_always_inline lanes_t lanes_max(lanes_t a, lanes_t b)
 #else
 	return (lanes_t)_mm_max_epu32((__m128i)a, (__m128i)b);
 #endif
+}
+
+static __rte_always_inline lanes_t lanes_min(lanes_t a, lanes_t b)
+{
+#if LANES == 8
+	return (lanes_t)_mm256_min_epu32((__m256i)a, (__m256i)b);
+#else
+	return (lanes_t)_mm_min_epu32((__m128i)a, (__m128i)b);
+#endif
+}
+
+/* The least of the lanes, none of which is over UINT16_MAX. */
+static __rte_always_inline uint32_t lanes_least(lanes_t lanes)
+{
+#if LANES == 8
+	__m128i halves = _mm_packus_epi32(_mm256_castsi256_si128((__m256i)lanes),
+	                                  _mm256_extracti128_si256((__m256i)lanes, 1));
+#else
+	__m128i halves = _mm_packus_epi32((__m128i)lanes, (__m128i)lanes);
+#endif
+
+	return (uint16_t)_mm_cvtsi128_si32(_mm_minpos_epu16(halves));
 }
 
 /* The greatest value in each lane, over a column's vectors. */

@@ -8,21 +8,10 @@
 
 #include "fwd/forward/control_traffic.h"
 #include "fwd/forward/egress.h"
-#include "fwd/forward/forward.h"
+#include "fwd/forward/filter.h"
+#include "fwd/forward/forward_scalar.h"
 #include "fwd/forward/reverse_path.h"
 #include "fwd/forward/triage.h"
-
-struct packet {
-	const struct fib *fib;
-	struct iface_counters *counters;
-	const struct iface *in; /* once it is a VLAN, `frame` and `length` leave out the tag */
-	uint8_t *frame;
-	unsigned length; /* of the frame; without padding once the IP header has been checked */
-	enum ip_family family;
-	uint16_t nexthop;
-	const struct adjacency *route;     /* what the nexthop leads to */
-	const struct adjacency *adjacency; /* the same, or the chosen member of a group */
-};
 
 static enum reason for_linux(const struct packet *packet, enum reason otherwise)
 {
@@ -87,7 +76,7 @@ static enum reason check_ethernet(struct packet *packet)
 	return reason;
 }
 
-/* RFC 1812 5.2.2 and 5.3.7. */
+/* RFC 1812 5.2.2. */
 static enum reason check_ipv4_header(struct packet *packet)
 {
 	const uint8_t *frame = packet->frame;
@@ -105,8 +94,6 @@ static enum reason check_ipv4_header(struct packet *packet)
 		return DROP_BAD_LENGTH;
 	if (rte_raw_cksum(frame + FRAME_IP, header_size) != 0xffff)
 		return DROP_BAD_CHECKSUM;
-	if (frame[IPV4_SOURCE] >> 4 == 0xe || read_word(frame + IPV4_SOURCE) == INADDR_BROADCAST)
-		return DROP_MARTIAN_SOURCE;
 	packet->length = FRAME_IP + total;
 	return REASON_NONE;
 }
@@ -166,8 +153,7 @@ static enum reason check_local(const struct packet *packet)
 
 static enum reason check_destination(struct packet *packet)
 {
-	packet->nexthop = table_lookup(&packet->fib->tables[packet->family],
-	                               packet->frame + destination_offset(packet->family));
+	packet->nexthop = table_lookup(&packet->fib->tables[packet->family], packet->destination);
 	switch (packet->nexthop) {
 	case NEXTHOP_LOCAL:
 		return check_local(packet);
@@ -259,15 +245,36 @@ static enum reason check_packet_sockets(const struct packet *packet, enum reason
 	return reason;
 }
 
-static enum reason check(struct packet *packet)
+enum reason packet_check_arrival(struct packet *packet, struct rte_mbuf *mbuf)
 {
-	enum reason reason = check_ethernet(packet);
-	bool is_ipv4 = packet->family == IPV4;
+	enum reason reason;
 
+	/* A buffer has room for a whole frame, even where the NIC fills only part of it. */
+	if (rte_pktmbuf_linearize(mbuf) != 0)
+		return DROP_GIANT;
+	packet->frame = rte_pktmbuf_mtod(mbuf, uint8_t *);
+	packet->length = mbuf->pkt_len;
+	reason = check_ethernet(packet);
 	if (reason == REASON_NONE)
-		reason = is_ipv4 ? check_ipv4_header(packet) : check_ipv6_header(packet);
-	if (reason == REASON_NONE)
-		reason = check_destination(packet);
+		reason = packet->family == IPV4 ? check_ipv4_header(packet)
+		                                : check_ipv6_header(packet);
+	packet->destination = packet->frame + destination_offset(packet->family);
+	return reason == REASON_NONE ? reason : check_packet_sockets(packet, reason);
+}
+
+/* RFC 1812 5.3.7. */
+static bool has_martian_ipv4_source(const uint8_t *frame)
+{
+	return frame[IPV4_SOURCE] >> 4 == 0xe || read_word(frame + IPV4_SOURCE) == INADDR_BROADCAST;
+}
+
+enum reason packet_check_route(struct packet *packet)
+{
+	const bool is_ipv4 = packet->family == IPV4;
+	enum reason reason = is_ipv4 && has_martian_ipv4_source(packet->frame)
+	                             ? DROP_MARTIAN_SOURCE
+	                             : check_destination(packet);
+
 	if (reason == REASON_NONE)
 		reason = is_ipv4 ? check_ipv4_transit(packet) : check_ipv6_transit(packet);
 	if (reason == REASON_NONE)
@@ -290,26 +297,35 @@ static void decrement_ttl(const struct packet *packet)
 	write_be16(frame + IPV4_CHECKSUM, checksum + (checksum >= 0xffff));
 }
 
+verdict_t packet_send(const struct forwarder *forwarder, const struct packet *packet,
+                      struct rte_mbuf *mbuf)
+{
+	decrement_ttl(packet);
+	egress_address(forwarder, mbuf, packet->frame, packet->length, packet->adjacency);
+	if (!forwarder->is_trial)
+		adjacency_mark_used(packet->route);
+	return packet->adjacency->port;
+}
+
 verdict_t forward_packet(const struct forwarder *forwarder, const struct iface *port,
                          struct rte_mbuf *mbuf)
 {
-	struct packet packet = {
-		.fib = forwarder->fib,
-		.counters = forwarder_counters(forwarder),
-		.in = port,
-		.frame = rte_pktmbuf_mtod(mbuf, uint8_t *),
-		.length = mbuf->pkt_len,
-	};
-	/* A buffer has room for a whole frame, even where the NIC fills only part of it. */
-	enum reason reason = rte_pktmbuf_linearize(mbuf) == 0 ? check(&packet) : DROP_GIANT;
+	const struct firewall *firewall = fib_firewall(forwarder->fib);
+	struct packet packet = packet_arriving(forwarder, port);
+	enum reason reason;
+	verdict_t verdict;
 
-	if (reason != REASON_NONE)
-		return verdict_of_reason(reason);
-	decrement_ttl(&packet);
-	egress_address(forwarder, mbuf, packet.frame, packet.length, packet.adjacency);
-	if (!forwarder->is_trial)
-		adjacency_mark_used(packet.route);
-	return packet.adjacency->port;
+	if (firewall != NULL && firewall_filters(firewall, family_of_frame(mbuf))) {
+		filter_slice_baseline(forwarder, port, (struct slice){&mbuf, &verdict, 1},
+		                      (struct shape){family_of_frame(mbuf), false}, firewall, 1);
+		return verdict;
+	}
+	reason = packet_check_arrival(&packet, mbuf) ?: packet_check_route(&packet);
+	if (reason == REASON_NONE)
+		return packet_send(forwarder, &packet, mbuf);
+	if (reason == PUNT_LOCAL && !iface_is_served(packet.in, packet.family))
+		return verdict_of_reason(reason) | VERDICT_UNSERVED;
+	return verdict_of_reason(reason);
 }
 
 void forward_burst_scalar(const struct forwarder *forwarder, const struct iface *port,

@@ -1,7 +1,9 @@
 /*
  * Cuts a burst into slices of one shape for the pipeline. This file is compiled once for each
- * instruction set, with FORWARD_BURST and SELECT_PACKETS as the names of its entry points.
+ * instruction set, with FORWARD_BURST and SELECT_PACKETS as the names of its entry points, and
+ * FILTER_SLICE as that of filter.c's.
  */
+#include "fwd/forward/filter.h"
 #include "fwd/forward/pipeline.h"
 
 enum {
@@ -52,8 +54,11 @@ static __rte_noinline bool run_any(const struct forwarder *forwarder, const stru
 static __rte_always_inline bool run(const struct forwarder *forwarder, const struct iface *port,
                                     struct slice slice, struct shape shape, size_t tolerance)
 {
+	const struct firewall *firewall = fib_firewall(forwarder->fib);
 	size_t data_off = slice.packets[0]->data_off;
 
+	if (unlikely(firewall_filters(firewall, shape.family)))
+		return FILTER_SLICE(forwarder, port, slice, shape, firewall, tolerance);
 	if (!shape.tagged && !iface_is_fast(port, shape.family))
 		return false;
 	if (unlikely(shape.tagged || slice.count != COLUMN_LENGTH ||

@@ -1,5 +1,6 @@
 libfwd_sources += files(
   'control_traffic.c',
+  'filter_pass.c',
   'forward_scalar.c',
   'triage.c',
   'variant.c',
@@ -20,9 +21,9 @@ if get_option('b_sanitize') != 'none'
 endif
 libfwd_variants = []
 foreach name, flags : {'baseline': [], 'avx2': ['-mavx2', '-mbmi', '-mbmi2', '-mmovbe']}
-  libfwd_variants += static_library('forward_' + name, 'forward_vector.c',
+  libfwd_variants += static_library('forward_' + name, 'forward_vector.c', 'filter.c',
     c_args: [flags, variant_flags, '-DFORWARD_BURST=forward_burst_' + name,
-             '-DSELECT_PACKETS=select_packets_' + name],
+             '-DSELECT_PACKETS=select_packets_' + name, '-DFILTER_SLICE=filter_slice_' + name],
     include_directories: libfwd_includes,
     dependencies: libfwd_dependencies)
 endforeach

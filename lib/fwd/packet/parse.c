@@ -28,6 +28,7 @@ struct transport ipv6_walk_extension_headers(const uint8_t *header, unsigned siz
 		}
 		transport.protocol = extension[0];
 	}
+	transport.is_later_fragment = !is_first;
 	if (!transport.is_fragment)
 		transport.fragment_protocol = transport.protocol;
 	if (is_first && !ipv6_is_extension_header(transport.protocol) &&

@@ -24,7 +24,7 @@ struct transport {
 
 	uint8_t protocol;
 	uint8_t fragment_protocol; /* the protocol that every fragment of the datagram names */
-	bool is_fragment, more_fragments, has_routing_header;
+	bool is_fragment, is_later_fragment, more_fragments, has_routing_header;
 };
 
 struct ip_packet {
@@ -70,6 +70,7 @@ static __rte_always_inline struct ip_packet ipv4_parse(const uint8_t *header, un
 		.transport.fragment_protocol = ip->next_proto_id,
 		.transport.is_fragment =
 			fragment & (RTE_IPV4_HDR_OFFSET_MASK | RTE_IPV4_HDR_MF_FLAG),
+		.transport.is_later_fragment = fragment & RTE_IPV4_HDR_OFFSET_MASK,
 		.transport.more_fragments = fragment & RTE_IPV4_HDR_MF_FLAG,
 	};
 }

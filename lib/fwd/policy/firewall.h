@@ -26,6 +26,13 @@ struct firewall {
 	const struct set_version *sets[];
 };
 
+/* Whether the family's packets have to pass it. It may be NULL. */
+static inline bool firewall_filters(const struct firewall *firewall, enum ip_family family)
+{
+	return firewall != NULL &&
+	       (firewall->programs[family] != NULL || firewall->gaps[family] != GAP_NONE);
+}
+
 /* What a ruleset asks of conntrack, for one family. */
 struct conntrack_needs {
 	bool reassembles; /* conntrack may be on, so Linux filters datagrams and not fragments */

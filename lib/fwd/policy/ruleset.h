@@ -7,6 +7,8 @@
  */
 #pragma once
 
+#include <netinet/in.h> /* before the next, which would bring a second copy */
+
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
 

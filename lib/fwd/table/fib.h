@@ -30,6 +30,11 @@ static inline bool nexthop_is_own(uint16_t nexthop)
 	return nexthop == NEXTHOP_LOCAL || nexthop == NEXTHOP_BROADCAST;
 }
 
+static inline const struct firewall *fib_firewall(const struct fib *fib)
+{
+	return atomic_load_explicit(&fib->firewall, memory_order_acquire);
+}
+
 /* For `readers` workers. Returns NULL if memory has run out. */
 struct fib *fib_create(unsigned readers);
 void fib_destroy(struct fib *fib);

@@ -80,6 +80,16 @@ static inline bool iface_is_plainly_routed(const struct iface *iface, unsigned f
 	return iface->plainly_routed >> family & 1;
 }
 
+static inline bool iface_is_judged(const struct iface *iface, unsigned family)
+{
+	return !(iface->unjudged >> family & 1);
+}
+
+static inline bool iface_is_served(const struct iface *iface, unsigned family)
+{
+	return !(iface->unserved >> family & 1);
+}
+
 /* The port's own iface, or NULL if its twin has gone. */
 static inline const struct iface *iface_of_port(const struct iface_table *table, unsigned port)
 {
@@ -97,6 +107,13 @@ static inline const struct iface *iface_of_vlan(const struct iface_table *table,
 static inline uint32_t iface_id(unsigned port, unsigned vlan)
 {
 	return port * VLAN_IDS + vlan;
+}
+
+/* A port's or a VLAN's, by iface_id(); or NULL. */
+static inline const struct iface *iface_at(const struct iface_table *table, uint32_t id)
+{
+	return atomic_load_explicit(&table->ifaces[id / VLAN_IDS][id % VLAN_IDS],
+	                            memory_order_acquire);
 }
 
 /* A worker's counters, by iface_id(). */

@@ -79,6 +79,7 @@ static void free_worker(struct worker *worker)
 	if (worker->interrupts_fd >= 0)
 		close(worker->interrupts_fd);
 	doorbell_destroy(&worker->bell);
+	free(worker->forwarder.pass);
 	rte_free(worker);
 }
 
@@ -133,7 +134,9 @@ int datapath_init(struct datapath *datapath, const struct datapath_settings *set
 		worker->select = settings->variant->select;
 		worker->index = index;
 		worker->lcore = settings->lcores[index];
-		worker->forwarder = (struct forwarder){.fib = fib, .worker = index};
+		worker->forwarder = (struct forwarder){fib, index, .pass = filter_pass_create()};
+		if (worker->forwarder.pass == NULL)
+			return out_of_resources(error);
 		hand_over_queues(worker, &assignment, port_count);
 		if (worker->queue_count == 0)
 			log_warning("worker %u has no receive queue, and will sleep\n"

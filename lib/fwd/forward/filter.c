@@ -1,0 +1,94 @@
+/*
+ * The way of a slice of packets whose family has a firewall:
+ *
+ *   parse ▶ admit ▶ ingress, prerouting ▶ route ▶ forward ▶ postrouting, egress ▶ rewrite
+ *                                           └▶ input ▶ services, or Linux
+ *
+ * A packet is judged once, so the exceptions go through the hooks with the rest. This file is
+ * compiled once for each instruction set, with FILTER_SLICE as the name of its entry point.
+ */
+#include "fwd/forward/stage_admit.h"
+#include "fwd/forward/stage_hooks.h"
+#include "fwd/forward/stage_ingress.h"
+#include "fwd/forward/stage_verdicts.h"
+
+static void run_hooks(struct filter_pass *pass)
+{
+	struct inspection *inspection = &pass->inspection;
+
+	find_transport_headers(pass);
+	if (unlikely(inspection->firewall->gaps[inspection->family] == GAP_ALL))
+		inspection_punt(inspection, UINT64_MAX, NO_SLOT);
+	stage_ingress_hook(pass);
+	stage_prerouting(pass);
+	stage_route_once(pass);
+	stage_input(pass);
+	if (pass->outgoing & inspection->live) {
+		stage_forward(pass);
+		stage_postrouting(pass);
+		stage_egress_hook(pass);
+		stage_send(pass);
+	}
+	stage_settle(pass);
+}
+
+/* Runs the stages that the plain pipeline begins with. Returns false as FILTER_SLICE does. */
+static __rte_always_inline bool find_plain(struct filter_pass *pass, struct frames frames,
+                                           size_t tolerance)
+{
+	const struct fib *fib = pass->forwarder->fib;
+	struct columns columns;
+	uint64_t mismatches = stage_parse(&columns, frames, fib, pass->port);
+
+	if (unlikely(mismatches != 0)) {
+		if ((size_t)__builtin_popcountll(mismatches) > tolerance)
+			return false;
+		make_exceptions(&columns, mismatches);
+	}
+	stage_ingress(&columns, frames, fib, pass->port);
+	admit_plain(pass, &columns, frames);
+	return true;
+}
+
+static __rte_noinline bool find_plain_of_shape(struct filter_pass *pass, struct shape shape,
+                                               size_t tolerance)
+{
+	const struct slice slice = pass->slice;
+	const size_t data_off = slice.packets[0]->data_off;
+
+	if (shape.tagged)
+		return shape.family == IPV4
+		               ? find_plain(pass, (struct frames){slice, {IPV4, true}, data_off},
+		                            tolerance)
+		               : find_plain(pass, (struct frames){slice, {IPV6, true}, data_off},
+		                            tolerance);
+	return shape.family == IPV4
+	               ? find_plain(pass, (struct frames){slice, {IPV4, false}, data_off},
+	                            tolerance)
+	               : find_plain(pass, (struct frames){slice, {IPV6, false}, data_off},
+	                            tolerance);
+}
+
+bool FILTER_SLICE(const struct forwarder *forwarder, const struct iface *port, struct slice slice,
+                  struct shape shape, const struct firewall *firewall, size_t tolerance)
+{
+	struct filter_pass *pass = forwarder->pass;
+	/* A lone packet is as quickly checked singly, and that keeps forward_packet() scalar. */
+	const bool may_be_plain =
+		slice.count > 1 && (shape.tagged || iface_is_fast(port, shape.family));
+	uint64_t others;
+
+	pass->forwarder = forwarder;
+	pass->port = port;
+	pass->slice = slice;
+	pass->plain = 0;
+	begin_pass(pass, firewall, shape.family);
+	if (may_be_plain && !find_plain_of_shape(pass, shape, tolerance))
+		return false;
+	others = admit_exceptions(pass);
+	if (pass->inspection.live != 0)
+		run_hooks(pass);
+	FOR_EACH_BIT(i, others)
+		slice.verdicts[i] = forward_packet(forwarder, port, slice.packets[i]);
+	return true;
+}

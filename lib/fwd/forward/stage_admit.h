@@ -1,0 +1,153 @@
+/*
+ * The admit stage describes a slice to the firewall. Plain transit comes from the columns of the
+ * parse and ingress stages. Exceptions are checked one by one, and join it if they are sound IP.
+ */
+#pragma once
+
+#include "fwd/forward/filter_pass.h"
+#include "fwd/policy/matches.h"
+
+static void begin_pass(struct filter_pass *pass, const struct firewall *firewall,
+                       enum ip_family family)
+{
+	static const struct program no_chains;
+	struct inspection *inspection = &pass->inspection;
+
+	pass->fragments = pass->for_linux = pass->offered = pass->claimed = 0;
+	pass->outgoing = pass->transit = pass->direct = pass->local = pass->discarded = 0;
+	pass->ins.count = 0;
+	inspection->fib = pass->forwarder->fib;
+	inspection->firewall = firewall;
+	inspection->program = firewall->programs[family] ?: &no_chains;
+	inspection->family = family;
+	inspection->count = pass->slice.count;
+	inspection->is_trial = pass->forwarder->is_trial;
+	inspection->dropped = inspection->punted = inspection->tagged = inspection->opening = 0;
+	inspection->edited = inspection->edited_late = 0;
+	inspection->routed_by_table = UINT64_MAX;
+	for (int trait = 0; trait < TRAITS; trait++)
+		inspection->traits[trait] = trait == TRAIT_HAS_TRANSPORT ||
+		                                            trait == TRAIT_UNTRANSLATED ||
+		                                            trait == TRAIT_LINK_KNOWN
+		                                    ? UINT64_MAX
+		                                    : 0;
+	inspection->ifaces[SUBJECT_IN] = &pass->ins;
+	inspection->ifaces[SUBJECT_OUT] = iface_groups_none();
+	inspection->deciders[0] = NO_SLOT;
+	inspection->now = inspection->tally_count = 0;
+	memset(inspection->filled, 0, sizeof(inspection->filled));
+}
+
+/* Groups the plain packets by their VLAN, and counts them for it. One that has gone is no longer.
+ */
+static void enter_vlan_groups(struct filter_pass *pass, const struct columns *columns)
+{
+	struct iface_counters *counters = forwarder_counters(pass->forwarder);
+	const unsigned port = pass->port->port;
+
+	for (uint64_t pending = pass->plain; pending != 0;) {
+		const uint32_t id = columns->vlan_ids[__builtin_ctzll(pending)];
+		const uint64_t packets =
+			column_equal(columns->vlan_ids, pass->slice.count, id) & pending;
+		const struct iface *vlan = iface_of_vlan(&pass->inspection.fib->ifaces, port, id);
+
+		pending &= ~packets;
+		if (vlan == NULL) {
+			pass->plain &= ~packets;
+			continue;
+		}
+		iface_groups_add(&pass->ins, vlan, packets);
+		FOR_EACH_BIT(i, packets)
+			traffic_count(&counters[iface_id(port, id)].received,
+			              pass->slice.packets[i]->data_len - TAG_BYTES);
+	}
+	pass->inspection.tagged = pass->plain;
+}
+
+static __rte_always_inline void admit_plain(struct filter_pass *pass, const struct columns *columns,
+                                            struct frames frames)
+{
+	struct inspection *inspection = &pass->inspection;
+	const size_t count = frames.slice.count;
+
+	pass->plain = slice_mask(frames.slice) & ~column_equal(columns->lengths, count, EXCEPTION);
+	pass->has_padding = columns->has_padding;
+	/* Destinations that begin with 0 or 0xff are among those that filter_pass_admit() notes. */
+	if (frames.shape.family == IPV6)
+		pass->plain &= ~lanes_outside(columns->destinations, count,
+		                              (struct word_range){0xff, 1, 0xfd});
+	for (size_t i = 0; i < count; i++)
+		inspection->headers[i] = frame_at(frames, i) + FRAME_IP;
+	for (size_t first = 0; first < count; first += LANES)
+		LANES_AT(inspection->lengths, first) = LANES_AT(columns->lengths, first) - FRAME_IP;
+	if (frames.shape.tagged)
+		enter_vlan_groups(pass, columns);
+	else if (pass->plain != 0)
+		iface_groups_add(&pass->ins, pass->port, pass->plain);
+}
+
+/* Returns the packets of the other family, which it leaves alone. */
+static uint64_t admit_exceptions(struct filter_pass *pass)
+{
+	struct inspection *inspection = &pass->inspection;
+	const size_t count = pass->slice.count;
+	uint64_t others = 0;
+
+	inspection->live = pass->plain;
+	FOR_EACH_BIT(i, slice_mask(pass->slice) & ~pass->plain) {
+		/* Whole columns are read, so even a packet that is never live has its lanes. */
+		inspection->headers[i] = rte_pktmbuf_mtod(pass->slice.packets[i], uint8_t *);
+		inspection->lengths[i] = UINT16_MAX;
+		if (family_of_frame(pass->slice.packets[i]) == inspection->family)
+			filter_pass_admit(pass, i);
+		else
+			others |= bit_of(i);
+	}
+	for (size_t i = count; i % LANES != 0; i++) {
+		inspection->headers[i] = inspection->headers[0];
+		inspection->lengths[i] = UINT16_MAX;
+	}
+	return others;
+}
+
+/* The packets in which the transport header may not follow the fixed IP header. */
+static __rte_always_inline uint64_t find_protocols(struct inspection *inspection,
+                                                   enum ip_family family)
+{
+	const uint32_t *words =
+		field_column(inspection, family == IPV4 ? IPV4_TTL_FIELD : IPV6_TTL_FIELD);
+	const uint32_t *fragment_words = inspection->columns[FIELD_NETWORK + 1];
+	const uint32_t header_bytes = ip_fixed_header_size(family);
+	lanes_t least = lanes_of(UINT16_MAX);
+	uint64_t unusual = 0;
+
+	for (size_t first = 0; first < inspection->count; first += LANES) {
+		lanes_t protocol = LANES_AT(words, first) >> (family == IPV4 ? 16 : 8) & 0xff;
+
+		LANES_AT(inspection->columns[FIELD_PROTOCOL], first) = protocol;
+		LANES_AT(inspection->transport_offsets, first) = lanes_of(header_bytes);
+		least = lanes_min(least, LANES_AT(inspection->lengths, first));
+		/* Of IPv6's extension headers, hop-by-hop makes an exception, and the rest are
+		 * close. */
+		unusual |=
+			lanes_signs(family == IPV4
+		                            ? -(LANES_AT(fragment_words, first) &
+		                                (RTE_IPV4_HDR_MF_FLAG | RTE_IPV4_HDR_OFFSET_MASK))
+		                            : (lanes_t)(protocol - IPPROTO_ROUTING <=
+		                                        IPPROTO_DSTOPTS - IPPROTO_ROUTING))
+			<< first;
+	}
+	inspection->filled[0] |= bit_of(FIELD_PROTOCOL);
+	inspection->least_transport = lanes_least(least) - header_bytes;
+	return unusual;
+}
+
+static void find_transport_headers(struct filter_pass *pass)
+{
+	struct inspection *inspection = &pass->inspection;
+	uint64_t unusual = inspection->family == IPV4 ? find_protocols(inspection, IPV4)
+	                                              : find_protocols(inspection, IPV6);
+
+	FOR_EACH_BIT(i, inspection->live & (unusual | ~pass->plain))
+		filter_pass_parse(pass, i);
+}

@@ -1,0 +1,141 @@
+/* The filter's own route and rewrite stages, and the verdicts of the packets that do not leave. */
+#pragma once
+
+#include "fwd/forward/filter_pass.h"
+#include "fwd/forward/stage_rewrite.h"
+#include "fwd/policy/evaluate.h"
+
+/* A drop is only Linux's to make if it does something with the packet first. */
+static inline void punt_drops(struct filter_pass *pass, uint64_t packets)
+{
+	struct inspection *inspection = &pass->inspection;
+
+	inspection->punted |= inspection->dropped & packets;
+	inspection->dropped &= ~packets;
+}
+
+/*
+ * Each adjacency is read once, so a packet leaves by the interface for which it was judged.
+ * Punted packets are routed too, as that tells whether they are of a class that must not starve.
+ */
+static inline void stage_route_once(struct filter_pass *pass)
+{
+	struct inspection *inspection = &pass->inspection;
+	const struct nexthop_table *table = &inspection->fib->nexthops;
+	const size_t count = inspection->count;
+	uint64_t undropped, too_long = 0;
+	column_t nexthops, limits;
+
+	punt_drops(pass, pass->for_linux);
+	undropped = inspection->live | inspection->punted;
+	if (undropped & pass->plain) {
+		inspection_route(inspection, false, nexthops);
+		LANES_AT(limits, (count - 1) / LANES * LANES) = lanes_of(0);
+#pragma GCC unroll 4
+		for (size_t i = 0; i < count; i++) {
+			const struct adjacency *adjacency = nexthop_adjacency(table, nexthops[i]);
+
+			inspection->adjacencies[i] = adjacency;
+			limits[i] = adjacency_plain_frame(adjacency);
+			pass->ways_out[i] = iface_id(adjacency->port, 0);
+		}
+		for (size_t first = 0; first < count; first += LANES)
+			too_long |= lanes_signs(LANES_AT(limits, first) - FRAME_IP -
+			                        LANES_AT(inspection->lengths, first))
+			            << first;
+		pass->outgoing = pass->transit = pass->direct = undropped & pass->plain & ~too_long;
+	}
+	FOR_EACH_BIT(i, undropped & ~pass->direct)
+		filter_pass_route(pass, i);
+}
+
+static __rte_always_inline void send_direct(struct filter_pass *pass, uint64_t packets,
+                                            enum ip_family family)
+{
+	const struct inspection *inspection = &pass->inspection;
+	verdict_t *verdicts = pass->slice.verdicts;
+
+	FOR_EACH_BIT(i, packets) {
+		const struct adjacency *adjacency = inspection->adjacencies[i];
+
+		verdicts[i] = adjacency->port;
+		rewrite_frame(inspection->headers[i] - FRAME_IP, family, row_at(adjacency, 0));
+	}
+}
+
+static inline void stage_send(struct filter_pass *pass)
+{
+	const struct inspection *inspection = &pass->inspection;
+	const uint64_t leaving = pass->transit & inspection->live;
+	const uint64_t direct = leaving & pass->direct & ~inspection->tagged & ~inspection->edited;
+
+	if (inspection->family == IPV4)
+		send_direct(pass, direct, IPV4);
+	else
+		send_direct(pass, direct, IPV6);
+	FOR_EACH_BIT(i, pass->has_padding ? direct : 0)
+		pass->slice.packets[i]->pkt_len = pass->slice.packets[i]->data_len =
+			inspection->lengths[i] + FRAME_IP;
+	FOR_EACH_BIT(i, leaving & ~direct)
+		filter_pass_send(pass, i);
+}
+
+/* Says of each rule how many packets it has sent to Linux that fwd would otherwise have dealt with.
+ */
+static void count_punts(const struct filter_pass *pass, struct rule_counter *counters)
+{
+	const struct inspection *inspection = &pass->inspection;
+
+	FOR_EACH_BIT(i, inspection->punted & ~pass->for_linux) {
+		struct rule_counter *counter = &counters[inspection->deciders[i]];
+		const bool is_claimed = pass->claimed & bit_of(i);
+
+		counter_add(&counter->punted,
+		            is_claimed ||
+		                    pass->slice.verdicts[i] == verdict_of_reason(PUNT_FIREWALL));
+		counter_add(&counter->unserved, is_claimed);
+	}
+}
+
+static void write_trace(const struct inspection *inspection, struct firewall_trace *trace)
+{
+	trace->slot = inspection->deciders[0];
+	trace->action = inspection->dropped  ? ACTION_DROP
+	                : inspection->punted ? ACTION_PUNT
+	                                     : ACTION_ACCEPT;
+}
+
+/* Gives the rest their verdicts, and counts for the rules what Linux will not count. */
+static inline void stage_settle(struct filter_pass *pass)
+{
+	const struct forwarder *forwarder = pass->forwarder;
+	struct inspection *inspection = &pass->inspection;
+	const uint64_t served = pass->claimed & pass->local & inspection->live;
+	verdict_t *verdicts = pass->slice.verdicts;
+	struct rule_counter *counters;
+
+	/* An ip rule might have given a packet another way than the one for which it was dropped.
+	 */
+	punt_drops(pass, pass->for_linux |
+	                         (~inspection->routed_by_table & (pass->local | pass->outgoing)));
+	FOR_EACH_BIT(i, inspection->dropped) {
+		verdicts[i] = verdict_of_reason(DROP_FIREWALL);
+		pass->slice.packets[i]->hash.usr = inspection->deciders[i];
+	}
+	FOR_EACH_BIT(i, inspection->punted & pass->transit)
+		verdicts[i] = verdict_of_reason(PUNT_FIREWALL);
+	FOR_EACH_BIT(i, served)
+		verdicts[i] &= ~VERDICT_UNSERVED;
+	if (unlikely(forwarder->is_trial)) {
+		if (forwarder->trace != NULL)
+			write_trace(inspection, forwarder->trace);
+		return;
+	}
+	counters = rule_counters_of(inspection->firewall->counters, forwarder->worker);
+	inspection_count(inspection,
+	                 inspection->dropped | served |
+	                         (inspection->live & (pass->transit | pass->discarded)),
+	                 counters);
+	if (inspection->punted != 0)
+		count_punts(pass, counters);
+}

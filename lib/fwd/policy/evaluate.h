@@ -1,0 +1,398 @@
+/*
+ * Runs a program's chains on a slice. It is compiled for each instruction set.
+ *
+ * It is all done with masks. A test narrows one, a verdict moves its bits to another, and a jump is
+ * a call with the packets that take it.
+ */
+#pragma once
+
+#include "fwd/policy/classify.h"
+#include "fwd/policy/matches.h"
+
+enum {
+	JUMP_DEPTH_MAX = 16, /* Linux refuses a ruleset that goes deeper */
+};
+
+/* The packets that have left the chain that is being run, other than by a drop or a punt. */
+struct chain_exits {
+	uint64_t accepted, returned;
+};
+
+static struct chain_exits run_chain(struct inspection *inspection, uint32_t chain, uint64_t packets,
+                                    unsigned depth);
+
+/* One call of a chain. */
+struct chain_call {
+	struct inspection *inspection;
+	unsigned depth;
+	struct chain_exits exits;
+};
+
+static inline void note_deciders(struct inspection *inspection, uint64_t packets, uint32_t slot)
+{
+	FOR_EACH_BIT(i, packets)
+		inspection->deciders[i] = slot;
+}
+
+static inline void drop_packets(struct inspection *inspection, uint64_t packets, uint32_t slot)
+{
+	inspection->live &= ~packets;
+	inspection->dropped |= packets;
+	note_deciders(inspection, packets, slot);
+}
+
+/* Returns the packets, or none if they had to be punted for lack of room. */
+static inline uint64_t add_tally(struct inspection *inspection, uint64_t packets, uint32_t slot)
+{
+	if (unlikely(inspection->tally_count == TALLIES_MAX)) {
+		inspection_punt(inspection, packets, NO_SLOT);
+		return 0;
+	}
+	inspection->tallies[inspection->tally_count++] =
+		(struct tally){packets, slot, inspection->place};
+	return packets;
+}
+
+/* NOLINTBEGIN(misc-no-recursion): jumps are calls, as deep as Linux allows them. */
+
+/* Returns the packets that go on with the next rule. */
+static __rte_always_inline uint64_t give_verdict(struct chain_call *call, uint32_t verdict,
+                                                 uint64_t packets, uint32_t slot)
+{
+	struct inspection *inspection = call->inspection;
+	const enum rule_action action = rule_verdict_action(verdict);
+	struct chain_exits exits;
+
+	if (action == ACTION_ACCEPT) {
+		call->exits.accepted |= packets;
+		if (unlikely(inspection->is_trial))
+			note_deciders(inspection, packets, slot);
+	} else if (action == ACTION_DROP) {
+		drop_packets(inspection, packets, slot);
+	} else if (action == ACTION_RETURN) {
+		call->exits.returned |= packets;
+	} else if (action == ACTION_PUNT || call->depth == JUMP_DEPTH_MAX) {
+		inspection_punt(inspection, packets, slot);
+	} else {
+		exits = run_chain(inspection, rule_verdict_chain(verdict), packets,
+		                  call->depth + 1);
+		call->exits.accepted |= exits.accepted;
+		if (action == ACTION_JUMP)
+			return exits.returned;
+		call->exits.returned |= exits.returned;
+	}
+	return 0;
+}
+
+/* A map names a chain by its slot, since its elements outlast a program. */
+static inline uint32_t resolve_verdict(const struct program *program, uint32_t verdict)
+{
+	enum rule_action action = rule_verdict_action(verdict);
+	long chain;
+
+	if (action < ACTION_JUMP)
+		return verdict;
+	chain = program_find_chain(program, rule_verdict_chain(verdict));
+	return chain >= 0 && action <= ACTION_GOTO ? rule_verdict(action, chain) : ACTION_PUNT;
+}
+
+/* Gives one verdict after another to all its packets. Returns those that go on with this rule. */
+static __rte_noinline uint64_t run_verdict_map(struct chain_call *call, const struct step *step,
+                                               uint64_t packets, uint32_t slot)
+{
+	struct inspection *inspection = call->inspection;
+	const size_t count = inspection_lanes(inspection, step->subject);
+	column_t verdicts[1] = {0};
+	uint64_t pending =
+		look_up(inspection, step, lanes_for(inspection, step->subject, packets), verdicts);
+	uint64_t going_on = 0;
+
+	while (pending != 0) {
+		uint32_t verdict = verdicts[0][__builtin_ctzll(pending)];
+		uint64_t lanes = column_equal(verdicts[0], count, verdict) & pending;
+		uint64_t alike = packets_of(inspection, step->subject, lanes) & packets;
+
+		pending &= ~lanes;
+		if (verdict == ACTION_CONTINUE)
+			going_on |= alike;
+		else if (alike != 0)
+			give_verdict(call, resolve_verdict(inspection->program, verdict), alike,
+			             slot);
+	}
+	return going_on;
+}
+
+static inline void store_lanes(struct inspection *inspection, unsigned field, uint64_t packets,
+                               const uint32_t *values)
+{
+	uint32_t *column = field_column(inspection, field);
+
+	for (size_t first = 0; first < inspection->count; first += LANES)
+		LANES_AT(column, first) ^= (LANES_AT(column, first) ^ LANES_AT(values, first)) &
+		                           lanes_of_mask(packets, first);
+	inspection_forget(inspection);
+}
+
+/* Once conntrack has seen a packet, `notrack` does nothing. */
+static inline void make_untracked(struct inspection *inspection, uint64_t packets)
+{
+	uint32_t *column = field_column(inspection, FIELD_CT);
+
+	if (inspection->place > PLACE_BEFORE_TRACKING)
+		return;
+	FOR_EACH_BIT(i, packets)
+		column[i] = NF_CT_STATE_UNTRACKED_BIT;
+	inspection->traits[TRAIT_CT_KNOWN] |= packets;
+	inspection_forget(inspection);
+}
+
+/* The steps that few rules have. Returns the packets that go on with the rule. */
+static __rte_noinline uint64_t act_otherwise(struct inspection *inspection, const struct step *step,
+                                             uint64_t packets)
+{
+	if (step->kind == STEP_LIMIT) {
+		const uint32_t *lengths = field_column(inspection, FIELD_OF_LENGTH);
+		uint64_t now = inspection_now(inspection);
+
+		return inspection->is_trial ? limit_try(step->limit, packets, lengths, now)
+		                            : limit_match(step->limit, packets, lengths, now);
+	}
+	if (step->kind == STEP_NOTRACK) {
+		make_untracked(inspection, packets);
+		return packets;
+	}
+	store_lanes(inspection, step->index, packets, field_column(inspection, step->field));
+	if (step->index == FIELD_NETWORK) {
+		inspection->edited |= packets;
+		inspection->edited_late |= inspection->place > PLACE_BEFORE_ROUTING ? packets : 0;
+	}
+	return packets;
+}
+
+/* What has neither been dropped or punted, nor left the chain, goes on with the next rule. */
+static __rte_always_inline void run_rule(struct chain_call *call, const struct compiled_rule *rule,
+                                         uint64_t packets)
+{
+	struct inspection *inspection = call->inspection;
+	const struct step *step = &inspection->program->steps.items[rule->first_step];
+	const struct step *end = step + (rule->end_step - rule->first_step);
+
+	for (; step < end && packets != 0; step++) {
+		if (unlikely(step->kind == STEP_LOOKUP || step->kind == STEP_VERDICT_MAP) &&
+		    !has_readable_set(inspection, step)) {
+			inspection_punt(inspection, packets, rule->slot);
+			return;
+		}
+		if (step->kind <= LAST_TEST) {
+			uint64_t matching =
+				test_step(inspection, step, packets) ^ -(uint64_t)step->is_inverted;
+
+			if (step->punts_failures)
+				inspection_punt(inspection, packets & ~matching, rule->slot);
+			packets &= matching;
+		} else if (step->kind == STEP_COUNT) {
+			packets = add_tally(inspection, packets, step->index);
+		} else if (step->kind == STEP_VERDICT) {
+			give_verdict(call, step->index, packets, rule->slot);
+		} else if (step->kind == STEP_VERDICT_MAP) {
+			packets = run_verdict_map(call, step, packets, rule->slot);
+		} else {
+			packets = act_otherwise(inspection, step, packets);
+		}
+	}
+}
+
+static inline uint64_t still_in_chain(const struct chain_call *call, uint64_t packets)
+{
+	return packets & call->inspection->live & ~(call->exits.accepted | call->exits.returned);
+}
+
+/* Deals with the packets whose first rule is only a counter and a verdict. Returns the others. */
+static inline uint64_t take_shortcuts(struct chain_call *call, const struct classifier *classifier,
+                                      const uint32_t *firsts, uint64_t packets)
+{
+	struct inspection *inspection = call->inspection;
+	struct tally *tally = &inspection->tallies[inspection->tally_count];
+	const uint32_t place = inspection->place;
+	uint64_t dropped;
+	column_t actions = {0};
+
+	if (unlikely(inspection->tally_count > TALLIES_MAX - COLUMN_LENGTH || inspection->is_trial))
+		return packets;
+	FOR_EACH_BIT(i, packets & inspection->traits[TRAIT_HAS_TRANSPORT]) {
+		const struct shortcut *shortcut = &classifier->shortcuts[firsts[i]];
+
+		*tally = (struct tally){UINT64_C(1) << i, shortcut->counter, place};
+		tally += shortcut->counter != NO_SLOT;
+		inspection->deciders[i] = shortcut->slot;
+		actions[i] = shortcut->action;
+	}
+	inspection->tally_count = tally - inspection->tallies;
+	dropped = packets & column_equal(actions, inspection->count, ACTION_DROP);
+	inspection->live &= ~dropped;
+	inspection->dropped |= dropped;
+	call->exits.accepted |= packets & column_equal(actions, inspection->count, ACTION_ACCEPT);
+	return packets & column_equal(actions, inspection->count, ACTION_PUNT);
+}
+
+/* Takes the lowest rule that any packet waits for first, so that its packets run it together. */
+static __rte_noinline void run_classified(struct chain_call *call,
+                                          const struct compiled_rule *rules, uint64_t packets)
+{
+	struct inspection *inspection = call->inspection;
+	const struct classifier *classifier = rules->classifier;
+	struct candidates candidates;
+	uint64_t waiting;
+
+	find_candidates(inspection, classifier, packets, &candidates);
+	waiting = take_shortcuts(call, classifier, candidates.firsts, packets);
+	while (waiting != 0) {
+		uint32_t lowest = classifier->rule_count;
+		uint64_t together;
+
+		FOR_EACH_BIT(i, waiting)
+			lowest = RTE_MIN(lowest, candidates.firsts[i]);
+		if (lowest == classifier->rule_count)
+			return;
+		together = column_equal(candidates.firsts, inspection->count, lowest) & waiting;
+		waiting &= ~together;
+		run_rule(call, &rules[lowest], together);
+		together = still_in_chain(call, together);
+		pass_first_rules(classifier, together, &candidates);
+		waiting |= take_shortcuts(call, classifier, candidates.firsts, together);
+	}
+}
+
+/* Packets that reach the chain's end count as returned. */
+static struct chain_exits run_chain(struct inspection *inspection, uint32_t chain, uint64_t packets,
+                                    unsigned depth)
+{
+	const struct program *program = inspection->program;
+	const struct compiled_rule *rules = program->rules.items;
+	const uint32_t end = program->chains.items[chain].end_rule;
+	struct chain_call call = {inspection, .depth = depth};
+
+	for (uint32_t at = program->chains.items[chain].first_rule; at < end && packets != 0;) {
+		const struct compiled_rule *rule = &rules[at];
+
+		if (unlikely(rule->classifier != NULL)) {
+			run_classified(&call, rule, packets);
+			at += rule->classifier->rule_count;
+		} else {
+			run_rule(&call, rule, packets);
+			at++;
+		}
+		packets = still_in_chain(&call, packets);
+	}
+	call.exits.returned |= packets;
+	return call.exits;
+}
+
+/* NOLINTEND(misc-no-recursion) */
+
+/* Those of the packets whose interface has the chain of an ingress or egress hook. */
+static uint64_t on_devices(const struct inspection *inspection, const struct base_chain *base,
+                           uint64_t packets)
+{
+	const struct iface_groups *groups =
+		inspection->ifaces[inspection->place == PLACE_INGRESS ? SUBJECT_IN : SUBJECT_OUT];
+	uint64_t found = 0;
+
+	for (size_t group = 0; group < groups->count; group++) {
+		for (size_t at = 0; at < base->ifindexes.count; at++) {
+			if ((uint32_t)base->ifindexes.items[at] == groups->ifaces[group]->ifindex)
+				found |= groups->packets[group];
+		}
+	}
+	return packets & found;
+}
+
+static void run_base_chain(struct inspection *inspection, const struct base_chain *base,
+                           uint64_t packets)
+{
+	const uint32_t slot = inspection->program->chains.items[base->chain].slot;
+	const uint64_t known = inspection->traits[TRAIT_CT_KNOWN];
+	uint64_t rest;
+
+	if (base->tie == TIE_CHAIN)
+		inspection_punt(inspection, packets, slot);
+	if (base->tie == TIE_TRANSLATION)
+		inspection_punt(inspection, packets & ~inspection->traits[TRAIT_UNTRANSLATED],
+		                slot);
+	rest = run_chain(inspection, base->chain, packets & inspection->live, 0).returned;
+	if (base->counts_policy && rest != 0)
+		rest = add_tally(inspection, rest, slot);
+	if (base->drops_by_policy)
+		drop_packets(inspection, rest, slot);
+	else if (unlikely(inspection->is_trial) && inspection->deciders[0] == NO_SLOT)
+		note_deciders(inspection, rest, slot);
+	if (base->tie == TIE_TRACKING)
+		inspection_punt(inspection, inspection->traits[TRAIT_CT_KNOWN] & ~known, slot);
+}
+
+static __rte_noinline void run_base_chains(struct inspection *inspection, enum place place,
+                                           uint64_t packets)
+{
+	const struct base_chain *base = inspection->program->places[place].items;
+	const struct base_chain *end = base + inspection->program->places[place].count;
+
+	inspection->place = place;
+	inspection->scope = packets;
+	inspection_forget(inspection);
+	for (; base < end; base++) {
+		uint64_t meeting = packets & inspection->live;
+
+		if (place == PLACE_INGRESS || place == PLACE_EGRESS)
+			meeting = on_devices(inspection, base, meeting);
+		if (base->is_nat)
+			meeting &= inspection->opening;
+		if (meeting != 0)
+			run_base_chain(inspection, base, meeting);
+	}
+}
+
+static inline bool inspection_has_chains(const struct inspection *inspection, enum place place)
+{
+	return inspection->program->places[place].count > 0;
+}
+
+/* Runs a place's chains on those of the packets that are live. Any that stay live are accepted. */
+static inline void inspection_run(struct inspection *inspection, enum place place, uint64_t packets)
+{
+	if (inspection_has_chains(inspection, place) && (packets & inspection->live) != 0)
+		run_base_chains(inspection, place, packets & inspection->live);
+}
+
+static inline uint32_t sum_lanes(const uint32_t *column, size_t count, uint64_t lanes)
+{
+	lanes_t sums = {0};
+	uint32_t sum = 0;
+
+	for (size_t first = 0; first < count; first += LANES)
+		sums += LANES_AT(column, first) & lanes_of_mask(lanes, first);
+	for (size_t i = 0; i < LANES; i++)
+		sum += sums[i];
+	return sum;
+}
+
+/* Adds the packets whose verdict was fwd's to the counters that they have passed. */
+static void inspection_count(const struct inspection *inspection, uint64_t decided,
+                             struct rule_counter *counters)
+{
+	const struct tally *end = inspection->tallies + inspection->tally_count;
+
+	for (const struct tally *tally = inspection->tallies; tally < end; tally++) {
+		const uint32_t *sizes = inspection_sizes(inspection, tally->place);
+		const uint64_t packets = tally->packets & decided;
+		const uint64_t count = __builtin_popcountll(packets);
+		struct traffic *traffic = &counters[tally->slot].matched;
+		uint64_t bytes = tally->place == PLACE_EGRESS ? count * FRAME_IP : 0;
+
+		if (count == 0)
+			continue;
+		bytes += count == 1 ? sizes[__builtin_ctzll(packets)]
+		                    : sum_lanes(sizes, inspection->count, packets);
+		counter_add(&traffic->packets, count);
+		counter_add(&traffic->bytes, bytes);
+	}
+}

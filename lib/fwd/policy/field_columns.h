@@ -1,0 +1,180 @@
+/* Fills a field's column when it is first asked for. It is compiled for each instruction set. */
+#pragma once
+
+#include <linux/netfilter/nf_conntrack_common.h>
+
+#include "fwd/packet/headers.h"
+#include "fwd/policy/inspection.h"
+#include "fwd/table/table_column.h"
+
+enum {
+	ROW_WORDS = sizeof(row_t) / sizeof(uint32_t),
+
+	/* iptables' conntrack match has nftables' state bits, but for these. */
+	XT_STATE_NAT_SHIFT = 2, /* from IPS_SRC_NAT and IPS_DST_NAT */
+	XT_STATE_UNTRACKED = 1 << 8,
+};
+
+static void fill_field(struct inspection *inspection, unsigned number);
+
+/* NOLINTBEGIN(misc-no-recursion): a field is made from fields of lower numbers. */
+
+/* A fixed field's column may be written, and inspection_forget() must then be called. */
+static __rte_always_inline uint32_t *field_column(struct inspection *inspection, unsigned number)
+{
+	if (!inspection_has(inspection, number))
+		fill_field(inspection, number);
+	return inspection->columns[number];
+}
+
+/* Fills four fields from the bytes at `offset` of each IP header, or at its lane of `offsets`. */
+static __rte_always_inline void fill_rows(struct inspection *inspection, unsigned first_field,
+                                          size_t offset, const uint32_t *offsets)
+{
+	const size_t count = inspection->count;
+
+	for (size_t first = 0; first < count; first += LANES) {
+		row_t rows[LANES];
+		lanes_t words[ROW_WORDS];
+
+#pragma GCC unroll 8
+		for (size_t i = 0; i < LANES; i++)
+			rows[i] = row_at(inspection->headers[first + i],
+			                 offsets != NULL ? (uint16_t)offsets[first + i] : offset);
+		rows_transpose(rows, words);
+#pragma GCC unroll 4
+		for (size_t word = 0; word < ROW_WORDS; word++)
+			LANES_AT(inspection->columns[first_field + word], first) =
+				lanes_reverse_bytes(words[word]);
+	}
+	inspection->filled[0] |= first_lanes(ROW_WORDS) << first_field;
+}
+
+/* An IPv4 header is one word and a row, and an IPv6 header two words and two rows. */
+static void fill_fixed(struct inspection *inspection, unsigned number)
+{
+	const unsigned lone_words = inspection->family == IPV4 ? 1 : 2;
+	uint32_t *column = inspection->columns[number];
+
+	if (number < lone_words) {
+#pragma GCC unroll 4
+		for (size_t i = 0; i < inspection->count; i++)
+			column[i] = __builtin_bswap32(
+				read_word(inspection->headers[i] + sizeof(uint32_t) * number));
+	} else if (number < FIELD_TRANSPORT) {
+		number -= (number - lone_words) % ROW_WORDS;
+		fill_rows(inspection, number, sizeof(uint32_t) * number, NULL);
+	} else if (number < FIELD_PROTOCOL) {
+		fill_rows(inspection, FIELD_TRANSPORT, 0, inspection->transport_offsets);
+	} else {
+		for (size_t first = 0; first < inspection->count; first += LANES)
+			LANES_AT(column, first) = lanes_of(0);
+	}
+}
+
+static inline lanes_t derive(lanes_t lanes, struct derivation derivation)
+{
+	if (derivation.rotation != 0)
+		lanes = lanes << derivation.rotation | lanes >> (32 - derivation.rotation);
+	lanes = (lanes & derivation.mask) ^ derivation.flips;
+	return derivation.is_reversed ? lanes_reverse_bytes(lanes) : lanes;
+}
+
+static inline lanes_t xt_state(lanes_t ct)
+{
+	const uint32_t untracked = NF_CT_STATE_UNTRACKED_BIT;
+
+	return (ct & (untracked - 1)) | ((lanes_t)((ct & untracked) != 0) & XT_STATE_UNTRACKED) |
+	       (ct >> CT_STATUS_SHIFT & IPS_NAT_MASK) << XT_STATE_NAT_SHIFT;
+}
+
+/* One vector of a field that has a formula. */
+static __rte_always_inline lanes_t compute_lanes(const struct inspection *inspection,
+                                                 const struct field *field, size_t first)
+{
+	const lanes_t parent = LANES_AT(inspection->columns[field->parent], first);
+	const lanes_t sizes = LANES_AT(inspection_sizes(inspection, inspection->place), first);
+
+	switch (field->kind) {
+	case FIELD_DERIVED:
+		return derive(parent, field->derivation);
+	case FIELD_XOR:
+		return parent ^ LANES_AT(inspection->columns[field->other], first);
+	case FIELD_PRESENCE:
+		return (lanes_t)(parent != 0) & 1;
+	case FIELD_XT_STATE:
+		return xt_state(parent);
+	case FIELD_LENGTH:
+		return sizes + (inspection->place == PLACE_EGRESS ? FRAME_IP : 0);
+	case FIELD_NETWORK_SIZE:
+		return sizes;
+	default:
+		return lanes_max(sizes, LANES_AT(inspection->transport_offsets, first)) -
+		       LANES_AT(inspection->transport_offsets, first);
+	}
+}
+
+static void look_up_ipv6(struct inspection *inspection, const column_t *words, bool is_source,
+                         uint32_t *nexthops)
+{
+	const size_t offset = (is_source ? IPV6_SOURCE : IPV6_DESTINATION) - FRAME_IP;
+	const uint64_t translated = ~inspection->traits[TRAIT_UNTRANSLATED] & inspection->live;
+	struct ip_address addresses[COLUMN_LENGTH];
+	void *bases[COLUMN_LENGTH];
+	column_t firsts, seconds;
+
+	for (size_t first = 0; first < inspection->count; first += LANES) {
+		LANES_AT(firsts, first) = lanes_reverse_bytes(LANES_AT(words[0], first));
+		LANES_AT(seconds, first) = lanes_reverse_bytes(LANES_AT(words[1], first));
+	}
+	for (size_t i = 0; i < inspection->count; i++)
+		bases[i] = inspection->headers[i] + offset;
+	FOR_EACH_BIT(i, translated) {
+		addresses[i] = inspection_address(inspection, i, is_source);
+		bases[i] = addresses[i].bytes;
+	}
+	table_lookup_ipv6(&inspection->fib->tables[IPV6],
+	                  (struct ipv6_destinations){firsts, seconds, bases, 0}, nexthops,
+	                  inspection->count);
+}
+
+/* Looks each packet's source or destination up, as NAT has left it so far. */
+static void inspection_route(struct inspection *inspection, bool is_source, uint32_t *nexthops)
+{
+	const uint32_t *words =
+		field_column(inspection, address_field(inspection->family, is_source));
+	column_t addresses;
+
+	if (inspection->family == IPV6) {
+		look_up_ipv6(inspection, (const column_t *)words, is_source, nexthops);
+		return;
+	}
+	for (size_t first = 0; first < inspection->count; first += LANES)
+		LANES_AT(addresses, first) = lanes_reverse_bytes(LANES_AT(words, first));
+	table_lookup_ipv4(&inspection->fib->tables[IPV4], addresses, nexthops, inspection->count);
+}
+
+static __rte_noinline void fill_field(struct inspection *inspection, unsigned number)
+{
+	const struct field field = inspection->program->fields[number];
+	const size_t lanes = inspection_lanes(inspection, field.subject);
+	uint32_t *column = inspection->columns[number];
+
+	if (field_has_parent(&field))
+		field_column(inspection, field.parent);
+	if (field.kind == FIELD_XOR)
+		field_column(inspection, field.other);
+	if (field.kind == FIELD_FIXED) {
+		fill_fixed(inspection, number);
+	} else if (field.kind <= LAST_FORMULA) {
+		for (size_t first = 0; first < lanes; first += LANES)
+			LANES_AT(column, first) = compute_lanes(inspection, &field, first);
+	} else if (field.kind == FIELD_NEXTHOP) {
+		inspection_route(inspection, field.detail & NFTA_FIB_F_SADDR, column);
+	} else {
+		inspection_fill_singly(inspection, number);
+	}
+	inspection->filled[number / 64] |= UINT64_C(1) << number % 64;
+}
+
+/* NOLINTEND(misc-no-recursion) */

@@ -1,0 +1,244 @@
+/* The fields that are filled one packet or one interface at a time. */
+#include <linux/rtnetlink.h>
+#include <net/if_arp.h>
+
+#include "fwd/packet/parse.h"
+#include "fwd/policy/inspection.h"
+
+enum {
+	EXTENSION_UNIT = 8,
+};
+
+static uint32_t big_endian_at(const void *bytes)
+{
+	return __builtin_bswap32(read_word(bytes));
+}
+
+struct ip_address inspection_address(const struct inspection *inspection, size_t i, bool is_source)
+{
+	const column_t *words = &inspection->columns[address_field(inspection->family, is_source)];
+	struct ip_address address = {.family = inspection->family};
+
+	for (unsigned word = 0; word < ip_bits(inspection->family) / 32; word++)
+		((loose_uint32_t *)address.bytes)[word] = __builtin_bswap32(words[word][i]);
+	return address;
+}
+
+static uint32_t attribute_of(const struct iface *iface, unsigned attribute)
+{
+	if (iface == NULL)
+		return 0;
+	if (attribute < IFACE_INDEX)
+		return big_endian_at(iface->name + sizeof(uint32_t) * (attribute - IFACE_NAME));
+	return attribute == IFACE_INDEX   ? iface->ifindex
+	       : attribute == IFACE_GROUP ? iface->group
+	                                  : ARPHRD_ETHER;
+}
+
+/* The word at `offset` of `size` bytes, with zeros for any that are past them. */
+static uint32_t word_within(const uint8_t *bytes, uint32_t size, uint32_t offset)
+{
+	uint32_t word = 0;
+
+	if (likely(offset + sizeof(word) <= size))
+		return big_endian_at(bytes + offset);
+	if (offset < size)
+		memcpy(&word, bytes + offset, size - offset);
+	return __builtin_bswap32(word);
+}
+
+/* Until egress, Linux keeps the header that a packet came with. A VLAN sees it without its tag. */
+static uint32_t link_word(const struct inspection *inspection, size_t i, unsigned offset)
+{
+	const uint8_t *frame = inspection->headers[i] - FRAME_IP;
+	const bool is_leaving = inspection->place == PLACE_EGRESS;
+	uint8_t header[FRAME_IP + TAG_BYTES] = {0}, *type = header + FRAME_TYPE;
+
+	if (inspection->tagged >> i & 1)
+		frame -= TAG_BYTES;
+	memcpy(header, is_leaving ? (const void *)inspection->adjacencies[i] : frame, FRAME_TYPE);
+	if (inspection->traits[TRAIT_SHOWS_TAG] >> i & 1) {
+		write_be16(type, RTE_ETHER_TYPE_VLAN);
+		write_be16(header + TAG_CONTROL, is_leaving ? inspection->adjacencies[i]->vlan
+		                                            : read_be16(frame + TAG_CONTROL));
+		type += TAG_BYTES;
+	}
+	write_be16(type, ether_type_of(inspection->family));
+	return word_within(header, sizeof(header), offset);
+}
+
+/*
+ * The bytes from the first extension header of a type to the packet's end. Linux looks past AH
+ * for it, and not past the fragment header of a later fragment.
+ */
+static uint32_t extension_size(const uint8_t *header, uint32_t size, uint8_t type)
+{
+	uint8_t next = header[IPV6_NEXT_HEADER - FRAME_IP];
+	uint32_t offset = sizeof(struct rte_ipv6_hdr);
+
+	while (ipv6_is_extension_header(next) || next == IPPROTO_AH) {
+		const uint8_t *extension = header + offset;
+		uint32_t length;
+
+		if (offset + EXTENSION_UNIT > size)
+			return FIELD_UNKNOWN;
+		length = next == IPPROTO_FRAGMENT ? EXTENSION_UNIT
+		         : next == IPPROTO_AH     ? 4 * (extension[1] + 2)
+		                                  : EXTENSION_UNIT * (extension[1] + 1);
+		if (offset + length > size)
+			return FIELD_UNKNOWN;
+		if (next == type)
+			return size - offset;
+		if (next == IPPROTO_FRAGMENT && read_be16(extension + 2) & RTE_IPV6_EHDR_FO_MASK)
+			return 0;
+		next = extension[0];
+		offset += length;
+	}
+	return next != type ? 0 : offset < size ? size - offset : FIELD_UNKNOWN;
+}
+
+/* With `on`, an address is local only on that interface, and the tables do not tell whose it is. */
+static uint32_t ipv4_address_type(uint32_t nexthop, const struct iface *on)
+{
+	switch (nexthop) {
+	case NEXTHOP_LOCAL:
+		return on == NULL ? RTN_LOCAL : FIELD_UNKNOWN;
+	case NEXTHOP_BROADCAST:
+		return on == NULL ? RTN_BROADCAST : FIELD_UNKNOWN;
+	case NEXTHOP_MULTICAST:
+		return RTN_MULTICAST;
+	case NEXTHOP_MARTIAN:
+	case NEXTHOP_SLOW:
+		return FIELD_UNKNOWN;
+	default: /* also without a route: Linux asks only its table of local addresses */
+		return RTN_UNICAST;
+	}
+}
+
+static uint32_t ipv6_address_type(const struct fib *fib, const struct ip_address *address,
+                                  uint32_t nexthop, const struct iface *on)
+{
+	/* A subnet's first address may be anycast, and those in ::/32 are of several kinds. */
+	const bool is_ordinary = address->bytes[IP_ADDRESS_BYTES - 1] != 0 &&
+	                         read_word(address->bytes) != 0 &&
+	                         !ipv6_is_link_local(address->bytes);
+
+	if (nexthop == NEXTHOP_NONE)
+		return RTN_UNREACHABLE;
+	if (nexthop == NEXTHOP_BLACKHOLE)
+		return RTN_BLACKHOLE;
+	if (nexthop == NEXTHOP_LOCAL && on == NULL && is_ordinary &&
+	    prefix_set_contains(atomic_load_explicit(&fib->own_addresses, memory_order_acquire),
+	                        address))
+		return RTN_LOCAL;
+	return is_ordinary && nexthop >= NEXTHOP_FIRST_TAKEN &&
+	                       nexthop_adjacency(&fib->nexthops, nexthop)->kind >=
+	                               ADJACENCY_UNRESOLVED
+	               ? RTN_UNICAST
+	               : FIELD_UNKNOWN;
+}
+
+static const struct iface *iface_of_adjacency(const struct fib *fib,
+                                              const struct adjacency *adjacency)
+{
+	return adjacency_has_interface(adjacency)
+	               ? iface_at(&fib->ifaces, iface_id(adjacency->port, adjacency->vlan))
+	               : NULL;
+}
+
+/* The interface of a route; but with `wanted`, that or none. */
+static uint32_t route_attribute(const struct inspection *inspection, uint32_t nexthop,
+                                const struct iface *wanted, unsigned attribute)
+{
+	const struct fib *fib = inspection->fib;
+	const struct adjacency *route = nexthop_adjacency(&fib->nexthops, nexthop);
+	const struct iface *found = iface_of_adjacency(fib, route);
+
+	if (found != NULL)
+		return wanted == NULL || wanted->ifindex == found->ifindex
+		               ? attribute_of(found, attribute)
+		               : 0;
+	if (nexthop == NEXTHOP_NONE || nexthop == NEXTHOP_BLACKHOLE || nexthop == NEXTHOP_REJECT ||
+	    (nexthop == NEXTHOP_LOCAL && inspection->family == IPV4))
+		return 0;
+	/* Of IPv6's equal paths, some kernels try all and some only one. */
+	if (route->kind != ADJACENCY_GROUP || wanted == NULL || inspection->family == IPV6)
+		return FIELD_UNKNOWN;
+	for (unsigned at = 0; at < group_of(route)->count; at++) {
+		found = iface_of_adjacency(fib, &group_of(route)->members[at].adjacency);
+		if (found != NULL && found->ifindex == wanted->ifindex)
+			return attribute_of(wanted, attribute);
+	}
+	return FIELD_UNKNOWN; /* Linux also tries the paths that are down */
+}
+
+static uint32_t fib_answer(const struct inspection *inspection, const struct field *field, size_t i,
+                           const struct iface *iface)
+{
+	const uint32_t nexthop = inspection->columns[field->parent][i];
+	struct ip_address address;
+
+	if (!(inspection->routed_by_table >> i & 1))
+		return FIELD_UNKNOWN;
+	if (field->kind == FIELD_ROUTE_IFACE)
+		return route_attribute(inspection, nexthop, iface, field->offset);
+	if (inspection->family == IPV4)
+		return ipv4_address_type(nexthop, iface);
+	address = inspection_address(inspection, i, field->detail & NFTA_FIB_F_SADDR);
+	return ipv6_address_type(inspection->fib, &address, nexthop, iface);
+}
+
+static void fill_fib(const struct inspection *inspection, const struct field *field,
+                     uint32_t *column)
+{
+	const bool names_iface = field->detail & (NFTA_FIB_F_IIF | NFTA_FIB_F_OIF);
+	const struct iface_groups *groups =
+		inspection->ifaces[field->detail & NFTA_FIB_F_OIF ? SUBJECT_OUT : SUBJECT_IN];
+
+	for (size_t group = 0; group < groups->count; group++) {
+		FOR_EACH_BIT(i, groups->packets[group] & inspection->scope)
+			column[i] = fib_answer(inspection, field, i,
+			                       names_iface ? groups->ifaces[group] : NULL);
+	}
+}
+
+void inspection_fill_singly(struct inspection *inspection, unsigned number)
+{
+	const struct field *field = &inspection->program->fields[number];
+	const uint32_t *parent = inspection->columns[field->parent];
+	const uint32_t *sizes = inspection_sizes(inspection, inspection->place);
+	const struct iface_groups *groups = inspection->ifaces[field->subject];
+	uint32_t *column = inspection->columns[number];
+
+	switch (field->kind) {
+	case FIELD_IFACE:
+		for (size_t group = 0; group < groups->count; group++)
+			column[group] = attribute_of(groups->ifaces[group], field->offset);
+		break;
+	case FIELD_SPREAD:
+		groups = inspection->ifaces[inspection->program->fields[field->parent].subject];
+		for (size_t group = 0; group < groups->count; group++) {
+			FOR_EACH_BIT(i, groups->packets[group])
+				column[i] = parent[group];
+		}
+		break;
+	case FIELD_EXTHDR_SIZE:
+		FOR_EACH_BIT(i, inspection->scope)
+			column[i] = extension_size(inspection->headers[i], sizes[i], field->detail);
+		break;
+	case FIELD_WORD:
+		FOR_EACH_BIT(i, inspection->scope) {
+			uint32_t size = parent[i] <= sizes[i] ? parent[i] : 0;
+
+			column[i] = word_within(inspection->headers[i] + sizes[i] - size, size,
+			                        field->offset);
+		}
+		break;
+	case FIELD_LINK_WORD:
+		FOR_EACH_BIT(i, inspection->scope)
+			column[i] = link_word(inspection, i, field->offset);
+		break;
+	default:
+		fill_fib(inspection, field, column);
+	}
+}

@@ -1,0 +1,176 @@
+/* The steps that test. Each returns the packets that match. It is compiled for each instruction
+ * set. */
+#pragma once
+
+#include "fwd/base/clock.h"
+#include "fwd/policy/field_columns.h"
+#include "fwd/policy/set_lookup.h"
+
+/* SSE compares only signed numbers, so both sides are moved by half their range. */
+static __rte_always_inline uint64_t lanes_outside(const uint32_t *column, size_t count,
+                                                  struct word_range range)
+{
+	const uint32_t half = UINT32_C(1) << 31;
+	uint64_t outside = 0;
+
+#pragma GCC unroll 8
+	for (size_t first = 0; first < count; first += LANES)
+		outside |=
+			lanes_signs(
+				(lanes_t)((signed_lanes_t)((LANES_AT(column, first) & range.mask) +
+		                                           (half - range.low)) >
+		                          (int32_t)(range.span + half)))
+			<< first;
+	return outside;
+}
+
+/* Those of `lanes` that are in the range, and perhaps others. */
+static __rte_always_inline uint64_t column_in_range(const uint32_t *column, size_t count,
+                                                    struct word_range range, uint64_t lanes)
+{
+	if ((lanes & (lanes - 1)) == 0)
+		return -(uint64_t)((column[__builtin_ctzll(lanes)] & range.mask) - range.low <=
+		                   range.span);
+	return count == COLUMN_LENGTH ? ~lanes_outside(column, COLUMN_LENGTH, range)
+	                              : ~lanes_outside(column, count, range);
+}
+
+static inline uint64_t column_equal(const uint32_t *column, size_t count, uint32_t value)
+{
+	return ~lanes_outside(column, count, (struct word_range){UINT32_MAX, value, 0});
+}
+
+/* From the last word to the first, each has the say unless it equals the bound. */
+static uint64_t test_wide_range(struct inspection *inspection, const struct wide_range *range,
+                                size_t count)
+{
+	uint64_t outside = 0;
+
+	for (unsigned word = 0; word < range->count; word++)
+		field_column(inspection, range->fields[word]);
+	for (size_t first = 0; first < count; first += LANES) {
+		signed_lanes_t below = {0}, above = {0};
+
+		for (unsigned word = range->count; word-- > 0;) {
+			lanes_t lanes = LANES_AT(inspection->columns[range->fields[word]], first);
+
+			below = (lanes < range->low[word]) | ((lanes == range->low[word]) & below);
+			above = (lanes > range->high[word]) |
+			        ((lanes == range->high[word]) & above);
+		}
+		outside |= lanes_signs((lanes_t)(below | above)) << first;
+	}
+	return ~outside;
+}
+
+static uint64_t test_any_range(struct inspection *inspection, const struct any_range *any,
+                               uint64_t packets)
+{
+	uint64_t found = 0;
+
+	for (unsigned field = 0; field < any->field_count; field++) {
+		const uint32_t *column = field_column(inspection, any->fields[field]);
+
+		for (unsigned at = 0; at < any->count; at++)
+			found |= column_in_range(column, inspection->count, any->ranges[at],
+			                         packets);
+	}
+	return found;
+}
+
+static inline uint64_t inspection_now(struct inspection *inspection)
+{
+	return inspection->now = inspection->now ?: clock_now();
+}
+
+static __rte_noinline uint64_t look_up(struct inspection *inspection, const struct step *step,
+                                       uint64_t lanes, column_t *values)
+{
+	const struct set_step *lookup = &inspection->program->set_steps.items[step->index];
+	const uint32_t *keys[SET_KEY_WORDS_MAX];
+	struct set_query query = {keys, values, inspection_lanes(inspection, step->subject),
+	                          lookup->has_timeouts ? inspection_now(inspection) : 0};
+
+	for (unsigned word = 0; word < lookup->key_words; word++)
+		keys[word] = field_column(inspection, lookup->keys[word]);
+	if (lookup->results != 0) {
+		query.values = &inspection->columns[lookup->results];
+		inspection->filled[0] |= first_lanes(FIXED_FIELDS - FIELD_RESULTS) << FIELD_RESULTS;
+	}
+	lanes = set_lookup(inspection->firewall->sets[lookup->set], &query, lanes);
+	if (lookup->results != 0)
+		inspection_forget(inspection);
+	return lanes;
+}
+
+static inline bool has_readable_set(const struct inspection *inspection, const struct step *step)
+{
+	return inspection->firewall->sets[inspection->program->set_steps.items[step->index].set] !=
+	       NULL;
+}
+
+/* The lanes of a subject's columns that `packets` need, and the packets of some of those lanes. */
+static inline uint64_t lanes_for(const struct inspection *inspection, enum subject subject,
+                                 uint64_t packets)
+{
+	return subject == SUBJECT_PACKET ? packets
+	                                 : first_lanes(inspection->ifaces[subject]->count);
+}
+
+static inline uint64_t packets_of(const struct inspection *inspection, enum subject subject,
+                                  uint64_t lanes)
+{
+	const struct iface_groups *groups = inspection->ifaces[subject];
+	uint64_t packets = 0;
+
+	if (subject == SUBJECT_PACKET)
+		return lanes;
+	for (size_t group = 0; group < groups->count; group++)
+		packets |= groups->packets[group] & -(lanes >> group & 1);
+	return packets;
+}
+
+static __rte_noinline uint64_t test_otherwise(struct inspection *inspection,
+                                              const struct step *step, uint64_t packets)
+{
+	const struct program *program = inspection->program;
+	const size_t count = inspection_lanes(inspection, step->subject);
+	uint64_t lanes = lanes_for(inspection, step->subject, packets);
+
+	switch (step->kind) {
+	case STEP_RANGE:
+		lanes = column_in_range(field_column(inspection, step->field), count, step->range,
+		                        lanes);
+		break;
+	case STEP_WIDE_RANGE:
+		lanes = test_wide_range(inspection, &program->wide_ranges.items[step->index],
+		                        count);
+		break;
+	case STEP_ANY_RANGE:
+		return test_any_range(inspection, &program->any_ranges.items[step->index], packets);
+	case STEP_LOOKUP:
+		lanes = look_up(inspection, step, lanes, NULL);
+		break;
+	default:
+		return column_in_range(
+			field_column(inspection, FIELD_OF_TRANSPORT_SIZE), count,
+			(struct word_range){UINT32_MAX, step->index, UINT32_MAX - step->index},
+			packets);
+	}
+	return packets_of(inspection, step->subject, lanes);
+}
+
+/* `packets` is not empty. The result may have others too. */
+static __rte_always_inline uint64_t test_step(struct inspection *inspection,
+                                              const struct step *step, uint64_t packets)
+{
+	if (step->kind == STEP_RANGE && step->subject == SUBJECT_PACKET)
+		return column_in_range(field_column(inspection, step->field), inspection->count,
+		                       step->range, packets);
+	if (step->kind == STEP_TRANSPORT_BYTES &&
+	    likely(step->index <= inspection->least_transport))
+		return packets;
+	if (step->kind == STEP_TRAIT)
+		return inspection->traits[step->index];
+	return test_otherwise(inspection, step, packets);
+}

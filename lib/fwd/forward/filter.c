@@ -2,14 +2,16 @@
  * The way of a slice of packets whose family has a firewall:
  *
  *   parse ▶ admit ▶ ingress, prerouting ▶ route ▶ forward ▶ postrouting, egress ▶ rewrite
- *                                           └▶ input ▶ services, or Linux
+ *                                           └▶ input ▶ Linux, or a service ▶ output ▶ postrouting …
  *
  * A packet is judged once, so the exceptions go through the hooks with the rest. This file is
- * compiled once for each instruction set, with FILTER_SLICE as the name of its entry point.
+ * compiled once for each instruction set, with FILTER_SLICE and FILTER_REPLIES as the names of
+ * its entry points.
  */
 #include "fwd/forward/stage_admit.h"
 #include "fwd/forward/stage_hooks.h"
 #include "fwd/forward/stage_ingress.h"
+#include "fwd/forward/stage_output.h"
 #include "fwd/forward/stage_verdicts.h"
 
 static void run_hooks(struct filter_pass *pass)
@@ -91,4 +93,21 @@ bool FILTER_SLICE(const struct forwarder *forwarder, const struct iface *port, s
 	FOR_EACH_BIT(i, others)
 		slice.verdicts[i] = forward_packet(forwarder, port, slice.packets[i]);
 	return true;
+}
+
+uint64_t FILTER_REPLIES(const struct forwarder *forwarder, struct replies replies, uint64_t chosen,
+                        enum ip_family family)
+{
+	const struct firewall *firewall = fib_firewall(forwarder->fib);
+	struct filter_pass *pass = forwarder->pass;
+
+	if (!firewall_filters(firewall, family) || !filters_replies(firewall, family))
+		return chosen;
+	pass->forwarder = forwarder;
+	pass->slice = (struct slice){replies.packets, replies.verdicts, replies.count};
+	begin_pass(pass, firewall, family);
+	admit_replies(pass, replies.adjacencies, chosen);
+	stage_output(pass);
+	stage_egress_hook(pass);
+	return settle_replies(pass);
 }

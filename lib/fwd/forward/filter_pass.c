@@ -220,8 +220,9 @@ enum service_claim filter_pass_offer(struct filter_pass *pass, size_t i)
 }
 
 /* RFC 1624 3. nftables writes a zero checksum as 0xffff, which a later TTL change undoes. */
-static void write_first_word(const struct inspection *inspection, size_t i)
+void filter_pass_edit(const struct filter_pass *pass, size_t i)
 {
+	const struct inspection *inspection = &pass->inspection;
 	uint8_t *header = inspection->headers[i], *checksum = header + IPV4_CHECKSUM - FRAME_IP;
 	const uint32_t word = inspection->columns[FIELD_NETWORK][i];
 	uint32_t sum = (uint16_t)~read_be16(checksum) + (uint16_t)~read_be16(header) + (word >> 16);
@@ -247,5 +248,5 @@ void filter_pass_send(struct filter_pass *pass, size_t i)
 
 	pass->slice.verdicts[i] = packet_send(pass->forwarder, &packet, pass->slice.packets[i]);
 	if (inspection->edited & bit_of(i))
-		write_first_word(inspection, i);
+		filter_pass_edit(pass, i);
 }

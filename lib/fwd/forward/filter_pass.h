@@ -66,5 +66,8 @@ void filter_pass_route(struct filter_pass *pass, size_t i);
 /* Asks the services about a packet for the router, unless that has been done. */
 enum service_claim filter_pass_offer(struct filter_pass *pass, size_t i);
 
+/* Writes what rules have stored of the IP header's first word. */
+void filter_pass_edit(const struct filter_pass *pass, size_t i);
+
 /* Rewrites a transit packet that is not `direct`, or that a rule has changed. */
 void filter_pass_send(struct filter_pass *pass, size_t i);

@@ -80,6 +80,22 @@ typedef void forward_function(const struct forwarder *forwarder, const struct if
 typedef size_t select_function(struct rte_mbuf **group, struct rte_mbuf *const *packets,
                                size_t count, uint64_t chosen);
 
+/* Up to 64 packets from the services, as untagged frames that lack their MAC addresses. */
+struct replies {
+	struct rte_mbuf **packets;
+	verdict_t *verdicts;
+	size_t count;
+	const struct adjacency *const *adjacencies;
+};
+
+/*
+ * Runs the firewall on those of the replies that are in `chosen`, which are all of one family and
+ * fit their adjacencies. Returns those that may leave, and gives the other chosen their verdicts.
+ */
+typedef uint64_t reply_function(const struct forwarder *forwarder, struct replies replies,
+                                uint64_t chosen, enum ip_family family);
+
+reply_function filter_replies_baseline, filter_replies_avx2;
 forward_function forward_burst_scalar, forward_burst_baseline, forward_burst_avx2;
 select_function select_packets_baseline, select_packets_avx2;
 
@@ -90,6 +106,7 @@ struct forward_variant {
 	const char *name;
 	forward_function *forward;
 	select_function *select;
+	reply_function *filter_replies;
 };
 
 /* The named variant, or the fastest for NULL. Returns NULL if this CPU cannot run it. */

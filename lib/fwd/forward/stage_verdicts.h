@@ -105,6 +105,14 @@ static void write_trace(const struct inspection *inspection, struct firewall_tra
 	                                     : ACTION_ACCEPT;
 }
 
+static inline void give_drop_verdicts(struct filter_pass *pass)
+{
+	FOR_EACH_BIT(i, pass->inspection.dropped) {
+		pass->slice.verdicts[i] = verdict_of_reason(DROP_FIREWALL);
+		pass->slice.packets[i]->hash.usr = pass->inspection.deciders[i];
+	}
+}
+
 /* Gives the rest their verdicts, and counts for the rules what Linux will not count. */
 static inline void stage_settle(struct filter_pass *pass)
 {
@@ -118,10 +126,7 @@ static inline void stage_settle(struct filter_pass *pass)
 	 */
 	punt_drops(pass, pass->for_linux |
 	                         (~inspection->routed_by_table & (pass->local | pass->outgoing)));
-	FOR_EACH_BIT(i, inspection->dropped) {
-		verdicts[i] = verdict_of_reason(DROP_FIREWALL);
-		pass->slice.packets[i]->hash.usr = inspection->deciders[i];
-	}
+	give_drop_verdicts(pass);
 	FOR_EACH_BIT(i, inspection->punted & pass->transit)
 		verdicts[i] = verdict_of_reason(PUNT_FIREWALL);
 	FOR_EACH_BIT(i, served)

@@ -55,8 +55,9 @@ const struct reason_info reasons[REASONS] = {
 	[PUNT_REPLY_UNRESOLVED] =
 		PUNT("reply_unresolved", CLASS_UNRESOLVED,
                      "From a service, while the next hop's MAC address is not known"),
-	[PUNT_REPLY_SLOW_ROUTE] = PUNT("reply_slow_route", CLASS_TRANSIT,
-                                       "From a service, by a route that only Linux follows"),
+	[PUNT_REPLY_SLOW_ROUTE] =
+		PUNT("reply_slow_route", CLASS_TRANSIT,
+                     "From a service, by a route or rule that only Linux follows"),
 
 	[DROP_RUNT] = DROP("runt", "Too short for its Ethernet or IP header"),
 	[DROP_GIANT] = DROP("giant", "Longer than a packet buffer"),

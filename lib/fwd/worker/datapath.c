@@ -132,6 +132,7 @@ int datapath_init(struct datapath *datapath, const struct datapath_settings *set
 		worker->rcu = fib->reclaim.readers;
 		worker->forward = settings->variant->forward;
 		worker->select = settings->variant->select;
+		worker->filter_replies = settings->variant->filter_replies;
 		worker->index = index;
 		worker->lcore = settings->lcores[index];
 		worker->forwarder = (struct forwarder){fib, index, .pass = filter_pass_create()};

@@ -1,5 +1,6 @@
 #include "fwd/worker/local.h"
 
+#include "fwd/base/simd.h"
 #include "fwd/forward/egress.h"
 #include "fwd/worker/dispatch.h"
 
@@ -53,7 +54,15 @@ static uint16_t nexthop_towards(const struct worker *worker, enum ip_family fami
 	return table_lookup(&worker->forwarder.fib->tables[family], peer);
 }
 
-static verdict_t route_reply(struct worker *worker, struct rte_mbuf *packet)
+/* One slice of local_send()'s packets. */
+struct reply_routes {
+	const struct adjacency *routes[DISPATCH_SLICE], *adjacencies[DISPATCH_SLICE];
+	uint64_t sendable[IP_FAMILIES];
+};
+
+/* Returns the verdict that the packet gets unless the firewall stops it. */
+static verdict_t route_reply(struct worker *worker, struct rte_mbuf *packet,
+                             struct reply_routes *found, size_t i)
 {
 	uint8_t *frame = (uint8_t *)rte_pktmbuf_prepend(packet, FRAME_IP);
 	enum ip_family family = frame[FRAME_IP] >> 4 == 4 ? IPV4 : IPV6;
@@ -66,8 +75,9 @@ static verdict_t route_reply(struct worker *worker, struct rte_mbuf *packet)
 
 	write_be16(frame + FRAME_TYPE, ether_type_of(family));
 	if (likely(packet->pkt_len <= adjacency->max_frame)) {
-		egress_address(&worker->forwarder, packet, frame, packet->pkt_len, adjacency);
-		adjacency_mark_used(route);
+		found->routes[i] = route;
+		found->adjacencies[i] = adjacency;
+		found->sendable[family] |= UINT64_C(1) << i;
 		return adjacency->port;
 	}
 	if (adjacency->kind == ADJACENCY_UNRESOLVED)
@@ -78,15 +88,40 @@ static verdict_t route_reply(struct worker *worker, struct rte_mbuf *packet)
 	return verdict_of_reason(DROP_REPLY_UNROUTABLE);
 }
 
+static void address_replies(struct worker *worker, struct replies replies,
+                            const struct reply_routes *found)
+{
+	for (int family = 0; family < IP_FAMILIES; family++) {
+		uint64_t leaving = found->sendable[family];
+
+		if (leaving != 0 && fib_firewall(worker->forwarder.fib) != NULL)
+			leaving = worker->filter_replies(&worker->forwarder, replies, leaving,
+			                                 family);
+		FOR_EACH_BIT(i, leaving) {
+			struct rte_mbuf *packet = replies.packets[i];
+
+			egress_address(&worker->forwarder, packet,
+			               rte_pktmbuf_mtod(packet, uint8_t *), packet->pkt_len,
+			               found->adjacencies[i]);
+			adjacency_mark_used(found->routes[i]);
+		}
+	}
+}
+
 void local_send(struct worker *worker, struct rte_mbuf **packets, unsigned count)
 {
 	while (count > 0) {
 		unsigned port = packets[0]->port, taken = 0;
 		verdict_t verdicts[DISPATCH_SLICE] = {0};
+		struct reply_routes found;
 
+		found.sendable[IPV4] = found.sendable[IPV6] = 0;
 		for (; taken < RTE_MIN(count, RTE_DIM(verdicts)) && packets[taken]->port == port;
 		     taken++)
-			verdicts[taken] = route_reply(worker, packets[taken]);
+			verdicts[taken] = route_reply(worker, packets[taken], &found, taken);
+		address_replies(worker,
+		                (struct replies){packets, verdicts, taken, found.adjacencies},
+		                &found);
 		counter_add(&worker->counters[port].generated, taken);
 		dispatch_slice(worker, port, packets, verdicts, taken);
 		packets += taken;

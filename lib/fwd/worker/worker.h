@@ -35,6 +35,7 @@ struct worker {
 	struct rte_rcu_qsbr *rcu;
 	forward_function *forward;
 	select_function *select;
+	reply_function *filter_replies;
 	const struct local_service *_Atomic service; /* NULL, or set once, at any time */
 	uint64_t nanoseconds_per_cycle;              /* times 2^32 */
 

@@ -15,3 +15,9 @@ test('set',
     link_with: set_lookups,
     dependencies: [criterion, libfwd]),
   timeout: 600)
+
+test('policy',
+  executable('test_policy', 'firewall_rig.c', 'reference.c', 'test_hooks.c', 'test_programs.c',
+    c_args: '-Wno-missing-field-initializers',
+    dependencies: [criterion, path_lab]),
+  timeout: 600)

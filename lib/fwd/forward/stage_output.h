@@ -1,0 +1,71 @@
+/* The stages that a service's replies have to themselves. Each is of an established connection. */
+#pragma once
+
+#include "fwd/forward/stage_admit.h"
+#include "fwd/forward/stage_hooks.h"
+#include "fwd/forward/stage_verdicts.h"
+
+static inline bool filters_replies(const struct firewall *firewall, enum ip_family family)
+{
+	if (firewall->gaps[family] != GAP_NONE)
+		return true;
+	for (int place = PLACE_OUTPUT; place < PLACES; place++) {
+		if (firewall->programs[family]->places[place].count > 0)
+			return true;
+	}
+	return false;
+}
+
+static void admit_replies(struct filter_pass *pass, const struct adjacency *const *adjacencies,
+                          uint64_t chosen)
+{
+	const uint32_t established = ct_word(NF_CT_STATE_BIT(IP_CT_ESTABLISHED), true,
+	                                     IPS_CONFIRMED | IPS_SEEN_REPLY | IPS_ASSURED);
+	struct inspection *inspection = &pass->inspection;
+	uint32_t *ct = field_column(inspection, FIELD_CT);
+
+	for (size_t i = 0; i < RTE_ALIGN_CEIL(inspection->count, LANES); i++) {
+		const size_t like = chosen & bit_of(i) ? i : (size_t)__builtin_ctzll(chosen);
+		const struct rte_mbuf *packet = pass->slice.packets[like];
+
+		inspection->headers[i] = rte_pktmbuf_mtod_offset(packet, uint8_t *, FRAME_IP);
+		inspection->lengths[i] = packet->data_len - FRAME_IP;
+		inspection->adjacencies[i] = adjacencies[like];
+		pass->ways_out[i] = iface_id(adjacencies[like]->port, adjacencies[like]->vlan);
+		ct[i] = established;
+	}
+	inspection->live = pass->plain = pass->outgoing = pass->transit = chosen;
+	inspection->traits[TRAIT_CT_KNOWN] = inspection->traits[TRAIT_CT_ENTRY] = chosen;
+	inspection->traits[TRAIT_LINK_KNOWN] = 0;
+	inspection->ifaces[SUBJECT_IN] = iface_groups_none();
+	find_transport_headers(pass);
+}
+
+static inline void stage_output(struct filter_pass *pass)
+{
+	struct inspection *inspection = &pass->inspection;
+
+	if (inspection->firewall->gaps[inspection->family] != GAP_NONE)
+		inspection_punt(inspection, UINT64_MAX, NO_SLOT);
+	group_ways_out(pass, &pass->outs, inspection->live, UINT32_MAX);
+	for (int place = PLACE_OUTPUT; place < PLACE_EGRESS; place++)
+		inspection_run(inspection, place, UINT64_MAX);
+}
+
+/* Returns those that may leave. Linux sends the punted as its own, through the same hooks. */
+static uint64_t settle_replies(struct filter_pass *pass)
+{
+	const struct inspection *inspection = &pass->inspection;
+	struct rule_counter *counters =
+		rule_counters_of(inspection->firewall->counters, pass->forwarder->worker);
+
+	give_drop_verdicts(pass);
+	FOR_EACH_BIT(i, inspection->punted) {
+		pass->slice.verdicts[i] = verdict_of_reason(PUNT_REPLY_SLOW_ROUTE);
+		counter_add(&counters[inspection->deciders[i]].punted, 1);
+	}
+	FOR_EACH_BIT(i, inspection->live & inspection->edited)
+		filter_pass_edit(pass, i);
+	inspection_count(inspection, inspection->live | inspection->dropped, counters);
+	return inspection->live;
+}

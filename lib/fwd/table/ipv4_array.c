@@ -117,8 +117,7 @@ static int compile_last_bytes(struct btree_set *set, struct branch *branch, unsi
 	if (depth == IPV4_ARRAY_BYTES)
 		return trie_compile_level(set, branch, 8, 0, BRANCH_BYTES - 1);
 	for (unsigned at = branch_children(branch, 0); at < branch->count; at++)
-		result = compile_last_bytes(set, branch->entries[at].value.pointer, depth + 1)
-		                 ?: result;
+		result = compile_last_bytes(set, branch->values[at].pointer, depth + 1) ?: result;
 	return result;
 }
 

@@ -7,7 +7,8 @@
 #include <rte_common.h>
 
 enum {
-	FEW_ENTRIES = 8
+	FEW_ENTRIES = 8,
+	ENTRY_BYTES = sizeof(union tree_value) + sizeof(uint16_t),
 };
 
 /* The key of the prefix that is the first `bits` of `byte`. */
@@ -16,12 +17,12 @@ static unsigned prefix_key(unsigned byte, unsigned bits)
 	return (0x100 | byte) >> (8 - bits);
 }
 
-/* The values of the next byte that an entry covers: `*first`, and as many as are returned. */
-static unsigned entry_span(const struct branch_entry *entry, unsigned *first)
+/* The values of the next byte that a key covers: `*first`, and as many as are returned. */
+static unsigned key_span(unsigned key, unsigned *first)
 {
-	unsigned spare_bits = entry->key >= 256 ? 0 : __builtin_clz(entry->key) - 23;
+	unsigned spare_bits = key >= 256 ? 0 : __builtin_clz(key) - 23;
 
-	*first = (entry->key << spare_bits) & 0xff;
+	*first = (key << spare_bits) & 0xff;
 	return 1u << spare_bits;
 }
 
@@ -33,23 +34,23 @@ static unsigned key_at(const struct ip_prefix *prefix, unsigned depth)
 	return bits > 8 ? KEY_CHILD + byte : prefix_key(byte, bits);
 }
 
-static inline struct branch_entry *find(const struct branch *branch, unsigned key)
+static inline union tree_value *find(const struct branch *branch, unsigned key)
 {
 	unsigned at;
 
-	if (branch->keys != NULL)
-		return key_set_has(branch->keys, key)
-		               ? &branch->entries[branch_position(branch, key)]
+	if (branch->key_set != NULL)
+		return key_set_has(branch->key_set, key)
+		               ? &branch->values[branch_position(branch, key)]
 		               : NULL;
 	at = branch_position(branch, key);
-	return at < branch->count && branch->entries[at].key == key ? &branch->entries[at] : NULL;
+	return at < branch->count && branch_keys(branch)[at] == key ? &branch->values[at] : NULL;
 }
 
 struct branch *branch_child(const struct branch *branch, unsigned byte)
 {
-	const struct branch_entry *entry = find(branch, KEY_CHILD + byte);
+	const union tree_value *entry = find(branch, KEY_CHILD + byte);
 
-	return entry != NULL ? entry->value.pointer : NULL;
+	return entry != NULL ? entry->pointer : NULL;
 }
 
 void branch_paint(const struct branch *branch, uint16_t inherited, unsigned begin, unsigned end,
@@ -61,66 +62,80 @@ void branch_paint(const struct branch *branch, uint16_t inherited, unsigned begi
 		numbers[byte] = inherited;
 	/* Shorter prefixes come first, so longer ones paint over them. */
 	for (unsigned bits = 1; bits <= 8; bits++) {
-		if (at == branch->count || branch->entries[at].key >= KEY_CHILD)
+		if (at == branch->count || branch_keys(branch)[at] >= KEY_CHILD)
 			return;
-		if (branch->entries[at].key > prefix_key(end - 1, bits))
+		if (branch_keys(branch)[at] > prefix_key(end - 1, bits))
 			continue;
 		for (at = branch_position(branch, prefix_key(begin, bits));
-		     at < branch->count && branch->entries[at].key <= prefix_key(end - 1, bits);
+		     at < branch->count && branch_keys(branch)[at] <= prefix_key(end - 1, bits);
 		     at++) {
-			unsigned first, span = entry_span(&branch->entries[at], &first);
+			unsigned first, span = key_span(branch_keys(branch)[at], &first);
 
 			for (unsigned byte = RTE_MAX(first, begin);
 			     byte < RTE_MIN(first + span, end); byte++)
-				numbers[byte] = branch->entries[at].value.number;
+				numbers[byte] = branch->values[at].number;
 		}
 	}
 }
 
 uintptr_t branch_only_prefix(const struct branch *branch, unsigned depth, struct ip_prefix *only)
 {
-	const struct branch_entry *entry = branch->entries;
 	unsigned byte, span;
 
 	if (branch->count != 1)
 		return 0;
-	span = entry_span(entry, &byte);
+	span = key_span(branch_keys(branch)[0], &byte);
 	only->address.bytes[depth] = byte;
-	if (entry->key >= KEY_CHILD)
-		return branch_only_prefix(entry->value.pointer, depth + 1, only);
+	if (branch_keys(branch)[0] >= KEY_CHILD)
+		return branch_only_prefix(branch->values[0].pointer, depth + 1, only);
 	only->length = 8 * depth + 8 - __builtin_ctz(span);
-	return entry->value.number;
+	return branch->values[0].number;
 }
 
 /* Makes room for `count` entries, which is not 0, and half as many again, if memory allows. */
 static void resize(struct prefix_tree *tree, struct branch *branch, unsigned count)
 {
 	unsigned room = count + count / 2;
-	struct branch_entry *entries = reallocarray(branch->entries, room, sizeof(*entries));
+	union tree_value *values = reallocarray(NULL, room, ENTRY_BYTES);
 
-	if (entries == NULL)
+	if (values == NULL)
 		return;
-	tree->bytes += room * sizeof(*entries) - branch->room * sizeof(*entries);
-	branch->entries = entries;
+	if (branch->count > 0) {
+		memcpy(values, branch->values, branch->count * sizeof(*values));
+		memcpy(&values[room], branch_keys(branch), branch->count * sizeof(uint16_t));
+	}
+	free(branch->values);
+	tree->bytes += (size_t)room * ENTRY_BYTES - (size_t)branch->room * ENTRY_BYTES;
+	branch->values = values;
 	branch->room = room;
+}
+
+/* Moves the entries from index `from` on to index `to`. */
+static void shift(struct branch *branch, unsigned from, unsigned to)
+{
+	size_t count = branch->count - from;
+
+	memmove(&branch->values[to], &branch->values[from], count * sizeof(*branch->values));
+	memmove(&branch_keys(branch)[to], &branch_keys(branch)[from], count * sizeof(uint16_t));
+	branch->count = to + count;
 }
 
 /* After an entry has come or gone. Without memory for the set, entries are only slower to find. */
 static void toggle_key(struct prefix_tree *tree, struct branch *branch, unsigned key)
 {
-	if (branch->keys != NULL && branch->count <= FEW_ENTRIES / 2) {
-		free(branch->keys);
-		branch->keys = NULL;
-		tree->bytes -= sizeof(*branch->keys);
-	} else if (branch->keys != NULL) {
-		key_set_toggle(branch->keys, key);
+	if (branch->key_set != NULL && branch->count <= FEW_ENTRIES / 2) {
+		free(branch->key_set);
+		branch->key_set = NULL;
+		tree->bytes -= sizeof(*branch->key_set);
+	} else if (branch->key_set != NULL) {
+		key_set_toggle(branch->key_set, key);
 	} else if (branch->count > FEW_ENTRIES) {
-		branch->keys = calloc(1, sizeof(*branch->keys));
-		if (branch->keys == NULL)
+		branch->key_set = calloc(1, sizeof(*branch->key_set));
+		if (branch->key_set == NULL)
 			return;
-		tree->bytes += sizeof(*branch->keys);
+		tree->bytes += sizeof(*branch->key_set);
 		for (unsigned at = 0; at < branch->count; at++)
-			key_set_toggle(branch->keys, branch->entries[at].key);
+			key_set_toggle(branch->key_set, branch_keys(branch)[at]);
 	}
 }
 
@@ -131,25 +146,25 @@ static int insert(struct prefix_tree *tree, struct branch *branch, unsigned key,
 
 	if (branch->count == branch->room)
 		resize(tree, branch, branch->count + 1);
-	if (branch->count == branch->room || branch->entries == NULL)
+	if (branch->count == branch->room || branch->values == NULL)
 		return -ENOMEM;
-	memmove(&branch->entries[at + 1], &branch->entries[at],
-	        (branch->count++ - at) * sizeof(struct branch_entry));
-	branch->entries[at] = (struct branch_entry){.value = value, .key = key};
+	shift(branch, at, at + 1);
+	branch->values[at] = value;
+	branch_keys(branch)[at] = key;
 	toggle_key(tree, branch, key);
 	return 0;
 }
 
-static void erase(struct prefix_tree *tree, struct branch *branch, struct branch_entry *entry)
+static void erase(struct prefix_tree *tree, struct branch *branch, union tree_value *entry)
 {
-	unsigned key = entry->key;
+	unsigned at = entry - branch->values, key = branch_keys(branch)[at];
 
-	memmove(entry, entry + 1, (&branch->entries[--branch->count] - entry) * sizeof(*entry));
+	shift(branch, at + 1, at);
 	toggle_key(tree, branch, key);
 	if (branch->count == 0) {
-		tree->bytes -= branch->room * sizeof(*entry);
-		free(branch->entries);
-		branch->entries = NULL;
+		tree->bytes -= (size_t)branch->room * ENTRY_BYTES;
+		free(branch->values);
+		branch->values = NULL;
 		branch->room = 0;
 	} else if (branch->count <= branch->room / 2) {
 		resize(tree, branch, branch->count);
@@ -172,11 +187,11 @@ static struct branch *add_child(struct prefix_tree *tree, struct branch *branch,
 static void free_below(struct branch *branch)
 {
 	for (unsigned at = branch_position(branch, KEY_CHILD); at < branch->count; at++) {
-		free_below(branch->entries[at].value.pointer);
-		free(branch->entries[at].value.pointer);
+		free_below(branch->values[at].pointer);
+		free(branch->values[at].pointer);
 	}
-	free(branch->entries);
-	free(branch->keys);
+	free(branch->values);
+	free(branch->key_set);
 }
 
 void prefix_tree_clear(struct prefix_tree *tree)
@@ -201,22 +216,23 @@ union tree_value prefix_tree_get(const struct prefix_tree *tree, const struct ip
 	if (prefix->length == 0)
 		return tree->everything;
 	for (unsigned depth = 0;; depth++) {
-		const struct branch_entry *entry = find(branch, key_at(prefix, depth));
+		unsigned key = key_at(prefix, depth);
+		const union tree_value *entry = find(branch, key);
 
 		if (entry == NULL)
 			return (union tree_value){0};
-		if (entry->key < KEY_CHILD)
-			return entry->value;
-		branch = entry->value.pointer;
+		if (key < KEY_CHILD)
+			return *entry;
+		branch = entry->pointer;
 	}
 }
 
-static const struct branch_entry *match_below(const struct branch *branch, unsigned depth,
-                                              const struct ip_prefix *prefix)
+static const union tree_value *match_below(const struct branch *branch, unsigned depth,
+                                           const struct ip_prefix *prefix)
 {
 	unsigned byte = prefix->address.bytes[depth], bits = prefix->length - 8 * depth;
 	const struct branch *child = bits > 8 ? branch_child(branch, byte) : NULL;
-	const struct branch_entry *entry =
+	const union tree_value *entry =
 		child != NULL ? match_below(child, depth + 1, prefix) : NULL;
 
 	for (bits = bits > 8 ? 8 : bits; entry == NULL && bits > 0; bits--)
@@ -226,22 +242,22 @@ static const struct branch_entry *match_below(const struct branch *branch, unsig
 
 union tree_value prefix_tree_match(const struct prefix_tree *tree, const struct ip_prefix *prefix)
 {
-	const struct branch_entry *entry = match_below(&tree->root, 0, prefix);
+	const union tree_value *entry = match_below(&tree->root, 0, prefix);
 
-	return entry != NULL ? entry->value : tree->everything;
+	return entry != NULL ? *entry : tree->everything;
 }
 
 static int put_below(struct prefix_tree *tree, struct branch *branch, unsigned depth,
                      const struct ip_prefix *prefix, union tree_value value)
 {
 	unsigned key = key_at(prefix, depth);
-	struct branch_entry *entry = find(branch, key);
+	union tree_value *entry = find(branch, key);
 
 	if (entry == NULL && value.number == 0)
 		return 0;
 	if (key >= KEY_CHILD) {
-		struct branch *child = entry != NULL ? entry->value.pointer
-		                                     : add_child(tree, branch, key - KEY_CHILD);
+		struct branch *child =
+			entry != NULL ? entry->pointer : add_child(tree, branch, key - KEY_CHILD);
 
 		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the entry keeps the child. */
 		return child != NULL ? put_below(tree, child, depth + 1, prefix, value) : -ENOMEM;
@@ -252,7 +268,7 @@ static int put_below(struct prefix_tree *tree, struct branch *branch, unsigned d
 	} else if (value.number == 0) {
 		erase(tree, branch, entry);
 	} else {
-		entry->value = value;
+		*entry = value;
 	}
 	return 0;
 }
@@ -273,12 +289,12 @@ static void prune_below(struct prefix_tree *tree, struct branch *branch, unsigne
                         const struct ip_prefix *prefix)
 {
 	unsigned key = key_at(prefix, depth);
-	struct branch_entry *entry = key >= KEY_CHILD ? find(branch, key) : NULL;
+	union tree_value *entry = key >= KEY_CHILD ? find(branch, key) : NULL;
 	struct branch *child;
 
 	if (entry == NULL)
 		return;
-	child = entry->value.pointer;
+	child = entry->pointer;
 	prune_below(tree, child, depth + 1, prefix);
 	if (child->count == 0) {
 		tree->bytes -= sizeof(*child);
@@ -299,14 +315,13 @@ static bool next_below(const struct branch *branch, unsigned depth, const struct
 	unsigned key = after != NULL ? key_at(after, depth) : 0;
 
 	for (unsigned at = branch_position(branch, key); at < branch->count; at++) {
-		const struct branch_entry *entry = &branch->entries[at];
-		unsigned byte, span = entry_span(entry, &byte);
+		unsigned own = branch_keys(branch)[at], byte, span = key_span(own, &byte);
 
-		if (entry->key >= KEY_CHILD) {
-			if (!next_below(entry->value.pointer, depth + 1,
-			                entry->key == key ? after : NULL, next))
+		if (own >= KEY_CHILD) {
+			if (!next_below(branch->values[at].pointer, depth + 1,
+			                own == key ? after : NULL, next))
 				continue;
-		} else if (entry->key != key) {
+		} else if (own != key) {
 			next->length = 8 * depth + 8 - __builtin_ctz(span);
 		} else {
 			continue;

@@ -17,20 +17,14 @@ union tree_value {
 	void *pointer;
 };
 
-struct branch_entry {
-	union tree_value value;
-	/* A prefix of 1 to 8 bits, written after a leading 1 bit; or KEY_CHILD plus a byte. */
-	uint16_t key;
-};
-
 enum {
 	BRANCH_BYTES = 256, /* the values that the next byte can have */
 	KEY_CHILD = 512,
 };
 
 struct branch {
-	struct branch_entry *entries;
-	struct key_set *keys; /* or NULL: finds an entry among many without a search */
+	union tree_value *values; /* `room` of them, and then as many keys */
+	struct key_set *key_set;  /* or NULL: finds an entry among many without a search */
 	uint16_t count, room;
 	uint32_t compiled; /* the owner's, for what it derives from the branch; starts as 0 */
 };
@@ -47,14 +41,20 @@ static inline unsigned branch_depth(unsigned length)
 	return (length - 1) / 8;
 }
 
+/* Each is a prefix of 1 to 8 bits, written after a leading 1 bit; or KEY_CHILD plus a byte. */
+static inline uint16_t *branch_keys(const struct branch *branch)
+{
+	return (uint16_t *)&branch->values[branch->room];
+}
+
 /* The index of the first entry whose key is at least `key`. */
 static inline unsigned branch_position(const struct branch *branch, unsigned key)
 {
 	unsigned at = 0;
 
-	if (branch->keys != NULL)
-		return key_set_rank(branch->keys, key);
-	while (at < branch->count && branch->entries[at].key < key)
+	if (branch->key_set != NULL)
+		return key_set_rank(branch->key_set, key);
+	while (at < branch->count && branch_keys(branch)[at] < key)
 		at++;
 	return at;
 }
@@ -69,9 +69,9 @@ static inline unsigned branch_children(const struct branch *branch, unsigned byt
 static inline struct branch *branch_take_child(const struct branch *branch, unsigned byte,
                                                unsigned *at)
 {
-	if (*at == branch->count || branch->entries[*at].key != KEY_CHILD + byte)
+	if (*at == branch->count || branch_keys(branch)[*at] != KEY_CHILD + byte)
 		return NULL;
-	return branch->entries[(*at)++].value.pointer;
+	return branch->values[(*at)++].pointer;
 }
 
 /* The child for this value of the next byte, or NULL. */

@@ -165,8 +165,7 @@ static int rebuild_branch(struct btree_set *set, struct branch *branch, unsigned
 	int result = 0;
 
 	for (unsigned at = branch_children(branch, 0); at < branch->count; at++)
-		result =
-			rebuild_branch(set, branch->entries[at].value.pointer, depth + 1) ?: result;
+		result = rebuild_branch(set, branch->values[at].pointer, depth + 1) ?: result;
 	if (depth % 2 == 1)
 		return result;
 	return compile(set, branch, depth / 2, 0, LAST_KEY) ?: result;
@@ -183,6 +182,6 @@ int trie_rebuild(struct trie *trie, struct btree_set *set, struct prefix_tree *t
 void trie_release_levels(struct btree_set *set, const struct branch *branch)
 {
 	for (unsigned at = branch_children(branch, 0); at < branch->count; at++)
-		trie_release_levels(set, branch->entries[at].value.pointer);
+		trie_release_levels(set, branch->values[at].pointer);
 	btree_release(set, branch->compiled);
 }

@@ -11,6 +11,7 @@ from rig.plan import FAMILIES, HOST, ROUTER, V4, mac
 from rig.probes import (DROP, SMALL_BUCKET, Probe, assert_fast, assert_slow, assert_told, forwarded,
                         lost, others_are_fast, tc)
 from rig.topologies import TOPOLOGIES, Topology
+from rig.unnamed import UnnamedNamespace
 
 DNS = 53
 
@@ -100,6 +101,17 @@ def test_the_fast_path_returns_when_a_container_ends_with_its_ipvlan(guest, gues
     with guest.call(Namespace, "container") as container:
         fwd.ip(f"link add top link em0 netns {container.name} type ipvlan")
         assert_told(fwd, "the ipvlan interface top")
+    guest.wait_for("the fast path", lambda: not fwd.stats()["notices"])
+    assert_all_is_fast(guest_pair)
+
+
+def test_an_ipvlan_in_a_namespace_that_cannot_be_reached(guest, guest_pair):
+    fwd = guest_pair.fwd
+    with guest.call(UnnamedNamespace, "container") as container:
+        fwd.ip(f"link add top link em0 netns {container.name} type ipvlan")
+        assert_told(fwd, "a namespace that fwd cannot read takes frames from em0")
+        assert_slow(guest_pair, V4, forwarded(udp(V4, V4.far(1)), 1, reason="slow_port"),
+                    *others_are_fast(V4))
     guest.wait_for("the fast path", lambda: not fwd.stats()["notices"])
     assert_all_is_fast(guest_pair)
 

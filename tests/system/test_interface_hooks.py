@@ -4,6 +4,8 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 from lab.namespace import Namespace
+from lab.process import Process
+from lab.waiting import wait_for
 
 from rig import bpf, plan
 from rig.control import answer
@@ -12,6 +14,7 @@ from rig.pair import fwd_router, other_kinds_only_if_full
 from rig.plan import FAMILIES, V4, mac, neighbor
 from rig.probes import (DROP, SMALL_BUCKET, Probe, assert_fast, assert_slow, assert_told, forwarded,
                         lost, others_are_fast, tc)
+from rig.unnamed import UnnamedNamespace
 
 pytestmark = other_kinds_only_if_full
 
@@ -125,6 +128,46 @@ def test_an_interface_that_takes_a_twins_frames(own_pair, place):
 def test_a_macvlan_with_a_mac_of_its_own_is_no_cause(own_pair):
     own_pair.ip(f"link add top link em0 address {mac(0, 99)} type macvlan mode bridge")
     assert_fast(own_pair, *FAMILIES)
+
+
+def test_an_interface_in_a_namespace_that_cannot_be_reached_is_a_cause(own_pair):
+    with UnnamedNamespace("container") as container:
+        container.silence()
+        with own_pair.fwd.daemon.paused():  # or the process of `ip` would lead fwd there
+            for number, router in enumerate(own_pair):
+                router.inside.ip(f"link add top{number} link em0 netns {container.name} "
+                                 "type macvlan mode passthru")
+                container.ip(f"link set top{number} up")
+        own_pair.fwd.sync()
+        assert_slow(own_pair, V4, lost(udp(V4, V4.far(1)), "slow_port"), *others_are_fast(V4))
+        assert_told(own_pair.fwd, "a namespace that fwd cannot read takes frames from em0")
+    wait_for("the fast path", lambda: not own_pair.fwd.stats()["notices"])
+    assert_fast(own_pair, *FAMILIES)
+
+
+def test_a_harmless_macvlan_hides_no_other(own_pair):
+    own_pair.ip(f"link add top link em0 address {mac(0, 99)} type macvlan mode bridge")
+    with UnnamedNamespace("container") as container:
+        container.silence()
+        with own_pair.fwd.daemon.paused():
+            own_pair.fwd.inside.ip(
+                f"link add top1 link em0 netns {container.name} type macvlan mode source")
+            container.ip("link set top1 up")
+        own_pair.fwd.sync()
+        assert_told(own_pair.fwd, "a namespace that fwd cannot read takes frames from em0")
+
+
+def test_a_macvlan_is_followed_in_a_namespace_that_only_a_process_leads_to(own_pair, tmp_path):
+    with (UnnamedNamespace("container") as container,
+          Process(container, ["sleep", "infinity"], tmp_path / "sleep.log")):
+        container.silence()
+        own_pair.fwd.ip(f"link add top link em0 netns {container.name} type macvlan mode bridge")
+        container.ip("link set top up")
+        own_pair.fwd.sync()
+        assert_fast(own_pair, *FAMILIES)
+        container.ip("link set top type macvlan mode source")
+        wait_for("the slow path", lambda: own_pair.fwd.stats()["notices"])
+        assert_told(own_pair.fwd, "the macvlan interface top, in another namespace")
 
 
 @pytest.mark.parametrize("leaves", ["link delete em1", "link set em1 netns {elsewhere}"],

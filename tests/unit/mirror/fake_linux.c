@@ -377,6 +377,8 @@ static int answer_query(struct fake_socket *socket, const struct nlmsghdr *reque
 
 	fake_linux.queries[request->nlmsg_type]++;
 	switch (request->nlmsg_type) {
+	case RTM_NEWLINK: /* the probe for a receive handler finds none */
+		return request->nlmsg_flags & NLM_F_CREATE ? -EEXIST : 0;
 	case RTM_GETLINK:
 		key.id = link_in(request)->ifi_index;
 		break;

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "fwd/linux/link.h"
+#include "fwd/linux/rx_handler.h"
 #include "fwd/mirror/cause/cause.h"
 
 enum direction {
@@ -19,6 +19,8 @@ struct interface_hooks {
 	struct cause tcx[DIRECTIONS]; /* a BPF program in tc's place */
 	struct cause stacked;         /* an interface on top that may take its frames */
 	struct cause stacked_so_far;  /* the same, from the scan that is still running */
+	bool has_macvlan_so_far;
+	uint8_t rx_handler; /* enum rx_handler; unknown again whenever Linux announces the link */
 };
 
 /* Gives the hooks of an interface that is of interest, and its link; or NULL. */

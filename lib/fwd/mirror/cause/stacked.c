@@ -1,28 +1,24 @@
 #include "fwd/mirror/cause/stacked.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <linux/net_namespace.h>
 #include <linux/rtnetlink.h>
 #include <stdlib.h>
-#include <unistd.h>
-
-/* A namespace knows others by numbers of its own, which Linux hands out on demand. */
-enum {
-	NO_NSID = NETNSA_NSID_NOT_ASSIGNED
-};
 
 enum {
 	DUMP_PARTS_PER_STEP = 32, /* about 700 links, or 16 small namespaces */
+	PROBES_PER_STEP = 8,      /* in each, Linux waits for two grace periods */
 };
 
 struct stacked_search {
 	struct stacked_scan *scan;
-	hooks_finder *find;
-	void *context;
-	int result;
+	struct stacked_subjects subjects;
+	bool has_met_unknown_mac;
 };
+
+static bool is_macvlan(const char *kind)
+{
+	return strcmp(kind, "macvlan") == 0 || strcmp(kind, "macvtap") == 0;
+}
 
 /* These name a lower interface, but leave it all IP that is sent to its own MAC and passes on. */
 static bool is_harmless(const char *kind, const struct nlattr *data)
@@ -40,7 +36,7 @@ static bool is_harmless(const char *kind, const struct nlattr *data)
 		if (strcmp(kind, kinds[i]) == 0)
 			return true;
 	}
-	if (strcmp(kind, "macvlan") != 0 && strcmp(kind, "macvtap") != 0)
+	if (!is_macvlan(kind))
 		return false;
 	/* In these modes it takes only frames for its own MAC, which are punted. */
 	netlink_nested(data, macvlan, MNL_ARRAY_SIZE(macvlan));
@@ -48,27 +44,44 @@ static bool is_harmless(const char *kind, const struct nlattr *data)
 	       (MACVLAN_MODE_PRIVATE | MACVLAN_MODE_VEPA | MACVLAN_MODE_BRIDGE);
 }
 
+static uint64_t number_of_mac(const uint8_t *mac)
+{
+	uint64_t number = 0;
+
+	memcpy(&number, mac, MAC_BYTES);
+	return number;
+}
+
 static void read_upper(const struct nlmsghdr *message, void *context)
 {
 	const struct nlattr *upper[IFLA_LINK_NETNSID + 1], *info[IFLA_INFO_DATA + 1];
-	const struct stacked_search *search = context;
-	bool is_own = search->scan->is_in_own_namespace;
+	struct stacked_search *search = context;
+	struct stacked_scan *scan = search->scan;
 	struct interface_hooks *hooks;
 	const struct link *lower;
+	const uint8_t *mac;
 	const char *kind;
 
 	netlink_attributes(message, sizeof(struct ifinfomsg), upper, MNL_ARRAY_SIZE(upper));
-	/* Goes on only if the link below it is in our namespace. */
-	if ((int32_t)netlink_u32(upper[IFLA_LINK_NETNSID], NO_NSID) !=
-	    (is_own ? NO_NSID : search->scan->own_nsid))
+	/* Goes on only if there is a link below it, in our namespace. */
+	if (upper[IFLA_LINK] == NULL ||
+	    (int32_t)netlink_u32(upper[IFLA_LINK_NETNSID], NO_NSID) !=
+	            (scan->is_in_own_namespace ? NO_NSID : scan->nsids.own))
 		return;
-	hooks = search->find(search->context, (int)netlink_u32(upper[IFLA_LINK], 0), &lower);
+	mac = netlink_payload(upper[IFLA_ADDRESS], MAC_BYTES);
+	if (mac != NULL && !array_push(&scan->upper_macs, number_of_mac(mac)))
+		scan->failure = -ENOMEM;
+	hooks = search->subjects.find(search->subjects.context,
+	                              (int)netlink_u32(upper[IFLA_LINK], 0), &lower);
+	if (hooks == NULL)
+		return;
 	netlink_nested(upper[IFLA_LINKINFO], info, MNL_ARRAY_SIZE(info));
 	kind = netlink_text(info[IFLA_INFO_KIND]);
-	if (hooks != NULL && !is_harmless(kind, info[IFLA_INFO_DATA]))
+	hooks->has_macvlan_so_far |= is_macvlan(kind);
+	if (!is_harmless(kind, info[IFLA_INFO_DATA]))
 		cause_set(&hooks->stacked_so_far, "the %s interface %s%s takes frames from %s",
 		          kind, netlink_text(upper[IFLA_IFNAME]),
-		          is_own ? "" : ", in another namespace,", lower->name);
+		          scan->is_in_own_namespace ? "" : ", in another namespace,", lower->name);
 }
 
 /* Returns 1, as a dump that goes on, or -errno. */
@@ -84,92 +97,13 @@ static int request_links(struct stacked_scan *scan, int32_t nsid)
 	return netlink_send(netlink) ?: 1;
 }
 
-static int32_t nsid_in(const struct nlmsghdr *message)
+/* Returns as request_links() does. */
+static int begin_dumps(struct stacked_scan *scan)
 {
-	const struct nlattr *attributes[NETNSA_NSID + 1];
-
-	netlink_attributes(message, NLMSG_ALIGN(sizeof(struct rtgenmsg)), attributes,
-	                   MNL_ARRAY_SIZE(attributes));
-	return (int32_t)netlink_u32(attributes[NETNSA_NSID], NO_NSID);
-}
-
-static void take_own_nsid(const struct nlmsghdr *message, void *scan)
-{
-	((struct stacked_scan *)scan)->own_nsid = nsid_in(message);
-}
-
-static void take_nsid(const struct nlmsghdr *message, void *context)
-{
-	struct stacked_search *search = context;
-	int32_t nsid = nsid_in(message);
-
-	if (nsid != search->scan->own_nsid && !array_push(&search->scan->nsids, nsid))
-		search->result = -ENOMEM;
-}
-
-static void begin_about(struct netlink *netlink, uint16_t type, int namespace_fd)
-{
-	netlink_begin(netlink, type, 0, sizeof(struct rtgenmsg));
-	mnl_attr_put_u32(netlink_message(netlink), NETNSA_FD, namespace_fd);
-}
-
-/* Has Linux choose a number for the namespace. It refuses if there is one, or the file is none. */
-static void assign_nsid(struct netlink *netlink, int namespace_fd)
-{
-	begin_about(netlink, RTM_NEWNSID, namespace_fd);
-	mnl_attr_put_u32(netlink_message(netlink), NETNSA_NSID, NO_NSID);
-	netlink_call(netlink, NULL, NULL);
-}
-
-/*
- * Gives a number to each namespace that `ip netns` names. Linux gives one only to a namespace that
- * an interface was moved to, and not to one that it was made in.
- */
-static void assign_nsids_to_named(struct netlink *netlink)
-{
-	DIR *names = opendir("/run/netns");
-	const struct dirent *name;
-
-	while (names != NULL && (name = readdir(names)) != NULL) {
-		int fd = openat(dirfd(names), name->d_name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-
-		if (fd < 0)
-			continue;
-		assign_nsid(netlink, fd);
-		close(fd);
-	}
-	if (names != NULL)
-		closedir(names);
-}
-
-static int list_namespaces(struct stacked_search *search)
-{
-	struct stacked_scan *scan = search->scan;
-	struct netlink *netlink = &scan->netlink;
-	int own = netns_open_file(scan->netns, "/proc/thread-self/ns/net", O_RDONLY), result;
-
-	if (own < 0)
-		return own;
-	assign_nsid(netlink, own);
-	begin_about(netlink, RTM_GETNSID, own);
-	result = netlink_call(netlink, take_own_nsid, scan);
-	close(own);
-	assign_nsids_to_named(netlink);
-	scan->nsids.count = 0;
-	netlink_begin(netlink, RTM_GETNSID, NLM_F_DUMP, sizeof(struct rtgenmsg));
-	return result ?: netlink_call(netlink, take_nsid, search) ?: search->result;
-}
-
-int stacked_scan_open(struct stacked_scan *scan, const struct netns *netns)
-{
-	scan->netns = netns;
-	return netlink_open(&scan->netlink, netns, NETLINK_ROUTE);
-}
-
-void stacked_scan_close(struct stacked_scan *scan)
-{
-	netlink_close(&scan->netlink);
-	free(scan->nsids.items);
+	scan->is_dumping = true;
+	scan->upper_macs.count = 0;
+	scan->failure = 0;
+	return nsid_list(&scan->netlink, scan->netns, &scan->nsids) ?: request_links(scan, NO_NSID);
 }
 
 /* Reads one part of a namespace's links, and asks for the next namespace at their end. */
@@ -181,18 +115,142 @@ static int read_part(struct stacked_search *search)
 	/* Passes over a namespace that has just gone, or that belongs to another user. */
 	if (!scan->is_in_own_namespace && (result == -EINVAL || result == -EACCES))
 		result = 0;
-	if (result != 0 || scan->nsids.count == 0)
+	if (result != 0 || scan->nsids.others.count == 0)
 		return result;
-	return request_links(scan, scan->nsids.items[--scan->nsids.count]);
+	return request_links(scan, scan->nsids.others.items[--scan->nsids.others.count]);
 }
 
-int stacked_scan_step(struct stacked_scan *scan, hooks_finder *find, void *context)
+static struct interface_hooks *subject_at(const struct stacked_search *search, size_t nth,
+                                          const struct link **link)
 {
-	struct stacked_search search = {scan, find, context, 0};
-	int result = scan->is_running ? 1 : list_namespaces(&search) ?: request_links(scan, NO_NSID);
+	return search->subjects.at(search->subjects.context, nth, link);
+}
+
+/* Whether nothing is known so far to take an interface's frames. A master is a cause elsewhere. */
+static bool seems_free(const struct interface_hooks *hooks, const struct link *link)
+{
+	return cause_text(&hooks->stacked_so_far) == NULL && !link->enslaved;
+}
+
+/* Makes up to `most` of the probes that are due. Returns 1 if more are, 0 or -errno. */
+static int probe_some(struct stacked_search *search, unsigned most)
+{
+	struct interface_hooks *hooks;
+	const struct link *link;
+
+	for (size_t nth = 0; (hooks = subject_at(search, nth, &link)) != NULL; nth++) {
+		int handler;
+
+		if (hooks->rx_handler != RX_HANDLER_UNKNOWN || !seems_free(hooks, link))
+			continue;
+		if (most-- == 0)
+			return 1;
+		handler = rx_handler_probe(&search->scan->netlink, link);
+		if (handler < 0)
+			return handler;
+		hooks->rx_handler = handler;
+	}
+	return 0;
+}
+
+static int compare_macs(const void *a, const void *b)
+{
+	return memcmp(a, b, sizeof(uint64_t));
+}
+
+static void look_mac_up(const uint8_t mac[MAC_BYTES], void *context)
+{
+	struct stacked_search *search = context;
+	const struct stacked_scan *scan = search->scan;
+
+	search->has_met_unknown_mac |=
+		scan->upper_macs.count == 0 ||
+		bsearch(&(uint64_t){number_of_mac(mac)}, scan->upper_macs.items,
+	                scan->upper_macs.count, sizeof(uint64_t), compare_macs) == NULL;
+}
+
+/* Whether an interface shows signs of one on top that the links did not have. */
+static bool has_unseen_upper(struct stacked_search *search, const struct interface_hooks *hooks,
+                             const struct link *link)
+{
+	if (hooks->rx_handler != RX_HANDLER_MACVLAN)
+		return hooks->rx_handler == RX_HANDLER_OTHER;
+	search->has_met_unknown_mac = false;
+	return !hooks->has_macvlan_so_far ||
+	       link_list_unicast_macs(&search->scan->netlink, link->ifindex, look_mac_up, search) !=
+	               0 ||
+	       search->has_met_unknown_mac;
+}
+
+/* Holds the links against the receive handlers. Returns 1 if it has begun to read them again. */
+static int conclude(struct stacked_search *search)
+{
+	struct stacked_scan *scan = search->scan;
+	struct interface_hooks *hooks;
+	const struct link *link;
+
+	if (scan->upper_macs.count > 0)
+		qsort(scan->upper_macs.items, scan->upper_macs.count, sizeof(uint64_t),
+		      compare_macs);
+	scan->needs_repeating = false;
+	for (size_t nth = 0; (hooks = subject_at(search, nth, &link)) != NULL; nth++) {
+		bool is_free = seems_free(hooks, link);
+		bool is_unseen = is_free && has_unseen_upper(search, hooks, link);
+
+		scan->needs_repeating |=
+			hooks->has_macvlan_so_far || hooks->rx_handler == RX_HANDLER_MACVLAN;
+		if (!scan->has_numbered_processes &&
+		    (is_unseen || (is_free && hooks->rx_handler == RX_HANDLER_UNTESTABLE))) {
+			scan->has_numbered_processes = true;
+			nsid_assign_to_inhabited(&scan->netlink);
+			return begin_dumps(scan);
+		}
+		if (is_unseen)
+			cause_set(&hooks->stacked_so_far,
+			          "an interface in a namespace that fwd cannot read takes frames "
+			          "from %s",
+			          link->name);
+	}
+	return 0;
+}
+
+static int begin_scan(struct stacked_search *search)
+{
+	struct interface_hooks *hooks;
+	const struct link *link;
+
+	for (size_t nth = 0; (hooks = subject_at(search, nth, &link)) != NULL; nth++)
+		hooks->has_macvlan_so_far = false;
+	search->scan->has_numbered_processes = false;
+	nsid_assign_to_named(&search->scan->netlink);
+	return begin_dumps(search->scan);
+}
+
+int stacked_scan_open(struct stacked_scan *scan, const struct netns *netns)
+{
+	scan->netns = netns;
+	return netlink_open(&scan->netlink, netns, NETLINK_ROUTE);
+}
+
+void stacked_scan_close(struct stacked_scan *scan)
+{
+	netlink_close(&scan->netlink);
+	free(scan->nsids.others.items);
+	free(scan->upper_macs.items);
+}
+
+int stacked_scan_step(struct stacked_scan *scan, struct stacked_subjects subjects)
+{
+	struct stacked_search search = {.scan = scan, .subjects = subjects};
+	/* The first step makes none, so that they never delay the change that began the scan. */
+	unsigned probes = scan->is_running ? PROBES_PER_STEP : 0;
+	int result = scan->is_running ? scan->is_dumping : begin_scan(&search);
 
 	for (unsigned count = 0; result > 0 && count < DUMP_PARTS_PER_STEP; count++)
 		result = read_part(&search);
+	scan->is_dumping = result > 0;
+	if (result == 0)
+		result = scan->failure ?: probe_some(&search, probes) ?: conclude(&search);
 	scan->is_running = result > 0;
 	return result;
 }

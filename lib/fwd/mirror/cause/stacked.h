@@ -1,20 +1,36 @@
 /*
  * Looks for interfaces such as ipvlan and MACsec, which take frames from the one below them before
- * IP sees any. Linux shows this only on the upper one, which is often in a container's namespace.
- * So a scan reads the links of this namespace and of all that it can reach, a few in each step.
+ * IP sees any. Linux names the lower one only on the upper, which is often in a container's
+ * namespace. So a scan goes through these stages, a little in each step:
+ *
+ *   1. It reads the links of this namespace, and of all that have a name or a number here.
+ *   2. It asks each interface of ours whether it has a receive handler.
+ *   3. If the links do not explain one, it has the namespaces of all processes numbered, and reads
+ *      the links again. What is unexplained then is a cause, though it may be harmless.
  */
 #pragma once
 
-#include "fwd/base/array.h"
+#include "fwd/linux/nsid.h"
 #include "fwd/mirror/cause/interface.h"
+
+/* The interfaces of interest. They may change between the steps of a scan. */
+struct stacked_subjects {
+	hooks_finder *find;
+	/* As `find`, but gives the nth, or NULL past the last. */
+	struct interface_hooks *(*at)(void *context, size_t nth, const struct link **link);
+	void *context;
+};
 
 struct stacked_scan {
 	bool is_running;
+	/* The last scan met macvlans. In another namespace they change without a notification. */
+	bool needs_repeating;
 
 	const struct netns *netns;
-	int32_t own_nsid;
-	ARRAY(int32_t) nsids; /* of the namespaces that are still to be read */
-	bool is_in_own_namespace;
+	bool is_dumping, is_in_own_namespace, has_numbered_processes;
+	struct nsid_list nsids;     /* `others` are those still to be read */
+	ARRAY(uint64_t) upper_macs; /* of all links on one in our namespace */
+	int failure;                /* to keep one of those */
 	struct netlink netlink;
 };
 
@@ -23,6 +39,6 @@ void stacked_scan_close(struct stacked_scan *scan);
 
 /*
  * Begins a scan, or goes on with the running one. It adds what it finds to `stacked_so_far` in the
- * hooks that `find` gives. Returns 1 if the scan is still running, 0 at its end, or -errno.
+ * subjects' hooks. Returns 1 if the scan is still running, 0 at its end, or -errno.
  */
-int stacked_scan_step(struct stacked_scan *scan, hooks_finder *find, void *context);
+int stacked_scan_step(struct stacked_scan *scan, struct stacked_subjects subjects);

@@ -50,6 +50,8 @@ void link_part_resync(struct link_part *part)
 {
 	part->outdated.links = part->outdated.numbering = part->outdated.addresses = true;
 	part->outdated.tc = part->outdated.stacking = part->may_have_vlans = true;
+	for (size_t i = 0; i < part->interfaces.count; i++)
+		part->interfaces.sorted[i].hooks.rx_handler = RX_HANDLER_UNKNOWN;
 }
 
 /* A twin counts also while it is gone, in case it comes back. */
@@ -67,6 +69,7 @@ static void handle_link(struct link_part *part, const struct nlmsghdr *message)
 {
 	const struct ifinfomsg *header = netlink_header(message, sizeof(*header));
 	const struct nlattr *attributes[IFLA_LINK_NETNSID + 1];
+	struct interface_view *view;
 	bool is_on_followed;
 	struct link link;
 
@@ -78,6 +81,9 @@ static void handle_link(struct link_part *part, const struct nlmsghdr *message)
 	                 is_followed(part, (int)netlink_u32(attributes[IFLA_LINK], 0));
 	if (!is_on_followed && !is_followed(part, header->ifi_index))
 		return;
+	view = interface_find(&part->interfaces, header->ifi_index);
+	if (view != NULL)
+		view->hooks.rx_handler = RX_HANDLER_UNKNOWN;
 	link_read(message, &link);
 	part->may_have_vlans |= link.vlan != 0;
 	part->outdated.links = part->outdated.stacking = true;
@@ -194,6 +200,8 @@ uint64_t link_part_request_round(struct link_part *part)
 
 void link_part_tick(struct link_part *part)
 {
+	part->outdated.stacking |=
+		part->stacked_scan.needs_repeating && !part->stacked_scan.is_running;
 	/* Tries again what has failed. */
 	part->outdated.links |= part->is_incomplete || part->outdated.numbering ||
 	                        part->outdated.tc || part->outdated.stacking;

@@ -14,6 +14,16 @@ static struct interface_hooks *hooks_of(void *table, int ifindex, const struct l
 	return &view->hooks;
 }
 
+static struct interface_hooks *hooks_at(void *context, size_t nth, const struct link **link)
+{
+	struct interface_table *table = context;
+
+	if (nth >= table->count)
+		return NULL;
+	*link = &table->sorted[nth].link;
+	return &table->sorted[nth].hooks;
+}
+
 static void refresh_tc(struct link_part *part, struct interface_table *table)
 {
 	int result;
@@ -37,7 +47,8 @@ static void refresh_stacked(struct link_part *part, struct interface_table *tabl
 
 	if (!part->stacked_scan.is_running)
 		part->outdated.stacking = false;
-	result = stacked_scan_step(&part->stacked_scan, hooks_of, table);
+	result = stacked_scan_step(&part->stacked_scan,
+	                           (struct stacked_subjects){hooks_of, hooks_at, table});
 	if (result > 0)
 		return;
 	for (size_t i = 0; i < table->count; i++) {

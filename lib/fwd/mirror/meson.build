@@ -3,6 +3,7 @@ libfwd_sources += files(
   'cause/cause.c',
   'cause/cause_part.c',
   'cause/ipvs.c',
+  'cause/modules.c',
   'cause/namespace.c',
   'cause/nat_entries.c',
   'cause/netfilter_bpf.c',

@@ -12,3 +12,9 @@ test('mirror',
     link_args: '-Wl,--wrap=' + ',--wrap='.join(wrapped),
     dependencies: [criterion, libfwd]),
   timeout: 600)
+
+test('modules',
+  executable('test_modules', 'test_modules.c',
+    c_args: '-Wno-missing-field-initializers',
+    link_args: '-Wl,--wrap=netns_open_file,--wrap=netlink_dump',
+    dependencies: [criterion, libfwd]))

@@ -9,7 +9,7 @@
 typedef int check_function(struct namespace_causes *causes, struct finding *finding);
 
 check_function check_rules, check_ipsec, check_nftables, check_xtables, check_ipvs,
-	check_netfilter_bpf, check_nat_entries, check_sysctls;
+	check_netfilter_bpf, check_modules, check_nat_entries, check_sysctls;
 
 /* As netlink_call(), with a check's results. A kernel without the subsystem has nothing to show. */
 int check_ask(struct netlink *netlink, netlink_reader *reader, void *context);

@@ -17,6 +17,7 @@ static const struct check {
 	[CHECK_IPVS] = {check_ipvs, "IPVS's services", KIND(FIREWALL), true},
 	[CHECK_NETFILTER_BPF] = {check_netfilter_bpf, "netfilter's BPF programs", KIND(FIREWALL),
                                  true},
+	[CHECK_MODULES] = {check_modules, "netfilter's hooks", KIND(FIREWALL), false},
 	[CHECK_NAT_ENTRIES] = {check_nat_entries, "conntrack's entries", KIND(FIREWALL), false},
 	[CHECK_SYSCTLS] = {check_sysctls, "the sysctls", 0, false},
 };

@@ -19,6 +19,7 @@ enum namespace_check {
 	CHECK_XTABLES,
 	CHECK_IPVS,
 	CHECK_NETFILTER_BPF,
+	CHECK_MODULES,
 	CHECK_NAT_ENTRIES,
 	CHECK_SYSCTLS,
 	NAMESPACE_CHECKS
@@ -37,7 +38,8 @@ struct namespace_causes {
 	struct netlink *route, *netfilter, *xfrm;
 
 	struct finding findings[NAMESPACE_CHECKS];
-	bool has_run; /* the findings are not just zeroed */
+	bool has_run;           /* the findings are not just zeroed */
+	bool cannot_list_hooks; /* the kernel has no nfnetlink_hook */
 
 	struct bpf_watcher *bpf_watcher; /* NULL if fwd can look for itself */
 	struct netfilter_links netfilter_links;

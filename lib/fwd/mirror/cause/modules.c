@@ -1,0 +1,126 @@
+/*
+ * Netfilter hooks of modules from outside the kernel's tree, which may do anything to a packet.
+ * Only a kernel with nfnetlink_hook lists them.
+ */
+#include <arpa/inet.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include <linux/netfilter.h>
+#include <linux/netfilter/nfnetlink.h>
+#include <linux/netfilter/nfnetlink_hook.h>
+
+#include "fwd/mirror/cause/checks.h"
+
+#define TAINTED_BY_OUT_OF_TREE_MODULE (1ul << 12)
+
+struct hook_search {
+	struct namespace_causes *causes;
+	struct finding *finding;
+	uint8_t protocol; /* NFPROTO_IPV4, NFPROTO_IPV6 or NFPROTO_NETDEV */
+	int result;
+};
+
+/* Reads a short file as text. Returns 0 or -errno. */
+static int read_text(const struct netns *netns, const char *path, char *text, size_t size)
+{
+	int fd = netns_open_file(netns, path, O_RDONLY), result;
+	ssize_t length;
+
+	if (fd < 0)
+		return fd;
+	length = read(fd, text, size - 1);
+	result = length < 0 ? -errno : 0;
+	close(fd);
+	text[length < 0 ? 0 : length] = '\0';
+	return result;
+}
+
+static void read_hook(const struct nlmsghdr *message, void *context)
+{
+	const struct nlattr *attributes[NFNLA_HOOK_MODULE_NAME + 1];
+	struct hook_search *search = context;
+	char path[128], taints[32] = "";
+	const char *module;
+	int result;
+
+	netlink_attributes(message, sizeof(struct nfgenmsg), attributes,
+	                   MNL_ARRAY_SIZE(attributes));
+	module = netlink_text(attributes[NFNLA_HOOK_MODULE_NAME]);
+	if (*module == '\0')
+		return;
+	snprintf(path, sizeof(path), "/sys/module/%s/taint", module);
+	result = read_text(search->causes->netns, path, taints, sizeof(taints));
+	search->result = search->result ?: result;
+	for (int family = 0; family < IP_FAMILIES && strchr(taints, 'O') != NULL; family++) {
+		if (search->protocol != (family == IPV4 ? NFPROTO_IPV6 : NFPROTO_IPV4))
+			cause_set(
+				&search->finding->causes[family],
+				"the out-of-tree module %s has a netfilter hook on transit traffic",
+				module);
+	}
+}
+
+/* `interface` is for NFPROTO_NETDEV, and otherwise NULL. */
+static void search_hook(struct hook_search *search, uint32_t hook, const char *interface)
+{
+	struct netlink *netlink = search->causes->netfilter;
+	struct nfgenmsg *header = netlink_begin(netlink, NFNL_SUBSYS_HOOK << 8 | NFNL_MSG_HOOK_GET,
+	                                        NLM_F_DUMP, sizeof(*header));
+	int result;
+
+	header->nfgen_family = search->protocol;
+	mnl_attr_put_u32(netlink_message(netlink), NFNLA_HOOK_HOOKNUM, htonl(hook));
+	if (interface != NULL)
+		mnl_attr_put_strz(netlink_message(netlink), NFNLA_HOOK_DEV, interface);
+	result = netlink_dump(netlink, read_hook, search);
+	/* The interface may have just gone, and a kernel may lack the hook. */
+	if (result != -ENODEV && result != -EOPNOTSUPP && result != -EPROTONOSUPPORT)
+		search->result = search->result ?: result;
+}
+
+static void search_interfaces(struct hook_search *search)
+{
+	const struct iface_table *ifaces = &search->causes->fib->ifaces;
+
+	search->protocol = NFPROTO_NETDEV;
+	for (unsigned port = 0; port < PORTS_MAX; port++) {
+		for (unsigned vlan = 0; vlan < VLAN_IDS && iface_of_port(ifaces, port) != NULL;
+		     vlan++) {
+			const struct iface *iface = ifaces->ifaces[port][vlan];
+
+			if (iface == NULL || search->result != 0)
+				continue;
+			search_hook(search, NF_NETDEV_INGRESS, iface->name);
+			search_hook(search, NF_NETDEV_EGRESS, iface->name);
+		}
+	}
+}
+
+int check_modules(struct namespace_causes *causes, struct finding *finding)
+{
+	static const uint32_t hooks[] = {NF_INET_PRE_ROUTING, NF_INET_FORWARD,
+	                                 NF_INET_POST_ROUTING};
+	struct hook_search search = {.causes = causes, .finding = finding};
+	char taints[32];
+
+	if (causes->netfilter->socket == NULL || causes->cannot_list_hooks)
+		return 0;
+	if (read_text(causes->netns, "/proc/sys/kernel/tainted", taints, sizeof(taints)) == 0 &&
+	    (strtoul(taints, NULL, 10) & TAINTED_BY_OUT_OF_TREE_MODULE) == 0)
+		return 0;
+	for (size_t i = 0; i < 2 * MNL_ARRAY_SIZE(hooks) && search.result == 0; i++) {
+		search.protocol = i % 2 == 0 ? NFPROTO_IPV4 : NFPROTO_IPV6;
+		search_hook(&search, hooks[i / 2], NULL);
+	}
+	/* Each request for a subsystem that is missing has Linux run modprobe, so ask no more. */
+	if (search.result == -EINVAL) {
+		causes->cannot_list_hooks = true;
+		return 0;
+	}
+	search_interfaces(&search);
+	return search.result;
+}

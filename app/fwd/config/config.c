@@ -12,6 +12,7 @@ static int set_defaults(struct config *config, const char *path, struct error *e
 	*config = (struct config){
 		.path = strdup(path),
 		.socket = strdup(CONTROL_DEFAULT_SOCKET),
+		.max_flows = MAX_FLOWS_DEFAULT,
 		.burst = 64,
 		.tcp = tcp_defaults,
 	};

@@ -45,6 +45,7 @@ struct config {
 
 	unsigned bypass;     /* a bit for each enum bypass_kind */
 	unsigned keep_twins; /* seconds after fwd's end */
+	unsigned max_flows;  /* connections on the fast path */
 
 	unsigned burst;
 	unsigned hz;

@@ -104,6 +104,8 @@ static const struct key keys[] = {
 	{.name = "bypass", .set = set_bypass},
 	{"keep_twins", set_number, .offset = offsetof(struct config, keep_twins),
          .range = {0, 3600, 0}},
+	{"max_flows", set_number, .offset = offsetof(struct config, max_flows),
+         .range = {1, MAX_FLOWS_MAX, 1000}},
 	{0},
 };
 

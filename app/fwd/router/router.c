@@ -5,6 +5,7 @@
 #include "dashboard/dashboard.h"
 #include "fwd/base/clock.h"
 #include "fwd/base/log.h"
+#include "fwd/mirror/flows.h"
 #include "router/eal.h"
 #include "router/interface.h"
 #include "router/locals.h"
@@ -163,6 +164,8 @@ static int start_mirror(struct router *router, struct error *error)
 	router->mirror = mirror_create(&router->netns, router->fib, &settings, client, error);
 	if (router->mirror == NULL)
 		return -EIO;
+	mirror_configure_flows(router->mirror,
+	                       (struct conntrack_settings){.max_flows = router->config->max_flows});
 	mirror_load(router->mirror);
 	return 0;
 }
@@ -223,6 +226,7 @@ static void take_down(struct router *router, bool failed)
 {
 	for (unsigned i = 0; i < router->config->port_count; i++)
 		steering_detach(router->attachments[i].steering);
+	mirror_stop_flows(router->mirror);
 	dashboard_stop(router->dashboard);
 	services_stop(router->services);
 	datapath_stop(&router->datapath);

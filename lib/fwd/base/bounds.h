@@ -10,4 +10,6 @@ enum {
 	MTU_MAX = 9000,
 	MAC_BYTES = 6,
 	VLAN_IDS = 4096,
+	MAX_FLOWS_DEFAULT = 4000000, /* connections on the fast path */
+	MAX_FLOWS_MAX = 16000000,
 };

@@ -36,6 +36,11 @@ typedef enum service_claim claim_function(void *context, unsigned worker, unsign
 struct firewall_trace {
 	uint32_t slot;  /* of the last rule or chain that gave it a verdict, or NO_SLOT */
 	uint8_t action; /* enum rule_action: accept, drop or punt */
+
+	/* What conntrack made of it. flows_look_up() tells more of its connection. */
+	bool is_tracked; /* it was looked up among the flows */
+	bool has_flow, is_reply;
+	bool is_translated; /* it leaves as flow_tuple_inverse() of the other direction's tuple */
 };
 
 struct burst {

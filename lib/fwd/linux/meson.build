@@ -3,6 +3,7 @@ libfwd_sources += files(
   'bpf_watcher.c',
   'capabilities.c',
   'connections.c',
+  'conntrack.c',
   'forwarding.c',
   'keeper.c',
   'link.c',

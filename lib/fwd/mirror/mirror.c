@@ -28,6 +28,8 @@ static int open_parts(struct mirror *mirror, const struct link_settings *setting
 	if (result == 0)
 		result = route_part_open(&mirror->routes, netns, mirror->fib, interfaces,
 		                         &mirror->neighbors.table, epoll_fd);
+	if (result == 0)
+		result = conntrack_part_open(&mirror->conntrack, netns, mirror->fib, epoll_fd);
 	if (result != 0)
 		return result;
 	result = netlink_open(&mirror->connections, netns, NETLINK_SOCK_DIAG);
@@ -61,6 +63,7 @@ void mirror_destroy(struct mirror *mirror)
 	if (mirror == NULL)
 		return;
 	netlink_close(&mirror->connections);
+	conntrack_part_close(&mirror->conntrack);
 	route_part_close(&mirror->routes);
 	neighbor_part_close(&mirror->neighbors);
 	link_part_close(&mirror->links);
@@ -109,7 +112,8 @@ static bool is_settled(const struct mirror *mirror)
 {
 	return cause_part_is_settled(&mirror->causes) && link_part_is_settled(&mirror->links) &&
 	       neighbor_part_is_settled(&mirror->neighbors) &&
-	       route_part_is_settled(&mirror->routes);
+	       route_part_is_settled(&mirror->routes) &&
+	       conntrack_part_is_settled(&mirror->conntrack);
 }
 
 enum mirror_progress mirror_work(struct mirror *mirror)
@@ -122,6 +126,7 @@ enum mirror_progress mirror_work(struct mirror *mirror)
 	is_busy |= neighbor_part_step(&mirror->neighbors);
 	is_busy |= route_part_step(&mirror->routes);
 	is_busy |= pass_on_memory(mirror);
+	conntrack_part_step(&mirror->conntrack);
 	if (is_busy)
 		return MIRROR_BUSY;
 	return is_settled(mirror) ? MIRROR_IN_STEP : MIRROR_UNSURE;
@@ -145,6 +150,7 @@ void mirror_load(struct mirror *mirror)
 	/* Checks conntrack again: it takes the tables to tell the router's own connections. */
 	cause_part_resync(&mirror->causes);
 	work_until_done(mirror);
+	conntrack_part_wait(&mirror->conntrack);
 }
 
 void mirror_poll(struct mirror *mirror)
@@ -155,6 +161,7 @@ void mirror_poll(struct mirror *mirror)
 
 uint64_t mirror_request_poll(struct mirror *mirror)
 {
+	conntrack_part_request_sync(&mirror->conntrack);
 	return link_part_request_round(&mirror->links);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fwd/mirror/cause/cause_part.h"
+#include "fwd/mirror/conntrack/conntrack_part.h"
 #include "fwd/mirror/mirror.h"
 #include "fwd/mirror/neighbor/neighbor_part.h"
 #include "fwd/mirror/route/route_part.h"
@@ -16,6 +17,7 @@ struct mirror {
 	struct link_part links;
 	struct neighbor_part neighbors;
 	struct route_part routes;
+	struct conntrack_part conntrack;
 
 	struct netlink connections; /* closed if the kernel cannot list sockets */
 };

@@ -52,6 +52,16 @@ const struct reason_info reasons[REASONS] = {
                      "A setting sends all transit from or to an interface through Linux"),
 	[PUNT_FIREWALL] =
 		PUNT("slow_rule", CLASS_TRANSIT, "Reached a firewall rule that only Linux can run"),
+	[PUNT_CONNTRACK] = PUNT("conntrack", CLASS_TRANSIT,
+                                "Tracked, and a fragment, an ICMP error or of another protocol"),
+	[PUNT_NEW_FLOW] = PUNT("new_flow", CLASS_NEW_FLOW,
+                               "Tracked, and of a connection that is not on the fast path yet"),
+	[PUNT_FLOW] =
+		PUNT("flow", CLASS_FLOW, "Of a known connection that is closing, or has a helper"),
+	[PUNT_FLOW_RESET] = PUNT("flow_reset", CLASS_FLOW, "A RST that ends a known connection"),
+	[PUNT_FLOW_REROUTED] =
+		PUNT("flow_rerouted", CLASS_FLOW,
+                     "Translated to the address of another interface than it would leave by"),
 	[PUNT_REPLY_UNRESOLVED] =
 		PUNT("reply_unresolved", CLASS_UNRESOLVED,
                      "From a service, while the next hop's MAC address is not known"),
@@ -73,6 +83,8 @@ const struct reason_info reasons[REASONS] = {
 		DROP("rp_filter", "The route back to the source fails the check of rp_filter"),
 	[DROP_BLACKHOLE] = DROP("blackhole", "Matched a blackhole route"),
 	[DROP_FIREWALL] = DROP("firewall", "Dropped by a firewall rule or a chain's policy"),
+	[DROP_BAD_RESET] =
+		DROP("bad_reset", "A RST with a sequence number outside its connection's window"),
 	[DROP_PORT_DOWN] = DROP("port_down", "The port's twin is down, or the port is restarting"),
 	[DROP_TX_FULL] = DROP("tx_full", "The outgoing port's transmit ring was full"),
 	[DROP_NO_MBUF] = DROP("no_mbuf", "No packet buffer was free for a frame from Linux"),
@@ -86,6 +98,8 @@ const struct reason_info reasons[REASONS] = {
 	[DROP_EXCESS_ICMP_ERROR] = DROP("excess_icmp_error", "Too many punts of class icmp_error"),
 	[DROP_EXCESS_UNRESOLVED] = DROP("excess_unresolved", "Too many punts of class unresolved"),
 	[DROP_EXCESS_TRANSIT] = DROP("excess_transit", "Too many punts of class transit"),
+	[DROP_EXCESS_FLOW] = DROP("excess_flow", "Too many punts of class flow"),
+	[DROP_EXCESS_NEW_FLOW] = DROP("excess_new_flow", "Too many punts of class new_flow"),
 };
 
 const struct punt_class_info punt_classes[PUNT_CLASSES] = {
@@ -96,4 +110,6 @@ const struct punt_class_info punt_classes[PUNT_CLASSES] = {
 	[CLASS_ICMP_ERROR] = {"icmp_error", 5000, DROP_EXCESS_ICMP_ERROR},
 	[CLASS_UNRESOLVED] = {"unresolved", 10000, DROP_EXCESS_UNRESOLVED},
 	[CLASS_TRANSIT] = {"transit", 100000, DROP_EXCESS_TRANSIT},
+	[CLASS_FLOW] = {"flow", 200000, DROP_EXCESS_FLOW},
+	[CLASS_NEW_FLOW] = {"new_flow", 100000, DROP_EXCESS_NEW_FLOW},
 };

@@ -9,6 +9,7 @@
 #include "fwd/table/table_map.h"
 
 struct firewall;
+struct flow_table;
 
 struct fib {
 	struct table tables[IP_FAMILIES];           /* the main ones */
@@ -20,6 +21,7 @@ struct fib {
 	struct prefix_set *_Atomic own_addresses, *_Atomic subnets; /* likewise */
 	struct own_sources own_sources;
 	const struct firewall *_Atomic firewall; /* or NULL; the nftables thread writes this one */
+	struct flow_table *_Atomic flows[IP_FAMILIES]; /* or NULL; the conntrack thread's */
 
 	struct btree_pool btree_pool;
 	struct reclaim reclaim;
@@ -33,6 +35,20 @@ static inline bool nexthop_is_own(uint16_t nexthop)
 static inline const struct firewall *fib_firewall(const struct fib *fib)
 {
 	return atomic_load_explicit(&fib->firewall, memory_order_acquire);
+}
+
+/*
+ * Between these two the control thread is a reader as workers are, so that it can look at what
+ * other threads write, or try out a packet. They do not nest, and it must not wait in between.
+ */
+static inline void fib_begin_reading(const struct fib *fib)
+{
+	rte_rcu_qsbr_thread_online(fib->reclaim.readers, fib->ifaces.workers);
+}
+
+static inline void fib_end_reading(const struct fib *fib)
+{
+	rte_rcu_qsbr_thread_offline(fib->reclaim.readers, fib->ifaces.workers);
 }
 
 /* For `readers` workers. Returns NULL if memory has run out. */

@@ -3,6 +3,8 @@ libfwd_sources += files(
   'own_sources.c',
   'btree.c',
   'fib.c',
+  'flow.c',
+  'flow_table.c',
   'ipv4_array.c',
   'ipv6_hash.c',
   'nexthop.c',

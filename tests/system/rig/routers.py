@@ -27,6 +27,7 @@ TWINS = [f"em{port}" for port in PORTS]
 XDP_MTU = 3498
 CPUS = sorted(os.sched_getaffinity(0))
 PUNT_CLASSES = ("neighbor", "routing", "connection", "local", "icmp_error", "unresolved", "transit")
+CONNTRACK_CLASSES = ("flow", "new_flow")
 
 MARKER = bytes.fromhex("020000 00ffff 020000 00fffe 88b5") + b"nothing more is coming".ljust(46)
 
@@ -218,7 +219,7 @@ class FwdRouter(Router):
         sections = {
             "fwd": {"netns": self.inside.name, "cpus": ",".join(map(str, CPUS[-self.workers:]))},
             # So that no outcome depends on how fast a test sends.
-            "punt": dict.fromkeys(PUNT_CLASSES, 1_000_000),
+            "punt": dict.fromkeys(PUNT_CLASSES + CONNTRACK_CLASSES, 1_000_000),
             **{f"port em{port}": {"mac": plan.mac(port, ROUTER), "mtu": self.mtu,
                                   **self._device(port)}
                for port in PORTS},

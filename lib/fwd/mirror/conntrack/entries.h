@@ -1,0 +1,101 @@
+/*
+ * Keeps the flow tables and Linux's conntrack in step. It has no sockets: it is given what Linux
+ * says, and leaves requests for the thread to send. Times are by flow_clock().
+ *
+ * A flow is open, that is on the fast path, only while its end in Linux is sure to be heard of. An
+ * entry is announced once an event has shown that Linux sends events for it: its NEW, or the echo
+ * of a probe, which is a request that changes nothing but TCP's window check. An entry made before
+ * anybody listened never is. It is open only while it is in use, and asked about at every pass.
+ */
+#pragma once
+
+#include "fwd/linux/conntrack.h"
+#include "fwd/mirror/conntrack/own_addresses.h"
+#include "fwd/mirror/conntrack/settings.h"
+#include "fwd/mirror/conntrack/timeouts.h"
+#include "fwd/table/flow_table.h"
+
+enum {
+	UDP_STREAM_TICKS =
+		2 * FLOW_TICKS_PER_SECOND, /* the age from which replied UDP is a stream */
+	EXPIRY_LEAD_TICKS = 3, /* over a pass, so that Linux is asked before an entry ends */
+};
+
+struct entry_request {
+	uint32_t entry;
+	uint8_t family;
+	struct flow_tuple tuple;
+	struct conntrack_request what;
+};
+
+/* For any thread to read. */
+struct entry_counters {
+	counter_t added[IP_FAMILIES], removed[IP_FAMILIES], refused;
+};
+
+struct entry_mirror {
+	struct conntrack_settings settings;
+	struct flow_table *tables[IP_FAMILIES]; /* NULL for a family that is not followed */
+	struct own_addresses addresses;
+	struct conntrack_timeouts timeouts;
+	const struct netns *netns; /* where the timeouts are read again, or NULL */
+	uint32_t requester;        /* the netlink port id from which the requests are sent */
+	uint32_t now;
+
+	ARRAY(struct entry_request) requests;
+	size_t unannounced;
+	bool lacks[IP_FAMILIES]; /* an entry was refused, and only a dump will bring it */
+	struct entry_counters counters;
+};
+
+enum entry_source {
+	SOURCE_EVENT,
+	SOURCE_DUMP,
+	SOURCE_ANSWER, /* to a question */
+};
+
+static inline size_t entries_count(const struct entry_mirror *mirror)
+{
+	size_t count = 0;
+
+	for (int family = 0; family < IP_FAMILIES; family++)
+		count += mirror->tables[family] != NULL ? mirror->tables[family]->count : 0;
+	return count;
+}
+
+/* entries.c */
+void entries_follow(struct entry_mirror *mirror, const struct conntrack_entry *found,
+                    enum entry_source source);
+void entries_remove(struct entry_mirror *mirror, struct flow_table *table, uint32_t number);
+
+/* After events were lost: shuts every flow until Linux has announced its entry anew. */
+void entries_distrust(struct entry_mirror *mirror);
+
+/* These leave a request. Without memory they do not, and a later pass finds the need again. */
+bool entries_request(struct entry_mirror *mirror, const struct flow_table *table, uint32_t number,
+                     struct conntrack_request what);
+void entries_probe(struct entry_mirror *mirror, const struct flow_table *table, uint32_t number);
+
+/* Sets and clears bits of both flows' gates. A flow that opens by this is fresh. */
+void entries_change_gates(const struct flow_table *table, uint32_t number, unsigned set,
+                          unsigned clear);
+
+/*
+ * upkeep.c. A pass visits every entry, and asks Linux about those that need it. With `is_thorough`
+ * that includes every unannounced one.
+ */
+void upkeep_visit(struct entry_mirror *mirror, const struct flow_table *table, uint32_t number,
+                  bool is_thorough);
+
+/*
+ * Given Linux's answer, tells it of the packets that it has missed. Returns the seconds that the
+ * entry then has left.
+ */
+uint32_t upkeep_refresh(struct entry_mirror *mirror, const struct flow_table *table,
+                        uint32_t number, const struct conntrack_entry *found);
+
+/* Given the echo of a request: mends the timeout of an entry that began to close just before. */
+void upkeep_check_echo(struct entry_mirror *mirror, const struct conntrack_entry *found);
+
+/* Given the event that brings an entry: whether a rule has given it timeouts of its own. */
+bool upkeep_has_timeout_policy(struct entry_mirror *mirror, const struct conntrack_entry *found);

@@ -1,0 +1,223 @@
+/*
+ * Keeps entries alive in Linux, and finds those that have ended.
+ *
+ * Workers note when each flow was last used. When half of an entry's time has run, Linux is asked
+ * about it, and is then given the timeout that the last packet would have set. So an entry ends
+ * when it would have, however rarely it is refreshed, and has time left should fwd die.
+ */
+#include <linux/netfilter/nf_conntrack_common.h>
+#include <linux/netfilter/nf_conntrack_tcp.h>
+
+#include "fwd/base/clock.h"
+#include "fwd/mirror/conntrack/entries.h"
+
+enum {
+	SECOND = FLOW_TICKS_PER_SECOND,
+	REFRESH_TICKS_MAX = 60 * SECOND,
+	AGREEMENT_TICKS = 2 * SECOND, /* Linux rounds down to seconds, and events come late */
+};
+
+#define REREAD_PERIOD (5 * NANOSECONDS_PER_MILLISECOND)
+
+/* An entry's two flows, and when either was last used. */
+struct usage {
+	const struct flow *original, *reply;
+	uint32_t at;
+};
+
+static struct usage usage_of(const struct flow_table *table, uint32_t number)
+{
+	struct usage usage = {flow_of_entry(table, number, FLOW_ORIGINAL),
+	                      flow_of_entry(table, number, FLOW_REPLY), 0};
+
+	usage.at = RTE_MAX((uint32_t)usage.original->used_at, (uint32_t)usage.reply->used_at);
+	return usage;
+}
+
+static bool is_stream(const struct flow_entry *entry, struct usage usage)
+{
+	return usage.original->protocol == IPPROTO_UDP && usage.original->status & IPS_SEEN_REPLY &&
+	       (usage.original->status & IPS_ASSURED ||
+	        usage.at > entry->made_at + UDP_STREAM_TICKS);
+}
+
+static bool becomes_assured(const struct flow_entry *entry, struct usage usage)
+{
+	return !(usage.original->status & IPS_ASSURED) && is_stream(entry, usage);
+}
+
+static bool awaits_ack(const struct flow *sender, const struct flow *receiver)
+{
+	return sender->used_at != 0 && receiver->used_at != 0 &&
+	       (int32_t)(sender->end - receiver->ack) > 0;
+}
+
+/* What Linux would have set at the last packet, in seconds. */
+static uint32_t timeout_of(const struct entry_mirror *mirror, const struct flow_entry *entry,
+                           struct usage usage)
+{
+	const uint32_t *seconds = mirror->timeouts.seconds;
+
+	switch (usage.original->protocol) {
+	case IPPROTO_TCP:
+		if (awaits_ack(usage.original, usage.reply) ||
+		    awaits_ack(usage.reply, usage.original))
+			return RTE_MIN(seconds[TIMEOUT_TCP_ESTABLISHED],
+			               seconds[TIMEOUT_TCP_UNACKNOWLEDGED]);
+		return seconds[TIMEOUT_TCP_ESTABLISHED];
+	case IPPROTO_UDP:
+		return seconds[is_stream(entry, usage) ? TIMEOUT_UDP_STREAM : TIMEOUT_UDP];
+	case IPPROTO_ICMP:
+		return seconds[TIMEOUT_ICMP];
+	default:
+		return seconds[TIMEOUT_ICMPV6];
+	}
+}
+
+/* One punted segment can cut TCP's timeout to that for unacknowledged data, with no event. */
+static uint32_t refresh_period(const struct entry_mirror *mirror, const struct flow_entry *entry,
+                               struct usage usage)
+{
+	uint32_t seconds = timeout_of(mirror, entry, usage);
+
+	if (usage.original->protocol == IPPROTO_TCP)
+		seconds = RTE_MIN(seconds, mirror->timeouts.seconds[TIMEOUT_TCP_UNACKNOWLEDGED]);
+	return RTE_MIN(RTE_MIN(seconds * SECOND, entry->expires_at - entry->asked_at) / 2,
+	               (uint32_t)REFRESH_TICKS_MAX);
+}
+
+/* A whole pass goes by first, so that Linux has had the packet and its event has been heard. */
+static bool needs_verifying(struct flow_entry *entry, struct usage usage)
+{
+	const unsigned flags = entry->flags;
+
+	if (!((usage.original->gate | usage.reply->gate) & (GATE_DIVERTED | GATE_TRIED)) ||
+	    flags & ENTRY_CLOSING) {
+		if (flags & (ENTRY_WAITED | ENTRY_VERIFYING))
+			entry->flags = flags & ~(ENTRY_WAITED | ENTRY_VERIFYING);
+		return false;
+	}
+	entry->flags = flags | (flags & ENTRY_WAITED ? ENTRY_VERIFYING : ENTRY_WAITED);
+	return flags & ENTRY_WAITED;
+}
+
+static bool needs_asking(const struct entry_mirror *mirror, struct flow_entry *entry,
+                         struct usage usage, bool is_thorough)
+{
+	const uint32_t waited = mirror->now - entry->asked_at;
+	const bool is_announced = entry->flags & ENTRY_ANNOUNCED;
+
+	if (needs_verifying(entry, usage) || mirror->now >= entry->expires_at ||
+	    (!is_announced && (is_thorough || waited >= REFRESH_TICKS_MAX)))
+		return true;
+	if (usage.at < entry->asked_at || entry->flags & (ENTRY_HELPED | ENTRY_CLOSING))
+		return false;
+	return !is_announced || usage.original->gate & GATE_LINUX ||
+	       becomes_assured(entry, usage) || waited >= refresh_period(mirror, entry, usage);
+}
+
+void upkeep_visit(struct entry_mirror *mirror, const struct flow_table *table, uint32_t number,
+                  bool is_thorough)
+{
+	struct flow_entry *entry = &table->entries[number];
+
+	if (!(entry->flags & (ENTRY_ANNOUNCED | ENTRY_PROBED)))
+		entries_probe(mirror, table, number);
+	else if (needs_asking(mirror, entry, usage_of(table, number), is_thorough))
+		entries_request(mirror, table, number,
+		                (struct conntrack_request){.is_question = true});
+	else if (!(entry->flags & ENTRY_ANNOUNCED))
+		entries_change_gates(table, number, GATE_LINUX, 0);
+}
+
+/*
+ * Linux's own timeout is cut only where it is still the one that fwd knows, so that no packet has
+ * reached Linux since.
+ */
+static bool needs_new_timeout(const struct flow_entry *entry, uint32_t in_linux, uint32_t wanted)
+{
+	return wanted > in_linux + SECOND || (wanted + AGREEMENT_TICKS < in_linux &&
+	                                      in_linux < entry->expires_at + AGREEMENT_TICKS &&
+	                                      entry->expires_at < in_linux + AGREEMENT_TICKS);
+}
+
+uint32_t upkeep_refresh(struct entry_mirror *mirror, const struct flow_table *table,
+                        uint32_t number, const struct conntrack_entry *found)
+{
+	const struct flow_entry *entry = &table->entries[number];
+	const struct usage usage = usage_of(table, number);
+	const uint32_t left = RTE_MIN(found->timeout, (uint32_t)TIMEOUT_SECONDS_MAX);
+	const uint32_t wanted = usage.at + timeout_of(mirror, entry, usage) * SECOND;
+	struct conntrack_request change = {
+		.timeout = wanted > mirror->now ? (wanted - mirror->now + SECOND - 1) / SECOND : 0};
+
+	if (usage.at < entry->asked_at || entry->flags & (ENTRY_HELPED | ENTRY_CLOSING))
+		return left;
+	change.sets_timeout = found->has_timeout && !(found->status & IPS_FIXED_TIMEOUT) &&
+	                      needs_new_timeout(entry, mirror->now + left * SECOND, wanted);
+	if (becomes_assured(entry, usage))
+		change.status = (found->status & (IPS_EXPECTED | IPS_CONFIRMED | IPS_SEEN_REPLY)) |
+		                IPS_ASSURED;
+	/* By an ACK that is 2 GiB old, Linux would refuse a RST if fwd had died. */
+	if (usage.original->protocol == IPPROTO_TCP)
+		change.forgets_acks = (usage.original->used_at != 0) << FLOW_ORIGINAL |
+		                      (usage.reply->used_at != 0) << FLOW_REPLY;
+	if (!change.sets_timeout && change.status == 0 && change.forgets_acks == 0)
+		return left;
+	return entries_request(mirror, table, number, change) && change.sets_timeout
+	               ? change.timeout
+	               : left;
+}
+
+void upkeep_check_echo(struct entry_mirror *mirror, const struct conntrack_entry *found)
+{
+	const unsigned state = found->tcp_state;
+	struct entry_request request = {NO_ENTRY,
+	                                found->tuples[FLOW_ORIGINAL].source.family,
+	                                found->tuples[FLOW_ORIGINAL],
+	                                {.sets_timeout = true}};
+
+	if (state < TCP_CONNTRACK_SYN_SENT || state > TCP_CONNTRACK_CLOSE ||
+	    state == TCP_CONNTRACK_ESTABLISHED || found->is_destroyed)
+		return;
+	request.what.timeout =
+		mirror->timeouts.seconds[TIMEOUT_TCP_SYN_SENT + state - TCP_CONNTRACK_SYN_SENT];
+	if (found->timeout > request.what.timeout)
+		(void)array_push(&mirror->requests, request);
+}
+
+static bool is_about(const struct entry_mirror *mirror, uint32_t timeout,
+                     enum conntrack_timeout which)
+{
+	return timeout <= mirror->timeouts.seconds[which] &&
+	       timeout + 1 >= mirror->timeouts.seconds[which];
+}
+
+static bool has_usual_timeout(const struct entry_mirror *mirror,
+                              const struct conntrack_entry *found)
+{
+	switch (found->tuples[FLOW_ORIGINAL].protocol) {
+	case IPPROTO_TCP:
+		return found->tcp_state != TCP_CONNTRACK_ESTABLISHED ||
+		       is_about(mirror, found->timeout, TIMEOUT_TCP_ESTABLISHED) ||
+		       is_about(mirror, found->timeout, TIMEOUT_TCP_UNACKNOWLEDGED) ||
+		       is_about(mirror, found->timeout, TIMEOUT_TCP_RETRANSMITTING);
+	case IPPROTO_UDP:
+		return !found->is_new || is_about(mirror, found->timeout, TIMEOUT_UDP);
+	case IPPROTO_ICMP:
+		return !found->is_new || is_about(mirror, found->timeout, TIMEOUT_ICMP);
+	default:
+		return !found->is_new || is_about(mirror, found->timeout, TIMEOUT_ICMPV6);
+	}
+}
+
+/* ctnetlink does not name a policy. It shows in a first timeout that no sysctl explains. */
+bool upkeep_has_timeout_policy(struct entry_mirror *mirror, const struct conntrack_entry *found)
+{
+	if (found->sender != 0 || !found->has_timeout || found->status & IPS_OFFLOAD ||
+	    has_usual_timeout(mirror, found))
+		return false;
+	if (mirror->netns != NULL && clock_now() - mirror->timeouts.read_at > REREAD_PERIOD)
+		conntrack_timeouts_read(&mirror->timeouts, mirror->netns);
+	return !has_usual_timeout(mirror, found);
+}

@@ -24,8 +24,9 @@ class Hosts:
     """`near` is 198.18.0.2, and `far` is 198.18.1.2. Lasts until `stack` closes."""
 
     def __init__(self, stack: ExitStack, session: Session, driver: str = "net_af_packet",
-                 keep_twins: int = 0) -> None:
+                 keep_twins: int = 0, binary: Path | None = None) -> None:
         self._stack, self._session = stack, session
+        self._binary = binary or session.options.fwd
         self.wires, self.twins, self.near, self.far = (
             stack.enter_context(Namespace(role)) for role in ("wires", "router", "near", "far"))
         self.wires.silence()
@@ -50,7 +51,7 @@ class Hosts:
     def start(self) -> None:
         self.fwd = self._stack.enter_context(
             Daemon(self.wires, Path(tempfile.mkdtemp(dir=self._session.folder)), self._sections,
-                   binary=self._session.options.fwd))
+                   binary=self._binary))
 
     def ping(self, count: int) -> list[float]:
         return round_trips(self.near.run("ping", "-n", "-W", "1", "-c", str(count), "-i",

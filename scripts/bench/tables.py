@@ -73,12 +73,9 @@ def restart(hosts: Hosts) -> float:
     return time.monotonic() - began
 
 
-def measure_table(session: Session, source: Table) -> dict[str, float]:
-    rng = random.Random(session.options.seed)
-    requests = [route(prefixes.text(family, *prefix), gateway(family, max(hop, FIRST_HOP)))
-                for family in (4, 6) for prefix, hop in full_routes(family, source, rng).items()]
+def measure_table(session: Session, binary: Path, requests: Sequence[bytes]) -> dict[str, float]:
     with ExitStack() as stack:
-        hosts = Hosts(stack, session, keep_twins=60)
+        hosts = Hosts(stack, session, keep_twins=60, binary=binary)
         add_neighbors(hosts)
         empty = megabytes(hosts.fwd)
         with Process(hosts.near, ["ping", "-n", "-i", "0.02", "198.18.0.1"],
@@ -86,30 +83,43 @@ def measure_table(session: Session, source: Table) -> dict[str, float]:
             seconds, lag = load(hosts, requests)
             ping.await_log("time=")
         memory = megabytes(hosts.fwd)
-        hosts.fwd.ask("verify")
+        if binary == session.options.fwd:
+            hosts.fwd.ask("verify")
         row = {"routes": len(requests), "load, s": seconds, "most behind, s": lag,
                "slowest ping, ms": max(round_trips(ping.log())), "table, MB": memory - empty,
                "process, MB": memory, "restart, s": restart(hosts)}
     return row
 
 
+def table_requests(source: Table, seed: int) -> list[bytes]:
+    rng = random.Random(seed)
+    return [route(prefixes.text(family, *prefix), gateway(family, max(hop, FIRST_HOP)))
+            for family in (4, 6) for prefix, hop in full_routes(family, source, rng).items()]
+
+
 def table(session: Session) -> Result:
+    """Linux takes about 10 s to add a million routes, and as long to answer `fwdctl verify`. So
+    growth is judged from a smaller table, and not from larger ones."""
     options = session.options
-    sources: list[Table] = [options.table] if options.table \
-        else [times * options.scale for times in (1, 2, 3)]
-    rows = [measure_table(session, source) for source in sources]
-    one, most = rows[0], rows[-1]
+    requests = table_requests(options.table or options.scale, options.seed)
+    whole = measure_table(session, options.fwd, requests)
     limits = {"most behind, s": 1, "slowest ping, ms": 50, "restart, s": 5, "process, MB": 400}
-    targets = [Target(f"{column} at most {limit}, for the first row", f"{one[column]:.2f}",
-                      one[column] <= limit) for column, limit in limits.items()]
-    for column in ("load, s", "restart, s", "table, MB") if len(rows) > 1 else ():
-        growth = most[column] / most["routes"] / (one[column] / one["routes"])
-        targets.append(Target(f"{column} grows linearly, within a quarter",
-                              f"{growth:.2f} times as much for each route", growth <= 1.25))
+    targets = [Target(f"{column} at most {limit}, for the first row", f"{whole[column]:.2f}",
+                      whole[column] <= limit) for column, limit in limits.items()]
+    rows: list[dict[str, Cell]] = [dict(whole)]
+    if options.baseline:
+        rows = [{"program": "fwd", **whole},
+                {"program": "baseline", **measure_table(session, options.baseline, requests)}]
+    elif not options.table:
+        part = measure_table(session, options.fwd, table_requests(options.scale / 4, options.seed))
+        rows.append(dict(part))
+        for column in ("load, s", "restart, s", "table, MB"):
+            growth = whole[column] / whole["routes"] / (part[column] / part["routes"])
+            targets.append(Target(f"{column} grows linearly, within a quarter",
+                                  f"{growth:.2f} times as much for each route", growth <= 1.25))
     return Result("Full tables", "Virtual net_af_packet ports. Both families' routes go to Linux "
                   "by netlink, as fast as it takes them. Memory is the peak resident size",
-                  [dict(row) for row in rows], targets=targets, turns="one run for each size",
-                  has_own_ports=True)
+                  rows, targets=targets, turns="one run for each row", has_own_ports=True)
 
 
 def time_to_follow(hosts: Hosts, change: str, hop: int) -> float:

@@ -104,6 +104,7 @@ void link_read(const struct nlmsghdr *message, struct link *link)
 	link->promiscuous = netlink_u32(attributes[IFLA_PROMISCUITY], 0) != 0;
 	link->enslaved = netlink_u32(attributes[IFLA_MASTER], 0) != 0;
 	link->mtu = netlink_u32(attributes[IFLA_MTU], 0);
+	link->group = netlink_u32(attributes[IFLA_GROUP], 0);
 	link->xdp_program = xdp_program_in(attributes[IFLA_XDP]);
 	mac = netlink_payload(attributes[IFLA_ADDRESS], MAC_BYTES);
 	if (mac != NULL)

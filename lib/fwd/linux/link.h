@@ -16,7 +16,8 @@ struct link {
 	int ifindex;
 	int parent; /* of an 802.1Q interface that adds nothing to frames but its id; else 0 */
 	uint32_t xdp_program; /* its id, UINT32_MAX if there are several, or 0 */
-	uint16_t vlan;        /* the id of that 802.1Q interface */
+	uint32_t group;
+	uint16_t vlan; /* the id of that 802.1Q interface */
 	uint16_t mtu;
 	bool exists, up, carrier, promiscuous, enslaved;
 	bool numbered; /* it has an IPv4 address; only link_read_numbered() tells */

@@ -89,7 +89,7 @@ static int remember_if_ours(struct netfilter_links *links, const struct netns *n
 	int result = read_link(id, &info);
 
 	if (result != 0 || info.type != NETFILTER_LINK_TYPE ||
-	    info.hook.number == NF_INET_LOCAL_IN || info.hook.number == NF_INET_LOCAL_OUT)
+	    info.hook.number == NF_INET_LOCAL_OUT)
 		return result == -ENOENT ? 0 : result;
 	result = netns_run(netns, is_taken, &info.hook);
 	if (result <= 0)
@@ -98,7 +98,10 @@ static int remember_if_ours(struct netfilter_links *links, const struct netns *n
 		if (links->links[i].id != 0)
 			continue;
 		links->links[i] = (struct netfilter_link){
-			id, info.hook.protocol_family == NFPROTO_IPV4 ? IPV4 : IPV6};
+			id, info.hook.protocol_family == NFPROTO_IPV4 ? IPV4 : IPV6,
+			info.hook.number != NF_INET_LOCAL_IN,
+			info.hook.number == NF_INET_LOCAL_IN ||
+				info.hook.number == NF_INET_PRE_ROUTING};
 		return 0;
 	}
 	return -E2BIG;

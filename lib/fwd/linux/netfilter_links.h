@@ -11,12 +11,13 @@ enum {
 	NETFILTER_LINKS_MAX = 16
 };
 
-/* Those that see one namespace's transit. Zeroed, it knows of none yet. */
+/* Those that see one namespace's transit or input. Zeroed, it knows of none yet. */
 struct netfilter_links {
 	uint32_t newest_id; /* of all links that have been looked at */
 	struct netfilter_link {
 		uint32_t id; /* or 0 */
 		enum ip_family family;
+		bool sees_transit, sees_input;
 	} links[NETFILTER_LINKS_MAX];
 };
 

@@ -13,12 +13,13 @@ static int open_parts(struct mirror *mirror, const struct link_settings *setting
 	const struct interface_table *interfaces = &mirror->links.interfaces;
 	struct neighbor_listener listener = {route_part_follow_neighbor, &mirror->routes};
 	const struct netns *netns = mirror->netns;
+	bool bypasses_firewall = settings->bypass & 1 << BYPASS_FIREWALL;
 	int epoll_fd = mirror->epoll_fd = epoll_create1(EPOLL_CLOEXEC), result;
 
 	if (epoll_fd < 0)
 		return -errno;
 	result = cause_part_open(&mirror->causes, netns, mirror->fib, settings->bpf_watcher,
-	                         epoll_fd);
+	                         bypasses_firewall, epoll_fd);
 	if (result == 0)
 		result = link_part_open(&mirror->links, netns, mirror->fib, &mirror->causes.causes,
 		                        settings, client, epoll_fd);
@@ -28,6 +29,9 @@ static int open_parts(struct mirror *mirror, const struct link_settings *setting
 	if (result == 0)
 		result = route_part_open(&mirror->routes, netns, mirror->fib, interfaces,
 		                         &mirror->neighbors.table, epoll_fd);
+	if (result == 0)
+		result = nft_part_open(&mirror->nft, netns, mirror->fib, bypasses_firewall,
+		                       epoll_fd);
 	if (result == 0)
 		result = conntrack_part_open(&mirror->conntrack, netns, mirror->fib, epoll_fd);
 	if (result != 0)
@@ -64,6 +68,7 @@ void mirror_destroy(struct mirror *mirror)
 		return;
 	netlink_close(&mirror->connections);
 	conntrack_part_close(&mirror->conntrack);
+	nft_part_close(&mirror->nft);
 	route_part_close(&mirror->routes);
 	neighbor_part_close(&mirror->neighbors);
 	link_part_close(&mirror->links);
@@ -76,6 +81,13 @@ void mirror_destroy(struct mirror *mirror)
 int mirror_fd(const struct mirror *mirror)
 {
 	return mirror->epoll_fd;
+}
+
+static void pass_on_ruleset(struct mirror *mirror)
+{
+	if (mirror->nft.changed)
+		cause_part_follow_ruleset(&mirror->causes, &mirror->nft.findings);
+	mirror->nft.changed = false;
 }
 
 static void pass_on_causes(struct mirror *mirror)
@@ -94,6 +106,7 @@ static void pass_on_links(struct mirror *mirror)
 		neighbor_part_resync(&mirror->neighbors);
 	if (changes.any)
 		route_part_follow_links(&mirror->routes, changes);
+	nft_part_follow_links(&mirror->nft, &mirror->links.interfaces, changes.any);
 }
 
 /* Returns whether the links, which have had their step, need another. */
@@ -112,17 +125,20 @@ static bool is_settled(const struct mirror *mirror)
 {
 	return cause_part_is_settled(&mirror->causes) && link_part_is_settled(&mirror->links) &&
 	       neighbor_part_is_settled(&mirror->neighbors) &&
-	       route_part_is_settled(&mirror->routes) &&
+	       route_part_is_settled(&mirror->routes) && nft_part_is_settled(&mirror->nft) &&
 	       conntrack_part_is_settled(&mirror->conntrack);
 }
 
 enum mirror_progress mirror_work(struct mirror *mirror)
 {
-	bool is_busy = cause_part_step(&mirror->causes);
+	bool is_busy = nft_part_step(&mirror->nft);
 
+	pass_on_ruleset(mirror);
+	is_busy |= cause_part_step(&mirror->causes);
 	pass_on_causes(mirror);
 	is_busy |= link_part_step(&mirror->links);
 	pass_on_links(mirror);
+	nft_part_acknowledge(&mirror->nft);
 	is_busy |= neighbor_part_step(&mirror->neighbors);
 	is_busy |= route_part_step(&mirror->routes);
 	is_busy |= pass_on_memory(mirror);
@@ -157,17 +173,21 @@ void mirror_poll(struct mirror *mirror)
 {
 	cause_part_poll(&mirror->causes);
 	link_part_poll(&mirror->links);
+	nft_part_poll(&mirror->nft);
 }
 
+/* A ticket has the low half of each of two parts' numbers. */
 uint64_t mirror_request_poll(struct mirror *mirror)
 {
 	conntrack_part_request_sync(&mirror->conntrack);
-	return link_part_request_round(&mirror->links);
+	return nft_part_request_sync(&mirror->nft) << 32 |
+	       (uint32_t)link_part_request_round(&mirror->links);
 }
 
 bool mirror_has_polled(const struct mirror *mirror, uint64_t ticket)
 {
-	return mirror->links.poller.finished >= ticket;
+	return (int32_t)(mirror->links.poller.finished - ticket) >= 0 &&
+	       (int32_t)(mirror->nft.done.sync - (ticket >> 32)) >= 0;
 }
 
 void mirror_tick(struct mirror *mirror)

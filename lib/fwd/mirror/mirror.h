@@ -1,6 +1,7 @@
 /*
- * Follows Linux's links, routes and neighbours over netlink, into the tables that workers read.
- * For the control thread. It works in short turns, so that a large table holds up nothing else.
+ * Follows Linux's links, routes, neighbours and nftables over netlink, into the tables that workers
+ * read. For the control thread. It works in short turns, so that a large table holds up nothing
+ * else.
  *
  * Each subfolder is a part with netlink sockets of its own, and with the same entry points:
  *   open        subscribes, and asks for a first resync. The part is zeroed. Returns 0 or -errno
@@ -51,8 +52,8 @@ enum mirror_progress mirror_work(struct mirror *mirror);
 void mirror_poll(struct mirror *mirror);
 
 /*
- * Part of a poll runs on another thread. The first asks for one more, and gives a ticket, never 0.
- * The second tells whether a turn has taken in its result.
+ * Part of a poll runs on other threads. The first asks for one more, and gives a ticket, never 0.
+ * The second tells whether a turn has taken in its result, and nftables' commits are in force.
  */
 uint64_t mirror_request_poll(struct mirror *mirror);
 bool mirror_has_polled(const struct mirror *mirror, uint64_t ticket);

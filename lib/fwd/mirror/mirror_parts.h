@@ -5,6 +5,7 @@
 #include "fwd/mirror/conntrack/conntrack_part.h"
 #include "fwd/mirror/mirror.h"
 #include "fwd/mirror/neighbor/neighbor_part.h"
+#include "fwd/mirror/nft/nft_part.h"
 #include "fwd/mirror/route/route_part.h"
 
 struct mirror {
@@ -17,6 +18,7 @@ struct mirror {
 	struct link_part links;
 	struct neighbor_part neighbors;
 	struct route_part routes;
+	struct nft_part nft;
 	struct conntrack_part conntrack;
 
 	struct netlink connections; /* closed if the kernel cannot list sockets */

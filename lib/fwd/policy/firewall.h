@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fwd/base/ip.h"
+#include "fwd/policy/conntrack_needs.h"
 #include "fwd/policy/ruleset.h"
 
 struct program;
@@ -32,13 +33,6 @@ static inline bool firewall_filters(const struct firewall *firewall, enum ip_fam
 	return firewall != NULL &&
 	       (firewall->programs[family] != NULL || firewall->gaps[family] != GAP_NONE);
 }
-
-/* What a ruleset asks of conntrack, for one family. */
-struct conntrack_needs {
-	bool reassembles; /* conntrack may be on, so Linux filters datagrams and not fragments */
-	bool tracks;      /* transit depends on it, so Linux must see each connection begin */
-	bool translates;  /* there is a NAT chain, so the translations of entries are in force */
-};
 
 /* Is told of each rule that punts all the packets that reach some part of it: "it uses reject". */
 typedef void slow_rule_listener(void *context, uint32_t slot, const char *why);

@@ -15,12 +15,13 @@ static const struct {
 };
 
 int cause_part_open(struct cause_part *part, const struct netns *netns, const struct fib *fib,
-                    struct bpf_watcher *bpf_watcher, int epoll_fd)
+                    struct bpf_watcher *bpf_watcher, bool bypasses_firewall, int epoll_fd)
 {
 	part->causes = (struct namespace_causes){
 		.netns = netns,
 		.fib = fib,
 		.bpf_watcher = bpf_watcher,
+		.bypasses_firewall = bypasses_firewall,
 		.route = &part->requests[SUBSYSTEM_ROUTE],
 		.netfilter = &part->requests[SUBSYSTEM_NETFILTER],
 		.xfrm = &part->requests[SUBSYSTEM_XFRM],
@@ -28,10 +29,12 @@ int cause_part_open(struct cause_part *part, const struct netns *netns, const st
 	cause_part_resync(part);
 	for (int i = 0; i < SUBSYSTEMS; i++) {
 		int protocol = subsystems[i].protocol;
-		int result = netlink_listen(&part->notifications[i], netns, protocol,
-		                            subsystems[i].groups, epoll_fd)
-		                     ?: netlink_open(&part->requests[i], netns, protocol);
+		int result = netlink_open(&part->requests[i], netns, protocol);
 
+		/* Unless it is bypassed, nftables has a part of its own. */
+		if (result == 0 && (i != SUBSYSTEM_NETFILTER || bypasses_firewall))
+			result = netlink_listen(&part->notifications[i], netns, protocol,
+			                        subsystems[i].groups, epoll_fd);
 		/* A kernel without the subsystem has nothing of it to follow. */
 		if (result != 0 && (result != -EPROTONOSUPPORT || i == SUBSYSTEM_ROUTE))
 			return result;
@@ -77,4 +80,10 @@ void cause_part_tick(struct cause_part *part)
 bool cause_part_is_settled(const struct cause_part *part)
 {
 	return !part->is_outdated;
+}
+
+void cause_part_follow_ruleset(struct cause_part *part, const struct ruleset_findings *findings)
+{
+	part->causes.ruleset = *findings;
+	cause_part_resync(part);
 }

@@ -1,5 +1,6 @@
 /*
- * The mirror's part for what sends a whole family through Linux: ip rules, IPsec and firewalls.
+ * The mirror's part for what sends a whole family through Linux: ip rules, IPsec, and the
+ * firewalls that fwd cannot run.
  * Any notification about these has all checks of namespace.h run again.
  * ../mirror.h describes the entry points that all parts have.
  */
@@ -24,10 +25,12 @@ struct cause_part {
 };
 
 int cause_part_open(struct cause_part *part, const struct netns *netns, const struct fib *fib,
-                    struct bpf_watcher *bpf_watcher, int epoll_fd);
+                    struct bpf_watcher *bpf_watcher, bool bypasses_firewall, int epoll_fd);
 void cause_part_close(struct cause_part *part);
 void cause_part_resync(struct cause_part *part);
 bool cause_part_step(struct cause_part *part);
 void cause_part_poll(struct cause_part *part);
 void cause_part_tick(struct cause_part *part);
 bool cause_part_is_settled(const struct cause_part *part);
+
+void cause_part_follow_ruleset(struct cause_part *part, const struct ruleset_findings *findings);

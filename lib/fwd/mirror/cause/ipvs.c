@@ -31,7 +31,9 @@ int check_ipvs(struct namespace_causes *causes, struct finding *finding)
 	/* Linux walks a large hash table for this one, so it is read only when it can have rows. */
 	if (result == 0 && (was_in_use || !causes->has_run))
 		result = has_rows(causes->netns, "/proc/thread-self/net/ip_vs_conn", 1);
-	if (result > 0)
+	if (result > 0) {
 		finding_set_both(finding, "IPVS has services or connections");
+		memcpy(finding->input, finding->causes, sizeof(finding->input));
+	}
 	return result < 0 ? result : 0;
 }

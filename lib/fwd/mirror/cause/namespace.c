@@ -3,12 +3,13 @@
 #include "fwd/mirror/cause/checks.h"
 
 #define KIND(name) (1u << BYPASS_##name)
+#define UNREADABLE "%s could not be read: %s"
 
 static const struct check {
 	check_function *run;
 	const char *subject;
 	unsigned kind;  /* its bit in `bypass`, or 0 if nothing lets transit escape it */
-	bool is_polled; /* it can stop packets, and Linux announces no change to it */
+	bool is_polled; /* it can stop packets, input too, and Linux announces no change to it */
 } checks[NAMESPACE_CHECKS] = {
 	[CHECK_RULES] = {check_rules, "the ip rules", KIND(RULES), false},
 	[CHECK_IPSEC] = {check_ipsec, "the IPsec policies", KIND(IPSEC), false},
@@ -44,11 +45,16 @@ static bool run_check(struct namespace_causes *causes, enum namespace_check whic
 	for (int family = 0; result != 0 && family < IP_FAMILIES; family++) {
 		/* After a race the last finding stands too. The change brings another try. */
 		found.has_nat_chain[family] |= last->has_nat_chain[family];
-		if (result == -EAGAIN)
+		if (result == -EAGAIN) {
 			cause_inherit(&found.causes[family], cause_text(&last->causes[family]));
-		else
-			cause_set(&found.causes[family], "%s could not be read: %s",
-			          checks[which].subject, strerror(-result));
+			cause_inherit(&found.input[family], cause_text(&last->input[family]));
+			continue;
+		}
+		cause_set(&found.causes[family], UNREADABLE, checks[which].subject,
+		          strerror(-result));
+		if (checks[which].is_polled)
+			cause_set(&found.input[family], UNREADABLE, checks[which].subject,
+			          strerror(-result));
 	}
 	if (memcmp(last, &found, sizeof(found)) == 0)
 		return false;
@@ -97,4 +103,16 @@ const char *namespace_cause_among(const struct namespace_causes *causes, enum ip
                                   unsigned kinds)
 {
 	return first_cause(causes, family, kinds, true);
+}
+
+const char *namespace_input_cause(const struct namespace_causes *causes, enum ip_family family,
+                                  unsigned bypass)
+{
+	for (int which = 0; which < NAMESPACE_CHECKS; which++) {
+		const char *text = cause_text(&causes->findings[which].input[family]);
+
+		if (text != NULL && !(checks[which].kind & bypass))
+			return text;
+	}
+	return NULL;
 }

@@ -9,7 +9,7 @@
 
 #include "fwd/linux/bpf_watcher.h"
 #include "fwd/linux/netlink.h"
-#include "fwd/mirror/cause/cause.h"
+#include "fwd/mirror/cause/ruleset.h"
 #include "fwd/table/fib.h"
 
 enum namespace_check {
@@ -28,6 +28,7 @@ enum namespace_check {
 /* What one check has found. */
 struct finding {
 	struct cause causes[IP_FAMILIES];
+	struct cause input[IP_FAMILIES]; /* something may stop or change what is for the router */
 	bool has_nat_chain[IP_FAMILIES]; /* even an empty one keeps translations going */
 };
 
@@ -36,6 +37,8 @@ struct namespace_causes {
 	const struct fib *fib;
 	/* The last two are closed where the kernel lacks the subsystem. */
 	struct netlink *route, *netfilter, *xfrm;
+	bool bypasses_firewall;
+	struct ruleset_findings ruleset; /* zeroed if it does */
 
 	struct finding findings[NAMESPACE_CHECKS];
 	bool has_run;           /* the findings are not just zeroed */
@@ -58,3 +61,7 @@ const char *namespace_cause(const struct namespace_causes *causes, enum ip_famil
 /* The first cause that is of one of these `kinds`, or NULL. */
 const char *namespace_cause_among(const struct namespace_causes *causes, enum ip_family family,
                                   unsigned kinds);
+
+/* The first `input` that `bypass` leaves in force, or NULL. */
+const char *namespace_input_cause(const struct namespace_causes *causes, enum ip_family family,
+                                  unsigned bypass);

@@ -1,6 +1,7 @@
 /*
  * Connections that are still being translated after their NAT rules have gone. Conntrack keeps the
  * translation in each entry, and applies it for as long as the family has any NAT chain at all.
+ * A flowtable applies its own copy. While fwd tracks connections, it knows each one's translation.
  */
 #include <arpa/inet.h>
 #include <errno.h>
@@ -81,7 +82,8 @@ int check_nat_entries(struct namespace_causes *causes, struct finding *finding)
 		                    cause_text(&legacy->causes[family]) != NULL;
 		int result;
 
-		if (has_firewall || !(nft->has_nat_chain[family] || legacy->has_nat_chain[family]))
+		if (has_firewall || causes->ruleset.needs[family].tracks ||
+		    !(nft->has_nat_chain[family] || legacy->has_nat_chain[family]))
 			continue;
 		result = search_by_status(causes->netns, IPS_SRC_NAT, &search)
 		                 ?: search_by_status(causes->netns, IPS_DST_NAT, &search);

@@ -7,10 +7,16 @@ int check_netfilter_bpf(struct namespace_causes *causes, struct finding *finding
 	                                         : netfilter_links_refresh(found, causes->netns);
 
 	for (unsigned i = 0; i < NETFILTER_LINKS_MAX; i++) {
-		if (found->links[i].id != 0)
-			cause_set(&finding->causes[found->links[i].family],
+		const struct netfilter_link *link = &found->links[i];
+
+		if (link->id != 0 && link->sees_transit)
+			cause_set(&finding->causes[link->family],
 			          "a BPF program on a netfilter hook sees transit traffic: link %u",
-			          found->links[i].id);
+			          link->id);
+		if (link->id != 0 && link->sees_input)
+			cause_set(&finding->input[link->family],
+			          "a BPF program on a netfilter hook sees input: link %u",
+			          link->id);
 	}
 	return result;
 }

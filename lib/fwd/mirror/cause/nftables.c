@@ -1,4 +1,7 @@
-/* The base chains and flowtables of nftables, which include those of iptables-nft. */
+/*
+ * nftables, which includes iptables-nft, is a cause only while ../nft/ cannot follow it. With
+ * `bypass = firewall` that part is off, and this looks for what the fast path then ignores.
+ */
 #include <arpa/inet.h>
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
@@ -75,7 +78,11 @@ static int dump(struct netlink *netlink, uint8_t type, netlink_reader *reader,
 
 int check_nftables(struct namespace_causes *causes, struct finding *finding)
 {
-	if (causes->netfilter->socket == NULL)
+	for (int family = 0; family < IP_FAMILIES; family++) {
+		finding->causes[family] = finding->input[family] = causes->ruleset.failure;
+		finding->has_nat_chain[family] = causes->ruleset.may_translate[family];
+	}
+	if (!causes->bypasses_firewall || causes->netfilter->socket == NULL)
 		return 0;
 	return dump(causes->netfilter, NFT_MSG_GETCHAIN, read_chain, finding)
 	               ?: dump(causes->netfilter, NFT_MSG_GETFLOWTABLE, read_flowtable, finding);

@@ -26,14 +26,24 @@ static const struct dialect {
 	{"/proc/thread-self/net/ip6_tables_names", IPPROTO_IPV6, sizeof(struct ip6t_entry)},
 };
 
-static const struct transit_chain {
+static const struct legacy_chain {
 	unsigned hook;
 	const char *name;
-} transit_chains[] = {
-	{NF_INET_PRE_ROUTING, "PREROUTING"},
-	{NF_INET_FORWARD, "FORWARD"},
-	{NF_INET_POST_ROUTING, "POSTROUTING"},
+	bool sees_transit, sees_input;
+} legacy_chains[] = {
+	{NF_INET_PRE_ROUTING, "PREROUTING", true, true},
+	{NF_INET_LOCAL_IN, "INPUT", false, true},
+	{NF_INET_FORWARD, "FORWARD", true, false},
+	{NF_INET_POST_ROUTING, "POSTROUTING", true, false},
 };
+
+struct legacy_causes {
+	struct cause *transit, *input;
+};
+
+#define SEES \
+	"an iptables-legacy chain sees %s: %s in table %s; " \
+	"to switch, load the rules with iptables-nft-restore and flush these"
 
 /* A chain's last entry, its underflow, holds its policy. */
 static bool accepts(const struct dialect *dialect, const struct ipt_getinfo *info,
@@ -48,22 +58,26 @@ static bool accepts(const struct dialect *dialect, const struct ipt_getinfo *inf
 
 /* Looks for a chain that has rules; and, given the `entries`, for one that does not accept. */
 static void check_chains(const struct dialect *dialect, const struct ipt_getinfo *info,
-                         const struct ipt_get_entries *entries, struct cause *cause)
+                         const struct ipt_get_entries *entries, struct legacy_causes causes)
 {
-	for (size_t i = 0; i < RTE_DIM(transit_chains); i++) {
-		unsigned hook = transit_chains[i].hook;
+	for (size_t i = 0; i < RTE_DIM(legacy_chains); i++) {
+		const struct legacy_chain *chain = &legacy_chains[i];
+		unsigned hook = chain->hook;
 
-		if (info->valid_hooks >> hook & 1 &&
-		    (info->hook_entry[hook] != info->underflow[hook] ||
-		     (entries != NULL && !accepts(dialect, info, entries, hook))))
-			cause_set(cause,
-			          "an iptables-legacy chain sees transit traffic: %s in table %s",
-			          transit_chains[i].name, info->name);
+		if (!(info->valid_hooks >> hook & 1) ||
+		    (info->hook_entry[hook] == info->underflow[hook] &&
+		     (entries == NULL || accepts(dialect, info, entries, hook))))
+			continue;
+		if (chain->sees_transit)
+			cause_set(causes.transit, SEES, "transit traffic", chain->name, info->name);
+		if (chain->sees_input)
+			cause_set(causes.input, SEES, "input", chain->name, info->name);
 	}
 }
 
 /* Linux answers EAGAIN if the table has changed its size between the two requests. */
-static int check_table(const struct dialect *dialect, int fd, const char *name, struct cause *cause)
+static int check_table(const struct dialect *dialect, int fd, const char *name,
+                       struct legacy_causes causes)
 {
 	struct ipt_getinfo info = {0};
 	socklen_t size = sizeof(info);
@@ -73,10 +87,12 @@ static int check_table(const struct dialect *dialect, int fd, const char *name, 
 	snprintf(info.name, sizeof(info.name), "%s", name);
 	if (getsockopt(fd, dialect->level, IPT_SO_GET_INFO, &info, &size) != 0)
 		return -errno;
-	check_chains(dialect, &info, NULL, cause);
-	if (info.size > TABLE_BYTES_MAX)
-		cause_set(cause, "iptables-legacy's table %s is too large to watch", name);
-	if (cause_text(cause) != NULL)
+	check_chains(dialect, &info, NULL, causes);
+	if (info.size > TABLE_BYTES_MAX) {
+		cause_set(causes.transit, "iptables-legacy's table %s is too large to watch", name);
+		cause_set(causes.input, "iptables-legacy's table %s is too large to watch", name);
+	}
+	if (cause_text(causes.transit) != NULL && cause_text(causes.input) != NULL)
 		return 0;
 	size = sizeof(*entries) + info.size;
 	entries = calloc(1, size);
@@ -85,7 +101,7 @@ static int check_table(const struct dialect *dialect, int fd, const char *name, 
 	memcpy(entries->name, info.name, sizeof(entries->name));
 	entries->size = info.size;
 	if (getsockopt(fd, dialect->level, IPT_SO_GET_ENTRIES, entries, &size) == 0)
-		check_chains(dialect, &info, entries, cause);
+		check_chains(dialect, &info, entries, causes);
 	else
 		result = -errno;
 	free(entries);
@@ -110,7 +126,9 @@ static int check_family(const struct netns *netns, enum ip_family family, struct
 		return fd;
 	while (result == 0 && (name = strsep(&rest, "\n")) != NULL && name[0] != '\0') {
 		finding->has_nat_chain[family] |= strcmp(name, "nat") == 0;
-		result = check_table(dialect, fd, name, &finding->causes[family]);
+		result = check_table(
+			dialect, fd, name,
+			(struct legacy_causes){&finding->causes[family], &finding->input[family]});
 	}
 	close(fd);
 	return result;

@@ -71,6 +71,8 @@ static bool same_view(const struct interface_view *a, const struct interface_vie
 	return link_equal(&a->link, &b->link) &&
 	       memcmp(a->slow_causes, b->slow_causes, sizeof(a->slow_causes)) == 0 &&
 	       cause_equal(&a->slow_egress, &b->slow_egress) &&
+	       memcmp(a->unserved, b->unserved, sizeof(a->unserved)) == 0 &&
+	       a->iface.unjudged == b->iface.unjudged &&
 	       a->iface.plainly_routed == b->iface.plainly_routed;
 }
 

@@ -48,6 +48,8 @@ struct interface_view view_derive(const struct link_part *part, const struct int
 	unsigned bypass = part->settings.bypass;
 	/* These may also give the router's own packets another way out. */
 	unsigned rerouting = (1 << BYPASS_RULES | 1 << BYPASS_IPSEC) & ~bypass;
+	/* Linux may hand its frames to another interface before any hook of IP's. */
+	bool is_diverted = link->enslaved || cause_text(&found->hooks.stacked) != NULL;
 	struct cause in = tc_cause(part, table, found, INGRESS),
 		     out = tc_cause(part, table, found, EGRESS);
 	struct interface_view view = {
@@ -58,17 +60,20 @@ struct interface_view view_derive(const struct link_part *part, const struct int
 	                  .mtu = link->mtu,
 	                  .rp_filter = rp_filter_of(link),
 	                  .up = link->up,
-	                  .promiscuous = link->promiscuous},
+	                  .promiscuous = link->promiscuous,
+	                  .ifindex = link->ifindex,
+	                  .group = link->group},
 	};
 
 	memcpy(view.iface.mac, link->mac, MAC_BYTES);
+	memcpy(view.iface.name, link->name, IFACE_NAME_BYTES);
 	if (bypass & 1 << BYPASS_TC) {
 		view.bypassed = cause_text(&in) != NULL ? in : out;
 		in = out = (struct cause){0};
 	}
 	view.slow_egress = out;
 	for (int family = 0; family < IP_FAMILIES; family++) {
-		struct cause *cause = &view.slow_causes[family];
+		struct cause *cause = &view.slow_causes[family], *unserved = &view.unserved[family];
 		bool is_plain = !link->enslaved && !part->is_out_of_memory[family] &&
 		                namespace_cause_among(part->causes, family, rerouting) == NULL;
 
@@ -78,6 +83,10 @@ struct interface_view view_derive(const struct link_part *part, const struct int
 		cause_inherit(cause, namespace_cause(part->causes, family, bypass));
 		view.iface.fast_families |= (cause_text(cause) == NULL) << family;
 		view.iface.plainly_routed |= is_plain << family;
+		cause_inherit(unserved, cause_text(&in));
+		cause_inherit(unserved, namespace_input_cause(part->causes, family, bypass));
+		view.iface.unserved |= (cause_text(unserved) != NULL) << family;
+		view.iface.unjudged |= (is_diverted || cause_text(unserved) != NULL) << family;
 	}
 	return view;
 }

@@ -24,6 +24,8 @@ struct firewall_entry {
 
 /* The last generation that was compiled. It never changes. */
 struct firewall_report {
+	uint64_t compilations; /* as in the status, when it was made */
+
 	/* The named counters, and then chain by chain: its rules, and its policy. */
 	struct firewall_entry *entries;
 	size_t count;
@@ -61,8 +63,8 @@ struct firewall_status {
 	uint64_t compilations, resyncs;
 	size_t rules, slow_rules, sets, elements, bytes;
 
-	/* Renewed once a second: by what was counted, and by what was punted. */
-	struct rule_ranking busiest, punting;
+	/* Renewed once a second: by what was counted, punted, and kept from a service. */
+	struct rule_ranking busiest, punting, unserved;
 };
 
 /* NULL if there is none: a ranking or a packet may name a rule that has just gone. */

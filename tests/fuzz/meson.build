@@ -4,6 +4,7 @@ foreach name, needs : {
   'control': [libapp],
   'frames': [path_lab],
   'netlink': [libfwd],
+  'nftables': [libfwd],
   'protocols': [libservice],
   'tcp': [sockrx_packets, declare_dependency(link_with: sockrx_rig)],
 }

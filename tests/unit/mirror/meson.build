@@ -18,3 +18,9 @@ test('modules',
     c_args: '-Wno-missing-field-initializers',
     link_args: '-Wl,--wrap=netns_open_file,--wrap=netlink_dump',
     dependencies: [criterion, libfwd]))
+
+test('nftables',
+  executable('test_nftables',
+    'nft_rig.c', 'test_nft_decoding.c', 'test_nft_elements.c', 'test_nft_generations.c',
+    c_args: '-Wno-missing-field-initializers',
+    dependencies: [criterion, libfwd]))

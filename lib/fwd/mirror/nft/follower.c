@@ -321,6 +321,13 @@ static bool take_requests(struct nft_follower *follower, struct nft_requests req
 	return is_new;
 }
 
+/* Whether the ruleset is in force, or the operator can see why not. */
+static bool has_outcome(const struct nft_state *state)
+{
+	return state->acknowledged_serial == state->findings_serial &&
+	       (!state->is_outdated || cause_text(&state->findings.failure) != NULL);
+}
+
 int nft_follower_step(struct nft_follower *follower, struct nft_requests requests)
 {
 	struct nft_state *state = &follower->state;
@@ -345,7 +352,7 @@ int nft_follower_step(struct nft_follower *follower, struct nft_requests request
 		tick(follower, now);
 	if (read_sets(follower) || needs_renewal(follower))
 		is_busy = true;
-	else if (state->acknowledged_serial == state->findings_serial)
+	else if (has_outcome(state))
 		follower->done.sync = requests.sync;
 	describe(follower);
 	prepare_to_free(follower);

@@ -57,15 +57,28 @@ static __rte_always_inline uint64_t column_within(const uint32_t *column, size_t
 	return bits;
 }
 
-/* Whether any entry is NEXTHOP_NONE, NEXTHOP_DEEPER or a link. None may be a node. */
+/* Sets the top bit of each entry that is NEXTHOP_NONE, NEXTHOP_DEEPER or a link. None is a node. */
+static __rte_always_inline lanes_t lanes_unfinished(lanes_t entries)
+{
+	return (entries - 1) | (NEXTHOP_DEEPER - 1 - entries);
+}
+
 static __rte_always_inline bool column_is_unfinished(const uint32_t *entries, size_t count)
 {
 	lanes_t signs = {0};
 
 	for (size_t first = 0; first < count; first += LANES)
-		signs |= (LANES_AT(entries, first) - 1) |
-		         (NEXTHOP_DEEPER - 1 - LANES_AT(entries, first));
+		signs |= lanes_unfinished(LANES_AT(entries, first));
 	return lanes_signs(signs) != 0;
+}
+
+static __rte_always_inline uint64_t column_unfinished(const uint32_t *entries, size_t count)
+{
+	uint64_t bits = 0;
+
+	for (size_t first = 0; first < count; first += LANES)
+		bits |= lanes_signs(lanes_unfinished(LANES_AT(entries, first))) << first;
+	return bits;
 }
 
 static __rte_always_inline void column_pad(uint32_t *nexthops, size_t count)
@@ -132,6 +145,8 @@ static inline void trie_descend_column(const uint8_t *nodes, uint32_t *entries,
 		uint64_t tails =
 			column_within(entries, count, btree_link_to(BTREE_TAIL), INT32_MAX);
 
+		FOR_EACH_BIT(i, links)
+			__builtin_prefetch(btree_node(nodes, btree_follow(entries[i])));
 		FOR_EACH_BIT(i, tails) {
 			const struct trie_tail *tail = btree_node(nodes, btree_follow(entries[i]));
 			uint32_t cover = atomic_load_explicit(&tail->cover, memory_order_acquire);
@@ -246,6 +261,24 @@ OUT_OF_LINE void table_finish_ipv6(const struct table *table, uint32_t version,
 		nexthops[i] = table_lookup(table, column_address(to, i));
 }
 
+/*
+ * Most bursts to a full table have an address that lies between the longer prefixes of its /32, and
+ * needs only its root's cover. Returns false if some lookup needs more, and is still unfinished.
+ */
+static __rte_always_inline bool column_take_covers(const struct btree_set *btrees, uint32_t version,
+                                                   const uint32_t *roots, uint32_t *nexthops,
+                                                   size_t count)
+{
+	FOR_EACH_BIT(i, column_unfinished(nexthops, count)) {
+		if (nexthops[i] != NEXTHOP_NONE || !btree_is_node(roots[i]))
+			return false;
+		nexthops[i] = btree_cover(btrees->nodes, roots[i]);
+		if (nexthops[i] == NEXTHOP_NONE)
+			return false;
+	}
+	return btree_version(btrees) == version;
+}
+
 /* Gives `roots` the hash's entries, and `nexthops` what one level under those gives. */
 static __rte_always_inline void ipv6_hash_lookup_column(const struct bucket_array *array,
                                                         const uint8_t *nodes,
@@ -288,7 +321,8 @@ static __rte_always_inline void table_lookup_ipv6(const struct table *table,
 	else
 		ipv6_hash_lookup_column(array, table->btrees.nodes, to, roots, nexthops, count,
 		                        false);
-	if (column_is_unfinished(nexthops, count))
+	if (column_is_unfinished(nexthops, count) &&
+	    !column_take_covers(&table->btrees, version, roots, nexthops, count))
 		table_finish_ipv6(
 			table, version,
 			&(struct ipv6_destinations){to.first, to.second, to.bases, to.offset},

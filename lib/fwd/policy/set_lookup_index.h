@@ -52,7 +52,8 @@ static __rte_always_inline unsigned set_sorted_entry(const uint32_t *node, size_
 		if (++word == key_words)
 			break;
 		tied &= simd_equal_32x8(node, key) | simd_equal_32x8(node + 8, key) << 8;
-		if (tied == 0)
+		/* IPv6 addresses tie in their first word too often to guess. */
+		if (word > 1 && tied == 0)
 			break;
 	}
 	return SET_SORTED_WAYS - 1 - __builtin_popcount(above);
@@ -87,6 +88,8 @@ static __rte_always_inline uint64_t set_sorted_match(const struct set_large *set
 			/* The highest key of all is not below the unused entries. */
 			entries[i] = RTE_MIN(entry, last);
 			__builtin_prefetch(below + entries[i] * step);
+			if (key_words > 1 && level > 0)
+				__builtin_prefetch(below + entries[i] * step + RTE_CACHE_LINE_SIZE);
 		}
 	}
 	FOR_EACH_BIT(i, packets)

@@ -62,6 +62,7 @@ int fake_dump(struct netlink *netlink, netlink_reader *reader, void *context)
 }
 
 static struct fib fib;
+static struct finding finding;
 static struct netlink netfilter = {.socket = (void *)&netfilter};
 static struct namespace_causes causes = {.fib = &fib, .netfilter = &netfilter};
 
@@ -69,11 +70,11 @@ static struct namespace_causes causes = {.fib = &fib, .netfilter = &netfilter};
 static int slowed_by(struct made_up_hook one)
 {
 	static const struct iface port = {.name = "em0"}, vlan = {.name = "em0.10"};
-	struct finding finding = {0};
 
 	fib.ifaces.ifaces[0][0] = &port;
 	fib.ifaces.ifaces[0][10] = &vlan;
 	hook = one;
+	finding = (struct finding){0};
 	return check_modules(&causes, &finding)
 	               ?: (strstr(finding.causes[IPV4].text, "module foreign") != NULL) << IPV4 |
 	                          (strstr(finding.causes[IPV6].text, "module foreign") != NULL)
@@ -89,6 +90,16 @@ Test(modules, a_hook_on_transit_slows_its_family)
 	cr_assert_eq(SLOWED_BY("foreign", NFPROTO_IPV6, NF_INET_POST_ROUTING), 1 << IPV6);
 	cr_assert_eq(SLOWED_BY("foreign", NFPROTO_NETDEV, NF_NETDEV_INGRESS, "em0"), 3);
 	cr_assert_eq(SLOWED_BY("foreign", NFPROTO_NETDEV, NF_NETDEV_EGRESS, "em0.10"), 3);
+}
+
+Test(modules, a_hook_on_input_stops_services_and_slows_no_transit)
+{
+	cr_assert_eq(SLOWED_BY("foreign", NFPROTO_IPV6, NF_INET_LOCAL_IN), 0);
+	cr_assert(cause_text(&finding.input[IPV6]) && !cause_text(&finding.input[IPV4]));
+	SLOWED_BY("foreign", NFPROTO_NETDEV, NF_NETDEV_INGRESS, "em0");
+	cr_assert(cause_text(&finding.input[IPV6]) && cause_text(&finding.input[IPV4]));
+	SLOWED_BY("foreign", NFPROTO_IPV4, NF_INET_FORWARD);
+	cr_assert_null(cause_text(&finding.input[IPV4]));
 }
 
 Test(modules, other_hooks_are_no_cause)

@@ -21,6 +21,7 @@ struct hook_search {
 	struct namespace_causes *causes;
 	struct finding *finding;
 	uint8_t protocol; /* NFPROTO_IPV4, NFPROTO_IPV6 or NFPROTO_NETDEV */
+	uint32_t hook;
 	int result;
 };
 
@@ -39,6 +40,28 @@ static int read_text(const struct netns *netns, const char *path, char *text, si
 	return result;
 }
 
+static void report(const struct hook_search *search, const char *module)
+{
+	bool is_netdev = search->protocol == NFPROTO_NETDEV;
+	bool is_input_only = !is_netdev && search->hook == NF_INET_LOCAL_IN;
+	bool sees_input = is_input_only ||
+	                  search->hook == (is_netdev ? NF_NETDEV_INGRESS : NF_INET_PRE_ROUTING);
+
+	for (int family = 0; family < IP_FAMILIES; family++) {
+		if (search->protocol == (family == IPV4 ? NFPROTO_IPV6 : NFPROTO_IPV4))
+			continue;
+		if (!is_input_only)
+			cause_set(
+				&search->finding->causes[family],
+				"the out-of-tree module %s has a netfilter hook on transit traffic",
+				module);
+		if (sees_input)
+			cause_set(&search->finding->input[family],
+			          "the out-of-tree module %s has a netfilter hook on input",
+			          module);
+	}
+}
+
 static void read_hook(const struct nlmsghdr *message, void *context)
 {
 	const struct nlattr *attributes[NFNLA_HOOK_MODULE_NAME + 1];
@@ -55,13 +78,8 @@ static void read_hook(const struct nlmsghdr *message, void *context)
 	snprintf(path, sizeof(path), "/sys/module/%s/taint", module);
 	result = read_text(search->causes->netns, path, taints, sizeof(taints));
 	search->result = search->result ?: result;
-	for (int family = 0; family < IP_FAMILIES && strchr(taints, 'O') != NULL; family++) {
-		if (search->protocol != (family == IPV4 ? NFPROTO_IPV6 : NFPROTO_IPV4))
-			cause_set(
-				&search->finding->causes[family],
-				"the out-of-tree module %s has a netfilter hook on transit traffic",
-				module);
-	}
+	if (strchr(taints, 'O') != NULL)
+		report(search, module);
 }
 
 /* `interface` is for NFPROTO_NETDEV, and otherwise NULL. */
@@ -72,6 +90,7 @@ static void search_hook(struct hook_search *search, uint32_t hook, const char *i
 	                                        NLM_F_DUMP, sizeof(*header));
 	int result;
 
+	search->hook = hook;
 	header->nfgen_family = search->protocol;
 	mnl_attr_put_u32(netlink_message(netlink), NFNLA_HOOK_HOOKNUM, htonl(hook));
 	if (interface != NULL)
@@ -102,7 +121,7 @@ static void search_interfaces(struct hook_search *search)
 
 int check_modules(struct namespace_causes *causes, struct finding *finding)
 {
-	static const uint32_t hooks[] = {NF_INET_PRE_ROUTING, NF_INET_FORWARD,
+	static const uint32_t hooks[] = {NF_INET_PRE_ROUTING, NF_INET_LOCAL_IN, NF_INET_FORWARD,
 	                                 NF_INET_POST_ROUTING};
 	struct hook_search search = {.causes = causes, .finding = finding};
 	char taints[32];

@@ -147,8 +147,21 @@ static int start_bpf_watcher(struct router *router, struct error *error)
 	return bpf_watcher_start(&router->bpf_watcher, error);
 }
 
+static void steer_flow(void *context, const struct flow_tuple *tuple, int change)
+{
+	const struct router *router = context;
+
+	for (unsigned i = 0; i < router->config->port_count; i++) {
+		if (router->attachments[i].steering != NULL)
+			steering_count_flow(router->attachments[i].steering, tuple, change);
+	}
+}
+
 static int start_mirror(struct router *router, struct error *error)
 {
+	struct conntrack_settings flows = {router->config->max_flows,
+	                                   config_has_xdp(router->config) ? steer_flow : NULL,
+	                                   router};
 	struct link_client client = {interface_follow_twin, interface_is_twin, addresses_may_differ,
 	                             router};
 	struct link_settings settings = {
@@ -164,8 +177,7 @@ static int start_mirror(struct router *router, struct error *error)
 	router->mirror = mirror_create(&router->netns, router->fib, &settings, client, error);
 	if (router->mirror == NULL)
 		return -EIO;
-	mirror_configure_flows(router->mirror,
-	                       (struct conntrack_settings){.max_flows = router->config->max_flows});
+	mirror_configure_flows(router->mirror, flows);
 	mirror_load(router->mirror);
 	return 0;
 }

@@ -28,6 +28,7 @@ enum {
 
 typedef uint32_t lanes_t __attribute__((vector_size(4 * LANES)));
 typedef int32_t signed_lanes_t __attribute__((vector_size(4 * LANES)));
+typedef uint64_t wide_lanes_t __attribute__((vector_size(4 * LANES))); /* half as many */
 typedef uint32_t column_t[COLUMN_LENGTH] __attribute__((aligned(64)));
 
 /* The vector that begins at `column[first]`, where `first` is a multiple of LANES. */
@@ -292,6 +293,16 @@ static __rte_always_inline lanes_t lanes_min(lanes_t a, lanes_t b)
 	return (lanes_t)_mm256_min_epu32((__m256i)a, (__m256i)b);
 #else
 	return (lanes_t)_mm_min_epu32((__m128i)a, (__m128i)b);
+#endif
+}
+
+/* The whole products of the lanes 0, 2, 4 and so on. */
+static __rte_always_inline wide_lanes_t lanes_multiply_evens(lanes_t a, lanes_t b)
+{
+#if LANES == 8
+	return (wide_lanes_t)_mm256_mul_epu32((__m256i)a, (__m256i)b);
+#else
+	return (wide_lanes_t)_mm_mul_epu32((__m128i)a, (__m128i)b);
 #endif
 }
 

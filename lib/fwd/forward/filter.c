@@ -24,12 +24,14 @@ static void run_hooks(struct filter_pass *pass)
 	stage_ingress_hook(pass);
 	stage_prerouting(pass);
 	stage_route_once(pass);
+	flows_check_ways(pass);
 	stage_input(pass);
 	if (pass->outgoing & inspection->live) {
 		stage_forward(pass);
 		stage_postrouting(pass);
 		stage_egress_hook(pass);
 		stage_send(pass);
+		flows_write(pass);
 	}
 	stage_settle(pass);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fwd/forward/filter.h"
+#include "fwd/forward/flow_columns.h"
 #include "fwd/forward/forward_scalar.h"
 #include "fwd/policy/inspection.h"
 
@@ -28,6 +29,7 @@ struct filter_pass {
 
 	uint64_t offered, claimed; /* to the services, and by them */
 
+	struct flow_columns flows;
 	struct iface_groups ins, outs, twins;
 	struct inspection inspection;
 };

@@ -11,11 +11,13 @@
 #include "fwd/packet/parse.h"
 #include "fwd/packet/reason.h"
 #include "fwd/table/fib.h"
+#include "fwd/table/flow.h"
 
 /* The port by which a packet leaves, or PORTS_MAX plus the reason that it does not. */
 typedef uint8_t verdict_t;
 
 enum {
+	VERDICT_HELD = 0x7f,     /* it must wait for earlier packets; held_note() has its verdict */
 	VERDICT_UNSERVED = 0x80, /* added to PUNT_LOCAL's: no service may take the packet */
 };
 
@@ -49,6 +51,19 @@ struct burst {
 	unsigned count;
 };
 
+/*
+ * The tickets under which a worker holds packets back, as worker/hold.h tells: the open one, and
+ * with `waiting` at 2 the one before it. With 0, nothing is ever held.
+ */
+struct hold_tickets {
+	uint8_t open, waiting;
+};
+
+static inline bool ticket_is_waiting(const struct hold_tickets *tickets, uint8_t ticket)
+{
+	return (uint8_t)(tickets->open - ticket) < tickets->waiting;
+}
+
 /* One worker's means of forwarding. */
 struct forwarder {
 	const struct fib *fib;
@@ -59,6 +74,7 @@ struct forwarder {
 	claim_function *claim;    /* NULL without services */
 	void *claim_context;
 	struct firewall_trace *trace; /* or NULL; filled in for a trial */
+	struct hold_tickets tickets;
 };
 
 /* Returns memory for free(), or NULL. */
@@ -68,6 +84,25 @@ struct filter_pass *filter_pass_create(void);
 static inline uint32_t dropping_slot(const struct rte_mbuf *packet)
 {
 	return packet->hash.usr;
+}
+
+struct held_note {
+	verdict_t verdict;
+	uint8_t ticket;
+};
+
+/* Of a packet that has just got VERDICT_HELD. */
+static inline struct held_note *held_note(struct rte_mbuf *packet)
+{
+	return (struct held_note *)&packet->hash;
+}
+
+typedef struct flow *loose_flow_pointer_t __attribute__((aligned(4)));
+
+/* Of one that has just got PUNT_FLOW_REROUTED: the flow to mark GATE_TRIED, if Linux gets it. */
+static inline loose_flow_pointer_t *rerouted_flow(struct rte_mbuf *packet)
+{
+	return (loose_flow_pointer_t *)&packet->hash;
 }
 
 /*

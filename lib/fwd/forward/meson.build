@@ -1,6 +1,7 @@
 libfwd_sources += files(
   'control_traffic.c',
   'filter_pass.c',
+  'flow_pass.c',
   'forward_scalar.c',
   'triage.c',
   'variant.c',

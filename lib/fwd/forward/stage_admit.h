@@ -16,6 +16,7 @@ static void begin_pass(struct filter_pass *pass, const struct firewall *firewall
 	pass->fragments = pass->for_linux = pass->offered = pass->claimed = 0;
 	pass->outgoing = pass->transit = pass->direct = pass->local = pass->discarded = 0;
 	pass->ins.count = 0;
+	pass->flows.masks.tracked = 0;
 	inspection->fib = pass->forwarder->fib;
 	inspection->firewall = firewall;
 	inspection->program = firewall->programs[family] ?: &no_chains;

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "fwd/forward/filter_pass.h"
+#include "fwd/forward/flow_translate.h"
 #include "fwd/policy/evaluate.h"
 
 /* A service's connections have no entry in Linux, so the service tells their state. */
@@ -41,37 +41,114 @@ static inline void flows_reassemble(struct filter_pass *pass)
 		inspection_punt(&pass->inspection, pass->fragments, NO_SLOT);
 }
 
+static __rte_always_inline void track_transit(struct filter_pass *pass, enum ip_family family)
+{
+	struct inspection *inspection = &pass->inspection;
+	struct flow_columns *columns = &pass->flows;
+	struct flow_masks *masks = &columns->masks;
+
+	columns->table =
+		atomic_load_explicit(&inspection->fib->flows[family], memory_order_acquire);
+	field_column(inspection, FIELD_CT);
+	if (likely(columns->table != NULL)) {
+		columns->now = flow_clock();
+		field_column(inspection, address_field(family, true));
+		field_column(inspection, address_field(family, false));
+		field_column(inspection, FIELD_TRANSPORT);
+		masks->found = masks->carried = look_up_flows(pass, family, masks->tracked);
+	}
+	FOR_EACH_BIT(i, masks->tracked & ~masks->found)
+		flow_pass_track(pass, i);
+	inspection->traits[TRAIT_CT_KNOWN] |= masks->carried;
+	inspection->traits[TRAIT_CT_ENTRY] |= masks->carried;
+	FOR_EACH_BIT(i, inspection->program->reads_ct_mark ? masks->carried : 0)
+		field_column(inspection, FIELD_CT_MARK)[i] = flow_columns_entry(columns, i)->mark;
+	if (inspection->program->needs.translates && masks->carried != 0)
+		masks->translated =
+			masks->carried & read_translations(columns, inspection->count, family);
+}
+
 /* Priority -200. */
-static inline void flows_track(struct filter_pass *pass)
+static __rte_noinline void flows_track(struct filter_pass *pass)
 {
 	struct inspection *inspection = &pass->inspection;
 	const struct table *table = &inspection->fib->tables[inspection->family];
 	const size_t offset = destination_offset(inspection->family) - FRAME_IP;
 
-	if (!inspection->program->needs.tracks || pass->forwarder->claim == NULL)
+	if (!inspection->program->needs.tracks || without_entry(inspection) == 0)
 		return;
-	FOR_EACH_BIT(i, without_entry(inspection)) {
+	pass->flows.masks = (struct flow_masks){.tracked = without_entry(inspection)};
+	if (inspection->family == IPV4)
+		track_transit(pass, IPV4);
+	else
+		track_transit(pass, IPV6);
+	FOR_EACH_BIT(i, pass->forwarder->claim != NULL ? without_entry(inspection) : 0) {
 		if (table_lookup(table, inspection->headers[i] + offset) == NEXTHOP_LOCAL)
 			track_for_service(pass, i);
 	}
 }
 
-static inline void punt_untranslated(struct inspection *inspection, uint64_t packets)
+static inline bool flows_may_translate(const struct filter_pass *pass)
 {
-	if (inspection->program->needs.tracks && inspection->program->needs.translates)
-		inspection_punt(inspection, packets & without_entry(inspection), NO_SLOT);
+	return pass->flows.masks.tracked != 0 && pass->inspection.program->needs.translates;
 }
 
-/* Priority -100 of prerouting. */
+/* Priority -100 of prerouting. Without its entry, nothing tells where a packet is going. */
 static inline void flows_translate_destinations(struct filter_pass *pass)
 {
-	punt_untranslated(&pass->inspection, UINT64_MAX);
+	struct inspection *inspection = &pass->inspection;
+
+	if (!flows_may_translate(pass))
+		return;
+	inspection_punt(inspection, without_entry(inspection), NO_SLOT);
+	if (pass->flows.masks.translated == 0)
+		return;
+	if (inspection->family == IPV4)
+		translate_columns(pass, IPV4, false);
+	else
+		translate_columns(pass, IPV6, false);
+}
+
+/* After routing: finds the masqueraded packets that would leave by another interface. */
+static inline void flows_check_ways(struct filter_pass *pass)
+{
+	const struct flow_columns *columns = &pass->flows;
+	uint64_t right = 0;
+
+	if (!flows_may_translate(pass))
+		return;
+	for (size_t first = 0; first < pass->inspection.count; first += LANES)
+		right |= lanes_signs((lanes_t)((LANES_AT(columns->ways, first) == WAY_ANY) |
+		                               (LANES_AT(columns->ways, first) ==
+		                                LANES_AT(pass->ways_out, first) + 1)))
+		         << first;
+	FOR_EACH_BIT(i, columns->masks.carried & pass->outgoing & pass->inspection.live & ~right)
+		flow_pass_check_way(pass, i);
 }
 
 /* Priority 100 of postrouting. */
 static inline void flows_translate_sources(struct filter_pass *pass)
 {
-	punt_untranslated(&pass->inspection, pass->outgoing);
+	struct inspection *inspection = &pass->inspection;
+	struct flow_columns *columns = &pass->flows;
+
+	if (!flows_may_translate(pass))
+		return;
+	FOR_EACH_BIT(i, columns->masks.rerouted & inspection->live)
+		flow_pass_punt(pass, i, PUNT_FLOW_REROUTED);
+	/* Linux would send an invalid packet on as it is, with its private address. */
+	FOR_EACH_BIT(i, columns->masks.bad_resets) {
+		if (flow_is_translated(columns->flows[i]))
+			inspection_punt(inspection, bit_of(i), NO_SLOT);
+	}
+	if (columns->masks.translated == 0 ||
+	    (!inspection_has_chains(inspection, PLACE_AFTER_SNAT) &&
+	     !inspection_has_chains(inspection, PLACE_EGRESS)))
+		return;
+	if (inspection->family == IPV4)
+		translate_columns(pass, IPV4, true);
+	else
+		translate_columns(pass, IPV6, true);
 }
 
 /* The end of postrouting, where Linux would make a new connection's entry. */
@@ -81,4 +158,34 @@ static inline void flows_confirm(struct filter_pass *pass)
 
 	if (inspection->program->needs.tracks)
 		inspection_punt(inspection, pass->outgoing & without_entry(inspection), NO_SLOT);
+}
+
+/* Once the frames that leave have been rewritten. */
+static inline void flows_write(const struct filter_pass *pass)
+{
+	const uint64_t packets =
+		pass->flows.masks.translated & pass->transit & pass->inspection.live;
+
+	if (!flows_may_translate(pass) || packets == 0)
+		return;
+	if (pass->inspection.family == IPV4)
+		write_translations(pass, packets, IPV4);
+	else
+		write_translations(pass, packets, IPV6);
+}
+
+static inline void flows_settle(struct filter_pass *pass)
+{
+	const struct flow_masks *masks = &pass->flows.masks;
+	struct firewall_trace *trace = pass->forwarder->is_trial ? pass->forwarder->trace : NULL;
+
+	if (unlikely(trace != NULL)) {
+		trace->is_tracked = masks->tracked != 0;
+		trace->has_flow = trace->is_tracked && masks->found != 0;
+		trace->is_reply = trace->has_flow && pass->flows.numbers[0] % FLOW_DIRECTIONS;
+		trace->is_translated = trace->has_flow && masks->translated != 0;
+	}
+	if (masks->tracked != 0 &&
+	    (pass->inspection.punted | masks->bad_resets | masks->waiting) != 0)
+		flow_pass_settle(pass);
 }

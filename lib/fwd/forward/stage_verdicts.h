@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fwd/forward/filter_pass.h"
+#include "fwd/forward/stage_flows.h"
 #include "fwd/forward/stage_rewrite.h"
 #include "fwd/policy/evaluate.h"
 
@@ -131,6 +132,7 @@ static inline void stage_settle(struct filter_pass *pass)
 		verdicts[i] = verdict_of_reason(PUNT_FIREWALL);
 	FOR_EACH_BIT(i, served)
 		verdicts[i] &= ~VERDICT_UNSERVED;
+	flows_settle(pass);
 	if (unlikely(forwarder->is_trial)) {
 		if (forwarder->trace != NULL)
 			write_trace(inspection, forwarder->trace);

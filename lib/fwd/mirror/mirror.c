@@ -85,8 +85,13 @@ int mirror_fd(const struct mirror *mirror)
 
 static void pass_on_ruleset(struct mirror *mirror)
 {
-	if (mirror->nft.changed)
-		cause_part_follow_ruleset(&mirror->causes, &mirror->nft.findings);
+	const struct conntrack_needs *needs = mirror->nft.findings.needs;
+
+	if (!mirror->nft.changed)
+		return;
+	cause_part_follow_ruleset(&mirror->causes, &mirror->nft.findings);
+	conntrack_part_follow(&mirror->conntrack,
+	                      needs[IPV4].tracks << IPV4 | needs[IPV6].tracks << IPV6);
 	mirror->nft.changed = false;
 }
 

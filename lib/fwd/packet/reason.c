@@ -87,7 +87,8 @@ const struct reason_info reasons[REASONS] = {
 		DROP("bad_reset", "A RST with a sequence number outside its connection's window"),
 	[DROP_PORT_DOWN] = DROP("port_down", "The port's twin is down, or the port is restarting"),
 	[DROP_TX_FULL] = DROP("tx_full", "The outgoing port's transmit ring was full"),
-	[DROP_NO_MBUF] = DROP("no_mbuf", "No packet buffer was free for a frame from Linux"),
+	[DROP_NO_MBUF] =
+		DROP("no_mbuf", "No packet buffer was free for a frame from Linux, or a held one"),
 	[DROP_TWIN_REFUSED] = DROP("twin_refused", "Linux would not take the punted frame"),
 	[DROP_REPLY_UNROUTABLE] =
 		DROP("reply_unroutable", "From a service, with no route or over the route's MTU"),

@@ -272,6 +272,7 @@ static enum rule_progress load_ct(struct rule_compiler *compiler, unsigned to, u
 		                   computed(compiler, (struct field){.kind = FIELD_XT_STATE,
 		                                                     .parent = FIELD_CT}));
 	rule_test_trait(compiler, TRAIT_CT_ENTRY, FAILURE_SKIPS);
+	compiler->program->reads_ct_mark |= key == NFT_CT_MARK;
 	if (key == NFT_CT_MARK)
 		return load_number(compiler, to, operand_of_field(FIELD_CT_MARK));
 	return store(compiler, to,

@@ -301,6 +301,7 @@ static enum rule_progress compile_set(struct rule_compiler *compiler,
 		                        expression->key);
 	if (!read_registers(compiler, expression->from, 4, &value))
 		return rule_too_intricate(compiler);
+	compiler->program->reads_ct_mark |= !is_meta;
 	return is_meta ? store_field(compiler, operand_reverse(value), FIELD_MARK)
 	               : compile_ct_set(compiler, operand_reverse(value));
 }

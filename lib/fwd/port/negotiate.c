@@ -112,6 +112,9 @@ int port_negotiate(const struct port_request *request, const struct rte_eth_dev_
 			device->driver_name, request->mtu, negotiated->max_mtu);
 	if (!quirks->checks_in_software)
 		negotiated->rx_offloads = device->rx_offload_capa & RTE_ETH_RX_OFFLOAD_IPV4_CKSUM;
+	if (quirks->judges_transport)
+		negotiated->rx_offloads |= device->rx_offload_capa & (RTE_ETH_RX_OFFLOAD_TCP_CKSUM |
+		                                                      RTE_ETH_RX_OFFLOAD_UDP_CKSUM);
 	fit_queues(request, device, quirks, negotiated);
 	negotiated->rx_descriptors =
 		fit_ring(negotiated, "rx_descriptors", request->rx_descriptors,

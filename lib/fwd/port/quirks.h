@@ -14,10 +14,11 @@ struct quirks {
 	unsigned small_table_reach; /* the most queues that an RSS table of 128 entries can name */
 	bool interrupts_work;       /* a packet has been seen to wake a worker, every time */
 	bool checks_in_software;    /* asked for any checksum, it adds up all of every packet */
-	bool counts_crc;            /* in its byte counters */
-	bool drops_by_queue;        /* it can spare other queues when one is full; see q_errors */
-	bool sends_pause_frames;    /* after every start, until told not to */
-	bool has_spare_tx_queues;   /* they need no receive queue beside them */
+	bool judges_transport; /* asked to check TCP and UDP, it does no more than give a verdict */
+	bool counts_crc;       /* in its byte counters */
+	bool drops_by_queue;   /* it can spare other queues when one is full; see q_errors */
+	bool sends_pause_frames;  /* after every start, until told not to */
+	bool has_spare_tx_queues; /* they need no receive queue beside them */
 };
 
 const struct quirks *quirks_of(const char *driver);

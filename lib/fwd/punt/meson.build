@@ -4,4 +4,5 @@ libfwd_sources += files(
   'punt_exchange.c',
   'punt_thread.c',
   'raw_output.c',
+  'resets.c',
 )

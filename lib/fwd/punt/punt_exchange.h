@@ -7,6 +7,21 @@
 #include "fwd/punt/frame_queue.h"
 #include "fwd/punt/policer.h"
 
+/*
+ * A worker raises `asked`. The punt thread copies that to `done` once Linux has had all that the
+ * worker had punted, and what Linux sent for it is in `from_linux`.
+ */
+struct punt_flush {
+	_Alignas(64) _Atomic uint32_t asked;
+	_Atomic uint32_t done;
+	struct doorbell *bell; /* the worker's */
+};
+
+/* How far a queue's frames have been transmitted. */
+struct sent_position {
+	_Alignas(64) _Atomic uint32_t position;
+};
+
 struct punt_exchange {
 	unsigned workers, ports;
 
@@ -16,6 +31,10 @@ struct punt_exchange {
 
 	struct frame_queue from_linux[PORTS_MAX];
 	struct doorbell *sender_bells[PORTS_MAX]; /* of the worker that empties each */
+	struct sent_position sent[PORTS_MAX];
+
+	struct punt_flush flushes[WORKERS_MAX];
+	struct frame_queue held[WORKERS_MAX][2]; /* each worker's own, by ticket */
 };
 
 /* Queues cost memory only once used. Returns NULL, with errno, on failure. */

@@ -12,10 +12,20 @@
 #include "fwd/punt/punt_exchange.h"
 #include "fwd/punt/raw_output.h"
 
+/* How far the thread has come with a worker's struct punt_flush. */
+struct flush_progress {
+	uint32_t asked;
+	uint32_t ends[PUNT_CLASSES]; /* of the worker's queues, when it was seen to ask */
+	bool is_given;               /* Linux has had all up to those */
+	uint64_t unread;             /* then: a bit for each twin that has not been emptied since */
+};
+
 struct punt_thread {
 	struct punt_exchange *exchange;
 	const struct twin *twins;
 	struct raw_output raw_output;
+	struct netlink netfilter; /* closed if the kernel has none */
+	struct flush_progress flushes[WORKERS_MAX];
 	int twin_fds[PORTS_MAX]; /* -1 once a twin has been deleted */
 	pthread_t thread;
 	sem_t running;

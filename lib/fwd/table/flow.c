@@ -20,7 +20,7 @@ static uint16_t fold(uint32_t sum)
 
 static struct flow_ends ends_of(const struct flow_tuple *tuple)
 {
-	struct flow_ends ends = {.ports = flow_ports(tuple)};
+	struct flow_ends ends = {.ports = ports_of_tuple(tuple)};
 
 	if (tuple->source.family == IPV4) {
 		memcpy(&ends.source, tuple->source.bytes, sizeof(ends.source));

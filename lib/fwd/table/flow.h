@@ -120,7 +120,7 @@ static inline bool flow_is_translated(const struct flow *flow)
 	return flow->transport_delta != 0;
 }
 
-static inline uint32_t flow_ports(const struct flow_tuple *tuple)
+static inline uint32_t ports_of_tuple(const struct flow_tuple *tuple)
 {
 	return __builtin_bswap32((uint32_t)tuple->source_port << 16 | tuple->destination_port);
 }

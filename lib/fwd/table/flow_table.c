@@ -180,7 +180,7 @@ void flow_table_destroy(struct flow_table *table)
 static bool arrives_as(const struct flow_table *table, const struct flow *flow,
                        const uint8_t *addresses, const struct flow_tuple *tuple)
 {
-	return flow->arrives.ports == flow_ports(tuple) && flow->protocol == tuple->protocol &&
+	return flow->arrives.ports == ports_of_tuple(tuple) && flow->protocol == tuple->protocol &&
 	       (table->family == IPV4 ? memcmp(&flow->arrives, addresses, 2 * sizeof(uint32_t))
 	                              : memcmp(&flow_as_ipv6(flow)->arrives, addresses,
 	                                       sizeof(struct flow_addresses))) == 0;
@@ -195,7 +195,7 @@ uint32_t flow_table_find(const struct flow_table *table, const struct flow_tuple
 
 	memcpy(addresses, tuple->source.bytes, IP_ADDRESS_BYTES);
 	memcpy(addresses + ip_bits(table->family) / 8, tuple->destination.bytes, IP_ADDRESS_BYTES);
-	hash = hash_of(table, addresses, flow_ports(tuple), tuple->protocol);
+	hash = hash_of(table, addresses, ports_of_tuple(tuple), tuple->protocol);
 	bucket = flow_index_home(index, hash);
 	tag = flow_index_tag(index, hash);
 	for (uint32_t steps = 0; steps <= index->bucket_mask; steps++) {

@@ -134,8 +134,10 @@ int datapath_init(struct datapath *datapath, const struct datapath_settings *set
 		worker->select = settings->variant->select;
 		worker->filter_replies = settings->variant->filter_replies;
 		worker->index = index;
+		datapath->exchange->flushes[index].bell = &worker->bell;
 		worker->lcore = settings->lcores[index];
-		worker->forwarder = (struct forwarder){fib, index, .pass = filter_pass_create()};
+		worker->forwarder = (struct forwarder){fib, index, .pass = filter_pass_create(),
+		                                       .tickets.waiting = 1};
 		if (worker->forwarder.pass == NULL)
 			return out_of_resources(error);
 		hand_over_queues(worker, &assignment, port_count);

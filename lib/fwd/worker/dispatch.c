@@ -54,6 +54,8 @@ static __rte_noinline void punt(struct worker *worker, unsigned from, enum reaso
 		*frame = (struct queued_frame){packet->data_len, from, reason};
 		memcpy(frame->bytes, rte_pktmbuf_mtod(packet, const void *), frame->length);
 		frame_queue_push(queue, frame);
+		if (reason == PUNT_FLOW_REROUTED)
+			(*rerouted_flow(packets[queued]))->gate |= GATE_TRIED;
 	}
 	if (queued > 0)
 		doorbell_ring(&exchange->punt_bell);
@@ -67,6 +69,8 @@ static inline void deliver(struct worker *worker, unsigned from, verdict_t verdi
 {
 	if (likely(verdict_is_port(verdict)))
 		transmit(worker, verdict, packets, count, false);
+	else if (verdict == VERDICT_HELD)
+		hold_packets(worker, from, packets, count);
 	else if (reason_is_drop(reason_of_verdict(verdict)))
 		drop(worker, from, reason_of_verdict(verdict), packets, count);
 	else if (verdict == verdict_of_reason(PUNT_LOCAL) && worker->forwarder.claim != NULL)
@@ -134,6 +138,20 @@ static enum reason copy_to_mbuf(const struct port *port, const struct queued_fra
 	return REASON_NONE;
 }
 
+void dispatch_copy(struct worker *worker, const struct queued_frame *frame)
+{
+	const verdict_t verdict = frame->reason;
+	struct rte_mbuf *packet;
+	enum reason reason = copy_to_mbuf(&worker->ports[frame->port], frame, &packet);
+
+	if (reason != REASON_NONE)
+		counter_add(&worker->counters[frame->port].reasons[reason], 1);
+	else if (verdict_is_port(verdict))
+		transmit(worker, verdict, &packet, 1, false);
+	else
+		punt(worker, frame->port, reason_of_verdict(verdict), &packet, 1);
+}
+
 static void count_for_vlan(struct worker *worker, unsigned port, const struct rte_mbuf *packet)
 {
 	const uint8_t *frame = rte_pktmbuf_mtod(packet, const uint8_t *);
@@ -166,4 +184,6 @@ void dispatch_from_linux(struct worker *worker, unsigned port)
 		frame_queue_pop(queue, frame);
 	}
 	transmit(worker, port, packets, count, true);
+	atomic_store_explicit(&worker->exchange->sent[port].position, queue->read,
+	                      memory_order_release);
 }

@@ -23,3 +23,6 @@ static inline void dispatch_burst(struct worker *worker, unsigned from, struct b
 
 /* Transmits some of the frames that Linux has left for `port`. */
 void dispatch_from_linux(struct worker *worker, unsigned port);
+
+/* Sends or punts a held frame, which has the port that it came by, and its verdict for a reason. */
+void dispatch_copy(struct worker *worker, const struct queued_frame *frame);

@@ -2,6 +2,7 @@ libfwd_sources += files(
   'datapath.c',
   'diagnosis.c',
   'dispatch.c',
+  'hold.c',
   'local.c',
   'pacer.c',
   'rest.c',

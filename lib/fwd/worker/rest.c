@@ -65,7 +65,7 @@ static uint64_t cut_short(const struct worker *worker, uint64_t length)
 	const struct local_service *service = worker->service;
 	uint64_t deadline =
 		service != NULL ? service->deadline(service->context, worker->index) : UINT64_MAX;
-	bool wanted = worker->stopping || deadline <= worker->now ||
+	bool wanted = worker->stopping || hold_is_due(worker) || deadline <= worker->now ||
 	              !polling_equal(worker->shared->polling, worker->polling);
 
 	for (unsigned i = 0; i < worker->queue_count; i++)

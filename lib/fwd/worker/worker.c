@@ -93,6 +93,8 @@ bool worker_round(struct worker *worker, uint64_t now)
 			worked = true;
 		}
 	}
+	if (unlikely(worker->hold.phase != HOLD_IDLE))
+		worked |= hold_step(worker);
 	if (worker->service != NULL)
 		worked |= worker->service->poll(worker->service->context, worker->index, now);
 	return worked;

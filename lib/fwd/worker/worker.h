@@ -9,6 +9,7 @@
 #include "fwd/port/counters.h"
 #include "fwd/port/port_io.h"
 #include "fwd/punt/punt_exchange.h"
+#include "fwd/worker/hold.h"
 #include "fwd/worker/load.h"
 #include "fwd/worker/local.h"
 #include "fwd/worker/observer.h"
@@ -48,6 +49,7 @@ struct worker {
 	int interrupts_fd; /* an epoll set of its queues */
 	bool awaits_interrupts;
 
+	struct hold hold;
 	struct forwarder forwarder;
 	struct burst burst;
 	struct doorbell bell;

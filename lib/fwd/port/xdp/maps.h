@@ -6,6 +6,8 @@
 enum {
 	STEER_QUEUES_MAX = 16,
 	STEER_LOCALS_MAX = 16384,
+	STEER_FLOW_BITS = 20,
+	STEER_FLOWS_PER_ROW = 64,
 };
 
 /* All zero leaves everything to Linux. */
@@ -22,3 +24,20 @@ struct steer_local {
 	__u8 protocol;
 	__u8 is_ipv6;
 };
+
+/*
+ * NAT makes transit of packets that are addressed to the router. Each such flow is counted under a
+ * hash of its tuple, and a packet whose count is not zero goes to the workers. They punt any that
+ * was for the router after all. A count that has reached 255 stays there.
+ */
+struct steer_flows {
+	__u8 counts[STEER_FLOWS_PER_ROW];
+};
+
+/* The source's last four bytes, and the ports or an echo's identifier, as they lie in a packet. */
+static inline __u32 steer_flow_place(__u32 source, __u32 ports)
+{
+	const __u32 multiplier = 0x9e3779b1;
+
+	return (source * multiplier + ports) * multiplier >> (32 - STEER_FLOW_BITS);
+}

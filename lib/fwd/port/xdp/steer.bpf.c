@@ -22,6 +22,7 @@
 enum {
 	TAG_BYTES = 4,
 	ICMP_BYTES = 8,
+	ECHO_IDENTIFIER = 4,
 	ICMP_UNREACHABLE = 3,
 	ICMPV6_TOO_BIG = 2,
 	FRAGMENT_BITS = 0x3fff,
@@ -52,6 +53,14 @@ struct {
 } locals SEC(".maps");
 
 struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, (1 << STEER_FLOW_BITS) / STEER_FLOWS_PER_ROW);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__type(key, __u32);
+	__type(value, struct steer_flows);
+} flows SEC(".maps");
+
+struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
 	__uint(max_entries, 1);
 	__type(key, __u32);
@@ -60,6 +69,7 @@ struct {
 
 struct packet {
 	struct steer_local destination;
+	__u32 source;  /* its last four bytes */
 	__u8 protocol; /* or 0 in a fragment */
 	const __u8 *payload, *end;
 };
@@ -75,6 +85,7 @@ static __always_inline bool read_ipv4(struct packet *packet, const struct iphdr 
 	if ((const __u8 *)(header + 1) > packet->end)
 		return false;
 	__builtin_memcpy(packet->destination.address, &header->daddr, sizeof(header->daddr));
+	packet->source = header->saddr;
 	packet->protocol = header->frag_off & bpf_htons(FRAGMENT_BITS) ? 0 : header->protocol;
 	packet->payload = (const __u8 *)header + 4L * header->ihl;
 	return packet->destination.address[0] < 224;
@@ -86,6 +97,7 @@ static __always_inline bool read_ipv6(struct packet *packet, const struct ipv6hd
 		return false;
 	__builtin_memcpy(packet->destination.address, &header->daddr, sizeof(header->daddr));
 	packet->destination.is_ipv6 = true;
+	packet->source = header->saddr.in6_u.u6_addr32[3];
 	packet->protocol = header->nexthdr;
 	packet->payload = (const __u8 *)(header + 1);
 	return packet->destination.address[0] != 0xff;
@@ -125,11 +137,8 @@ static __always_inline const __u8 *find_port(struct packet *packet)
 static __always_inline bool is_for_service(struct packet *packet)
 {
 	struct steer_local *listener = &packet->destination;
-	const __u8 *port;
+	const __u8 *port = find_port(packet);
 
-	if (listener->is_ipv6)
-		skip_extension_headers(packet);
-	port = find_port(packet);
 	if (port == NULL || port + sizeof(__be16) > packet->end)
 		return false;
 	listener->port = *(const __be16 *)port;
@@ -140,11 +149,31 @@ static __always_inline bool is_for_service(struct packet *packet)
 	return bpf_map_lookup_elem(&locals, listener) != NULL;
 }
 
+static __always_inline bool may_be_translated(const struct packet *packet)
+{
+	const __u8 *payload = packet->payload;
+	const struct steer_flows *row;
+	__u32 place;
+
+	if (payload + ICMP_BYTES > packet->end)
+		return false;
+	if (packet->protocol == IPPROTO_TCP || packet->protocol == IPPROTO_UDP)
+		place = steer_flow_place(packet->source, *(const __u32 *)payload);
+	else if (packet->protocol == IPPROTO_ICMP || packet->protocol == IPPROTO_ICMPV6)
+		place = steer_flow_place(packet->source,
+		                         *(const __u16 *)(payload + ECHO_IDENTIFIER));
+	else
+		return false;
+	row = bpf_map_lookup_elem(&flows, &(__u32){place / STEER_FLOWS_PER_ROW});
+	return row != NULL && row->counts[place % STEER_FLOWS_PER_ROW] != 0;
+}
+
 static __always_inline bool is_for_workers(const __u8 *frame, const __u8 *end)
 {
 	const struct steer_settings *port = only_entry(&settings);
 	const __be16 *type = (const __be16 *)(frame + 2L * ETH_ALEN);
 	struct packet packet = {.end = end};
+	bool takes_transit;
 
 	if (port == NULL || frame + ETH_HLEN + TAG_BYTES > end ||
 	    *(const __u32 *)frame != *(const __u32 *)port->mac ||
@@ -155,9 +184,13 @@ static __always_inline bool is_for_workers(const __u8 *frame, const __u8 *end)
 	if (!(*type == bpf_htons(ETH_P_IP) && read_ipv4(&packet, (const void *)(type + 1))) &&
 	    !(*type == bpf_htons(ETH_P_IPV6) && read_ipv6(&packet, (const void *)(type + 1))))
 		return false;
-	if (bpf_map_lookup_elem(&locals, &packet.destination) != NULL)
-		return is_for_service(&packet);
-	return packet.destination.is_ipv6 ? port->takes_transit[1] : port->takes_transit[0];
+	takes_transit =
+		packet.destination.is_ipv6 ? port->takes_transit[1] : port->takes_transit[0];
+	if (bpf_map_lookup_elem(&locals, &packet.destination) == NULL)
+		return takes_transit;
+	if (packet.destination.is_ipv6)
+		skip_extension_headers(&packet);
+	return (takes_transit && may_be_translated(&packet)) || is_for_service(&packet);
 }
 
 /* NOLINTBEGIN(performance-no-int-to-ptr): the kernel turns these fields into pointers. */

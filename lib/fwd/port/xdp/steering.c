@@ -4,6 +4,7 @@
 #include <linux/if_link.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <bpf/bpf.h>
@@ -20,6 +21,7 @@ struct steering {
 	int ifindex, inlet;
 	int link_fd;
 	uint32_t generation; /* the value of each of `locals` that is still wanted */
+	uint8_t *flows;      /* the map of that name, or NULL */
 };
 
 static int map_fd(const struct steering *steering, const char *name)
@@ -32,6 +34,17 @@ static int program_fd(const struct steering *steering, const char *name)
 	return bpf_program__fd(bpf_object__find_program_by_name(steering->object, name));
 }
 
+static int map_flows(struct steering *steering)
+{
+	void *flows = mmap(NULL, 1 << STEER_FLOW_BITS, PROT_READ | PROT_WRITE, MAP_SHARED,
+	                   map_fd(steering, "flows"), 0);
+
+	if (flows == MAP_FAILED)
+		return -errno;
+	steering->flows = flows;
+	return 0;
+}
+
 static int load(struct steering *steering, struct error *error)
 {
 	int result;
@@ -39,6 +52,8 @@ static int load(struct steering *steering, struct error *error)
 	libbpf_set_print(NULL);
 	steering->object = bpf_object__open_mem(compiled, sizeof(compiled), NULL);
 	result = steering->object != NULL ? bpf_object__load(steering->object) : -errno;
+	if (result == 0)
+		result = map_flows(steering);
 	if (result == 0)
 		return 0;
 	return error_set(error, -result, "Linux would not load the XDP program: %s\n  %s",
@@ -121,6 +136,8 @@ void steering_destroy(struct steering *steering)
 	if (steering == NULL)
 		return;
 	steering_detach(steering);
+	if (steering->flows != NULL)
+		munmap(steering->flows, 1 << STEER_FLOW_BITS);
 	bpf_object__close(steering->object);
 	free(steering);
 }
@@ -175,6 +192,20 @@ int steering_set_locals(struct steering *steering, const struct steer_local *loc
 		                 ?: result;
 	sweep(fd, steering->generation);
 	return result;
+}
+
+void steering_count_flow(struct steering *steering, const struct flow_tuple *tuple, int change)
+{
+	const uint32_t ports =
+		flow_tuple_is_echo(tuple) ? htons(tuple->destination_port) : ports_of_tuple(tuple);
+	uint32_t source;
+	uint8_t *count;
+
+	memcpy(&source, tuple->source.bytes + ip_bits(tuple->source.family) / 8 - sizeof(source),
+	       sizeof(source));
+	count = &steering->flows[steer_flow_place(source, ports)];
+	if (*count != UINT8_MAX)
+		*count += change;
 }
 
 uint64_t steering_passed(const struct steering *steering)

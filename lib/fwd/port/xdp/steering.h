@@ -9,6 +9,7 @@
 
 #include "fwd/linux/netns.h"
 #include "fwd/port/xdp/maps.h"
+#include "fwd/table/flow.h"
 #include "fwd/table/iface.h"
 
 struct steering;
@@ -34,6 +35,12 @@ void steering_follow(struct steering *steering, const struct iface *iface);
 
 /* Replaces the set. What does not fit reaches Linux by way of the workers. Returns 0 or -errno. */
 int steering_set_locals(struct steering *steering, const struct steer_local *locals, size_t count);
+
+/*
+ * Has the workers get a flow's packets even if they are addressed to the router: `change` is 1 as
+ * it comes, and -1 as it goes. This one is for the conntrack thread.
+ */
+void steering_count_flow(struct steering *steering, const struct flow_tuple *tuple, int change);
 
 /* How many frames have gone straight to Linux. */
 uint64_t steering_passed(const struct steering *steering);

@@ -1,0 +1,43 @@
+/* What the flow stage has found out about a slice, for the stages after it. */
+#pragma once
+
+#include "fwd/base/simd.h"
+#include "fwd/table/flow_table.h"
+
+enum {
+	ADDRESS_WORDS_MAX = IP_ADDRESS_BYTES / sizeof(uint32_t),
+};
+
+/* They say which lanes of the columns mean anything. If none is tracked, the rest are stale. */
+struct flow_masks {
+	uint64_t tracked;    /* they were live at conntrack's hook, and not exempt */
+	uint64_t found;      /* they have a flow, whatever becomes of them */
+	uint64_t carried;    /* and that is open, so its state and translation hold */
+	uint64_t unusual;    /* of the tracked: a protocol or fragment that never has a flow */
+	uint64_t echoes;     /* of the carried */
+	uint64_t translated; /* likewise */
+	uint64_t rerouted;   /* likewise: Linux may end their connection for their way out */
+	uint64_t bad_resets;
+	uint64_t overruled; /* they are punted with their lane of `reasons` */
+	uint64_t waiting;   /* they must wait for earlier packets, under their lane of `tickets` */
+};
+
+struct flow_columns {
+	struct flow_masks masks;
+	const struct flow_table *table; /* or NULL */
+	uint32_t now;
+
+	struct flow *flows[COLUMN_LENGTH]; /* never NULL, if there is a table */
+	column_t numbers;
+	column_t ways;
+
+	/* What the packets leave with, as big-endian words. */
+	column_t sources[ADDRESS_WORDS_MAX], destinations[ADDRESS_WORDS_MAX], ports;
+
+	uint8_t reasons[COLUMN_LENGTH], tickets[COLUMN_LENGTH];
+};
+
+static inline struct flow_entry *flow_columns_entry(const struct flow_columns *columns, size_t i)
+{
+	return &columns->table->entries[columns->numbers[i] / FLOW_DIRECTIONS];
+}

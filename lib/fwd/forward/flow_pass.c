@@ -1,0 +1,379 @@
+#include "fwd/forward/flow_pass.h"
+
+#include <linux/netfilter/nf_conntrack_common.h>
+
+enum {
+	/* How far a RST may be past the other side's last ACK: Linux's own largest usual window. */
+	RESET_WINDOW = 1 << 22,
+};
+
+/* A packet on its way through flow_pass_track(). */
+struct tracked_packet {
+	struct filter_pass *pass;
+	size_t i;
+	struct ip_packet ip;
+	const uint8_t *transport;
+	uint8_t tcp_flags; /* of TCP_STATE_FLAGS; ACK for any other protocol */
+	struct flow *flow, *opposite;
+	unsigned gate;
+};
+
+static bool is_echo(const struct ip_packet *ip)
+{
+	const uint8_t *icmp = ip_transport(ip, ECHO_HEADER_BYTES);
+
+	return ip->transport.protocol == icmp_protocol_of(ip->family) && icmp != NULL &&
+	       (read_be16(icmp) == echo_kind(ip->family, FLOW_ORIGINAL) ||
+	        read_be16(icmp) == echo_kind(ip->family, FLOW_REPLY));
+}
+
+static bool has_right_checksum(const struct ip_packet *ip, const uint8_t *transport)
+{
+	uint32_t sum = rte_raw_cksum(transport, ip->transport.size);
+
+	if (ip->family == IPV6 || ip->transport.protocol != IPPROTO_ICMP)
+		sum += rte_raw_cksum(ip->source, ip_bits(ip->family) / 4) +
+		       rte_cpu_to_be_16(ip->transport.protocol) +
+		       rte_cpu_to_be_16(ip->transport.size);
+	return sum % UINT16_MAX == 0;
+}
+
+static uint32_t tcp_header_bytes(const uint8_t *transport)
+{
+	return (((const struct rte_tcp_hdr *)transport)->data_off >> 4) * 4;
+}
+
+/* A SYN starts a connection anew, and conntrack calls the other mixes of flags invalid. */
+static bool is_sound_segment(struct tracked_packet *packet)
+{
+	const struct rte_tcp_hdr *tcp = (const void *)ip_transport(&packet->ip, TCP_HEADER_BYTES);
+
+	if (tcp == NULL || tcp_header_bytes(packet->transport) < TCP_HEADER_BYTES ||
+	    tcp_header_bytes(packet->transport) > packet->ip.transport.size)
+		return false;
+	packet->tcp_flags = tcp->tcp_flags & TCP_STATE_FLAGS;
+	if ((packet->tcp_flags & ~RTE_TCP_ACK_FLAG) == RTE_TCP_RST_FLAG)
+		return !(tcp->tcp_flags & RTE_TCP_URG_FLAG);
+	return (packet->tcp_flags & ~RTE_TCP_FIN_FLAG) == RTE_TCP_ACK_FLAG;
+}
+
+/*
+ * The checksum is added up where that is rare: for an echo, for a segment that ends a connection,
+ * and where the NIC finds fault with it, as some do wrongly.
+ */
+static bool is_sound(struct tracked_packet *packet)
+{
+	const struct rte_udp_hdr *udp = (const void *)ip_transport(&packet->ip, UDP_HEADER_BYTES);
+	const uint64_t verdict =
+		packet->pass->slice.packets[packet->i]->ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK;
+	bool is_suspect = verdict == RTE_MBUF_F_RX_L4_CKSUM_BAD;
+
+	switch (packet->ip.transport.protocol) {
+	case IPPROTO_TCP:
+		if (!is_sound_segment(packet))
+			return false;
+		is_suspect |= packet->tcp_flags != RTE_TCP_ACK_FLAG &&
+		              verdict != RTE_MBUF_F_RX_L4_CKSUM_NONE;
+		break;
+	case IPPROTO_UDP:
+		if (udp == NULL || rte_be_to_cpu_16(udp->dgram_len) < UDP_HEADER_BYTES ||
+		    rte_be_to_cpu_16(udp->dgram_len) > packet->ip.transport.size)
+			return false;
+		is_suspect &= udp->dgram_cksum != 0;
+		break;
+	default:
+		is_suspect = true;
+	}
+	return !is_suspect || has_right_checksum(&packet->ip, packet->transport);
+}
+
+static uint32_t find_flow(const struct flow_table *table, const struct tracked_packet *packet)
+{
+	const struct ip_packet *ip = &packet->ip;
+	const struct flow_tuple tuple = {
+		ip_address_of(ip->family, ip->source),
+		ip_address_of(ip->family, ip->destination),
+		read_be16(packet->transport),
+		read_be16(packet->transport + (is_echo(ip) ? ECHO_IDENTIFIER : sizeof(uint16_t))),
+		ip->transport.protocol,
+	};
+
+	return flow_table_find(table, &tuple);
+}
+
+void flow_pass_punt(struct filter_pass *pass, size_t i, enum reason reason)
+{
+	pass->flows.masks.overruled |= bit_of(i);
+	pass->flows.reasons[i] = reason;
+	inspection_punt(&pass->inspection, bit_of(i), NO_SLOT);
+}
+
+/* Notes whether the packet must wait for earlier ones of its flow, and for how long. */
+static void keep_order(const struct tracked_packet *packet)
+{
+	struct flow_columns *columns = &packet->pass->flows;
+	const struct hold_tickets *tickets = &packet->pass->forwarder->tickets;
+	_Atomic uint8_t *ticket = &flow_columns_entry(columns, packet->i)
+	                                   ->tickets[columns->numbers[packet->i] % FLOW_DIRECTIONS];
+	uint8_t own = atomic_load_explicit(ticket, memory_order_relaxed);
+
+	if (packet->pass->inspection.is_trial || !(packet->gate & (GATE_FRESH | GATE_HELD)))
+		return;
+	if (packet->gate & GATE_FRESH) {
+		own = tickets->open;
+		atomic_store_explicit(ticket, own, memory_order_relaxed);
+		packet->flow->gate |= GATE_HELD;
+		packet->flow->gate &= ~GATE_FRESH;
+	}
+	if (ticket_is_waiting(tickets, own)) {
+		columns->masks.waiting |= bit_of(packet->i);
+		columns->tickets[packet->i] = own;
+	} else {
+		packet->flow->gate &= ~GATE_HELD;
+	}
+}
+
+/* From now on both directions go through Linux, until the conntrack thread knows the outcome. */
+static void divert(const struct tracked_packet *packet)
+{
+	if (packet->pass->inspection.is_trial || packet->gate & GATE_DIVERTED)
+		return;
+	packet->flow->gate |= GATE_DIVERTED;
+	packet->opposite->gate |= GATE_DIVERTED;
+}
+
+static void set_state(const struct tracked_packet *packet, uint32_t word)
+{
+	packet->pass->inspection.columns[FIELD_CT][packet->i] = word;
+	packet->pass->inspection.traits[TRAIT_CT_KNOWN] |= bit_of(packet->i);
+}
+
+static enum ip_conntrack_info flow_state(unsigned status)
+{
+	if (status & IPS_SEEN_REPLY)
+		return IP_CT_ESTABLISHED;
+	return status & IPS_EXPECTED ? IP_CT_RELATED : IP_CT_NEW;
+}
+
+static void carry(const struct tracked_packet *packet)
+{
+	struct flow_columns *columns = &packet->pass->flows;
+	const unsigned status = packet->flow->status;
+	const size_t i = packet->i;
+
+	set_state(packet, ct_word(NF_CT_STATE_BIT(flow_state(status)),
+	                          columns->numbers[i] % FLOW_DIRECTIONS, status));
+	columns->masks.carried |= bit_of(i);
+	columns->masks.echoes |= is_echo(&packet->ip) ? bit_of(i) : 0;
+	columns->ways[i] = packet->flow->way;
+	keep_order(packet);
+}
+
+static void punt_in_order(const struct tracked_packet *packet, enum reason reason)
+{
+	keep_order(packet);
+	flow_pass_punt(packet->pass, packet->i, reason);
+}
+
+/*
+ * Linux has missed the connection's sequence numbers, so they are checked here. As with conntrack,
+ * a RST ends the entry if it is what the other side awaits (RFC 5961 3.2), or follows the sender's
+ * last segment. Any other in the window passes, and leaves the entry a shorter life.
+ */
+static void track_reset(const struct tracked_packet *packet)
+{
+	const struct flow *own = packet->flow, *other = packet->opposite;
+	const uint32_t sequence =
+		rte_be_to_cpu_32(((const struct rte_tcp_hdr *)packet->transport)->sent_seq);
+	const bool follows = own->used_at != 0 && sequence == own->end;
+	const bool knows_window = other->used_at != 0;
+	const uint32_t ahead = sequence - other->ack;
+
+	if (knows_window ? ahead == 0 || (follows && ahead < RESET_WINDOW) : follows) {
+		divert(packet);
+		punt_in_order(packet, PUNT_FLOW_RESET);
+	} else if (!knows_window || packet->gate & GATES_SHUT) {
+		punt_in_order(packet, PUNT_FLOW);
+	} else if (follows || ahead < RESET_WINDOW) {
+		if (own->used_at != 0 && !follows && !packet->pass->inspection.is_trial) {
+			flow_note_segment(packet->flow, own->ack, other->ack + RESET_WINDOW);
+			packet->flow->used_at = packet->pass->flows.now;
+		}
+		carry(packet);
+	} else {
+		set_state(packet, NF_CT_STATE_INVALID_BIT);
+		packet->pass->flows.masks.bad_resets |= bit_of(packet->i);
+	}
+}
+
+/* A RST, and a first reply, do not count as a use: neither may prolong the entry. */
+static void count_packet(const struct tracked_packet *packet)
+{
+	const struct rte_tcp_hdr *tcp = (const void *)packet->transport;
+	struct flow *flow = packet->flow;
+	const bool is_use =
+		!(packet->tcp_flags & RTE_TCP_RST_FLAG || packet->gate & GATE_UNREPLIED);
+
+	if (is_use && packet->ip.transport.protocol == IPPROTO_TCP)
+		flow_note_segment(flow, rte_be_to_cpu_32(tcp->recv_ack),
+		                  rte_be_to_cpu_32(tcp->sent_seq) + packet->ip.transport.size -
+		                          tcp_header_bytes(packet->transport) +
+		                          (packet->tcp_flags & RTE_TCP_FIN_FLAG));
+	flow_use(flow, packet->ip.length, is_use ? packet->pass->flows.now : flow->used_at);
+}
+
+/* A flow that is about to open stays in the class of its earlier packets, and so behind them. */
+static void track_known(const struct tracked_packet *packet)
+{
+	const unsigned flags = flow_columns_entry(&packet->pass->flows, packet->i)->flags;
+
+	if (packet->gate & GATE_UNREPLIED && !(flags & ENTRY_HELPED)) {
+		divert(packet);
+		flow_pass_punt(packet->pass, packet->i, PUNT_NEW_FLOW);
+	} else if (packet->tcp_flags & RTE_TCP_RST_FLAG && flags & ENTRY_LIBERAL &&
+	           !(flags & ENTRY_HELPED)) {
+		track_reset(packet);
+	} else if (!(packet->gate & GATES_SHUT)) {
+		if (packet->tcp_flags == RTE_TCP_ACK_FLAG) {
+			carry(packet);
+			return;
+		}
+		divert(packet);
+		punt_in_order(packet, PUNT_FLOW);
+	} else if (flags & (ENTRY_HELPED | ENTRY_CLOSING) ||
+	           (packet->ip.transport.protocol == IPPROTO_TCP && packet->gate & GATE_DIVERTED)) {
+		punt_in_order(packet, PUNT_FLOW);
+	} else {
+		/* What follows a FIN must not take the fast path, even if the flow opens just now.
+		 */
+		if (packet->tcp_flags != RTE_TCP_ACK_FLAG)
+			divert(packet);
+		flow_pass_punt(packet->pass, packet->i,
+		               packet->gate & GATE_FRESH ? PUNT_NEW_FLOW : PUNT_FLOW);
+	}
+}
+
+void flow_pass_track(struct filter_pass *pass, size_t i)
+{
+	const struct inspection *inspection = &pass->inspection;
+	struct flow_columns *columns = &pass->flows;
+	struct tracked_packet packet = {
+		pass, i,
+		ip_parse(inspection->headers[i], inspection->lengths[i], inspection->family),
+		.tcp_flags = RTE_TCP_ACK_FLAG};
+	const uint8_t protocol = packet.ip.transport.protocol;
+	uint32_t number;
+
+	if (packet.ip.transport.is_fragment ||
+	    (protocol != IPPROTO_TCP && protocol != IPPROTO_UDP && !is_echo(&packet.ip))) {
+		columns->masks.unusual |= bit_of(i);
+		return;
+	}
+	packet.transport = packet.ip.header + packet.ip.transport.offset;
+	number = columns->table != NULL && is_sound(&packet) ? find_flow(columns->table, &packet)
+	                                                     : 0;
+	if (number == 0)
+		return;
+	packet.flow = flow_table_flow(columns->table, number);
+	packet.opposite = flow_table_flow(columns->table, number ^ 1);
+	packet.gate = packet.flow->gate;
+	if (packet.gate & GATE_GONE)
+		return;
+	columns->masks.found |= bit_of(i);
+	columns->flows[i] = packet.flow;
+	columns->numbers[i] = number;
+	track_known(&packet);
+	if (!inspection->is_trial)
+		count_packet(&packet);
+}
+
+static uint32_t ifindex_of(const struct filter_pass *pass, const struct adjacency *adjacency)
+{
+	const struct iface *iface = adjacency_has_interface(adjacency)
+	                                    ? iface_at(&pass->inspection.fib->ifaces,
+	                                               iface_id(adjacency->port, adjacency->vlan))
+	                                    : NULL;
+
+	return iface != NULL ? iface->ifindex : 0;
+}
+
+/* Of equal paths, one that leaves by the interface, and if possible one that can send. Or NULL. */
+static const struct adjacency *member_by(const struct filter_pass *pass, size_t i, uint32_t ifindex)
+{
+	const struct adjacency *found = NULL;
+	const struct nexthop_group *group;
+
+	if (pass->direct & bit_of(i) || pass->routes[i]->kind != ADJACENCY_GROUP)
+		return NULL;
+	group = group_of(pass->routes[i]);
+	for (unsigned at = 0; at < group->count && (found == NULL || found->max_frame == 0); at++) {
+		if (ifindex_of(pass, &group->members[at].adjacency) == ifindex)
+			found = &group->members[at].adjacency;
+	}
+	return found;
+}
+
+void flow_pass_check_way(struct filter_pass *pass, size_t i)
+{
+	struct inspection *inspection = &pass->inspection;
+	struct flow_entry *entry = flow_columns_entry(&pass->flows, i);
+	struct flow *flow = pass->flows.flows[i];
+	const uint32_t uplink = entry->uplink,
+		       ifindex = ifindex_of(pass, inspection->adjacencies[i]);
+	const struct adjacency *member = ifindex != uplink ? member_by(pass, i, uplink) : NULL;
+
+	if (member != NULL && inspection->lengths[i] + FRAME_IP > member->max_frame) {
+		flow_pass_punt(pass, i, PUNT_FLOW);
+	} else if (member != NULL) {
+		inspection->adjacencies[i] = member;
+		pass->ways_out[i] = iface_id(member->port, member->vlan);
+		pass->transit |= bit_of(i);
+	} else if (ifindex != uplink) {
+		pass->flows.masks.rerouted |= bit_of(i);
+	}
+	if (inspection->is_trial || member != NULL)
+		return;
+	atomic_store_explicit(&flow->way, ifindex == uplink ? pass->ways_out[i] + 1 : WAY_UNKNOWN,
+	                      memory_order_relaxed);
+	if (ifindex != uplink && !(flow->gate & GATE_TRIED))
+		entry->tried = ifindex ?: WAY_UNKNOWN;
+}
+
+static void hold_back(struct filter_pass *pass, size_t i)
+{
+	verdict_t *verdict = &pass->slice.verdicts[i];
+
+	if (!verdict_is_port(*verdict) && *verdict != verdict_of_reason(PUNT_FLOW) &&
+	    *verdict != verdict_of_reason(PUNT_FLOW_RESET))
+		return;
+	*held_note(pass->slice.packets[i]) = (struct held_note){*verdict, pass->flows.tickets[i]};
+	*verdict = VERDICT_HELD;
+}
+
+void flow_pass_settle(struct filter_pass *pass)
+{
+	const struct inspection *inspection = &pass->inspection;
+	const struct flow_masks masks = pass->flows.masks;
+	const uint64_t punted = inspection->punted;
+	verdict_t *verdicts = pass->slice.verdicts;
+
+	FOR_EACH_BIT(i, punted & masks.tracked & ~inspection->traits[TRAIT_CT_KNOWN]) {
+		if (verdicts[i] == verdict_of_reason(PUNT_FIREWALL))
+			verdicts[i] = verdict_of_reason(masks.unusual & bit_of(i) ? PUNT_CONNTRACK
+			                                                          : PUNT_NEW_FLOW);
+	}
+	/* Punted before its destination was translated, transit seems to be for the router. */
+	FOR_EACH_BIT(i, punted & masks.translated & pass->local)
+		verdicts[i] = verdict_of_reason(PUNT_FIREWALL);
+	/* With no ACK to go by, Linux would let any RST end the entry. */
+	FOR_EACH_BIT(i, masks.bad_resets & ~inspection->dropped) {
+		if (!verdict_is_port(verdicts[i]))
+			verdicts[i] = verdict_of_reason(DROP_BAD_RESET);
+	}
+	FOR_EACH_BIT(i, masks.overruled) {
+		verdicts[i] = verdict_of_reason(pass->flows.reasons[i]);
+		*rerouted_flow(pass->slice.packets[i]) = pass->flows.flows[i];
+	}
+	FOR_EACH_BIT(i, masks.waiting)
+		hold_back(pass, i);
+}

@@ -1,0 +1,48 @@
+/* What the flow stage does for one packet at a time. */
+#pragma once
+
+#include <rte_tcp.h>
+#include <rte_udp.h>
+
+#include "fwd/forward/filter_pass.h"
+
+enum {
+	UDP_HEADER_BYTES = sizeof(struct rte_udp_hdr),
+	TCP_HEADER_BYTES = sizeof(struct rte_tcp_hdr),
+	ECHO_HEADER_BYTES = 8,
+	ECHO_CHECKSUM = 2,
+	ECHO_IDENTIFIER = 4,
+
+	/* Those that conntrack's states go by. With ACK alone, a segment changes none. */
+	TCP_STATE_FLAGS = RTE_TCP_FIN_FLAG | RTE_TCP_SYN_FLAG | RTE_TCP_RST_FLAG | RTE_TCP_ACK_FLAG,
+};
+
+static inline void flow_note_segment(struct flow *flow, uint32_t ack, uint32_t end)
+{
+	atomic_store_explicit(&flow->ack, ack, memory_order_relaxed);
+	atomic_store_explicit(&flow->end, end, memory_order_relaxed);
+}
+
+/* A TCP flow that has been used has its numbers, so those come first. */
+static inline void flow_use(struct flow *flow, uint32_t length, uint32_t now)
+{
+	counter_add(&flow->packets, 1);
+	counter_add(&flow->bytes, length);
+	atomic_store_explicit(&flow->used_at, now, memory_order_release);
+}
+
+/*
+ * Does conntrack's work for a tracked packet: finds its flow and gives it the state, or punts it
+ * if Linux must see it, or leaves it unknown. Its lane of FIELD_CT is zero.
+ */
+void flow_pass_track(struct filter_pass *pass, size_t i);
+
+/* For a routed packet whose flow is not known to be right for its way out. It may choose another.
+ */
+void flow_pass_check_way(struct filter_pass *pass, size_t i);
+
+/* For a live packet that has a flow. */
+void flow_pass_punt(struct filter_pass *pass, size_t i, enum reason reason);
+
+/* Once every packet has its verdict: gives those that are conntrack's to give. */
+void flow_pass_settle(struct filter_pass *pass);

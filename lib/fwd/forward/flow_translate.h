@@ -1,0 +1,159 @@
+/*
+ * NAT. Rules and routing see a translation in the columns, from the place on at which Linux makes
+ * it. A frame gets it only when it leaves.
+ */
+#pragma once
+
+#include "fwd/forward/flow_lookup.h"
+
+static __rte_always_inline void store_ipv6(struct flow_columns *columns, size_t first,
+                                           size_t offset, column_t *address)
+{
+	lanes_t words[ROW_WORDS];
+
+	read_flows(columns, first, offset, words);
+#pragma GCC unroll 4
+	for (size_t word = 0; word < ROW_WORDS; word++)
+		LANES_AT(address[word], first) = lanes_reverse_bytes(words[word]);
+}
+
+/* Fills in what the packets leave with, and returns those whose flows are translated. */
+static __rte_always_inline uint64_t read_translations(struct flow_columns *columns, size_t count,
+                                                      enum ip_family family)
+{
+	uint64_t unchanged = 0;
+
+	for (size_t first = 0; first < count; first += LANES) {
+		lanes_t words[ROW_WORDS];
+
+		read_flows(columns, first, offsetof(struct flow, ip_delta), words);
+		unchanged |= lanes_signs((lanes_t)(words[0] == 0)) << first;
+		LANES_AT(columns->ports, first) = lanes_reverse_bytes(words[3]);
+		if (family == IPV4) {
+			LANES_AT(columns->sources[0], first) = lanes_reverse_bytes(words[1]);
+			LANES_AT(columns->destinations[0], first) = lanes_reverse_bytes(words[2]);
+		} else {
+			store_ipv6(columns, first, offsetof(struct flow_ipv6, leaves.source),
+			           columns->sources);
+			store_ipv6(columns, first, offsetof(struct flow_ipv6, leaves.destination),
+			           columns->destinations);
+		}
+	}
+	return ~unchanged;
+}
+
+/* Takes the chosen bits of each lane from `from`. Returns those that it has changed. */
+static inline lanes_t patch_lanes(uint32_t *column, const uint32_t *from, size_t first,
+                                  lanes_t chosen)
+{
+	const lanes_t changes = (LANES_AT(column, first) ^ LANES_AT(from, first)) & chosen;
+
+	LANES_AT(column, first) ^= changes;
+	return changes;
+}
+
+/* An echo has no ports. Its identifier has no column either, so it counts as changed at once. */
+static __rte_always_inline void translate_columns(struct filter_pass *pass, enum ip_family family,
+                                                  bool is_source)
+{
+	struct inspection *inspection = &pass->inspection;
+	const struct flow_columns *flows = &pass->flows;
+	const column_t *address = is_source ? flows->sources : flows->destinations;
+	const uint64_t packets = flows->masks.translated & inspection->live;
+	const uint64_t with_ports = packets & ~flows->masks.echoes;
+	const size_t count = inspection->count;
+	uint64_t unchanged = 0;
+
+	for (size_t first = 0; first < count; first += LANES) {
+		lanes_t changes = patch_lanes(
+			inspection->columns[FIELD_TRANSPORT], flows->ports, first,
+			lanes_of_mask(with_ports, first) & (is_source ? 0xffff0000 : 0xffff));
+
+#pragma GCC unroll 4
+		for (unsigned word = 0; word < address_words(family); word++)
+			changes |= patch_lanes(
+				inspection->columns[address_field(family, is_source) + word],
+				address[word], first, lanes_of_mask(packets, first));
+		unchanged |= lanes_signs((lanes_t)(changes == 0)) << first;
+	}
+	inspection->traits[TRAIT_UNTRANSLATED] &= ~(packets & (~unchanged | flows->masks.echoes));
+	inspection_forget(inspection);
+}
+
+/* RFC 1624 3. The result is never 0xffff, as with Linux. */
+static inline uint16_t mend_checksum(uint16_t checksum, uint16_t delta)
+{
+	const uint32_t sum = (uint16_t)~checksum + delta;
+
+	return ~(sum + (sum >> 16));
+}
+
+static __rte_always_inline void write_addresses(uint8_t *header, const struct flow *flow,
+                                                enum ip_family family)
+{
+	loose_uint16_t *checksum = (loose_uint16_t *)(header + IPV4_CHECKSUM - FRAME_IP);
+
+	if (family == IPV6) {
+		memcpy(header + IPV6_SOURCE - FRAME_IP, &flow_as_ipv6(flow)->leaves,
+		       sizeof(struct flow_addresses));
+		return;
+	}
+	*checksum = mend_checksum(*checksum, flow->ip_delta);
+	memcpy(header + IPV4_SOURCE - FRAME_IP, &flow->leaves, 2 * sizeof(uint32_t));
+}
+
+/* RFC 768: a zero checksum means none, so a computed zero is sent as all ones. */
+static __rte_always_inline void write_ports(uint8_t *transport, const struct flow *flow,
+                                            bool is_udp)
+{
+	loose_uint16_t *checksum =
+		(loose_uint16_t *)(transport + (is_udp ? offsetof(struct rte_udp_hdr, dgram_cksum)
+	                                               : offsetof(struct rte_tcp_hdr, cksum)));
+	const uint16_t old = *checksum, new = mend_checksum(old, flow->transport_delta);
+
+	*(loose_uint32_t *)transport = flow->leaves.ports;
+	if (is_udp && unlikely(old == 0 || new == 0))
+		*checksum = old == 0 ? 0 : UINT16_MAX;
+	else
+		*checksum = new;
+}
+
+static inline void write_echo(uint8_t *transport, const struct flow *flow)
+{
+	loose_uint16_t *checksum = (loose_uint16_t *)(transport + ECHO_CHECKSUM);
+
+	*checksum = mend_checksum(*checksum, flow->transport_delta);
+	*(loose_uint16_t *)(transport + ECHO_IDENTIFIER) = flow->leaves.ports >> 16;
+}
+
+/* IPv4 with options is never sent, so its transport header is at a fixed place. */
+static __rte_always_inline uint8_t *write_up_to_transport(const struct filter_pass *pass, size_t i,
+                                                          enum ip_family family)
+{
+	uint8_t *header = pass->inspection.headers[i];
+
+	write_addresses(header, pass->flows.flows[i], family);
+	return header + (family == IPV4 ? sizeof(struct rte_ipv4_hdr)
+	                                : pass->inspection.transport_offsets[i]);
+}
+
+static __rte_always_inline void write_translations(const struct filter_pass *pass, uint64_t packets,
+                                                   enum ip_family family)
+{
+	const struct flow_columns *columns = &pass->flows;
+	const uint64_t udp = column_equal(pass->inspection.columns[FIELD_PROTOCOL],
+	                                  pass->inspection.count, IPPROTO_UDP);
+
+	FOR_EACH_BIT(i, packets & udp) {
+		const struct flow *flow = columns->flows[i];
+
+		write_ports(write_up_to_transport(pass, i, family), flow, true);
+	}
+	FOR_EACH_BIT(i, packets & ~udp & ~columns->masks.echoes) {
+		const struct flow *flow = columns->flows[i];
+
+		write_ports(write_up_to_transport(pass, i, family), flow, false);
+	}
+	FOR_EACH_BIT(i, packets & columns->masks.echoes)
+		write_echo(write_up_to_transport(pass, i, family), columns->flows[i]);
+}

@@ -108,7 +108,7 @@ void control_loop_run(struct router *router, struct control_socket *control, int
 
 	context = (struct command_context){
 		.router = router, .reload = {.router = router, .options = router->options}};
-	captures_init(&context.captures, &router->datapath, &router->fib->reclaim);
+	captures_init(&context.captures, &router->datapath, &router->fib->reclaim, router->mirror);
 	while (waits[0].revents == 0 || !asks_to_stop(signal_fd, &context.reload)) {
 		uint64_t now = clock_now();
 		bool expecting;

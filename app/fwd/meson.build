@@ -20,6 +20,8 @@ app_sources = files(
   'control/socket.c',
   'control_loop.c',
   'router/eal.c',
+  'router/firewall.c',
+  'router/flows.c',
   'router/interface.c',
   'router/locals.c',
   'router/monitor.c',

@@ -42,3 +42,25 @@ struct short_text polling_text(const json_t *polling)
 	         number(polling, "burst"), number(polling, "hz"), quota, text(polling, "idle"));
 	return phrase;
 }
+
+struct short_text firewall_text(const json_t *status)
+{
+	struct short_text phrase;
+
+	snprintf(phrase.text, sizeof(phrase.text),
+	         "%lld rules, %lld of them slow; %lld sets with %lld elements",
+	         number(status, "rules"), number(status, "slow_rules"), number(status, "sets"),
+	         number(status, "elements"));
+	return phrase;
+}
+
+struct short_text flows_text(const json_t *flows)
+{
+	struct short_text phrase;
+
+	snprintf(phrase.text, sizeof(phrase.text),
+	         "%lld of at most %lld; %.0f added and %.0f removed a second",
+	         number(flows, "count"), number(flows, "limit"), real(flows, "added_rate"),
+	         real(flows, "removed_rate"));
+	return phrase;
+}

@@ -45,3 +45,5 @@ struct short_text {
 struct short_text scaled_text(double value, double kilo);
 
 struct short_text polling_text(const json_t *polling);
+struct short_text firewall_text(const json_t *status);
+struct short_text flows_text(const json_t *flows);

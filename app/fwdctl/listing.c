@@ -15,7 +15,7 @@ static void print_entries(const struct invocation *invocation, json_t *page,
 	json_array_foreach(json_object_get(page, "entries"), index, entry) {
 		if (invocation->json) {
 			fputs(*count == 0 ? "[\n" : ",\n", stdout);
-			json_dumpf(entry, stdout, JSON_COMPACT);
+			json_dumpf(entry, stdout, JSON_COMPACT | JSON_REAL_PRECISION(13));
 		} else {
 			print(entry);
 		}
@@ -35,13 +35,15 @@ int listing_show(const struct invocation *invocation, void (*print)(json_t *entr
 	if (ipv4 || ipv6)
 		within = ipv4 ? "0.0.0.0/0" : "::/0";
 	do {
-		json_t *arguments =
-			json_pack("{s:o*, s:o*}", "within",
-		                  within != NULL ? client_word(within) : NULL, "from", from);
-		json_t *page = client_ask(
-			invocation, (struct control_request){.command = invocation->command->name,
-		                                             .arguments = arguments});
+		json_t *arguments = client_flags(invocation), *page;
 
+		if (within != NULL)
+			json_object_set_new(arguments, "within", client_word(within));
+		if (from != NULL)
+			json_object_set_new(arguments, "from", from);
+		page = client_ask(invocation,
+		                  (struct control_request){.command = invocation->command->name,
+		                                           .arguments = arguments});
 		if (page == NULL)
 			return EXIT_FAILURE;
 		print_entries(invocation, page, print, &count);
@@ -97,4 +99,41 @@ void print_route(json_t *route)
 		print_state(path);
 		putchar('\n');
 	}
+}
+
+static void print_end(const char *address, const json_t *port)
+{
+	if (port == NULL)
+		fputs(address, stdout);
+	else
+		printf(strchr(address, ':') != NULL ? "[%s]:%lld" : "%s:%lld", address,
+		       json_integer_value(port));
+}
+
+void print_tuple(json_t *tuple)
+{
+	print_end(text(tuple, "source"), json_object_get(tuple, "source_port"));
+	fputs(" > ", stdout);
+	print_end(text(tuple, "destination"), json_object_get(tuple, "destination_port"));
+	if (json_object_get(tuple, "id") != NULL)
+		printf(" id %lld", number(tuple, "id"));
+}
+
+void print_flow(json_t *flow)
+{
+	json_t *original = json_object_get(flow, "original"),
+	       *reply = json_object_get(flow, "reply");
+	json_t *translation = json_object_get(flow, "translation");
+
+	printf("%s ", text(flow, "protocol"));
+	print_tuple(original);
+	if (json_is_object(translation)) {
+		fputs(" as ", stdout);
+		print_tuple(translation);
+	}
+	printf(" packets %lld/%lld bytes %lld/%lld", number(original, "packets"),
+	       number(reply, "packets"), number(original, "bytes"), number(reply, "bytes"));
+	if (number(flow, "mark") != 0)
+		printf(" mark %#llx", number(flow, "mark"));
+	printf(" idle %.0fs [%s]\n", real(flow, "idle_seconds"), text(flow, "state"));
 }

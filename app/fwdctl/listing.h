@@ -8,3 +8,9 @@ int listing_show(const struct invocation *invocation, void (*print)(json_t *entr
 
 /* Much as `ip route` would. */
 void print_route(json_t *route);
+
+/* Its addresses and ports, without an end of line. */
+void print_tuple(json_t *tuple);
+
+/* Counts are of the original direction, and after a slash of the reply. */
+void print_flow(json_t *flow);

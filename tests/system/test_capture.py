@@ -1,17 +1,16 @@
 """`fwdctl capture` shows what happened to packets, and never gets in their way."""
 
 import json
-import re
 import signal
 import struct
 import subprocess
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import pytest
 from lab.namespace import run
 from lab.waiting import PATIENCE, wait_for
 
-from rig.control import background, connection, fwdctl, refusal, reply_to
+from rig.control import capturing, connection, finish, fwdctl, refusal, reply_to
 from rig.frames import arriving, leaving, udp
 from rig.pair import fwd_router
 from rig.plan import V4, V6
@@ -27,22 +26,6 @@ LARGE = udp(V4, V4.far(1), size=1500)
 def fwd(workers):
     with fwd_router(workers=workers) as router:
         yield router
-
-
-@contextmanager
-def capturing(fwd, *words, **options):
-    with background(fwd, "capture", *words, **options) as capture:
-        assert capture.stderr.readline().startswith("capturing")
-        yield capture
-
-
-def finish(capture, status=0, interrupt=True):
-    """Returns its output, and how many packets it says that it captured and lost."""
-    if interrupt:
-        capture.send_signal(signal.SIGINT)
-    output, errors = capture.communicate(timeout=PATIENCE)
-    assert capture.returncode == status, errors
-    return output, *map(int, re.search(r"(\d+) captured, (\d+) lost", errors).groups()), errors
 
 
 def seen(fwd, frames, *words):

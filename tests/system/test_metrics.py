@@ -13,6 +13,7 @@ from lab.waiting import wait_for
 
 from rig.frames import arriving, udp
 from rig.plan import V4
+from rig.rules import chain, nft, table
 from rig.served import ECHO, ServingRouter, echoes, service
 from web.client import ADDRESS, AWKWARD, AWKWARD_PORT, DASHBOARD, get, get_json, request
 from web.programs import program
@@ -27,6 +28,7 @@ def router(tmp_path_factory):
                        launcher=["env", f"RUNTIME_DIRECTORY={runtime}"]) as router:
         router.runtime = runtime
         router.ip(f"route add blackhole {V4.network(5)}")
+        nft(router, table(chain("forward", "udp dport 514 counter log")))
         router.exchange([arriving(udp(V4, V4.far(5)), 2)] * 3)
         yield router
 
@@ -54,7 +56,8 @@ def test_prometheus_answers_each_of_grafanas_queries(router, tmp_path):
             return request(router.outside, "/-/ready", port=PROMETHEUS)[0] == 200
 
     def has_answer(query):
-        router.exchange([arriving(udp(V4, V4.far(5))), arriving(udp(V4, V4.far(6)))])
+        router.exchange([arriving(udp(V4, V4.far(5))), arriving(udp(V4, V4.far(6))),
+                         arriving(udp(V4, V4.far(1), dport=514))])
         assert echoes(client)
         series = get_json(router.outside, f"/api/v1/query?{urlencode({'query': query})}",
                           port=PROMETHEUS)["data"]["result"]

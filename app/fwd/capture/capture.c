@@ -54,7 +54,7 @@ static void record_packets(const struct capture_selection *selection, struct cap
 		const void *bytes;
 		uint8_t *copy;
 
-		if (!selection_matches(selection, packet))
+		if (!selection_matches(selection, point, packet))
 			continue;
 		record.captured = RTE_MIN(packet->pkt_len, selection->snaplen);
 		frame = frame_queue_reserve(&lane->queue, sizeof(record) + record.captured);
@@ -64,6 +64,7 @@ static void record_packets(const struct capture_selection *selection, struct cap
 		}
 		record.time = record.time ?: time_of_day();
 		record.length = packet->pkt_len;
+		record.rule_slot = point.reason == DROP_FIREWALL ? dropping_slot(packet) : NO_SLOT;
 		record.lost = atomic_load_explicit(&lane->lost, memory_order_relaxed);
 		atomic_store_explicit(&lane->lost, 0, memory_order_relaxed);
 		frame->length = sizeof(record) + record.captured;
@@ -132,24 +133,42 @@ static size_t write_end(struct capture *capture, char *buffer)
 	return sizeof(end);
 }
 
+static size_t copy_records(struct capture *capture, char *buffer, size_t size)
+{
+	struct mirror *mirror = capture->captures->mirror;
+	const struct firewall_report *report = mirror_hold_firewall(mirror);
+	struct rule_watch *watch = &capture->selection.rule;
+	struct frame_queue *queue;
+	size_t used = 0;
+
+	rule_watch_update(watch, report);
+	while (size - used >= QUEUED_FRAME_MAX + CAPTURE_RULE_MAX &&
+	       (queue = oldest_queue(capture)) != NULL) {
+		const struct queued_frame *frame = frame_queue_peek(queue);
+		struct capture_record *record = memcpy(buffer + used, frame->bytes, frame->length);
+
+		used += frame->length;
+		if (record->reason == DROP_FIREWALL)
+			record->rule_length =
+				rule_watch_name(watch, report, record->rule_slot, buffer + used);
+		used += record->rule_length;
+		frame_queue_pop(queue, frame);
+	}
+	mirror_release_firewall(mirror);
+	return used;
+}
+
 static ssize_t read_stream(struct control_stream *stream, char *buffer, size_t size)
 {
 	struct capture *capture = container_of(stream, struct capture, stream);
 	bool has_stopped =
 		capture->phase == PHASE_STOPPING &&
 		rte_rcu_qsbr_check(capture->captures->reclaim->readers, capture->token, false) == 1;
-	struct frame_queue *queue;
-	size_t used = 0;
+	size_t used;
 
 	if (capture->phase == PHASE_ENDED)
 		return -1;
-	while (size - used >= QUEUED_FRAME_MAX && (queue = oldest_queue(capture)) != NULL) {
-		const struct queued_frame *frame = frame_queue_peek(queue);
-
-		memcpy(buffer + used, frame->bytes, frame->length);
-		used += frame->length;
-		frame_queue_pop(queue, frame);
-	}
+	used = copy_records(capture, buffer, size);
 	return used == 0 && has_stopped ? write_end(capture, buffer) : used;
 }
 
@@ -211,9 +230,11 @@ struct control_stream *capture_start(struct captures *captures,
 	return &capture->stream;
 }
 
-void captures_init(struct captures *captures, struct datapath *datapath, struct reclaim *reclaim)
+void captures_init(struct captures *captures, struct datapath *datapath, struct reclaim *reclaim,
+                   struct mirror *mirror)
 {
-	*captures = (struct captures){.observer = {see}, .datapath = datapath, .reclaim = reclaim};
+	*captures = (struct captures){
+		.observer = {see}, .datapath = datapath, .reclaim = reclaim, .mirror = mirror};
 }
 
 void captures_destroy(struct captures *captures)

@@ -22,9 +22,11 @@ struct captures {
 	/* The rest is the control thread's. */
 	struct datapath *datapath;
 	struct reclaim *reclaim;
+	struct mirror *mirror;
 };
 
-void captures_init(struct captures *captures, struct datapath *datapath, struct reclaim *reclaim);
+void captures_init(struct captures *captures, struct datapath *datapath, struct reclaim *reclaim,
+                   struct mirror *mirror);
 
 /* Every stream must be closed. When this returns, no worker is looking at `captures`. */
 void captures_destroy(struct captures *captures);

@@ -3,8 +3,10 @@
 
 #include <pcap/pcap.h>
 
+#include "capture/rule_watch.h"
 #include "fwd/base/bounds.h"
 #include "fwd/base/error.h"
+#include "fwd/forward/forward.h"
 #include "fwd/worker/observer.h"
 #include "protocol/capture.h"
 
@@ -12,6 +14,7 @@ struct capture_selection {
 	bool ports[PORTS_MAX];
 	bool arriving, leaving;
 	bool reasons[REASONS];
+	struct rule_watch rule; /* may narrow DROP_FIREWALL to one rule */
 	uint32_t snaplen;
 	unsigned filter_length; /* 0: no filter */
 	struct bpf_insn filter[CAPTURE_FILTER_MAX];
@@ -31,8 +34,11 @@ static inline bool selection_covers(const struct capture_selection *selection,
 }
 
 static inline bool selection_matches(const struct capture_selection *selection,
-                                     const struct rte_mbuf *packet)
+                                     struct capture_point point, const struct rte_mbuf *packet)
 {
+	if (point.reason == DROP_FIREWALL && selection->rule.is_for_one_rule &&
+	    dropping_slot(packet) != selection->rule.slot)
+		return false;
 	return selection->filter_length == 0 ||
 	       bpf_filter(selection->filter, rte_pktmbuf_mtod(packet, const uint8_t *),
 	                  packet->pkt_len, packet->data_len) != 0;

@@ -1,8 +1,10 @@
 /*
- * Arguments: `ports`, `points` and `reasons`, which are lists of names; `snaplen`; and `filter`,
- * which the client compiles, since libpcap may have to look up host names for it.
+ * Arguments: `ports`, `points` and `reasons`, which are lists of names; `snaplen`; `rule`, a
+ * handle, with those of rule_filter.h; and `filter`, which the client compiles, since libpcap may
+ * have to look up host names for it.
  */
 #include "command/arguments.h"
+#include "command/rule_filter.h"
 #include "syntax/suggest.h"
 
 static int select_ports(struct capture_selection *selection, const struct router *router,
@@ -80,6 +82,29 @@ static int select_points(struct capture_selection *selection, json_t *points, js
 	return 0;
 }
 
+static int select_rule(struct capture_selection *selection, struct mirror *mirror,
+                       const struct control_call *call, struct error *error)
+{
+	const struct firewall_entry *entry = NULL;
+	const struct firewall_report *report;
+	struct rule_filter filter;
+	uint32_t handle = 0;
+
+	if (argument_text(call, "rule") == NULL)
+		return 0;
+	if (argument_number(call, "rule", 0, UINT32_MAX, &handle, error) != 0)
+		return -EINVAL;
+	report = mirror_hold_firewall(mirror);
+	if (rule_filter_read(&filter, call, report, error) == 0)
+		entry = rule_filter_find(&filter, report, handle, error);
+	if (entry != NULL) {
+		rule_watch_choose(&selection->rule, entry);
+		selection->reasons[DROP_FIREWALL] = true;
+	}
+	mirror_release_firewall(mirror);
+	return entry != NULL ? 0 : -ENOENT;
+}
+
 /* What the numbers in the records stand for. */
 static json_t *legend(const struct router *router, const struct capture_selection *selection)
 {
@@ -104,6 +129,7 @@ json_t *command_capture(struct command_context *context, struct control_call *ca
 	if (select_ports(&selection, context->router, json_object_get(arguments, "ports"), error) ||
 	    select_points(&selection, json_object_get(arguments, "points"),
 	                  json_object_get(arguments, "reasons"), error) ||
+	    select_rule(&selection, context->router->mirror, call, error) ||
 	    argument_number(call, "snaplen", 0, INT32_MAX, &selection.snaplen, error) ||
 	    (filter != NULL && selection_set_filter(&selection, filter, error)))
 		return NULL;

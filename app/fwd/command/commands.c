@@ -92,7 +92,8 @@ static const struct {
 	const char *name;
 	command_function *run;
 } commands[] = {
-	{"capture", command_capture}, {"neighbors", command_neighbors},
+	{"capture", command_capture}, {"firewall", command_firewall},
+	{"flows", command_flows},     {"neighbors", command_neighbors},
 	{"reload", command_reload},   {"route get", command_route_get},
 	{"routes", command_routes},   {"set", command_set},
 	{"sockets", command_sockets}, {"stats", command_stats},

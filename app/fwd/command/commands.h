@@ -21,5 +21,5 @@ json_t *commands_run(void *context, struct control_call *call, struct error *err
 typedef json_t *command_function(struct command_context *context, struct control_call *call,
                                  struct error *error);
 
-command_function command_capture, command_neighbors, command_route_get, command_routes,
-	command_verify;
+command_function command_capture, command_firewall, command_flows, command_neighbors,
+	command_route_get, command_routes, command_verify;

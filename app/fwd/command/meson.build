@@ -3,14 +3,19 @@ command_dependencies = [pcap]
 
 command_sources = files(
   '../capture/capture.c',
+  '../capture/rule_watch.c',
   '../capture/selection.c',
   '../reload/needs_restart.c',
   '../reload/reload.c',
   'arguments.c',
   'capture.c',
   'commands.c',
+  'firewall.c',
+  'flows.c',
   'probe.c',
+  'probe_arguments.c',
   'route_get.c',
+  'rule_filter.c',
   'tables.c',
   'verify.c',
 )

@@ -12,6 +12,16 @@ static const char *const WORKER_FIELDS[] = {"load", "bursts", NULL};
 static const char *const SERVICE_FIELDS[] = {
 	"name", "bytes_received", "bytes_acked", "bytes_read", "reads", "read_locks", NULL,
 };
+static const char *const FLOW_FIELDS[] = {"added", "removed", NULL};
+
+static json_t *excerpt(const json_t *object, const char *const *fields)
+{
+	json_t *result = json_object();
+
+	for (const char *const *field = fields; *field != NULL; field++)
+		json_object_set(result, *field, json_object_get(object, *field));
+	return result;
+}
 
 static json_t *excerpts(const json_t *objects, const char *const *fields)
 {
@@ -19,11 +29,7 @@ static json_t *excerpts(const json_t *objects, const char *const *fields)
 	size_t i;
 
 	json_array_foreach(objects, i, object) {
-		json_t *excerpt = json_object();
-
-		for (const char *const *field = fields; *field != NULL; field++)
-			json_object_set(excerpt, *field, json_object_get(object, *field));
-		json_array_append_new(result, excerpt);
+		json_array_append_new(result, excerpt(object, fields));
 	}
 	return result;
 }
@@ -54,6 +60,8 @@ static json_t *sample_of(const json_t *snapshot)
 	                    excerpts(json_object_get(snapshot, "workers"), WORKER_FIELDS));
 	json_object_set_new(sample, "services",
 	                    excerpts(json_object_get(snapshot, "services"), SERVICE_FIELDS));
+	json_object_set_new(sample, "flows",
+	                    excerpt(json_object_get(snapshot, "flows"), FLOW_FIELDS));
 	return sample;
 }
 

@@ -7,7 +7,7 @@
 
 #include "dashboard/exposition.h"
 
-/* Whom a sample is about: the router, or one of its ports, workers or services. */
+/* Whom a sample is about: the router, or one of its ports, workers, services or rules. */
 struct subject {
 	const json_t *snapshot;
 	const json_t *fields;
@@ -76,8 +76,17 @@ static void write_routes(FILE *out, const struct prometheus_metric *metric,
 	                field(router->fields, "tables.ipv6_routes"));
 }
 
-static void write_slow_path(FILE *out, const struct prometheus_metric *metric,
-                            const struct subject *port)
+static void write_flows(FILE *out, const struct prometheus_metric *metric,
+                        const struct subject *router)
+{
+	exposition_json(out, metric->name, labels_with(router->labels, "family", "ipv4"),
+	                field(router->fields, "flows.ipv4"));
+	exposition_json(out, metric->name, labels_with(router->labels, "family", "ipv6"),
+	                field(router->fields, "flows.ipv6"));
+}
+
+static void write_causes_by_family(FILE *out, const struct prometheus_metric *metric,
+                                   const struct subject *port)
 {
 	json_t *causes = field(port->fields, metric->path), *cause;
 	const char *family;
@@ -132,6 +141,27 @@ static void write_bursts(FILE *out, const struct prometheus_metric *metric,
 	exposition_integer(out, name, worker->labels, bursts);
 }
 
+/* A rule is told from others by several of its fields. */
+static void write_rule_count(FILE *out, const struct prometheus_metric *metric,
+                             const struct subject *rule)
+{
+	static const char *const names[] = {"kind",  "family",  "table",
+	                                    "chain", "counter", "comment"};
+	struct labels labels = {0};
+	short_text handle;
+
+	for (size_t i = 0; i < sizeof(names) / sizeof(*names); i++) {
+		const char *value = json_string_value(field(rule->fields, names[i]));
+
+		if (value != NULL)
+			labels = labels_with(labels, names[i], value);
+	}
+	snprintf(handle, sizeof(handle), "%" JSON_INTEGER_FORMAT,
+	         json_integer_value(field(rule->fields, "handle")));
+	exposition_json(out, metric->name, labels_with(labels, "handle", handle),
+	                field(rule->fields, metric->path));
+}
+
 /* Each table ends with a nameless metric. */
 static const struct prometheus_metric ROUTER_METRICS[] = {
 	{"fwd_info", "version variant", "The version, and the packet path's variant", write_info},
@@ -150,6 +180,24 @@ static const struct prometheus_metric ROUTER_METRICS[] = {
 	{"fwd_table_bytes", "tables.bytes", "Memory that comes and goes with routes", write_number},
 	{"fwd_resyncs_total", "tables.resyncs", "Times that all routes were read afresh",
          write_number},
+	{"fwd_firewall_rules", "firewall.rules", "Rules mirrored from nftables", write_number},
+	{"fwd_firewall_slow_rules", "firewall.slow_rules", "Rules that only Linux can run",
+         write_number},
+	{"fwd_firewall_set_elements", "firewall.elements", "Elements of all sets and maps",
+         write_number},
+	{"fwd_firewall_memory_bytes", "firewall.bytes", "Memory of the rules and sets",
+         write_number},
+	{"fwd_firewall_compilations_total", "firewall.compilations",
+         "Times that the ruleset was compiled", write_number},
+	{"fwd_flows", NULL, "Connections mirrored from conntrack", write_flows},
+	{"fwd_flows_limit", "flows.limit", "The most connections mirrored", write_number},
+	{"fwd_flows_added_total", "flows.added", "Connections added to the mirror", write_number},
+	{"fwd_flows_removed_total", "flows.removed", "Connections removed from it", write_number},
+	{"fwd_flows_refused_total", "flows.refused", "Connections left to Linux for lack of room",
+         write_number},
+	{"fwd_flows_resyncs_total", "flows.resyncs", "Times that all of conntrack was read afresh",
+         write_number},
+	{"fwd_flows_memory_bytes", "flows.bytes", "Memory of the flow tables", write_number},
 	{"fwd_mbufs", "mbufs.total", "Packet buffers", write_number},
 	{"fwd_mbufs_in_use", "mbufs.in_use", "Packet buffers in use, or in a device's ring",
          write_number},
@@ -170,9 +218,11 @@ static const struct prometheus_metric PORT_METRICS[] = {
 	{"fwd_port_up", "link", "Whether the port has a link", write_number},
 	{"fwd_port_mtu_bytes", "mtu", "The twin's MTU", write_number},
 	{"fwd_port_slow_path", "slow_path", "Whether all transit is left to Linux",
-         write_slow_path},
+         write_causes_by_family},
 	{"fwd_port_slow_egress", "slow_egress",
          "Whether all transit out of a port is left to Linux", write_cause},
+	{"fwd_port_unserved", "unserved", "Whether services take nothing from a port",
+         write_causes_by_family},
 	{"fwd_received_packets_total", "received", "Packets taken from the device", write_number},
 	{"fwd_sent_packets_total", "sent", "Packets given to the device", write_number},
 	{"fwd_from_linux_packets_total", "from_linux", "Packets that Linux sent on the twin",
@@ -224,6 +274,18 @@ static const struct prometheus_metric SERVICE_METRICS[] = {
 	{0},
 };
 
+static const struct prometheus_metric RULE_METRICS[] = {
+	{"fwd_firewall_rule_packets_total", "packets", "A rule's counter, over both paths",
+         write_rule_count},
+	{"fwd_firewall_rule_bytes_total", "bytes", "The IP bytes of those packets",
+         write_rule_count},
+	{"fwd_firewall_rule_punted_packets_total", "punted",
+         "Packets that Linux had to judge from this rule on", write_rule_count},
+	{"fwd_firewall_rule_unserved_packets_total", "unserved",
+         "Those among them that a service would have taken", write_rule_count},
+	{0},
+};
+
 /* The subjects of one kind: those in the snapshot's `list`, told apart by `label`. */
 struct scope {
 	const char *list, *label; /* NULL for the router itself */
@@ -236,6 +298,7 @@ static const struct scope SCOPES[] = {
 	{"ports", "port", PORT_METRICS, NULL, NULL},
 	{"vlans", "vlan", VLAN_METRICS, NULL, NULL},
 	{"workers", "worker", WORKER_METRICS, NULL, NULL},
+	{"firewall.counters", "rule", RULE_METRICS, NULL, NULL},
 	{"services", "service", SERVICE_METRICS, "fwd_service_", ""},
 };
 

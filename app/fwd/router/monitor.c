@@ -2,6 +2,8 @@
 
 #include <rte_cycles.h>
 
+#include "fwd/mirror/flows.h"
+#include "router/firewall.h"
 #include "router/router.h"
 
 struct port_counters monitor_port_counters(const struct router *router, unsigned port)
@@ -31,6 +33,7 @@ static void sample_port(struct router *router, unsigned index)
 		/* Never below zero: restarting a port may clear its counters. */
 		.missed = device.missed - RTE_MIN(device.missed, monitor->missed[index]),
 		.tx_full = now.reasons[DROP_TX_FULL] - before->reasons[DROP_TX_FULL],
+		.rule_punts = now.reasons[PUNT_FIREWALL] - before->reasons[PUNT_FIREWALL],
 		.visits = now.visits - before->visits,
 		.quota_hits = now.quota_hits - before->quota_hits,
 	};
@@ -61,6 +64,33 @@ static void sample_worker(struct router *router, unsigned index, uint64_t cycles
 	*before = now;
 }
 
+static void sample_firewall(struct mirror *mirror, struct window *window)
+{
+	const struct firewall_report *report = mirror_hold_firewall(mirror);
+	struct rule_ranking punting = mirror_firewall_status(mirror).punting;
+	const struct firewall_entry *entry =
+		punting.count > 0 ? firewall_entry_at(report, punting.rules[0].slot) : NULL;
+
+	window->punting_rule.rate = 0;
+	if (entry != NULL) {
+		window->punting_rule.rate = punting.rules[0].rate;
+		snprintf(window->punting_rule.name, sizeof(window->punting_rule.name), "%s",
+		         firewall_entry_name(entry).text);
+		snprintf(window->punting_rule.cause, sizeof(window->punting_rule.cause), "%s",
+		         entry->slow ?: "only Linux can judge them");
+	}
+	mirror_release_firewall(mirror);
+}
+
+static void sample_flows(struct mirror *mirror, struct flow_sample *sample, double seconds)
+{
+	struct flow_stats now = mirror_flow_stats(mirror);
+
+	*sample =
+		(struct flow_sample){now.added, now.removed, (now.added - sample->added) / seconds,
+	                             (now.removed - sample->removed) / seconds};
+}
+
 void monitor_sample(struct router *router)
 {
 	struct monitor *monitor = &router->monitor;
@@ -75,6 +105,8 @@ void monitor_sample(struct router *router)
 		sample_port(router, port);
 	for (unsigned worker = 0; worker < window->worker_count; worker++)
 		sample_worker(router, worker, cycles);
+	sample_firewall(router->mirror, window);
+	sample_flows(router->mirror, &monitor->flows, window->seconds);
 	monitor->cycles = now;
 	monitor->diagnosis = diagnose(window);
 }

@@ -10,6 +10,10 @@ struct router;
 struct monitor {
 	struct window window; /* between the last two samples */
 	struct diagnosis diagnosis;
+	struct flow_sample {
+		uint64_t added, removed;
+		double added_rate, removed_rate; /* connections a second */
+	} flows;
 
 	uint64_t cycles;
 	struct port_counters counters[PORTS_MAX];

@@ -8,6 +8,8 @@
 #include "fwd/base/clock.h"
 #include "fwd/mirror/listing.h"
 #include "router/eal.h"
+#include "router/firewall.h"
+#include "router/flows.h"
 #include "router/notices.h"
 
 static uint64_t sum_of_reasons(const struct port_counters *counters, bool drops)
@@ -71,6 +73,9 @@ static json_t *with_causes(json_t *object, const struct interface_view *view)
 	                    causes_json(cause_text(&view->slow_causes[IPV4]),
 	                                cause_text(&view->slow_causes[IPV6])));
 	json_object_set_new(object, "slow_egress", cause_json(cause_text(&view->slow_egress)));
+	json_object_set_new(
+		object, "unserved",
+		causes_json(cause_text(&view->unserved[IPV4]), cause_text(&view->unserved[IPV6])));
 	return object;
 }
 
@@ -219,18 +224,20 @@ json_t *stats_snapshot(struct router *router)
 	json_object_set_new(snapshot, "vlans", vlans_json(router));
 	json_object_set_new(snapshot, "bypassed",
 	                    causes_json(tables.bypassed[IPV4], tables.bypassed[IPV6]));
-	json_object_set_new(snapshot, "notices", notices_of(snapshot));
 	json_object_set_new(snapshot, "workers", workers);
 	json_object_set_new(snapshot, "cycles_per_second", json_integer(rte_get_tsc_hz()));
 	json_object_set_new(snapshot, "polling", stats_polling(router));
-	json_object_set_new(
-		snapshot, "diagnosis",
-		json_pack("{s:s, s:s}", "limit", diagnosis->limit, "text", diagnosis->text));
+	json_object_set_new(snapshot, "diagnosis",
+	                    json_pack("{s:s, s:o}", "limit", diagnosis->limit, "text",
+	                              control_text(diagnosis->text)));
 	json_object_set_new(snapshot, "tables", tables_json(tables));
 	json_object_set_new(snapshot, "services", services_json(router->services));
 	json_object_set_new(snapshot, "tcp", services_tcp_json(router->services));
 	json_object_set_new(snapshot, "mbufs",
 	                    json_pack("{s:i, s:i}", "total", mbufs, "in_use", mbufs_in_use));
+	json_object_set_new(snapshot, "firewall", firewall_snapshot(router->mirror));
+	json_object_set_new(snapshot, "flows", flows_snapshot(router));
+	json_object_set_new(snapshot, "notices", notices_of(snapshot));
 	return snapshot;
 }
 

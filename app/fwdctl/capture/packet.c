@@ -120,8 +120,8 @@ void packet_print(const struct captured_packet *packet)
 	printf(" %s, ", summary.protocol);
 	if (summary.ttl >= 0)
 		printf("ttl %d, ", summary.ttl);
-	printf("%u bytes%s%s\n", packet->record.length, *packet->reason != '\0' ? ": " : "",
-	       packet->reason);
+	printf("%u bytes%s%s%s%s\n", packet->record.length, *packet->reason != '\0' ? ": " : "",
+	       packet->reason, packet->rule != NULL ? ", by " : "", text(packet->rule, "name"));
 }
 
 static json_t *hex_of(const struct captured_packet *packet)
@@ -156,6 +156,7 @@ void packet_print_json(const struct captured_packet *packet)
 	                  "destination_port", optional(summary.destination_port), "ttl",
 	                  optional(summary.ttl), "data", hex_of(packet));
 
+	json_object_set(object, "rule", packet->rule ?: json_null());
 	print_json_line(object);
 	json_decref(object);
 }

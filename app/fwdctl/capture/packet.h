@@ -10,6 +10,7 @@ struct captured_packet {
 	const uint8_t *bytes;
 	const char *port;
 	const char *reason, *meaning; /* "" unless it was punted or dropped */
+	json_t *rule;                 /* that dropped it, or NULL */
 };
 
 /* One line on standard output, for people or as JSON. */

@@ -24,7 +24,7 @@ enum {
 	INBOUND = 1,
 	OUTBOUND = 2,
 
-	TEXT_MAX = 256,
+	TEXT_MAX = 320,
 	BLOCK_MAX = CAPTURE_SNAPLEN_MAX + 2 * TEXT_MAX,
 };
 
@@ -98,7 +98,8 @@ static void put_packet_options(struct pcapng *file, const struct captured_packet
 		           4);
 	} else {
 		snprintf(comment, sizeof(comment), "%s %s: %s", capture_event_name(point),
-		         packet->reason, packet->meaning);
+		         packet->reason,
+		         packet->rule != NULL ? text(packet->rule, "name") : packet->meaning);
 		put_text(file, OPT_COMMENT, comment);
 	}
 	if (lost != 0)

@@ -50,6 +50,12 @@ static int take_packet(struct capture_session *session, struct captured_packet *
 	packet->port = json_string_value(json_array_get(ports, packet->record.port)) ?: "?";
 	packet->reason = text(reason, "name");
 	packet->meaning = text(reason, "meaning");
+	if (packet->record.rule_length > 0) {
+		json_decref(session->rule);
+		session->rule = json_loadb((const char *)packet->bytes + packet->record.captured,
+		                           packet->record.rule_length, 0, NULL);
+	}
+	packet->rule = packet->record.rule_slot != 0 ? session->rule : NULL;
 	if (session->file != NULL)
 		added = pcapng_add(session->file, packet);
 	else if (session->json)
@@ -69,14 +75,17 @@ static int take_records(struct capture_session *session, uint8_t *buffer, size_t
 	size_t at = 0;
 
 	while (end == SESSION_GOES_ON && *used - at >= sizeof(packet.record)) {
+		size_t size;
+
 		memcpy(&packet.record, buffer + at, sizeof(packet.record));
+		size = sizeof(packet.record) + packet.record.captured + packet.record.rule_length;
 		if (packet.record.captured > CAPTURE_SNAPLEN_MAX ||
 		    packet.record.point > CAPTURE_END)
 			return SESSION_CUT_OFF;
-		if (*used - at < sizeof(packet.record) + packet.record.captured)
+		if (*used - at < size)
 			break;
 		packet.bytes = buffer + at + sizeof(packet.record);
-		at += sizeof(packet.record) + packet.record.captured;
+		at += size;
 		session->lost += packet.record.lost;
 		end = packet.record.point == CAPTURE_END ? SESSION_STOPPED
 		                                         : take_packet(session, &packet);

@@ -12,6 +12,7 @@ struct capture_session {
 	double seconds_max; /* 0: no limit */
 
 	uint64_t packets, lost;
+	json_t *rule; /* the last that fwd named, or NULL */
 };
 
 enum session_end {

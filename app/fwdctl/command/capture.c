@@ -19,6 +19,9 @@ enum {
 	PUNTED,
 	DROPPED,
 	REASON,
+	RULE,
+	TABLE,
+	FAMILY,
 	ALL,
 	PORT,
 	WRITE,
@@ -49,7 +52,7 @@ static json_t *points_of(const char *const *values)
 		if (values[point] != NULL || values[ALL] != NULL)
 			json_array_append_new(points, json_string(capture_event_name(point)));
 	}
-	if (json_array_size(points) > 0 || values[REASON] != NULL)
+	if (json_array_size(points) > 0 || values[REASON] != NULL || values[RULE] != NULL)
 		return points;
 	json_decref(points);
 	return list_of("in,out");
@@ -71,6 +74,12 @@ static int start(const struct invocation *invocation, struct capture_session *se
 		json_pack("{s:o, s:o, s:o, s:o, s:o*}", "ports", list_of(values[PORT]), "points",
 	                  points_of(values), "reasons", list_of(values[REASON]), "snaplen",
 	                  client_word(values[SNAPLEN] ?: "0"), "filter", filter);
+	for (int flag = RULE; flag <= FAMILY; flag++) {
+		if (values[flag] != NULL)
+			json_object_set_new(request.arguments,
+			                    invocation->command->flags[flag].name,
+			                    client_word(values[flag]));
+	}
 	session->legend = client_ask(invocation, request);
 	return session->legend != NULL ? EXIT_SUCCESS : EXIT_FAILURE;
 }
@@ -147,6 +156,11 @@ static int run(const struct invocation *invocation)
 	status = status ?: flag_count(invocation, SIZE, 1024, &file.size_max);
 	if (status == 0 && file.size_max != 0 && invocation->values[WRITE] == NULL)
 		status = fail_usage(invocation->command, "--size limits pcapng, and needs --write");
+	if (status == 0 && invocation->values[RULE] == NULL &&
+	    (invocation->values[TABLE] != NULL || invocation->values[FAMILY] != NULL))
+		status = fail_usage(
+			invocation->command,
+			"--table and --family tell which rule is meant, and need --rule");
 	/* Start first, so that the file is not emptied if fwd refuses. */
 	status = status ?: start(invocation, &session);
 	if (status == 0 && invocation->values[WRITE] != NULL) {
@@ -156,6 +170,7 @@ static int run(const struct invocation *invocation)
 	}
 	status = status ?: conclude(invocation, &session, run_and_close(invocation, &session));
 	json_decref(session.legend);
+	json_decref(session.rule);
 	return status;
 }
 
@@ -172,6 +187,11 @@ const struct subcommand capture_command = {
 			[DROPPED] = {"dropped", 0, NULL, "packets dropped, with the reason"},
 			[REASON] = {"reason", 0, "REASONS",
                                     "packets punted or dropped for these, as in no_route,tx_full"},
+			[RULE] = {"rule", 0, "HANDLE",
+                                  "packets that this firewall rule or policy dropped"},
+			[TABLE] = {"table", 0, "TABLE",
+                                   "the rule's table, if several have the handle"},
+			[FAMILY] = {"family", 0, "FAMILY", "that table's family"},
 			[ALL] = {"all", 0, NULL, "packets at each of those steps"},
 			[PORT] = {"port", 'i', "PORTS", "only on these ports, as in em0,em1"},
 			[WRITE] = {"write", 'w', "FILE", "write pcapng; - is standard output"},

@@ -60,6 +60,25 @@ static void offer_names(const char *typed, json_t *array)
 	}
 }
 
+/* `key` is family, table or chain. Only the first page is asked for, so that a key press is quick.
+ */
+static void offer_from_firewall(const struct line *line, const char *typed, const char *key)
+{
+	struct control_request request = {.command = "firewall",
+	                                  .arguments = json_pack("{s:s}", "from", "0"),
+	                                  .timeout = TIMEOUT_SHORT};
+	struct error error;
+	json_t *page = client_try(line->socket, request, &error), *names = json_object(), *entry;
+	size_t index;
+
+	json_array_foreach(json_object_get(page, "entries"), index, entry) {
+		json_object_set_new(names, text(entry, key), json_null());
+	}
+	offer_keys(typed, names);
+	json_decref(names);
+	json_decref(page);
+}
+
 static int offer_values(const struct line *line, const char *typed)
 {
 	struct control_request request = {.command = "stats", .timeout = TIMEOUT_SHORT};
@@ -69,6 +88,15 @@ static int offer_values(const struct line *line, const char *typed)
 
 	if (strcmp(kind, "PATH") == 0 || strcmp(kind, "FILE") == 0)
 		return COMPLETE_FILE;
+	if (strcmp(kind, "FAMILY") == 0 || strcmp(kind, "TABLE") == 0 ||
+	    strcmp(kind, "CHAIN") == 0) {
+		offer_from_firewall(line, typed, line->awaiting->name);
+		return EXIT_SUCCESS;
+	}
+	if (strcmp(kind, "PROTOCOL") == 0)
+		offer_each(typed, "tcp udp icmp");
+	if (strcmp(kind, "FLAGS") == 0)
+		offer_each(typed, "fin syn rst psh ack urg ecn cwr none");
 	stats = client_try(line->socket, request, &error);
 	if (strstr(kind, "PORT") == kind)
 		offer_names(typed, json_object_get(stats, "ports"));

@@ -5,6 +5,24 @@
 #include "client.h"
 #include "listing.h"
 
+static void print_rule_and_flow(json_t *answer)
+{
+	json_t *rule = json_object_get(answer, "rule"), *flow = json_object_get(answer, "flow");
+	json_t *translation = json_object_get(answer, "translation");
+
+	if (json_is_object(rule))
+		printf("firewall: %s, by %s\n", text(rule, "action"), text(rule, "name"));
+	if (json_is_object(flow)) {
+		printf("flow, in its %s direction: ", text(flow, "direction"));
+		print_flow(flow);
+	}
+	if (json_is_object(translation)) {
+		fputs("translated to: ", stdout);
+		print_tuple(translation);
+		putchar('\n');
+	}
+}
+
 static void print(json_t *answer)
 {
 	const char *action = text(answer, "action");
@@ -21,6 +39,8 @@ static void print(json_t *answer)
 		printf("is %s as %s: %s\n",
 		       strcmp(action, "drop") == 0 ? "dropped" : "punted to Linux",
 		       text(answer, "reason"), text(answer, "meaning"));
+	if (*text(answer, "unserved") != '\0')
+		printf("and is kept from the service %s\n", text(answer, "unserved"));
 	if (*text(answer, "cause") != '\0')
 		printf("because %s\n", text(answer, "cause"));
 	fputs("route: ", stdout);
@@ -28,6 +48,7 @@ static void print(json_t *answer)
 		print_route(route);
 	else
 		puts("none");
+	print_rule_and_flow(answer);
 }
 
 static int run(const struct invocation *invocation)
@@ -48,9 +69,15 @@ const struct subcommand route_get_command = {
 	.summary = "tell what the fast path would do with a packet, and why",
 	.flags = {{"from", 0, "ADDRESS", "its source (default: one that nobody has)"},
                   {"in", 'i', "PORT", "the port or VLAN where it arrives (default: by the source)"},
-                  {"protocol", 0, "NAME", "tcp or udp (default: tcp)"},
+                  {"protocol", 0, "PROTOCOL", "tcp, udp, icmp or a number (default: tcp)"},
                   {"sport", 0, "N", "its source port (default: 49152)"},
                   {"dport", 0, "N", "its destination port (default: 9)"},
+                  {"flags", 0, "FLAGS",
+                   "TCP's, as in syn,ack (default: syn, or ack for a known flow)"},
+                  {"icmp-type", 0, "N", "its ICMP type (default: an echo request)"},
+                  {"icmp-code", 0, "N", "its ICMP code (default: 0)"},
+                  {"icmp-id", 0, "N", "an echo's identifier (default: 0)"},
+                  {"dscp", 0, "N", "its DSCP (default: 0)"},
                   {"size", 0, "BYTES",
                    "of the IP packet, which may not be fragmented (default: 60)"},
                   {"ttl", 0, "N", "its TTL or hop limit (default: 64)"}},

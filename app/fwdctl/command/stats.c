@@ -91,6 +91,9 @@ static void print_stats(json_t *stats)
 	printf("tables: %lld IPv4 and %lld IPv6 routes, %lld neighbours, %lld next hops\n",
 	       number(tables, "ipv4_routes"), number(tables, "ipv6_routes"),
 	       number(tables, "neighbors"), number(tables, "next_hops"));
+	printf("firewall: %s\n", firewall_text(json_object_get(stats, "firewall")).text);
+	if (truth(json_object_get(stats, "flows"), "tracking"))
+		printf("flows: %s\n", flows_text(json_object_get(stats, "flows")).text);
 	printf("mbufs: %lld of %lld in use\n", number(mbufs, "in_use"), number(mbufs, "total"));
 	printf("polling: %s\n", polling_text(json_object_get(stats, "polling")).text);
 	json_array_foreach(json_object_get(stats, "notices"), index, notice) {

@@ -1,4 +1,4 @@
-/* `routes` and `neighbors`. */
+/* `routes`, `neighbors` and `flows`. */
 #include <stdio.h>
 
 #include "answer.h"
@@ -39,4 +39,23 @@ const struct subcommand routes_command = {
 	.flags = {{"ipv4", '4', NULL, "only IPv4"}, {"ipv6", '6', NULL, "only IPv6"}},
 	.example = "198.19.0.0/16",
 	.run = run_routes,
+};
+
+static int run_flows(const struct invocation *invocation)
+{
+	return listing_show(invocation, print_flow);
+}
+
+const struct subcommand flows_command = {
+	.name = "flows",
+	.words = "[PREFIX]",
+	.words_max = 1,
+	.summary = "list the connections that fwd has from conntrack, with their translation",
+	.flags = {{"ipv4", '4', NULL, "only IPv4"},
+                  {"ipv6", '6', NULL, "only IPv6"},
+                  {"protocol", 'p', "PROTOCOL", "only tcp, udp or icmp"},
+                  {"port", 0, "N", "only those with this port at either end"},
+                  {"nat", 0, NULL, "only those that are translated"}},
+	.example = "198.18.0.20 --protocol tcp --port 443",
+	.run = run_flows,
 };

@@ -12,6 +12,7 @@ enum {
 	CHART_LINES_MAX = 12,
 	LOAD_CELLS = 20,
 	REASON_LINES_MAX = 64,
+	RULE_LINES_MAX = 3, /* of each ranking */
 };
 
 static json_t *latest(const struct view *view, const char *key)
@@ -162,16 +163,51 @@ static void draw_services(const struct view *view)
 	}
 }
 
+/* `key` is busiest or punting. */
+static json_t *ranked_rule(const struct view *view, const char *key, size_t index)
+{
+	return json_array_get(json_object_get(json_object_get(view->stats, "firewall"), key),
+	                      index);
+}
+
+static size_t ranked_rules(const struct view *view, const char *key)
+{
+	size_t count = 0;
+
+	while (count < RULE_LINES_MAX && real(ranked_rule(view, key, count), "rate") > 0)
+		count++;
+	return count;
+}
+
+static void draw_rules(const struct view *view)
+{
+	size_t punting = ranked_rules(view, "punting"), busiest = ranked_rules(view, "busiest");
+
+	if (punting + busiest == 0 || !next_section())
+		return;
+	say(HEADING, "%-8s %10s  %s", "firewall", "a second", "rule");
+	for (size_t i = 0; i < punting + busiest && next_line(); i++) {
+		json_t *rule = i < punting ? ranked_rule(view, "punting", i)
+		                           : ranked_rule(view, "busiest", i - punting);
+
+		say(i < punting ? WARM : PLAIN, "%-8s %10.0f  %s",
+		    i < punting ? "punted" : "counted", real(rule, "rate"), text(rule, "name"));
+	}
+}
+
 static void draw_tables(const struct view *view)
 {
 	json_t *tables = json_object_get(view->stats, "tables");
 	json_t *mbufs = json_object_get(view->stats, "mbufs");
+	json_t *flows = json_object_get(view->stats, "flows");
 
-	if (next_section())
-		say(PLAIN,
-		    "%lld IPv4 and %lld IPv6 routes, %lld neighbours; %lld of %lld mbufs in use",
-		    number(tables, "ipv4_routes"), number(tables, "ipv6_routes"),
-		    number(tables, "neighbors"), number(mbufs, "in_use"), number(mbufs, "total"));
+	if (!next_section())
+		return;
+	say(PLAIN, "%lld IPv4 and %lld IPv6 routes, %lld neighbours; %lld of %lld mbufs in use",
+	    number(tables, "ipv4_routes"), number(tables, "ipv6_routes"),
+	    number(tables, "neighbors"), number(mbufs, "in_use"), number(mbufs, "total"));
+	if (truth(flows, "tracking") && next_line())
+		say(PLAIN, "flows: %s", flows_text(flows).text);
 }
 
 /* The most frequent first. */
@@ -277,11 +313,14 @@ static void draw_figures(const struct view *view)
 	spare = LINES - 2 - getcury(stdscr) - lines_of(json_array_size(latest(view, "ports"))) -
 	        lines_of(json_array_size(latest(view, "workers"))) -
 	        lines_of(json_array_size(latest(view, "services"))) -
-	        lines_of(MIN(reasons.count, 4)) - 4;
+	        lines_of(ranked_rules(view, "punting") + ranked_rules(view, "busiest")) -
+	        lines_of(MIN(reasons.count, 4)) - 4 -
+	        truth(json_object_get(view->stats, "flows"), "tracking");
 	draw_chart(view, MIN(spare, CHART_LINES_MAX));
 	draw_ports(view);
 	draw_workers(view);
 	draw_services(view);
+	draw_rules(view);
 	draw_tables(view);
 	draw_reasons(&reasons);
 }

@@ -216,6 +216,7 @@ enum service_claim filter_pass_offer(struct filter_pass *pass, size_t i)
 	                         &ip);
 	pass->offered |= bit_of(i);
 	pass->claimed |= claim != CLAIM_NONE ? bit_of(i) : 0;
+	pass->strays |= claim == CLAIM_STRAY ? bit_of(i) : 0;
 	return claim;
 }
 

@@ -28,6 +28,7 @@ struct filter_pass {
 	column_t ways_out;                             /* each adjacency's iface_id() */
 
 	uint64_t offered, claimed; /* to the services, and by them */
+	uint64_t strays;           /* those of the claimed that are of no connection */
 
 	struct flow_columns flows;
 	struct iface_groups ins, outs, twins;

@@ -13,7 +13,7 @@ static void begin_pass(struct filter_pass *pass, const struct firewall *firewall
 	static const struct program no_chains;
 	struct inspection *inspection = &pass->inspection;
 
-	pass->fragments = pass->for_linux = pass->offered = pass->claimed = 0;
+	pass->fragments = pass->for_linux = pass->offered = pass->claimed = pass->strays = 0;
 	pass->outgoing = pass->transit = pass->direct = pass->local = pass->discarded = 0;
 	pass->ins.count = 0;
 	pass->flows.masks.tracked = 0;

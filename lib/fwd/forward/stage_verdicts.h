@@ -94,7 +94,7 @@ static void count_punts(const struct filter_pass *pass, struct rule_counter *cou
 		counter_add(&counter->punted,
 		            is_claimed ||
 		                    pass->slice.verdicts[i] == verdict_of_reason(PUNT_FIREWALL));
-		counter_add(&counter->unserved, is_claimed);
+		counter_add(&counter->unserved, is_claimed && !(pass->strays & bit_of(i)));
 	}
 }
 

@@ -99,6 +99,20 @@ static bool find_congestion(const struct window *window, const struct port_windo
 	           port->name, port->tx_full / window->seconds);
 }
 
+/* Names a rule only if it can account for half of what its class drops. */
+static bool find_punting_rule(const struct window *window, const struct port_window *port,
+                              struct diagnosis *diagnosis)
+{
+	enum punt_class class = reasons[PUNT_FIREWALL].class;
+	double dropped = port->excess[class] / window->seconds;
+
+	return dropped > 0 && port->rule_punts > 0 && window->punting_rule.rate >= dropped / 2 &&
+	       say(diagnosis, "punt",
+	           "%s: %.0f punts a second of class %s are dropped; %s sends %.0f a second to Linux, because %s",
+	           port->name, dropped, punt_classes[class].name, window->punting_rule.name,
+	           window->punting_rule.rate, window->punting_rule.cause);
+}
+
 static bool find_excess(const struct window *window, const struct port_window *port,
                         struct diagnosis *diagnosis)
 {
@@ -117,10 +131,7 @@ struct diagnosis diagnose(const struct window *window)
 {
 	static bool (*const gravest_first[])(const struct window *, const struct port_window *,
 	                                     struct diagnosis *) = {
-		find_cap,
-		find_misses,
-		find_congestion,
-		find_excess,
+		find_cap, find_misses, find_congestion, find_punting_rule, find_excess,
 	};
 	struct diagnosis diagnosis = {"none", "nothing limits forwarding"};
 

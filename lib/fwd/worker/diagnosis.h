@@ -13,6 +13,7 @@ struct port_window {
 	uint64_t received, missed, tx_full;
 	uint64_t visits, quota_hits;
 	uint64_t excess[PUNT_CLASSES];
+	uint64_t rule_punts; /* admitted as PUNT_FIREWALL */
 };
 
 struct worker_window {
@@ -28,11 +29,17 @@ struct window {
 	unsigned port_count, worker_count;
 	struct port_window ports[PORTS_MAX];
 	struct worker_window workers[WORKERS_MAX];
+
+	/* The firewall rule that punts the most. */
+	struct {
+		char name[256], cause[160];
+		double rate; /* packets a second, before they are policed; 0 if there is none */
+	} punting_rule;
 };
 
 struct diagnosis {
 	const char *limit; /* a fixed word, for programs */
-	char text[192];
+	char text[640];
 };
 
 struct diagnosis diagnose(const struct window *window);

@@ -1,6 +1,8 @@
 """Using fwdctl and the control socket as an operator, or a careless program, would."""
 
 import json
+import re
+import signal
 import socket
 import subprocess
 from contextlib import contextmanager
@@ -34,6 +36,22 @@ def background(fwd, *words, launcher=(), **options):
             yield child
         finally:
             child.kill()
+
+
+@contextmanager
+def capturing(fwd, *words, **options):
+    with background(fwd, "capture", *words, **options) as capture:
+        assert capture.stderr.readline().startswith("capturing")
+        yield capture
+
+
+def finish(capture, status=0, interrupt=True):
+    """Returns its output, and how many packets it says that it captured and lost."""
+    if interrupt:
+        capture.send_signal(signal.SIGINT)
+    output, errors = capture.communicate(timeout=PATIENCE)
+    assert capture.returncode == status, errors
+    return output, *map(int, re.search(r"(\d+) captured, (\d+) lost", errors).groups()), errors
 
 
 def connection(fwd):

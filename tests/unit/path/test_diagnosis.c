@@ -68,3 +68,23 @@ Test(diagnosis, a_full_transmit_ring_comes_before_excess_punts)
 		diagnose(&window).text,
 		"em1: cannot send all that is routed to it, and drops 15 packets a second");
 }
+
+Test(diagnosis, a_rule_is_blamed_only_for_excess_punts_that_it_can_account_for)
+{
+	struct window window = calm();
+
+	strcpy(window.punting_rule.name, "rule 7");
+	strcpy(window.punting_rule.cause, "it uses log");
+	window.punting_rule.rate = 300;
+	window.ports[1].rule_punts = 100;
+	cr_assert_str_eq(diagnose(&window).limit, "none");
+	window.ports[1].excess[CLASS_TRANSIT] = 500;
+	cr_assert_str_eq(diagnose(&window).text,
+	                 "em1: 250 punts a second of class transit are dropped; "
+	                 "rule 7 sends 300 a second to Linux, because it uses log");
+	window.punting_rule.rate = 100;
+	cr_assert_not_null(strstr(diagnose(&window).text, "find their source"));
+	window.punting_rule.rate = 300;
+	window.ports[1].rule_punts = 0;
+	cr_assert_not_null(strstr(diagnose(&window).text, "find their source"));
+}

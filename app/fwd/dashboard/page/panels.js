@@ -137,7 +137,7 @@ function pool(name, used, limit, format) {
 
 function tablesAndPools(element) {
   const list = gauges(element.querySelector('ul'));
-  return ({tables, mbufs, tcp}) => {
+  return ({tables, mbufs, tcp, flows}) => {
     fill(element, {
       ipv4: fixed(tables.ipv4_routes),
       ipv6: fixed(tables.ipv6_routes),
@@ -150,7 +150,52 @@ function tablesAndPools(element) {
       pool('connections', tcp.connections, tcp.limits.connections, fixed),
       pool('TCP buffers', tcp.receive_memory + tcp.send_memory,
         tcp.limits.receive_memory + tcp.limits.send_memory, bytes),
-    ] : []]);
+    ] : [], ...flows.tracking ? [pool('flows', flows.count, flows.limit, fixed)] : []]);
+  };
+}
+
+// One of the firewall's rankings. `describe` gives a rule's total and cause.
+function rules(element, ranking, describe, about) {
+  const list = new List(element.querySelector('ul'), 'rule', item => rule => {
+    fill(item, {rate: fixed(rule.rate), ...describe(rule)});
+    item.title = rule.name;
+  });
+  return ({firewall}) => {
+    element.hidden = firewall.rules === 0 && firewall[ranking].length === 0;
+    fill(element, {about: about(firewall)});
+    list.show(firewall[ranking]);
+  };
+}
+
+function busiestRules(element) {
+  return rules(element, 'busiest', rule => ({total: compact(rule.packets)}),
+    firewall => `rules: ${fixed(firewall.rules)} · set elements: ${fixed(firewall.elements)} · ` +
+      bytes(firewall.bytes));
+}
+
+function puntingRules(element) {
+  return rules(element, 'punting',
+    rule => ({total: compact(rule.punted), cause: rule.cause ? `because ${rule.cause}` : ''}),
+    firewall => `rules that only Linux can run: ${fixed(firewall.slow_rules)}`);
+}
+
+function flowCard(element) {
+  const chart = new TimeChart(canvasOf(element), 'flows/s');
+  const added = rates => rates.flows.added;
+  const removed = rates => rates.flows.removed;
+  return ({flows}, history) => {
+    element.hidden = !flows.tracking;
+    fill(element, {
+      ipv4: fixed(flows.ipv4),
+      ipv6: fixed(flows.ipv6),
+      added: fixed(latest(history, added)),
+      removed: fixed(latest(history, removed)),
+      memory: bytes(flows.bytes),
+    });
+    chart.show(history, [
+      {label: 'added', hue: IN, pick: added},
+      {label: 'removed', hue: OUT, pick: removed, hangs: true},
+    ]);
   };
 }
 
@@ -186,5 +231,8 @@ export const PANELS = {
   workers,
   polling,
   tables: tablesAndPools,
+  busiest: busiestRules,
+  punting: puntingRules,
+  flows: flowCard,
   services,
 };

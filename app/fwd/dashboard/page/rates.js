@@ -40,6 +40,10 @@ export function ratesBetween(before, after) {
       bytesPerRead: grown('bytes_read') / grown('reads'),
       locksPerRead: grown('read_locks') / grown('reads'),
     })),
+    flows: {
+      added: growth(before.flows.added, after.flows.added) / seconds,
+      removed: growth(before.flows.removed, after.flows.removed) / seconds,
+    },
     drops: byReason('drops'),
     punts: byReason('punts'),
     loads: after.workers.map(worker => 100 * worker.load),

@@ -6,6 +6,9 @@ import pytest
 from lab.network import Network
 from lab.waiting import wait_for
 
+from rig.frames import arriving, udp
+from rig.plan import V4
+from rig.rules import chain, nft, table
 from rig.served import ECHO, ServingRouter, echoes, service
 from web.browser import browser
 from web.client import ADDRESS, AWKWARD, AWKWARD_PORT, DASHBOARD
@@ -67,3 +70,24 @@ def test_names_stay_text_notices_show_and_an_outage_is_plain():
             page.await_state("unreachable")
             assert "fwd is unreachable" in page.texts("#outage")[0]
         page.await_state("live")
+
+
+def test_rules_and_flows_get_cards_once_there_is_a_firewall():
+    def shows_the_rules():
+        router.exchange([arriving(udp(V4, V4.far(1), dport=port)) for port in (23, 23, 514)])
+        return len(page.texts("#busiest .name")) == len(page.texts("#punting .name")) == 1
+
+    with ServingRouter({}, sections=DASHBOARD) as router, browser(router.outside) as page:
+        page.open(URL)
+        assert page.texts("#policy h2") == []
+        nft(router, table(chain("forward", 'udp dport 23 counter drop comment "<b>telnet"',
+                                "udp dport 514 log")))
+        wait_for("the rules to show", shows_the_rules)
+        assert page.texts("#busiest .name") == ['rule 2 of inet filter forward ("<b>telnet")']
+        assert "log" in page.field("#punting", "cause")
+        assert page.texts("#flows") == []
+        nft(router, "add rule inet filter forward ct state established accept")
+        router.exchange([arriving(udp(V4, V4.far(1), sport=port)) for port in range(1, 8)])
+        wait_for("the flows to show", lambda: page.texts('#flows [data-field="ipv4"]') == ["7"])
+        wait_for("their rate", lambda: max(rate for _, rate in page.line("#flows", "added")) > 0)
+        assert page.complaints() == []

@@ -13,6 +13,7 @@ from rig.control import background
 from rig.frames import arriving, udp
 from rig.pair import fwd_router
 from rig.plan import V4
+from rig.rules import chain, ruleset, table
 
 TRAFFIC = [arriving(udp(V4, V4.far(1)))] * 300 + [arriving(udp(V4, V4.far(1), version=5), 2)] * 17
 
@@ -75,6 +76,21 @@ def test_it_follows_the_size_of_the_terminal_and_keeps_to_ascii_where_it_must(fw
             terminal.shows(pattern)
         terminal.tmux("send-keys", "q")
         terminal.shows("status 0")
+
+
+def test_it_names_the_rules_at_work_and_counts_flows(fwd, tmp_path):
+    def shows_both():
+        fwd.exchange(TRAFFIC[:50])
+        screen = terminal.tmux("capture-pane", "-p")
+        return all(re.search(rf'^{what} +\d+ +rule \d+ of inet filter forward \("audit"\)', screen,
+                             re.MULTILINE) for what in ("punted", "counted"))
+
+    with top(fwd, tmp_path) as terminal:
+        with ruleset(fwd, table(chain("forward", 'counter log comment "audit"'))):
+            wait_for("the rule to be shown", shows_both)
+        with ruleset(fwd, table(chain("forward", "ct state established accept"))):
+            fwd.exchange(TRAFFIC[:1])
+            terminal.shows(r"^flows: 1 of at most \d+")
 
 
 def test_it_says_when_fwd_is_unreachable_and_recovers(fwd, tmp_path):

@@ -101,7 +101,7 @@ static __rte_always_inline uint64_t set_sorted_match(const struct set_large *set
 	FOR_EACH_BIT(i, near) {
 		const struct set_record *record = set_record_at(&set->store, records[i]);
 
-		found |= (uint64_t)(set_record_holds(&set->shape, record, keys, i) &
+		found |= (uint64_t)(set_record_holds(&set->shape, record, keys, i) &&
 		                    set_record_is_live(&set->store, record, query->now))
 		         << i;
 	}

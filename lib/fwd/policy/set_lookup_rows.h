@@ -6,7 +6,8 @@
 /* The vectors that go through the rows together, where packets are dense. */
 #define SET_GROUP 4
 
-#define FOR_EACH_OF_GROUP(v, vectors) _Pragma("GCC unroll 4") for (size_t v = 0; v < (vectors); v++)
+#define FOR_EACH_OF_GROUP(v, vectors) \
+	_Pragma("GCC unroll 4") for (size_t v = 0; (v) < (vectors); (v)++)
 
 /* Sets all bits of the lanes of `outside` whose key is outside any of `count` ranges. */
 static __rte_always_inline void set_ranges_exclude(const uint32_t *cells, const uint8_t *words,

@@ -124,7 +124,7 @@ static void fill(struct set_index *index, const struct set_store *store, const s
 struct set_index *set_sorted_build(const struct set_store *store, uint32_t first, uint64_t now)
 {
 	size_t room = store->count - first, count = 0;
-	struct item *items = malloc(2 * room * sizeof(*items));
+	struct item *items = calloc(2 * room, sizeof(*items));
 	struct set_index *index;
 
 	if (items == NULL)

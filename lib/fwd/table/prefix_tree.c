@@ -100,7 +100,7 @@ static void resize(struct prefix_tree *tree, struct branch *branch, unsigned cou
 
 	if (values == NULL)
 		return;
-	if (branch->count > 0) {
+	if (branch->values != NULL) {
 		memcpy(values, branch->values, branch->count * sizeof(*values));
 		memcpy(&values[room], branch_keys(branch), branch->count * sizeof(uint16_t));
 	}

@@ -11,7 +11,7 @@ test('set',
     c_args: '-Wno-missing-field-initializers',
     include_directories: '..',
     # test_set_memory.c makes these fail.
-    link_args: '-Wl,--wrap=malloc,--wrap=aligned_alloc',
+    link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=aligned_alloc',
     link_with: set_lookups,
     dependencies: [criterion, libfwd]),
   timeout: 600)

@@ -219,7 +219,7 @@ Test(set, a_reader_sees_whole_versions_while_the_writer_goes_on)
 {
 	for (size_t i = 0; i < RTE_DIM(kinds); i++) {
 		struct set *set = new_map(kinds[i].fields, kinds[i].has_intervals);
-		struct race race = {0};
+		struct race race = {.is_over = false};
 		pthread_t reader;
 
 		add_points(set, 0, WINDOW, SET_NEVER);

@@ -54,6 +54,23 @@ static __rte_always_inline uint64_t lanes_signs(lanes_t lanes)
 #endif
 }
 
+/* A bit for each lane of four vectors in a row, whose lanes are all ones or zero. */
+static __rte_always_inline uint64_t lanes_bits_of_four(const lanes_t truths[4])
+{
+#if LANES == 8
+	__m256i bytes =
+		_mm256_packs_epi16(_mm256_packs_epi32((__m256i)truths[0], (__m256i)truths[1]),
+	                           _mm256_packs_epi32((__m256i)truths[2], (__m256i)truths[3]));
+
+	return (unsigned)_mm256_movemask_epi8(
+		_mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+#else
+	return (unsigned)_mm_movemask_epi8(
+		_mm_packs_epi16(_mm_packs_epi32((__m128i)truths[0], (__m128i)truths[1]),
+	                        _mm_packs_epi32((__m128i)truths[2], (__m128i)truths[3])));
+#endif
+}
+
 /* Each lane of `lanes`, or that of `fallback` where it is zero. */
 static __rte_always_inline lanes_t lanes_or_else(lanes_t lanes, lanes_t fallback)
 {

@@ -14,11 +14,34 @@
 #include "fwd/forward/stage_output.h"
 #include "fwd/forward/stage_verdicts.h"
 
+enum {
+	FETCH_TURNS = 4,
+};
+
+/* The CPU stalls if it is asked for too many lines at once, so they are fetched between stages. */
+static __rte_always_inline void fetch_routes(const struct fib *fib, enum ip_family family,
+                                             const uint32_t *destinations, size_t count,
+                                             size_t turn)
+{
+	const struct table *table = &fib->tables[family];
+
+	if (!atomic_load_explicit(&table->is_large, memory_order_relaxed))
+		return;
+	for (size_t first = turn * LANES; first < count; first += FETCH_TURNS * LANES)
+		table_prefetch(table, family, LANES_AT(destinations, first));
+}
+
 static void run_hooks(struct filter_pass *pass)
 {
 	struct inspection *inspection = &pass->inspection;
 
+	if (pass->plain != 0)
+		fetch_routes(inspection->fib, inspection->family, pass->destinations,
+		             inspection->count, 2);
 	find_transport_headers(pass);
+	if (pass->plain != 0)
+		fetch_routes(inspection->fib, inspection->family, pass->destinations,
+		             inspection->count, 3);
 	if (unlikely(inspection->firewall->gaps[inspection->family] == GAP_ALL))
 		inspection_punt(inspection, UINT64_MAX, NO_SLOT);
 	stage_ingress_hook(pass);
@@ -42,7 +65,7 @@ static __rte_always_inline bool find_plain(struct filter_pass *pass, struct fram
 {
 	const struct fib *fib = pass->forwarder->fib;
 	struct columns columns;
-	uint64_t mismatches = stage_parse(&columns, frames, fib, pass->port);
+	uint64_t mismatches = stage_parse(&columns, frames, fib, pass->port, FETCH_TURNS);
 
 	if (unlikely(mismatches != 0)) {
 		if ((size_t)__builtin_popcountll(mismatches) > tolerance)
@@ -50,7 +73,9 @@ static __rte_always_inline bool find_plain(struct filter_pass *pass, struct fram
 		make_exceptions(&columns, mismatches);
 	}
 	stage_ingress(&columns, frames, fib, pass->port);
+	fetch_routes(fib, frames.shape.family, columns.destinations, frames.slice.count, 1);
 	admit_plain(pass, &columns, frames);
+	memcpy(pass->destinations, columns.destinations, sizeof(column_t));
 	return true;
 }
 

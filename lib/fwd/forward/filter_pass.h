@@ -12,10 +12,11 @@ struct filter_pass {
 	struct slice slice;
 
 	/* What was found on arrival. */
-	uint64_t plain;     /* sound transit as far as the parse and ingress stages can tell */
-	uint64_t fragments; /* first and later ones */
-	uint64_t for_linux; /* Linux does something with them even if the firewall drops them */
-	bool has_padding;   /* any of the plain ones */
+	uint64_t plain;        /* sound transit as far as the parse and ingress stages can tell */
+	uint64_t fragments;    /* first and later ones */
+	uint64_t for_linux;    /* Linux does something with them even if the firewall drops them */
+	bool has_padding;      /* any of the plain ones */
+	column_t destinations; /* theirs, as in struct columns */
 
 	/* What routing has found. Each of the others has its verdict, unless the firewall drops it.
 	 */

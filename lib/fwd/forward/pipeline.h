@@ -23,7 +23,7 @@ static __rte_always_inline bool pipeline_run(const struct forwarder *forwarder,
 {
 	const struct fib *fib = forwarder->fib;
 	struct columns columns;
-	uint64_t mismatches = stage_parse(&columns, frames, fib, port);
+	uint64_t mismatches = stage_parse(&columns, frames, fib, port, 1);
 
 	if (unlikely(mismatches != 0)) {
 		if ((size_t)__builtin_popcountll(mismatches) > tolerance)

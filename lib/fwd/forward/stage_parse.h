@@ -151,9 +151,13 @@ static __rte_always_inline uint64_t find_mismatches(struct frames frames, struct
 	return found;
 }
 
-/* Returns the packets that are not of this shape, or not as expected. Their columns are garbage. */
+/*
+ * Returns the packets that are not of this shape, or not as expected. Their columns are garbage.
+ * With a large table it starts to fetch the routes of one vector in every `turns`.
+ */
 static __rte_always_inline uint64_t stage_parse(struct columns *columns, struct frames frames,
-                                                const struct fib *fib, const struct iface *port)
+                                                const struct fib *fib, const struct iface *port,
+                                                size_t turns)
 {
 	const struct mismatch expected = expected_of(frames, port);
 	const bool is_ipv4 = frames.shape.family == IPV4;
@@ -183,7 +187,7 @@ static __rte_always_inline uint64_t stage_parse(struct columns *columns, struct 
 			padding |= parse_ipv4(columns, first, words, tag);
 		else
 			padding |= parse_ipv6(columns, first, words, tag);
-		if (prefetches)
+		if (prefetches && first / LANES % turns == 0)
 			table_prefetch(table, frames.shape.family, words[is_ipv4 ? 3 : 2]);
 	}
 	columns->has_padding = lanes_any(padding);

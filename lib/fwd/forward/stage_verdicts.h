@@ -25,25 +25,27 @@ static inline void stage_route_once(struct filter_pass *pass)
 	const struct nexthop_table *table = &inspection->fib->nexthops;
 	const size_t count = inspection->count;
 	uint64_t undropped, too_long = 0;
-	column_t nexthops, limits;
+	column_t nexthops;
 
 	punt_drops(pass, pass->for_linux);
 	undropped = inspection->live | inspection->punted;
 	if (undropped & pass->plain) {
 		inspection_route(inspection, false, nexthops);
-		LANES_AT(limits, (count - 1) / LANES * LANES) = lanes_of(0);
 #pragma GCC unroll 4
 		for (size_t i = 0; i < count; i++) {
 			const struct adjacency *adjacency = nexthop_adjacency(table, nexthops[i]);
 
 			inspection->adjacencies[i] = adjacency;
-			limits[i] = adjacency_plain_frame(adjacency);
-			pass->ways_out[i] = iface_id(adjacency->port, 0);
+			pass->ways_out[i] = adjacency_plain_word(adjacency);
 		}
-		for (size_t first = 0; first < count; first += LANES)
-			too_long |= lanes_signs(LANES_AT(limits, first) - FRAME_IP -
+		for (size_t first = 0; first < count; first += LANES) {
+			const lanes_t words = LANES_AT(pass->ways_out, first);
+
+			too_long |= lanes_signs((words & UINT16_MAX) - FRAME_IP -
 			                        LANES_AT(inspection->lengths, first))
 			            << first;
+			LANES_AT(pass->ways_out, first) = (words >> 16 & UINT8_MAX) * VLAN_IDS;
+		}
 		pass->outgoing = pass->transit = pass->direct = undropped & pass->plain & ~too_long;
 	}
 	FOR_EACH_BIT(i, undropped & ~pass->direct)

@@ -129,17 +129,18 @@ static struct shortcut shortcut_of(const struct program *program, const struct c
 {
 	const struct step *step = &program->steps.items[rule->first_step],
 			  *end = &program->steps.items[rule->end_step];
-	struct shortcut shortcut = {rule->slot, NO_SLOT, ACTION_PUNT};
+	struct shortcut shortcut = {NO_SLOT, ACTION_PUNT};
 
 	/* Later fragments take no shortcut. */
 	if (step < end && step->kind == STEP_TRAIT && step->index == TRAIT_HAS_TRANSPORT)
 		step++;
 	if (step < end && step->kind == STEP_COUNT)
 		shortcut.counter = step++->index;
-	if (step + 1 == end && step->kind == STEP_VERDICT &&
-	    (step->index == ACTION_ACCEPT || step->index == ACTION_DROP))
-		shortcut.action = step->index;
-	return shortcut.action != ACTION_PUNT ? shortcut : (struct shortcut){0};
+	if (step + 1 != end || step->kind != STEP_VERDICT ||
+	    (step->index != ACTION_ACCEPT && step->index != ACTION_DROP))
+		return (struct shortcut){NO_SLOT, ACTION_PUNT};
+	shortcut.verdict = rule_verdict(step->index, rule->slot);
+	return shortcut;
 }
 
 static int classify_run(struct rule_run run)
@@ -161,7 +162,7 @@ static int classify_run(struct rule_run run)
 	classes_destroy(&classes);
 	for (uint32_t index = 0; index < run.count; index++)
 		classifier->shortcuts[index] = shortcut_of(run.program, &run.rules[index]);
-	classifier->shortcuts[run.count].action = ACTION_CONTINUE;
+	classifier->shortcuts[run.count].verdict = ACTION_CONTINUE;
 	return result;
 }
 

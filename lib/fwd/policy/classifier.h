@@ -31,8 +31,11 @@ struct dimension {
 
 /* What becomes of a rule's packets, if nothing but a counter and a verdict is left of it. */
 struct shortcut {
-	uint32_t slot, counter; /* either may be NO_SLOT */
-	uint32_t action;        /* accept, drop or continue; or ACTION_PUNT: its steps must run */
+	uint32_t counter; /* a slot, or NO_SLOT */
+
+	/* Accept, drop or continue, with the rule's own slot; or ACTION_PUNT: its steps must run.
+	 */
+	uint32_t verdict;
 };
 
 struct classifier {

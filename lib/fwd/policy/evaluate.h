@@ -207,32 +207,43 @@ static inline uint64_t still_in_chain(const struct chain_call *call, uint64_t pa
 	return packets & call->inspection->live & ~(call->exits.accepted | call->exits.returned);
 }
 
+static inline uint64_t having_action(const uint32_t *verdicts, size_t count,
+                                     enum rule_action action)
+{
+	return column_in_range(verdicts, count,
+	                       (struct word_range){(1 << ACTION_BITS) - 1, action, 0});
+}
+
 /* Deals with the packets whose first rule is only a counter and a verdict. Returns the others. */
 static inline uint64_t take_shortcuts(struct chain_call *call, const struct classifier *classifier,
                                       const uint32_t *firsts, uint64_t packets)
 {
 	struct inspection *inspection = call->inspection;
+	const size_t count = inspection->count;
+	const uint64_t quick = packets & inspection->traits[TRAIT_HAS_TRANSPORT];
 	struct tally *tally = &inspection->tallies[inspection->tally_count];
 	const uint32_t place = inspection->place;
+	column_t verdicts = {0}, counters = {0};
 	uint64_t dropped;
-	column_t actions = {0};
 
 	if (unlikely(inspection->tally_count > TALLIES_MAX - COLUMN_LENGTH || inspection->is_trial))
 		return packets;
-	FOR_EACH_BIT(i, packets & inspection->traits[TRAIT_HAS_TRANSPORT]) {
-		const struct shortcut *shortcut = &classifier->shortcuts[firsts[i]];
+	FOR_EACH_BIT(i, quick) {
+		const struct shortcut shortcut = classifier->shortcuts[firsts[i]];
 
-		*tally = (struct tally){UINT64_C(1) << i, shortcut->counter, place};
-		tally += shortcut->counter != NO_SLOT;
-		inspection->deciders[i] = shortcut->slot;
-		actions[i] = shortcut->action;
+		verdicts[i] = shortcut.verdict;
+		counters[i] = shortcut.counter;
 	}
+	FOR_EACH_BIT(i, quick & ~column_equal(counters, count, NO_SLOT))
+		*tally++ = (struct tally){UINT64_C(1) << i, counters[i], place};
 	inspection->tally_count = tally - inspection->tallies;
-	dropped = packets & column_equal(actions, inspection->count, ACTION_DROP);
+	dropped = quick & having_action(verdicts, count, ACTION_DROP);
 	inspection->live &= ~dropped;
 	inspection->dropped |= dropped;
-	call->exits.accepted |= packets & column_equal(actions, inspection->count, ACTION_ACCEPT);
-	return packets & column_equal(actions, inspection->count, ACTION_PUNT);
+	FOR_EACH_BIT(i, dropped)
+		inspection->deciders[i] = rule_verdict_chain(verdicts[i]);
+	call->exits.accepted |= quick & having_action(verdicts, count, ACTION_ACCEPT);
+	return packets & having_action(verdicts, count, ACTION_PUNT);
 }
 
 /* Takes the lowest rule that any packet waits for first, so that its packets run it together. */
@@ -263,6 +274,17 @@ static __rte_noinline void run_classified(struct chain_call *call,
 	}
 }
 
+/* Most rules of a chain fail at their first test for every packet, and need no more than this. */
+static __rte_always_inline bool is_passed_over(struct inspection *inspection,
+                                               const struct compiled_rule *rule, uint64_t packets)
+{
+	const struct step *step = &inspection->program->steps.items[rule->first_step];
+
+	return rule->is_selective &&
+	       (packets & column_in_range(field_column(inspection, step->field), inspection->count,
+	                                  step->range)) == 0;
+}
+
 /* Packets that reach the chain's end count as returned. */
 static struct chain_exits run_chain(struct inspection *inspection, uint32_t chain, uint64_t packets,
                                     unsigned depth)
@@ -275,6 +297,10 @@ static struct chain_exits run_chain(struct inspection *inspection, uint32_t chai
 	for (uint32_t at = program->chains.items[chain].first_rule; at < end && packets != 0;) {
 		const struct compiled_rule *rule = &rules[at];
 
+		if (is_passed_over(inspection, rule, packets)) {
+			at++;
+			continue;
+		}
 		if (unlikely(rule->classifier != NULL)) {
 			run_classified(&call, rule, packets);
 			at += rule->classifier->rule_count;

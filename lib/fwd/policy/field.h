@@ -56,6 +56,7 @@ enum iface_attribute {
 	IFACE_INDEX = IFACE_NAME + 4,
 	IFACE_GROUP,
 	IFACE_TYPE, /* 0 where there is no interface */
+	IFACE_ATTRIBUTES
 };
 
 /* The other fields are computed from these, and again after any change to them. */

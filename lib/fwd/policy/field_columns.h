@@ -154,6 +154,20 @@ static void inspection_route(struct inspection *inspection, bool is_source, uint
 	table_lookup_ipv4(&inspection->fib->tables[IPV4], addresses, nexthops, inspection->count);
 }
 
+static inline void fill_iface_fields(struct inspection *inspection, enum subject subject)
+{
+	const unsigned first_field = subject == SUBJECT_IN ? FIELDS_OF_IN : FIELDS_OF_OUT;
+	const struct iface_groups *groups = inspection->ifaces[subject];
+
+	for (size_t group = 0; group < groups->count; group++) {
+#pragma GCC unroll 8
+		for (unsigned attribute = 0; attribute < IFACE_ATTRIBUTES; attribute++)
+			inspection->columns[first_field + attribute][group] =
+				iface_attribute(groups->ifaces[group], attribute);
+	}
+	inspection->filled[0] |= first_lanes(IFACE_ATTRIBUTES) << first_field;
+}
+
 static __rte_noinline void fill_field(struct inspection *inspection, unsigned number)
 {
 	const struct field field = inspection->program->fields[number];
@@ -169,6 +183,8 @@ static __rte_noinline void fill_field(struct inspection *inspection, unsigned nu
 	} else if (field.kind <= LAST_FORMULA) {
 		for (size_t first = 0; first < lanes; first += LANES)
 			LANES_AT(column, first) = compute_lanes(inspection, &field, first);
+	} else if (field.kind == FIELD_IFACE) {
+		fill_iface_fields(inspection, field.subject);
 	} else if (field.kind == FIELD_NEXTHOP) {
 		inspection_route(inspection, field.detail & NFTA_FIB_F_SADDR, column);
 	} else {

@@ -1,6 +1,5 @@
 /* The fields that are filled one packet or one interface at a time. */
 #include <linux/rtnetlink.h>
-#include <net/if_arp.h>
 
 #include "fwd/packet/parse.h"
 #include "fwd/policy/inspection.h"
@@ -22,17 +21,6 @@ struct ip_address inspection_address(const struct inspection *inspection, size_t
 	for (unsigned word = 0; word < ip_bits(inspection->family) / 32; word++)
 		((loose_uint32_t *)address.bytes)[word] = __builtin_bswap32(words[word][i]);
 	return address;
-}
-
-static uint32_t attribute_of(const struct iface *iface, unsigned attribute)
-{
-	if (iface == NULL)
-		return 0;
-	if (attribute < IFACE_INDEX)
-		return big_endian_at(iface->name + sizeof(uint32_t) * (attribute - IFACE_NAME));
-	return attribute == IFACE_INDEX   ? iface->ifindex
-	       : attribute == IFACE_GROUP ? iface->group
-	                                  : ARPHRD_ETHER;
 }
 
 /* The word at `offset` of `size` bytes, with zeros for any that are past them. */
@@ -156,7 +144,7 @@ static uint32_t route_attribute(const struct inspection *inspection, uint32_t ne
 
 	if (found != NULL)
 		return wanted == NULL || wanted->ifindex == found->ifindex
-		               ? attribute_of(found, attribute)
+		               ? iface_attribute(found, attribute)
 		               : 0;
 	if (nexthop == NEXTHOP_NONE || nexthop == NEXTHOP_BLACKHOLE || nexthop == NEXTHOP_REJECT ||
 	    (nexthop == NEXTHOP_LOCAL && inspection->family == IPV4))
@@ -167,7 +155,7 @@ static uint32_t route_attribute(const struct inspection *inspection, uint32_t ne
 	for (unsigned at = 0; at < group_of(route)->count; at++) {
 		found = iface_of_adjacency(fib, &group_of(route)->members[at].adjacency);
 		if (found != NULL && found->ifindex == wanted->ifindex)
-			return attribute_of(wanted, attribute);
+			return iface_attribute(wanted, attribute);
 	}
 	return FIELD_UNKNOWN; /* Linux also tries the paths that are down */
 }
@@ -207,14 +195,10 @@ void inspection_fill_singly(struct inspection *inspection, unsigned number)
 	const struct field *field = &inspection->program->fields[number];
 	const uint32_t *parent = inspection->columns[field->parent];
 	const uint32_t *sizes = inspection_sizes(inspection, inspection->place);
-	const struct iface_groups *groups = inspection->ifaces[field->subject];
+	const struct iface_groups *groups;
 	uint32_t *column = inspection->columns[number];
 
 	switch (field->kind) {
-	case FIELD_IFACE:
-		for (size_t group = 0; group < groups->count; group++)
-			column[group] = attribute_of(groups->ifaces[group], field->offset);
-		break;
 	case FIELD_SPREAD:
 		groups = inspection->ifaces[inspection->program->fields[field->parent].subject];
 		for (size_t group = 0; group < groups->count; group++) {

@@ -7,6 +7,8 @@
  */
 #pragma once
 
+#include <net/if_arp.h>
+
 #include "fwd/base/simd.h"
 #include "fwd/policy/program.h"
 #include "fwd/table/fib.h"
@@ -125,6 +127,18 @@ static inline void inspection_punt(struct inspection *inspection, uint64_t packe
 static inline unsigned address_field(enum ip_family family, bool is_source)
 {
 	return FIELD_NETWORK + (family == IPV4 ? 4 - is_source : 6 - 4 * is_source);
+}
+
+static inline uint32_t iface_attribute(const struct iface *iface, unsigned attribute)
+{
+	if (iface == NULL)
+		return 0;
+	if (attribute < IFACE_INDEX)
+		return __builtin_bswap32(
+			((const loose_uint32_t *)iface->name)[attribute - IFACE_NAME]);
+	return attribute == IFACE_INDEX   ? iface->ifindex
+	       : attribute == IFACE_GROUP ? iface->group
+	                                  : ARPHRD_ETHER;
 }
 
 /* One packet's address as rules see it now, from columns that are filled. */

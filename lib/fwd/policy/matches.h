@@ -6,38 +6,43 @@
 #include "fwd/policy/field_columns.h"
 #include "fwd/policy/set_lookup.h"
 
-/* SSE compares only signed numbers, so both sides are moved by half their range. */
+/*
+ * The lanes that are not in the range, and perhaps some past `count`, which it rounds up to four
+ * vectors. SSE compares only signed numbers, so both sides are moved by half their range.
+ */
 static __rte_always_inline uint64_t lanes_outside(const uint32_t *column, size_t count,
                                                   struct word_range range)
 {
-	const uint32_t half = UINT32_C(1) << 31;
+	const lanes_t half = lanes_of(UINT32_C(1) << 31);
+	const lanes_t bias = half - lanes_of(range.low), bound = half ^ lanes_of(range.span);
 	uint64_t outside = 0;
 
-#pragma GCC unroll 8
-	for (size_t first = 0; first < count; first += LANES)
-		outside |=
-			lanes_signs(
-				(lanes_t)((signed_lanes_t)((LANES_AT(column, first) & range.mask) +
-		                                           (half - range.low)) >
-		                          (int32_t)(range.span + half)))
-			<< first;
+#pragma GCC unroll 4
+	for (size_t first = 0; first < COLUMN_LENGTH; first += 4L * LANES) {
+		lanes_t truths[4];
+
+		if (first >= count)
+			break;
+#pragma GCC unroll 4
+		for (size_t at = 0; at < 4; at++) {
+			lanes_t moved = (LANES_AT(column, first + at * LANES) & range.mask) + bias;
+
+			truths[at] = (lanes_t)((signed_lanes_t)moved > (signed_lanes_t)bound);
+		}
+		outside |= lanes_bits_of_four(truths) << first;
+	}
 	return outside;
 }
 
-/* Those of `lanes` that are in the range, and perhaps others. */
 static __rte_always_inline uint64_t column_in_range(const uint32_t *column, size_t count,
-                                                    struct word_range range, uint64_t lanes)
+                                                    struct word_range range)
 {
-	if ((lanes & (lanes - 1)) == 0)
-		return -(uint64_t)((column[__builtin_ctzll(lanes)] & range.mask) - range.low <=
-		                   range.span);
-	return count == COLUMN_LENGTH ? ~lanes_outside(column, COLUMN_LENGTH, range)
-	                              : ~lanes_outside(column, count, range);
+	return ~lanes_outside(column, count, range);
 }
 
 static inline uint64_t column_equal(const uint32_t *column, size_t count, uint32_t value)
 {
-	return ~lanes_outside(column, count, (struct word_range){UINT32_MAX, value, 0});
+	return column_in_range(column, count, (struct word_range){UINT32_MAX, value, 0});
 }
 
 /* From the last word to the first, each has the say unless it equals the bound. */
@@ -63,8 +68,7 @@ static uint64_t test_wide_range(struct inspection *inspection, const struct wide
 	return ~outside;
 }
 
-static uint64_t test_any_range(struct inspection *inspection, const struct any_range *any,
-                               uint64_t packets)
+static uint64_t test_any_range(struct inspection *inspection, const struct any_range *any)
 {
 	uint64_t found = 0;
 
@@ -72,8 +76,7 @@ static uint64_t test_any_range(struct inspection *inspection, const struct any_r
 		const uint32_t *column = field_column(inspection, any->fields[field]);
 
 		for (unsigned at = 0; at < any->count; at++)
-			found |= column_in_range(column, inspection->count, any->ranges[at],
-			                         packets);
+			found |= column_in_range(column, inspection->count, any->ranges[at]);
 	}
 	return found;
 }
@@ -139,23 +142,21 @@ static __rte_noinline uint64_t test_otherwise(struct inspection *inspection,
 
 	switch (step->kind) {
 	case STEP_RANGE:
-		lanes = column_in_range(field_column(inspection, step->field), count, step->range,
-		                        lanes);
+		lanes = column_in_range(field_column(inspection, step->field), count, step->range);
 		break;
 	case STEP_WIDE_RANGE:
 		lanes = test_wide_range(inspection, &program->wide_ranges.items[step->index],
 		                        count);
 		break;
 	case STEP_ANY_RANGE:
-		return test_any_range(inspection, &program->any_ranges.items[step->index], packets);
+		return test_any_range(inspection, &program->any_ranges.items[step->index]);
 	case STEP_LOOKUP:
 		lanes = look_up(inspection, step, lanes, NULL);
 		break;
 	default:
 		return column_in_range(
 			field_column(inspection, FIELD_OF_TRANSPORT_SIZE), count,
-			(struct word_range){UINT32_MAX, step->index, UINT32_MAX - step->index},
-			packets);
+			(struct word_range){UINT32_MAX, step->index, UINT32_MAX - step->index});
 	}
 	return packets_of(inspection, step->subject, lanes);
 }
@@ -166,7 +167,7 @@ static __rte_always_inline uint64_t test_step(struct inspection *inspection,
 {
 	if (step->kind == STEP_RANGE && step->subject == SUBJECT_PACKET)
 		return column_in_range(field_column(inspection, step->field), inspection->count,
-		                       step->range, packets);
+		                       step->range);
 	if (step->kind == STEP_TRANSPORT_BYTES &&
 	    likely(step->index <= inspection->least_transport))
 		return packets;

@@ -76,7 +76,19 @@ static int compile_chain(struct rule_compiler *compiler, struct compiled_chain *
 			return -ENOMEM;
 	}
 	compiled->end_rule = program->rules.count;
-	return classifiers_add(program, compiled);
+	if (classifiers_add(program, compiled) != 0)
+		return -ENOMEM;
+	for (uint32_t at = compiled->first_rule; at < compiled->end_rule; at++) {
+		struct compiled_rule *rule = &program->rules.items[at];
+		const struct step *first = &program->steps.items[rule->first_step];
+
+		rule->is_selective = rule->classifier == NULL &&
+		                     rule->first_step < rule->end_step &&
+		                     first->kind == STEP_RANGE &&
+		                     first->subject == SUBJECT_PACKET && !first->is_inverted &&
+		                     !first->punts_failures && first->field != FIELD_PROTOCOL;
+	}
+	return 0;
 }
 
 static bool has_base_chains(const struct program *program)
@@ -86,6 +98,19 @@ static bool has_base_chains(const struct program *program)
 	for (int place = 0; place < PLACES; place++)
 		count += program->places[place].count;
 	return count > 0;
+}
+
+static void add_common_fields(struct program *program)
+{
+	program->fields[FIELD_OF_LENGTH].kind = FIELD_LENGTH;
+	program->fields[FIELD_OF_TRANSPORT_SIZE].kind = FIELD_TRANSPORT_SIZE;
+	for (int attribute = 0; attribute < IFACE_ATTRIBUTES; attribute++) {
+		program->fields[FIELDS_OF_IN + attribute] =
+			(struct field){FIELD_IFACE, SUBJECT_IN, .offset = attribute};
+		program->fields[FIELDS_OF_OUT + attribute] =
+			(struct field){FIELD_IFACE, SUBJECT_OUT, .offset = attribute};
+	}
+	program->field_count = COMMON_FIELDS;
 }
 
 int program_compile(const struct ruleset *ruleset, enum ip_family family,
@@ -98,9 +123,7 @@ int program_compile(const struct ruleset *ruleset, enum ip_family family,
 	int result = -ENOMEM;
 
 	if (program != NULL && reach.chains != NULL) {
-		program->fields[FIELD_OF_LENGTH].kind = FIELD_LENGTH;
-		program->fields[FIELD_OF_TRANSPORT_SIZE].kind = FIELD_TRANSPORT_SIZE;
-		program->field_count = COMMON_FIELDS;
+		add_common_fields(program);
 		program->may_read_later_fragments = ruleset->may_read_later_fragments;
 		result = list_chains(program, &reach, family);
 	}

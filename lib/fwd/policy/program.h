@@ -78,6 +78,8 @@ struct set_step {
 struct compiled_rule {
 	uint32_t slot;
 	uint32_t first_step, end_step;
+	bool is_selective; /* its first step is a range of a packet's field, which few should be in
+	                    */
 	struct classifier *classifier; /* for a run that starts with this rule, or NULL */
 };
 
@@ -140,7 +142,9 @@ struct program {
 enum {
 	FIELD_OF_LENGTH = FIXED_FIELDS,
 	FIELD_OF_TRANSPORT_SIZE,
-	COMMON_FIELDS
+	FIELDS_OF_IN, /* each enum iface_attribute in turn; they are filled together */
+	FIELDS_OF_OUT = FIELDS_OF_IN + IFACE_ATTRIBUTES,
+	COMMON_FIELDS = FIELDS_OF_OUT + IFACE_ATTRIBUTES,
 };
 
 /* The index of the chain with this slot, or -1. */

@@ -59,6 +59,13 @@ static inline unsigned adjacency_plain_frame(const struct adjacency *adjacency)
 	return atomic_load_explicit(&adjacency->plain_frame, memory_order_relaxed);
 }
 
+/* `plain_frame` in the low half, and `port` in the next byte, by one load. */
+static inline uint32_t adjacency_plain_word(const struct adjacency *adjacency)
+{
+	return atomic_load_explicit((const _Atomic uint32_t *)&adjacency->plain_frame,
+	                            memory_order_relaxed);
+}
+
 /* Whether `port` and `vlan` tell the way out. */
 static inline bool adjacency_has_interface(const struct adjacency *adjacency)
 {

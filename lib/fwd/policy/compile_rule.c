@@ -6,6 +6,10 @@
 #include "fwd/packet/headers.h"
 #include "fwd/policy/rule_compiler.h"
 
+enum {
+	FRAGMENT_UNIT = 8,
+};
+
 /* The bits of an IP header's first word that say nothing of its form: DSCP, ECN, the flow label. */
 static const uint32_t traffic_bits[IP_FAMILIES] = {0x00ff0000, 0x0fffffff};
 
@@ -338,7 +342,9 @@ static enum rule_progress compile_expression(struct rule_compiler *compiler,
 	case EXPRESSION_LOOKUP:
 		return compile_lookup(compiler, expression);
 	case EXPRESSION_TRANSPORT_HEADER:
-		rule_test_trait(compiler, TRAIT_HAS_TRANSPORT, FAILURE_SKIPS);
+		/* iptables' tcp match drops a later fragment that could overwrite the flags. */
+		rule_test_trait(compiler, TRAIT_HAS_TRANSPORT,
+		                expression->length > FRAGMENT_UNIT ? FAILURE_PUNTS : FAILURE_SKIPS);
 		rule_add_step(compiler, (struct step){STEP_TRANSPORT_BYTES, .punts_failures = true,
 		                                      .index = expression->length});
 		compiler->transport_bytes =

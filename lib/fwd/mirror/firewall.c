@@ -4,12 +4,21 @@
 
 const struct firewall_report *mirror_hold_firewall(struct mirror *mirror)
 {
-	return nft_part_hold(&mirror->nft);
+	const struct fib *fib = mirror->fib;
+
+	if (mirror->firewall_holds++ == 0)
+		rte_rcu_qsbr_thread_online(fib->reclaim.readers,
+		                           fib->ifaces.workers + READER_OF_FIREWALL);
+	return nft_part_report(&mirror->nft);
 }
 
 void mirror_release_firewall(struct mirror *mirror)
 {
-	nft_part_release(&mirror->nft);
+	const struct fib *fib = mirror->fib;
+
+	if (--mirror->firewall_holds == 0)
+		rte_rcu_qsbr_thread_offline(fib->reclaim.readers,
+		                            fib->ifaces.workers + READER_OF_FIREWALL);
 }
 
 struct firewall_counts mirror_firewall_counts(const struct mirror *mirror, uint32_t slot)

@@ -21,5 +21,6 @@ struct mirror {
 	struct nft_part nft;
 	struct conntrack_part conntrack;
 
+	unsigned firewall_holds;
 	struct netlink connections; /* closed if the kernel cannot list sockets */
 };

@@ -11,7 +11,7 @@ struct fib *fib_create(unsigned readers)
 		return NULL;
 	nexthop_table_init(&fib->nexthops, &fib->reclaim);
 	fib->flow_fields[IPV4] = fib->flow_fields[IPV6] = FLOW_SOURCE | FLOW_DESTINATION;
-	if (reclaim_init(&fib->reclaim, readers + 1) != 0 ||
+	if (reclaim_init(&fib->reclaim, readers + CONTROL_READERS) != 0 ||
 	    iface_table_init(&fib->ifaces, readers, &fib->reclaim) != 0 ||
 	    btree_pool_init(&fib->btree_pool, &fib->reclaim) != 0 ||
 	    table_init(&fib->tables[IPV4], TABLE_IPV4_ARRAY, &fib->btree_pool) != 0 ||

@@ -11,6 +11,14 @@
 struct firewall;
 struct flow_table;
 
+/* The control thread's numbers as a reader, after the workers'. Either use may enclose the other.
+ */
+enum {
+	READER_OF_FIB,
+	READER_OF_FIREWALL,
+	CONTROL_READERS
+};
+
 struct fib {
 	struct table tables[IP_FAMILIES];           /* the main ones */
 	struct table_map other_tables[IP_FAMILIES]; /* by Linux's table id */
@@ -43,12 +51,12 @@ static inline const struct firewall *fib_firewall(const struct fib *fib)
  */
 static inline void fib_begin_reading(const struct fib *fib)
 {
-	rte_rcu_qsbr_thread_online(fib->reclaim.readers, fib->ifaces.workers);
+	rte_rcu_qsbr_thread_online(fib->reclaim.readers, fib->ifaces.workers + READER_OF_FIB);
 }
 
 static inline void fib_end_reading(const struct fib *fib)
 {
-	rte_rcu_qsbr_thread_offline(fib->reclaim.readers, fib->ifaces.workers);
+	rte_rcu_qsbr_thread_offline(fib->reclaim.readers, fib->ifaces.workers + READER_OF_FIB);
 }
 
 /* For `readers` workers. Returns NULL if memory has run out. */

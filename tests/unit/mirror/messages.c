@@ -135,6 +135,14 @@ void put_link(struct nlmsghdr *message, const void *item)
 	put_number(message, IFLA_MTU, link->mtu ?: ETH_DATA_LEN);
 	put_number(message, IFLA_LINK, link->lower);
 	put_number(message, IFLA_LINK_NETNSID, link->is_lower_elsewhere);
+	put_number(message, IFLA_MASTER, link->master);
+	put_number(message, IFLA_GROUP, link->group);
+	if (link->has_xdp_program) {
+		struct nlattr *xdp = mnl_attr_nest_start(message, IFLA_XDP);
+
+		put_number(message, IFLA_XDP_PROG_ID, 1);
+		mnl_attr_nest_end(message, xdp);
+	}
 	put_kind(message, link);
 	put_sysctls(message, link);
 }

@@ -27,7 +27,8 @@ struct fake_link {
 	const char *kind;
 	uint16_t vlan;
 	uint32_t mtu; /* 1500, if zero */
-	bool is_down, lacks_carrier, lacks_forwarding;
+	uint32_t master, group;
+	bool has_xdp_program, is_down, lacks_carrier, lacks_forwarding;
 };
 
 struct fake_address {

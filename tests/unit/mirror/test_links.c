@@ -191,3 +191,23 @@ Test(links, the_link_local_routes_of_other_interfaces_are_not_kept)
 	settle();
 	cr_assert_eq(mirror_stats(mirror).routes[IPV6], before + 1);
 }
+
+Test(links, the_firewall_knows_an_iface_by_index_name_and_group)
+{
+	linux_set_link(LINK(EM1, .group = 7));
+	cr_assert(port(1)->ifindex == EM1 && port(1)->group == 7 && port(0)->group == 0);
+	cr_assert_arr_eq(port(1)->name, (char[IFACE_NAME_BYTES]){"if3"}, IFACE_NAME_BYTES);
+}
+
+Test(links, what_may_divert_frames_leaves_them_unjudged_and_what_may_drop_them_unserved)
+{
+	const uint8_t both = 1 << IPV4 | 1 << IPV6;
+
+	cr_assert(port(0)->unjudged == 0 && port(0)->unserved == 0);
+	linux_set_link(LINK(EM0, .master = VETH));
+	linux_set_link(LINK(EM1, .has_xdp_program = true));
+	cr_assert(port(0)->unjudged == both && port(0)->unserved == 0);
+	cr_assert(port(1)->unjudged == both && port(1)->unserved == both);
+	cr_assert_str_eq(interface_find(&mirror->links.interfaces, EM1)->unserved[IPV6].text,
+	                 "if3 has an XDP program");
+}

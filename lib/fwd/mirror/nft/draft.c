@@ -211,6 +211,19 @@ static int list_policies(struct draft_reader *reader, size_t end)
 	return 0;
 }
 
+/* An array starts with room for more than most rules need, which adds up over 100,000. */
+static void fit_expressions(struct rule *rule)
+{
+	size_t count = rule->expressions.count;
+	struct expression *fitted =
+		count > 0 ? reallocarray(rule->expressions.items, count, sizeof(*fitted)) : NULL;
+
+	if (fitted != NULL) {
+		rule->expressions.items = fitted;
+		rule->expressions.room = count;
+	}
+}
+
 static int add_rule(struct draft_reader *reader, const struct nft_chain *chain,
                     struct nft_item *item, const struct nft_attributes *attributes)
 {
@@ -225,6 +238,7 @@ static int add_rule(struct draft_reader *reader, const struct nft_chain *chain,
 	decoder.rule = &rules->items[rules->count - 1];
 	result = decode_rule(&decoder, attributes->of[NFTA_RULE_EXPRESSIONS])
 	                 ?: list_policies(reader, chain->place);
+	fit_expressions(decoder.rule);
 	elements_note_writers(reader->catalog, item->key.table,
 	                      attributes->of[NFTA_RULE_EXPRESSIONS]);
 	entry.kind = FIREWALL_RULE;

@@ -35,9 +35,8 @@ static bool is_linux_older_than(unsigned long major, unsigned long minor)
 }
 
 int nft_follower_open(struct nft_follower *follower, const struct netns *netns, struct fib *fib,
-                      pthread_mutex_t *hold, int epoll_fd)
+                      int epoll_fd)
 {
-	follower->hold = hold;
 	follower->may_read_later_fragments = is_linux_older_than(7, 3);
 	follower->ranked_at = clock_now();
 	return nft_state_init(&follower->state, fib)
@@ -59,14 +58,6 @@ void nft_follower_set_devices(struct nft_follower *follower, struct nft_devices 
 	follower->devices = devices;
 	if (generation != NULL && generation->draft.names_devices)
 		nft_state_outdate(&follower->state, NFPROTO_NETDEV, GAP_ALL);
-}
-
-/* Publishes, and waits for a hold that may have seen what that replaced. A later one cannot. */
-static void prepare_to_free(struct nft_follower *follower)
-{
-	nft_state_publish(&follower->state);
-	pthread_mutex_lock(follower->hold);
-	pthread_mutex_unlock(follower->hold);
 }
 
 /* Returns -EAGAIN only if the dump contradicts itself. `changes` tells whether it is outdated. */
@@ -116,7 +107,7 @@ static int install(struct nft_follower *follower, const struct nft_dump *dump)
 
 	/* The generation before the last may still have its slots. */
 	if (state->catalog.slot_count - state->catalog.free_slots.count > RULE_SLOTS / 2) {
-		prepare_to_free(follower);
+		nft_state_publish(state);
 		reclaim_wait(&state->reclaim);
 	}
 	result = nft_state_install(state, &source);
@@ -355,7 +346,7 @@ int nft_follower_step(struct nft_follower *follower, struct nft_requests request
 	else if (has_outcome(state))
 		follower->done.sync = requests.sync;
 	describe(follower);
-	prepare_to_free(follower);
+	nft_state_publish(state);
 	has_garbage = reclaim_poll(&state->reclaim);
 	if (is_busy)
 		return 0;

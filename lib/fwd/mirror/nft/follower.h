@@ -1,8 +1,6 @@
 /* The work of the nftables thread: what to ask Linux for, and when. */
 #pragma once
 
-#include <pthread.h>
-
 #include "fwd/mirror/nft/channel.h"
 
 /* What the control thread asks for. Each number only rises. */
@@ -20,7 +18,6 @@ struct nft_follower {
 	struct nft_channel channel;
 	struct nft_devices devices;
 	bool may_read_later_fragments;
-	pthread_mutex_t *hold; /* whoever has it may be reading what has been replaced */
 
 	struct cause logged_refusal;
 	uint64_t caught_up_sync;
@@ -30,7 +27,7 @@ struct nft_follower {
 
 /* `follower` is zeroed. Returns 0 or -errno; it must be closed either way. */
 int nft_follower_open(struct nft_follower *follower, const struct netns *netns, struct fib *fib,
-                      pthread_mutex_t *hold, int epoll_fd);
+                      int epoll_fd);
 void nft_follower_close(struct nft_follower *follower);
 
 /* Takes over the array. */

@@ -24,7 +24,7 @@ int nft_part_open(struct nft_part *part, const struct netns *netns, struct fib *
 {
 	int result;
 
-	part->hold = part->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	part->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	if (is_bypassed)
 		return 0;
 	part->is_following = part->are_devices_outdated = true;
@@ -34,7 +34,7 @@ int nft_part_open(struct nft_part *part, const struct netns *netns, struct fib *
 		return -errno;
 	result = add_eventfd(part->epoll_fd, &part->wake_fd)
 	                 ?: add_eventfd(epoll_fd, &part->answer_fd)
-	                 ?: nft_follower_open(&part->follower, netns, fib, &part->hold, part->epoll_fd);
+	                 ?: nft_follower_open(&part->follower, netns, fib, part->epoll_fd);
 	if (result != -EPROTONOSUPPORT)
 		return result;
 	nft_part_close(part);
@@ -234,19 +234,11 @@ void nft_part_follow_links(struct nft_part *part, const struct interface_table *
 	free(sent.all.items);
 }
 
-const struct firewall_report *nft_part_hold(struct nft_part *part)
+const struct firewall_report *nft_part_report(const struct nft_part *part)
 {
 	static const struct firewall_report none;
 
-	if (part->holds++ == 0)
-		pthread_mutex_lock(&part->hold);
 	return part->is_following ? part->follower.state.report : &none;
-}
-
-void nft_part_release(struct nft_part *part)
-{
-	if (--part->holds == 0)
-		pthread_mutex_unlock(&part->hold);
 }
 
 struct firewall_counts nft_part_counts(const struct nft_part *part, uint32_t slot)

@@ -8,6 +8,8 @@
  */
 #pragma once
 
+#include <pthread.h>
+
 #include "fwd/mirror/link/interface_table.h"
 #include "fwd/mirror/nft/follower.h"
 
@@ -20,8 +22,6 @@ struct nft_part {
 	uint64_t findings_serial, devices_ticket, loaded_by;
 	struct nft_devices devices; /* as last handed over */
 	bool are_devices_outdated;
-	unsigned holds;
-	pthread_mutex_t hold;
 
 	bool has_thread;
 	pthread_t thread;
@@ -62,7 +62,6 @@ uint64_t nft_part_request_sync(struct nft_part *part);
 uint64_t nft_part_request_counts(struct nft_part *part);
 
 /* As in ../firewall.h. */
-const struct firewall_report *nft_part_hold(struct nft_part *part);
-void nft_part_release(struct nft_part *part);
+const struct firewall_report *nft_part_report(const struct nft_part *part); /* for a reader */
 struct firewall_counts nft_part_counts(const struct nft_part *part, uint32_t slot);
 struct firewall_status nft_part_status(struct nft_part *part);

@@ -1,0 +1,130 @@
+"""fwd follows nftables also where Linux's notifications fall short."""
+
+import ctypes
+import os
+import socket
+import struct
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from lab.process import Process
+from lab.waiting import wait_for
+
+from rig.frames import arriving, udp
+from rig.pair import fwd_router
+from rig.plan import V4
+from rig.probes import assert_told
+
+NETLINK_NETFILTER, NFTABLES_GROUPS = 12, 1 << 6
+FORWARD = "chain forward { type filter hook forward priority 0; %s; }"
+
+
+@pytest.fixture(scope="module")
+def router():
+    with fwd_router() as router:
+        yield router
+
+
+@pytest.fixture
+def fwd(router):
+    yield router
+    nft(router, "flush ruleset")
+    router.sync()
+
+
+def nft(fwd, text):
+    fwd.inside.run("nft", "--file", "-", stdin=text)
+
+
+def to_port(port):
+    return arriving(udp(V4, V4.far(1), dport=port))
+
+
+def dropped_among(fwd, *ports):
+    """The ports to which a packet is dropped. The workers must decide them all."""
+    fwd.sync()
+    passed = fwd.exchange([to_port(port) for port in ports])
+    dropped = set(ports) - {int.from_bytes(frame.data[36:38], "big") for frame in passed}
+    assert fwd.reasons == ({"firewall": len(dropped)} if dropped else {})
+    return dropped
+
+
+def notification_socket(pid):
+    pidfd_getfd = 438
+    process = os.pidfd_open(pid)
+    try:
+        for link in Path(f"/proc/{pid}/fd").iterdir():
+            if link.is_socket() and (copy := ctypes.CDLL(None).syscall(
+                    pidfd_getfd, process, int(link.name), 0)) >= 0:
+                with socket.socket(fileno=copy) as sock:
+                    if ((sock.family, sock.proto) == (socket.AF_NETLINK, NETLINK_NETFILTER)
+                            and sock.getsockname()[1] == NFTABLES_GROUPS):
+                        return sock.dup()
+    finally:
+        os.close(process)
+    pytest.fail("fwd does not listen to nftables")
+
+
+@contextmanager
+def overflowing(fwd):
+    """fwd stands still meanwhile, and its socket holds only the first few notifications."""
+    force_size, memory_info, drops_at = 33, 55, 8 * 4
+
+    def drops():
+        info = sock.getsockopt(socket.SOL_SOCKET, memory_info, 64)
+        return struct.unpack_from("I", info, drops_at)[0]
+
+    with notification_socket(fwd.daemon.pid) as sock, fwd.daemon.paused():
+        size, before = sock.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF), drops()
+        sock.setsockopt(socket.SOL_SOCKET, force_size, 0)
+        yield
+        assert drops() > before
+        sock.setsockopt(socket.SOL_SOCKET, force_size, size // 2)
+
+
+@pytest.mark.parametrize("flags", ["", "flags interval;", "flags timeout; timeout 1h;",
+                                   "flags interval, timeout; timeout 1h;"])
+def test_changes_lost_to_an_overflow_are_found(fwd, flags):
+    """The set then takes several parts of a dump, and is followed by notifications afterwards."""
+    nft(fwd, f"table ip t {{ set s {{ type inet_service; {flags} elements = {{ 1 }}; }}; "
+        f"{FORWARD % 'udp dport @s drop'}; }}")
+    assert dropped_among(fwd, 1, 3) == {1}
+    many = range(1001, 9000, 2)
+    with overflowing(fwd):
+        nft(fwd, f"add element ip t s {{ {', '.join(map(str, many))} }}")
+        nft(fwd, "delete element ip t s { 1 }; add rule ip t forward udp dport { 3, 5-6 } drop")
+    sample = many[::97]
+    assert dropped_among(fwd, 1, 3, 6, 7, 1002, *sample) == {3, 6, *sample}
+    nft(fwd, "delete element ip t s { 1001 }; add element ip t s { 7 }")
+    assert dropped_among(fwd, 7, 1001, 1003) == {7, 1003}
+
+
+def test_a_set_that_packets_no_longer_write_to_is_read_with_what_they_added(fwd):
+    nft(fwd, "table ip t { set s { type inet_service; flags dynamic; }; "
+        "chain learn { add @s { udp dport }; }; "
+        f"{FORWARD % 'udp dport @s drop; jump learn'}; }}")
+    fwd.sync()
+    assert fwd.exchange([to_port(9)])
+    nft(fwd, "flush chain ip t learn")
+    assert dropped_among(fwd, 9, 10) == {9}
+
+
+def test_a_table_that_goes_with_its_owner_is_missed(fwd):
+    with Process(fwd.inside, ["nft", "--interactive"], fwd.folder / "nft.log") as owner:
+        owner.type(f"table ip owned {{ flags owner; {FORWARD % 'udp dport 9 drop'}; }}")
+        wait_for("the table", lambda: "owned" in fwd.inside.run("nft", "list", "tables"))
+        assert dropped_among(fwd, 9) == {9}
+    wait_for("fwd to notice by itself", lambda: fwd.exchange([to_port(9)]))
+    assert dropped_among(fwd, 9) == set()
+
+
+def test_a_ruleset_beyond_the_limits_is_left_to_linux_with_a_cause(fwd):
+    counters = "".join(f"add counter ip many c{number}\n" for number in range(30000))
+    nft(fwd, f"table ip t {{ {FORWARD % 'udp dport 9 drop'}; }}\nadd table ip many\n{counters}")
+    fwd.sync()
+    assert_told(fwd, "the nftables ruleset has more than")
+    assert len(fwd.exchange([to_port(port) for port in (9, 10)])) == 1
+    assert fwd.reasons == {"slow_port": 2}
+    nft(fwd, "delete counter ip many c0")
+    assert dropped_among(fwd, 9, 10) == {9}

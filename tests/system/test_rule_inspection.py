@@ -82,6 +82,18 @@ def test_the_listing_can_be_narrowed(filtered):
     assert filtered.daemon.ask("complete", "--", "firewall", "--chain", "f") == "forward\n"
 
 
+def test_rules_that_only_nat_chains_lead_to_are_not_slow(router):
+    with ruleset(router, table(
+            'chain hide { masquerade comment "hide"; }', 'chain both { log comment "both"; }',
+            chain("forward", "jump both"),
+            "chain out { type nat hook postrouting priority 100; jump both; jump hide; }")):
+        rules = by_comment(router)
+        assert [(rules[name]["fast"], rules[name]["nat"]) for name in ("hide", "both")] \
+            == [(True, True), (False, False)]
+        text = router.daemon.ask("firewall")
+        assert "1 of them slow" in text and "NAT, for first packets  # hide" in text
+
+
 def test_a_long_ruleset_is_listed_whole_and_its_metrics_are_bounded(router):
     count, busy = 3000, 2900
     with ruleset(router, table(chain("forward", *(

@@ -74,6 +74,7 @@ json_t *firewall_counted_json(const struct mirror *mirror, const struct firewall
 
 	json_object_set_new(object, "fast", json_boolean(entry->slow == NULL));
 	json_object_set_new(object, "cause", text_or_null(entry->slow));
+	json_object_set_new(object, "nat", json_boolean(entry->is_nat));
 	json_object_set_new(object, "has_counter", json_boolean(entry->has_counter));
 	json_object_set_new(object, "packets", count_json(counts.packets));
 	json_object_set_new(object, "bytes", count_json(counts.bytes));

@@ -68,7 +68,7 @@ static void print_entry(FILE *out, const json_t *entry)
 		fprintf(out, "policy %s%s", text(entry, "policy"),
 		        truth(entry, "fast") ? "" : ", ");
 	else if (truth(entry, "fast"))
-		fputs("fast", out);
+		fputs(truth(entry, "nat") ? "NAT, for first packets" : "fast", out);
 	if (!truth(entry, "fast")) {
 		fputs("slow, because ", out);
 		print_safely(out, text(entry, "cause"));

@@ -5,22 +5,28 @@
 
 #include "fwd/mirror/nft/definition.h"
 
-/* Spreads a reach from base chains to all that they can lead to. */
+/* Spreads marks from base chains to all that they can lead to. A chain keeps its first mark. */
 struct reach_walk {
 	const struct draft *draft;
-	enum firewall_gap reach;
-	uint32_t *places; /* of chains, by slot */
+	uint8_t mark, *marks; /* by place; 0 is none */
+	uint32_t *places;     /* of chains, by slot */
 	uint32_t *waiting;
 	size_t waiting_count;
 	bool *is_set_walked;
 };
 
+/* The mark that a chain starts with. */
+typedef uint8_t mark_function(const struct draft *draft, size_t place);
+
+enum chain_use {
+	USE_FILTER = 1,
+	USE_NAT,
+};
+
 static void visit(struct reach_walk *walk, uint32_t place)
 {
-	struct nft_chain *chain = walk->draft->chains.items[place];
-
-	if (chain->reach < walk->reach) {
-		chain->reach = walk->reach;
+	if (walk->marks[place] == 0) {
+		walk->marks[place] = walk->mark;
 		walk->waiting[walk->waiting_count++] = place;
 	}
 }
@@ -55,13 +61,13 @@ static void walk_rule(struct reach_walk *walk, const struct rule *rule)
 	}
 }
 
-static void spread(struct reach_walk *walk, enum firewall_gap reach)
+static void spread(struct reach_walk *walk, mark_function *first_mark, uint8_t mark)
 {
 	const struct draft *draft = walk->draft;
 
-	walk->reach = reach;
+	walk->mark = mark;
 	for (size_t i = 0; i < draft->chains.count; i++) {
-		if (definition_base_reach(draft->chains.items[i]) == reach)
+		if (first_mark(draft, i) == mark)
 			visit(walk, i);
 	}
 	while (walk->waiting_count > 0) {
@@ -73,27 +79,73 @@ static void spread(struct reach_walk *walk, enum firewall_gap reach)
 	}
 }
 
-static int find_reaches(const struct draft *draft, size_t slot_count)
+static uint8_t base_reach(const struct draft *draft, size_t place)
 {
+	return definition_base_reach(draft->chains.items[place]);
+}
+
+static void find_reaches(struct reach_walk *walk)
+{
+	const struct draft *draft = walk->draft;
+
+	spread(walk, base_reach, GAP_ALL);
+	spread(walk, base_reach, GAP_LOCAL);
+	for (size_t i = 0; i < draft->chains.count; i++) {
+		draft->chains.items[i]->reach = walk->marks[i];
+		draft->chains.items[i]->is_compiled = true;
+	}
+}
+
+static uint8_t base_use(const struct draft *draft, size_t place)
+{
+	const struct chain *chain = &draft->ruleset.chains.items[place];
+
+	if (chain->hook == CHAIN_REGULAR)
+		return 0;
+	return chain->is_nat ? USE_NAT : USE_FILTER;
+}
+
+static void find_nat_rules(struct reach_walk *walk, const struct firewall_report *report)
+{
+	const struct draft *draft = walk->draft;
+
+	memset(walk->marks, 0, draft->chains.count);
+	memset(walk->is_set_walked, 0, draft->sets.count * sizeof(*walk->is_set_walked));
+	spread(walk, base_use, USE_FILTER);
+	spread(walk, base_use, USE_NAT);
+	for (size_t i = 0; i < draft->chains.count; i++) {
+		const struct chain *chain = &draft->ruleset.chains.items[i];
+
+		for (size_t at = 0; walk->marks[i] == USE_NAT && at < chain->rules.count; at++) {
+			struct firewall_entry *entry = (struct firewall_entry *)firewall_entry_at(
+				report, chain->rules.items[at].slot);
+
+			if (entry != NULL)
+				entry->is_nat = true;
+		}
+	}
+}
+
+static int walk_chains(const struct generation *generation, size_t slot_count)
+{
+	const struct draft *draft = &generation->draft;
 	struct reach_walk walk = {
 		.draft = draft,
+		.marks = calloc(draft->chains.count + 1, sizeof(*walk.marks)),
 		.places = calloc(slot_count, sizeof(*walk.places)),
 		.waiting = calloc(draft->chains.count + 1, sizeof(*walk.waiting)),
 		.is_set_walked = calloc(draft->sets.count + 1, sizeof(*walk.is_set_walked)),
 	};
-	bool has_memory = walk.places != NULL && walk.waiting != NULL && walk.is_set_walked != NULL;
+	bool has_memory = walk.marks != NULL && walk.places != NULL && walk.waiting != NULL &&
+	                  walk.is_set_walked != NULL;
 
-	for (size_t i = 0; has_memory && i < draft->chains.count; i++) {
-		struct nft_chain *chain = draft->chains.items[i];
-
-		walk.places[chain->item.slot] = i;
-		chain->reach = GAP_NONE;
-		chain->is_compiled = true;
-	}
 	if (has_memory && draft->chains.count > 0) {
-		spread(&walk, GAP_ALL);
-		spread(&walk, GAP_LOCAL);
+		for (size_t i = 0; i < draft->chains.count; i++)
+			walk.places[draft->chains.items[i]->item.slot] = i;
+		find_reaches(&walk);
+		find_nat_rules(&walk, &generation->report);
 	}
+	free(walk.marks);
 	free(walk.places);
 	free(walk.waiting);
 	free(walk.is_set_walked);
@@ -124,7 +176,8 @@ static void note_slow_rule(void *context, uint32_t slot, const char *why)
 	struct firewall_entry *entry =
 		(struct firewall_entry *)firewall_entry_at(&generation->report, slot);
 
-	if (entry == NULL || entry->slow != NULL)
+	/* A connection's first packet is Linux's anyway, so a NAT rule slows nothing. */
+	if (entry == NULL || entry->slow != NULL || entry->is_nat)
 		return;
 	entry->slow = draft_keep_text(&generation->draft, why) ?: "fwd lacks a part of it";
 	generation->slow_rules++;
@@ -140,7 +193,7 @@ int generation_create(struct catalog *catalog, const struct draft_source *source
 		return -ENOMEM;
 	result = draft_read(&generation->draft, catalog, source)
 	                 ?: index_entries(generation, catalog->slot_count)
-	                 ?: find_reaches(&generation->draft, catalog->slot_count);
+	                 ?: walk_chains(generation, catalog->slot_count);
 	for (int family = 0; result == 0 && family < IP_FAMILIES; family++)
 		result = program_compile(&generation->draft.ruleset, family, note_slow_rule,
 		                         generation, &generation->programs[family]);

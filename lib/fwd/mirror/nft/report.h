@@ -14,6 +14,7 @@ struct firewall_entry {
 	uint8_t kind;         /* enum firewall_entry_kind */
 	bool has_counter;     /* Linux counts for it. Of a rule's several counters, the first */
 	bool drops_by_policy; /* of a base chain */
+	bool is_nat; /* of a rule: only NAT chains lead to it, so it sees only first packets */
 	uint32_t slot;
 	uint64_t handle;
 	const char *family, *table; /* "inet", "filter" */

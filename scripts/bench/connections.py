@@ -32,7 +32,7 @@ def make_workload(session: Session, count: int) -> Workload:
 
 
 def offloaded(testbed: Testbed) -> int:
-    return int(testbed.fwd.stats()["flows"]["connections"])
+    return int(testbed.fwd.stats()["flows"]["count"])
 
 
 def lost(counts: Counts, port: int) -> int:

@@ -8,6 +8,7 @@ from lab.namespace import Namespace
 pytest.register_assert_rewrite("rig")
 
 from guest.machine import Guest  # noqa: E402
+from rig.gateway import Gateway  # noqa: E402
 from rig.pair import KINDS, fwd_router, router_pair, router_pair_in  # noqa: E402
 from rig.plan import FAMILIES  # noqa: E402
 from rig.routers import CPUS  # noqa: E402
@@ -64,6 +65,13 @@ def pair(module_pair):
         router.reset()
         router.exchange([])
     module_pair.fwd.at_rest()
+
+
+@pytest.fixture
+def gateway(module_pair):
+    """The shared pair, with a stateful filter and NAT."""
+    with Gateway(*module_pair).in_use() as gateway:
+        yield gateway
 
 
 @pytest.fixture

@@ -13,6 +13,9 @@ def attach_host(router, port):
     router.outside.ip(f"link add switch{port} up type bridge mcast_snooping 0",
                       f"link set wire{port} master switch{port}",
                       f"link set host{port} master switch{port}")
+    if router.mtu != 1500:
+        router.outside.ip(f"link set host{port} mtu {router.mtu}")
+        host.ip(f"link set eth0 mtu {router.mtu}")
     host.ip(*(line for family in FAMILIES for line in (
         f"address add {family.address(port, HOST)} dev eth0",
         f"route add {family.default} via {family.near(port, ROUTER)}")))

@@ -214,6 +214,7 @@ class FwdRouter(Router):
         self.workers = workers
         self.extra_sections = sections or {}
         self.launch = launch
+        self._taken_earlier = 0
 
     def sections(self):
         sections = {
@@ -248,6 +249,15 @@ class FwdRouter(Router):
             Daemon(self.outside, self.folder, self.sections(), **self.launch))
         self.outside.ip(*(f"link set wire{port} txqueuelen 8192" for port in PORTS))
 
+    def start_again(self):
+        """After the daemon has ended, and with ports other than net_tap, whose wires go with it."""
+        self.daemon = self.enter_context(
+            Daemon(self.outside, self.folder, self.sections(), **self.launch))
+        for port in PORTS:
+            self.await_link(port, True)
+        self.restore(*PORTS)  # without carrier, a twin loses its neighbours
+        self._taken_earlier = self._taken_by_linux() - self.stats()["totals"]["punted"]
+
     def sync(self):
         self.daemon.sync()
 
@@ -268,7 +278,7 @@ class FwdRouter(Router):
             came = totals["received"] + totals["from_linux"] + totals["generated"]
             went = sum(totals[verdict] for verdict in ("sent", "punted", "consumed", "dropped"))
             return (arrivals(stats) >= received and came == went
-                    and self._taken_by_linux() >= totals["punted"]) and stats
+                    and self._taken_by_linux() - self._taken_earlier >= totals["punted"]) and stats
 
         try:
             stats = wait_for(f"{received} frames in, and the counters to balance", balanced)

@@ -18,7 +18,7 @@ struct nft_attributes {
 
 /* mnl_attr_for_each_nested() for a nest that may be NULL. */
 #define NFT_FOR_EACH(attribute, nest) \
-	for (const struct nlattr *attribute = nft_next(nest, NULL); (attribute) != NULL; \
+	for (const struct nlattr *(attribute) = nft_next(nest, NULL); (attribute) != NULL; \
 	     (attribute) = nft_next(nest, attribute))
 
 const struct nlattr *nft_next(const struct nlattr *nest, const struct nlattr *previous);

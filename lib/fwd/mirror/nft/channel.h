@@ -43,5 +43,5 @@ int nft_channel_dump(struct nft_channel *channel, unsigned type, netlink_reader 
 void nft_channel_read_set(struct nft_channel *channel, struct nft_set *set);
 void nft_channel_end_pass(struct nft_channel *channel);
 
-/* Reads a fixed set at once, for struct draft_source. */
-void nft_channel_read_fixed_set(void *channel, struct nft_set *set);
+/* Reads a fixed set at once, for struct draft_source. `context` is the channel. */
+void nft_channel_read_fixed_set(void *context, struct nft_set *set);

@@ -263,7 +263,7 @@ static int read_rule(struct draft_reader *reader, const struct nlmsghdr *message
 		catalog_named(catalog, key.table, ITEM_CHAIN, attributes.of[NFTA_RULE_CHAIN]);
 	struct nft_item *item;
 
-	if (chain == NULL)
+	if (chain == NULL || reader->policies.items == NULL)
 		return -EAGAIN;
 	item = catalog_find(catalog, key) ?: catalog_add(catalog, key);
 	if (item == NULL)

@@ -18,8 +18,8 @@ struct nft_dump {
 	int result; /* 0, -ENOMEM, -E2BIG, or -EAGAIN if Linux has skipped or repeated rules */
 };
 
-/* A netlink_reader. */
-void nft_dump_add(const struct nlmsghdr *message, void *dump);
+/* A netlink_reader, whose context is the dump. */
+void nft_dump_add(const struct nlmsghdr *message, void *context);
 
 /* The first message for NULL, and NULL after the last. */
 const struct nlmsghdr *nft_dump_next(const struct nft_dump *dump, const struct nlmsghdr *previous);

@@ -13,7 +13,7 @@ struct generation {
 
 /* Returns as draft_read() does. It also tells each chain in the catalog what it reaches. */
 int generation_create(struct catalog *catalog, const struct draft_source *source,
-                      struct generation **generation);
+                      struct generation **created);
 
 /* A reclaim_function. */
-void generation_destroy(void *owner, void *generation);
+void generation_destroy(void *owner, void *object);

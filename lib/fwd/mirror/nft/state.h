@@ -65,5 +65,5 @@ void nft_state_commit(struct nft_state *state, uint64_t now);
 
 void nft_state_acknowledge(struct nft_state *state, uint64_t findings_serial);
 
-/* notification.c: a netlink_reader. */
-void nft_state_notify(const struct nlmsghdr *message, void *state);
+/* notification.c: a netlink_reader, whose context is the state. */
+void nft_state_notify(const struct nlmsghdr *message, void *context);

@@ -104,7 +104,7 @@ bool FILTER_SLICE(const struct forwarder *forwarder, const struct iface *port, s
 	struct filter_pass *pass = forwarder->pass;
 	/* A lone packet is as quickly checked singly, and that keeps forward_packet() scalar. */
 	const bool may_be_plain =
-		slice.count > 1 && (shape.tagged || iface_is_fast(port, shape.family));
+		slice.count != 1 && (shape.tagged || iface_is_fast(port, shape.family));
 	uint64_t others;
 
 	pass->forwarder = forwarder;

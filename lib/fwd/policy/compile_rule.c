@@ -101,7 +101,7 @@ static bool read_registers(const struct rule_compiler *compiler, unsigned from, 
 {
 	if (bytes == 0 || from + words_for(bytes) > REGISTERS)
 		return false;
-	for (unsigned word = 0; word < words_for(bytes); word++)
+	for (unsigned word = 0; 4 * word < bytes; word++)
 		operands[word] = operand_bitwise(compiler->registers[from + word],
 		                                 word_mask(bytes, word), 0);
 	return true;
@@ -150,7 +150,7 @@ static enum rule_progress compile_any_range(struct rule_compiler *compiler,
 {
 	struct any_range any = {.field_count = 1 + expression->any.has_second};
 	const unsigned length = expression->length, shift = 32 - 8 * length;
-	struct operand operands[2];
+	struct operand operands[2] = {0};
 
 	if (length > 4 || expression->any.count > ANY_RANGES_MAX ||
 	    !read_registers(compiler, expression->from, length, &operands[0]) ||
@@ -267,7 +267,7 @@ static enum rule_progress compile_payload_set(struct rule_compiler *compiler,
 	const struct operand old = operand_of_field(FIELD_NETWORK);
 	const bool mends_checksum = expression->payload.csum_type == NFT_PAYLOAD_CSUM_INET &&
 	                            expression->payload.csum_offset == IPV4_CHECKSUM - FRAME_IP;
-	struct operand value, changes;
+	struct operand value = {0}, changes;
 
 	if (expression->payload.base != NFT_PAYLOAD_NETWORK_HEADER || offset >= 4 ||
 	    offset + length > 4 || expression->payload.csum_flags != 0 ||

@@ -38,11 +38,11 @@ static inline bool firewall_filters(const struct firewall *firewall, enum ip_fam
 typedef void slow_rule_listener(void *context, uint32_t slot, const char *why);
 
 /*
- * Sets `*program` to what judges the packets of one family, or to NULL if no chain that sees them
+ * Sets `*compiled` to what judges the packets of one family, or to NULL if no chain that sees them
  * does anything. Returns 0 or -ENOMEM.
  */
 int program_compile(const struct ruleset *ruleset, enum ip_family family,
-                    slow_rule_listener *listener, void *context, struct program **program);
+                    slow_rule_listener *listener, void *context, struct program **compiled);
 void program_destroy(struct program *program);
 
 struct conntrack_needs program_needs(const struct program *program);

@@ -145,4 +145,4 @@ static inline uint32_t iface_attribute(const struct iface *iface, unsigned attri
 struct ip_address inspection_address(const struct inspection *inspection, size_t i, bool is_source);
 
 /* Fills a column of the kinds that no vector helps with. Those that it is made from are filled. */
-void inspection_fill_singly(struct inspection *inspection, unsigned field);
+void inspection_fill_singly(struct inspection *inspection, unsigned number);

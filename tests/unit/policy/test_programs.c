@@ -194,7 +194,7 @@ static unsigned add_lookup(size_t chain)
 		struct set_element element = {
 			.value = {kind == 2 ? random_verdict(chain) : random_below(&dice, 4)}};
 
-		reference_begin(&draft.sample, random_among(&dice, samples));
+		reference_begin(&draft.sample, samples[random_below(&dice, SAMPLES)]);
 		draft.sample.out = iface_of_port(&rig.lab.fib->ifaces, 1 + random_below(&dice, 2));
 		for (size_t at = first; at < draft.count; at++)
 			reference_step(&draft.sample, &draft.expressions[at]);
@@ -214,7 +214,7 @@ static unsigned add_lookup(size_t chain)
 static void add_rule(size_t chain, bool is_acl)
 {
 	draft.count = 0;
-	reference_begin(&draft.sample, random_among(&dice, samples));
+	reference_begin(&draft.sample, samples[random_below(&dice, SAMPLES)]);
 	draft.sample.out = iface_of_port(&rig.lab.fib->ifaces, 1 + random_below(&dice, 2));
 	if (is_acl) {
 		add((struct expression){EXPRESSION_META, .key = NFT_META_NFPROTO});
@@ -289,7 +289,7 @@ static unsigned try_burst(const struct forward_variant *variant, unsigned seed)
 	unsigned forwarded = 0;
 
 	for (unsigned i = 0; i < burst.count; i++) {
-		burst.packets[i] = lab_copy(&rig.lab, random_among(&dice, samples));
+		burst.packets[i] = lab_copy(&rig.lab, samples[random_below(&dice, SAMPLES)]);
 		burst.packets[i]->dynfield1[0] = expected_verdict(burst.packets[i]);
 	}
 	variant->forward(&rig.lab.forwarder, &rig.lab.iface, &burst);

@@ -187,8 +187,9 @@ static __rte_always_inline uint64_t compare_flows(struct filter_pass *pass, enum
 				compare_ipv6(pass, first, true) | compare_ipv6(pass, first, false);
 		same = (lanes_t)(differences == 0) & lanes_of_mask(packets, first) &
 		       ~lanes_spread_signs(find_unsound(inspection, first));
-		LANES_AT(ct, first) |=
-			same & ct_lanes(words[0] >> 16, LANES_AT(pass->flows.numbers, first));
+		LANES_AT(ct, first) ^=
+			same & (LANES_AT(ct, first) ^
+		                ct_lanes(words[0] >> 16, LANES_AT(pass->flows.numbers, first)));
 		hits |= lanes_signs(same) << first;
 	}
 	return hits;

@@ -33,7 +33,7 @@ static inline void flow_use(struct flow *flow, uint32_t length, uint32_t now)
 
 /*
  * Does conntrack's work for a tracked packet: finds its flow and gives it the state, or punts it
- * if Linux must see it, or leaves it unknown. Its lane of FIELD_CT is zero.
+ * if Linux must see it, or leaves it unknown. The column FIELD_CT is filled.
  */
 void flow_pass_track(struct filter_pass *pass, size_t i);
 

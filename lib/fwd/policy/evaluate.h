@@ -340,6 +340,8 @@ static void run_base_chain(struct inspection *inspection, const struct base_chai
 	const uint64_t known = inspection->traits[TRAIT_CT_KNOWN];
 	uint64_t rest;
 
+	inspection->precedes_conntrack =
+		inspection->place <= PLACE_BEFORE_TRACKING && base->tie != TIE_TRACKING;
 	if (base->tie == TIE_CHAIN)
 		inspection_punt(inspection, packets, slot);
 	if (base->tie == TIE_TRANSLATION)

@@ -68,7 +68,8 @@ static void fill_fixed(struct inspection *inspection, unsigned number)
 		fill_rows(inspection, FIELD_TRANSPORT, 0, inspection->transport_offsets);
 	} else {
 		for (size_t first = 0; first < inspection->count; first += LANES)
-			LANES_AT(column, first) = lanes_of(0);
+			LANES_AT(column, first) =
+				lanes_of(number == FIELD_CT ? NF_CT_STATE_INVALID_BIT : 0);
 	}
 }
 

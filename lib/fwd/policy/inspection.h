@@ -69,7 +69,8 @@ struct inspection {
 
 	/* Where they are. */
 	enum place place;
-	uint64_t scope; /* those that this place was given */
+	bool precedes_conntrack; /* so `ct state` is invalid, or untracked */
+	uint64_t scope;          /* those that this place was given */
 	const struct iface_groups *ifaces[SUBJECTS];
 
 	column_t deciders; /* the slot of the rule or chain that dropped or punted each */

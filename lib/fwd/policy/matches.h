@@ -172,6 +172,8 @@ static __rte_always_inline uint64_t test_step(struct inspection *inspection,
 	    likely(step->index <= inspection->least_transport))
 		return packets;
 	if (step->kind == STEP_TRAIT)
-		return inspection->traits[step->index];
+		return step->index == TRAIT_CT_KNOWN && inspection->precedes_conntrack
+		               ? packets
+		               : inspection->traits[step->index];
 	return test_otherwise(inspection, step, packets);
 }

@@ -1,6 +1,9 @@
 /*
  * Connections that are still being translated after their NAT rules have gone. Conntrack keeps the
  * translation in each entry, and applies it for as long as the family has any NAT chain at all.
+ *
+ * The fast path does the same while it tracks transit and nftables has that chain. This is for the
+ * rest: all NAT chains are empty, or what translates is an iptables-legacy table or a flowtable.
  * A flowtable applies its own copy. While fwd tracks connections, it knows each one's translation.
  */
 #include <arpa/inet.h>
@@ -78,11 +81,12 @@ int check_nat_entries(struct namespace_causes *causes, struct finding *finding)
 
 	for (int family = 0; family < IP_FAMILIES; family++) {
 		struct nat_search search = {causes->fib, family, false};
+		const struct conntrack_needs needs = causes->ruleset.needs[family];
 		bool has_firewall = cause_text(&nft->causes[family]) != NULL ||
 		                    cause_text(&legacy->causes[family]) != NULL;
 		int result;
 
-		if (has_firewall || causes->ruleset.needs[family].tracks ||
+		if (has_firewall || (needs.tracks && needs.translates) ||
 		    !(nft->has_nat_chain[family] || legacy->has_nat_chain[family]))
 			continue;
 		result = search_by_status(causes->netns, IPS_SRC_NAT, &search)

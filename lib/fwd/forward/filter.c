@@ -54,7 +54,6 @@ static void run_hooks(struct filter_pass *pass)
 		stage_postrouting(pass);
 		stage_egress_hook(pass);
 		stage_send(pass);
-		flows_write(pass);
 	}
 	stage_settle(pass);
 }

@@ -8,6 +8,10 @@
 #include "fwd/forward/flow_pass.h"
 #include "fwd/policy/matches.h"
 
+enum {
+	FLOWS_AHEAD = 24, /* of the compare: about as many lines as a CPU can fetch at once */
+};
+
 static inline unsigned address_words(enum ip_family family)
 {
 	return ip_bits(family) / 32;
@@ -56,48 +60,6 @@ static __rte_always_inline uint32_t probe_bucket(const struct flow_bucket *bucke
 		           << first;
 	return atomic_load_explicit(&bucket->slots[__builtin_ctz(matches)], memory_order_acquire) &
 	       number_mask;
-}
-
-/* Gives each lane the flow that its packet most likely has, and starts to fetch that. */
-static __rte_always_inline void find_candidates_of_flows(struct filter_pass *pass,
-                                                         enum ip_family family)
-{
-	struct flow_columns *columns = &pass->flows;
-	const struct flow_table *table = columns->table;
-	const struct flow_index index = *atomic_load_explicit(&table->index, memory_order_acquire);
-	const size_t count = pass->inspection.count;
-	uint8_t *const flows = table->flows;
-	uint32_t secret[RTE_DIM(table->secret)];
-	column_t homes, tags;
-
-	memcpy(secret, table->secret, sizeof(secret));
-	for (size_t first = 0; first < count; first += LANES) {
-		const lanes_t hashes = hash_lanes(&pass->inspection, family, secret, first);
-
-		LANES_AT(homes, first) = (hashes & index.bucket_mask) * sizeof(struct flow_bucket);
-		LANES_AT(tags, first) = (hashes | FLOW_SLOT_TAKEN) & ~index.number_mask;
-	}
-	for (size_t first = 0; first < count; first += LANES) {
-#pragma GCC unroll 8
-		for (size_t i = first; i < first + LANES; i++)
-			__builtin_prefetch((const uint8_t *)index.buckets + homes[i]);
-	}
-	for (size_t first = 0; first < count; first += LANES) {
-#pragma GCC unroll 8
-		for (size_t lane = 0; lane < LANES; lane++) {
-			const size_t i = first + lane;
-			const uint32_t number = probe_bucket(
-				(const void *)((const uint8_t *)index.buckets + homes[i]), tags[i],
-				index.number_mask);
-			struct flow *flow = (struct flow *)(flows + number * flow_bytes(family));
-
-			columns->numbers[i] = number;
-			columns->flows[i] = flow;
-			__builtin_prefetch(flow);
-			if (family == IPV6)
-				__builtin_prefetch(&flow_as_ipv6(flow)->arrives);
-		}
-	}
 }
 
 /* The four words at `offset` in each flow of a vector, as they lie. */
@@ -160,86 +122,162 @@ static __rte_always_inline lanes_t find_unsound(const struct inspection *inspect
 	        (lanes_t)(flags != RTE_TCP_ACK_FLAG));
 }
 
-/* Returns those of the packets whose candidate is their flow and open, and gives them its state. */
-static __rte_always_inline uint64_t compare_flows(struct filter_pass *pass, enum ip_family family,
-                                                  uint64_t packets)
+/* The packets of a vector that the NIC does not call right or leave unchecked. */
+static __rte_always_inline uint64_t find_suspect_checksums(struct slice slice, size_t first)
 {
-	struct inspection *inspection = &pass->inspection;
-	const column_t *columns = inspection->columns;
-	uint32_t *ct = inspection->columns[FIELD_CT];
-	const size_t count = inspection->count;
-	uint64_t hits = 0;
-
-	for (size_t first = 0; first < count; first += LANES) {
-		lanes_t words[ROW_WORDS], differences, same;
-
-		read_flows(&pass->flows, first, 0, words);
-		differences =
-			((words[0] & 0xffff) ^ LANES_AT(columns[FIELD_PROTOCOL], first) << 8) |
-			(lanes_reverse_bytes(words[3]) ^ LANES_AT(columns[FIELD_TRANSPORT], first));
-		if (family == IPV4)
-			differences |= (lanes_reverse_bytes(words[1]) ^
-			                LANES_AT(columns[address_field(IPV4, true)], first)) |
-			               (lanes_reverse_bytes(words[2]) ^
-			                LANES_AT(columns[address_field(IPV4, false)], first));
-		else
-			differences |=
-				compare_ipv6(pass, first, true) | compare_ipv6(pass, first, false);
-		same = (lanes_t)(differences == 0) & lanes_of_mask(packets, first) &
-		       ~lanes_spread_signs(find_unsound(inspection, first));
-		LANES_AT(ct, first) ^=
-			same & (LANES_AT(ct, first) ^
-		                ct_lanes(words[0] >> 16, LANES_AT(pass->flows.numbers, first)));
-		hits |= lanes_signs(same) << first;
-	}
-	return hits;
-}
-
-/* The packets that the NIC does not call right or leave unchecked. */
-static inline uint64_t find_suspect_checksums(struct slice slice)
-{
+	struct rte_mbuf *spare[LANES];
+	struct rte_mbuf *const *packets = lane_packets(slice, first, spare);
 	uint64_t flags = 0, suspects = 0;
 
 #pragma GCC unroll 8
-	for (size_t i = 0; i < slice.count; i++)
-		flags |= slice.packets[i]->ol_flags;
-	for (size_t i = 0; unlikely(flags & RTE_MBUF_F_RX_L4_CKSUM_BAD) && i < slice.count; i++)
-		suspects |= slice.packets[i]->ol_flags & RTE_MBUF_F_RX_L4_CKSUM_BAD ? bit_of(i) : 0;
+	for (size_t i = 0; i < LANES; i++)
+		flags |= packets[i]->ol_flags;
+	for (size_t i = 0; unlikely(flags & RTE_MBUF_F_RX_L4_CKSUM_BAD) && i < LANES; i++)
+		suspects |= packets[i]->ol_flags & RTE_MBUF_F_RX_L4_CKSUM_BAD ? bit_of(i) : 0;
 	return suspects;
 }
 
-static inline void use_flows(struct filter_pass *pass, uint64_t packets)
+/* Where each lane's flow would be in the index. */
+struct flow_places {
+	struct flow_index index;
+	column_t homes; /* the bucket's offset in bytes */
+	column_t tags;
+};
+
+/* Starts to fetch the buckets. Meanwhile it finds the packets that are not ordinary, to return. */
+static __rte_always_inline uint64_t fetch_buckets(const struct filter_pass *pass,
+                                                  enum ip_family family, struct flow_places *places)
+{
+	const struct flow_table *table = pass->flows.table;
+	const struct flow_index index = *atomic_load_explicit(&table->index, memory_order_acquire);
+	const struct slice slice = pass->slice;
+	uint32_t secret[RTE_DIM(table->secret)];
+	uint64_t others = 0;
+
+	memcpy(secret, table->secret, sizeof(secret));
+	places->index = index;
+	for (size_t first = 0; first < slice.count; first += LANES) {
+		const lanes_t hashes = hash_lanes(&pass->inspection, family, secret, first);
+
+		LANES_AT(places->homes, first) =
+			(hashes & index.bucket_mask) * sizeof(struct flow_bucket);
+		LANES_AT(places->tags, first) = (hashes | FLOW_SLOT_TAKEN) & ~index.number_mask;
+		others |= (lanes_signs(find_unsound(&pass->inspection, first)) |
+		           find_suspect_checksums(slice, first))
+		          << first;
+#pragma GCC unroll 8
+		for (size_t lane = 0; lane < LANES; lane++)
+			__builtin_prefetch((const uint8_t *)index.buckets +
+			                   places->homes[first + lane]);
+	}
+	return others;
+}
+
+/* Gives each lane of a vector the flow that its packet most likely has, and starts to fetch that.
+ */
+static __rte_always_inline void fetch_flows(struct flow_columns *columns, enum ip_family family,
+                                            const struct flow_places *places, size_t first)
+{
+	const uint8_t *const buckets = (const uint8_t *)places->index.buckets;
+	const uint32_t number_mask = places->index.number_mask;
+	uint8_t *const flows = columns->table->flows;
+
+#pragma GCC unroll 8
+	for (size_t lane = 0; lane < LANES; lane++) {
+		const size_t i = first + lane;
+		const uint32_t number = probe_bucket((const void *)(buckets + places->homes[i]),
+		                                     places->tags[i], number_mask);
+		struct flow *flow = (struct flow *)(flows + number * flow_bytes(family));
+
+		columns->numbers[i] = number;
+		columns->flows[i] = flow;
+		__builtin_prefetch(flow);
+		if (family == IPV6)
+			__builtin_prefetch(&flow_as_ipv6(flow)->arrives);
+	}
+}
+
+/* Returns a vector's lanes of `packets` whose flow is theirs and open, and gives them its state. */
+static __rte_always_inline unsigned compare_flows(struct filter_pass *pass, enum ip_family family,
+                                                  uint64_t packets, size_t first)
+{
+	column_t *columns = pass->inspection.columns;
+	lanes_t words[ROW_WORDS], differences, same;
+
+	read_flows(&pass->flows, first, 0, words);
+	differences = ((words[0] & 0xffff) ^ LANES_AT(columns[FIELD_PROTOCOL], first) << 8) |
+	              (lanes_reverse_bytes(words[3]) ^ LANES_AT(columns[FIELD_TRANSPORT], first));
+	if (family == IPV4)
+		differences |= (lanes_reverse_bytes(words[1]) ^
+		                LANES_AT(columns[address_field(IPV4, true)], first)) |
+		               (lanes_reverse_bytes(words[2]) ^
+		                LANES_AT(columns[address_field(IPV4, false)], first));
+	else
+		differences |= compare_ipv6(pass, first, true) | compare_ipv6(pass, first, false);
+	same = (lanes_t)(differences == 0) & lanes_of_mask(packets, first);
+	LANES_AT(columns[FIELD_CT], first) ^=
+		same & (LANES_AT(columns[FIELD_CT], first) ^
+	                ct_lanes(words[0] >> 16, LANES_AT(pass->flows.numbers, first)));
+	return lanes_signs(same);
+}
+
+static __rte_always_inline void use_flow(struct filter_pass *pass, size_t i, uint32_t now)
+{
+	struct flow *flow = pass->flows.flows[i];
+
+	pass->flows.ways[i] = atomic_load_explicit(&flow->way, memory_order_relaxed);
+	flow_use(flow, pass->inspection.lengths[i], now);
+}
+
+/* For the chosen lanes of a vector. */
+static __rte_always_inline void use_flows(struct filter_pass *pass, unsigned lanes, size_t first)
 {
 	const struct inspection *inspection = &pass->inspection;
 	const column_t *transport = &inspection->columns[FIELD_TRANSPORT];
-	struct flow_columns *columns = &pass->flows;
-	const uint32_t now = columns->now;
+	const lanes_t protocols = LANES_AT(inspection->columns[FIELD_PROTOCOL], first);
+	const unsigned segments = lanes & lanes_signs((lanes_t)(protocols == IPPROTO_TCP));
+	const uint32_t now = pass->flows.now;
 
-	FOR_EACH_BIT(i, packets & column_equal(inspection->columns[FIELD_PROTOCOL],
-	                                       inspection->count, IPPROTO_TCP))
-		flow_note_segment(columns->flows[i], transport[2][i],
-		                  transport[1][i] + inspection->lengths[i] -
-		                          inspection->transport_offsets[i] -
-		                          (transport[3][i] >> 28 << 2));
-	FOR_EACH_BIT(i, packets) {
-		struct flow *flow = columns->flows[i];
+	if (segments != 0) {
+		const lanes_t ends = LANES_AT(transport[1], first) +
+		                     LANES_AT(inspection->lengths, first) -
+		                     LANES_AT(inspection->transport_offsets, first) -
+		                     (LANES_AT(transport[3], first) >> 28 << 2);
 
-		flow_use(flow, inspection->lengths[i], now);
-		columns->ways[i] = atomic_load_explicit(&flow->way, memory_order_relaxed);
+		FOR_EACH_BIT(lane, segments)
+			flow_note_segment(pass->flows.flows[first + lane],
+			                  transport[2][first + lane], ends[lane]);
 	}
+	if (likely(lanes == first_lanes(LANES))) {
+#pragma GCC unroll 8
+		for (size_t lane = 0; lane < LANES; lane++)
+			use_flow(pass, first + lane, now);
+		return;
+	}
+	FOR_EACH_BIT(lane, lanes)
+		use_flow(pass, first + lane, now);
 }
 
 /* Returns those of the packets that it has dealt with. The address and port columns are filled. */
 static __rte_always_inline uint64_t look_up_flows(struct filter_pass *pass, enum ip_family family,
                                                   uint64_t packets)
 {
-	uint64_t hits;
+	const size_t count = pass->inspection.count;
+	struct flow_places places;
+	uint64_t hits = 0;
 
-	find_candidates_of_flows(pass, family);
-	if (unlikely(pass->inspection.is_trial))
-		return 0;
-	hits = compare_flows(pass, family,
-	                     packets & ~pass->fragments & ~find_suspect_checksums(pass->slice));
-	use_flows(pass, hits);
+	packets &= ~(fetch_buckets(pass, family, &places) | pass->fragments |
+	             -(uint64_t)pass->inspection.is_trial);
+	for (size_t first = 0; first < count + FLOWS_AHEAD; first += LANES) {
+		if (first < count)
+			fetch_flows(&pass->flows, family, &places, first);
+		if (first >= FLOWS_AHEAD) {
+			const unsigned lanes =
+				compare_flows(pass, family, packets, first - FLOWS_AHEAD);
+
+			use_flows(pass, lanes, first - FLOWS_AHEAD);
+			hits |= (uint64_t)lanes << (first - FLOWS_AHEAD);
+		}
+	}
 	return hits;
 }

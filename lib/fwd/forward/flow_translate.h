@@ -5,6 +5,7 @@
 #pragma once
 
 #include "fwd/forward/flow_lookup.h"
+#include "fwd/forward/stage_rewrite.h"
 
 static __rte_always_inline void store_ipv6(struct flow_columns *columns, size_t first,
                                            size_t offset, column_t *address)
@@ -126,34 +127,44 @@ static inline void write_echo(uint8_t *transport, const struct flow *flow)
 	*(loose_uint16_t *)(transport + ECHO_IDENTIFIER) = flow->leaves.ports >> 16;
 }
 
-/* IPv4 with options is never sent, so its transport header is at a fixed place. */
-static __rte_always_inline uint8_t *write_up_to_transport(const struct filter_pass *pass, size_t i,
-                                                          enum ip_family family)
+/*
+ * Translates packets of one protocol, or echoes for IPPROTO_ICMP. With `is_direct` it does the rest
+ * of the rewrite too, so that a frame is visited once. IPv4 with options is never sent.
+ */
+static __rte_always_inline void write_translations(const struct filter_pass *pass, uint64_t packets,
+                                                   enum ip_family family, uint8_t protocol,
+                                                   bool is_direct)
 {
-	uint8_t *header = pass->inspection.headers[i];
+	const struct inspection *inspection = &pass->inspection;
+	verdict_t *verdicts = pass->slice.verdicts;
 
-	write_addresses(header, pass->flows.flows[i], family);
-	return header + (family == IPV4 ? sizeof(struct rte_ipv4_hdr)
-	                                : pass->inspection.transport_offsets[i]);
+	FOR_EACH_BIT(i, packets) {
+		const struct adjacency *adjacency = inspection->adjacencies[i];
+		const struct flow *flow = pass->flows.flows[i];
+		uint8_t *header = inspection->headers[i];
+		uint8_t *transport = header + (family == IPV4 ? sizeof(struct rte_ipv4_hdr)
+		                                              : inspection->transport_offsets[i]);
+
+		if (is_direct) {
+			verdicts[i] = adjacency->port;
+			rewrite_frame(header - FRAME_IP, family, row_at(adjacency, 0));
+		}
+		write_addresses(header, flow, family);
+		if (protocol == IPPROTO_ICMP)
+			write_echo(transport, flow);
+		else
+			write_ports(transport, flow, protocol == IPPROTO_UDP);
+	}
 }
 
-static __rte_always_inline void write_translations(const struct filter_pass *pass, uint64_t packets,
-                                                   enum ip_family family)
+static __rte_always_inline void translate_frames(const struct filter_pass *pass, uint64_t packets,
+                                                 enum ip_family family, bool is_direct)
 {
-	const struct flow_columns *columns = &pass->flows;
-	const uint64_t udp = column_equal(pass->inspection.columns[FIELD_PROTOCOL],
-	                                  pass->inspection.count, IPPROTO_UDP);
+	const uint64_t echoes = packets & pass->flows.masks.echoes;
+	const uint64_t udp = packets & column_equal(pass->inspection.columns[FIELD_PROTOCOL],
+	                                            pass->inspection.count, IPPROTO_UDP);
 
-	FOR_EACH_BIT(i, packets & udp) {
-		const struct flow *flow = columns->flows[i];
-
-		write_ports(write_up_to_transport(pass, i, family), flow, true);
-	}
-	FOR_EACH_BIT(i, packets & ~udp & ~columns->masks.echoes) {
-		const struct flow *flow = columns->flows[i];
-
-		write_ports(write_up_to_transport(pass, i, family), flow, false);
-	}
-	FOR_EACH_BIT(i, packets & columns->masks.echoes)
-		write_echo(write_up_to_transport(pass, i, family), columns->flows[i]);
+	write_translations(pass, udp, family, IPPROTO_UDP, is_direct);
+	write_translations(pass, packets & ~udp & ~echoes, family, IPPROTO_TCP, is_direct);
+	write_translations(pass, echoes, family, IPPROTO_ICMP, is_direct);
 }

@@ -160,18 +160,22 @@ static inline void flows_confirm(struct filter_pass *pass)
 		inspection_punt(inspection, pass->outgoing & without_entry(inspection), NO_SLOT);
 }
 
-/* Once the frames that leave have been rewritten. */
-static inline void flows_write(const struct filter_pass *pass)
+static inline uint64_t flows_translated(const struct filter_pass *pass)
 {
-	const uint64_t packets =
-		pass->flows.masks.translated & pass->transit & pass->inspection.live;
+	return pass->flows.masks.tracked != 0 ? pass->flows.masks.translated : 0;
+}
 
-	if (!flows_may_translate(pass) || packets == 0)
-		return;
+/* For translated packets that leave: the `direct` ones are as they came, and the others rewritten.
+ */
+static __rte_noinline void flows_write(const struct filter_pass *pass, uint64_t direct,
+                                       uint64_t others)
+{
 	if (pass->inspection.family == IPV4)
-		write_translations(pass, packets, IPV4);
+		translate_frames(pass, direct, IPV4, true);
 	else
-		write_translations(pass, packets, IPV6);
+		translate_frames(pass, direct, IPV6, true);
+	if (others != 0)
+		translate_frames(pass, others, pass->inspection.family, false);
 }
 
 static inline void flows_settle(struct filter_pass *pass)

@@ -71,16 +71,19 @@ static inline void stage_send(struct filter_pass *pass)
 	const struct inspection *inspection = &pass->inspection;
 	const uint64_t leaving = pass->transit & inspection->live;
 	const uint64_t direct = leaving & pass->direct & ~inspection->tagged & ~inspection->edited;
+	const uint64_t translated = leaving & flows_translated(pass);
 
 	if (inspection->family == IPV4)
-		send_direct(pass, direct, IPV4);
+		send_direct(pass, direct & ~translated, IPV4);
 	else
-		send_direct(pass, direct, IPV6);
+		send_direct(pass, direct & ~translated, IPV6);
 	FOR_EACH_BIT(i, pass->has_padding ? direct : 0)
 		pass->slice.packets[i]->pkt_len = pass->slice.packets[i]->data_len =
 			inspection->lengths[i] + FRAME_IP;
 	FOR_EACH_BIT(i, leaving & ~direct)
 		filter_pass_send(pass, i);
+	if (translated != 0)
+		flows_write(pass, translated & direct, translated & ~direct);
 }
 
 /* Says of each rule how many packets it has sent to Linux that fwd would otherwise have dealt with.

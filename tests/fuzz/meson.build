@@ -1,6 +1,7 @@
 # Without the option they are only compiled, so that they keep up with the code.
 foreach name, needs : {
   'config': [libconfig],
+  'conntrack': [libfwd],
   'control': [libapp],
   'frames': [path_lab],
   'netlink': [libfwd],

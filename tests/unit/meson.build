@@ -10,7 +10,7 @@ foreach name, sources : {
   'path': ['path/rig.c', 'path/test_diagnosis.c', 'path/test_verdicts.c',
            'path/test_frame_queue.c', 'path/test_local.c', 'path/test_pacing.c',
            'path/test_polling.c', 'path/test_reason.c', 'path/test_variants.c',
-           'path/test_iface.c', 'path/test_parse.c',
+           'path/test_hold.c', 'path/test_iface.c', 'path/test_parse.c',
            'path/test_worker.c'],
   'port': ['port/test_negotiate.c'],
 }
@@ -22,6 +22,7 @@ foreach name, sources : {
 endforeach
 
 subdir('config')
+subdir('flows')
 subdir('mirror')
 subdir('policy')
 subdir('sockrx')

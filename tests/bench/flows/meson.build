@@ -1,0 +1,1 @@
+executable('bench_flows', 'main.c', include_directories: '../../unit', dependencies: libfwd)

@@ -1,0 +1,278 @@
+/* When a flow is open, and what Linux is asked and told. The clock is the test's. */
+#include <criterion/criterion.h>
+
+#include "flows/events.h"
+#include "flows/tuples.h"
+#include "fwd/mirror/conntrack/entries.h"
+
+enum {
+	SECOND = FLOW_TICKS_PER_SECOND,
+	REQUESTER = 4711,
+	UPLINK = 11,
+	REPLIED = IPS_CONFIRMED | IPS_SRC_NAT | IPS_SEEN_REPLY,
+};
+
+static struct reclaim reclaim;
+static struct entry_mirror mirror;
+static struct flow_table *table;
+static int steered;
+
+static void steer(void *context __rte_unused, const struct flow_tuple *tuple __rte_unused,
+                  int change)
+{
+	steered += change;
+}
+
+static void open_mirror(void)
+{
+	const struct interface_address own = {UPLINK, outside_address(IPV4)};
+
+	RTE_VERIFY(reclaim_init(&reclaim, 1) == 0);
+	table = flow_table_create(IPV4, 10, &reclaim);
+	mirror = (struct entry_mirror){{10, steer},
+	                               {table},
+	                               .timeouts = conntrack_timeouts_default(),
+	                               .requester = REQUESTER,
+	                               .now = 1000 * SECOND};
+	RTE_VERIFY(array_push(&mirror.addresses.sorted, own));
+}
+
+static void close_mirror(void)
+{
+	reclaim_wait(&reclaim);
+	flow_table_destroy(table);
+	reclaim_destroy(&reclaim);
+	free(mirror.requests.items);
+	free(mirror.addresses.sorted.items);
+}
+
+TestSuite(entries, .init = open_mirror, .fini = close_mirror);
+
+/* As Linux has it after a datagram and its reply, or after a handshake. */
+static struct conntrack_entry entry_of(uint8_t protocol)
+{
+	const struct tuple_pair pair = masqueraded(IPV4, protocol, 1);
+	struct conntrack_entry entry = {
+		{pair.of[0], pair.of[1]}, 1, REPLIED, .timeout = 30, .has_timeout = true};
+
+	if (protocol == IPPROTO_TCP) {
+		entry.status |= IPS_ASSURED;
+		entry.tcp_state = TCP_CONNTRACK_ESTABLISHED;
+		entry.timeout = 432000;
+	}
+	return entry;
+}
+
+static void tell(struct conntrack_entry entry, enum entry_source source)
+{
+	mirror.requests.count = 0;
+	entries_follow(&mirror, &entry, source);
+}
+
+static void echo(struct conntrack_entry entry)
+{
+	entry.sender = REQUESTER;
+	entry.is_liberal = entry.tcp_state != TCP_CONNTRACK_NONE;
+	tell(entry, SOURCE_EVENT);
+}
+
+static struct conntrack_entry offload(uint8_t protocol)
+{
+	struct conntrack_entry entry = entry_of(protocol);
+
+	tell(entry, SOURCE_EVENT);
+	echo(entry);
+	entry.is_liberal = protocol == IPPROTO_TCP;
+	return entry;
+}
+
+static struct flow *flow(enum flow_direction direction)
+{
+	return flow_of_entry(table, table->carved - 1, direction);
+}
+
+static bool is_open(enum flow_direction direction)
+{
+	return !(flow(direction)->gate & (GATES_SHUT | GATE_GONE));
+}
+
+/* Lets time go by, and runs a pass. Returns whether that asks about the entry. */
+static bool asks_after(uint32_t ticks)
+{
+	mirror.now += ticks;
+	mirror.requests.count = 0;
+	upkeep_visit(&mirror, table, table->carved - 1, false);
+	return mirror.requests.count == 1 && mirror.requests.items[0].what.is_question;
+}
+
+static struct conntrack_request only_request(void)
+{
+	cr_assert_eq(mirror.requests.count, 1);
+	return mirror.requests.items[0].what;
+}
+
+Test(entries, one_way_udp_is_open_at_once_and_its_reply_when_linux_has_seen_one)
+{
+	struct conntrack_entry entry = entry_of(IPPROTO_UDP);
+
+	entry.status &= ~IPS_SEEN_REPLY;
+	entry.is_new = true;
+	tell(entry, SOURCE_EVENT);
+	cr_assert(is_open(FLOW_ORIGINAL) && !is_open(FLOW_REPLY) && mirror.requests.count == 0);
+	cr_assert(table->entries[1].uplink == UPLINK && steered == 1);
+	flow(FLOW_ORIGINAL)->gate = GATE_DIVERTED;
+	tell(entry_of(IPPROTO_UDP), SOURCE_EVENT);
+	cr_assert(flow(FLOW_ORIGINAL)->gate == GATE_FRESH && is_open(FLOW_REPLY));
+}
+
+Test(entries, tcp_opens_only_once_linux_is_liberal_and_shuts_at_the_first_fin)
+{
+	struct conntrack_entry entry = entry_of(IPPROTO_TCP);
+
+	entry.tcp_state = TCP_CONNTRACK_SYN_RECV;
+	tell(entry, SOURCE_EVENT);
+	cr_assert_eq(table->count, 0);
+	tell(entry_of(IPPROTO_TCP), SOURCE_EVENT);
+	cr_assert(!is_open(FLOW_ORIGINAL) && only_request().sets_liberal);
+	echo(entry_of(IPPROTO_TCP));
+	cr_assert(is_open(FLOW_ORIGINAL) && is_open(FLOW_REPLY));
+	entry.tcp_state = TCP_CONNTRACK_FIN_WAIT;
+	tell(entry, SOURCE_EVENT);
+	cr_assert(table->count == 1 && !is_open(FLOW_ORIGINAL) && !is_open(FLOW_REPLY));
+	entry.tcp_state = TCP_CONNTRACK_TIME_WAIT;
+	tell(entry, SOURCE_EVENT);
+	cr_assert(table->count == 0 && steered == 0 && mirror.unannounced == 0);
+}
+
+Test(entries, the_routers_own_connections_are_left_alone)
+{
+	for (int direction = 0; direction < FLOW_DIRECTIONS; direction++) {
+		struct conntrack_entry entry = entry_of(IPPROTO_TCP);
+
+		entry.tuples[direction].source = outside_address(IPV4);
+		tell(entry, SOURCE_EVENT);
+		cr_assert(table->count == 0 && mirror.requests.count == 0);
+	}
+}
+
+Test(entries, a_helper_or_a_timeout_policy_keeps_a_flow_in_linux)
+{
+	struct conntrack_entry entry = entry_of(IPPROTO_TCP);
+
+	entry.is_helped = true;
+	tell(entry, SOURCE_EVENT);
+	cr_assert_not(only_request().sets_liberal);
+	echo(entry);
+	cr_assert_not(is_open(FLOW_ORIGINAL));
+	entry = entry_of(IPPROTO_UDP);
+	entry.is_new = true;
+	entry.timeout = 7;
+	tell(entry, SOURCE_EVENT);
+	cr_assert(table->count == 2 && !is_open(FLOW_ORIGINAL));
+}
+
+Test(entries, a_new_entry_displaces_one_with_its_tuple_and_outlives_that_ones_late_end)
+{
+	struct conntrack_entry old = offload(IPPROTO_UDP), new = old;
+
+	new.id++;
+	new.is_new = true;
+	new.tuples[FLOW_REPLY].destination_port++;
+	tell(new, SOURCE_EVENT);
+	cr_assert_eq(flow_table_find(table, &old.tuples[FLOW_REPLY]), 0);
+	tell(old, SOURCE_DUMP);
+	old.is_destroyed = true;
+	tell(old, SOURCE_EVENT);
+	cr_assert(table->count == 1 && flow_table_find(table, &new.tuples[FLOW_REPLY]) != 0 &&
+	          is_open(FLOW_REPLY));
+}
+
+Test(entries, one_that_sends_no_events_is_open_only_while_it_is_used_and_asked_about)
+{
+	const struct conntrack_entry entry = entry_of(IPPROTO_ICMP);
+
+	tell(entry, SOURCE_DUMP);
+	cr_assert(!only_request().is_question && !is_open(FLOW_ORIGINAL));
+	cr_assert_not(asks_after(3));
+	flow(FLOW_REPLY)->used_at = mirror.now;
+	cr_assert(asks_after(3));
+	tell(entry, SOURCE_ANSWER);
+	cr_assert(is_open(FLOW_ORIGINAL));
+	cr_assert(!asks_after(3) && !is_open(FLOW_ORIGINAL));
+}
+
+Test(entries, lost_events_shut_every_flow_until_linux_announces_it_again)
+{
+	const struct conntrack_entry entry = offload(IPPROTO_UDP);
+
+	entries_distrust(&mirror);
+	tell(entry, SOURCE_DUMP);
+	cr_assert(!is_open(FLOW_ORIGINAL) && !only_request().is_question);
+	echo(entry);
+	cr_assert(is_open(FLOW_ORIGINAL) && mirror.unannounced == 0);
+}
+
+Test(entries, a_refresh_counts_from_the_last_packet_and_makes_udp_a_stream)
+{
+	struct conntrack_entry entry = offload(IPPROTO_UDP);
+
+	flow(FLOW_ORIGINAL)->used_at = mirror.now + SECOND;
+	cr_assert_not(asks_after(5 * SECOND));
+	flow(FLOW_ORIGINAL)->used_at = mirror.now;
+	cr_assert(asks_after(2 * SECOND));
+	entry.timeout = 23;
+	tell(entry, SOURCE_ANSWER);
+	cr_assert(only_request().timeout == 118 && only_request().status & IPS_ASSURED);
+	cr_assert_not(asks_after(100 * SECOND), "an idle entry costs no request");
+	cr_assert(asks_after(18 * SECOND));
+	entry.timeout = 0;
+	tell(entry, SOURCE_ANSWER);
+	cr_assert(mirror.requests.count == 0 && !is_open(FLOW_ORIGINAL));
+}
+
+Test(entries, unacknowledged_data_shortens_tcps_life_unless_linux_has_seen_packets_since)
+{
+	struct conntrack_entry entry = offload(IPPROTO_TCP);
+
+	flow(FLOW_ORIGINAL)->end = 100;
+	flow(FLOW_ORIGINAL)->used_at = flow(FLOW_REPLY)->used_at = mirror.now;
+	cr_assert(asks_after(60 * SECOND));
+	tell(entry, SOURCE_ANSWER);
+	cr_assert(!only_request().sets_timeout && only_request().forgets_acks == 3);
+	flow(FLOW_ORIGINAL)->used_at = mirror.now;
+	cr_assert(asks_after(60 * SECOND));
+	entry.timeout -= 60;
+	tell(entry, SOURCE_ANSWER);
+	cr_assert(only_request().sets_timeout && only_request().timeout == 240);
+}
+
+Test(entries, a_refresh_that_lands_on_a_closed_entry_is_undone)
+{
+	struct conntrack_entry entry = offload(IPPROTO_TCP);
+
+	entry.tcp_state = TCP_CONNTRACK_TIME_WAIT;
+	echo(entry);
+	cr_assert(only_request().sets_timeout && only_request().timeout == 120);
+}
+
+Test(entries, a_lost_fin_and_a_new_way_out_are_settled_by_asking_a_pass_later)
+{
+	const struct conntrack_entry entry = offload(IPPROTO_TCP);
+
+	flow(FLOW_ORIGINAL)->gate |= GATE_DIVERTED | GATE_TRIED;
+	table->entries[1].tried = UPLINK + 1;
+	cr_assert_not(asks_after(3));
+	cr_assert(asks_after(3));
+	cr_assert_eq(table->entries[1].uplink, UPLINK);
+	tell(entry, SOURCE_ANSWER);
+	cr_assert(is_open(FLOW_ORIGINAL) && table->entries[1].uplink == UPLINK + 1);
+}
+
+Test(entries, a_full_table_refuses_and_remembers_that)
+{
+	offload(IPPROTO_UDP);
+	mirror.settings.max_flows = 1;
+	tell(entry_of(IPPROTO_TCP), SOURCE_EVENT);
+	cr_assert(table->count == 1 && mirror.lacks[IPV4] && mirror.counters.refused == 1);
+	cr_assert_eq(mirror.requests.count, 0, "a refused entry keeps its window check");
+}

@@ -38,11 +38,14 @@ void follower_init(struct conntrack_follower *follower, const struct netns *netn
  */
 static void turn_events_on(const struct netns *netns)
 {
-	int result = sysctl_read(netns, EVENTS_SYSCTL, 1) != 1
-	                     ? sysctl_write(netns, EVENTS_SYSCTL, 1)
-	                     : 0;
+	int result;
 
-	if (result != 0)
+	if (sysctl_read(netns, EVENTS_SYSCTL, 1) == 1)
+		return;
+	result = sysctl_write(netns, EVENTS_SYSCTL, 1);
+	if (result == 0)
+		log_info("set net/" EVENTS_SYSCTL " = 1");
+	else
 		log_warning("cannot have conntrack announce every connection, so some may stay in "
 		            "Linux: %s\n  set the sysctl net.netfilter.nf_conntrack_events to 1",
 		            strerror(-result));

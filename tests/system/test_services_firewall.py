@@ -5,13 +5,15 @@ from contextlib import contextmanager
 
 import pytest
 from lab.waiting import wait_for
-from scapy.layers.inet import TCP
+from scapy.layers.inet import ICMP, TCP
+from scapy.layers.inet6 import ICMPv6PacketTooBig
 
 from rig.control import answer
 from rig.frames import arriving, header
 from rig.hosts import HOST
 from rig.plan import ROUTER, V4
 from rig.probes import tc
+from rig.reload import reload
 from rig.rules import by_comment, chain, nft, ruleset, table
 from rig.served import (DISCARD, ECHO, FILE, IPERF3, TBENCH, ServingRouter, assert_same, converse,
                         echoes, service)
@@ -171,6 +173,43 @@ def test_replies_pass_the_output_chain(router, family):
     router.await_tcp(half_open=0)
 
 
+def test_a_gateway_serves_but_for_a_port_that_it_forwards(router, family):
+    ip, target = ("ip" if family is V4 else "ip6"), family.near(1, HOST)
+    with ruleset(router, closed_but_for("ct state established accept", "meta l4proto tcp accept"),
+                 table("chain hide { type nat hook postrouting priority 100;",
+                       "oifname em1 masquerade", "}",
+                       "chain divert { type nat hook prerouting priority -100;",
+                       f"tcp dport {DISCARD} dnat {ip} to {target}", "}", name="inet nat")), \
+            router.client(family, host=router.east) as listener:
+        assert_served(router, family)
+        assert_served(router, family, router.east)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind((target, DISCARD))
+        listener.listen()
+        consumed = total(router, "consumed")
+        with router.connect(DISCARD, family) as client, listener.accept()[0] as server:
+            client.sendall(b"?")
+            assert server.recv(1) == b"?"
+        assert total(router, "consumed") == consumed
+    router.inside.run("conntrack", "--flush")
+
+
+def test_a_too_big_message_about_a_connection_is_related(router, family):
+    own, peer = family.near(0, ROUTER), family.near(0, HOST)
+    message = ICMP(type=3, code=4, nexthopmtu=1300) if family is V4 \
+        else ICMPv6PacketTooBig(mtu=1300)
+    with router.connect(ECHO, family) as client:
+        assert echoes(client)
+        quoted = header(family, peer, own) / TCP(sport=ECHO, dport=client.getsockname()[1])
+        with ruleset(router, closed_but_for("ct state established accept",
+                                            'ct state related counter accept comment "related"')):
+            router.exchange([arriving(header(family, own) / message / quoted)])
+            rule = by_comment(router)["related"]
+            assert (rule["packets"], rule["linux_packets"]) == (1, 0)
+        assert converse(client, b"") == b""
+    router.await_release()
+
+
 def test_a_rule_that_only_linux_can_run_stops_what_reaches_it_and_is_named(router, family):
     with ruleset(router, table(chain("input", f'tcp dport {DISCARD} log comment "audit"'))):
         with pytest.raises(ConnectionRefusedError):
@@ -221,6 +260,15 @@ def test_a_tc_filter_on_ingress_stops_the_services_on_its_port(router, family):
     finally:
         tc([router], "qdisc del dev em0 clsact")
     assert_served(router, family)
+
+
+def test_a_first_service_that_comes_by_a_reload_is_behind_the_firewall(kind):
+    with ServingRouter({}, **kind) as router:
+        nft(router, closed_but_for("ct state established accept", f"tcp dport {ECHO} accept"))
+        reload(router, service_echo=service("echo", ECHO),
+               service_discard=service("discard", DISCARD))
+        assert_dropped(router, DISCARD, V4)
+        assert_served(router, V4)
 
 
 def test_bypass_lets_services_escape_the_firewall(kind):

@@ -64,7 +64,7 @@ void filter_pass_admit(struct filter_pass *pass, size_t i)
 
 	if (reason != REASON_NONE) {
 		/* An ingress chain sees a frame before IP finds fault with it. */
-		bool is_seen = reason != DROP_GIANT && reason != DROP_RUNT &&
+		bool is_seen = reason != DROP_GIANT && mbuf->pkt_len >= FRAME_IP &&
 		               (inspection->program->places[PLACE_INGRESS].count > 0 ||
 		                inspection->firewall->gaps[inspection->family] == GAP_ALL);
 

@@ -40,7 +40,7 @@ static inline void stage_prerouting(struct filter_pass *pass)
 	inspection_run(inspection, PLACE_BEFORE_ROUTING, UINT64_MAX);
 }
 
-/* Linux reassembles all that is for itself before this hook. */
+/* Linux reassembles IPv4 before this hook, and IPv6 after it. */
 static inline void stage_input(struct filter_pass *pass)
 {
 	struct inspection *inspection = &pass->inspection;
@@ -52,11 +52,10 @@ static inline void stage_input(struct filter_pass *pass)
 		if (pass->slice.verdicts[i] == unserved)
 			track_for_service(pass, i);
 	}
-	inspection_punt(inspection,
-	                pass->local & (inspection->firewall->gaps[inspection->family] != GAP_NONE
-	                                       ? UINT64_MAX
-	                                       : pass->fragments),
-	                NO_SLOT);
+	if (inspection->firewall->gaps[inspection->family] != GAP_NONE)
+		inspection_punt(inspection, pass->local, NO_SLOT);
+	else if (inspection->family == IPV4)
+		inspection_punt(inspection, pass->local & pass->fragments, NO_SLOT);
 	inspection_run(inspection, PLACE_INPUT, pass->local);
 }
 

@@ -4,6 +4,7 @@
 #include "fwd/forward/filter_pass.h"
 #include "fwd/forward/stage_flows.h"
 #include "fwd/forward/stage_rewrite.h"
+#include "fwd/forward/triage.h"
 #include "fwd/policy/evaluate.h"
 
 /* A drop is only Linux's to make if it does something with the packet first. */
@@ -133,8 +134,11 @@ static inline void stage_settle(struct filter_pass *pass)
 	punt_drops(pass, pass->for_linux |
 	                         (~inspection->routed_by_table & (pass->local | pass->outgoing)));
 	give_drop_verdicts(pass);
+	/* A neighbour's BFD echo is transit too, and keeps its class. */
 	FOR_EACH_BIT(i, inspection->punted & pass->transit)
-		verdicts[i] = verdict_of_reason(PUNT_FIREWALL);
+		verdicts[i] =
+			verdict_of_reason(triage(inspection->fib, inspection->headers[i] - FRAME_IP,
+		                                 inspection->lengths[i] + FRAME_IP, PUNT_FIREWALL));
 	FOR_EACH_BIT(i, served)
 		verdicts[i] &= ~VERDICT_UNSERVED;
 	flows_settle(pass);

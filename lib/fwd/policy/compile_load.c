@@ -2,6 +2,7 @@
 #include <linux/if_ether.h>
 #include <linux/if_packet.h>
 #include <linux/netfilter/nf_conntrack_common.h>
+#include <net/if_arp.h>
 
 #include "fwd/packet/parse.h"
 #include "fwd/policy/rule_compiler.h"
@@ -217,6 +218,21 @@ static enum rule_progress load_iface(struct rule_compiler *compiler, unsigned to
 	return load_number(compiler, to, computed(compiler, field));
 }
 
+/*
+ * Despite its name, `iiftype` is the type of the device that holds the packet, also on its way out.
+ * Linux may have none yet for a packet of the router's own.
+ */
+static enum rule_progress load_device_type(struct rule_compiler *compiler, unsigned to)
+{
+	const struct field in = {FIELD_IFACE, SUBJECT_IN, .offset = IFACE_TYPE};
+
+	if (compiler->chain->family != NFPROTO_NETDEV &&
+	    rule_test_range(compiler, computed(compiler, in), 1, UINT32_MAX, FAILURE_PUNTS) !=
+	            RULE_GOES_ON)
+		return RULE_UNSUPPORTED;
+	return load_number(compiler, to, operand_of_constant(ARPHRD_ETHER));
+}
+
 static enum rule_progress load_meta(struct rule_compiler *compiler, unsigned to, uint32_t key)
 {
 	const unsigned ip_protocol = compiler->family == IPV4 ? NFPROTO_IPV4 : NFPROTO_IPV6;
@@ -247,9 +263,9 @@ static enum rule_progress load_meta(struct rule_compiler *compiler, unsigned to,
 		return load_iface(compiler, to, key == NFT_META_IIFNAME ? SUBJECT_IN : SUBJECT_OUT,
 		                  IFACE_NAME);
 	case NFT_META_IIFTYPE:
+		return load_device_type(compiler, to);
 	case NFT_META_OIFTYPE:
-		return load_iface(compiler, to, key == NFT_META_IIFTYPE ? SUBJECT_IN : SUBJECT_OUT,
-		                  IFACE_TYPE);
+		return load_iface(compiler, to, SUBJECT_OUT, IFACE_TYPE);
 	case NFT_META_IIFGROUP:
 	case NFT_META_OIFGROUP:
 		return load_iface(compiler, to, key == NFT_META_IIFGROUP ? SUBJECT_IN : SUBJECT_OUT,

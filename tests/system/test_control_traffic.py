@@ -2,9 +2,11 @@
 
 import select
 
+import pytest
 from scapy.layers.dhcp import BOOTP, DHCP
 from scapy.layers.inet import UDP
 
+from rig.firewall.checks import chain
 from rig.frames import arriving, header, udp
 from rig.pair import fwd_router, other_kinds_only_if_full
 from rig.plan import HOST, ROUTER, V4
@@ -14,8 +16,6 @@ from rig.routers import packet_socket
 BFD, BFD_ECHO, BFD_MULTIHOP, RIP, BABEL = 3784, 3785, 4784, 520, 6696
 OSPF, VRRP, PIM = 89, 112, 103
 ETH_P_IP = 0x0800
-FIREWALL = "add table inet t; add chain inet t c { type filter hook forward priority 0; }; " \
-           "add rule inet t c drop"
 
 
 def message(family, protocol, dst, src, ttl):
@@ -48,13 +48,17 @@ def test_what_has_come_through_a_router_does_not(fwd, family):
             assert reason_for(fwd, family, protocol, own, src, ttl) == "local", (protocol, src, ttl)
 
 
-def test_nor_does_transit_under_a_firewall(fwd, family):
-    fwd.inside.run("nft", FIREWALL)
+@pytest.mark.parametrize("reason", ["slow_rule", "slow_port"])
+def test_nor_does_transit_that_linux_must_filter(fwd, family, reason):
+    if reason == "slow_rule":
+        fwd.inside.run("nft", chain("forward", "log drop"))
+    else:
+        fwd.inside.run(f"ip{'' if family is V4 else 6}tables-legacy", "-w", "-P", "FORWARD", "DROP")
     fwd.sync()
     near = family.gateway(0)
     for protocol in (BFD, BFD_ECHO, BFD_MULTIHOP, RIP, OSPF, VRRP):
         for ttl in (64, 255):
-            assert reason_for(fwd, family, protocol, family.far(1), near, ttl) == "slow_port"
+            assert reason_for(fwd, family, protocol, family.far(1), near, ttl) == reason
     assert reason_for(fwd, family, BFD_ECHO, near, near, 255) == "routing_protocol"
 
 

@@ -3,28 +3,18 @@
 import random
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from pathlib import Path
 
 import pytest
 
 from rig.cases import CASES, SETUP, resized
 from rig.frames import Frame, arriving, comparable, set_checksum, udp
-from rig.pair import KINDS, Oracle, Pair, assert_same, fwd_router
+from rig.pair import Oracle, Pair, assert_same
 from rig.plan import FAMILIES, HOST, V4, V6, mac
 from rig.probes import forwarded
-from rig.routers import CPUS, LinuxRouter
+from rig.routers import LinuxRouter
+from rig.variants import ROUTERS, variant_router, why_not
 
 BURST = 32
-VARIANTS = {"scalar": None, "baseline": None, "avx2": "avx2"}  # and the CPU flag that each needs
-ROUTERS = [*VARIANTS, "2_workers", "xdp"]
-
-
-def why_not(name):
-    if (flag := VARIANTS.get(name)) and flag not in Path("/proc/cpuinfo").read_text().split():
-        return f"this processor has no {flag}"
-    if name in KINDS and KINDS[name]["workers"] > len(CPUS):
-        return f"needs {KINDS[name]['workers']} CPUs"
-    return None
 
 
 @pytest.fixture(scope="module")
@@ -43,12 +33,7 @@ def fwds():
 
 @contextmanager
 def prepared(name):
-    kind = KINDS.get(name, KINDS["1_worker"])
-    sections = {"poll": {"burst": BURST}, "fwd": {"variant": name} if name in VARIANTS else {}}
-    with fwd_router(sections=sections, **kind) as fwd:
-        stats = fwd.stats()
-        assert stats["variant"] == name or name in KINDS
-        assert len(stats["workers"]) == kind["workers"]
+    with variant_router(name, BURST) as fwd:
         fwd.ip(*SETUP)
         yield fwd
 

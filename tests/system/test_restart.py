@@ -2,14 +2,10 @@
 
 import json
 import os
-import select
 import signal
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
 from ipaddress import ip_address
 from pathlib import Path
-from threading import Event
 
 import pytest
 from lab.daemon import FWD, TOP, Daemon
@@ -20,9 +16,10 @@ from scapy.layers.l2 import Ether
 
 from rig.frames import arriving, leaving, udp
 from rig.pair import router_pair
-from rig.plan import FAMILIES, PORTS, V4, V6, mac
+from rig.plan import FAMILIES, V4, V6, mac
 from rig.probes import SMALL_BUCKET, forwarded, lost, tc
 from rig.routers import FwdRouter
+from rig.upsets import restart, sending, waiting_on
 
 ENDS = pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL], ids=lambda how: how.name)
 RECORDS = Path("/run/fwd")
@@ -103,21 +100,6 @@ def kinds(*names):
     return pytest.mark.parametrize("site", names or ("default", "kept", "xdp"), indirect=True)
 
 
-def restart(router, how):
-    """Only the wires are made anew, as they go with net_tap."""
-    router.daemon.stop(how)
-    router.daemon = router.enter_context(Daemon(router.outside, router.folder, router.sections()))
-    for port in PORTS:
-        router.add_wire(port)
-
-
-def waiting_on(wire):
-    frames = []
-    while select.select([wire], [], [], 0)[0]:
-        frames.append(wire.recv(2000))
-    return frames
-
-
 # The twins
 
 
@@ -131,30 +113,11 @@ def test_the_firewall_is_as_closed_after_a_restart_as_before(how):
         restart(pair.fwd, how)
         for family in FAMILIES:
             blocked = udp(family, family.far(1), src=family.far(2))
-            pair.check(lost(arriving(blocked, 2), "slow_port"),
-                       forwarded(udp(family, family.far(1)), 1, reason="slow_port"))
+            pair.check(lost(arriving(blocked, 2), "firewall"),
+                       forwarded(udp(family, family.far(1)), 1))
         pair.nft("flush ruleset")
         pair.check(forwarded(udp(V4, V4.far(2), src=V4.far(1)), 2, into=1),
                    lost(arriving(udp(V4, V4.far(2)), 1), "rp_filter"))
-
-
-@contextmanager
-def sending(router, frames):
-    """Sends the frames to em0 over and over."""
-    def send():
-        while not done.wait(0.002):
-            for frame in frames:
-                with suppress(OSError):  # nothing takes them while a port is being set up
-                    router.wire(0).send(frame)
-
-    done = Event()
-    with ThreadPoolExecutor(1) as pool:
-        sender = pool.submit(send)
-        try:
-            yield
-        finally:
-            done.set()
-        sender.result()
 
 
 @pytest.mark.parametrize("ports", ["jumbo", "xdp"], ids=["dpdk", "xdp"])

@@ -70,29 +70,6 @@ def test_a_policy_rule(own_pair, family):
     own_pair.check(forwarded(udp(family, family.far(1), src=special), 1))
 
 
-@pytest.mark.parametrize("hook", ["forward", "prerouting", "postrouting"])
-def test_a_firewall_chain(own_pair, hook):
-    own_pair.nft(f"""table inet filter {{
-        chain transit {{ type filter hook {hook} priority 0; udp dport 666 drop; }}
-    }}""")
-    for family in FAMILIES:
-        assert_slow(own_pair, family, lost(udp(family, family.far(1), dport=666), "slow_port"),
-                    forwarded(udp(family, family.far(1)), 1, reason="slow_port"))
-    own_pair.nft("delete table inet filter")
-    assert_fast(own_pair, *FAMILIES)
-
-
-def test_only_an_empty_chain_that_accepts_is_harmless(own_pair):
-    own_pair.nft("""table inet filter {
-        chain input { type filter hook input priority 0; udp dport 666 drop; }
-        chain transit { type filter hook forward priority 0; policy accept; }
-    }""")
-    assert_fast(own_pair, *FAMILIES)
-    own_pair.nft("chain inet filter transit { policy drop; }")
-    for family in FAMILIES:
-        assert_slow(own_pair, family, lost(udp(family, family.far(1)), "slow_port"))
-
-
 def test_a_twin_in_a_bridge(own_pair):
     own_pair.ip(f"link add br0 address {mac(0, 1)} type bridge mcast_snooping 0",
                 "address flush dev em0 scope global", "link set em0 master br0", "link set br0 up",
@@ -152,6 +129,24 @@ def test_an_ipsec_policy(own_pair, family):
 
 def legacy(router, family, *words):
     router.inside.run("iptables-legacy" if family is V4 else "ip6tables-legacy", "--wait", *words)
+
+
+@pytest.mark.parametrize("chain", ["PREROUTING", "FORWARD", "POSTROUTING"])
+def test_an_iptables_legacy_chain(own_pair, chain):
+    def change(verb):
+        words = f"-t mangle {verb} {chain} -p udp --dport 666 -j DROP".split()
+        for router in own_pair:
+            for family in FAMILIES:
+                legacy(router, family, *words)
+            router.sync()
+
+    change("--append")
+    for family in FAMILIES:
+        assert_slow(own_pair, family, lost(udp(family, family.far(1), dport=666), "slow_port"),
+                    forwarded(udp(family, family.far(1)), 1, reason="slow_port"))
+    assert_told(own_pair.fwd, "iptables-legacy.*to switch.*iptables-nft")
+    change("--delete")
+    assert_fast(own_pair, *FAMILIES)
 
 
 @pytest.mark.parametrize("change", ["-A FORWARD -j DROP", "-P FORWARD DROP"])

@@ -58,7 +58,8 @@ class Oracle:
         counted = f"it counted {dict(fwd.reasons)}"
         assert_same(f"fwd differs from Linux; {counted}",
                     map(comparable, seen), map(comparable, self.seen))
-        assert forwarded == self.forwarded - fast, \
+        # Linux counts a packet as forwarded before the forward hook, which may yet drop it.
+        assert 0 <= self.forwarded - fast - forwarded <= fwd.reasons["firewall"], \
             f"Linux behind fwd must forward just what the fast path does not; {counted}"
         return seen
 

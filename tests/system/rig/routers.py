@@ -7,6 +7,7 @@ an XDP port for fwd.
 
 import errno
 import os
+import re
 import select
 import tempfile
 from collections import Counter
@@ -50,6 +51,10 @@ def switches(twins):
               for switch in ("forwarding", "ignore_routes_with_linkdown"))]
 
 
+def kernel_is_before(*version):
+    return tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < version
+
+
 def passed(stats):
     return sum(port["xdp"]["passed"] for port in stats["ports"] if port["xdp"])
 
@@ -64,7 +69,7 @@ class Router(ExitStack):
         self.mtu = mtu
         self.live_ports = set()
         self.vlans = {}  # the wire and tag of each port of the plan that a VLAN stands for
-        self._wires, self._twins = {}, {}
+        self._wires, self._twins, self._listeners = {}, {}, []
 
     def __enter__(self):
         try:
@@ -147,6 +152,19 @@ class Router(ExitStack):
                 wire, vlan = self.vlans.get(port, (port, 0))
                 transmit(self._wires[wire], with_tag(data, vlan))
         return self._collect()
+
+    def listen(self):
+        """From now on, heard() gives the frames that have reached Linux by a twin."""
+        if not self._listeners:
+            self._listeners = [self.enter_context(packet_socket(self.inside, twin, ETH_P_ALL))
+                               for twin in TWINS]
+        self.heard()
+
+    def heard(self):
+        frames = []
+        while ready := select.select(self._listeners, [], [], 0)[0]:
+            frames += [receive(listener)[0] for listener in ready]
+        return frames
 
     def _make_veths(self, queues=1, wire_mtu=9000):
         sizes = f"numrxqueues {queues} numtxqueues {queues}"

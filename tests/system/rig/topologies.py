@@ -114,7 +114,7 @@ TOPOLOGIES = {
     "from_a_bond": Topology({0: "bond0"}, is_fast=False, links=[
         "link add bond0 type bond mode balance-xor", "link set em0 down",
         "link set em0 master bond0"]),
-    "behind_a_firewall": Topology(is_fast=False, ruleset="""table inet filter {
+    "behind_a_firewall": Topology(ruleset="""table inet filter {
         chain transit { type filter hook forward priority 0; udp dport 666 drop; }
     }"""),
     # Its ip rule stays, and Linux checks sources in full from a namespace's first rule on.

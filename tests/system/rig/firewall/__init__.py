@@ -1,0 +1,1 @@
+"""Random rulesets, packets that are aimed at them, and the trial that holds fwd to Linux."""

@@ -1,0 +1,44 @@
+"""Restarting fwd, and keeping traffic going meanwhile or through any other change."""
+
+import select
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from threading import Event
+
+from lab.daemon import Daemon
+
+from rig.plan import PORTS
+
+
+def restart(router, how):
+    """Only the wires are made anew, as they go with net_tap."""
+    router.daemon.stop(how)
+    router.daemon = router.enter_context(Daemon(router.outside, router.folder, router.sections()))
+    for port in PORTS:
+        router.add_wire(port)
+
+
+def waiting_on(wire):
+    frames = []
+    while select.select([wire], [], [], 0)[0]:
+        frames.append(wire.recv(2000))
+    return frames
+
+
+@contextmanager
+def sending(router, frames, pause=0.002):
+    """Sends the frames to em0 over and over."""
+    def send():
+        while not done.wait(pause):
+            for frame in frames:
+                with suppress(OSError):  # nothing takes them while a port is being set up
+                    router.wire(0).send(frame)
+
+    done = Event()
+    with ThreadPoolExecutor(1) as pool:
+        sender = pool.submit(send)
+        try:
+            yield
+        finally:
+            done.set()
+        sender.result()

@@ -124,6 +124,17 @@ def test_entries_live_while_traffic_flows_and_end_when_linuxs_do(gateway):
         assert connection.entry(gateway.fwd) is None
 
 
+def test_a_timeout_that_has_only_just_changed_keeps_no_connection_slow(gateway):
+    gateway.tune(udp_timeout=100)
+    for timeout in (200, 300, 400):
+        connection = Udp(V4)
+        frame = connection.frame(REQUEST)
+        gateway.fwd.sync()  # which reads the timeouts
+        gateway.fwd.inside.sysctl({"netfilter/nf_conntrack_udp_timeout": timeout})
+        gateway.fwd.exchange([frame])
+        gateway.await_fast(connection, [REQUEST])
+
+
 @pytest.mark.parametrize("flush", [False, True], ids=["delete", "flush"])
 def test_a_deleted_entry_translates_no_more(gateway, family, connections, flush):
     other = gateway.offload(Udp(family))

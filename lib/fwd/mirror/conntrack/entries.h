@@ -38,8 +38,9 @@ struct entry_mirror {
 	struct flow_table *tables[IP_FAMILIES]; /* NULL for a family that is not followed */
 	struct own_addresses addresses;
 	struct conntrack_timeouts timeouts;
-	const struct netns *netns; /* where the timeouts are read again, or NULL */
-	uint32_t requester;        /* the netlink port id from which the requests are sent */
+	const struct netns *netns;  /* where the timeouts are read again, or NULL */
+	uint64_t reread_in_vain_at; /* by clock_now() */
+	uint32_t requester;         /* the netlink port id from which the requests are sent */
 	uint32_t now;
 
 	ARRAY(struct entry_request) requests;

@@ -217,7 +217,11 @@ bool upkeep_has_timeout_policy(struct entry_mirror *mirror, const struct conntra
 	if (found->sender != 0 || !found->has_timeout || found->status & IPS_OFFLOAD ||
 	    has_usual_timeout(mirror, found))
 		return false;
-	if (mirror->netns != NULL && clock_now() - mirror->timeouts.read_at > REREAD_PERIOD)
+	/* A sysctl may have changed just now. Reads are spaced only while they explain nothing. */
+	if (mirror->netns != NULL && clock_now() - mirror->reread_in_vain_at > REREAD_PERIOD) {
 		conntrack_timeouts_read(&mirror->timeouts, mirror->netns);
+		if (!has_usual_timeout(mirror, found))
+			mirror->reread_in_vain_at = clock_now();
+	}
 	return !has_usual_timeout(mirror, found);
 }

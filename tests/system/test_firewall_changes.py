@@ -14,7 +14,7 @@ from rig.pair import fwd_router, other_kinds_only_if_full, router_pair
 from rig.plan import FAMILIES, V4
 from rig.probes import assert_told, forwarded, lost
 from rig.routers import kernel_is_before
-from rig.upsets import restart, sending, waiting_on
+from rig.upsets import drain, restart, sending, waiting_on
 
 pytestmark = other_kinds_only_if_full
 
@@ -44,11 +44,12 @@ def commit_under_traffic(fwd, transactions, count):
                 if number % 3:
                     fwd.sync()
     assert "Error" not in nft.log()
+    passed = drain(fwd, BLOCKED)
     after = fwd.at_rest()["totals"]
     assert after["drops"]["firewall"] - before["drops"]["firewall"] > len(BLOCKED)
     # Linux may judge a packet that it holds during a commit by parts of both, and send it on.
     by_linux = after["from_linux"] - before["from_linux"]
-    assert after["sent"] - before["sent"] == by_linux >= len(fwd.exchange([]))
+    assert after["sent"] - before["sent"] == by_linux >= len(passed)
 
 
 def test_no_packet_passes_during_a_thousand_reloads(pair):
@@ -104,7 +105,7 @@ def test_an_element_recompiles_nothing_and_punts_nothing(pair, family, kind_of_s
         for verb, probe in (("add", dropped(packet)), ("delete", forwarded(packet, 1))):
             with sending(fwd, [probe.frame.data], pause=0.0001):
                 pair.nft(f"{verb} element inet t s {{ {element.format(**words)} }}")
-            fwd.exchange([])
+            drain(fwd, [probe.frame.data])
             pair.check(probe)
     assert status_of(fwd)["compilations"] == compilations
     assert fwd.at_rest()["totals"]["punted"] == punted

@@ -3,9 +3,11 @@
 import select
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from threading import Event
 
 from lab.daemon import Daemon
+from lab.waiting import PATIENCE, LabError, wait_for
 
 from rig.plan import PORTS
 
@@ -42,3 +44,22 @@ def sending(router, frames, pause=0.002):
         finally:
             done.set()
         sender.result()
+
+
+def drain(fwd, frames):
+    """Returns what came out, once fwd has dealt with all that sending() sent of these frames.
+
+    Each is followed down its queue by a copy that is cut short, and sent again if that was full.
+    """
+    def cut_short():
+        return fwd.stats()["totals"]["drops"]["bad_length"]
+
+    def has_arrived(frame):
+        before = cut_short()
+        fwd.wire(0).send(frame[:-1])
+        with suppress(LabError):
+            return wait_for("one frame", lambda: cut_short() > before, PATIENCE / 6)
+
+    for frame in set(frames):
+        wait_for("the queue to empty", partial(has_arrived, frame))
+    return fwd.exchange([])

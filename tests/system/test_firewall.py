@@ -103,6 +103,13 @@ def test_an_error_is_sent_only_for_what_prerouting_lets_by(pair, family):
                answered(udp(family, family.far(99)), "no route", "no_route"))
 
 
+def test_an_empty_chain_has_its_policy(pair, family):
+    pair.nft(chain("forward"))
+    pair.check(forwarded(transit(family), 1))
+    pair.nft("chain inet t forward { policy drop; }")
+    pair.check(dropped(transit(family)))
+
+
 def test_a_dormant_table_does_nothing(pair, family):
     pair.nft("table inet t { flags dormant; }\n" + chain("forward", policy="drop").replace(
         "table inet t {", "table inet t { flags dormant;"))

@@ -9,6 +9,7 @@ from lab.waiting import wait_for
 
 from rig.firewall.checks import (assert_counts_as_linux, chain, dropped, iptables, rules_of,
                                  status_of, transit)
+from rig.firewall.counters import listing
 from rig.frames import arriving
 from rig.pair import fwd_router, other_kinds_only_if_full, router_pair
 from rig.plan import FAMILIES, V4
@@ -152,6 +153,17 @@ def test_counters_survive_other_changes_and_end_with_their_rule(pair):
     assert [rule["packets"] for rule in rules_of(pair.fwd)] == [2]
 
 
+def test_a_reset_that_shows_in_linuxs_count_clears_fwds_too(pair):
+    pair.nft("table inet t { counter seen { }; }\n"
+             + chain("forward", "counter name seen", "udp dport 666 log"))
+    pair.check(forwarded(transit(V4), 1), forwarded(transit(V4, dport=666), 1, reason="slow_rule"))
+    assert listing(pair.fwd)["counters"][0]["packets"] == 2
+    pair.nft("reset counters")
+    assert listing(pair.fwd)["counters"][0]["packets"] == 0
+    pair.check(forwarded(transit(V4), 1))
+    assert listing(pair.fwd)["counters"][0]["packets"] == 1
+
+
 def test_iptables_counters_survive_its_other_changes(pair, family):
     for command in ("-A FORWARD -p udp", "-I FORWARD -i em0", "-A FORWARD -o em1", "-D FORWARD 1",
                     "-P FORWARD ACCEPT", "-R FORWARD 2 -o em+"):
@@ -190,6 +202,19 @@ def test_a_new_fwd_reads_what_was_there_before_it(kind):
         pair.check(*(probe for family in FAMILIES for probe in (
             dropped(transit(family, dport=9)), dropped(transit(family, dport=20)),
             forwarded(transit(family, dport=10), 1))))
+
+
+def test_a_new_fwd_does_not_guess_the_order_of_two_chains_that_matters(kind):
+    if kind.get("xdp"):
+        pytest.skip("restart() makes new wires, as only net_tap needs")
+    marking = chain("forward", "udp dport 666 meta mark set 1", table="older")
+    with router_pair(**kind) as pair:
+        pair.nft("add table inet older\n" + chain("forward", "meta mark 1 drop", table="newer"))
+        pair.nft(marking)
+        restart(pair.fwd, signal.SIGTERM)
+        pair.check(lost(transit(V4, dport=666), "slow_rule"))
+        pair.nft("delete table inet older\n" + marking)
+        pair.check(dropped(transit(V4, dport=666)), forwarded(transit(V4), 1))
 
 
 def test_a_large_ruleset_is_in_force_from_the_first_packet(kind):

@@ -14,6 +14,7 @@ struct flow_masks {
 	uint64_t found;      /* they have a flow, whatever becomes of them */
 	uint64_t carried;    /* and that is open, so its state and translation hold */
 	uint64_t unusual;    /* of the tracked: a protocol or fragment that never has a flow */
+	uint64_t syn_acks;   /* of the tracked */
 	uint64_t echoes;     /* of the carried */
 	uint64_t translated; /* likewise */
 	uint64_t rerouted;   /* likewise: Linux may end their connection for their way out */

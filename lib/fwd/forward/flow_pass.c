@@ -178,7 +178,8 @@ static void punt_in_order(const struct tracked_packet *packet, enum reason reaso
 /*
  * Linux has missed the connection's sequence numbers, so they are checked here. As with conntrack,
  * a RST ends the entry if it is what the other side awaits (RFC 5961 3.2), or follows the sender's
- * last segment. Any other in the window passes, and leaves the entry a shorter life.
+ * last segment, or answers a SYN. Any other in the window passes, and leaves the entry a shorter
+ * life.
  */
 static void track_reset(const struct tracked_packet *packet)
 {
@@ -189,7 +190,8 @@ static void track_reset(const struct tracked_packet *packet)
 	const bool knows_window = other->used_at != 0;
 	const uint32_t ahead = sequence - other->ack;
 
-	if (knows_window ? ahead == 0 || (follows && ahead < RESET_WINDOW) : follows) {
+	if (packet->gate & GATE_ASKED ||
+	    (knows_window ? ahead == 0 || (follows && ahead < RESET_WINDOW) : follows)) {
 		divert(packet);
 		punt_in_order(packet, PUNT_FLOW_RESET);
 	} else if (!knows_window || packet->gate & GATES_SHUT) {
@@ -206,13 +208,26 @@ static void track_reset(const struct tracked_packet *packet)
 	}
 }
 
-/* A RST, and a first reply, do not count as a use: neither may prolong the entry. */
+/* Linux no longer checks windows, so it would let a FIN from an earlier connection close this. */
+static bool is_stray_fin(const struct tracked_packet *packet)
+{
+	const struct flow *own = packet->flow, *other = packet->opposite;
+	uint32_t sequence;
+
+	if (!(packet->tcp_flags & RTE_TCP_FIN_FLAG) || packet->gate & GATES_SHUT ||
+	    other->used_at == 0)
+		return false;
+	sequence = rte_be_to_cpu_32(((const struct rte_tcp_hdr *)packet->transport)->sent_seq);
+	return sequence - other->ack + RESET_WINDOW >= 2 * RESET_WINDOW && sequence != own->end;
+}
+
+/* A RST, a stray FIN and a first reply do not count as a use: none may prolong the entry. */
 static void count_packet(const struct tracked_packet *packet)
 {
 	const struct rte_tcp_hdr *tcp = (const void *)packet->transport;
 	struct flow *flow = packet->flow;
-	const bool is_use =
-		!(packet->tcp_flags & RTE_TCP_RST_FLAG || packet->gate & GATE_UNREPLIED);
+	const bool is_use = !(packet->tcp_flags & RTE_TCP_RST_FLAG ||
+	                      packet->gate & GATE_UNREPLIED || is_stray_fin(packet));
 
 	if (is_use && packet->ip.transport.protocol == IPPROTO_TCP)
 		flow_note_segment(flow, rte_be_to_cpu_32(tcp->recv_ack),
@@ -229,12 +244,12 @@ static void track_known(const struct tracked_packet *packet)
 
 	if (packet->gate & GATE_UNREPLIED && !(flags & ENTRY_HELPED)) {
 		divert(packet);
-		flow_pass_punt(packet->pass, packet->i, PUNT_NEW_FLOW);
+		flow_pass_punt(packet->pass, packet->i, PUNT_FIRST_REPLY);
 	} else if (packet->tcp_flags & RTE_TCP_RST_FLAG && flags & ENTRY_LIBERAL &&
 	           !(flags & ENTRY_HELPED)) {
 		track_reset(packet);
 	} else if (!(packet->gate & GATES_SHUT)) {
-		if (packet->tcp_flags == RTE_TCP_ACK_FLAG) {
+		if (packet->tcp_flags == RTE_TCP_ACK_FLAG || is_stray_fin(packet)) {
 			carry(packet);
 			return;
 		}
@@ -251,6 +266,24 @@ static void track_known(const struct tracked_packet *packet)
 		flow_pass_punt(packet->pass, packet->i,
 		               packet->gate & GATE_FRESH ? PUNT_NEW_FLOW : PUNT_FLOW);
 	}
+}
+
+/*
+ * A SYN is Linux's, with or without a flow. If it meets one, both ends may have lost that
+ * connection, and the RST that refuses the new one has nothing to do with its numbers.
+ */
+static void track_opening(const struct tracked_packet *packet)
+{
+	struct flow_columns *columns = &packet->pass->flows;
+	const uint32_t number =
+		packet->tcp_flags == RTE_TCP_SYN_FLAG && !packet->pass->inspection.is_trial
+			? find_flow(columns->table, packet)
+			: 0;
+
+	if (number != 0)
+		flow_table_flow(columns->table, number ^ 1)->gate |= GATE_ASKED;
+	if (packet->tcp_flags == (RTE_TCP_SYN_FLAG | RTE_TCP_ACK_FLAG))
+		columns->masks.syn_acks |= bit_of(packet->i);
 }
 
 void flow_pass_track(struct filter_pass *pass, size_t i)
@@ -272,6 +305,8 @@ void flow_pass_track(struct filter_pass *pass, size_t i)
 	packet.transport = packet.ip.header + packet.ip.transport.offset;
 	number = columns->table != NULL && is_sound(&packet) ? find_flow(columns->table, &packet)
 	                                                     : 0;
+	if (packet.tcp_flags & RTE_TCP_SYN_FLAG)
+		track_opening(&packet);
 	if (number == 0)
 		return;
 	packet.flow = flow_table_flow(columns->table, number);
@@ -283,8 +318,11 @@ void flow_pass_track(struct filter_pass *pass, size_t i)
 	columns->flows[i] = packet.flow;
 	columns->numbers[i] = number;
 	track_known(&packet);
-	if (!inspection->is_trial)
-		count_packet(&packet);
+	if (inspection->is_trial)
+		return;
+	count_packet(&packet);
+	if (packet.gate & GATE_ASKED && !(packet.tcp_flags & RTE_TCP_RST_FLAG))
+		packet.flow->gate &= ~GATE_ASKED;
 }
 
 static uint32_t ifindex_of(const struct filter_pass *pass, const struct adjacency *adjacency)
@@ -318,8 +356,9 @@ void flow_pass_check_way(struct filter_pass *pass, size_t i)
 	struct inspection *inspection = &pass->inspection;
 	struct flow_entry *entry = flow_columns_entry(&pass->flows, i);
 	struct flow *flow = pass->flows.flows[i];
-	const uint32_t uplink = entry->uplink,
+	const uint32_t known = entry->uplink,
 		       ifindex = ifindex_of(pass, inspection->adjacencies[i]);
+	const uint32_t uplink = known == WAY_FIRST && ifindex != 0 ? ifindex : known;
 	const struct adjacency *member = ifindex != uplink ? member_by(pass, i, uplink) : NULL;
 
 	if (member != NULL && inspection->lengths[i] + FRAME_IP > member->max_frame) {
@@ -333,6 +372,8 @@ void flow_pass_check_way(struct filter_pass *pass, size_t i)
 	}
 	if (inspection->is_trial || member != NULL)
 		return;
+	if (uplink != known)
+		entry->uplink = uplink;
 	atomic_store_explicit(&flow->way, ifindex == uplink ? pass->ways_out[i] + 1 : WAY_UNKNOWN,
 	                      memory_order_relaxed);
 	if (ifindex != uplink && !(flow->gate & GATE_TRIED))
@@ -350,6 +391,31 @@ static void hold_back(struct filter_pass *pass, size_t i)
 	*verdict = VERDICT_HELD;
 }
 
+/*
+ * For a punted packet that has no flow. It was routed by its destination as it came, so under NAT
+ * what seems to be for the router, or to have no route, may be transit. What opens a connection to
+ * one of the router's addresses stays `local`, so that no flood in transit locks an operator out.
+ */
+static verdict_t verdict_without_flow(const struct filter_pass *pass, size_t i)
+{
+	const struct flow_masks *masks = &pass->flows.masks;
+	const verdict_t verdict = pass->slice.verdicts[i];
+	const enum reason reason = reason_of_verdict(verdict);
+	const bool translates = pass->inspection.program->needs.translates;
+
+	if (masks->unusual & bit_of(i))
+		return reason == PUNT_FIREWALL || (translates && reason == PUNT_LOCAL)
+		               ? verdict_of_reason(PUNT_CONNTRACK)
+		               : verdict;
+	if (reason != PUNT_FIREWALL && reason != PUNT_UNRESOLVED &&
+	    !(translates &&
+	      (reason == PUNT_LOCAL || reason == PUNT_NO_ROUTE || reason == PUNT_REJECT_ROUTE)))
+		return verdict;
+	if (masks->syn_acks & bit_of(i))
+		return verdict_of_reason(PUNT_FIRST_REPLY);
+	return reason == PUNT_LOCAL ? verdict : verdict_of_reason(PUNT_NEW_FLOW);
+}
+
 void flow_pass_settle(struct filter_pass *pass)
 {
 	const struct inspection *inspection = &pass->inspection;
@@ -357,11 +423,8 @@ void flow_pass_settle(struct filter_pass *pass)
 	const uint64_t punted = inspection->punted;
 	verdict_t *verdicts = pass->slice.verdicts;
 
-	FOR_EACH_BIT(i, punted & masks.tracked & ~inspection->traits[TRAIT_CT_KNOWN]) {
-		if (verdicts[i] == verdict_of_reason(PUNT_FIREWALL))
-			verdicts[i] = verdict_of_reason(masks.unusual & bit_of(i) ? PUNT_CONNTRACK
-			                                                          : PUNT_NEW_FLOW);
-	}
+	FOR_EACH_BIT(i, punted & masks.tracked & ~inspection->traits[TRAIT_CT_KNOWN])
+		verdicts[i] = verdict_without_flow(pass, i);
 	/* Punted before its destination was translated, transit seems to be for the router. */
 	FOR_EACH_BIT(i, punted & masks.translated & pass->local)
 		verdicts[i] = verdict_of_reason(PUNT_FIREWALL);
@@ -371,7 +434,11 @@ void flow_pass_settle(struct filter_pass *pass)
 			verdicts[i] = verdict_of_reason(DROP_BAD_RESET);
 	}
 	FOR_EACH_BIT(i, masks.overruled) {
-		verdicts[i] = verdict_of_reason(pass->flows.reasons[i]);
+		/* A flow that is about to open stays behind its earlier packets, which were
+		 * `local`. */
+		if (pass->flows.reasons[i] != PUNT_NEW_FLOW ||
+		    reason_of_verdict(verdicts[i]) != PUNT_LOCAL)
+			verdicts[i] = verdict_of_reason(pass->flows.reasons[i]);
 		*rerouted_flow(pass->slice.packets[i]) = pass->flows.flows[i];
 	}
 	FOR_EACH_BIT(i, masks.waiting)

@@ -56,6 +56,8 @@ const struct reason_info reasons[REASONS] = {
                                 "Tracked, and a fragment, an ICMP error or of another protocol"),
 	[PUNT_NEW_FLOW] = PUNT("new_flow", CLASS_NEW_FLOW,
                                "Tracked, and of a connection that is not on the fast path yet"),
+	[PUNT_FIRST_REPLY] = PUNT("first_reply", CLASS_FIRST_REPLY,
+                                  "A SYN-ACK, or another first reply, of a tracked connection"),
 	[PUNT_FLOW] =
 		PUNT("flow", CLASS_FLOW, "Of a known connection that is closing, or has a helper"),
 	[PUNT_FLOW_RESET] = PUNT("flow_reset", CLASS_FLOW, "A RST that ends a known connection"),
@@ -101,6 +103,8 @@ const struct reason_info reasons[REASONS] = {
 	[DROP_EXCESS_TRANSIT] = DROP("excess_transit", "Too many punts of class transit"),
 	[DROP_EXCESS_FLOW] = DROP("excess_flow", "Too many punts of class flow"),
 	[DROP_EXCESS_NEW_FLOW] = DROP("excess_new_flow", "Too many punts of class new_flow"),
+	[DROP_EXCESS_FIRST_REPLY] =
+		DROP("excess_first_reply", "Too many punts of class first_reply"),
 };
 
 const struct punt_class_info punt_classes[PUNT_CLASSES] = {
@@ -113,4 +117,5 @@ const struct punt_class_info punt_classes[PUNT_CLASSES] = {
 	[CLASS_TRANSIT] = {"transit", 100000, DROP_EXCESS_TRANSIT},
 	[CLASS_FLOW] = {"flow", 200000, DROP_EXCESS_FLOW},
 	[CLASS_NEW_FLOW] = {"new_flow", 100000, DROP_EXCESS_NEW_FLOW},
+	[CLASS_FIRST_REPLY] = {"first_reply", 100000, DROP_EXCESS_FIRST_REPLY},
 };

@@ -23,14 +23,41 @@ static bool hand_over(struct punt_thread *punt, const struct queued_frame *frame
 	return write(punt->twin_fds[frame->port], frame->bytes, frame->length) > 0;
 }
 
+static bool has_reached(const struct frame_queue *queue, uint32_t end)
+{
+	return (int32_t)(end - queue->read) <= 0;
+}
+
+/*
+ * How far a worker's queue may be read now. Replies that came before fwd knew of their connection
+ * are in other classes, and those that follow must not overtake them.
+ */
+static uint32_t readable_end(struct punt_thread *punt, unsigned worker, enum punt_class class)
+{
+	const struct frame_queue *queues = punt->exchange->to_linux[worker];
+	struct reply_barrier *barrier = &punt->barriers[worker];
+
+	if (class != CLASS_FIRST_REPLY)
+		return queues[class].written;
+	if (has_reached(&queues[class], barrier->replies)) {
+		barrier->replies = queues[class].written;
+		barrier->local = queues[CLASS_LOCAL].written;
+		barrier->new_flows = queues[CLASS_NEW_FLOW].written;
+	}
+	return has_reached(&queues[CLASS_LOCAL], barrier->local) &&
+	                       has_reached(&queues[CLASS_NEW_FLOW], barrier->new_flows)
+	               ? barrier->replies
+	               : queues[class].read;
+}
+
 /* Returns how many. */
-static unsigned give_to_linux(struct punt_thread *punt, struct frame_queue *queue)
+static unsigned give_to_linux(struct punt_thread *punt, struct frame_queue *queue, uint32_t end)
 {
 	for (unsigned count = 0; count < TURN; count++) {
 		const struct queued_frame *frame = frame_queue_peek(queue);
 		enum reason reason;
 
-		if (frame == NULL)
+		if (has_reached(queue, end))
 			return count;
 		reason = hand_over(punt, frame) ? frame->reason : DROP_TWIN_REFUSED;
 		counter_add(&punt->counters[frame->port].reasons[reason], 1);
@@ -86,7 +113,7 @@ static uint64_t advance_flush(struct punt_thread *punt, unsigned worker)
 	if (progress->is_given)
 		return progress->unread;
 	for (int class = 0; class < PUNT_CLASSES; class ++) {
-		if ((int32_t)(progress->ends[class] - queues[class].read) > 0)
+		if (!has_reached(&queues[class], progress->ends[class]))
 			return 0;
 	}
 	progress->is_given = true;
@@ -163,7 +190,8 @@ static void take_turn(struct punt_thread *punt, const struct pollfd *waits)
 
 	for (int class = 0; class < PUNT_CLASSES; class ++) {
 		for (unsigned worker = 0; worker < exchange->workers; worker++)
-			given += give_to_linux(punt, &exchange->to_linux[worker][class]);
+			given += give_to_linux(punt, &exchange->to_linux[worker][class],
+			                       readable_end(punt, worker, class));
 	}
 	for (unsigned worker = 0; worker < exchange->workers; worker++)
 		awaited |= advance_flush(punt, worker);

@@ -20,12 +20,18 @@ struct flush_progress {
 	uint64_t unread;             /* then: a bit for each twin that has not been emptied since */
 };
 
+/* The ends of a worker's queues, when the thread last looked for first replies. */
+struct reply_barrier {
+	uint32_t replies, local, new_flows;
+};
+
 struct punt_thread {
 	struct punt_exchange *exchange;
 	const struct twin *twins;
 	struct raw_output raw_output;
 	struct netlink netfilter; /* closed if the kernel has none */
 	struct flush_progress flushes[WORKERS_MAX];
+	struct reply_barrier barriers[WORKERS_MAX];
 	int twin_fds[PORTS_MAX]; /* -1 once a twin has been deleted */
 	pthread_t thread;
 	sem_t running;

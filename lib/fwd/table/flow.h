@@ -27,6 +27,7 @@ enum flow_gate {
 	GATE_FRESH = 1 << 4,     /* earlier packets may still be on their way through Linux */
 	GATE_HELD = 1 << 5,      /* and later ones wait for those, under the entry's ticket */
 	GATE_TRIED = 1 << 6,     /* Linux was given a packet that leaves by the entry's `tried` */
+	GATE_ASKED = 1 << 7,     /* the other end has sent a SYN, which a RST may refuse */
 
 	GATES_SHUT = GATE_LINUX | GATE_UNREPLIED | GATE_DIVERTED,
 };
@@ -34,6 +35,7 @@ enum flow_gate {
 /* A flow's `way` is one of these, or 1 + the iface_id() by which its packets may leave. */
 #define WAY_ANY 0
 #define WAY_UNKNOWN UINT32_MAX
+#define WAY_FIRST (UINT32_MAX - 1) /* only an `uplink`: the first that a packet takes is right */
 
 /* As they lie in a packet. An echo has its type, code and identifier for ports. */
 struct flow_ends {
@@ -74,7 +76,8 @@ struct flow_entry {
 
 	/*
 	 * Linux ends a masqueraded connection when it leaves by another interface. `uplink` is the
-	 * ifindex that is known to be right, or WAY_ANY or WAY_UNKNOWN. Workers write `tried`.
+	 * ifindex that is known to be right, or a WAY_*. Workers write `tried`, and replace
+	 * WAY_FIRST.
 	 */
 	_Atomic uint32_t uplink, tried;
 	_Atomic uint8_t tickets[FLOW_DIRECTIONS]; /* workers': see GATE_HELD */

@@ -28,7 +28,7 @@ TWINS = [f"em{port}" for port in PORTS]
 XDP_MTU = 3498
 CPUS = sorted(os.sched_getaffinity(0))
 PUNT_CLASSES = ("neighbor", "routing", "connection", "local", "icmp_error", "unresolved", "transit")
-CONNTRACK_CLASSES = ("flow", "new_flow")
+CONNTRACK_CLASSES = ("flow", "new_flow", "first_reply")
 
 MARKER = bytes.fromhex("020000 00ffff 020000 00fffe 88b5") + b"nothing more is coming".ljust(46)
 

@@ -224,7 +224,7 @@ Test(flow_stage, what_conntrack_would_call_invalid_is_punted)
 
 	offload(&tcp);
 	offload(&udp);
-	cr_assert_eq(SEND(tcp.of[0], RTE_TCP_SYN_FLAG | ACK), AS(PUNT_NEW_FLOW));
+	cr_assert_eq(SEND(tcp.of[0], RTE_TCP_SYN_FLAG | ACK), AS(PUNT_FIRST_REPLY));
 	cr_assert_eq(SEND(tcp.of[0], RTE_TCP_FIN_FLAG), AS(PUNT_NEW_FLOW));
 	packet = packet_of(&tcp.of[0], (struct segment_spec){0});
 	transport_of(packet)[12] = 15 << 4;
@@ -301,6 +301,17 @@ Test(flow_stage, a_fresh_flow_is_held_until_its_ticket_has_passed)
 	rig.lab.forwarder.tickets.waiting = 1;
 	cr_assert_eq(SEND(pair.of[FLOW_ORIGINAL], ACK), OUT);
 	cr_assert_eq(flow->gate, 0);
+}
+
+Test(flow_stage, a_flow_that_is_about_to_open_keeps_the_class_of_its_earlier_packets)
+{
+	const struct tuple_pair pair = masqueraded(IPV4, IPPROTO_TCP, 1);
+	const verdict_t earlier[] = {SEND(pair.of[FLOW_ORIGINAL], ACK),
+	                             SEND(pair.of[FLOW_REPLY], ACK)};
+
+	flow_table_add(rig.lab.fib->flows[IPV4], pair.of);
+	for (int direction = 0; direction < FLOW_DIRECTIONS; direction++)
+		cr_assert_eq(SEND(pair.of[direction], ACK), earlier[direction]);
 }
 
 Test(flow_stage, rules_see_the_destination_after_nat_and_the_source_before_it)

@@ -126,7 +126,10 @@ static bool is_wanted(const struct conntrack_entry *found)
 	       found->tcp_state <= TCP_CONNTRACK_LAST_ACK;
 }
 
-/* Masquerade takes an address of the way out. Any other address was written in a rule. */
+/*
+ * Masquerade takes an address of the way out, or the loopback's if that has none. An address that
+ * is not the router's was written in a rule.
+ */
 static uint32_t uplink_of(const struct entry_mirror *mirror, const struct conntrack_entry *found)
 {
 	int ifindex = found->status & IPS_SRC_NAT
@@ -136,7 +139,7 @@ static uint32_t uplink_of(const struct entry_mirror *mirror, const struct conntr
 
 	if (ifindex < 0)
 		return WAY_UNKNOWN;
-	return ifindex == LOOPBACK_IFINDEX ? WAY_ANY : ifindex;
+	return ifindex == LOOPBACK_IFINDEX ? WAY_FIRST : (uint32_t)ifindex;
 }
 
 static uint32_t add(struct entry_mirror *mirror, struct flow_table *table,

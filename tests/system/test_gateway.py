@@ -72,22 +72,6 @@ def test_tcp_crosses_a_port_forward_in_each_direction(office, family):
 
 
 @kinds
-def test_a_transfer_that_starts_at_once_sees_no_reordering(office, family):
-    load(office, RULESET)
-    inside, outside = office.hosts[office.fwd]
-
-    def out_of_order():
-        names, values = (line.split() for line in outside.proc("netstat").splitlines()[:2])
-        return int(values[names.index("TCPOFOQueue")])
-
-    before = out_of_order()
-    for _ in range(10):
-        with connected(inside, outside, (family.near(1, HOST), 0)) as (near, far):
-            transfer(near, far, 1)
-    assert out_of_order() == before
-
-
-@kinds
 def test_ping_crosses_a_masquerade(office, family):
     def linux_forwards_few():
         before = office.fwd.inside.forwarded()

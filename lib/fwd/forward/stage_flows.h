@@ -61,6 +61,8 @@ static __rte_always_inline void track_transit(struct filter_pass *pass, enum ip_
 		flow_pass_track(pass, i);
 	inspection->traits[TRAIT_CT_KNOWN] |= masks->carried;
 	inspection->traits[TRAIT_CT_ENTRY] |= masks->carried;
+	if (columns->table == NULL)
+		return;
 	FOR_EACH_BIT(i, inspection->program->reads_ct_mark ? masks->carried : 0)
 		field_column(inspection, FIELD_CT_MARK)[i] = flow_columns_entry(columns, i)->mark;
 	if (inspection->program->needs.translates && masks->carried != 0)

@@ -144,11 +144,12 @@ static void check_burst(const struct forward_variant *variant, struct random *ra
 {
 	static const uint8_t protocols[] = {IPPROTO_TCP, IPPROTO_UDP, IPPROTO_ICMP};
 	const enum ip_family family = random_below(random, IP_FAMILIES);
-	struct burst burst = {.count = 1 + random_below(random, 100)};
+	const unsigned count = 1 + random_below(random, 100);
+	struct burst burst = {.count = count};
 	struct rte_mbuf *wanted[BURST_MAX];
 	verdict_t verdicts[BURST_MAX];
 
-	for (unsigned i = 0; i < burst.count; i++) {
+	for (unsigned i = 0; i < count; i++) {
 		const unsigned number = random_below(random, connections + 100),
 			       direction = random_below(random, FLOW_DIRECTIONS);
 		const struct tuple_pair pair = masqueraded(family, protocols[number % 3], number);
@@ -164,12 +165,12 @@ static void check_burst(const struct forward_variant *variant, struct random *ra
 		                                           : AS(PUNT_LOCAL) | VERDICT_UNSERVED;
 	}
 	variant->forward(&rig.lab.forwarder, &rig.lab.iface, &burst);
-	for (unsigned i = 0; i < burst.count; i++)
+	for (unsigned i = 0; i < count; i++)
 		cr_assert(burst.verdicts[i] == verdicts[i] &&
 		                  have_same_ip(burst.packets[i], wanted[i]),
 		          "%s: packet %u got %u", variant->name, i, burst.verdicts[i]);
-	rte_pktmbuf_free_bulk(burst.packets, burst.count);
-	rte_pktmbuf_free_bulk(wanted, burst.count);
+	rte_pktmbuf_free_bulk(burst.packets, count);
+	rte_pktmbuf_free_bulk(wanted, count);
 }
 
 Test(flow_stage, every_variant_translates_known_flows_to_the_byte_and_punts_others_untouched)

@@ -6,11 +6,16 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "fwd/base/clock.h"
 #include "fwd/base/log.h"
 #include "fwd/linux/priority.h"
 
 enum {
 	RETRY_MILLISECONDS = 1000,
+
+	/* So many turns with events, each within a millisecond of the last, make a stream. */
+	STREAM_TURNS = 16,
+	GATHER_MICROSECONDS = 250,
 };
 
 static void publish_state(struct conntrack_part *part, int failure)
@@ -65,9 +70,29 @@ static int take_turn(struct conntrack_part *part, uint64_t *begun)
 	return follower->families != 0 ? result : -1;
 }
 
+struct event_stream {
+	unsigned turns;
+	uint64_t last_at;
+};
+
+/* In a stream, lets events gather between turns: waking for each costs more than applying it. */
+static void gather_events(struct event_stream *stream)
+{
+	const uint64_t now = clock_now();
+
+	if (now - stream->last_at > NANOSECONDS_PER_MILLISECOND)
+		stream->turns = 0;
+	stream->last_at = now;
+	if (stream->turns < STREAM_TURNS)
+		stream->turns++;
+	else
+		usleep(GATHER_MICROSECONDS);
+}
+
 static void *run(void *argument)
 {
 	struct conntrack_part *part = argument;
+	struct event_stream stream = {0};
 	uint64_t begun = 0;
 	int timeout = -1;
 
@@ -83,6 +108,8 @@ static void *run(void *argument)
 		if (part->is_stopping)
 			return NULL;
 		timeout = take_turn(part, &begun);
+		if (timeout > 0 && part->follower.had_events)
+			gather_events(&stream);
 	}
 }
 

@@ -281,6 +281,7 @@ int follower_turn(struct conntrack_follower *follower)
 	if (result != 0)
 		return result;
 	entries->now = flow_clock();
+	follower->had_events = backlog != BACKLOG_EMPTY;
 	if (backlog == BACKLOG_LOST)
 		resync(follower);
 	subscription_deliver(&follower->events, follow_event, entries);

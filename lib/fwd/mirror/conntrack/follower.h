@@ -25,6 +25,7 @@ struct conntrack_follower {
 	struct upkeep_pass pass;
 	unsigned drains; /* turns in a row that have left no event, dump or thorough pass */
 	counter_t resyncs;
+	bool had_events; /* in the last turn */
 
 	struct subscription events;
 	struct netlink requests, dump, address_changes, address_requests;

@@ -15,8 +15,8 @@ struct own_addresses {
 	bool is_outdated; /* a change was lost, so all must be read again */
 };
 
-/* A netlink_reader for RTM_NEWADDR and RTM_DELADDR. */
-void own_addresses_follow(const struct nlmsghdr *message, void *addresses);
+/* A netlink_reader for RTM_NEWADDR and RTM_DELADDR, whose context is the list. */
+void own_addresses_follow(const struct nlmsghdr *message, void *context);
 
 /* Applies the waiting notifications, and reads all again if it must. Returns 0 or -errno. */
 int own_addresses_update(struct own_addresses *addresses, struct netlink *notifications,

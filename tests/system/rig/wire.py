@@ -21,7 +21,8 @@ class Frame(NamedTuple):
 
 def is_listener_report(data):
     """Linux sends these MLD messages at random times."""
-    return data[12:14] == b"\x86\xdd" and data[20] == 0 and data[54] == 58 and data[62] == 143
+    return (len(data) > 62 and data[12:14] == b"\x86\xdd" and data[20] == 0 and data[54] == 58
+            and data[62] == 143)
 
 
 def with_tag(data, vlan):

@@ -309,7 +309,7 @@ static enum rule_progress load_fib(struct rule_compiler *compiler,
 	struct field field = {
 		.kind = result == NFT_FIB_RESULT_ADDRTYPE ? FIELD_ADDRESS_TYPE : FIELD_ROUTE_IFACE,
 		.parent = nexthop.field,
-		.detail = address | iface,
+		.detail = address | iface | (flags & NFTA_FIB_F_PRESENT),
 		.offset = IFACE_INDEX,
 	};
 	struct operand answer = nexthop.is_known ? computed(compiler, field) : nexthop;

@@ -160,6 +160,32 @@ static uint32_t route_attribute(const struct inspection *inspection, uint32_t ne
 	return FIELD_UNKNOWN; /* Linux also tries the paths that are down */
 }
 
+/*
+ * The expression ignores link state, in IPv6 only on some kernels. A link without carrier is not
+ * the one that is wanted, and a route over it is still a route, so some answers hold either way.
+ */
+static uint32_t route_answer(const struct inspection *inspection, const struct field *field,
+                             size_t i, const struct iface *wanted)
+{
+	const struct nexthop_table *nexthops = &inspection->fib->nexthops;
+	const struct linkdown_routes *linkdown = &inspection->fib->linkdown[inspection->family];
+	const uint32_t nexthop = inspection->columns[field->parent][i];
+	const struct adjacency *route = nexthop_adjacency(nexthops, nexthop);
+	const bool takes_any = wanted == NULL && field->detail & NFTA_FIB_F_PRESENT;
+	const uint32_t answer =
+		takes_any && route->kind == ADJACENCY_GROUP
+			? 1
+			: route_attribute(inspection, nexthop, wanted, field->offset);
+	struct ip_address address;
+
+	if (likely(linkdown->count == 0 && !linkdown->is_incomplete) || nexthop == NEXTHOP_LOCAL ||
+	    (answer != 0 ? takes_any : wanted != NULL))
+		return answer;
+	address = inspection_address(inspection, i, field->detail & NFTA_FIB_F_SADDR);
+	return linkdown_route_may_win(linkdown, nexthops, address.bytes, route) ? FIELD_UNKNOWN
+	                                                                        : answer;
+}
+
 static uint32_t fib_answer(const struct inspection *inspection, const struct field *field, size_t i,
                            const struct iface *iface)
 {
@@ -169,7 +195,7 @@ static uint32_t fib_answer(const struct inspection *inspection, const struct fie
 	if (!(inspection->routed_by_table >> i & 1))
 		return FIELD_UNKNOWN;
 	if (field->kind == FIELD_ROUTE_IFACE)
-		return route_attribute(inspection, nexthop, iface, field->offset);
+		return route_answer(inspection, field, i, iface);
 	if (inspection->family == IPV4)
 		return ipv4_address_type(nexthop, iface);
 	address = inspection_address(inspection, i, field->detail & NFTA_FIB_F_SADDR);

@@ -15,7 +15,9 @@ struct fib *fib_create(unsigned readers)
 	    iface_table_init(&fib->ifaces, readers, &fib->reclaim) != 0 ||
 	    btree_pool_init(&fib->btree_pool, &fib->reclaim) != 0 ||
 	    table_init(&fib->tables[IPV4], TABLE_IPV4_ARRAY, &fib->btree_pool) != 0 ||
-	    table_init(&fib->tables[IPV6], TABLE_IPV6, &fib->btree_pool) != 0) {
+	    table_init(&fib->tables[IPV6], TABLE_IPV6, &fib->btree_pool) != 0 ||
+	    table_init(&fib->linkdown[IPV4].table, TABLE_IPV4, &fib->btree_pool) != 0 ||
+	    table_init(&fib->linkdown[IPV6].table, TABLE_IPV6, &fib->btree_pool) != 0) {
 		fib_destroy(fib);
 		return NULL;
 	}
@@ -28,6 +30,7 @@ void fib_destroy(struct fib *fib)
 		return;
 	for (int family = 0; family < IP_FAMILIES; family++) {
 		table_destroy(&fib->tables[family]);
+		table_destroy(&fib->linkdown[family].table);
 		table_map_clear(&fib->other_tables[family], &fib->reclaim);
 	}
 	if (fib->reclaim.readers != NULL)

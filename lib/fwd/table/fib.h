@@ -4,6 +4,7 @@
 #include "fwd/packet/flow_field.h"
 #include "fwd/table/connection_set.h"
 #include "fwd/table/iface.h"
+#include "fwd/table/linkdown_routes.h"
 #include "fwd/table/own_sources.h"
 #include "fwd/table/prefix_set.h"
 #include "fwd/table/table_map.h"
@@ -31,6 +32,7 @@ struct fib {
 	const struct firewall *_Atomic firewall; /* or NULL; the nftables thread writes this one */
 	struct flow_table *_Atomic flows[IP_FAMILIES]; /* or NULL; the conntrack thread's */
 
+	struct linkdown_routes linkdown[IP_FAMILIES];
 	struct btree_pool btree_pool;
 	struct reclaim reclaim;
 };

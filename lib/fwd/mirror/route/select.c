@@ -53,14 +53,17 @@ static bool is_alive(const struct rib_route *route)
 	return route->group == NULL || route->group->alive;
 }
 
-const struct rib_route *select_best(const struct route_selection *selection,
-                                    const struct ip_prefix *prefix)
+static const struct rib_route *first_alive(const struct rib_route *route)
 {
-	const struct rib_route *route = rib_routes(&selection->rib, prefix);
-
 	while (route != NULL && !is_alive(route))
 		route = route->next;
 	return route;
+}
+
+const struct rib_route *select_best(const struct route_selection *selection,
+                                    const struct ip_prefix *prefix)
+{
+	return first_alive(rib_routes(&selection->rib, prefix));
 }
 
 const struct rib_route *select_match(const struct route_selection *selection,
@@ -142,8 +145,9 @@ static uint16_t nexthop_to_host(struct route_selection *selection, const struct 
 	                                                     .nexthops = &nexthop}));
 }
 
-/* Returns with one use of the nexthop. */
-static uint16_t choose_nexthop(struct route_selection *selection, const struct ip_prefix *prefix)
+/* `route` is the prefix's best. Returns with one use of the nexthop. */
+static uint16_t choose_nexthop(struct route_selection *selection, const struct ip_prefix *prefix,
+                               const struct rib_route *route)
 {
 	static const uint16_t fixed[] = {
 		[ROUTE_LOCAL] = NEXTHOP_LOCAL,         [ROUTE_BROADCAST] = NEXTHOP_BROADCAST,
@@ -151,7 +155,6 @@ static uint16_t choose_nexthop(struct route_selection *selection, const struct i
 		[ROUTE_OTHER] = NEXTHOP_SLOW,
 	};
 	enum ip_family family = prefix->address.family;
-	const struct rib_route *route = select_best(selection, prefix);
 	uint16_t host;
 
 	if (route != NULL && route->in_local_table)
@@ -178,12 +181,12 @@ static uint16_t choose_nexthop(struct route_selection *selection, const struct i
  * packets are punted. Otherwise, and for a route that forwards nothing, as choose_nexthop().
  */
 static uint16_t choose_with_path_mtu(struct route_selection *selection,
-                                     const struct ip_prefix *prefix)
+                                     const struct ip_prefix *prefix, const struct rib_route *route)
 {
 	unsigned mtu = ip_prefix_is_host(prefix)
 	                       ? path_mtu_find(&selection->path_mtus, &prefix->address)
 	                       : 0;
-	uint16_t own = choose_nexthop(selection, prefix), routed = own, limited;
+	uint16_t own = choose_nexthop(selection, prefix, route), routed = own, limited;
 	const struct rib_group *group;
 	struct rib_group_spec spec;
 	struct ip_prefix cover;
@@ -191,7 +194,7 @@ static uint16_t choose_with_path_mtu(struct route_selection *selection,
 	if (mtu == 0)
 		return own;
 	if (own == NEXTHOP_NONE && select_match(selection, &prefix->address, &cover) != NULL)
-		routed = choose_nexthop(selection, &cover);
+		routed = choose_nexthop(selection, &cover, select_best(selection, &cover));
 	group = selection->groups.by_fib_nexthop[routed];
 	if (group == NULL)
 		return own;
@@ -204,15 +207,54 @@ static uint16_t choose_with_path_mtu(struct route_selection *selection,
 	return limited;
 }
 
+/* The prefix's entry in struct linkdown_routes. `nexthop` is the one that it is forwarded by. */
+static uint16_t linkdown_entry(const struct ip_prefix *prefix, const struct rib_route *first,
+                               uint16_t nexthop)
+{
+	const struct rib_route *best = first_alive(first);
+
+	/* No lookup takes the dead path of an IPv6 multipath route. */
+	if (best == first ||
+	    (best != NULL && prefix->address.family == IPV6 && first->may_have_siblings &&
+	     best->may_have_siblings && route_compare_rank(first, best) == 0))
+		return NEXTHOP_NONE;
+	if (best != NULL && nexthop != NEXTHOP_NONE)
+		return nexthop;
+	/* Without a default route there is no way out, as with a route that rejects. */
+	return prefix->length == 0 && nexthop == NEXTHOP_NONE ? NEXTHOP_REJECT : NEXTHOP_SLOW;
+}
+
+static void note_linkdown(struct route_selection *selection, const struct ip_prefix *prefix,
+                          uint16_t entry)
+{
+	const enum ip_family family = prefix->address.family;
+	struct linkdown_routes *routes = &selection->fib->linkdown[family];
+	const uint16_t old = routes->count > 0 ? table_get(&routes->table, prefix) : NEXTHOP_NONE;
+
+	if (entry == old)
+		return;
+	if ((old == NEXTHOP_NONE && routes->count == LINKDOWN_ROUTES_MAX) ||
+	    table_set(&routes->table, prefix, entry) != 0)
+		routes->is_incomplete = selection->misses_linkdown[family] = true;
+	routes->count +=
+		(table_get(&routes->table, prefix) != NEXTHOP_NONE) - (old != NEXTHOP_NONE);
+	/* Only a walk can find those that were left out, now that there is room for them. */
+	selection->claims_changed |= selection->misses_linkdown[family] && entry == NEXTHOP_NONE &&
+	                             routes->count <= LINKDOWN_ROUTES_MAX / 2;
+}
+
 static void select_one(struct route_selection *selection, const struct ip_prefix *prefix)
 {
 	bool *starved = &selection->starved[prefix->address.family];
+	const struct rib_route *first;
 	uint16_t old, nexthop;
 
 	if (select_is_reserved(prefix))
 		return;
 	old = fib_get(selection->fib, prefix);
-	nexthop = choose_with_path_mtu(selection, prefix);
+	first = rib_routes(&selection->rib, prefix);
+	nexthop = choose_with_path_mtu(selection, prefix, first_alive(first));
+	note_linkdown(selection, prefix, linkdown_entry(prefix, first, nexthop));
 	if ((nexthop != old || selection->rebuilding) &&
 	    fib_set(selection->fib, prefix, nexthop) != 0) {
 		*starved = true;
@@ -285,11 +327,15 @@ void select_work(struct route_selection *selection, unsigned limit)
 	if (!selection->is_walking && select_has_work(selection)) {
 		selection->claims_changed = selection->groups.choices_changed = false;
 		selection->is_walking = true;
+		memset(selection->misses_linkdown, 0, sizeof(selection->misses_linkdown));
 		selection->cursor = (struct ip_prefix){.address.family = IPV4};
 	}
 	for (; selection->is_walking && limit > 0; limit--) {
 		select_prefix(selection, &selection->cursor);
 		selection->is_walking = rib_next(&selection->rib, &selection->cursor);
+		for (int family = 0; !selection->is_walking && family < IP_FAMILIES; family++)
+			selection->fib->linkdown[family].is_incomplete =
+				selection->misses_linkdown[family];
 	}
 }
 

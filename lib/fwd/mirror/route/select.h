@@ -26,6 +26,7 @@ struct route_selection {
 	bool claims_changed; /* every prefix must be selected again */
 	bool is_walking;     /* that is under way */
 	struct ip_prefix cursor;
+	bool misses_linkdown[IP_FAMILIES]; /* since that walk began, such a route has not fit */
 
 	bool starved[IP_FAMILIES]; /* memory ran out, so the family's table cannot be trusted */
 };

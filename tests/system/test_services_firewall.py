@@ -210,6 +210,13 @@ def test_a_too_big_message_about_a_connection_is_related(router, family):
     router.await_release()
 
 
+def test_replies_can_be_untracked(router, family):
+    with ruleset(router, table(
+            f"chain raw {{ type filter hook output priority raw; tcp sport {ECHO} notrack; }}",
+            chain("output", f"tcp sport {ECHO} ct state != untracked drop"))):
+        assert_served(router, family)
+
+
 def test_a_rule_that_only_linux_can_run_stops_what_reaches_it_and_is_named(router, family):
     with ruleset(router, table(chain("input", f'tcp dport {DISCARD} log comment "audit"'))):
         with pytest.raises(ConnectionRefusedError):

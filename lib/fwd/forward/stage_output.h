@@ -9,7 +9,7 @@ static inline bool filters_replies(const struct firewall *firewall, enum ip_fami
 {
 	if (firewall->gaps[family] != GAP_NONE)
 		return true;
-	for (int place = PLACE_OUTPUT; place < PLACES; place++) {
+	for (int place = PLACE_RAW_OUTPUT; place < PLACES; place++) {
 		if (firewall->programs[family]->places[place].count > 0)
 			return true;
 	}
@@ -48,7 +48,7 @@ static inline void stage_output(struct filter_pass *pass)
 	if (inspection->firewall->gaps[inspection->family] != GAP_NONE)
 		inspection_punt(inspection, UINT64_MAX, NO_SLOT);
 	group_ways_out(pass, &pass->outs, inspection->live, UINT32_MAX);
-	for (int place = PLACE_OUTPUT; place < PLACE_EGRESS; place++)
+	for (int place = PLACE_RAW_OUTPUT; place < PLACE_EGRESS; place++)
 		inspection_run(inspection, place, UINT64_MAX);
 }
 

@@ -166,6 +166,22 @@ static struct operand presence(struct rule_compiler *compiler, struct operand op
 	return operand.is_known ? operand_of_number(operand.field, 0, 8) : operand;
 }
 
+/* A packet that has any option is Linux's in any case. */
+static enum rule_progress load_ipv4_option(struct rule_compiler *compiler,
+                                           const struct expression *expression)
+{
+	const uint32_t plain = (uint32_t)RTE_IPV4_VHL_DEF << 24;
+	const struct operand version_and_length =
+		operand_bitwise(operand_of_field(FIELD_NETWORK), word_mask(1, 0), 0);
+
+	if (compiler->family != IPV4)
+		return RULE_ENDS;
+	return rule_test_range(compiler, version_and_length, plain, plain, FAILURE_PUNTS)
+	               ?: expression->exthdr.tests_presence
+	                  ? store(compiler, expression->to, operand_of_constant(0))
+	                  : RULE_ENDS;
+}
+
 static enum rule_progress load_exthdr(struct rule_compiler *compiler,
                                       const struct expression *expression)
 {
@@ -345,7 +361,8 @@ enum rule_progress compile_load(struct rule_compiler *compiler, const struct exp
 	case EXPRESSION_PAYLOAD:
 		return load_payload(compiler, expression);
 	case EXPRESSION_EXTHDR:
-		return load_exthdr(compiler, expression);
+		return expression->exthdr.is_ipv4_option ? load_ipv4_option(compiler, expression)
+		                                         : load_exthdr(compiler, expression);
 	case EXPRESSION_META:
 		return load_meta(compiler, expression->to, expression->key);
 	case EXPRESSION_CT:

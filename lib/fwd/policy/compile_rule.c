@@ -177,9 +177,9 @@ static enum rule_progress compile_lookup(struct rule_compiler *compiler,
 {
 	struct program *program = compiler->program;
 	const struct ruleset_set *set = &compiler->ruleset->sets.items[expression->lookup.set];
-	const bool gives_verdict = expression->lookup.has_result && set->gives_verdicts;
-	const unsigned values =
-		expression->lookup.has_result && !gives_verdict ? set->shape.value_words : 0;
+	const bool has_result = expression->lookup.has_result && !set->has_statements;
+	const bool gives_verdict = has_result && set->gives_verdicts;
+	const unsigned values = has_result && !gives_verdict ? set->shape.value_words : 0;
 	struct set_step lookup = {expression->lookup.set, set->shape.key_words,
 	                          .results = values > 0 ? FIELD_RESULTS + compiler->results : 0,
 	                          .has_timeouts = set->shape.has_timeouts};
@@ -204,6 +204,10 @@ static enum rule_progress compile_lookup(struct rule_compiler *compiler,
 		compiler->registers[expression->to + word] =
 			operand_of_field(lookup.results + word);
 	compiler->results += values;
+	/* Only a packet that finds an element runs its statements, and with `!=` none does. */
+	if (set->has_statements && !expression->is_inverted)
+		return rule_unsupported(
+			compiler, "it uses a set whose elements have counters or other state");
 	return RULE_GOES_ON;
 }
 
@@ -246,15 +250,41 @@ static enum rule_progress compile_computation(struct rule_compiler *compiler,
 	return RULE_GOES_ON;
 }
 
+/*
+ * Whether the value is a constant, or the field with some bits set, cleared or flipped. To store
+ * such a value takes no field, which would soon run out with a mark for each customer.
+ */
+static bool only_sets_bits(struct operand value, unsigned field)
+{
+	return value.is_known && (operand_is_constant(value) ||
+	                          (value.field == field && value.derivation.rotation == 0 &&
+	                           !value.derivation.is_reversed));
+}
+
+/* The bits in which the value differs from the field. */
+static struct operand changes_to(struct program *program, unsigned field, struct operand value)
+{
+	return only_sets_bits(value, field)
+	               ? operand_bitwise(operand_of_field(field), ~value.derivation.mask,
+	                                 value.derivation.flips)
+	               : operand_xor(program, value, operand_of_field(field));
+}
+
 /* Registers that were loaded before would show the new value, so they are no longer known. */
 static enum rule_progress store_field(struct rule_compiler *compiler, struct operand value,
                                       unsigned fixed_field)
 {
-	int field = operand_field(compiler->program, value, SUBJECT_PACKET);
+	struct step step = {STEP_SET_BITS, fixed_field,
+	                    .range = {value.derivation.mask, value.derivation.flips, 0}};
 
-	if (field < 0)
-		return rule_too_intricate(compiler);
-	rule_add_step(compiler, (struct step){STEP_STORE, field, .index = fixed_field});
+	if (!only_sets_bits(value, fixed_field)) {
+		int field = operand_field(compiler->program, value, SUBJECT_PACKET);
+
+		if (field < 0)
+			return rule_too_intricate(compiler);
+		step = (struct step){STEP_STORE, field, .index = fixed_field};
+	}
+	rule_add_step(compiler, step);
 	memset(compiler->registers, 0, sizeof(compiler->registers));
 	return RULE_GOES_ON;
 }
@@ -268,6 +298,7 @@ static enum rule_progress compile_payload_set(struct rule_compiler *compiler,
 	const bool mends_checksum = expression->payload.csum_type == NFT_PAYLOAD_CSUM_INET &&
 	                            expression->payload.csum_offset == IPV4_CHECKSUM - FRAME_IP;
 	struct operand value = {0}, changes;
+	uint32_t kept;
 
 	if (expression->payload.base != NFT_PAYLOAD_NETWORK_HEADER || offset >= 4 ||
 	    offset + length > 4 || expression->payload.csum_flags != 0 ||
@@ -276,9 +307,12 @@ static enum rule_progress compile_payload_set(struct rule_compiler *compiler,
 		return rule_unsupported(compiler, "it changes a header field other than DSCP");
 	if (!read_registers(compiler, expression->from, length, &value))
 		return rule_too_intricate(compiler);
-	value = operand_xor(compiler->program, operand_rotate(value, 4 - offset),
-	                    operand_bitwise(old, ~(word_mask(length, 0) >> 8 * offset), 0));
-	changes = operand_bitwise(operand_xor(compiler->program, value, old),
+	kept = ~(word_mask(length, 0) >> 8 * offset);
+	value = operand_rotate(value, 4 - offset);
+	value = only_sets_bits(value, FIELD_NETWORK)
+	                ? operand_bitwise(old, kept | value.derivation.mask, value.derivation.flips)
+	                : operand_xor(compiler->program, value, operand_bitwise(old, kept, 0));
+	changes = operand_bitwise(changes_to(compiler->program, FIELD_NETWORK, value),
 	                          ~traffic_bits[compiler->family], 0);
 	return rule_test_range(compiler, changes, 0, 0, FAILURE_PUNTS)
 	               ?: store_field(compiler, value, FIELD_NETWORK);
@@ -289,9 +323,8 @@ static enum rule_progress compile_ct_set(struct rule_compiler *compiler, struct 
 {
 	rule_test_trait(compiler, TRAIT_CT_KNOWN, FAILURE_PUNTS);
 	rule_test_trait(compiler, TRAIT_CT_ENTRY, FAILURE_PUNTS);
-	return rule_test_range(
-		compiler, operand_xor(compiler->program, value, operand_of_field(FIELD_CT_MARK)), 0,
-		0, FAILURE_PUNTS);
+	return rule_test_range(compiler, changes_to(compiler->program, FIELD_CT_MARK, value), 0, 0,
+	                       FAILURE_PUNTS);
 }
 
 static enum rule_progress compile_set(struct rule_compiler *compiler,

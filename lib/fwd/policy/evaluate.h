@@ -133,16 +133,29 @@ static inline void store_lanes(struct inspection *inspection, unsigned field, ui
 	inspection_forget(inspection);
 }
 
+static inline void set_bits(struct inspection *inspection, const struct step *step,
+                            uint64_t packets)
+{
+	uint32_t *column = field_column(inspection, step->field);
+
+	for (size_t first = 0; first < inspection->count; first += LANES)
+		LANES_AT(column, first) ^=
+			((LANES_AT(column, first) & ~step->range.mask) ^ step->range.low) &
+			lanes_of_mask(packets, first);
+	inspection_forget(inspection);
+}
+
 /* Once conntrack has seen a packet, `notrack` does nothing. */
 static inline void make_untracked(struct inspection *inspection, uint64_t packets)
 {
 	uint32_t *column = field_column(inspection, FIELD_CT);
 
-	if (inspection->place > PLACE_BEFORE_TRACKING)
+	if (inspection->place > PLACE_BEFORE_TRACKING && inspection->place != PLACE_RAW_OUTPUT)
 		return;
 	FOR_EACH_BIT(i, packets)
 		column[i] = NF_CT_STATE_UNTRACKED_BIT;
 	inspection->traits[TRAIT_CT_KNOWN] |= packets;
+	inspection->traits[TRAIT_CT_ENTRY] &= ~packets;
 	inspection_forget(inspection);
 }
 
@@ -161,8 +174,12 @@ static __rte_noinline uint64_t act_otherwise(struct inspection *inspection, cons
 		make_untracked(inspection, packets);
 		return packets;
 	}
-	store_lanes(inspection, step->index, packets, field_column(inspection, step->field));
-	if (step->index == FIELD_NETWORK) {
+	if (step->kind == STEP_SET_BITS)
+		set_bits(inspection, step, packets);
+	else
+		store_lanes(inspection, step->index, packets,
+		            field_column(inspection, step->field));
+	if ((step->kind == STEP_SET_BITS ? step->field : step->index) == FIELD_NETWORK) {
 		inspection->edited |= packets;
 		inspection->edited_late |= inspection->place > PLACE_BEFORE_ROUTING ? packets : 0;
 	}

@@ -34,7 +34,7 @@ static inline bool firewall_filters(const struct firewall *firewall, enum ip_fam
 	       (firewall->programs[family] != NULL || firewall->gaps[family] != GAP_NONE);
 }
 
-/* Is told of each rule that punts all the packets that reach some part of it: "it uses reject". */
+/* Is told of each rule or base chain that punts what reaches some part of it: "it uses reject". */
 typedef void slow_rule_listener(void *context, uint32_t slot, const char *why);
 
 /*

@@ -59,6 +59,8 @@ static enum place place_of(const struct chain *chain)
 
 	if (chain->hook == CHAIN_PREROUTING)
 		return place_in_prerouting(chain);
+	if (chain->hook == CHAIN_OUTPUT && chain->priority <= PRIORITY_TRACKING)
+		return PLACE_RAW_OUTPUT;
 	if (chain->hook == CHAIN_POSTROUTING)
 		return chain->priority < PRIORITY_SNAT ? PLACE_BEFORE_SNAT : PLACE_AFTER_SNAT;
 	return places[chain->hook];

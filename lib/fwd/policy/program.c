@@ -100,6 +100,26 @@ static bool has_base_chains(const struct program *program)
 	return count > 0;
 }
 
+static void report_ties(const struct program *program, slow_rule_listener *listener, void *context)
+{
+	for (int place = 0; place < PLACES; place++) {
+		for (size_t at = 0; at < program->places[place].count; at++) {
+			const struct base_chain *base = &program->places[place].items[at];
+			const uint32_t slot = program->chains.items[base->chain].slot;
+
+			if (base->tie == TIE_CHAIN)
+				listener(
+					context, slot,
+					"a chain of another table has the same priority, and their order is unknown; give each its own");
+			else if (base->tie == TIE_TRANSLATION && !base->is_nat &&
+			         program->needs.translates)
+				listener(
+					context, slot,
+					"it has the priority of NAT, and their order is unknown; give it another");
+		}
+	}
+}
+
 static void add_common_fields(struct program *program)
 {
 	program->fields[FIELD_OF_LENGTH].kind = FIELD_LENGTH;
@@ -132,6 +152,8 @@ int program_compile(const struct ruleset *ruleset, enum ip_family family,
 		result = compile_chain(&compiler, &program->chains.items[at], listener, context);
 	}
 	result = result ?: program_hook_chains(program, &reach);
+	if (result == 0)
+		report_ties(program, listener, context);
 	free(reach.chains);
 	if (result != 0 || !(has_base_chains(program) || program->needs.tracks)) {
 		program_destroy(program);

@@ -36,6 +36,8 @@ enum step_kind {
 	STEP_COUNT, /* `index` is the slot */
 	STEP_NOTRACK,
 	STEP_STORE,       /* copies `field` to the fixed field `index` */
+	STEP_SET_BITS,    /* the fixed `field` keeps the bits in `range.mask`, and is XORed with
+	                     `range.low` */
 	STEP_VERDICT,     /* `index` is a rule_verdict(), with a chain's index for its slot */
 	STEP_VERDICT_MAP, /* of a struct set_step */
 };
@@ -98,6 +100,7 @@ enum place {
 	PLACE_BEFORE_ROUTING,
 	PLACE_INPUT,
 	PLACE_FORWARD,
+	PLACE_RAW_OUTPUT, /* before conntrack */
 	PLACE_OUTPUT,
 	PLACE_BEFORE_SNAT,
 	PLACE_AFTER_SNAT,

@@ -34,7 +34,7 @@ enum expression_kind {
 	/* These load `length` bytes into `to`, or what their key gives. */
 	EXPRESSION_IMMEDIATE, /* `data` */
 	EXPRESSION_PAYLOAD,   /* `payload` */
-	EXPRESSION_EXTHDR,    /* `exthdr`, of IPv6 */
+	EXPRESSION_EXTHDR,    /* `exthdr`, of IPv6 or an option of IPv4 */
 	EXPRESSION_META,      /* `key`: NFT_META_* */
 	EXPRESSION_CT,        /* `key`: NFT_CT_*, or CT_KEY_XT_STATE */
 	EXPRESSION_FIB,       /* `fib` */
@@ -108,6 +108,7 @@ struct expression {
 		struct {
 			uint8_t type, offset;
 			bool tests_presence; /* it loads one byte, 1 or 0 */
+			bool is_ipv4_option;
 		} exthdr;
 		uint32_t key;
 		struct {
@@ -185,6 +186,7 @@ struct ruleset_set {
 	 */
 	ARRAY(uint32_t) targets;
 	bool may_change;
+	bool has_statements; /* Linux runs an element's own, such as a counter, when it is found */
 };
 
 struct ruleset {

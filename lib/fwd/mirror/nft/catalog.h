@@ -81,6 +81,7 @@ struct nft_set {
 	bool gives_verdicts;
 	bool is_fixed; /* anonymous or constant: its elements cannot change while a rule uses it */
 	bool may_use_conntrack;
+	bool has_statements; /* each element has its own, such as a counter */
 	const char *unsupported;
 	uint32_t written_in; /* the last dump in or after which a rule had packets write to it */
 	uint32_t used_in;    /* the last dump in which a rule looked in it */
@@ -92,7 +93,6 @@ struct nft_set {
 	const struct set_version *version; /* NULL unless the elements are known */
 	size_t count;
 	ARRAY(uint32_t) targets; /* of a fixed verdict map */
-	bool has_continue;
 	struct intervals *intervals;
 	struct set_reading *reading;
 	const char *refusal;

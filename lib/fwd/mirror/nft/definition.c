@@ -233,8 +233,7 @@ static const char *read_set(const struct nft_attributes *attributes, struct nft_
 		return "its keys are too long";
 	if (flags & NFT_SET_OBJECT)
 		return "it maps to objects";
-	if (of[NFTA_SET_EXPR] != NULL || of[NFTA_SET_EXPRESSIONS] != NULL)
-		return "its elements have counters or other state";
+	set->has_statements = of[NFTA_SET_EXPR] != NULL || of[NFTA_SET_EXPRESSIONS] != NULL;
 	return NULL;
 }
 

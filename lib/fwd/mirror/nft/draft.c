@@ -283,6 +283,7 @@ static int describe_sets(struct draft *draft, const struct catalog *catalog)
 			.shape = known->shape,
 			.table = known->item.key.table->item.key.handle,
 			.gives_verdicts = known->gives_verdicts,
+			.has_statements = known->has_statements,
 			.unsupported = elements_obstacle(catalog, known),
 			.targets = {known->targets.items, known->targets.count, 0},
 			.may_change = !known->is_fixed || known->state != ELEMENTS_KNOWN,

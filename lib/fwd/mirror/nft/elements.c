@@ -60,7 +60,6 @@ void elements_abandon(struct catalog *catalog, struct nft_set *set)
 	set->intervals = NULL;
 	free(set->targets.items);
 	memset(&set->targets, 0, sizeof(set->targets));
-	set->has_continue = false;
 	set_count_to(catalog, set, 0);
 	set->state = ELEMENTS_REFUSED;
 	set->refusal = NULL;
@@ -214,8 +213,9 @@ static bool read_value(const struct catalog *catalog, const struct nft_set *set,
 	decoded->element.expires = milliseconds <= EXPIRATION_MAX && set->shape.has_timeouts
 	                                   ? now + milliseconds * NANOSECONDS_PER_MILLISECOND
 	                                   : SET_NEVER;
-	if (attributes->highest > NFTA_SET_ELEM_KEY_END || of[NFTA_SET_ELEM_EXPR] != NULL ||
-	    of[NFTA_SET_ELEM_OBJREF] != NULL)
+	if (attributes->highest > NFTA_SET_ELEM_EXPRESSIONS || of[NFTA_SET_ELEM_OBJREF] != NULL ||
+	    (!set->has_statements &&
+	     (of[NFTA_SET_ELEM_EXPR] != NULL || of[NFTA_SET_ELEM_EXPRESSIONS] != NULL)))
 		return false;
 	if (decoded->is_end || set->value_bytes == 0)
 		return true;
@@ -243,7 +243,6 @@ static int note_in_reading(struct nft_set *set, const struct decoded_element *de
 
 static int note_verdict(struct nft_set *set, const struct nft_verdict *verdict)
 {
-	set->has_continue |= rule_verdict_action(verdict->word) == ACTION_CONTINUE;
 	if (!set->is_fixed || verdict->chain == NULL)
 		return 0;
 	return array_push(&set->targets, verdict->chain->item.slot) ? 0 : -ENOMEM;

@@ -120,15 +120,15 @@ static bool decode_exthdr(struct rule_decoder *decoder, const struct nlattr *con
 		 op = nft_u32(of[NFTA_EXTHDR_OP], NFT_EXTHDR_OP_IPV6);
 	struct expression load = {.kind = EXPRESSION_EXTHDR};
 
-	if (op == NFT_EXTHDR_OP_TCPOPT || op == NFT_EXTHDR_OP_IPV4)
-		return emit_unsupported(
-			decoder, op == NFT_EXTHDR_OP_IPV4 ? "ip option" : "tcp option", false);
-	if (op != NFT_EXTHDR_OP_IPV6 || type == NULL || offset > UINT8_MAX ||
-	    flags & ~NFT_EXTHDR_F_PRESENT || of[NFTA_EXTHDR_SREG] != NULL)
+	if (op == NFT_EXTHDR_OP_TCPOPT)
+		return emit_unsupported(decoder, "tcp option", false);
+	if ((op != NFT_EXTHDR_OP_IPV6 && op != NFT_EXTHDR_OP_IPV4) || type == NULL ||
+	    offset > UINT8_MAX || flags & ~NFT_EXTHDR_F_PRESENT || of[NFTA_EXTHDR_SREG] != NULL)
 		return false;
 	load.exthdr.type = *type;
 	load.exthdr.offset = offset;
 	load.exthdr.tests_presence = flags != 0;
+	load.exthdr.is_ipv4_option = op == NFT_EXTHDR_OP_IPV4;
 	return read_to(of[NFTA_EXTHDR_DREG], flags != 0 ? 1 : nft_u32(of[NFTA_EXTHDR_LEN], 0),
 	               &load) &&
 	       emit(decoder, load);
@@ -278,10 +278,6 @@ static bool decode_lookup(struct rule_decoder *decoder, const struct nlattr *con
 	lookup.lookup.set = set->place;
 	if (set->may_use_conntrack)
 		decoder_emit_unsupported(decoder, "ct count", true);
-	/* After a map's `continue` Linux goes on within the rule, and fwd with the next one. */
-	if (lookup.lookup.has_result && set->gives_verdicts && !decoder_is_at_last(decoder) &&
-	    (!set->is_fixed || set->state != ELEMENTS_KNOWN || set->has_continue))
-		decoder_emit_unsupported(decoder, "a statement after a vmap", false);
 	return emit(decoder, lookup);
 }
 

@@ -18,8 +18,10 @@
 #include <linux/netfilter/xt_iprange.h>
 #include <linux/netfilter/xt_length.h>
 #include <linux/netfilter/xt_limit.h>
+#include <linux/netfilter/xt_mac.h>
 #include <linux/netfilter/xt_mark.h>
 #include <linux/netfilter/xt_multiport.h>
+#include <linux/netfilter/xt_pkttype.h>
 #include <linux/netfilter/xt_state.h>
 #include <linux/netfilter/xt_tcpudp.h>
 #include <linux/netfilter_ipv4/ip_tables.h>
@@ -56,12 +58,15 @@ union xt_info {
 	struct xt_iprange_mtinfo iprange;
 	struct xt_length_info length;
 	struct xt_rateinfo limit;
+	struct xt_mac_info mac;
 	struct xt_mark_mtinfo1 mark; /* connmark's is the same */
 	struct xt_mark_tginfo2 set_mark;
 	struct xt_multiport_v1 multiport;
+	struct xt_pkttype_info pkttype;
 	struct ip6t_rt rt;
 	struct xt_state_info state;
 	struct xt_tcp tcp;
+	struct xt_tos_match_info tos;
 	struct ipt_ttl_info ttl; /* hl's is the same */
 	struct xt_udp udp;
 };
@@ -347,6 +352,20 @@ static bool lower_limit(struct rule_decoder *decoder, const union xt_info *info)
 	                                                           .burst = info->limit.burst});
 }
 
+static bool lower_mac(struct rule_decoder *decoder, const union xt_info *info)
+{
+	load(decoder, NFT_PAYLOAD_LL_HEADER, ETH_ALEN, ETH_ALEN);
+	match_bytes(decoder, info->mac.srcaddr, info->mac.srcaddr, ETH_ALEN, info->mac.invert);
+	return (unsigned)info->mac.invert <= 1;
+}
+
+static bool lower_pkttype(struct rule_decoder *decoder, const union xt_info *info)
+{
+	emit_key(decoder, EXPRESSION_META, NFT_META_PKTTYPE);
+	match_masked(decoder, UINT32_MAX, info->pkttype.pkttype, WORD, info->pkttype.invert);
+	return (unsigned)info->pkttype.invert <= 1;
+}
+
 static bool lower_mark(struct rule_decoder *decoder, const union xt_info *info)
 {
 	emit_key(decoder, EXPRESSION_META, NFT_META_MARK);
@@ -432,6 +451,16 @@ static bool lower_dscp(struct rule_decoder *decoder, const union xt_info *info)
 	match_masked(decoder, htobe16(XT_DSCP_MAX << shift), htobe16(info->dscp.dscp << shift), 2,
 	             info->dscp.invert);
 	return info->dscp.dscp <= XT_DSCP_MAX;
+}
+
+/* The DSCP and the two bits of ECN below it. */
+static bool lower_tos(struct rule_decoder *decoder, const union xt_info *info)
+{
+	unsigned shift = load_dscp(decoder) - XT_DSCP_SHIFT;
+
+	match_masked(decoder, htobe16(info->tos.tos_mask << shift),
+	             htobe16(info->tos.tos_value << shift), 2, info->tos.invert);
+	return true;
 }
 
 static bool lower_set_dscp(struct rule_decoder *decoder, const union xt_info *info)
@@ -528,11 +557,14 @@ static const struct xt_type {
 	{"iprange", 1, SIZE_OF(iprange), lower_iprange},
 	{"length", 0, SIZE_OF(length), lower_length},
 	{"limit", 0, SIZE_OF(limit), lower_limit},
+	{"mac", 0, SIZE_OF(mac), lower_mac},
 	{"mark", 1, SIZE_OF(mark), lower_mark},
 	{"multiport", 1, SIZE_OF(multiport), lower_multiport},
+	{"pkttype", 0, SIZE_OF(pkttype), lower_pkttype},
 	{"rt", 0, SIZE_OF(rt), lower_rt},
 	{"state", 0, SIZE_OF(state), lower_state},
 	{"tcp", 0, SIZE_OF(tcp), lower_tcp},
+	{"tos", 1, SIZE_OF(tos), lower_tos},
 	{"ttl", 0, SIZE_OF(ttl), lower_ttl},
 	{"udp", 0, SIZE_OF(udp), lower_udp},
 	{"CONNMARK", 1, SIZE_OF(connmark1), lower_set_connmark1},

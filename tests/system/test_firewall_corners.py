@@ -5,7 +5,7 @@ import pytest
 from rig.control import answer
 from rig.frames import arriving, leaving, udp
 from rig.pair import router_pair
-from rig.plan import FAMILIES, GATEWAY, V4, mac
+from rig.plan import FAMILIES, GATEWAY, V4, V6, mac
 from rig.probes import Probe, forwarded, lost
 from rig.rules import chain, table
 
@@ -81,17 +81,25 @@ def test_each_of_many_customers_can_have_a_mark_and_a_dscp(pair):
     pair.nft(table(
         chain("prerouting", *(rule for number in range(1, 400) for rule in (
             f"udp sport {number} meta mark set {number} ip dscp set {number % 64}",
-            f"udp sport {number} ip6 dscp set {number % 64} ip6 flowlabel set {number}",
+            f"udp sport {number} ip6 dscp set {number % 64}",
             f"udp dport {number} meta mark set mark and 0xffff or {number << 16}"))),
         f"chain after {{ type filter hook prerouting priority 1; mark {399 << 16 | 399} drop; }}"))
     assert_no_slow_rule(pair)
     for family in FAMILIES:
         before, after = (({"tos": 1}, {"tos": 15 << 2 | 1}) if family is V4 else
-                         ({"tc": 1, "fl": 7}, {"tc": 15 << 2 | 1, "fl": 399}))
+                         ({"tc": 1, "fl": 7}, {"tc": 15 << 2 | 1, "fl": 7}))
         fields = {"src": family.new_source(), "sport": 399}
         pair.check(dropped(transit(family, dport=399, **fields)),
                    Probe(arriving(transit(family, dport=397, **fields, **before)),
                          [leaving(transit(family, dport=397, **fields, **after), 1)], None))
+
+
+@pytest.mark.parametrize("statement", ["ip6 flowlabel set 5", "ip6 ecn set ce"])
+def test_a_write_that_some_kernels_refuse_is_left_to_linux(pair, statement):
+    pair.nft(table(chain("prerouting", f"udp dport 666 {statement} drop")))
+    frames = [arriving(transit(V6, dport=666))]
+    assert pair.fwd.exchange(frames) == pair.linux.exchange(frames)
+    assert pair.fwd.reasons == {"slow_rule": 1}
 
 
 @pytest.mark.parametrize("rule", ["udp dport @ports drop", "udp dport vmap @verdicts"])
@@ -132,7 +140,7 @@ def test_a_rule_about_ipv4_options_costs_other_packets_nothing(pair):
                          "ip option ssrr missing udp dport 666 drop")))
     assert_no_slow_rule(pair)
     pair.check(*(forwarded(transit(family), 1) for family in FAMILIES),
-               dropped(transit(V4, dport=666)), forwarded(transit(FAMILIES[1], dport=666), 1))
+               dropped(transit(V4, dport=666)), forwarded(transit(V6, dport=666), 1))
 
 
 def test_a_rule_goes_on_after_a_verdict_maps_continue(pair, family):

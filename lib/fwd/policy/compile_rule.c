@@ -289,26 +289,27 @@ static enum rule_progress store_field(struct rule_compiler *compiler, struct ope
 	return RULE_GOES_ON;
 }
 
-/* The bytes that are written must leave the header's form as it is; Linux gets other packets. */
+/*
+ * Only a write of the header's first two bytes, since new kernels refuse most others and end the
+ * rule. It must leave the header's form as it is; Linux gets other packets.
+ */
 static enum rule_progress compile_payload_set(struct rule_compiler *compiler,
                                               const struct expression *expression)
 {
-	const unsigned offset = expression->payload.offset, length = expression->length;
+	const unsigned length = expression->length;
+	const uint32_t kept = UINT16_MAX;
 	const struct operand old = operand_of_field(FIELD_NETWORK);
 	const bool mends_checksum = expression->payload.csum_type == NFT_PAYLOAD_CSUM_INET &&
 	                            expression->payload.csum_offset == IPV4_CHECKSUM - FRAME_IP;
 	struct operand value = {0}, changes;
-	uint32_t kept;
 
-	if (expression->payload.base != NFT_PAYLOAD_NETWORK_HEADER || offset >= 4 ||
-	    offset + length > 4 || expression->payload.csum_flags != 0 ||
-	    (compiler->family == IPV4 ? !mends_checksum || offset % 2 != 0
+	if (expression->payload.base != NFT_PAYLOAD_NETWORK_HEADER ||
+	    expression->payload.offset != 0 || length != 2 || expression->payload.csum_flags != 0 ||
+	    (compiler->family == IPV4 ? !mends_checksum
 	                              : expression->payload.csum_type != NFT_PAYLOAD_CSUM_NONE))
 		return rule_unsupported(compiler, "it changes a header field other than DSCP");
 	if (!read_registers(compiler, expression->from, length, &value))
 		return rule_too_intricate(compiler);
-	kept = ~(word_mask(length, 0) >> 8 * offset);
-	value = operand_rotate(value, 4 - offset);
 	value = only_sets_bits(value, FIELD_NETWORK)
 	                ? operand_bitwise(old, kept | value.derivation.mask, value.derivation.flips)
 	                : operand_xor(compiler->program, value, operand_bitwise(old, kept, 0));

@@ -45,7 +45,7 @@ static inline void drop_packets(struct inspection *inspection, uint64_t packets,
 static inline uint64_t add_tally(struct inspection *inspection, uint64_t packets, uint32_t slot)
 {
 	if (unlikely(inspection->tally_count == TALLIES_MAX)) {
-		inspection_punt(inspection, packets, NO_SLOT);
+		inspection_punt(inspection, packets, slot);
 		return 0;
 	}
 	inspection->tallies[inspection->tally_count++] =

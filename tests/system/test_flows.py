@@ -93,20 +93,28 @@ def test_entries_live_while_traffic_flows_and_end_when_linuxs_do(gateway):
     timeout, grace = 3, 2
     gateway.tune(**dict.fromkeys(("udp_timeout", "udp_timeout_stream", "icmp_timeout",
                                   "icmpv6_timeout", "tcp_timeout_established"), timeout))
-    connections = [gateway.offload(protocol(family))
-                   for family in FAMILIES for protocol in PROTOCOLS]
-    one_way = [gateway.await_fast(Udp(family), [REQUEST]) for family in FAMILIES]
-    unused = gateway.open(Udp(V4))
+    connections, one_way = [], []
+
+    def use_all():
+        for direction, some in ((REQUEST, connections + one_way), (REPLY, connections)):
+            outcome = gateway.send(*(connection.frame(direction) for connection in some))
+            assert (len(outcome.frames), outcome.by_linux) == (len(some), 0)
+
     closed = gateway.offload(Tcp(V4))
     gateway.close(closed)
+    # On a busy machine, opening them all takes longer than the first would last unused.
+    for family in FAMILIES:
+        for protocol in PROTOCOLS:
+            connections.append(gateway.offload(protocol(family)))
+            use_all()
+        one_way.append(gateway.await_fast(Udp(family), [REQUEST]))
+        use_all()
     for _ in range(2):
+        unused = gateway.open(Udp(V4))
         while unused.entry(gateway.linux):
-            for direction, some in ((REQUEST, connections + one_way), (REPLY, connections)):
-                outcome = gateway.send(*(connection.frame(direction) for connection in some))
-                assert (len(outcome.frames), outcome.by_linux) == (len(some), 0)
+            use_all()
             assert all(connection.entry(gateway.fwd) for connection in connections + one_way)
             time.sleep(0.3)
-        unused = gateway.open(Udp(V4))
     for connection in connections:
         assert ("ASSURED" in connection.entry(gateway.fwd)) \
             == ("ASSURED" in connection.entry(gateway.linux)), connection
@@ -146,6 +154,19 @@ def test_a_deleted_entry_translates_no_more(gateway, family, connections, flush)
     for connection in connections:
         assert gateway.carry(connection, [REQUEST]) == 1
         gateway.await_fast(connection)
+
+
+@pytest.mark.parametrize("events, is_fast", [("new", False), ("new,protoinfo,reply,destroy", True)])
+def test_no_flow_is_carried_whose_deletion_would_not_be_announced(gateway, events, is_fast):
+    gateway.nft(f"insert rule inet filter forward ct state new ct event set {events}")
+    connection = gateway.open(Udp(V4))
+    if is_fast:
+        gateway.await_fast(connection)
+    else:
+        gateway.fwd.sync()
+        assert gateway.carry(connection) == 2
+    gateway.conntrack("--flush")
+    gateway.assert_stopped(connection, REPLY)
 
 
 def test_a_new_drop_rule_stops_connections_at_once_and_only_while_it_lasts(gateway, connections):

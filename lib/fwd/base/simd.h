@@ -104,6 +104,11 @@ static __rte_always_inline void row_store(void *at, row_t row)
 	_mm_storeu_si128(at, row);
 }
 
+static __rte_always_inline row_t row_with_first_word(row_t row, uint32_t word)
+{
+	return _mm_insert_epi32(row, (int)word, 0);
+}
+
 static __rte_always_inline row_t row_with_last_word(row_t row, uint32_t word)
 {
 	return _mm_insert_epi32(row, (int)word, 3);

@@ -34,6 +34,7 @@ struct flow_columns {
 
 	/* What the packets leave with, as big-endian words. */
 	column_t sources[ADDRESS_WORDS_MAX], destinations[ADDRESS_WORDS_MAX], ports;
+	column_t deltas; /* for the IP checksum in the high half, and the transport's in the low */
 
 	uint8_t reasons[COLUMN_LENGTH], tickets[COLUMN_LENGTH];
 };

@@ -29,6 +29,7 @@ static __rte_always_inline uint64_t read_translations(struct flow_columns *colum
 
 		read_flows(columns, first, offsetof(struct flow, ip_delta), words);
 		unchanged |= lanes_signs((lanes_t)(words[0] == 0)) << first;
+		LANES_AT(columns->deltas, first) = lanes_reverse_bytes(words[0]);
 		LANES_AT(columns->ports, first) = lanes_reverse_bytes(words[3]);
 		if (family == IPV4) {
 			LANES_AT(columns->sources[0], first) = lanes_reverse_bytes(words[1]);
@@ -157,14 +158,88 @@ static __rte_always_inline void write_translations(const struct filter_pass *pas
 	}
 }
 
+/* mend_checksum() for each lane. A delta may have up to 17 bits. */
+static inline lanes_t mend_lanes(lanes_t checksums, lanes_t deltas)
+{
+	lanes_t sums = (~checksums & UINT16_MAX) + deltas;
+
+	sums = (sums & UINT16_MAX) + (sums >> 16);
+	return ~(sums + (sums >> 16)) & UINT16_MAX;
+}
+
+/* Words of IPv4 packets as they leave, and as they lie in a frame. */
+struct mended_words {
+	column_t ttls;      /* with the protocol and the header's checksum */
+	column_t datagrams; /* UDP's length and checksum */
+};
+
+static inline void mend_words(const struct filter_pass *pass, struct mended_words *mended)
+{
+	const uint32_t ttl_delta = UINT16_MAX - 0x100;
+	const column_t *columns = pass->inspection.columns;
+
+	for (size_t first = 0; first < pass->inspection.count; first += LANES) {
+		const lanes_t deltas = LANES_AT(pass->flows.deltas, first);
+		const lanes_t ttl = LANES_AT(columns[IPV4_TTL_FIELD], first);
+		const lanes_t datagram = LANES_AT(columns[FIELD_TRANSPORT + 1], first);
+		lanes_t checksum = mend_lanes(datagram, deltas & UINT16_MAX);
+
+		checksum = (checksum | (lanes_t)(checksum == 0) >> 16) &
+		           (lanes_t)((datagram & UINT16_MAX) != 0);
+		LANES_AT(mended->ttls, first) = lanes_reverse_bytes(
+			(ttl & ~UINT16_MAX) | mend_lanes(ttl, (deltas >> 16) + ttl_delta));
+		LANES_AT(mended->datagrams, first) =
+			lanes_reverse_bytes((datagram & ~UINT16_MAX) | checksum);
+	}
+}
+
+/*
+ * The whole rewrite of direct IPv4 packets of TCP or UDP. From the TTL to the ports, a packet lies
+ * as its flow does, so one store writes all that.
+ */
+static __rte_always_inline void write_ipv4_rows(const struct filter_pass *pass, uint64_t packets,
+                                                const struct mended_words *mended, bool is_udp)
+{
+	const struct inspection *inspection = &pass->inspection;
+	verdict_t *verdicts = pass->slice.verdicts;
+
+	FOR_EACH_BIT(i, packets) {
+		const struct adjacency *adjacency = inspection->adjacencies[i];
+		const struct flow *flow = pass->flows.flows[i];
+		uint8_t *frame = inspection->headers[i] - FRAME_IP;
+		loose_uint16_t *tcp_checksum =
+			(loose_uint16_t *)(frame + IPV4_PAYLOAD +
+		                           offsetof(struct rte_tcp_hdr, cksum));
+
+		verdicts[i] = adjacency->port;
+		memcpy(frame, adjacency, FRAME_TYPE);
+		row_store(frame + IPV4_TTL,
+		          row_with_first_word(row_at(flow, offsetof(struct flow, ip_delta)),
+		                              mended->ttls[i]));
+		if (is_udp)
+			*(loose_uint32_t *)(frame + IPV4_PAYLOAD + sizeof(flow->leaves.ports)) =
+				mended->datagrams[i];
+		else
+			*tcp_checksum = mend_checksum(*tcp_checksum, flow->transport_delta);
+	}
+}
+
 static __rte_always_inline void translate_frames(const struct filter_pass *pass, uint64_t packets,
                                                  enum ip_family family, bool is_direct)
 {
 	const uint64_t echoes = packets & pass->flows.masks.echoes;
 	const uint64_t udp = packets & column_equal(pass->inspection.columns[FIELD_PROTOCOL],
 	                                            pass->inspection.count, IPPROTO_UDP);
+	const uint64_t tcp = packets & ~udp & ~echoes;
+	struct mended_words mended;
 
-	write_translations(pass, udp, family, IPPROTO_UDP, is_direct);
-	write_translations(pass, packets & ~udp & ~echoes, family, IPPROTO_TCP, is_direct);
+	if (family == IPV4 && is_direct) {
+		mend_words(pass, &mended);
+		write_ipv4_rows(pass, udp, &mended, true);
+		write_ipv4_rows(pass, tcp, &mended, false);
+	} else {
+		write_translations(pass, udp, family, IPPROTO_UDP, is_direct);
+		write_translations(pass, tcp, family, IPPROTO_TCP, is_direct);
+	}
 	write_translations(pass, echoes, family, IPPROTO_ICMP, is_direct);
 }

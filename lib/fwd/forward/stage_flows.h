@@ -47,8 +47,10 @@ static __rte_always_inline void track_transit(struct filter_pass *pass, enum ip_
 	struct flow_columns *columns = &pass->flows;
 	struct flow_masks *masks = &columns->masks;
 
-	columns->table =
-		atomic_load_explicit(&inspection->fib->flows[family], memory_order_acquire);
+	columns->table = inspection->program->hides_deletions
+	                         ? NULL
+	                         : atomic_load_explicit(&inspection->fib->flows[family],
+	                                                memory_order_acquire);
 	field_column(inspection, FIELD_CT);
 	if (likely(columns->table != NULL)) {
 		columns->now = flow_clock();

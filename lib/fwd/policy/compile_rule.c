@@ -1,4 +1,5 @@
 /* The expressions that compute, test and act, and the way through a rule. */
+#include <linux/netfilter/nf_conntrack_common.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -328,12 +329,29 @@ static enum rule_progress compile_ct_set(struct rule_compiler *compiler, struct 
 	                       FAILURE_PUNTS);
 }
 
+/* Without that event, fwd would go on translating by an entry that has been deleted. */
+static bool announces_end(const struct rule_compiler *compiler, const struct expression *expression)
+{
+	struct operand events = {0};
+
+	return read_registers(compiler, expression->from, 4, &events) && events.is_known &&
+	       operand_is_constant(events) &&
+	       operand_value(operand_reverse(events)) & 1 << IPCT_DESTROY;
+}
+
 static enum rule_progress compile_set(struct rule_compiler *compiler,
                                       const struct expression *expression)
 {
 	const bool is_meta = expression->kind == EXPRESSION_META_SET;
 	struct operand value;
 
+	if (!is_meta && expression->key == NFT_CT_EVENTMASK &&
+	    !announces_end(compiler, expression)) {
+		compiler->program->hides_deletions = true;
+		return rule_unsupported(
+			compiler,
+			"it leaves `destroy` out of conntrack's events, so all tracked transit is slow");
+	}
 	if (expression->key != (is_meta ? NFT_META_MARK : (uint32_t)NFT_CT_MARK))
 		return rule_unsupported(compiler, "it sets %s key %u", is_meta ? "meta" : "ct",
 		                        expression->key);

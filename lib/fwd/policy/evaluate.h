@@ -96,6 +96,18 @@ static inline uint32_t resolve_verdict(const struct program *program, uint32_t v
 	return chain >= 0 && action <= ACTION_GOTO ? rule_verdict(action, chain) : ACTION_PUNT;
 }
 
+/* As with `ct state vmap` on a slice of established packets, so that one lookup does for all. */
+static inline bool have_one_key(struct inspection *inspection, const struct step *step,
+                                uint64_t lanes)
+{
+	const struct set_step *lookup = &inspection->program->set_steps.items[step->index];
+	const uint32_t *keys = field_column(inspection, lookup->keys[0]);
+
+	return lookup->key_words == 1 &&
+	       (lanes & ~column_equal(keys, inspection_lanes(inspection, step->subject),
+	                              keys[__builtin_ctzll(lanes)])) == 0;
+}
+
 /* Gives one verdict after another to all its packets. Returns those that go on with this rule. */
 static __rte_noinline uint64_t run_verdict_map(struct chain_call *call, const struct step *step,
                                                uint64_t packets, uint32_t slot)
@@ -103,13 +115,16 @@ static __rte_noinline uint64_t run_verdict_map(struct chain_call *call, const st
 	struct inspection *inspection = call->inspection;
 	const size_t count = inspection_lanes(inspection, step->subject);
 	column_t verdicts[1] = {0};
+	const uint64_t asking = lanes_for(inspection, step->subject, packets);
+	const bool is_uniform = have_one_key(inspection, step, asking);
 	uint64_t pending =
-		look_up(inspection, step, lanes_for(inspection, step->subject, packets), verdicts);
+		look_up(inspection, step, is_uniform ? asking & -asking : asking, verdicts);
 	uint64_t going_on = 0;
 
 	while (pending != 0) {
 		uint32_t verdict = verdicts[0][__builtin_ctzll(pending)];
-		uint64_t lanes = column_equal(verdicts[0], count, verdict) & pending;
+		uint64_t lanes =
+			is_uniform ? asking : column_equal(verdicts[0], count, verdict) & pending;
 		uint64_t alike = packets_of(inspection, step->subject, lanes) & packets;
 
 		pending &= ~lanes;

@@ -148,13 +148,15 @@ Test(negotiate, the_mtu_is_bounded_by_the_frame_length_whatever_max_mtu_says)
 	cr_assert_not_null(strstr(error.text, "set mtu to 4074 or less"));
 }
 
-Test(negotiate, the_header_checksum_is_left_to_a_device_that_checks_it_for_free)
+Test(negotiate, checksums_are_left_to_a_device_that_checks_them_for_free)
 {
 	struct rte_eth_dev_info nic = ixgbe, software = tap;
 	struct port_request request = {.workers = 1};
 
 	nic.rx_offload_capa = RTE_ETH_RX_OFFLOAD_CHECKSUM | RTE_ETH_RX_OFFLOAD_TCP_LRO;
 	software.rx_offload_capa = RTE_ETH_RX_OFFLOAD_CHECKSUM;
+	cr_assert_eq(agree(&nic, request).rx_offloads, RTE_ETH_RX_OFFLOAD_CHECKSUM);
+	nic.driver_name = "net_virtio"; /* which would take TCP's and UDP's as leave to skip them */
 	cr_assert_eq(agree(&nic, request).rx_offloads, RTE_ETH_RX_OFFLOAD_IPV4_CKSUM);
 	cr_assert_eq(agree(&software, request).rx_offloads, 0);
 	cr_assert_eq(agree(&memif, request).rx_offloads, 0);

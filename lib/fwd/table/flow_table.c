@@ -232,7 +232,7 @@ static uint32_t take_entry(struct flow_table *table)
 	return entry;
 }
 
-uint32_t flow_table_add(struct flow_table *table, const struct flow_tuple tuples[FLOW_DIRECTIONS])
+uint32_t flow_table_add(struct flow_table *table, const struct flow_tuple *tuples)
 {
 	const uint32_t entry =
 		table->count < table->capacity - SPARE_ENTRIES ? take_entry(table) : NO_ENTRY;

@@ -115,10 +115,10 @@ void flow_table_destroy(struct flow_table *table);
 uint32_t flow_table_find(const struct flow_table *table, const struct flow_tuple *tuple);
 
 /*
- * Adds an entry, neither of whose tuples is in the table. Both flows start with GATE_LINUX, and all
- * else is zero. Returns its number, or NO_ENTRY if there is no room or memory.
+ * Adds an entry, neither of whose two tuples is in the table. Both flows start with GATE_LINUX, and
+ * all else is zero. Returns its number, or NO_ENTRY if there is no room or memory.
  */
-uint32_t flow_table_add(struct flow_table *table, const struct flow_tuple tuples[FLOW_DIRECTIONS]);
+uint32_t flow_table_add(struct flow_table *table, const struct flow_tuple *tuples);
 void flow_table_remove(struct flow_table *table, uint32_t entry);
 
 size_t flow_table_bytes(const struct flow_table *table);

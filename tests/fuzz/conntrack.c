@@ -82,7 +82,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	int left = (int)size;
 
 	mirror.now = 1000;
-	for (const struct nlmsghdr *message = (const void *)bytes; mnl_nlmsg_ok(message, left);
+	/* libmnl takes a length of 2 GiB or more for a negative one, which Linux never sends. */
+	for (const struct nlmsghdr *message = (const void *)bytes;
+	     mnl_nlmsg_ok(message, left) && message->nlmsg_len <= size;
 	     message = mnl_nlmsg_next(message, &left)) {
 		struct conntrack_entry found;
 

@@ -70,7 +70,7 @@ struct forwarder {
 	unsigned worker; /* which of an iface's counters are its own */
 	bool is_trial;   /* its packets are only tried out, and make no neighbour seem in use */
 
-	struct filter_pass *pass; /* from filter_pass_create(): room for the firewall's work */
+	struct filter_pass *pass; /* room for the firewall's work; it starts zeroed */
 	claim_function *claim;    /* NULL without services */
 	void *claim_context;
 	struct firewall_trace *trace; /* or NULL; filled in for a trial */

@@ -10,6 +10,7 @@
 
 #include "fwd/base/clock.h"
 #include "fwd/base/log.h"
+#include "fwd/forward/filter_pass.h"
 
 struct assignment {
 	uint8_t owners[PORTS_MAX][RX_QUEUES_MAX];
@@ -79,17 +80,22 @@ static void free_worker(struct worker *worker)
 	if (worker->interrupts_fd >= 0)
 		close(worker->interrupts_fd);
 	doorbell_destroy(&worker->bell);
-	free(worker->forwarder.pass);
+	rte_free(worker->forwarder.pass);
 	rte_free(worker);
+}
+
+/* Zeroed, and on the node if that has room. */
+static void *allocate_near(size_t size, unsigned node)
+{
+	return rte_zmalloc_socket("worker", size, RTE_CACHE_LINE_SIZE, node)
+	               ?: rte_zmalloc("worker", size, RTE_CACHE_LINE_SIZE);
 }
 
 static struct worker *allocate_worker(unsigned queues, unsigned node)
 {
-	size_t size = sizeof(struct worker) + queues * sizeof(struct worker_queue);
-	struct worker *worker = rte_zmalloc_socket("worker", size, RTE_CACHE_LINE_SIZE, node);
+	struct worker *worker =
+		allocate_near(sizeof(struct worker) + queues * sizeof(struct worker_queue), node);
 
-	if (worker == NULL)
-		worker = rte_zmalloc("worker", size, RTE_CACHE_LINE_SIZE);
 	if (worker == NULL)
 		return NULL;
 	worker->interrupts_fd = epoll_create1(EPOLL_CLOEXEC);
@@ -136,8 +142,10 @@ int datapath_init(struct datapath *datapath, const struct datapath_settings *set
 		worker->index = index;
 		datapath->exchange->flushes[index].bell = &worker->bell;
 		worker->lcore = settings->lcores[index];
-		worker->forwarder = (struct forwarder){fib, index, .pass = filter_pass_create(),
-		                                       .tickets.waiting = 1};
+		worker->forwarder = (struct forwarder){
+			fib, index,
+			.pass = allocate_near(sizeof(struct filter_pass), settings->nodes[index]),
+			.tickets.waiting = 1};
 		if (worker->forwarder.pass == NULL)
 			return out_of_resources(error);
 		hand_over_queues(worker, &assignment, port_count);

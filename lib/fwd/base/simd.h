@@ -39,6 +39,12 @@ typedef uint32_t column_t[COLUMN_LENGTH] __attribute__((aligned(64)));
 	for (uint64_t i##_left = (mask), (i); \
 	     i##_left != 0 && ((i) = __builtin_ctzll(i##_left), 1); i##_left &= i##_left - 1)
 
+/* The mask of 1 to 64 lanes. */
+static inline uint64_t first_lanes(size_t count)
+{
+	return UINT64_MAX >> (COLUMN_LENGTH - count) % COLUMN_LENGTH;
+}
+
 static __rte_always_inline lanes_t lanes_of(uint32_t value)
 {
 	return (lanes_t){0} + value;

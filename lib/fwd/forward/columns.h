@@ -74,7 +74,7 @@ static inline uint8_t *frame_at(struct frames frames, size_t i)
 /* The mask of all the packets. */
 static inline uint64_t slice_mask(struct slice slice)
 {
-	return UINT64_MAX >> (COLUMN_LENGTH - slice.count);
+	return first_lanes(slice.count);
 }
 
 static inline void make_exceptions(struct columns *columns, uint64_t packets)

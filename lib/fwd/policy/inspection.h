@@ -83,11 +83,6 @@ struct inspection {
 	struct tally tallies[TALLIES_MAX];
 };
 
-static inline uint64_t first_lanes(size_t count)
-{
-	return UINT64_MAX >> (COLUMN_LENGTH - count);
-}
-
 /* How many lanes a subject's columns have. */
 static inline size_t inspection_lanes(const struct inspection *inspection, enum subject subject)
 {

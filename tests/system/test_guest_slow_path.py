@@ -6,7 +6,9 @@ Each test holds packets to Linux's answer, finds the cause named, and sees the f
 import pytest
 from lab.namespace import Namespace
 
+from rig.connections import Udp
 from rig.frames import arriving, leaving, udp
+from rig.gateway import Gateway
 from rig.plan import FAMILIES, HOST, ROUTER, V4, mac
 from rig.probes import (DROP, SMALL_BUCKET, Probe, assert_fast, assert_slow, assert_told, forwarded,
                         lost, others_are_fast, tc)
@@ -175,23 +177,22 @@ def test_a_tc_filter_on_a_vlan_or_below_it(guest_pair):
             assert_all_is_fast(pair)
 
 
-def test_a_flowtable_keeps_its_flows_after_the_rule_that_added_them(guest_pair, family):
-    pair, client = guest_pair, family.new_source()
-    request = udp(family, family.far(1), src=client)
-    reply = udp(family, client, src=family.far(1), sport=5000, dport=4000)
-    pair.nft("""table inet filter {
+def test_a_flowtable_goes_on_translating_after_the_rules_have_gone(guest_pair, family):
+    gateway, connection = Gateway(*guest_pair), Udp(family)
+    gateway.nft("""table inet filter {
         flowtable shortcut { hook ingress priority 0; devices = { em0, em1 }; }
         chain input { type filter hook input priority 0; ct state invalid drop; }
         chain transit { type filter hook forward priority 0; flow add @shortcut; }
+        chain out { type nat hook postrouting priority srcnat; oifname "em1" masquerade; }
     }""")
-    pair.check(forwarded(request, 1, reason="slow_port"))
-    pair.check(forwarded(reply, 0, into=1, reason="slow_port"))
-    pair.check(forwarded(request, 1, reason="slow_port"))
-    pair.nft("flush chain inet filter transit; delete chain inet filter transit")
-    assert_told(pair.fwd, "flowtable sees transit traffic: shortcut in table filter")
-    before = [router.inside.forwarded() for router in pair]
-    pair.check(forwarded(request, 1, reason="slow_port"))
-    assert [router.inside.forwarded() for router in pair] == before, "the flowtable, and not IP"
-    pair.nft("delete table inet filter")
-    assert_all_is_fast(pair)
-    pair.check(forwarded(request, 1))
+    gateway.open(connection)
+    gateway.nft("flush chain inet filter transit; delete chain inet filter transit; "
+                "flush chain inet filter out; delete chain inet filter out")
+    assert_told(gateway.fwd, "conntrack still has entries that NAT translates")
+    before = [router.inside.forwarded() for router in gateway]
+    assert gateway.carry(connection) == 2
+    assert [router.inside.forwarded() for router in gateway] == before, "the flowtable, and not IP"
+    gateway.nft("delete table inet filter")
+    gateway.conntrack("--flush")
+    assert_all_is_fast(gateway)
+    gateway.check(forwarded(udp(family, family.far(1)), 1))

@@ -84,6 +84,13 @@ static __rte_noinline bool find_plain_of_shape(struct filter_pass *pass, struct 
 	const struct slice slice = pass->slice;
 	const size_t data_off = slice.packets[0]->data_off;
 
+	if (likely(!shape.tagged && slice.count == COLUMN_LENGTH &&
+	           data_off == RTE_PKTMBUF_HEADROOM && shape.family == IPV4))
+		return find_plain(pass,
+		                  (struct frames){{slice.packets, slice.verdicts, COLUMN_LENGTH},
+		                                  {IPV4, false},
+		                                  RTE_PKTMBUF_HEADROOM},
+		                  tolerance);
 	if (shape.tagged)
 		return shape.family == IPV4
 		               ? find_plain(pass, (struct frames){slice, {IPV4, true}, data_off},

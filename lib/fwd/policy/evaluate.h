@@ -28,10 +28,13 @@ struct chain_call {
 	struct chain_exits exits;
 };
 
+/* In vectors, as a loop over a few packets would end at an unforeseeable turn. */
 static inline void note_deciders(struct inspection *inspection, uint64_t packets, uint32_t slot)
 {
-	FOR_EACH_BIT(i, packets)
-		inspection->deciders[i] = slot;
+	for (size_t first = 0; first < inspection->count; first += LANES)
+		LANES_AT(inspection->deciders, first) ^=
+			(LANES_AT(inspection->deciders, first) ^ slot) &
+			lanes_of_mask(packets, first);
 }
 
 static inline void drop_packets(struct inspection *inspection, uint64_t packets, uint32_t slot)
@@ -382,7 +385,7 @@ static void run_base_chain(struct inspection *inspection, const struct base_chai
 	rest = run_chain(inspection, base->chain, packets & inspection->live, 0).returned;
 	if (base->counts_policy && rest != 0)
 		rest = add_tally(inspection, rest, slot);
-	if (base->drops_by_policy)
+	if (base->drops_by_policy && rest != 0)
 		drop_packets(inspection, rest, slot);
 	else if (unlikely(inspection->is_trial) && inspection->deciders[0] == NO_SLOT)
 		note_deciders(inspection, rest, slot);

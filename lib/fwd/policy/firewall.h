@@ -22,6 +22,7 @@ struct firewall {
 	const struct program *programs[IP_FAMILIES];
 	uint8_t gaps[IP_FAMILIES]; /* enum firewall_gap */
 	const struct rule_counters *counters;
+	uint64_t serial; /* no two that have programs share one */
 
 	/* As in the ruleset. NULL for one that cannot be read, and then its lookups are punted. */
 	const struct set_version *sets[];

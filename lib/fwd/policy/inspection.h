@@ -14,6 +14,7 @@
 #include "fwd/table/fib.h"
 
 enum {
+	IFACE_ANSWERS = 256,
 	TALLIES_MAX = 8192, /* packets that would need more are punted */
 
 	/* As a transport offset it leaves no bytes, and its low half is safe to read at. */
@@ -40,6 +41,15 @@ struct tally {
 	uint64_t packets;
 	uint32_t slot;
 	uint32_t place; /* which says what a packet's length is */
+};
+
+/* What a test of an interface gave in an earlier slice. */
+struct iface_answer {
+	const struct step *step;
+	uint64_t serial; /* the firewall's */
+	uint32_t ifindex, group;
+	char name[IFACE_NAME_BYTES];
+	bool matches;
 };
 
 struct inspection {
@@ -78,6 +88,8 @@ struct inspection {
 
 	uint64_t filled[FIELDS_MAX / 64]; /* a bit for each column */
 	column_t columns[FIELDS_MAX];
+
+	struct iface_answer answers[IFACE_ANSWERS]; /* these alone outlast the slice */
 
 	size_t tally_count;
 	struct tally tallies[TALLIES_MAX];

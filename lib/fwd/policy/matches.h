@@ -161,6 +161,59 @@ static __rte_noinline uint64_t test_otherwise(struct inspection *inspection,
 	return packets_of(inspection, step->subject, lanes);
 }
 
+static inline struct iface_answer *answer_for(struct inspection *inspection,
+                                              const struct step *step, const struct iface *iface)
+{
+	return &inspection->answers[((uintptr_t)step / sizeof(*step) * 5 + iface->ifindex) %
+	                            IFACE_ANSWERS];
+}
+
+static __rte_noinline uint64_t test_ifaces_anew(struct inspection *inspection,
+                                                const struct step *step, uint64_t packets)
+{
+	const struct iface_groups *groups = inspection->ifaces[step->subject];
+	const uint64_t matching = test_otherwise(inspection, step, packets);
+
+	if (step->kind == STEP_LOOKUP &&
+	    inspection->program->set_steps.items[step->index].has_timeouts)
+		return matching;
+	for (size_t group = 0; group < groups->count; group++) {
+		const struct iface *iface = groups->ifaces[group];
+		struct iface_answer *answer;
+
+		if (iface == NULL)
+			continue;
+		answer = answer_for(inspection, step, iface);
+		*answer = (struct iface_answer){step, inspection->firewall->serial, iface->ifindex,
+		                                iface->group,
+		                                .matches = matching & groups->packets[group]};
+		memcpy(answer->name, iface->name, sizeof(answer->name));
+	}
+	return matching;
+}
+
+/* Slices come and go by the same few interfaces, so the answers are nearly always known. */
+static inline uint64_t test_ifaces(struct inspection *inspection, const struct step *step,
+                                   uint64_t packets)
+{
+	const struct iface_groups *groups = inspection->ifaces[step->subject];
+	uint64_t matching = 0;
+
+	for (size_t group = 0; group < groups->count; group++) {
+		const struct iface *iface = groups->ifaces[group];
+		const struct iface_answer *answer =
+			iface != NULL ? answer_for(inspection, step, iface) : NULL;
+
+		if (unlikely(answer == NULL || answer->step != step ||
+		             answer->serial != inspection->firewall->serial ||
+		             answer->ifindex != iface->ifindex || answer->group != iface->group ||
+		             memcmp(answer->name, iface->name, sizeof(answer->name)) != 0))
+			return test_ifaces_anew(inspection, step, packets);
+		matching |= groups->packets[group] & -(uint64_t)answer->matches;
+	}
+	return matching;
+}
+
 /* `packets` is not empty. The result may have others too. */
 static __rte_always_inline uint64_t test_step(struct inspection *inspection,
                                               const struct step *step, uint64_t packets)
@@ -175,5 +228,6 @@ static __rte_always_inline uint64_t test_step(struct inspection *inspection,
 		return step->index == TRAIT_CT_KNOWN && inspection->precedes_conntrack
 		               ? packets
 		               : inspection->traits[step->index];
-	return test_otherwise(inspection, step, packets);
+	return step->subject != SUBJECT_PACKET ? test_ifaces(inspection, step, packets)
+	                                       : test_otherwise(inspection, step, packets);
 }

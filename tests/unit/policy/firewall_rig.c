@@ -122,6 +122,7 @@ void rig_commit(void)
 	rig.slow_rule[0] = '\0';
 	rig.firewall = calloc(1, sizeof(struct firewall) + RIG_SETS * sizeof(void *));
 	rig.firewall->counters = &rig.counters;
+	rig.firewall->serial = ++rig.commits;
 	for (size_t index = 0; index < rig.ruleset.sets.count; index++)
 		rig.firewall->sets[index] = set_commit(rig.sets[index].set, clock_now());
 	for (int family = 0; family < IP_FAMILIES; family++)

@@ -21,6 +21,7 @@ struct firewall_rig {
 	struct rule_counters counters;
 	struct firewall *firewall;
 	uint32_t slots; /* the last that was handed out */
+	uint64_t commits;
 	char slow_rule[128];
 };
 

@@ -212,6 +212,22 @@ Test(hooks, packets_that_pass_more_counters_than_can_be_noted_are_punted_uncount
 	cr_assert_eq(totals(first).packets, 0);
 }
 
+Test(hooks, a_test_of_an_interface_follows_its_name_and_the_set)
+{
+	const uint32_t names = rig_set((struct set_shape){IFACE_NAME_BYTES / 4}, false);
+
+	RULE(rig_chain(CHAIN_FORWARD, 0), {EXPRESSION_META, .key = NFT_META_IIFNAME},
+	     {EXPRESSION_LOOKUP, .lookup = {names}}, VERDICT(DROP));
+	rig_commit();
+	cr_assert_eq(SEND(TRANSIT), 1);
+	rig_element(names, (struct set_element){{'e' << 24 | 'm' << 16 | '0' << 8}});
+	rig.firewall->sets[names] = set_commit(rig.sets[names].set, clock_now());
+	rig.firewall->serial++;
+	cr_assert_eq(SEND(TRANSIT), DROPPED);
+	rig.lab.iface.name[2] = '7';
+	cr_assert_eq(SEND(TRANSIT), 1);
+}
+
 Test(hooks, a_trial_names_the_rule_and_counts_nothing)
 {
 	size_t chain = rig_chain(CHAIN_FORWARD, 0);

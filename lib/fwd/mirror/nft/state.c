@@ -71,7 +71,7 @@ static bool filters_nothing(const struct nft_state *state)
 	return true;
 }
 
-static struct firewall *make_firewall(const struct nft_state *state)
+static struct firewall *make_firewall(struct nft_state *state)
 {
 	const struct generation *generation = state->generation;
 	size_t sets = generation->draft.sets.count;
@@ -84,6 +84,7 @@ static struct firewall *make_firewall(const struct nft_state *state)
 		firewall->gaps[family] = state->gaps[family];
 	}
 	firewall->counters = &state->catalog.counters;
+	firewall->serial = ++state->firewalls;
 	for (size_t i = 0; i < sets; i++)
 		firewall->sets[i] = generation->draft.sets.items[i]->version;
 	return firewall;

@@ -32,6 +32,7 @@ struct nft_state {
 	struct ruleset_findings findings;
 	uint64_t findings_serial, acknowledged_serial;
 	uint64_t compilations;
+	uint64_t firewalls; /* made so far */
 
 	/* Other threads read these two. */
 	const struct firewall_report *_Atomic report;

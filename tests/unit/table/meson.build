@@ -16,4 +16,5 @@ test('table',
     link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=reallocarray,--wrap=aligned_alloc',
     link_with: column_lookups,
     dependencies: [criterion, libfwd]),
-  timeout: 600)
+  timeout: 600,
+  priority: 1) # the longest, so it starts first

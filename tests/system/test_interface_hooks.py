@@ -170,6 +170,16 @@ def test_a_macvlan_is_followed_in_a_namespace_that_only_a_process_leads_to(own_p
         assert_told(own_pair.fwd, "the macvlan interface top, in another namespace")
 
 
+def test_a_macvlan_that_is_down_is_found_beside_a_harmless_one(own_pair, tmp_path):
+    """With `nodst` it takes the frames of its sources even so."""
+    own_pair.ip(f"link add top link em0 address {mac(0, 99)} type macvlan mode bridge")
+    with (UnnamedNamespace("container") as container,
+          Process(container, ["sleep", "infinity"], tmp_path / "sleep.log")):
+        own_pair.fwd.ip(f"link add top1 link em0 netns {container.name} "
+                        "type macvlan mode source nodst")
+        assert_told(own_pair.fwd, "the macvlan interface top1, in another namespace")
+
+
 @pytest.mark.parametrize("leaves", ["link delete em1", "link set em1 netns {elsewhere}"],
                          ids=["deleted", "moved_out"])
 def test_another_interface_with_a_former_twins_ifindex_is_linuxs(own_pair, leaves):

@@ -11,7 +11,7 @@ enum rx_handler {
 	RX_HANDLER_NONE,
 	RX_HANDLER_MACVLAN,    /* for one or more, in any mode */
 	RX_HANDLER_OTHER,      /* ipvlan's, MACsec's, a master's and so on */
-	RX_HANDLER_UNTESTABLE, /* the kernel has no macvlan to try it with */
+	RX_HANDLER_UNTESTABLE, /* the kernel has other such kinds, but no macvlan to try it with */
 };
 
 /* Returns an enum rx_handler or -errno. It leaves nothing behind, and Linux announces nothing. */

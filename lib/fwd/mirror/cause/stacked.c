@@ -149,6 +149,7 @@ static int probe_some(struct stacked_search *search, unsigned most)
 		if (handler < 0)
 			return handler;
 		hooks->rx_handler = handler;
+		search->scan->may_have_new_macvlan |= handler == RX_HANDLER_MACVLAN;
 	}
 	return 0;
 }
@@ -199,12 +200,17 @@ static int conclude(struct stacked_search *search)
 
 		scan->needs_repeating |=
 			hooks->has_macvlan_so_far || hooks->rx_handler == RX_HANDLER_MACVLAN;
-		if (!scan->has_numbered_processes &&
-		    (is_unseen || (is_free && hooks->rx_handler == RX_HANDLER_UNTESTABLE))) {
+		if (!scan->has_numbered_processes && (is_unseen || scan->may_have_new_macvlan)) {
 			scan->has_numbered_processes = true;
+			scan->may_have_new_macvlan = false;
 			nsid_assign_to_inhabited(&scan->netlink);
 			return begin_dumps(scan);
 		}
+		if (is_free && hooks->rx_handler == RX_HANDLER_UNTESTABLE)
+			cause_set(&hooks->stacked_so_far,
+			          "fwd needs the macvlan module to tell whether another interface "
+			          "takes frames from %s",
+			          link->name);
 		if (is_unseen)
 			cause_set(&hooks->stacked_so_far,
 			          "an interface in a namespace that fwd cannot read takes frames "

@@ -5,8 +5,9 @@
  *
  *   1. It reads the links of this namespace, and of all that have a name or a number here.
  *   2. It asks each interface of ours whether it has a receive handler.
- *   3. If the links do not explain one, it has the namespaces of all processes numbered, and reads
- *      the links again. What is unexplained then is a cause, though it may be harmless.
+ *   3. If the links do not explain one, or macvlans may have come, it has the namespaces of all
+ *      processes numbered, and reads the links again. What is unexplained then is a cause, though
+ *      it may be harmless.
  */
 #pragma once
 
@@ -28,6 +29,7 @@ struct stacked_scan {
 
 	const struct netns *netns;
 	bool is_dumping, is_in_own_namespace, has_numbered_processes;
+	bool may_have_new_macvlan;  /* one that is down shows no sign of itself beside another */
 	struct nsid_list nsids;     /* `others` are those still to be read */
 	ARRAY(uint64_t) upper_macs; /* of all links on one in our namespace */
 	int failure;                /* to keep one of those */

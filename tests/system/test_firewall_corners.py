@@ -45,6 +45,20 @@ def assert_no_slow_rule(pair):
     assert pair.fwd.stats()["firewall"]["slow_rules"] == 0
 
 
+@pytest.mark.parametrize("length", [121, 126])
+def test_the_first_address_of_a_small_ipv6_subnet_is_anycast(pair, length):
+    first = V6.far(1, 128)
+    things = [f"route {{}} {first}/{length} dev em1",
+              f"neighbor {{}} {first} dev em1 lladdr {mac(1, GATEWAY)}"]
+    pair.nft(table(chain("prerouting", "udp dport 1 fib daddr type anycast drop",
+                         "udp dport 2 fib daddr type unicast drop")))
+    pair.ip(*(thing.format("add") for thing in things))
+    pair.check(lost(udp(V6, first, dport=1), "unresolved"),
+               forwarded(udp(V6, first, dport=2), 1, reason="unresolved"),
+               dropped(udp(V6, V6.far(1, 4), dport=2)))
+    pair.ip(*(thing.format("delete") for thing in things))
+
+
 def test_a_strict_reverse_path_may_lead_over_a_link_without_carrier(unplugged):
     pair = unplugged
     pair.nft(table(chain("prerouting", "fib saddr . iif oif missing drop")))

@@ -103,6 +103,23 @@ static uint32_t ipv4_address_type(uint32_t nexthop, const struct iface *on)
 	}
 }
 
+/*
+ * The first address of a route without a gateway is anycast, up to a /126. The mirror never gives
+ * it a neighbour's nexthop, so one that leads to a neighbour is not such an address.
+ */
+static bool may_be_anycast(const struct ip_address *address, const struct adjacency *route)
+{
+	if (address->bytes[IP_ADDRESS_BYTES - 1] % 4 != 0)
+		return false;
+	if (route->kind != ADJACENCY_GROUP)
+		return route->kind != ADJACENCY_NEIGHBOR;
+	for (unsigned at = 0; at < group_of(route)->count; at++) {
+		if (group_of(route)->members[at].adjacency.kind != ADJACENCY_NEIGHBOR)
+			return true;
+	}
+	return false;
+}
+
 static uint32_t ipv6_address_type(const struct fib *fib, const struct ip_address *address,
                                   uint32_t nexthop, const struct iface *on)
 {
@@ -110,6 +127,7 @@ static uint32_t ipv6_address_type(const struct fib *fib, const struct ip_address
 	const bool is_ordinary = address->bytes[IP_ADDRESS_BYTES - 1] != 0 &&
 	                         read_word(address->bytes) != 0 &&
 	                         !ipv6_is_link_local(address->bytes);
+	const struct adjacency *route;
 
 	if (nexthop == NEXTHOP_NONE)
 		return RTN_UNREACHABLE;
@@ -119,9 +137,10 @@ static uint32_t ipv6_address_type(const struct fib *fib, const struct ip_address
 	    prefix_set_contains(atomic_load_explicit(&fib->own_addresses, memory_order_acquire),
 	                        address))
 		return RTN_LOCAL;
-	return is_ordinary && nexthop >= NEXTHOP_FIRST_TAKEN &&
-	                       nexthop_adjacency(&fib->nexthops, nexthop)->kind >=
-	                               ADJACENCY_UNRESOLVED
+	if (!is_ordinary || nexthop < NEXTHOP_FIRST_TAKEN)
+		return FIELD_UNKNOWN;
+	route = nexthop_adjacency(&fib->nexthops, nexthop);
+	return route->kind >= ADJACENCY_UNRESOLVED && !may_be_anycast(address, route)
 	               ? RTN_UNICAST
 	               : FIELD_UNKNOWN;
 }

@@ -131,6 +131,11 @@ static uint16_t nexthop_to_host(struct route_selection *selection, const struct 
 	if (route == NULL || route->group == NULL || route->group->connected == 0 || route->stale ||
 	    has_rival(address->family, route))
 		return NEXTHOP_NONE;
+	/* nftables' `fib` calls a subnet's first address anycast, and goes by the nexthop for that.
+	 */
+	if (address->family == IPV6 && subnet.length > 120 && subnet.length < 127 &&
+	    memcmp(address->bytes, subnet.address.bytes, IP_ADDRESS_BYTES) == 0)
+		return NEXTHOP_NONE;
 	neighbor = neighbor_find(neighbors, address, route->group->connected);
 	if (neighbor == NULL || !neighbor->resolved)
 		return NEXTHOP_NONE;

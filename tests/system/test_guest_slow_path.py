@@ -5,7 +5,9 @@ Each test holds packets to Linux's answer, finds the cause named, and sees the f
 
 import pytest
 from lab.namespace import Namespace
+from scapy.layers.inet import fragment
 
+from guest import packages
 from rig.connections import Udp
 from rig.frames import arriving, leaving, udp
 from rig.gateway import Gateway
@@ -116,6 +118,31 @@ def test_an_ipvlan_in_a_namespace_that_cannot_be_reached(guest, guest_pair):
                     *others_are_fast(V4))
     guest.wait_for("the fast path", lambda: not fwd.stats()["notices"])
     assert_all_is_fast(guest_pair)
+
+
+def test_a_module_from_outside_the_tree_that_fwd_cannot_clear(guest, guest_pair):
+    """It is the kernel's own, without its signature and the mark of the tree."""
+    fwd = guest_pair.fwd
+    module = next(packages.kernel().glob("lib/modules/*/kernel/lib/crc7.ko")).read_bytes()
+    (guest.folder / "crc7.ko").write_bytes(
+        module.replace(b"intree=Y", b"foreign=").removesuffix(b"~Module signature appended~\n"))
+    guest.run("insmod crc7.ko")
+    guest.wait_for("the slow path", lambda: fwd.stats()["notices"])
+    assert_told(fwd, "module crc7 may have a netfilter hook: its file in /lib/modules is another")
+    guest_pair.check(forwarded(udp(V4, V4.far(1)), 1, reason="slow_port"))
+    guest.run("rmmod crc7")
+    guest.wait_for("the fast path", lambda: not fwd.stats()["notices"])
+
+
+def test_a_ct_rule_in_a_bridge_table_has_linux_filter_whole_datagrams(guest_pair):
+    guest_pair.nft("table ip t { chain forward { type filter hook forward priority 0; "
+                   "ip frag-off & 0x3fff != 0 drop; }; }")
+    packet = udp(V4, V4.far(1), size=200)
+    parts = [arriving(part) for part in fragment(packet, 104)]
+    assert [router.exchange(parts) for router in guest_pair] == [[], []]
+    guest_pair.nft("table bridge b { chain c { ct state new; }; }")
+    assert [len(router.exchange(parts)) for router in guest_pair] == [len(parts)] * 2
+    guest_pair.nft("flush ruleset")
 
 
 @pytest.mark.parametrize("master", ["bridge", "bond"])

@@ -100,6 +100,38 @@ def test_changes_lost_to_an_overflow_are_found(fwd, flags):
     assert dropped_among(fwd, 7, 1001, 1003) == {7, 1003}
 
 
+@contextmanager
+def nftables_thread_held(fwd):
+    """As if it were compiling for ever. All other threads go on."""
+    seize, interrupt, detach, all_children = 0x4206, 0x4207, 17, 0x40000000
+    thread = wait_for("the thread", lambda: next(
+        (int(name.parent.name) for name in Path(f"/proc/{fwd.daemon.pid}/task").glob("*/comm")
+         if name.read_text() == "fwd-nftables\n"), None))
+
+    def ptrace(request):
+        assert ctypes.CDLL(None).ptrace(request, thread, None, None) == 0
+
+    ptrace(seize)
+    try:
+        ptrace(interrupt)
+        os.waitpid(thread, all_children)
+        yield
+    finally:
+        ptrace(detach)
+
+
+@pytest.mark.parametrize("change", ["add rule ip t forward udp dport 9 drop",
+                                    "add element ip t s { 9 }"], ids=["rule", "element"])
+def test_a_commit_is_heeded_while_the_nftables_thread_is_busy(fwd, change):
+    nft(fwd, f"table ip t {{ set s {{ type inet_service; }}; {FORWARD % 'udp dport @s drop'}; }}")
+    assert dropped_among(fwd, 9) == set()
+    with nftables_thread_held(fwd):
+        nft(fwd, change)
+        wait_for("Linux to drop it", lambda: not fwd.exchange([to_port(9)]))
+        assert fwd.exchange([to_port(10)])
+    assert dropped_among(fwd, 9, 10) == {9}
+
+
 def test_a_set_that_packets_no_longer_write_to_is_read_with_what_they_added(fwd):
     nft(fwd, "table ip t { set s { type inet_service; flags dynamic; }; "
         "chain learn { add @s { udp dport }; }; "

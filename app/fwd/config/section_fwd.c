@@ -71,9 +71,13 @@ static int set_variant(const struct setting *setting, struct error *error)
 
 static int set_bypass(const struct setting *setting, struct error *error)
 {
-	static const char *const kinds[] = {
-		[BYPASS_RULES] = "rules", [BYPASS_IPSEC] = "ipsec", [BYPASS_FIREWALL] = "firewall",
-		[BYPASS_TC] = "tc",       [BYPASS_KINDS] = "none",  NULL};
+	static const char *const kinds[] = {[BYPASS_RULES] = "rules",
+	                                    [BYPASS_IPSEC] = "ipsec",
+	                                    [BYPASS_FIREWALL] = "firewall",
+	                                    [BYPASS_TC] = "tc",
+	                                    [BYPASS_MODULES] = "modules",
+	                                    [BYPASS_KINDS] = "none",
+	                                    NULL};
 	unsigned bypass = 0;
 
 	for (const char *text = setting->value; *(text += strspn(text, ", ")) != '\0';) {

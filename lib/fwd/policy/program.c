@@ -145,6 +145,7 @@ int program_compile(const struct ruleset *ruleset, enum ip_family family,
 	if (program != NULL && reach.chains != NULL) {
 		add_common_fields(program);
 		program->may_read_later_fragments = ruleset->may_read_later_fragments;
+		program->needs.reassembles = ruleset->is_conntrack_on[family];
 		result = list_chains(program, &reach, family);
 	}
 	for (size_t at = 0; result == 0 && at < program->chains.count; at++) {

@@ -13,6 +13,7 @@
 #include <linux/netfilter/nf_tables.h>
 
 #include "fwd/base/array.h"
+#include "fwd/base/ip.h"
 #include "fwd/policy/limit.h"
 #include "fwd/policy/rule_counters.h"
 #include "fwd/policy/set.h"
@@ -196,4 +197,6 @@ struct ruleset {
 	/* Until Linux 7.3, a port match could read a later fragment's data as if it were a header.
 	 */
 	bool may_read_later_fragments;
+
+	bool is_conntrack_on[IP_FAMILIES]; /* for something else than these chains' rules */
 };

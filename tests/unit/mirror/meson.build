@@ -19,8 +19,29 @@ test('modules',
     link_args: '-Wl,--wrap=netns_open_file,--wrap=netlink_dump',
     dependencies: [criterion, libfwd]))
 
+made_up_modules = []
+foreach name, traits : {'plain': ['pci_register_driver', 'license=GPL'],
+                        'hooking': ['nf_register_net_hooks', 'license=GPL'],
+                        'in_tree': ['pci_register_driver', 'intree=Y']}
+  made_up_modules += custom_target(input: 'made_up_module.c', output: name + '.ko',
+    command: [cc.cmd_array(), '-c', '@INPUT@', '-o', '@OUTPUT@', '-DIMPORT=' + traits[0],
+              '-DINFORMATION="' + traits[1] + '"'])
+endforeach
+
+test('module_files',
+  executable('test_module_files', 'test_module_files.c',
+    c_args: ['-Wno-missing-field-initializers',
+             '-DMODULES_FOLDER="' + meson.current_build_dir() + '"'],
+    link_args: '-Wl,--wrap=netns_open_file,--wrap=kmod_module_new_from_name',
+    link_depends: made_up_modules,
+    dependencies: [criterion, libfwd]))
+
 test('nftables',
   executable('test_nftables',
     'nft_rig.c', 'test_nft_decoding.c', 'test_nft_elements.c', 'test_nft_generations.c',
+    'test_nft_memory.c', 'test_nft_watchdog.c',
     c_args: '-Wno-missing-field-initializers',
+    include_directories: '..',
+    # test_nft_memory.c makes these fail.
+    link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=aligned_alloc,--wrap=reallocarray,--wrap=strdup',
     dependencies: [criterion, libfwd]))

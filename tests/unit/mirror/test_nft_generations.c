@@ -117,6 +117,51 @@ Test(generations, a_table_concerns_only_its_family)
 	assert_gaps(GAP_NONE, GAP_ALL);
 }
 
+static void assert_conntrack_comes_on(bool for_ipv6)
+{
+	create();
+	cr_assert(gap_of(IPV4) == GAP_ALL && (gap_of(IPV6) == GAP_ALL) == for_ipv6);
+	commit();
+	install();
+	cr_assert(state.findings.needs[IPV4].reassembles && !state.findings.needs[IPV4].tracks);
+	cr_assert_eq(state.findings.needs[IPV6].reassembles, for_ipv6);
+}
+
+static void create_stateless_filter(uint8_t next_family)
+{
+	create_table();
+	create_chain("forward", 2, NF_INET_FORWARD);
+	rule_message(NFT_MSG_NEWRULE, "forward", 3);
+	verdict_expression(NF_DROP, NULL);
+	create();
+	table_family = next_family;
+	create_table();
+	commit();
+	install();
+	cr_assert(!state.findings.needs[IPV4].reassembles);
+}
+
+Test(generations, a_ct_rule_in_a_bridge_table_turns_reassembly_on)
+{
+	create_stateless_filter(NFPROTO_BRIDGE);
+	rule_message(NFT_MSG_NEWRULE, "forward", 3);
+	counter_expression(0);
+	create();
+	cr_assert(!state.is_outdated);
+	rule_message(NFT_MSG_NEWRULE, "forward", 4);
+	expression("ct");
+	assert_conntrack_comes_on(true);
+}
+
+Test(generations, so_does_a_helper_that_no_rule_uses)
+{
+	create_stateless_filter(NFPROTO_IPV4);
+	begin_message(NFT_MSG_NEWOBJ);
+	mnl_attr_put_strz(message, NFTA_OBJ_NAME, "ftp");
+	put_u32(NFTA_OBJ_TYPE, NFT_OBJECT_CT_HELPER);
+	assert_conntrack_comes_on(false);
+}
+
 Test(generations, an_unknown_notification_concerns_everything)
 {
 	create_forward_chain();

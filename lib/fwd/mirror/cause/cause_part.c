@@ -4,6 +4,7 @@
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/rtnetlink.h>
 #include <linux/xfrm.h>
+#include <stdlib.h>
 
 static const struct {
 	int protocol;
@@ -48,6 +49,7 @@ void cause_part_close(struct cause_part *part)
 		netlink_close(&part->notifications[i]);
 		netlink_close(&part->requests[i]);
 	}
+	free(part->causes.modules.all.items);
 }
 
 void cause_part_resync(struct cause_part *part)

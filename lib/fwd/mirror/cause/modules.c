@@ -1,11 +1,10 @@
 /*
  * Netfilter hooks of modules from outside the kernel's tree, which may do anything to a packet.
- * Only a kernel with nfnetlink_hook lists them.
+ * Only a kernel with nfnetlink_hook lists them. On any other, module_files.h rules them out.
  */
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -25,19 +24,18 @@ struct hook_search {
 	int result;
 };
 
-/* Reads a short file as text. Returns 0 or -errno. */
-static int read_text(const struct netns *netns, const char *path, char *text, size_t size)
+/* It may err towards true. */
+static bool is_kernel_tainted(const struct netns *netns)
 {
-	int fd = netns_open_file(netns, path, O_RDONLY), result;
-	ssize_t length;
+	int fd = netns_open_file(netns, "/proc/sys/kernel/tainted", O_RDONLY);
+	char taints[32] = "";
+	bool is_read;
 
 	if (fd < 0)
-		return fd;
-	length = read(fd, text, size - 1);
-	result = length < 0 ? -errno : 0;
+		return true;
+	is_read = read(fd, taints, sizeof(taints) - 1) > 0;
 	close(fd);
-	text[length < 0 ? 0 : length] = '\0';
-	return result;
+	return !is_read || (strtoul(taints, NULL, 10) & TAINTED_BY_OUT_OF_TREE_MODULE) != 0;
 }
 
 static void report(const struct hook_search *search, const char *module)
@@ -66,7 +64,7 @@ static void read_hook(const struct nlmsghdr *message, void *context)
 {
 	const struct nlattr *attributes[NFNLA_HOOK_MODULE_NAME + 1];
 	struct hook_search *search = context;
-	char path[128], taints[32] = "";
+	char taints[32];
 	const char *module;
 	int result;
 
@@ -75,8 +73,7 @@ static void read_hook(const struct nlmsghdr *message, void *context)
 	module = netlink_text(attributes[NFNLA_HOOK_MODULE_NAME]);
 	if (*module == '\0')
 		return;
-	snprintf(path, sizeof(path), "/sys/module/%s/taint", module);
-	result = read_text(search->causes->netns, path, taints, sizeof(taints));
+	result = module_attribute(search->causes->netns, module, "taint", taints, sizeof(taints));
 	search->result = search->result ?: result;
 	if (strchr(taints, 'O') != NULL)
 		report(search, module);
@@ -119,18 +116,27 @@ static void search_interfaces(struct hook_search *search)
 	}
 }
 
+/* A module's file does not tell on which hook it is, so it counts for all. */
+static int check_files(struct namespace_causes *causes, struct finding *finding)
+{
+	struct cause cause = {0};
+	int result = module_files_judge(&causes->modules, causes->netns, &cause);
+
+	for (int family = 0; family < IP_FAMILIES; family++)
+		finding->causes[family] = finding->input[family] = cause;
+	return result;
+}
+
 int check_modules(struct namespace_causes *causes, struct finding *finding)
 {
 	static const uint32_t hooks[] = {NF_INET_PRE_ROUTING, NF_INET_LOCAL_IN, NF_INET_FORWARD,
 	                                 NF_INET_POST_ROUTING};
 	struct hook_search search = {.causes = causes, .finding = finding};
-	char taints[32];
 
+	if (!is_kernel_tainted(causes->netns))
+		return 0;
 	if (causes->netfilter->socket == NULL || causes->cannot_list_hooks)
-		return 0;
-	if (read_text(causes->netns, "/proc/sys/kernel/tainted", taints, sizeof(taints)) == 0 &&
-	    (strtoul(taints, NULL, 10) & TAINTED_BY_OUT_OF_TREE_MODULE) == 0)
-		return 0;
+		return check_files(causes, finding);
 	for (size_t i = 0; i < 2 * MNL_ARRAY_SIZE(hooks) && search.result == 0; i++) {
 		search.protocol = i % 2 == 0 ? NFPROTO_IPV4 : NFPROTO_IPV6;
 		search_hook(&search, hooks[i / 2], NULL);
@@ -138,7 +144,7 @@ int check_modules(struct namespace_causes *causes, struct finding *finding)
 	/* Each request for a subsystem that is missing has Linux run modprobe, so ask no more. */
 	if (search.result == -EINVAL) {
 		causes->cannot_list_hooks = true;
-		return 0;
+		return check_files(causes, finding);
 	}
 	search_interfaces(&search);
 	return search.result;

@@ -8,7 +8,7 @@
 static const struct check {
 	check_function *run;
 	const char *subject;
-	unsigned kind;  /* its bit in `bypass`, or 0 if nothing lets transit escape it */
+	unsigned kind;  /* its bits in `bypass`, or 0 if nothing lets transit escape it */
 	bool is_polled; /* it can stop packets, input too, and Linux announces no change to it */
 } checks[NAMESPACE_CHECKS] = {
 	[CHECK_RULES] = {check_rules, "the ip rules", KIND(RULES), false},
@@ -18,7 +18,8 @@ static const struct check {
 	[CHECK_IPVS] = {check_ipvs, "IPVS's services", KIND(FIREWALL), true},
 	[CHECK_NETFILTER_BPF] = {check_netfilter_bpf, "netfilter's BPF programs", KIND(FIREWALL),
                                  true},
-	[CHECK_MODULES] = {check_modules, "netfilter's hooks", KIND(FIREWALL), false},
+	[CHECK_MODULES] = {check_modules, "netfilter's hooks", KIND(FIREWALL) | KIND(MODULES),
+                           false},
 	[CHECK_NAT_ENTRIES] = {check_nat_entries, "conntrack's entries", KIND(FIREWALL), false},
 	[CHECK_SYSCTLS] = {check_sysctls, "the sysctls", 0, false},
 };

@@ -9,6 +9,7 @@
 
 #include "fwd/linux/bpf_watcher.h"
 #include "fwd/linux/netlink.h"
+#include "fwd/mirror/cause/module_files.h"
 #include "fwd/mirror/cause/ruleset.h"
 #include "fwd/table/fib.h"
 
@@ -43,6 +44,7 @@ struct namespace_causes {
 	struct finding findings[NAMESPACE_CHECKS];
 	bool has_run;           /* the findings are not just zeroed */
 	bool cannot_list_hooks; /* the kernel has no nfnetlink_hook */
+	struct judged_modules modules;
 
 	struct bpf_watcher *bpf_watcher; /* NULL if fwd can look for itself */
 	struct netfilter_links netfilter_links;

@@ -73,6 +73,11 @@ uint8_t nft_message_family(const struct nlmsghdr *message)
 	return header != NULL ? header->nfgen_family : NFPROTO_UNSPEC;
 }
 
+bool nft_is_outside_transaction(const struct nlmsghdr *message)
+{
+	return nft_message_type(message) == NFT_MSG_NEWOBJ && message->nlmsg_pid == 0;
+}
+
 bool nft_family_is_followed(uint8_t table_family)
 {
 	return table_family != NFPROTO_ARP && table_family != NFPROTO_BRIDGE;

@@ -32,6 +32,9 @@ unsigned nft_message_type(const struct nlmsghdr *message);
 /* NFPROTO_* */
 uint8_t nft_message_family(const struct nlmsghdr *message);
 
+/* A quota that runs out is announced, though by no transaction. */
+bool nft_is_outside_transaction(const struct nlmsghdr *message);
+
 /* Whether tables of a family can see routed packets. Those of arp and bridge cannot. */
 bool nft_family_is_followed(uint8_t table_family);
 bool nft_family_sees(uint8_t table_family, unsigned ip_family);

@@ -42,6 +42,12 @@ static int ask_generation_id(struct nft_channel *channel, uint32_t *id)
 	return unless_absent(netlink_call(&channel->requests, take_generation_id, id));
 }
 
+void nft_enlarge_queue(struct netlink *notifications)
+{
+	setsockopt(netlink_fd(notifications), SOL_SOCKET, SO_RCVBUFFORCE, &(int){QUEUE_BYTES},
+	           sizeof(int));
+}
+
 int nft_channel_open(struct nft_channel *channel, struct nft_state *state,
                      const struct netns *netns, int epoll_fd)
 {
@@ -53,8 +59,7 @@ int nft_channel_open(struct nft_channel *channel, struct nft_state *state,
 	channel->netns = netns;
 	if (result != 0)
 		return result;
-	setsockopt(netlink_fd(&channel->notifications.netlink), SOL_SOCKET, SO_RCVBUFFORCE,
-	           &(int){QUEUE_BYTES}, sizeof(int));
+	nft_enlarge_queue(&channel->notifications.netlink);
 	return ask_generation_id(channel, &state->generation_id)
 	               ?: open_if_closed(channel, &channel->elements);
 }
@@ -129,6 +134,7 @@ int nft_channel_catch_up(struct nft_channel *channel)
 {
 	struct pollfd wait = {netlink_fd(&channel->notifications.netlink), POLLIN, 0};
 	struct nft_state *state = channel->state;
+	const uint64_t closing = state->gate.closings;
 	uint32_t id = state->generation_id;
 	int result = ask_generation_id(channel, &id);
 
@@ -140,6 +146,11 @@ int nft_channel_catch_up(struct nft_channel *channel)
 			start_afresh(channel);
 			break;
 		}
+	}
+	if (result == 0 && closing > state->answered_closing) {
+		state->answered_closing = closing;
+		if (!channel->holds_back)
+			nft_state_publish(state);
 	}
 	return result;
 }

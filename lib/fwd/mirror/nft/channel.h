@@ -24,6 +24,9 @@ struct nft_channel {
 	struct subscription notifications;
 };
 
+/* Has a socket hold the notifications of the largest transaction. */
+void nft_enlarge_queue(struct netlink *notifications);
+
 /* `channel` is zeroed. Returns 0 or -errno; it must be closed either way. */
 int nft_channel_open(struct nft_channel *channel, struct nft_state *state,
                      const struct netns *netns, int epoll_fd);

@@ -33,6 +33,9 @@ struct rule_decoder {
 /* `list` is the NFTA_RULE_EXPRESSIONS. Returns 0, -ENOMEM, or what `use_set` did. */
 int decode_rule(struct rule_decoder *decoder, const struct nlattr *list);
 
+/* By the expression's name alone. An unknown one may. */
+bool decoder_may_use_conntrack(const char *name);
+
 /* The rest is for expression.c and xt.c. */
 void decoder_emit(struct rule_decoder *decoder, struct expression expression);
 void decoder_emit_unsupported(struct rule_decoder *decoder, const char *name,

@@ -1,7 +1,8 @@
 #include "fwd/mirror/nft/definition.h"
 
 #include <errno.h>
-#include <string.h>
+
+#include "fwd/mirror/nft/conntrack_use.h"
 
 /* What Linux has added since 6.1. */
 enum {
@@ -193,11 +194,6 @@ static bool read_fields(const struct nlattr *description, struct set_shape *shap
 	return words == shape->key_words;
 }
 
-static bool is_stateless_object(uint32_t type)
-{
-	return type == NFT_OBJECT_COUNTER || type == NFT_OBJECT_QUOTA || type == NFT_OBJECT_LIMIT;
-}
-
 /* Returns why fwd cannot look in the set, or NULL. */
 static const char *read_set(const struct nft_attributes *attributes, struct nft_set *set)
 {
@@ -209,11 +205,9 @@ static const char *read_set(const struct nft_attributes *attributes, struct nft_
 	set->is_fixed = flags & (NFT_SET_ANONYMOUS | NFT_SET_CONSTANT) && !(flags & NFT_SET_EVAL);
 	set->gives_verdicts =
 		flags & NFT_SET_MAP && nft_u32(of[NFTA_SET_DATA_TYPE], 0) == NFT_DATA_VERDICT;
-	set->may_use_conntrack =
-		flags & NFT_SET_OBJECT && !is_stateless_object(nft_u32(of[NFTA_SET_OBJ_TYPE], 0));
-	set->may_use_conntrack |= strcmp(nft_expression_name(of[NFTA_SET_EXPR]), "connlimit") == 0;
-	NFT_FOR_EACH(expression, of[NFTA_SET_EXPRESSIONS])
-	set->may_use_conntrack |= strcmp(nft_expression_name(expression), "connlimit") == 0;
+	set->may_use_conntrack = conntrack_use_by_set(attributes) ||
+	                         (flags & NFT_SET_OBJECT &&
+	                          conntrack_use_by_object(nft_u32(of[NFTA_SET_OBJ_TYPE], 0)));
 	if (set->gives_verdicts)
 		value_bytes = WORD_BYTES;
 	if (key_bytes == 0 || key_bytes > SET_KEY_WORDS_MAX * WORD_BYTES)

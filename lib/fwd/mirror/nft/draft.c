@@ -329,6 +329,8 @@ int draft_read(struct draft *draft, struct catalog *catalog, const struct draft_
 
 	catalog->dump++;
 	draft->ruleset.may_read_later_fragments = source->may_read_later_fragments;
+	for (int family = 0; family < IP_FAMILIES; family++)
+		draft->ruleset.is_conntrack_on[family] = source->dump->uses_conntrack[family];
 	result = read_messages(&reader)
 	                 ?: list_policies(&reader, reader.policies.count) ?: describe_sets(draft, catalog);
 	free(reader.policies.items);

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "fwd/mirror/nft/conntrack_use.h"
+
 _Static_assert(2 * (RULES_MAX + CHAINS_AND_OBJECTS_MAX) < RULE_SLOTS, "too few slots");
 
 static size_t words_in(const struct nlmsghdr *message)
@@ -45,8 +47,11 @@ static int add(struct nft_dump *dump, const struct nlmsghdr *message)
 
 void nft_dump_add(const struct nlmsghdr *message, void *context)
 {
+	const uint8_t tracked = conntrack_use_family(message);
 	struct nft_dump *dump = context;
 
+	for (int family = 0; tracked != NFPROTO_UNSPEC && family < IP_FAMILIES; family++)
+		dump->uses_conntrack[family] |= nft_family_sees(tracked, family);
 	if (dump->result == 0 && nft_family_is_followed(nft_message_family(message)))
 		dump->result = add(dump, message);
 }

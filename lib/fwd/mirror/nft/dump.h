@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "fwd/base/ip.h"
 #include "fwd/mirror/nft/attribute.h"
 
 /* Two generations of these sizes have their slots side by side. */
@@ -15,6 +16,7 @@ struct nft_dump {
 	ARRAY(uint32_t) words;
 	size_t rules, chains_and_objects;
 	uint64_t last_rule;
+	bool uses_conntrack[IP_FAMILIES]; /* as conntrack_use.h has it */
 	int result; /* 0, -ENOMEM, -E2BIG, or -EAGAIN if Linux has skipped or repeated rules */
 };
 

@@ -410,19 +410,33 @@ static const struct expression_type {
 	{.name = "xfrm"},
 };
 
+static const struct expression_type *type_named(const char *name)
+{
+	for (size_t i = 0; i < RTE_DIM(types); i++) {
+		if (strcmp(types[i].name, name) == 0)
+			return &types[i];
+	}
+	return NULL;
+}
+
+bool decoder_may_use_conntrack(const char *name)
+{
+	const struct expression_type *type = type_named(name);
+
+	return type == NULL || type->may_use_conntrack;
+}
+
 static void decode_expression(struct rule_decoder *decoder)
 {
 	struct nft_attributes attributes = nft_expression_attributes(decoder->current);
 	const char *name = nft_expression_name(decoder->current);
-	const struct expression_type *type = types;
+	const struct expression_type *type = type_named(name);
 
 	if (strcmp(name, "match") == 0 || strcmp(name, "target") == 0) {
 		decode_xt(decoder, &attributes, name[0] == 't');
 		return;
 	}
-	while (type < types + RTE_DIM(types) && strcmp(type->name, name) != 0)
-		type++;
-	if (type == types + RTE_DIM(types))
+	if (type == NULL)
 		decoder_emit_unsupported(decoder, strcmp(name, "masq") == 0 ? "masquerade" : name,
 		                         true);
 	else if (type->decode == NULL || attributes.highest > type->last_attribute ||

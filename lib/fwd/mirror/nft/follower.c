@@ -327,7 +327,7 @@ int nft_follower_step(struct nft_follower *follower, struct nft_requests request
 	uint64_t now;
 
 	is_busy = nft_channel_listen(&follower->channel);
-	if (is_asked || state->transaction_began != 0)
+	if (is_asked || state->transaction_began != 0 || nft_state_is_behind(state))
 		result = nft_channel_catch_up(&follower->channel);
 	if (result != 0)
 		fail(follower, result);
@@ -341,7 +341,7 @@ int nft_follower_step(struct nft_follower *follower, struct nft_requests request
 	now = clock_now();
 	if (now - follower->ranked_at >= TICK_MILLISECONDS * NANOSECONDS_PER_MILLISECOND)
 		tick(follower, now);
-	if (read_sets(follower) || needs_renewal(follower))
+	if (read_sets(follower) || needs_renewal(follower) || nft_state_is_behind(state))
 		is_busy = true;
 	else if (has_outcome(state))
 		follower->done.sync = requests.sync;

@@ -34,7 +34,8 @@ int nft_part_open(struct nft_part *part, const struct netns *netns, struct fib *
 		return -errno;
 	result = add_eventfd(part->epoll_fd, &part->wake_fd)
 	                 ?: add_eventfd(epoll_fd, &part->answer_fd)
-	                 ?: nft_follower_open(&part->follower, netns, fib, part->epoll_fd);
+	                 ?: nft_follower_open(&part->follower, netns, fib, part->epoll_fd)
+ ?: nft_watchdog_open(&part->watchdog, netns, &part->follower.state.gate, part->wake_fd);
 	if (result != -EPROTONOSUPPORT)
 		return result;
 	nft_part_close(part);
@@ -51,6 +52,7 @@ void nft_part_close(struct nft_part *part)
 {
 	if (!part->is_following)
 		return;
+	nft_watchdog_close(&part->watchdog);
 	if (part->has_thread) {
 		pthread_mutex_lock(&part->lock);
 		part->mailbox.is_closing = true;
@@ -118,6 +120,8 @@ void nft_part_poll(struct nft_part *part)
 		pthread_setname_np(part->thread, "fwd-nftables");
 		part->has_thread = true;
 	}
+	if (part->is_following && part->has_thread)
+		nft_watchdog_start(&part->watchdog, part->thread);
 }
 
 /* Returns whether there is more of it. The interfaces come first, as chains may name them. */
@@ -256,6 +260,6 @@ struct firewall_status nft_part_status(struct nft_part *part)
 	status = part->mailbox.status;
 	pthread_mutex_unlock(&part->lock);
 	for (int family = 0; family < IP_FAMILIES; family++)
-		status.gaps[family] = part->follower.state.published_gaps[family];
+		status.gaps[family] = part->follower.state.gate.gaps[family];
 	return status;
 }

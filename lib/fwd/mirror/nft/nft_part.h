@@ -12,6 +12,7 @@
 
 #include "fwd/mirror/link/interface_table.h"
 #include "fwd/mirror/nft/follower.h"
+#include "fwd/mirror/nft/watchdog.h"
 
 struct nft_part {
 	struct ruleset_findings findings;
@@ -40,6 +41,7 @@ struct nft_part {
 	} mailbox;
 
 	struct nft_follower follower;
+	struct nft_watchdog watchdog;
 };
 
 int nft_part_open(struct nft_part *part, const struct netns *netns, struct fib *fib,

@@ -1,5 +1,6 @@
 /* Takes in Linux's notifications, and decides which packets each may concern. */
 #include "fwd/base/clock.h"
+#include "fwd/mirror/nft/conntrack_use.h"
 #include "fwd/mirror/nft/definition.h"
 #include "fwd/mirror/nft/elements.h"
 #include "fwd/mirror/nft/state.h"
@@ -112,26 +113,27 @@ static void follow(struct nft_state *state, const struct nlmsghdr *message,
 	}
 }
 
-/* A quota that runs out is announced, though by no transaction. */
-static bool is_outside_transaction(const struct nlmsghdr *message)
-{
-	return nft_message_type(message) == NFT_MSG_NEWOBJ && message->nlmsg_pid == 0;
-}
-
 void nft_state_notify(const struct nlmsghdr *message, void *context)
 {
 	struct nft_attributes attributes = nft_message_attributes(message);
 	unsigned type = nft_message_type(message);
+	uint8_t tracked = conntrack_use_family(message);
 	struct nft_state *state = context;
 
 	if (type == NFT_MSG_NEWGEN) {
 		end_transaction(state, &attributes);
 		return;
 	}
-	if (!nft_family_is_followed(nft_message_family(message)) || is_outside_transaction(message))
+	if (nft_is_outside_transaction(message))
 		return;
-	if (state->transaction_began == 0)
+	if (tracked != NFPROTO_UNSPEC)
+		nft_state_outdate(state, tracked, GAP_ALL);
+	if (!nft_family_is_followed(nft_message_family(message)))
+		return;
+	if (state->transaction_began == 0) {
 		state->transaction_began = clock_now();
+		state->gate.begun = state->generation_id + 1;
+	}
 	if (state->is_in_step)
 		follow(state, message, &attributes);
 	else if (type != NFT_MSG_NEWSETELEM && type != NFT_MSG_DELSETELEM)

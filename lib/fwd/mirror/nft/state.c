@@ -17,26 +17,22 @@ int nft_state_init(struct nft_state *state, struct fib *fib)
 	state->fib = fib;
 	state->reclaim.readers = fib->reclaim.readers;
 	state->report = &empty_report;
-	state->closed = calloc(1, sizeof(*state->closed));
-	if (state->closed == NULL ||
+	if (nft_gate_init(&state->gate, fib, &state->catalog.counters) != 0 ||
 	    catalog_init(&state->catalog, fib->ifaces.workers, &state->reclaim) != 0)
 		return -ENOMEM;
-	memset(state->closed->gaps, GAP_ALL, sizeof(state->closed->gaps));
-	state->closed->counters = &state->catalog.counters;
 	nft_state_lose_step(state);
 	nft_state_publish(state);
 	return 0;
 }
 
-static void show(struct nft_state *state, const struct firewall *firewall)
+static void show(struct nft_state *state, struct firewall *firewall)
 {
-	const struct firewall *old = atomic_exchange(&state->fib->firewall, firewall);
+	struct firewall *old = state->firewall;
 
-	if (old != NULL && old != state->closed)
-		reclaim_defer(&state->reclaim, NULL, NULL, (void *)old);
-	for (int family = 0; family < IP_FAMILIES; family++)
-		state->published_gaps[family] =
-			firewall != NULL ? firewall->gaps[family] : GAP_NONE;
+	state->firewall = firewall;
+	nft_gate_show(&state->gate, firewall, state->generation_id, state->answered_closing);
+	if (old != firewall && old != NULL && old != state->gate.closed)
+		reclaim_defer(&state->reclaim, NULL, NULL, old);
 }
 
 static void replace_generation(struct nft_state *state, struct generation *generation)
@@ -57,7 +53,7 @@ void nft_state_destroy(struct nft_state *state)
 	if (state->generation != NULL)
 		replace_generation(state, NULL);
 	catalog_destroy(&state->catalog);
-	free(state->closed);
+	nft_gate_destroy(&state->gate);
 	state->reclaim.readers = NULL;
 	reclaim_destroy(&state->reclaim);
 }
@@ -92,16 +88,18 @@ static struct firewall *make_firewall(struct nft_state *state)
 
 void nft_state_publish(struct nft_state *state)
 {
-	struct firewall *firewall = state->closed;
+	struct firewall *firewall = state->gate.closed;
 
 	if (state->catalog.retired_count > RETIRED_MAX)
 		replace_generation(state, NULL);
-	if (!state->needs_publishing && !state->catalog.has_lost_version)
+	if (!state->needs_publishing && !state->catalog.has_lost_version) {
+		show(state, state->firewall);
 		return;
+	}
 	state->needs_publishing = state->catalog.has_lost_version = false;
 	if (state->generation != NULL && state->acknowledged_serial == state->findings_serial) {
-		firewall = filters_nothing(state) ? NULL : make_firewall(state) ?: state->closed;
-		state->needs_publishing = firewall == state->closed;
+		firewall = filters_nothing(state) ? NULL : make_firewall(state) ?: firewall;
+		state->needs_publishing = firewall == state->gate.closed;
 	}
 	show(state, firewall);
 }
@@ -123,6 +121,7 @@ void nft_state_lose_step(struct nft_state *state)
 	struct nft_item *table, *item;
 
 	nft_state_outdate(state, NFPROTO_INET, GAP_ALL);
+	state->answered_closing = state->gate.closings;
 	state->is_in_step = false;
 	state->transaction_began = 0;
 	TAILQ_FOREACH(table, &state->catalog.tables, of_list) {

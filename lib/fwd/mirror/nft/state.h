@@ -12,8 +12,8 @@
 #pragma once
 
 #include "fwd/mirror/cause/ruleset.h"
+#include "fwd/mirror/nft/gate.h"
 #include "fwd/mirror/nft/generation.h"
-#include "fwd/table/fib.h"
 
 struct nft_state {
 	struct fib *fib;
@@ -34,12 +34,13 @@ struct nft_state {
 	uint64_t compilations;
 	uint64_t firewalls; /* made so far */
 
-	/* Other threads read these two. */
-	const struct firewall_report *_Atomic report;
-	_Atomic uint8_t published_gaps[IP_FAMILIES];
+	const struct firewall_report *_Atomic report; /* other threads read it */
 
 	bool needs_publishing;
-	struct firewall *closed; /* all gap. It is ready for when memory runs out */
+	struct firewall
+		*firewall; /* the last one published. Workers see it while the gate is open */
+	struct nft_gate gate;
+	uint64_t answered_closing; /* all that Linux had committed by then has been taken in */
 };
 
 /* `state` is zeroed. Returns 0 or -ENOMEM; it must be destroyed either way, once no worker runs. */
@@ -63,6 +64,12 @@ void nft_state_fail(struct nft_state *state, const char *why);
 
 /* Between transactions: commits the sets that have changed. */
 void nft_state_commit(struct nft_state *state, uint64_t now);
+
+/* Whether the gate stays closed until the state has caught up with Linux. */
+static inline bool nft_state_is_behind(const struct nft_state *state)
+{
+	return state->answered_closing != state->gate.closings;
+}
 
 void nft_state_acknowledge(struct nft_state *state, uint64_t findings_serial);
 

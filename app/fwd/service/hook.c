@@ -107,7 +107,7 @@ static unsigned route_mtu(void *context, unsigned worker, const struct sockrx_ad
 	const struct worker_hook *hook = context;
 	struct endpoint endpoint = endpoint_from_sockrx(*peer);
 
-	return local_mtu(hook->datapath->workers[worker], &endpoint.address, port);
+	return local_metrics(hook->datapath->workers[worker], &endpoint.address, port).mtu;
 }
 
 /*

@@ -66,7 +66,7 @@ static void read_match(const struct nlmsghdr *message, void *context)
 			nexthop_list_add(&match->list, &decoder.group.nexthops[i]);
 	}
 	match->spec = (struct rib_group_spec){.nexthop_id = decoder.group.nexthop_id,
-	                                      .mtu = decoder.group.mtu,
+	                                      .metrics = decoder.group.metrics,
 	                                      .family = decoder.group.family};
 }
 
@@ -107,13 +107,15 @@ static void follow_nexthop(struct netlink *netlink, const struct interface_view 
 	const struct link *link = &interface->link;
 	struct neighbor_entry neighbor = neighbor_query(
 		netlink, nexthop->has_gateway ? &nexthop->gateway : address, nexthop->ifindex);
-	struct adjacency adjacency = {
-		.kind = ADJACENCY_NEIGHBOR, .port = interface->iface.port, .vlan = link->vlan};
+	struct adjacency adjacency = {.metrics = match->spec.metrics,
+	                              .kind = ADJACENCY_NEIGHBOR,
+	                              .port = interface->iface.port,
+	                              .vlan = link->vlan};
 
 	if (!neighbor.resolved || !link->up || !link->carrier || nexthop->flagged_dead)
 		return;
 	adjacency.max_frame =
-		RTE_ETHER_HDR_LEN + link_mtu(link, match->spec.family, match->spec.mtu);
+		RTE_ETHER_HDR_LEN + link_mtu(link, match->spec.family, match->spec.metrics.mtu);
 	memcpy(adjacency.destination, neighbor.mac, MAC_BYTES);
 	memcpy(adjacency.source, link->mac, MAC_BYTES);
 	add_member(answer, &adjacency, nexthop->weight);
@@ -175,7 +177,7 @@ int answer_of_linux(struct netlink *netlink, const struct interface_table *inter
 		return result;
 	answer->may_mislead = address->family == IPV6 && match.spec.nexthop_id != 0;
 	route = hash_number(hash_number(HASH_START, match.spec.nexthop_id),
-	                    match.spec.mtu << 8 | match.spec.family);
+	                    match.spec.metrics.mtu << 8 | match.spec.family);
 	route = hash_bytes(route, match.list.nexthops, match.list.count * sizeof(struct nexthop));
 	slot = memory != NULL ? &memory->slots[route % RTE_DIM(memory->slots)] : NULL;
 	if (slot != NULL && slot->route == route) {

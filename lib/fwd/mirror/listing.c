@@ -71,7 +71,7 @@ static const struct rib_route *describe(const struct mirror *mirror, const struc
 		if (group == NULL)
 			break;
 		listed->nexthop_id = group->spec.nexthop_id;
-		listed->mtu = group->spec.mtu;
+		listed->mtu = group->spec.metrics.mtu;
 		for (unsigned i = 0;
 		     i < group->member_count && listed->nexthop_count < GROUP_MEMBERS_MAX; i++)
 			nexthops[listed->nexthop_count++] =

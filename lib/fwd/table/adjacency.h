@@ -18,6 +18,11 @@ enum adjacency_kind {
 	ADJACENCY_GROUP, /* it is the head of a struct nexthop_group */
 };
 
+/* What a route says to the router's own TCP. Zero is unset. */
+struct route_metrics {
+	uint16_t mtu, advmss;
+};
+
 struct adjacency {
 	/* All that a plain rewrite needs, in one vector. */
 	_Alignas(16) uint8_t destination[MAC_BYTES];
@@ -25,6 +30,8 @@ struct adjacency {
 	_Atomic uint16_t plain_frame; /* see adjacency_mark_used() */
 	uint8_t port;
 	uint8_t kind; /* enum adjacency_kind */
+
+	struct route_metrics metrics; /* known even while nothing can be sent */
 
 	uint16_t max_frame; /* the MTU and an untagged header; 0 if nothing can be sent */
 	uint16_t vlan;      /* or 0 */
@@ -75,6 +82,7 @@ static inline bool adjacency_has_interface(const struct adjacency *adjacency)
 static inline bool adjacency_equal(const struct adjacency *a, const struct adjacency *b)
 {
 	return memcmp(a->destination, b->destination, MAC_BYTES) == 0 &&
+	       a->metrics.mtu == b->metrics.mtu && a->metrics.advmss == b->metrics.advmss &&
 	       memcmp(a->source, b->source, MAC_BYTES) == 0 && a->port == b->port &&
 	       a->kind == b->kind && a->max_frame == b->max_frame && a->vlan == b->vlan;
 }

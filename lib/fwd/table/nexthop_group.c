@@ -57,7 +57,8 @@ struct nexthop_group *nexthop_group_make(const struct group_member *members, uns
 
 	if (group == NULL)
 		return NULL;
-	group->head = (struct adjacency){.kind = ADJACENCY_GROUP};
+	group->head = (struct adjacency){.kind = ADJACENCY_GROUP,
+	                                 .metrics = members[0].adjacency.metrics};
 	group->count = count;
 	memcpy(group->members, members, count * sizeof(*members));
 	for (unsigned bucket = 0; bucket < GROUP_BUCKETS; bucket++)

@@ -129,14 +129,20 @@ void local_send(struct worker *worker, struct rte_mbuf **packets, unsigned count
 	}
 }
 
-unsigned local_mtu(const struct worker *worker, const struct ip_address *peer, unsigned port)
+struct route_metrics local_metrics(const struct worker *worker, const struct ip_address *peer,
+                                   unsigned port)
 {
 	uint16_t nexthop = nexthop_towards(worker, peer->family, peer->bytes, port);
-	unsigned max_frame = adjacency_surest_frame(
-		nexthop_adjacency(&worker->forwarder.fib->nexthops, nexthop));
+	const struct adjacency *route =
+		nexthop_adjacency(&worker->forwarder.fib->nexthops, nexthop);
 	const struct iface *iface = iface_of_port(&worker->forwarder.fib->ifaces, port);
+	unsigned max_frame = adjacency_surest_frame(route);
+	unsigned port_mtu = iface != NULL ? iface->mtu : RTE_ETHER_MTU;
+	struct route_metrics metrics = route->metrics;
 
 	if (max_frame != 0)
-		return max_frame - FRAME_IP;
-	return iface != NULL ? iface->mtu : RTE_ETHER_MTU;
+		metrics.mtu = max_frame - FRAME_IP;
+	else if (metrics.mtu == 0 || metrics.mtu > port_mtu)
+		metrics.mtu = port_mtu;
+	return metrics;
 }

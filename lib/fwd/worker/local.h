@@ -47,5 +47,6 @@ unsigned local_offer(struct worker *worker, unsigned port, struct rte_mbuf **fra
  */
 void local_send(struct worker *worker, struct rte_mbuf **packets, unsigned count);
 
-/* The MTU towards `peer`; or, while the way there is not known, that of `port`. */
-unsigned local_mtu(const struct worker *worker, const struct ip_address *peer, unsigned port);
+/* Those of the route to `peer`. The MTU is always set: by `port`, if the way out is not known. */
+struct route_metrics local_metrics(const struct worker *worker, const struct ip_address *peer,
+                                   unsigned port);

@@ -71,9 +71,10 @@ void put_route(struct nlmsghdr *message, const void *item)
 	put_ip(message, RTA_PREFSRC, route->source);
 	put_number(message, RTA_PRIORITY, route->metric);
 	put_number(message, RTA_NH_ID, route->nexthop_id);
-	if (route->mtu != 0) {
+	if (route->mtu != 0 || route->advmss != 0) {
 		nest = mnl_attr_nest_start(message, RTA_METRICS);
 		put_number(message, RTAX_MTU, route->mtu);
+		put_number(message, RTAX_ADVMSS, route->advmss);
 		mnl_attr_nest_end(message, nest);
 	}
 	if (route->also.ifindex == 0) {

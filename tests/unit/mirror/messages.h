@@ -13,7 +13,7 @@ struct fake_route {
 		int ifindex;
 		uint8_t extra_weight;
 	} to, also; /* `also` makes it a multipath route */
-	uint32_t nexthop_id, metric, mtu;
+	uint32_t nexthop_id, metric, mtu, advmss;
 	uint8_t table; /* main, if zero */
 	uint8_t type;  /* unicast, if zero */
 	uint8_t scope, tos;

@@ -133,6 +133,8 @@ const char *verdict_for(const char *address)
 			fprintf(out, "*%u", answer.members[i].weight);
 		if (mtu != RTE_ETHER_MTU)
 			fprintf(out, "/%u", mtu);
+		if (adjacency->metrics.advmss != 0)
+			fprintf(out, " advmss %u", adjacency->metrics.advmss);
 	}
 	fclose(out);
 	return text;

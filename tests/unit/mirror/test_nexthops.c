@@ -33,6 +33,14 @@ Test(nexthops, the_mtu_is_the_lower_of_the_routes_and_the_links)
 	assert_verdict(HOST, "1:2/1300");
 }
 
+Test(nexthops, a_route_keeps_its_own_advmss)
+{
+	linux_add_route(ROUTE("198.19.200.0/24", VIA(1, 2)), 0);
+	linux_add_route(ROUTE(NETWORK, VIA(1, 2), .advmss = 1200), 0);
+	assert_verdict(HOST, "1:2 advmss 1200");
+	assert_verdict("198.19.200.1", "1:2");
+}
+
 Test(nexthops, routes_follow_their_object_without_a_dump)
 {
 	linux_set_object(OBJECT(1, VIA(0, 2)));

@@ -129,6 +129,6 @@ Test(local, the_mtu_is_the_routes_or_else_the_ports)
 {
 	struct ip_address far = address("198.18.9.9"), unresolved = address("198.18.1.8");
 
-	cr_assert_eq(local_mtu(rig.worker, &far, 0), 9000);
-	cr_assert_eq(local_mtu(rig.worker, &unresolved, 0), 1400);
+	cr_assert_eq(local_metrics(rig.worker, &far, 0).mtu, 9000);
+	cr_assert_eq(local_metrics(rig.worker, &unresolved, 0).mtu, 1400);
 }

@@ -15,11 +15,11 @@
 /* What tells one group from another. */
 struct rib_group_spec {
 	uint32_t nexthop_id; /* or 0, and then it has nexthops */
-	uint16_t mtu;        /* the route's own, or 0 */
-	uint8_t family;      /* of the packets */
+	struct route_metrics metrics;
+	uint8_t family; /* of the packets */
 	/* Linux shows a route to a blackhole object as a blackhole route, which it may also be. */
 	bool shown_as_blackhole;
-	unsigned nexthop_count;
+	uint16_t nexthop_count;
 	const struct nexthop *nexthops;
 };
 

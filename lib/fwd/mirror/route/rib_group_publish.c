@@ -43,12 +43,13 @@ static struct adjacency adjacency_of(const struct rib_nexthop *member, bool read
 	struct adjacency adjacency = {
 		.kind = ADJACENCY_UNRESOLVED, .port = interface->iface.port, .vlan = link->vlan};
 
+	adjacency.metrics = spec->metrics;
 	memcpy(adjacency.source, link->mac, MAC_BYTES);
 	if (!ready || member->neighbor == NULL)
 		return adjacency;
 	memcpy(adjacency.destination, member->neighbor->mac, MAC_BYTES);
 	adjacency.kind = ADJACENCY_NEIGHBOR;
-	adjacency.max_frame = RTE_ETHER_HDR_LEN + link_mtu(link, spec->family, spec->mtu);
+	adjacency.max_frame = RTE_ETHER_HDR_LEN + link_mtu(link, spec->family, spec->metrics.mtu);
 	return adjacency;
 }
 
@@ -144,7 +145,8 @@ void rib_group_publish(struct rib_group *group)
 		            &(struct adjacency){.kind = ADJACENCY_BLACKHOLE});
 	else if (!is_known || count == 0)
 		nexthop_set(nexthops, group->fib_nexthop,
-		            &(struct adjacency){.kind = ADJACENCY_SLOW});
+		            &(struct adjacency){.kind = ADJACENCY_SLOW,
+		                                .metrics = group->spec.metrics});
 	else if (count == 1)
 		nexthop_set(nexthops, group->fib_nexthop, &members[0].adjacency);
 	else

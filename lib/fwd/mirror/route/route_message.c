@@ -77,14 +77,20 @@ static enum route_kind kind_of_type(uint8_t type)
 	}
 }
 
-static uint16_t mtu_in(const struct nlattr *metrics)
+static uint16_t metric_of(const struct nlattr *attribute)
 {
-	const struct nlattr *attributes[RTAX_MTU + 1];
-	uint32_t mtu;
+	uint32_t value = netlink_u32(attribute, 0);
+
+	return value < UINT16_MAX ? value : UINT16_MAX;
+}
+
+static struct route_metrics metrics_in(const struct nlattr *metrics)
+{
+	const struct nlattr *attributes[RTAX_ADVMSS + 1];
 
 	netlink_nested(metrics, attributes, MNL_ARRAY_SIZE(attributes));
-	mtu = netlink_u32(attributes[RTAX_MTU], 0);
-	return mtu < UINT16_MAX ? mtu : UINT16_MAX;
+	return (struct route_metrics){.mtu = metric_of(attributes[RTAX_MTU]),
+	                              .advmss = metric_of(attributes[RTAX_ADVMSS])};
 }
 
 /* Such a route is left to Linux, which stops using it some time before it announces its end. */
@@ -127,7 +133,7 @@ static void read_common(struct route_message *decoder, const struct rtmsg *heade
 	};
 	decoder->group = (struct rib_group_spec){
 		.nexthop_id = nexthop_id,
-		.mtu = mtu_in(attributes[RTA_METRICS]),
+		.metrics = metrics_in(attributes[RTA_METRICS]),
 		.family = decoder->prefix.address.family,
 		.shown_as_blackhole = nexthop_id != 0 && route->kind == ROUTE_BLACKHOLE,
 		.nexthops = decoder->list.nexthops,

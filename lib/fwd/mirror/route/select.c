@@ -106,11 +106,12 @@ static struct rib_group *acquire_siblings(struct route_selection *selection,
 	for (const struct rib_route *route = best;
 	     route != NULL && route_compare_rank(route, best) == 0; route = route->next) {
 		if (!route->may_have_siblings || route->stale || route->group == NULL ||
-		    route->group->spec.mtu != best->group->spec.mtu)
+		    memcmp(&route->group->spec.metrics, &best->group->spec.metrics,
+		           sizeof(spec.metrics)) != 0)
 			return NULL;
 		nexthop_list_add(&list, &route->group->nexthops[0]);
 	}
-	spec.mtu = best->group->spec.mtu;
+	spec.metrics = best->group->spec.metrics;
 	spec.nexthops = list.nexthops;
 	spec.nexthop_count = list.count;
 	return rib_group_acquire(&selection->groups, &spec);
@@ -144,7 +145,7 @@ static uint16_t nexthop_to_host(struct route_selection *selection, const struct 
 	                           .ifindex = neighbor->ifindex,
 	                           .weight = 1};
 	return rib_group_into_fib_nexthop(rib_group_acquire(
-		&selection->groups, &(struct rib_group_spec){.mtu = route->group->spec.mtu,
+		&selection->groups, &(struct rib_group_spec){.metrics = route->group->spec.metrics,
 	                                                     .family = address->family,
 	                                                     .nexthop_count = 1,
 	                                                     .nexthops = &nexthop}));
@@ -206,7 +207,8 @@ static uint16_t choose_with_path_mtu(struct route_selection *selection,
 	if (group->orphaned)
 		return routed;
 	spec = group->spec;
-	spec.mtu = spec.mtu != 0 ? RTE_MIN((unsigned)spec.mtu, mtu) : mtu;
+	if (spec.metrics.mtu == 0 || spec.metrics.mtu > mtu)
+		spec.metrics.mtu = mtu;
 	limited = rib_group_into_fib_nexthop(rib_group_acquire(&selection->groups, &spec));
 	rib_group_release_fib_nexthop(&selection->groups, routed);
 	return limited;

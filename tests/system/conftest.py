@@ -1,5 +1,6 @@
 import os
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from lab.daemon import FWD, FWDCTL
@@ -13,13 +14,31 @@ from rig.pair import KINDS, fwd_router, router_pair, router_pair_in  # noqa: E40
 from rig.plan import FAMILIES  # noqa: E402
 from rig.routers import CPUS  # noqa: E402
 
-LONGEST_FILES = ("test_installed.py", "test_guest_slow_path.py", "test_guest_packets.py",
-                 "test_guest_em.py", "test_routes.py")
+SHARED_GUEST = "the shared guest"
+OWN_GUEST = ("test_guest_em.py", "test_guest_igb.py")
+LONGEST_BATCHES = (SHARED_GUEST, "test_installed.py", "test_guest_em.py", "test_routes.py")
+
+
+def batch_of(test_id):
+    """Tests that one process runs: those of a file, or all that share a boot of the guest."""
+    name = Path(test_id.partition("::")[0]).name
+    return SHARED_GUEST if name.startswith("test_guest_") and name not in OWN_GUEST else name
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    from xdist.scheduler import LoadFileScheduling
+
+    class BatchScheduling(LoadFileScheduling):
+        _split_scope = staticmethod(batch_of)
+
+    return BatchScheduling(config, log) if config.getvalue("dist") == "loadfile" else None
 
 
 def pytest_collection_modifyitems(items):
-    """So that no process is left with a long file when the others have finished."""
-    items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
+    """So that no process is left with a long batch when the others have finished."""
+    ranks = {batch: rank for rank, batch in enumerate(LONGEST_BATCHES)}
+    items.sort(key=lambda item: ranks.get(batch_of(item.nodeid), len(ranks)))
 
 
 @pytest.fixture(scope="session", autouse=True)

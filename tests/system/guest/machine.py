@@ -26,6 +26,17 @@ from guest.remote import Caller
 HERE = Path(__file__).parent
 PATIENCE = 300  # emulation is slow, and far slower on a loaded machine
 BOOT_MODULES = ("virtio_pci", "9pnet_virtio", "9p", "overlay")
+KERNEL_OPTIONS = (
+    "console=ttyS0 quiet panic=-1 intel_iommu=on tsc=reliable no_timer_check",
+    "norandmaps",  # a program keeps its addresses, so QEMU translates it only once
+    # Every sleep lasts until the next 4 ms tick. An idle worker's short sleeps would otherwise
+    # take from a third to all of a CPU.
+    "highres=off",
+    "rcupdate.rcu_expedited=1",
+    # Work that no test needs.
+    "mitigations=off init_on_alloc=0 randomize_kstack_offset=off hardened_usercopy=off",
+    "cryptomgr.notests audit=0 cgroup_disable=memory nowatchdog",
+)
 
 
 def _initramfs(folder, kernel):
@@ -128,11 +139,8 @@ class Guest(ExitStack):
             *self._command, "-nodefaults", "-display", "none", "-no-reboot", "-accel", "tcg",
             "-machine", "q35", "-cpu", "Nehalem", "-smp", str(self._cpus), "-m", "2G",
             "-device", "intel-iommu,intremap=on",
-            "-kernel", next(kernel.glob("boot/vmlinuz-*")),
+            "-kernel", packages.unpacked_kernel(), "-append", " ".join(KERNEL_OPTIONS),
             "-initrd", _initramfs(self.folder, kernel),
-            # With norandmaps a program keeps its addresses, so QEMU translates it only once.
-            "-append", "console=ttyS0 quiet panic=-1 intel_iommu=on mitigations=off norandmaps "
-                       "init_on_alloc=0 cryptomgr.notests tsc=reliable no_timer_check",
             "-serial", "stdio", "-serial", f"unix:{self.folder}/agent,server=on,wait=off",
             "-chardev", f"socket,id=calls,path={self.folder}/calls,server=on,wait=off",
             "-device", "virtio-serial", "-device", "virtserialport,chardev=calls",

@@ -4,6 +4,7 @@ Each set is downloaded once, and unpacked under the build folder.
 """
 
 import fcntl
+import lzma
 import re
 import shutil
 import tempfile
@@ -15,6 +16,7 @@ from lab.waiting import LabError
 
 CACHE = BUILD / "guest"
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+XZ_HEADER = b"\xfd7zXZ\0\0\1"
 
 
 def cached(name, fill):
@@ -63,6 +65,18 @@ def _fetch_kernel(root):
     for unused in ("sound", "drivers/gpu", "drivers/media", "drivers/net/wireless"):
         shutil.rmtree(root / "lib/modules" / version / "kernel" / unused)
     run("depmod", "--basedir", root, version)
+
+
+def unpacked_kernel():
+    """The kernel as an ELF file. Left to unpack itself, it would take most of the boot's time."""
+    packed = next(kernel().glob("boot/vmlinuz-*"))
+
+    def unpack(root):
+        image = packed.read_bytes()
+        (root / "vmlinux").write_bytes(
+            lzma.LZMADecompressor().decompress(image[image.rindex(XZ_HEADER):]))
+
+    return cached(packed.name, unpack) / "vmlinux"
 
 
 def backported_qemu():

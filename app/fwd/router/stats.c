@@ -137,7 +137,7 @@ static void add_vlan(const struct interface_view *view, void *context)
 	                         "port", list->router->ports[view->iface.port].name, "id",
 	                         link->vlan, "link", link->up && link->carrier, "mtu", link->mtu);
 	struct iface_totals totals =
-		iface_totals(&list->router->fib->ifaces, view->iface.port, link->vlan);
+		iface_totals(&list->router->fib->ifaces, iface_id_of(&view->iface));
 
 	json_object_set_new(vlan, "received", json_integer(totals.received));
 	json_object_set_new(vlan, "rx_bytes", json_integer(totals.received_bytes));

@@ -62,7 +62,7 @@ static enum service_claim claim_of_tcp(const struct worker_hook *hook, unsigned 
 	return claims[sockrx_classify(hook->stack, caller, &view, now)];
 }
 
-static enum service_claim claim(void *context, unsigned worker, unsigned port __rte_unused,
+static enum service_claim claim(void *context, unsigned worker, const struct iface *in __rte_unused,
                                 const struct ip_packet *packet)
 {
 	const struct worker_hook *hook = context;

@@ -17,3 +17,11 @@ static inline uint64_t hash_number(uint64_t hash, uint32_t number)
 {
 	return hash_bytes(hash, &number, sizeof(number));
 }
+
+/* The last steps of SplitMix64, after which each bit depends on all that were given. */
+static inline uint64_t hash_scramble(uint64_t bits)
+{
+	bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+	bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
+	return bits ^ bits >> 31;
+}

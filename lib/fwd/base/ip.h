@@ -17,6 +17,7 @@ enum ip_family {
 enum {
 	IP_FAMILIES = 2,
 	IP_ADDRESS_BYTES = 16,
+	IP_ADDRESS_WORDS = IP_ADDRESS_BYTES / sizeof(uint32_t),
 };
 
 struct ip_address {

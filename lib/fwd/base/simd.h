@@ -373,3 +373,15 @@ static __rte_always_inline bool column_exceeds(const uint32_t *column, size_t co
 		above |= (lanes_t)((signed_lanes_t)LANES_AT(column, first) > limit);
 	return lanes_any(above);
 }
+
+static inline uint32_t column_sum(const uint32_t *column, size_t count, uint64_t lanes)
+{
+	lanes_t sums = {0};
+	uint32_t sum = 0;
+
+	for (size_t first = 0; first < count; first += LANES)
+		sums += LANES_AT(column, first) & lanes_of_mask(lanes, first);
+	for (size_t i = 0; i < LANES; i++)
+		sum += sums[i];
+	return sum;
+}

@@ -9,6 +9,7 @@
 #include "fwd/base/simd.h"
 #include "fwd/forward/forward.h"
 #include "fwd/packet/headers.h"
+#include "fwd/policy/route_column.h"
 
 /* The length of an exception. No adjacency can send so much, so it needs no test of its own. */
 #define EXCEPTION UINT32_MAX
@@ -38,6 +39,8 @@ struct frames {
 	 * without waiting for the mbuf. The parse stage finds the packets for which that is wrong.
 	 */
 	size_t data_off;
+
+	bool has_macvlans; /* the port has some, so even an untagged frame may have any MAC */
 };
 
 struct columns {
@@ -49,15 +52,36 @@ struct columns {
 	column_t destinations_more; /* its next two, in the low half */
 
 	column_t nexthops;
-	column_t vlan_ids; /* of tagged frames */
+
+	/* Where they have come in. A lane of `ins` is filled if `sole` is NULL and it is `entered`.
+	 */
+	const struct iface *sole, *ins[COLUMN_LENGTH];
+	uint64_t entered; /* those that were counted for a VLAN or macvlan, if they have one */
+	const struct route_rules *rules;
 
 	/* Whether any packet needs a step that most bursts skip. */
-	bool has_padding, needs_checksums;
+	bool has_padding, needs_checksums, needs_rules, has_rp_filter;
 };
 
 static inline size_t tag_bytes(struct shape shape)
 {
 	return shape.tagged ? TAG_BYTES : 0;
+}
+
+/* Whether they may be for other ifaces than the port. */
+static inline bool frames_are_stacked(struct frames frames)
+{
+	return frames.shape.tagged || frames.has_macvlans;
+}
+
+static inline bool may_be_fast(const struct iface *port, struct shape shape)
+{
+	return iface_is_fast(port, shape.family) || shape.tagged || port->has_macvlans;
+}
+
+static inline struct arrivals arrivals_of(const struct columns *columns)
+{
+	return (struct arrivals){columns->sole, columns->ins};
 }
 
 /* From an mbuf to its frame. A tag's bytes are skipped, so that all frames look untagged. */
@@ -75,6 +99,12 @@ static inline uint8_t *frame_at(struct frames frames, size_t i)
 static inline uint64_t slice_mask(struct slice slice)
 {
 	return first_lanes(slice.count);
+}
+
+/* The packets that are no exceptions so far. */
+static inline uint64_t plain_packets(const struct columns *columns, struct slice slice)
+{
+	return slice_mask(slice) & ~column_equal(columns->lengths, slice.count, EXCEPTION);
 }
 
 static inline void make_exceptions(struct columns *columns, uint64_t packets)

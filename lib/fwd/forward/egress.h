@@ -26,11 +26,12 @@ static __rte_always_inline void egress_address(const struct forwarder *forwarder
                                                struct rte_mbuf *mbuf, uint8_t *frame,
                                                unsigned length, const struct adjacency *adjacency)
 {
+	struct iface_counters *counters = forwarder_counters(forwarder);
+
+	if (unlikely(adjacency->macvlan != 0))
+		traffic_count(&counters[adjacency_iface_id(adjacency)].sent, length);
 	if (adjacency->vlan != 0) {
-		traffic_count(
-			&forwarder_counters(forwarder)[iface_id(adjacency->port, adjacency->vlan)]
-				 .sent,
-			length);
+		traffic_count(&counters[iface_id(adjacency->port, adjacency->vlan)].sent, length);
 		frame -= TAG_BYTES;
 		length += TAG_BYTES;
 		write_be16(frame + FRAME_TYPE, RTE_ETHER_TYPE_VLAN);

@@ -9,6 +9,7 @@
  * its entry points.
  */
 #include "fwd/forward/stage_admit.h"
+#include "fwd/forward/stage_device_hooks.h"
 #include "fwd/forward/stage_hooks.h"
 #include "fwd/forward/stage_ingress.h"
 #include "fwd/forward/stage_output.h"
@@ -46,6 +47,8 @@ static void run_hooks(struct filter_pass *pass)
 		inspection_punt(inspection, UINT64_MAX, NO_SLOT);
 	stage_ingress_hook(pass);
 	stage_prerouting(pass);
+	if (unlikely(inspection->in_vrf != 0))
+		stage_enter_vrfs(pass);
 	stage_route_once(pass);
 	flows_check_ways(pass);
 	stage_input(pass);
@@ -54,6 +57,7 @@ static void run_hooks(struct filter_pass *pass)
 		stage_postrouting(pass);
 		stage_egress_hook(pass);
 		stage_send(pass);
+		give_members(pass);
 	}
 	stage_settle(pass);
 }
@@ -64,14 +68,10 @@ static __rte_always_inline bool find_plain(struct filter_pass *pass, struct fram
 {
 	const struct fib *fib = pass->forwarder->fib;
 	struct columns columns;
-	uint64_t mismatches = stage_parse(&columns, frames, fib, pass->port, FETCH_TURNS);
 
-	if (unlikely(mismatches != 0)) {
-		if ((size_t)__builtin_popcountll(mismatches) > tolerance)
-			return false;
-		make_exceptions(&columns, mismatches);
-	}
-	stage_ingress(&columns, frames, fib, pass->port);
+	if (!stage_parse(&columns, frames, fib, pass->port, FETCH_TURNS, tolerance))
+		return false;
+	stage_ingress(&columns, frames, pass->forwarder, pass->port);
 	fetch_routes(fib, frames.shape.family, columns.destinations, frames.slice.count, 1);
 	admit_plain(pass, &columns, frames);
 	memcpy(pass->destinations, columns.destinations, sizeof(column_t));
@@ -83,25 +83,22 @@ static __rte_noinline bool find_plain_of_shape(struct filter_pass *pass, struct 
 {
 	const struct slice slice = pass->slice;
 	const size_t data_off = slice.packets[0]->data_off;
+	const bool has_macvlans = pass->port->has_macvlans;
+	const struct slice full = {slice.packets, slice.verdicts, COLUMN_LENGTH};
+	const struct frames full_ipv4 = {full, {IPV4, false}, RTE_PKTMBUF_HEADROOM, false},
+			    ipv4 = {slice, {IPV4, false}, data_off, has_macvlans},
+			    ipv6 = {slice, {IPV6, false}, data_off, has_macvlans},
+			    tagged_ipv4 = {slice, {IPV4, true}, data_off, false},
+			    tagged_ipv6 = {slice, {IPV6, true}, data_off, false};
 
-	if (likely(!shape.tagged && slice.count == COLUMN_LENGTH &&
+	if (likely(!shape.tagged && !has_macvlans && slice.count == COLUMN_LENGTH &&
 	           data_off == RTE_PKTMBUF_HEADROOM && shape.family == IPV4))
-		return find_plain(pass,
-		                  (struct frames){{slice.packets, slice.verdicts, COLUMN_LENGTH},
-		                                  {IPV4, false},
-		                                  RTE_PKTMBUF_HEADROOM},
-		                  tolerance);
+		return find_plain(pass, full_ipv4, tolerance);
 	if (shape.tagged)
-		return shape.family == IPV4
-		               ? find_plain(pass, (struct frames){slice, {IPV4, true}, data_off},
-		                            tolerance)
-		               : find_plain(pass, (struct frames){slice, {IPV6, true}, data_off},
-		                            tolerance);
-	return shape.family == IPV4
-	               ? find_plain(pass, (struct frames){slice, {IPV4, false}, data_off},
-	                            tolerance)
-	               : find_plain(pass, (struct frames){slice, {IPV6, false}, data_off},
-	                            tolerance);
+		return shape.family == IPV4 ? find_plain(pass, tagged_ipv4, tolerance)
+		                            : find_plain(pass, tagged_ipv6, tolerance);
+	return shape.family == IPV4 ? find_plain(pass, ipv4, tolerance)
+	                            : find_plain(pass, ipv6, tolerance);
 }
 
 bool FILTER_SLICE(const struct forwarder *forwarder, const struct iface *port, struct slice slice,
@@ -109,14 +106,13 @@ bool FILTER_SLICE(const struct forwarder *forwarder, const struct iface *port, s
 {
 	struct filter_pass *pass = forwarder->pass;
 	/* A lone packet is as quickly checked singly, and that keeps forward_packet() scalar. */
-	const bool may_be_plain =
-		slice.count != 1 && (shape.tagged || iface_is_fast(port, shape.family));
+	const bool may_be_plain = slice.count != 1 && may_be_fast(port, shape);
 	uint64_t others;
 
 	pass->forwarder = forwarder;
 	pass->port = port;
 	pass->slice = slice;
-	pass->plain = 0;
+	pass->plain = pass->entered = 0;
 	begin_pass(pass, firewall, shape.family);
 	if (may_be_plain && !find_plain_of_shape(pass, shape, tolerance))
 		return false;
@@ -140,7 +136,8 @@ uint64_t FILTER_REPLIES(const struct forwarder *forwarder, struct replies replie
 	pass->slice = (struct slice){replies.packets, replies.verdicts, replies.count};
 	begin_pass(pass, firewall, family);
 	admit_replies(pass, replies.adjacencies, chosen);
-	stage_output(pass);
+	stage_output(pass, replies.vrf);
 	stage_egress_hook(pass);
+	give_members(pass);
 	return settle_replies(pass);
 }

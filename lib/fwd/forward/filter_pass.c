@@ -59,9 +59,12 @@ void filter_pass_admit(struct filter_pass *pass, size_t i)
 	struct inspection *inspection = &pass->inspection;
 	struct packet packet = packet_arriving(pass->forwarder, pass->port);
 	struct rte_mbuf *mbuf = pass->slice.packets[i];
-	enum reason reason = packet_check_arrival(&packet, mbuf);
+	enum reason reason;
 	struct ip_packet ip;
 
+	if (pass->entered & bit_of(i))
+		packet.counters = NULL;
+	reason = packet_check_arrival(&packet, mbuf);
 	if (reason != REASON_NONE) {
 		/* An ingress chain sees a frame before IP finds fault with it. */
 		bool is_seen = reason != DROP_GIANT && mbuf->pkt_len >= FRAME_IP &&
@@ -77,7 +80,8 @@ void filter_pass_admit(struct filter_pass *pass, size_t i)
 		return;
 	}
 	inspection->live |= bit_of(i);
-	inspection->tagged |= packet.in != pass->port ? bit_of(i) : 0;
+	inspection->tagged |= packet.in->vlan != 0 ? bit_of(i) : 0;
+	inspection->in_vrf |= packet.in->vrf != 0 ? bit_of(i) : 0;
 	inspection->headers[i] = packet.frame + FRAME_IP;
 	inspection->lengths[i] = packet.length - FRAME_IP;
 	iface_groups_add(&pass->ins, packet.in, bit_of(i));
@@ -128,10 +132,50 @@ static struct packet packet_at(const struct filter_pass *pass, size_t i)
 	struct packet packet = packet_arriving(pass->forwarder, filter_pass_in(pass, i));
 
 	packet.family = inspection->family;
+	packet.rules = inspection->rules;
 	packet.frame = inspection->headers[i] - FRAME_IP;
 	packet.length = inspection->lengths[i] + FRAME_IP;
 	packet.destination = packet.frame + destination_offset(packet.family);
 	return packet;
+}
+
+static bool has_rules(const struct filter_pass *pass, size_t i)
+{
+	return pass->inspection.rules != NULL || pass->inspection.in_vrf & bit_of(i);
+}
+
+/* What ip rules see of a packet, with all that the firewall and NAT have changed. */
+static struct route_key key_of(const struct filter_pass *pass, size_t i)
+{
+	const struct inspection *inspection = &pass->inspection;
+	const struct ip_packet ip = ip_of(pass, i);
+	struct route_key key = route_key_of(&ip);
+
+	route_key_set_arrival(&key, filter_pass_in(pass, i));
+	if (inspection_has(inspection, FIELD_MARK))
+		key.fields[ROUTE_MARK] = inspection->columns[FIELD_MARK][i];
+	if (inspection->edited & bit_of(i))
+		key.fields[ROUTE_FIRST_WORD] = inspection->columns[FIELD_NETWORK][i];
+	if (inspection->traits[TRAIT_UNTRANSLATED] & bit_of(i))
+		return key;
+	route_key_set_address(&key, ROUTE_DESTINATION,
+	                      inspection_address(inspection, i, false).bytes);
+	if (!(pass->flows.masks.echoes & bit_of(i)))
+		key.fields[ROUTE_PORTS] = inspection->columns[FIELD_TRANSPORT][i];
+	return key;
+}
+
+bool filter_pass_is_local(const struct filter_pass *pass, size_t i)
+{
+	const struct inspection *inspection = &pass->inspection;
+	const size_t offset = destination_offset(inspection->family) - FRAME_IP;
+	struct route_key key;
+
+	if (!has_rules(pass, i))
+		return table_lookup(&inspection->fib->tables[inspection->family],
+		                    inspection->headers[i] + offset) == NEXTHOP_LOCAL;
+	key = key_of(pass, i);
+	return route_look_up(inspection->fib, inspection->rules, &key, NULL) == NEXTHOP_LOCAL;
 }
 
 static void set_way_out(struct filter_pass *pass, size_t i, const struct packet *packet)
@@ -139,7 +183,7 @@ static void set_way_out(struct filter_pass *pass, size_t i, const struct packet 
 	pass->outgoing |= bit_of(i);
 	pass->routes[i] = packet->route;
 	pass->inspection.adjacencies[i] = packet->adjacency;
-	pass->ways_out[i] = iface_id(packet->adjacency->port, packet->adjacency->vlan);
+	pass->ways_out[i] = adjacency_iface_id(packet->adjacency);
 }
 
 static bool goes_to_input(const struct packet *packet, enum reason reason)
@@ -161,8 +205,7 @@ static bool goes_to_forward(const struct packet *packet, enum reason reason)
 		return true;
 	if (packet->adjacency == NULL || (reason != PUNT_UNRESOLVED && reason != PUNT_SLOW_PORT))
 		return false;
-	out = iface_at(&packet->fib->ifaces,
-	               iface_id(packet->adjacency->port, packet->adjacency->vlan));
+	out = adjacency_iface(&packet->fib->ifaces, packet->adjacency);
 	return out != NULL && packet->length <= FRAME_IP + (unsigned)out->mtu;
 }
 
@@ -172,6 +215,7 @@ void filter_pass_route(struct filter_pass *pass, size_t i)
 	const bool is_translated = !(inspection->traits[TRAIT_UNTRANSLATED] & bit_of(i));
 	struct packet packet = packet_at(pass, i);
 	struct ip_address translated;
+	struct route_key key;
 	enum reason reason;
 
 	if (pass->plain & bit_of(i)) {
@@ -188,6 +232,10 @@ void filter_pass_route(struct filter_pass *pass, size_t i)
 	if (is_translated) {
 		translated = inspection_address(inspection, i, false);
 		packet.destination = translated.bytes;
+	}
+	if (has_rules(pass, i)) {
+		key = key_of(pass, i);
+		packet.key = &key;
 	}
 	reason = packet_check_route(&packet);
 	pass->slice.verdicts[i] = unjudged_verdict(reason);
@@ -212,8 +260,8 @@ enum service_claim filter_pass_offer(struct filter_pass *pass, size_t i)
 	    !iface_is_served(filter_pass_in(pass, i), pass->inspection.family))
 		return CLAIM_NONE;
 	ip = ip_of(pass, i);
-	claim = forwarder->claim(forwarder->claim_context, forwarder->worker, pass->port->port,
-	                         &ip);
+	claim = forwarder->claim(forwarder->claim_context, forwarder->worker,
+	                         filter_pass_in(pass, i), &ip);
 	pass->offered |= bit_of(i);
 	pass->claimed |= claim != CLAIM_NONE ? bit_of(i) : 0;
 	pass->strays |= claim == CLAIM_STRAY ? bit_of(i) : 0;

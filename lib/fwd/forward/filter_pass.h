@@ -12,11 +12,12 @@ struct filter_pass {
 	struct slice slice;
 
 	/* What was found on arrival. */
-	uint64_t plain;        /* sound transit as far as the parse and ingress stages can tell */
-	uint64_t fragments;    /* first and later ones */
-	uint64_t for_linux;    /* Linux does something with them even if the firewall drops them */
-	bool has_padding;      /* any of the plain ones */
-	column_t destinations; /* theirs, as in struct columns */
+	uint64_t plain;     /* sound transit as far as the parse and ingress stages can tell */
+	uint64_t entered;   /* as in struct columns */
+	uint64_t fragments; /* first and later ones */
+	uint64_t for_linux; /* Linux does something with them even if the firewall drops them */
+	bool has_padding, needs_rules, has_rp_filter; /* any of the plain ones */
+	column_t destinations;                        /* theirs, as in struct columns */
 
 	/* What routing has found. Each of the others has its verdict, unless the firewall drops it.
 	 */
@@ -26,13 +27,17 @@ struct filter_pass {
 	uint64_t local;     /* Linux would run its input hook */
 	uint64_t discarded; /* by a blackhole, say */
 	const struct adjacency *routes[COLUMN_LENGTH]; /* as in struct packet, unless direct */
-	column_t ways_out;                             /* each adjacency's iface_id() */
+	column_t ways_out;                             /* each one's adjacency_iface_id() */
+	uint64_t bonded; /* the firewall has judged them for their lane of `members` */
+	uint8_t members[COLUMN_LENGTH];
 
 	uint64_t offered, claimed; /* to the services, and by them */
 	uint64_t strays;           /* those of the claimed that are of no connection */
 
 	struct flow_columns flows;
-	struct iface_groups ins, outs, twins;
+	struct iface_groups ins, outs;
+	struct iface_groups routed_ins; /* `ins`, with each VRF in place of its members */
+	struct iface_groups devices;    /* those whose netdev hook is being run */
 	struct inspection inspection;
 };
 
@@ -63,6 +68,9 @@ void filter_pass_admit(struct filter_pass *pass, size_t i);
 
 /* Fills in the lanes of a packet with IPv4 options, IPv6 extension headers, or a fragment's. */
 void filter_pass_parse(struct filter_pass *pass, size_t i);
+
+/* Whether a packet is for the router, as far as the firewall has changed it yet. */
+bool filter_pass_is_local(const struct filter_pass *pass, size_t i);
 
 /* Routes a packet for which the column of nexthops does not settle it. */
 void filter_pass_route(struct filter_pass *pass, size_t i);

@@ -4,10 +4,6 @@
 #include "fwd/base/simd.h"
 #include "fwd/table/flow_table.h"
 
-enum {
-	ADDRESS_WORDS_MAX = IP_ADDRESS_BYTES / sizeof(uint32_t),
-};
-
 /* They say which lanes of the columns mean anything. If none is tracked, the rest are stale. */
 struct flow_masks {
 	uint64_t tracked;    /* they were live at conntrack's hook, and not exempt */
@@ -33,7 +29,7 @@ struct flow_columns {
 	column_t ways;
 
 	/* What the packets leave with, as big-endian words. */
-	column_t sources[ADDRESS_WORDS_MAX], destinations[ADDRESS_WORDS_MAX], ports;
+	column_t sources[IP_ADDRESS_WORDS], destinations[IP_ADDRESS_WORDS], ports;
 	column_t deltas; /* for the IP checksum in the high half, and the transport's in the low */
 
 	uint8_t reasons[COLUMN_LENGTH], tickets[COLUMN_LENGTH];

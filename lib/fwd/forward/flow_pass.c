@@ -327,10 +327,7 @@ void flow_pass_track(struct filter_pass *pass, size_t i)
 
 static uint32_t ifindex_of(const struct filter_pass *pass, const struct adjacency *adjacency)
 {
-	const struct iface *iface = adjacency_has_interface(adjacency)
-	                                    ? iface_at(&pass->inspection.fib->ifaces,
-	                                               iface_id(adjacency->port, adjacency->vlan))
-	                                    : NULL;
+	const struct iface *iface = adjacency_iface(&pass->inspection.fib->ifaces, adjacency);
 
 	return iface != NULL ? iface->ifindex : 0;
 }
@@ -365,7 +362,7 @@ void flow_pass_check_way(struct filter_pass *pass, size_t i)
 		flow_pass_punt(pass, i, PUNT_FLOW);
 	} else if (member != NULL) {
 		inspection->adjacencies[i] = member;
-		pass->ways_out[i] = iface_id(member->port, member->vlan);
+		pass->ways_out[i] = adjacency_iface_id(member);
 		pass->transit |= bit_of(i);
 	} else if (ifindex != uplink) {
 		pass->flows.masks.rerouted |= bit_of(i);

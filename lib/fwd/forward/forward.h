@@ -10,16 +10,18 @@
 
 #include "fwd/packet/parse.h"
 #include "fwd/packet/reason.h"
-#include "fwd/table/fib.h"
+#include "fwd/policy/route_rules.h"
 #include "fwd/table/flow.h"
 
-/* The port by which a packet leaves, or PORTS_MAX plus the reason that it does not. */
+/* The logical port by which a packet leaves, or LOGICAL_PORTS plus the reason that it does not. */
 typedef uint8_t verdict_t;
 
 enum {
 	VERDICT_HELD = 0x7f,     /* it must wait for earlier packets; held_note() has its verdict */
 	VERDICT_UNSERVED = 0x80, /* added to PUNT_LOCAL's: no service may take the packet */
 };
+
+static_assert((int)LOGICAL_PORTS + REASONS <= VERDICT_HELD, "verdicts differ");
 
 /* What a packet for the router is to fwd's services, in the terms of conntrack. */
 enum service_claim {
@@ -31,13 +33,16 @@ enum service_claim {
 };
 
 /* Changes nothing. `packet` is sound and whole, and its destination is the router's. */
-typedef enum service_claim claim_function(void *context, unsigned worker, unsigned port,
+typedef enum service_claim claim_function(void *context, unsigned worker, const struct iface *in,
                                           const struct ip_packet *packet);
 
 /* What the firewall made of a packet that was tried out. */
 struct firewall_trace {
 	uint32_t slot;  /* of the last rule or chain that gave it a verdict, or NO_SLOT */
 	uint8_t action; /* enum rule_action: accept, drop or punt */
+
+	struct route_trace route; /* what routed it, if ip rules did */
+	uint32_t out;             /* the id of the iface that it leaves by */
 
 	/* What conntrack made of it. flows_look_up() tells more of its connection. */
 	bool is_tracked; /* it was looked up among the flows */
@@ -75,7 +80,21 @@ struct forwarder {
 	void *claim_context;
 	struct firewall_trace *trace; /* or NULL; filled in for a trial */
 	struct hold_tickets tickets;
+	const struct iface *member; /* the twin by which a bond's packets have come in, or NULL */
 };
+
+/* For the packets that have come in by a twin: returns their logical port, or NULL if it is down.
+ */
+static inline const struct iface *forwarder_enter(struct forwarder *forwarder, unsigned port)
+{
+	const struct iface *twin = iface_of_port(&forwarder->fib->ifaces, port), *above;
+
+	if (unlikely(twin == NULL || !twin->up))
+		return NULL;
+	forwarder->member = twin->bond != 0 ? twin : NULL;
+	above = iface_above_twin(&forwarder->fib->ifaces, twin);
+	return likely(above != NULL && above->up) ? above : NULL;
+}
 
 /* Returns memory for free(), or NULL. */
 struct filter_pass *filter_pass_create(void);
@@ -106,9 +125,9 @@ static inline loose_flow_pointer_t *rerouted_flow(struct rte_mbuf *packet)
 }
 
 /*
- * Fills in `verdicts` for one packet or more that came in by `port`, which is up. Packets may be
- * regrouped by family and by whether they are tagged, but keep their order within a group. A
- * forwarded packet is one segment, without padding; any other keeps its bytes.
+ * Fills in `verdicts` for one packet or more that came in by `port`, from forwarder_enter().
+ * Packets may be regrouped by family and by whether they are tagged, but keep their order within a
+ * group. A forwarded packet is one segment, without padding; any other keeps its bytes.
  */
 typedef void forward_function(const struct forwarder *forwarder, const struct iface *port,
                               struct burst *burst);
@@ -126,11 +145,13 @@ struct replies {
 	verdict_t *verdicts;
 	size_t count;
 	const struct adjacency *const *adjacencies;
+	const struct iface *vrf; /* the device of the VRF that they are all sent in, or NULL */
 };
 
 /*
  * Runs the firewall on those of the replies that are in `chosen`, which are all of one family and
  * fit their adjacencies. Returns those that may leave, and gives the other chosen their verdicts.
+ * It may replace a bond in a verdict by one of its members.
  */
 typedef uint64_t reply_function(const struct forwarder *forwarder, struct replies replies,
                                 uint64_t chosen, enum ip_family family);
@@ -152,7 +173,7 @@ struct forward_variant {
 /* The named variant, or the fastest for NULL. Returns NULL if this CPU cannot run it. */
 const struct forward_variant *forward_variant_find(const char *name);
 
-/* By iface_id(). */
+/* By id. */
 static inline struct iface_counters *forwarder_counters(const struct forwarder *forwarder)
 {
 	return iface_counters_of(&forwarder->fib->ifaces, forwarder->worker);
@@ -160,15 +181,15 @@ static inline struct iface_counters *forwarder_counters(const struct forwarder *
 
 static inline verdict_t verdict_of_reason(enum reason reason)
 {
-	return PORTS_MAX + reason;
+	return LOGICAL_PORTS + reason;
 }
 
 static inline bool verdict_is_port(verdict_t verdict)
 {
-	return verdict < PORTS_MAX;
+	return verdict < LOGICAL_PORTS;
 }
 
 static inline enum reason reason_of_verdict(verdict_t verdict)
 {
-	return verdict % VERDICT_UNSERVED - PORTS_MAX;
+	return verdict % VERDICT_UNSERVED - LOGICAL_PORTS;
 }

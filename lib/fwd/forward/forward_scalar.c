@@ -23,25 +23,37 @@ static bool is_ip(uint16_t type)
 	return type == RTE_ETHER_TYPE_IPV4 || type == RTE_ETHER_TYPE_IPV6;
 }
 
-/* Counts a frame for one of the port's VLANs and, if it is IP, takes it as having arrived there. */
-static bool enter_vlan(struct packet *packet)
+static void count_arrival(const struct packet *packet, const struct iface *iface, unsigned tag)
 {
-	const uint8_t *frame = packet->frame;
-	const struct iface *vlan;
+	if (packet->counters != NULL)
+		traffic_count(&packet->counters[iface_id_of(iface)].received, packet->length - tag);
+}
 
-	if (packet->length < TAG_BYTES + FRAME_IP || !frame_is_tagged(frame))
+/* Counts a frame for the port's VLAN or macvlan and, if it is IP, takes it as having arrived there.
+ */
+static bool enter_upper(struct packet *packet)
+{
+	const struct iface_table *ifaces = &packet->fib->ifaces;
+	const uint8_t *frame = packet->frame;
+	const unsigned tag =
+		packet->length >= TAG_BYTES + FRAME_IP && frame_is_tagged(frame) ? TAG_BYTES : 0;
+	const struct iface *in =
+		tag != 0 ? iface_of_vlan(ifaces, packet->in->port, frame_vlan(frame)) : packet->in;
+
+	if (in == NULL)
 		return false;
-	vlan = iface_of_vlan(&packet->fib->ifaces, packet->in->port, frame_vlan(frame));
-	if (vlan == NULL)
+	if (tag != 0)
+		count_arrival(packet, in, tag);
+	in = iface_of_mac(ifaces, in, frame);
+	if (in == NULL || in == packet->in)
 		return false;
-	traffic_count(&packet->counters[iface_id(vlan->port, vlan->vlan)].received,
-	              packet->length - TAG_BYTES);
-	if (!vlan->up || memcmp(frame, vlan->mac, MAC_BYTES) != 0 ||
-	    !is_ip(read_be16(frame + TAG_BYTES + FRAME_TYPE)))
+	if (in->macvlan != 0)
+		count_arrival(packet, in, tag);
+	if (!is_ip(read_be16(frame + tag + FRAME_TYPE)))
 		return false;
-	packet->in = vlan;
-	packet->frame += TAG_BYTES;
-	packet->length -= TAG_BYTES;
+	packet->in = in;
+	packet->frame += tag;
+	packet->length -= tag;
 	return true;
 }
 
@@ -52,8 +64,9 @@ static enum reason check_untagged(const struct packet *packet)
 
 	if (!rte_is_multicast_ether_addr(destination) &&
 	    memcmp(destination, packet->in->mac, MAC_BYTES) != 0)
-		return packet->in->promiscuous ? for_linux(packet, PUNT_PROMISCUOUS)
-		                               : DROP_OTHER_MAC;
+		return packet->in->promiscuous || packet->in->has_macvlans
+		               ? for_linux(packet, PUNT_PROMISCUOUS)
+		               : DROP_OTHER_MAC;
 	if (type == RTE_ETHER_TYPE_VLAN || type == RTE_ETHER_TYPE_QINQ)
 		return for_linux(packet, PUNT_VLAN);
 	if (!is_ip(type))
@@ -71,7 +84,7 @@ static enum reason check_ethernet(struct packet *packet)
 
 	if (packet->length < FRAME_IP)
 		return DROP_RUNT;
-	reason = enter_vlan(packet) ? REASON_NONE : check_untagged(packet);
+	reason = enter_upper(packet) ? REASON_NONE : check_untagged(packet);
 	packet->family = read_be16(packet->frame + FRAME_TYPE) == RTE_ETHER_TYPE_IPV4 ? IPV4 : IPV6;
 	return reason;
 }
@@ -115,28 +128,48 @@ static enum reason check_ipv6_header(struct packet *packet)
 	return REASON_NONE;
 }
 
-static enum reason check_reverse_path(const struct packet *packet)
+/* The nexthop back to an IPv4 packet's source, once its destination has been looked up. */
+static uint16_t route_back(const struct packet *packet)
 {
 	const struct fib *fib = packet->fib;
-	uint16_t back;
+	const struct adjacency *way_out;
+	struct route_key back;
 
+	if (packet->key == NULL)
+		return table_lookup(&fib->tables[IPV4], packet->frame + IPV4_SOURCE);
+	way_out = nexthop_adjacency(&fib->nexthops, packet->nexthop);
+	way_out = egress_choose(fib, way_out, packet->frame, packet->length, IPV4);
+	back = route_key_reversed(packet->rules, packet->key, packet->in,
+	                          way_out->kind == ADJACENCY_VRF
+	                                  ? iface_at(&fib->ifaces, VRF_IDS_START + way_out->vrf)
+	                                  : adjacency_iface(&fib->ifaces, way_out));
+	return route_look_up(fib, packet->rules, &back, NULL);
+}
+
+static enum reason check_reverse_path(const struct packet *packet)
+{
 	if (packet->family != IPV4 || packet->in->rp_filter == RP_FILTER_OFF ||
 	    !iface_is_plainly_routed(packet->in, IPV4))
 		return REASON_NONE;
-	back = table_lookup(&fib->tables[IPV4], packet->frame + IPV4_SOURCE);
-	return reverse_path_check(nexthop_adjacency(&fib->nexthops, back), packet->in);
+	return reverse_path_check(nexthop_adjacency(&packet->fib->nexthops, route_back(packet)),
+	                          packet->in);
 }
 
 /* RFC 1812 5.3.7, unless route_localnet or accept_local is set; RFC 4291 2.5.2 and 2.5.3. */
 static bool has_suspect_source(const struct packet *packet)
 {
 	const uint8_t *source = packet->frame + source_offset(packet->family);
+	uint16_t back;
 
 	if (packet->family == IPV6)
 		return read_word(source) == 0;
-	return source[0] == 0 || source[0] == IN_LOOPBACKNET ||
-	       (own_sources_may_have(&packet->fib->own_sources, read_word(source)) &&
-	        nexthop_is_own(table_lookup(&packet->fib->tables[IPV4], source)));
+	if (source[0] == 0 || source[0] == IN_LOOPBACKNET)
+		return true;
+	if (!own_sources_may_have(&packet->fib->own_sources, read_word(source)))
+		return false;
+	back = route_back(packet);
+	return nexthop_is_own(back) ||
+	       (back == NEXTHOP_SLOW && packet->key != NULL && packet->nexthop != NEXTHOP_LOCAL);
 }
 
 /* Linux would check the source itself, but a service may take what is punted as `local`. */
@@ -153,7 +186,10 @@ static enum reason check_local(const struct packet *packet)
 
 static enum reason check_destination(struct packet *packet)
 {
-	packet->nexthop = table_lookup(&packet->fib->tables[packet->family], packet->destination);
+	packet->nexthop =
+		packet->key != NULL
+			? route_look_up(packet->fib, packet->rules, packet->key, packet->trace)
+			: table_lookup(&packet->fib->tables[packet->family], packet->destination);
 	switch (packet->nexthop) {
 	case NEXTHOP_LOCAL:
 		return check_local(packet);
@@ -189,6 +225,29 @@ static enum reason check_ipv6_transit(const struct packet *packet)
 	return REASON_NONE;
 }
 
+/*
+ * A route to a VRF's device has Linux send the packet as that VRF's own, so through the firewall
+ * once more. Returns the route that it then takes, or NULL if that is left to Linux.
+ */
+static const struct adjacency *route_in_vrf(const struct packet *packet, unsigned number)
+{
+	const struct fib *fib = packet->fib;
+	const struct iface *vrf = iface_at(&fib->ifaces, VRF_IDS_START + number);
+	const struct adjacency *route;
+	struct route_key key;
+
+	if (vrf == NULL || packet->key == NULL || packet->length > FRAME_IP + (unsigned)vrf->mtu ||
+	    firewall_filters(fib_firewall(fib), packet->family))
+		return NULL;
+	key = *packet->key;
+	key.fields[ROUTE_IIF] = LOOPBACK_IFINDEX;
+	key.unknown |= ROUTE_TRANSPORT_BITS | 1 << ROUTE_OIF;
+	route_key_set_vrf(&key, vrf);
+	route = nexthop_adjacency(&fib->nexthops,
+	                          route_look_up(fib, packet->rules, &key, packet->trace));
+	return adjacency_has_interface(route) || route->kind == ADJACENCY_GROUP ? route : NULL;
+}
+
 static enum reason check_way_out(struct packet *packet)
 {
 	const struct adjacency *adjacency =
@@ -197,7 +256,7 @@ static enum reason check_way_out(struct packet *packet)
 	enum reason reason;
 
 	if (adjacency->kind == ADJACENCY_NONE)
-		return packet->nexthop == NEXTHOP_NONE ? PUNT_NO_ROUTE : PUNT_REJECT_ROUTE;
+		return packet->nexthop == NEXTHOP_REJECT ? PUNT_REJECT_ROUTE : PUNT_NO_ROUTE;
 	if (adjacency->kind == ADJACENCY_BLACKHOLE)
 		return DROP_BLACKHOLE;
 	reason = check_reverse_path(packet);
@@ -206,8 +265,10 @@ static enum reason check_way_out(struct packet *packet)
 	/* RFC 1812 5.3.1, RFC 8200 3. */
 	if (packet->frame[is_ipv4 ? IPV4_TTL : IPV6_HOP_LIMIT] <= 1)
 		return PUNT_TTL_EXPIRED;
-	if (adjacency->kind == ADJACENCY_SLOW)
-		return PUNT_SLOW_ROUTE;
+	if (adjacency->kind == ADJACENCY_VRF)
+		adjacency = route_in_vrf(packet, adjacency->vrf);
+	if (adjacency == NULL || adjacency->kind == ADJACENCY_SLOW)
+		return for_linux(packet, PUNT_SLOW_ROUTE);
 	packet->route = adjacency;
 	packet->adjacency = egress_choose(packet->fib, adjacency, packet->frame, packet->length,
 	                                  packet->family);
@@ -259,6 +320,7 @@ enum reason packet_check_arrival(struct packet *packet, struct rte_mbuf *mbuf)
 		reason = packet->family == IPV4 ? check_ipv4_header(packet)
 		                                : check_ipv6_header(packet);
 	packet->destination = packet->frame + destination_offset(packet->family);
+	packet->rules = fib_rules(packet->fib, packet->family);
 	return reason == REASON_NONE ? reason : check_packet_sockets(packet, reason);
 }
 
@@ -268,7 +330,7 @@ static bool has_martian_ipv4_source(const uint8_t *frame)
 	return frame[IPV4_SOURCE] >> 4 == 0xe || read_word(frame + IPV4_SOURCE) == INADDR_BROADCAST;
 }
 
-enum reason packet_check_route(struct packet *packet)
+static enum reason check_route(struct packet *packet)
 {
 	const bool is_ipv4 = packet->family == IPV4;
 	enum reason reason = is_ipv4 && has_martian_ipv4_source(packet->frame)
@@ -280,6 +342,23 @@ enum reason packet_check_route(struct packet *packet)
 	if (reason == REASON_NONE)
 		reason = check_way_out(packet);
 	return check_packet_sockets(packet, reason);
+}
+
+enum reason packet_check_route(struct packet *packet)
+{
+	struct route_key key;
+	struct ip_packet ip;
+	enum reason reason;
+
+	if (likely(packet->rules == NULL && packet->in->vrf == 0) || packet->key != NULL)
+		return check_route(packet);
+	ip = ip_parse_frame(packet->frame, packet->length, packet->family);
+	key = route_key_of(&ip);
+	route_key_set_arrival(&key, packet->in);
+	packet->key = &key;
+	reason = check_route(packet);
+	packet->key = NULL;
+	return reason;
 }
 
 static void decrement_ttl(const struct packet *packet)
@@ -304,11 +383,13 @@ verdict_t packet_send(const struct forwarder *forwarder, const struct packet *pa
 	egress_address(forwarder, mbuf, packet->frame, packet->length, packet->adjacency);
 	if (!forwarder->is_trial)
 		adjacency_mark_used(packet->route);
+	else if (forwarder->trace != NULL)
+		forwarder->trace->out = adjacency_iface_id(packet->adjacency);
 	return packet->adjacency->port;
 }
 
-verdict_t forward_packet(const struct forwarder *forwarder, const struct iface *port,
-                         struct rte_mbuf *mbuf)
+verdict_t forward_exception(const struct forwarder *forwarder, const struct iface *port,
+                            struct rte_mbuf *mbuf, bool is_counted)
 {
 	const struct firewall *firewall = fib_firewall(forwarder->fib);
 	struct packet packet = packet_arriving(forwarder, port);
@@ -320,12 +401,20 @@ verdict_t forward_packet(const struct forwarder *forwarder, const struct iface *
 		                      (struct shape){family_of_frame(mbuf), false}, firewall, 1);
 		return verdict;
 	}
+	if (is_counted)
+		packet.counters = NULL;
 	reason = packet_check_arrival(&packet, mbuf) ?: packet_check_route(&packet);
 	if (reason == REASON_NONE)
 		return packet_send(forwarder, &packet, mbuf);
 	if (reason == PUNT_LOCAL && !iface_is_served(packet.in, packet.family))
 		return verdict_of_reason(reason) | VERDICT_UNSERVED;
 	return verdict_of_reason(reason);
+}
+
+verdict_t forward_packet(const struct forwarder *forwarder, const struct iface *port,
+                         struct rte_mbuf *mbuf)
+{
+	return forward_exception(forwarder, port, mbuf, false);
 }
 
 void forward_burst_scalar(const struct forwarder *forwarder, const struct iface *port,

@@ -20,7 +20,7 @@ static __rte_noinline bool run_full_ipv4(const struct forwarder *forwarder,
                                          verdict_t *verdicts, size_t tolerance)
 {
 	struct frames frames = {
-		{packets, verdicts, COLUMN_LENGTH}, {IPV4, false}, RTE_PKTMBUF_HEADROOM};
+		{packets, verdicts, COLUMN_LENGTH}, {IPV4, false}, RTE_PKTMBUF_HEADROOM, false};
 
 	return pipeline_run(forwarder, port, frames, tolerance);
 }
@@ -30,7 +30,7 @@ static __rte_noinline bool run_full_ipv6(const struct forwarder *forwarder,
                                          verdict_t *verdicts, size_t tolerance)
 {
 	struct frames frames = {
-		{packets, verdicts, COLUMN_LENGTH}, {IPV6, false}, RTE_PKTMBUF_HEADROOM};
+		{packets, verdicts, COLUMN_LENGTH}, {IPV6, false}, RTE_PKTMBUF_HEADROOM, false};
 
 	return pipeline_run(forwarder, port, frames, tolerance);
 }
@@ -38,10 +38,10 @@ static __rte_noinline bool run_full_ipv6(const struct forwarder *forwarder,
 static __rte_noinline bool run_any(const struct forwarder *forwarder, const struct iface *port,
                                    struct frames any, size_t tolerance)
 {
-	const struct frames ipv4 = {any.slice, {IPV4, false}, any.data_off},
-			    ipv6 = {any.slice, {IPV6, false}, any.data_off},
-			    tagged_ipv4 = {any.slice, {IPV4, true}, any.data_off},
-			    tagged_ipv6 = {any.slice, {IPV6, true}, any.data_off};
+	const struct frames ipv4 = {any.slice, {IPV4, false}, any.data_off, port->has_macvlans},
+			    ipv6 = {any.slice, {IPV6, false}, any.data_off, port->has_macvlans},
+			    tagged_ipv4 = {any.slice, {IPV4, true}, any.data_off, false},
+			    tagged_ipv6 = {any.slice, {IPV6, true}, any.data_off, false};
 
 	if (any.shape.tagged)
 		return any.shape.family == IPV4
@@ -59,11 +59,12 @@ static __rte_always_inline bool run(const struct forwarder *forwarder, const str
 
 	if (unlikely(firewall_filters(firewall, shape.family)))
 		return FILTER_SLICE(forwarder, port, slice, shape, firewall, tolerance);
-	if (!shape.tagged && !iface_is_fast(port, shape.family))
+	if (!may_be_fast(port, shape))
 		return false;
-	if (unlikely(shape.tagged || slice.count != COLUMN_LENGTH ||
+	if (unlikely(shape.tagged || port->has_macvlans || slice.count != COLUMN_LENGTH ||
 	             data_off != RTE_PKTMBUF_HEADROOM))
-		return run_any(forwarder, port, (struct frames){slice, shape, data_off}, tolerance);
+		return run_any(forwarder, port, (struct frames){slice, shape, .data_off = data_off},
+		               tolerance);
 	if (shape.family == IPV4)
 		return run_full_ipv4(forwarder, port, slice.packets, slice.verdicts, tolerance);
 	return run_full_ipv6(forwarder, port, slice.packets, slice.verdicts, tolerance);

@@ -23,14 +23,10 @@ static __rte_always_inline bool pipeline_run(const struct forwarder *forwarder,
 {
 	const struct fib *fib = forwarder->fib;
 	struct columns columns;
-	uint64_t mismatches = stage_parse(&columns, frames, fib, port, 1);
 
-	if (unlikely(mismatches != 0)) {
-		if ((size_t)__builtin_popcountll(mismatches) > tolerance)
-			return false;
-		make_exceptions(&columns, mismatches);
-	}
-	stage_ingress(&columns, frames, fib, port);
+	if (!stage_parse(&columns, frames, fib, port, 1, tolerance))
+		return false;
+	stage_ingress(&columns, frames, forwarder, port);
 	stage_route(&columns, frames, fib);
 	stage_rewrite(&columns, frames, forwarder, port);
 	return true;

@@ -15,16 +15,18 @@ static void begin_pass(struct filter_pass *pass, const struct firewall *firewall
 
 	pass->fragments = pass->for_linux = pass->offered = pass->claimed = pass->strays = 0;
 	pass->outgoing = pass->transit = pass->direct = pass->local = pass->discarded = 0;
-	pass->ins.count = 0;
+	pass->ins.count = pass->bonded = 0;
 	pass->flows.masks.tracked = 0;
 	inspection->fib = pass->forwarder->fib;
 	inspection->firewall = firewall;
 	inspection->program = firewall->programs[family] ?: &no_chains;
+	inspection->rules = fib_rules(inspection->fib, family);
 	inspection->family = family;
+	inspection->is_second_prerouting = false;
 	inspection->count = pass->slice.count;
 	inspection->is_trial = pass->forwarder->is_trial;
 	inspection->dropped = inspection->punted = inspection->tagged = inspection->opening = 0;
-	inspection->edited = inspection->edited_late = 0;
+	inspection->edited = inspection->edited_late = inspection->in_vrf = 0;
 	inspection->routed_by_table = UINT64_MAX;
 	for (int trait = 0; trait < TRAITS; trait++)
 		inspection->traits[trait] = trait == TRAIT_HAS_TRANSPORT ||
@@ -39,30 +41,11 @@ static void begin_pass(struct filter_pass *pass, const struct firewall *firewall
 	memset(inspection->filled, 0, sizeof(inspection->filled));
 }
 
-/* Groups the plain packets by their VLAN, and counts them for it. One that has gone is no longer.
- */
-static void enter_vlan_groups(struct filter_pass *pass, const struct columns *columns)
+static inline void admit_arrivals(struct filter_pass *pass, const struct iface *in,
+                                  uint64_t packets)
 {
-	struct iface_counters *counters = forwarder_counters(pass->forwarder);
-	const unsigned port = pass->port->port;
-
-	for (uint64_t pending = pass->plain; pending != 0;) {
-		const uint32_t id = columns->vlan_ids[__builtin_ctzll(pending)];
-		const uint64_t packets =
-			column_equal(columns->vlan_ids, pass->slice.count, id) & pending;
-		const struct iface *vlan = iface_of_vlan(&pass->inspection.fib->ifaces, port, id);
-
-		pending &= ~packets;
-		if (vlan == NULL) {
-			pass->plain &= ~packets;
-			continue;
-		}
-		iface_groups_add(&pass->ins, vlan, packets);
-		FOR_EACH_BIT(i, packets)
-			traffic_count(&counters[iface_id(port, id)].received,
-			              pass->slice.packets[i]->data_len - TAG_BYTES);
-	}
-	pass->inspection.tagged = pass->plain;
+	iface_groups_add(&pass->ins, in, packets);
+	pass->inspection.in_vrf |= in->vrf != 0 ? packets : 0;
 }
 
 static __rte_always_inline void admit_plain(struct filter_pass *pass, const struct columns *columns,
@@ -71,7 +54,11 @@ static __rte_always_inline void admit_plain(struct filter_pass *pass, const stru
 	struct inspection *inspection = &pass->inspection;
 	const size_t count = frames.slice.count;
 
-	pass->plain = slice_mask(frames.slice) & ~column_equal(columns->lengths, count, EXCEPTION);
+	pass->plain = plain_packets(columns, frames.slice);
+	pass->entered = columns->entered;
+	pass->needs_rules = columns->needs_rules;
+	pass->has_rp_filter = columns->has_rp_filter;
+	inspection->rules = columns->rules;
 	pass->has_padding = columns->has_padding;
 	/* Destinations that begin with 0 or 0xff are among those that filter_pass_admit() notes. */
 	if (frames.shape.family == IPV6)
@@ -81,10 +68,11 @@ static __rte_always_inline void admit_plain(struct filter_pass *pass, const stru
 		inspection->headers[i] = frame_at(frames, i) + FRAME_IP;
 	for (size_t first = 0; first < count; first += LANES)
 		LANES_AT(inspection->lengths, first) = LANES_AT(columns->lengths, first) - FRAME_IP;
-	if (frames.shape.tagged)
-		enter_vlan_groups(pass, columns);
-	else if (pass->plain != 0)
-		iface_groups_add(&pass->ins, pass->port, pass->plain);
+	inspection->tagged = frames.shape.tagged ? pass->plain : 0;
+	if (columns->sole != NULL && pass->plain != 0)
+		admit_arrivals(pass, columns->sole, pass->plain);
+	FOR_EACH_BIT(i, columns->sole == NULL ? pass->plain : 0)
+		admit_arrivals(pass, columns->ins[i], bit_of(i));
 }
 
 /* Returns the packets of the other family, which it leaves alone. */

@@ -76,8 +76,6 @@ static __rte_always_inline void track_transit(struct filter_pass *pass, enum ip_
 static __rte_noinline void flows_track(struct filter_pass *pass)
 {
 	struct inspection *inspection = &pass->inspection;
-	const struct table *table = &inspection->fib->tables[inspection->family];
-	const size_t offset = destination_offset(inspection->family) - FRAME_IP;
 
 	if (!inspection->program->needs.tracks || without_entry(inspection) == 0)
 		return;
@@ -87,7 +85,7 @@ static __rte_noinline void flows_track(struct filter_pass *pass)
 	else
 		track_transit(pass, IPV6);
 	FOR_EACH_BIT(i, pass->forwarder->claim != NULL ? without_entry(inspection) : 0) {
-		if (table_lookup(table, inspection->headers[i] + offset) == NEXTHOP_LOCAL)
+		if (filter_pass_is_local(pass, i))
 			track_for_service(pass, i);
 	}
 }

@@ -1,30 +1,9 @@
-/* The stages that run netfilter's hooks, each with what Linux has done to a packet by then. */
+/* The stages that run IP's netfilter hooks, each with what Linux has done to a packet by then. */
 #pragma once
 
+#include <netinet/icmp6.h>
+
 #include "fwd/forward/stage_flows.h"
-
-/* A VLAN's frames pass its twin's hook first, with their tag, and then its own. */
-static inline void stage_ingress_hook(struct filter_pass *pass)
-{
-	struct inspection *inspection = &pass->inspection;
-
-	if (!inspection_has_chains(inspection, PLACE_INGRESS))
-		return;
-	FOR_EACH_BIT(i, inspection->live) {
-		const struct rte_mbuf *packet = pass->slice.packets[i];
-
-		inspection->padded_lengths[i] = rte_pktmbuf_mtod(packet, uint8_t *) +
-		                                packet->data_len - inspection->headers[i];
-	}
-	pass->twins.count = 0;
-	iface_groups_add(&pass->twins, pass->port, slice_mask(pass->slice));
-	inspection->ifaces[SUBJECT_IN] = &pass->twins;
-	inspection->traits[TRAIT_SHOWS_TAG] = inspection->tagged;
-	inspection_run(inspection, PLACE_INGRESS, UINT64_MAX);
-	inspection->ifaces[SUBJECT_IN] = &pass->ins;
-	inspection->traits[TRAIT_SHOWS_TAG] = 0;
-	inspection_run(inspection, PLACE_INGRESS, inspection->tagged);
-}
 
 static inline void stage_prerouting(struct filter_pass *pass)
 {
@@ -38,6 +17,54 @@ static inline void stage_prerouting(struct filter_pass *pass)
 	inspection_run(inspection, PLACE_DNAT, inspection->opening);
 	flows_translate_destinations(pass);
 	inspection_run(inspection, PLACE_BEFORE_ROUTING, UINT64_MAX);
+}
+
+/* Linux does not show these to a VRF's prerouting, and takes them all for itself. */
+static inline uint64_t kept_to_link(struct inspection *inspection, uint64_t packets)
+{
+	const size_t count = inspection->count;
+	const uint32_t *firsts = field_column(inspection, address_field(inspection->family, false));
+	uint64_t kept = may_be_reserved(firsts, count, inspection->family);
+
+	FOR_EACH_BIT(i, inspection->family == IPV6
+	                        ? packets & column_equal(inspection->columns[FIELD_PROTOCOL], count,
+	                                                 IPPROTO_ICMPV6)
+	                        : 0) {
+		const unsigned type = field_column(inspection, FIELD_TRANSPORT)[i] >> 24;
+
+		kept |= type >= ND_ROUTER_SOLICIT && type <= ND_REDIRECT ? bit_of(i) : 0;
+	}
+	return kept & packets;
+}
+
+/*
+ * A packet in a VRF passes prerouting once more, already tracked and translated. From then on the
+ * VRF's device is where it has come in.
+ */
+static __rte_noinline void stage_enter_vrfs(struct filter_pass *pass)
+{
+	static const enum place places[] = {PLACE_BEFORE_REASSEMBLY, PLACE_BEFORE_TRACKING,
+	                                    PLACE_BEFORE_DNAT, PLACE_BEFORE_ROUTING};
+	struct inspection *inspection = &pass->inspection;
+
+	inspection_punt(inspection, kept_to_link(inspection, inspection->in_vrf & inspection->live),
+	                NO_SLOT);
+	pass->routed_ins.count = 0;
+	for (size_t group = 0; group < pass->ins.count; group++) {
+		const struct iface *in = pass->ins.ifaces[group];
+
+		if (in->vrf != 0)
+			in = iface_vrf(&inspection->fib->ifaces, in);
+		if (in != NULL)
+			iface_groups_add(&pass->routed_ins, in, pass->ins.packets[group]);
+		else
+			inspection_punt(inspection, pass->ins.packets[group], NO_SLOT);
+	}
+	inspection->ifaces[SUBJECT_IN] = &pass->routed_ins;
+	inspection->is_second_prerouting = true;
+	for (size_t at = 0; at < RTE_DIM(places); at++)
+		inspection_run(inspection, places[at], inspection->in_vrf);
+	inspection->is_second_prerouting = false;
 }
 
 /* Linux reassembles IPv4 before this hook, and IPv6 after it. */
@@ -59,18 +86,17 @@ static inline void stage_input(struct filter_pass *pass)
 	inspection_run(inspection, PLACE_INPUT, pass->local);
 }
 
-/* Groups packets by the interface that `ways_out` has for them, once masked. */
-static void group_ways_out(struct filter_pass *pass, struct iface_groups *groups, uint64_t pending,
-                           uint32_t id_mask)
+/* Groups packets by the interface that `ways_out` has for them. */
+static void group_ways_out(struct filter_pass *pass, uint64_t pending)
 {
 	struct inspection *inspection = &pass->inspection;
+	struct iface_groups *groups = &pass->outs;
 
 	for (groups->count = 0; pending != 0;) {
-		const uint32_t id = pass->ways_out[__builtin_ctzll(pending)] & id_mask;
+		const uint32_t id = pass->ways_out[__builtin_ctzll(pending)];
 		const struct iface *iface = iface_at(&inspection->fib->ifaces, id);
 		const uint64_t packets =
-			pending & ~lanes_outside(pass->ways_out, inspection->count,
-		                                 (struct word_range){id_mask, id, 0});
+			pending & column_equal(pass->ways_out, inspection->count, id);
 
 		pending &= ~packets;
 		if (unlikely(iface == NULL)) {
@@ -91,7 +117,7 @@ static inline void stage_forward(struct filter_pass *pass)
 
 	for (size_t first = 0; first < inspection->count; first += LANES)
 		LANES_AT(words, first) -= is_ipv4 ? 1u << 24 : 1;
-	group_ways_out(pass, &pass->outs, pass->outgoing & inspection->live, UINT32_MAX);
+	group_ways_out(pass, pass->outgoing & inspection->live);
 	inspection_run(inspection, PLACE_FORWARD, pass->outgoing);
 }
 
@@ -103,26 +129,4 @@ static inline void stage_postrouting(struct filter_pass *pass)
 	flows_translate_sources(pass);
 	inspection_run(inspection, PLACE_AFTER_SNAT, pass->outgoing);
 	flows_confirm(pass);
-}
-
-/* The reverse of ingress. The hook no longer knows where a packet came in. */
-static inline void stage_egress_hook(struct filter_pass *pass)
-{
-	struct inspection *inspection = &pass->inspection;
-	uint64_t by_vlan;
-
-	if (!inspection_has_chains(inspection, PLACE_EGRESS))
-		return;
-	/* What older kernels would read of a later fragment is not the same here as elsewhere. */
-	if (inspection->program->may_read_later_fragments && inspection->family == IPV6)
-		inspection_punt(inspection,
-		                pass->transit & ~inspection->traits[TRAIT_HAS_TRANSPORT], NO_SLOT);
-	by_vlan = pass->transit & lanes_outside(pass->ways_out, inspection->count,
-	                                        (struct word_range){VLAN_IDS - 1, 0, 0});
-	inspection->ifaces[SUBJECT_IN] = iface_groups_none();
-	inspection->traits[TRAIT_LINK_KNOWN] = UINT64_MAX;
-	inspection_run(inspection, PLACE_EGRESS, by_vlan);
-	group_ways_out(pass, &pass->twins, pass->transit & inspection->live, -VLAN_IDS);
-	inspection->traits[TRAIT_SHOWS_TAG] = by_vlan;
-	inspection_run(inspection, PLACE_EGRESS, pass->transit);
 }

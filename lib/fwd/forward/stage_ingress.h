@@ -1,6 +1,6 @@
 /*
  * The ingress stage makes the checks that come before routing and that most bursts do not need:
- * each tagged frame's VLAN, checksums that the NIC has not verified, DHCP, and the source.
+ * each frame's VLAN and macvlan, checksums that the NIC has not verified, DHCP, and the source.
  */
 #pragma once
 
@@ -10,57 +10,82 @@
 #include "fwd/forward/stage_parse.h"
 #include "fwd/table/table_column.h"
 
-/* The VLAN of a tagged frame, or NULL unless that takes it as transit on the fast path. */
-static __rte_always_inline const struct iface *vlan_of(const uint8_t *frame, enum ip_family family,
-                                                       const struct fib *fib, unsigned port)
+/* The iface that takes a frame as transit on the fast path, or NULL. */
+static __rte_always_inline const struct iface *
+iface_taking(struct frames frames, size_t i, const struct fib *fib, const struct iface *port)
 {
-	const struct iface *vlan = iface_of_vlan(&fib->ifaces, port, frame_vlan(frame));
+	const uint8_t *frame = frame_at(frames, i) - tag_bytes(frames.shape);
+	const struct iface *in =
+		frames.shape.tagged ? iface_of_vlan(&fib->ifaces, port->port, frame_vlan(frame))
+				    : port;
 
-	return likely(vlan != NULL && vlan->up && mac_bits(frame) == mac_bits(vlan->mac) &&
-	              iface_is_fast(vlan, family))
-	               ? vlan
-	               : NULL;
+	in = likely(in != NULL) ? iface_of_mac(&fib->ifaces, in, frame) : NULL;
+	return likely(in != NULL && iface_is_fast(in, frames.shape.family)) ? in : NULL;
 }
 
-/* Whether all frames have the first one's tag and destination MAC. */
-static __rte_always_inline bool have_one_vlan(struct frames frames)
+/* Whether all frames have the first one's destination MAC, and its tag if they have any. */
+static __rte_always_inline bool have_one_address(struct frames frames)
 {
-	const uint8_t *first = frame_at(frames, 0) - TAG_BYTES;
-	const row_t head = row_at(first, 0);
-	row_t differences = {0};
+	const size_t tag = tag_bytes(frames.shape);
+	const row_t head = row_at(frame_at(frames, 0) - tag, 0);
+	const row_t mask = row_of(UINT64_MAX >> 16, tag != 0 ? UINT64_MAX << 32 : 0);
+	row_t differences = row_at(frame_at(frames, frames.slice.count - 1) - tag, 0) ^ head;
 
-	if (frame_vlan(first) != frame_vlan(frame_at(frames, frames.slice.count - 1) - TAG_BYTES))
+	if (!row_is_zero(differences & mask))
 		return false;
 #pragma GCC unroll 4
 	for (size_t i = 0; i < frames.slice.count; i++)
-		differences |= row_at(frame_at(frames, i) - TAG_BYTES, 0) ^ head;
-	return row_is_zero(differences & row_of(UINT64_MAX >> 16, UINT64_MAX << 32));
+		differences |= row_at(frame_at(frames, i) - tag, 0) ^ head;
+	return row_is_zero(differences & mask);
 }
 
-/* Finds the VLAN of each frame. Returns whether any of them has rp_filter on. */
-static __rte_always_inline bool enter_vlans(struct columns *columns, struct frames frames,
-                                            const struct fib *fib, unsigned port)
+static __rte_always_inline void note_needs(struct columns *columns, const struct iface *in)
 {
-	const enum ip_family family = frames.shape.family;
-	const struct iface *vlan = vlan_of(frame_at(frames, 0) - TAG_BYTES, family, fib, port);
-	unsigned rp_filters = RP_FILTER_OFF;
+	columns->has_rp_filter |= in->rp_filter != RP_FILTER_OFF;
+	columns->needs_rules |= route_needs_rules(columns->rules, in);
+}
 
-	if (vlan != NULL && have_one_vlan(frames)) {
-		for (size_t first = 0; first < frames.slice.count; first += LANES)
-			LANES_AT(columns->vlan_ids, first) = lanes_of(vlan->vlan);
-		return vlan->rp_filter != RP_FILTER_OFF;
+static __rte_always_inline void count_arrivals(struct iface_counters *counters,
+                                               const struct iface *in, bool is_tagged,
+                                               unsigned packets, unsigned bytes)
+{
+	if (is_tagged)
+		traffic_add(&counters[iface_id(in->port, in->vlan)].received, packets, bytes);
+	if (in->macvlan != 0)
+		traffic_add(&counters[iface_id_of(in)].received, packets, bytes);
+}
+
+/* Finds the VLAN and macvlan of each frame, and counts it for those. */
+static __rte_always_inline void enter_uppers(struct columns *columns, struct frames frames,
+                                             const struct forwarder *forwarder,
+                                             const struct iface *port)
+{
+	struct iface_counters *counters = forwarder_counters(forwarder);
+	const struct iface *in = iface_taking(frames, 0, forwarder->fib, port);
+	const size_t tag = tag_bytes(frames.shape);
+	uint64_t entered = plain_packets(columns, frames.slice);
+	unsigned bytes = 0;
+
+	columns->sole = in != NULL && have_one_address(frames) ? in : NULL;
+	if (columns->sole != NULL) {
+		FOR_EACH_BIT(i, columns->has_padding ? entered : 0)
+			bytes += frames.slice.packets[i]->data_len - tag - columns->lengths[i];
+		count_arrivals(counters, in, frames.shape.tagged, __builtin_popcountll(entered),
+		               bytes + column_sum(columns->lengths, frames.slice.count, entered));
+		note_needs(columns, in);
 	}
-	for (size_t i = 0; i < frames.slice.count; i++) {
-		const uint8_t *frame = frame_at(frames, i) - TAG_BYTES;
-
-		vlan = vlan_of(frame, family, fib, port);
-		columns->vlan_ids[i] = frame_vlan(frame);
-		if (likely(vlan != NULL))
-			rp_filters |= vlan->rp_filter;
-		else
+	FOR_EACH_BIT(i, columns->sole == NULL ? entered : 0) {
+		in = columns->ins[i] = iface_taking(frames, i, forwarder->fib, port);
+		if (unlikely(in == NULL)) {
 			columns->lengths[i] = EXCEPTION;
+			entered &= ~(UINT64_C(1) << i);
+			continue;
+		}
+		count_arrivals(counters, in, frames.shape.tagged, 1,
+		               frames.slice.packets[i]->data_len - tag);
+		note_needs(columns, in);
 	}
-	return rp_filters != RP_FILTER_OFF;
+	columns->entered = entered;
 }
 
 static inline lanes_t add_halves(lanes_t words)
@@ -98,59 +123,53 @@ static __rte_always_inline void find_dhcp(struct columns *columns, struct frames
 	}
 }
 
-static __rte_always_inline void find_own_sources(struct columns *columns, struct slice slice,
-                                                 const struct own_sources *own)
-{
-	const row_t octets = row_at((const void *)own->octets, 0);
-	uint64_t suspects = 0;
-	lanes_t any = {0};
-
-	for (size_t first = 0; first < slice.count; first += LANES)
-		any |= lanes_all_bytes_in(LANES_AT(columns->sources, first), octets);
-	if (!lanes_any(any))
-		return;
-	for (size_t first = 0; first < slice.count; first += LANES)
-		suspects |=
-			lanes_signs(lanes_all_bytes_in(LANES_AT(columns->sources, first), octets))
-			<< first;
-	FOR_EACH_BIT(i, suspects) {
-		if (unlikely(own_sources_may_have(own, columns->sources[i])))
-			columns->lengths[i] = EXCEPTION;
-	}
-}
-
 static __rte_always_inline void check_reverse_paths(struct columns *columns, struct frames frames,
-                                                    const struct fib *fib, const struct iface *port)
+                                                    const struct fib *fib)
 {
-	const struct iface untagged = *port;
+	const struct arrivals arrivals = arrivals_of(columns);
+	const struct iface untagged =
+		frames_are_stacked(frames) ? (struct iface){0} : *arrivals.sole;
 	column_t back;
 
 	table_lookup_ipv4(&fib->tables[IPV4], columns->sources, back, frames.slice.count);
 	for (size_t i = 0; i < frames.slice.count; i++) {
-		const struct adjacency *adjacency = nexthop_adjacency(&fib->nexthops, back[i]);
-		const struct iface *in =
-			frames.shape.tagged
-				? iface_of_vlan(&fib->ifaces, untagged.port, columns->vlan_ids[i])
-				: &untagged;
+		const struct iface *in = &untagged;
 
-		if (unlikely(in == NULL || (reverse_path_check(adjacency, in) != REASON_NONE &&
-		                            in->rp_filter != RP_FILTER_OFF)))
+		if (frames_are_stacked(frames)) {
+			if (columns->lengths[i] == EXCEPTION)
+				continue;
+			in = arrival_of(arrivals, i);
+		}
+		if (unlikely(reverse_path_check(nexthop_adjacency(&fib->nexthops, back[i]), in) !=
+		                     REASON_NONE &&
+		             in->rp_filter != RP_FILTER_OFF))
 			columns->lengths[i] = EXCEPTION;
 	}
 }
 
 static __rte_always_inline void stage_ingress(struct columns *columns, struct frames frames,
-                                              const struct fib *fib, const struct iface *port)
+                                              const struct forwarder *forwarder,
+                                              const struct iface *port)
 {
-	bool has_rp_filter = frames.shape.tagged ? enter_vlans(columns, frames, fib, port->port)
-	                                         : port->rp_filter != RP_FILTER_OFF;
+	const struct fib *fib = forwarder->fib;
 
+	columns->rules = fib_rules(fib, frames.shape.family);
+	columns->has_rp_filter = columns->needs_rules = false;
+	if (frames_are_stacked(frames)) {
+		enter_uppers(columns, frames, forwarder, port);
+	} else {
+		columns->sole = port;
+		columns->entered = 0;
+		note_needs(columns, port);
+	}
 	if (frames.shape.family == IPV6)
 		return;
 	if (columns->needs_checksums)
 		verify_checksums(columns, frames);
 	find_dhcp(columns, frames);
-	find_own_sources(columns, frames.slice, &fib->own_sources);
-	if (has_rp_filter)
-		check_reverse_paths(columns, frames, fib, port);
+	make_exceptions(columns, own_sources_find(&fib->own_sources, columns->sources,
+	                                          frames.slice.count, slice_mask(frames.slice)));
+	/* Under ip rules the way back depends on the way out, so the route stage checks it. */
+	if (columns->has_rp_filter && !columns->needs_rules)
+		check_reverse_paths(columns, frames, fib);
 }

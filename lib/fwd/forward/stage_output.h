@@ -31,7 +31,7 @@ static void admit_replies(struct filter_pass *pass, const struct adjacency *cons
 		inspection->headers[i] = rte_pktmbuf_mtod_offset(packet, uint8_t *, FRAME_IP);
 		inspection->lengths[i] = packet->data_len - FRAME_IP;
 		inspection->adjacencies[i] = adjacencies[like];
-		pass->ways_out[i] = iface_id(adjacencies[like]->port, adjacencies[like]->vlan);
+		pass->ways_out[i] = adjacency_iface_id(adjacencies[like]);
 		ct[i] = established;
 	}
 	inspection->live = pass->plain = pass->outgoing = pass->transit = chosen;
@@ -41,15 +41,38 @@ static void admit_replies(struct filter_pass *pass, const struct adjacency *cons
 	find_transport_headers(pass);
 }
 
-static inline void stage_output(struct filter_pass *pass)
+static inline void run_output_hooks(struct inspection *inspection)
+{
+	for (int place = PLACE_RAW_OUTPUT; place < PLACE_EGRESS; place++)
+		inspection_run(inspection, place, UINT64_MAX);
+}
+
+/* In a VRF the hooks run twice, first as if the replies left by its device. */
+static inline void stage_output(struct filter_pass *pass, const struct iface *vrf)
 {
 	struct inspection *inspection = &pass->inspection;
 
 	if (inspection->firewall->gaps[inspection->family] != GAP_NONE)
 		inspection_punt(inspection, UINT64_MAX, NO_SLOT);
-	group_ways_out(pass, &pass->outs, inspection->live, UINT32_MAX);
-	for (int place = PLACE_RAW_OUTPUT; place < PLACE_EGRESS; place++)
-		inspection_run(inspection, place, UINT64_MAX);
+	if (vrf != NULL) {
+		inspection->in_vrf = UINT64_MAX;
+		pass->devices.count = 0;
+		iface_groups_add(&pass->devices, vrf, inspection->live);
+		inspection->ifaces[SUBJECT_OUT] = &pass->devices;
+		run_output_hooks(inspection);
+	}
+	group_ways_out(pass, inspection->live);
+	run_output_hooks(inspection);
+	/* Linux routes a reply anew if the output hook has changed what ip rules read. */
+	if (inspection->rules == NULL)
+		return;
+	if (inspection->rules->fields >> ROUTE_MARK & 1)
+		inspection_punt(
+			inspection,
+			~column_equal(field_column(inspection, FIELD_MARK), inspection->count, 0),
+			NO_SLOT);
+	if (inspection->rules->fields >> ROUTE_FIRST_WORD & 1)
+		inspection_punt(inspection, inspection->edited, NO_SLOT);
 }
 
 /* Returns those that may leave. Linux sends the punted as its own, through the same hooks. */

@@ -20,11 +20,6 @@ struct mismatch {
 	row_t mbuf;  /* from data_off to ol_flags */
 };
 
-static inline uint64_t mac_bits(const void *mac)
-{
-	return *(const loose_uint64_t *)mac & UINT64_C(0xffffffffffff);
-}
-
 static inline row_t frame_row(uint64_t mac, uint16_t tag_type, uint16_t type, uint8_t first_byte)
 {
 	return row_of(mac, __builtin_bswap16(tag_type) | (uint64_t)__builtin_bswap16(type) << 32 |
@@ -58,12 +53,14 @@ static __rte_always_inline struct mismatch mismatch_of(const struct rte_mbuf *pa
 
 /*
  * The frames are whole, lie where frame_at() has them, and are of this shape with no IPv4 options.
- * Untagged ones are for the port's MAC address; a VLAN may have another.
+ * They are for the port's MAC address, unless a VLAN or macvlan may have another.
  */
-static __rte_always_inline bool is_as_expected(struct mismatch mismatch, struct shape shape)
+static __rte_always_inline bool is_as_expected(struct mismatch mismatch, struct frames frames)
 {
-	row_t frame = frame_row(shape.tagged ? 0 : UINT64_MAX >> 16, shape.tagged ? UINT16_MAX : 0,
-	                        UINT16_MAX, shape.family == IPV4 ? 0xff : 0xf0);
+	const struct shape shape = frames.shape;
+	row_t frame = frame_row(frames_are_stacked(frames) ? 0 : UINT64_MAX >> 16,
+	                        shape.tagged ? UINT16_MAX : 0, UINT16_MAX,
+	                        shape.family == IPV4 ? 0xff : 0xf0);
 	row_t mbuf = mbuf_row(UINT16_MAX, UINT16_MAX, RTE_MBUF_F_EXTERNAL | RTE_MBUF_F_INDIRECT);
 
 	return row_is_zero((mismatch.frame & frame) | (mismatch.mbuf & mbuf));
@@ -146,18 +143,18 @@ static __rte_always_inline uint64_t find_mismatches(struct frames frames, struct
 		struct mismatch one =
 			mismatch_of(frames.slice.packets[i], frame_offset(frames), expected);
 
-		found = 2 * found + !is_as_expected(one, frames.shape);
+		found = 2 * found + !is_as_expected(one, frames);
 	}
 	return found;
 }
 
 /*
- * Returns the packets that are not of this shape, or not as expected. Their columns are garbage.
- * With a large table it starts to fetch the routes of one vector in every `turns`.
+ * Returns false if more than `tolerance` packets are not of this shape, or not as expected. With a
+ * large table it starts to fetch the routes of one vector in every `turns`.
  */
-static __rte_always_inline uint64_t stage_parse(struct columns *columns, struct frames frames,
-                                                const struct fib *fib, const struct iface *port,
-                                                size_t turns)
+static __rte_always_inline bool stage_parse(struct columns *columns, struct frames frames,
+                                            const struct fib *fib, const struct iface *port,
+                                            size_t turns, size_t tolerance)
 {
 	const struct mismatch expected = expected_of(frames, port);
 	const bool is_ipv4 = frames.shape.family == IPV4;
@@ -166,6 +163,7 @@ static __rte_always_inline uint64_t stage_parse(struct columns *columns, struct 
 	const bool prefetches = atomic_load_explicit(&table->is_large, memory_order_relaxed);
 	lanes_t padding = {0};
 	struct mismatch all = {0};
+	uint64_t mismatches;
 
 	for (size_t first = 0; first < frames.slice.count; first += LANES) {
 		struct rte_mbuf *spare[LANES];
@@ -192,5 +190,9 @@ static __rte_always_inline uint64_t stage_parse(struct columns *columns, struct 
 	}
 	columns->has_padding = lanes_any(padding);
 	columns->needs_checksums = is_ipv4 && !checksums_are_good(all);
-	return likely(is_as_expected(all, frames.shape)) ? 0 : find_mismatches(frames, expected);
+	if (likely(is_as_expected(all, frames)))
+		return true;
+	mismatches = find_mismatches(frames, expected);
+	make_exceptions(columns, mismatches);
+	return (size_t)__builtin_popcountll(mismatches) <= tolerance;
 }

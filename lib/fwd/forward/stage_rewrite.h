@@ -7,6 +7,7 @@
 
 #include "fwd/forward/columns.h"
 #include "fwd/forward/egress.h"
+#include "fwd/forward/forward_scalar.h"
 #include "fwd/table/table_column.h"
 
 static inline void decrement_ttl(enum ip_family family, uint8_t *frame)
@@ -124,7 +125,8 @@ static __rte_always_inline uint64_t rewrite_multipath(const struct columns *colu
 	FOR_EACH_BIT(i, others & ~left) {
 		const struct adjacency *adjacency = group_choose(groups[i], hashes[i]);
 
-		if (unlikely(columns->lengths[i] > adjacency->max_frame || adjacency->vlan != 0)) {
+		if (unlikely(columns->lengths[i] > adjacency->max_frame ||
+		             adjacency_is_stacked(adjacency))) {
 			left |= UINT64_C(1) << i;
 			continue;
 		}
@@ -142,17 +144,15 @@ static inline void trim_padding(const struct columns *columns, struct slice slic
 }
 
 /*
- * The same for tagged packets without padding that leave by a VLAN. The new tag takes the place of
- * the old, so their mbufs stay as they are.
+ * Forwards the tagged packets without padding that leave by a VLAN, and returns the others. The new
+ * tag takes the place of the old, so their mbufs stay as they are.
  */
 static __rte_always_inline uint64_t rewrite_tagged(const struct columns *columns,
                                                    struct frames frames,
-                                                   const struct forwarder *forwarder,
-                                                   const struct iface *port)
+                                                   const struct forwarder *forwarder)
 {
 	const struct nexthop_table *nexthops = &forwarder->fib->nexthops;
 	struct iface_counters *counters = forwarder_counters(forwarder);
-	struct iface_counters *vlans = &counters[iface_id(port->port, 0)];
 	uint64_t others = 0;
 
 	for (size_t i = 0; i < frames.slice.count; i++) {
@@ -164,7 +164,8 @@ static __rte_always_inline uint64_t rewrite_tagged(const struct columns *columns
 		row_t header;
 
 		if (unlikely(length > adjacency->max_frame ||
-		             adjacency_plain_frame(adjacency) != PLAIN_NEVER)) {
+		             adjacency_plain_frame(adjacency) != PLAIN_NEVER ||
+		             adjacency->macvlan != 0)) {
 			others |= UINT64_C(1) << i;
 			continue;
 		}
@@ -174,7 +175,6 @@ static __rte_always_inline uint64_t rewrite_tagged(const struct columns *columns
 		row_store(frame - TAG_BYTES, header);
 		decrement_ttl(frames.shape.family, frame);
 		frames.slice.verdicts[i] = out;
-		traffic_count(&vlans[columns->vlan_ids[i]].received, length);
 		traffic_count(&counters[iface_id(out, vlan)].sent, length);
 	}
 	return others;
@@ -191,18 +191,14 @@ static __rte_always_inline verdict_t rewrite_other(const struct columns *columns
 	struct rte_mbuf *packet = frames.slice.packets[i];
 	uint32_t length = columns->lengths[i];
 	uint8_t *frame = frame_at(frames, i);
+	const bool is_counted = columns->entered >> i & 1;
 	const struct adjacency *adjacency;
 
 	if (unlikely(length == EXCEPTION))
-		return forward_packet(forwarder, port, packet);
+		return forward_exception(forwarder, port, packet, is_counted);
 	adjacency = egress_choose(fib, route, frame, length, frames.shape.family);
 	if (unlikely(length > adjacency->max_frame) && adjacency->kind != ADJACENCY_BLACKHOLE)
-		return forward_packet(forwarder, port, packet);
-	if (frames.shape.tagged)
-		traffic_count(
-			&forwarder_counters(forwarder)[iface_id(port->port, columns->vlan_ids[i])]
-				 .received,
-			packet->data_len - TAG_BYTES);
+		return forward_exception(forwarder, port, packet, is_counted);
 	/* A flood that is routed to a blackhole should cost no more than forwarding it. */
 	if (adjacency->kind == ADJACENCY_BLACKHOLE)
 		return verdict_of_reason(DROP_BLACKHOLE);
@@ -228,7 +224,7 @@ static __rte_always_inline void stage_rewrite(const struct columns *columns, str
 		if (columns->has_padding)
 			trim_padding(columns, frames.slice, slice_mask(frames.slice) & ~others);
 	} else if (!columns->has_padding) {
-		others = rewrite_tagged(columns, frames, forwarder, port);
+		others = rewrite_tagged(columns, frames, forwarder);
 	}
 	FOR_EACH_BIT(i, others)
 		frames.slice.verdicts[i] = rewrite_other(columns, frames, i, forwarder, port);

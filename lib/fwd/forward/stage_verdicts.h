@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fwd/forward/filter_pass.h"
+#include "fwd/forward/reverse_column.h"
 #include "fwd/forward/stage_flows.h"
 #include "fwd/forward/stage_rewrite.h"
 #include "fwd/forward/triage.h"
@@ -14,6 +15,53 @@ static inline void punt_drops(struct filter_pass *pass, uint64_t packets)
 
 	inspection->punted |= inspection->dropped & packets;
 	inspection->dropped &= ~packets;
+}
+
+/* Returns the packets for which the columns hold: whole TCP and UDP with their ports. */
+static inline uint64_t give_transport(struct route_columns *route, struct filter_pass *pass)
+{
+	struct inspection *inspection = &pass->inspection;
+	const uint32_t *protocols = inspection->columns[FIELD_PROTOCOL];
+	const size_t count = inspection->count;
+
+	route->columns[ROUTE_PROTOCOL] = protocols;
+	route->columns[ROUTE_PORTS] = field_column(inspection, FIELD_TRANSPORT);
+	if (inspection->least_transport < sizeof(uint32_t))
+		return 0;
+	return ~pass->fragments & (column_equal(protocols, count, IPPROTO_TCP) |
+	                           column_equal(protocols, count, IPPROTO_UDP));
+}
+
+/* What it cannot route gets NEXTHOP_SLOW, and so goes singly. */
+static __rte_noinline void route_pass_by_rules(struct filter_pass *pass, uint64_t packets,
+                                               uint32_t *nexthops)
+{
+	struct inspection *inspection = &pass->inspection;
+	const struct route_rules *rules = inspection->rules;
+	const uint32_t fields = rules != NULL ? rules->fields : 0;
+	const struct iface *ins[COLUMN_LENGTH];
+	const struct arrivals arrivals = {pass->ins.count == 1 ? pass->ins.ifaces[0] : NULL, ins};
+	struct lookup_addresses addresses;
+	struct route_columns route;
+
+	begin_route(inspection, &route, &addresses, false);
+	if (fields >> ROUTE_FIRST_WORD & 1)
+		route.columns[ROUTE_FIRST_WORD] = field_column(inspection, FIELD_NETWORK);
+	if (inspection_has(inspection, FIELD_MARK))
+		route.columns[ROUTE_MARK] = inspection->columns[FIELD_MARK];
+	if (fields & ROUTE_TRANSPORT_BITS && rules->read_transport)
+		packets &= give_transport(&route, pass);
+	for (size_t group = 0; arrivals.sole == NULL && group < pass->ins.count; group++) {
+		FOR_EACH_BIT(i, pass->ins.packets[group])
+			ins[i] = pass->ins.ifaces[group];
+	}
+	route_columns_set_arrivals(&route, arrivals, packets);
+	route_column(inspection->fib, rules, &route, packets, nexthops);
+	if (inspection->family == IPV6 || !pass->has_rp_filter)
+		return;
+	FOR_EACH_BIT(i, find_filtered_sources(inspection->fib, rules, &route, arrivals, nexthops,
+	                                      packets))
+		nexthops[i] = NEXTHOP_SLOW;
 }
 
 /*
@@ -31,7 +79,10 @@ static inline void stage_route_once(struct filter_pass *pass)
 	punt_drops(pass, pass->for_linux);
 	undropped = inspection->live | inspection->punted;
 	if (undropped & pass->plain) {
-		inspection_route(inspection, false, nexthops);
+		if (unlikely(pass->needs_rules))
+			route_pass_by_rules(pass, undropped & pass->plain, nexthops);
+		else
+			inspection_route(inspection, false, nexthops);
 #pragma GCC unroll 4
 		for (size_t i = 0; i < count; i++) {
 			const struct adjacency *adjacency = nexthop_adjacency(table, nexthops[i]);
@@ -129,8 +180,7 @@ static inline void stage_settle(struct filter_pass *pass)
 	verdict_t *verdicts = pass->slice.verdicts;
 	struct rule_counter *counters;
 
-	/* An ip rule might have given a packet another way than the one for which it was dropped.
-	 */
+	/* Linux might have given a packet another way than the one for which it was dropped. */
 	punt_drops(pass, pass->for_linux |
 	                         (~inspection->routed_by_table & (pass->local | pass->outgoing)));
 	give_drop_verdicts(pass);

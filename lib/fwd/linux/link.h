@@ -6,7 +6,6 @@
 #include "fwd/linux/netlink.h"
 
 enum {
-	LOOPBACK_IFINDEX = 1,
 	LINK_NAME_BYTES = 16,
 };
 

@@ -313,15 +313,17 @@ static enum rule_progress load_ct(struct rule_compiler *compiler, unsigned to, u
 	                     : operand_of_number(FIELD_CT, CT_DIRECTION_SHIFT, 1));
 }
 
-/* The mark changes no lookup: with an ip rule, the field is unknown. */
 static enum rule_progress load_fib(struct rule_compiler *compiler,
                                    const struct expression *expression)
 {
 	const uint32_t flags = expression->fib.flags, result = expression->fib.result;
 	const uint32_t address = flags & (NFTA_FIB_F_SADDR | NFTA_FIB_F_DADDR),
 		       iface = flags & (NFTA_FIB_F_IIF | NFTA_FIB_F_OIF);
-	struct operand nexthop =
-		computed(compiler, (struct field){.kind = FIELD_NEXTHOP, .detail = address});
+	const uint32_t by_rules = result != NFT_FIB_RESULT_ADDRTYPE || compiler->family == IPV6
+	                                  ? FIB_BY_RULES | iface | (flags & NFTA_FIB_F_MARK)
+	                                  : 0;
+	struct operand nexthop = computed(
+		compiler, (struct field){.kind = FIELD_NEXTHOP, .detail = address | by_rules});
 	struct field field = {
 		.kind = result == NFT_FIB_RESULT_ADDRTYPE ? FIELD_ADDRESS_TYPE : FIELD_ROUTE_IFACE,
 		.parent = nexthop.field,

@@ -168,7 +168,8 @@ static inline void make_untracked(struct inspection *inspection, uint64_t packet
 {
 	uint32_t *column = field_column(inspection, FIELD_CT);
 
-	if (inspection->place > PLACE_BEFORE_TRACKING && inspection->place != PLACE_RAW_OUTPUT)
+	if ((inspection->place > PLACE_BEFORE_TRACKING && inspection->place != PLACE_RAW_OUTPUT) ||
+	    inspection->is_second_prerouting)
 		return;
 	FOR_EACH_BIT(i, packets)
 		column[i] = NF_CT_STATE_UNTRACKED_BIT;
@@ -375,8 +376,9 @@ static void run_base_chain(struct inspection *inspection, const struct base_chai
 	const uint64_t known = inspection->traits[TRAIT_CT_KNOWN];
 	uint64_t rest;
 
-	inspection->precedes_conntrack =
-		inspection->place <= PLACE_BEFORE_TRACKING && base->tie != TIE_TRACKING;
+	inspection->precedes_conntrack = inspection->place <= PLACE_BEFORE_TRACKING &&
+	                                 base->tie != TIE_TRACKING &&
+	                                 !inspection->is_second_prerouting;
 	if (base->tie == TIE_CHAIN)
 		inspection_punt(inspection, packets, slot);
 	if (base->tie == TIE_TRANSLATION)
@@ -426,18 +428,6 @@ static inline void inspection_run(struct inspection *inspection, enum place plac
 		run_base_chains(inspection, place, packets & inspection->live);
 }
 
-static inline uint32_t sum_lanes(const uint32_t *column, size_t count, uint64_t lanes)
-{
-	lanes_t sums = {0};
-	uint32_t sum = 0;
-
-	for (size_t first = 0; first < count; first += LANES)
-		sums += LANES_AT(column, first) & lanes_of_mask(lanes, first);
-	for (size_t i = 0; i < LANES; i++)
-		sum += sums[i];
-	return sum;
-}
-
 /* Adds the packets whose verdict was fwd's to the counters that they have passed. */
 static void inspection_count(const struct inspection *inspection, uint64_t decided,
                              struct rule_counter *counters)
@@ -454,7 +444,7 @@ static void inspection_count(const struct inspection *inspection, uint64_t decid
 		if (count == 0)
 			continue;
 		bytes += count == 1 ? sizes[__builtin_ctzll(packets)]
-		                    : sum_lanes(sizes, inspection->count, packets);
+		                    : column_sum(sizes, inspection->count, packets);
 		counter_add(&traffic->packets, count);
 		counter_add(&traffic->bytes, bytes);
 	}

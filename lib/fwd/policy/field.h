@@ -85,6 +85,9 @@ enum field_kind {
 	FIELD_ROUTE_IFACE,  /* the attribute `offset`; its index may be FIELD_UNKNOWN */
 };
 
+/* In the `detail` of FIELD_NEXTHOP. Only the type of an IPv4 address is found without ip rules. */
+#define FIB_BY_RULES 0x8000
+
 /* A rotation to the left, a mask, a XOR, and then perhaps a reversal of the bytes. */
 struct derivation {
 	uint32_t mask, flips;

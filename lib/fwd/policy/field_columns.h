@@ -5,7 +5,7 @@
 
 #include "fwd/packet/headers.h"
 #include "fwd/policy/inspection.h"
-#include "fwd/table/table_column.h"
+#include "fwd/policy/route_column.h"
 
 enum {
 	ROW_WORDS = sizeof(row_t) / sizeof(uint32_t),
@@ -115,44 +115,111 @@ static __rte_always_inline lanes_t compute_lanes(const struct inspection *inspec
 	}
 }
 
-static void look_up_ipv6(struct inspection *inspection, const column_t *words, bool is_source,
-                         uint32_t *nexthops)
-{
-	const size_t offset = (is_source ? IPV6_SOURCE : IPV6_DESTINATION) - FRAME_IP;
-	const uint64_t translated = ~inspection->traits[TRAIT_UNTRANSLATED] & inspection->live;
-	struct ip_address addresses[COLUMN_LENGTH];
-	void *bases[COLUMN_LENGTH];
+/* Room for a column of addresses as tables take them. */
+struct lookup_addresses {
 	column_t firsts, seconds;
+	void *bases[COLUMN_LENGTH];
+	struct ip_address translated[COLUMN_LENGTH];
+};
 
-	for (size_t first = 0; first < inspection->count; first += LANES) {
-		LANES_AT(firsts, first) = lanes_reverse_bytes(LANES_AT(words[0], first));
-		LANES_AT(seconds, first) = lanes_reverse_bytes(LANES_AT(words[1], first));
+/* Each packet's source or destination, as NAT has left it so far. */
+static __rte_always_inline struct ipv6_destinations
+addresses_to_look_up(struct inspection *inspection, bool is_source, struct lookup_addresses *room)
+{
+	const column_t *words = (const column_t *)field_column(
+		inspection, address_field(inspection->family, is_source));
+	const size_t offset = (is_source ? IPV6_SOURCE : IPV6_DESTINATION) - FRAME_IP;
+
+	column_reverse_bytes(room->firsts, words[0], inspection->count);
+	if (inspection->family == IPV6) {
+		column_reverse_bytes(room->seconds, words[1], inspection->count);
+		for (size_t i = 0; i < inspection->count; i++)
+			room->bases[i] = inspection->headers[i] + offset;
+		FOR_EACH_BIT(i, ~inspection->traits[TRAIT_UNTRANSLATED] & inspection->live) {
+			room->translated[i] = inspection_address(inspection, i, is_source);
+			room->bases[i] = room->translated[i].bytes;
+		}
 	}
-	for (size_t i = 0; i < inspection->count; i++)
-		bases[i] = inspection->headers[i] + offset;
-	FOR_EACH_BIT(i, translated) {
-		addresses[i] = inspection_address(inspection, i, is_source);
-		bases[i] = addresses[i].bytes;
-	}
-	table_lookup_ipv6(&inspection->fib->tables[IPV6],
-	                  (struct ipv6_destinations){firsts, seconds, bases, 0}, nexthops,
-	                  inspection->count);
+	return (struct ipv6_destinations){room->firsts, room->seconds, room->bases, 0};
 }
 
-/* Looks each packet's source or destination up, as NAT has left it so far. */
+/* Looks those addresses up in the main table. */
 static void inspection_route(struct inspection *inspection, bool is_source, uint32_t *nexthops)
 {
-	const uint32_t *words =
-		field_column(inspection, address_field(inspection->family, is_source));
-	column_t addresses;
+	const struct table *table = &inspection->fib->tables[inspection->family];
+	struct lookup_addresses room;
+	const struct ipv6_destinations to = addresses_to_look_up(inspection, is_source, &room);
 
-	if (inspection->family == IPV6) {
-		look_up_ipv6(inspection, (const column_t *)words, is_source, nexthops);
-		return;
+	if (inspection->family == IPV4)
+		table_lookup_ipv4(table, to.first, nexthops, inspection->count);
+	else
+		table_lookup_ipv6(table, to, nexthops, inspection->count);
+}
+
+/* Gives a lookup through the ip rules both addresses, which change places if `is_source`. */
+static void begin_route(struct inspection *inspection, struct route_columns *route,
+                        struct lookup_addresses *room, bool is_source)
+{
+	const enum ip_family family = inspection->family;
+
+	route_columns_begin(route, family, inspection->count);
+	route->to = addresses_to_look_up(inspection, is_source, room);
+	for (unsigned word = 0; word < ip_bits(family) / 32; word++) {
+		route->columns[ROUTE_SOURCE + word] =
+			field_column(inspection, address_field(family, !is_source) + word);
+		route->columns[ROUTE_DESTINATION + word] =
+			field_column(inspection, address_field(family, is_source) + word);
 	}
-	for (size_t first = 0; first < inspection->count; first += LANES)
-		LANES_AT(addresses, first) = lanes_reverse_bytes(LANES_AT(words, first));
-	table_lookup_ipv4(&inspection->fib->tables[IPV4], addresses, nexthops, inspection->count);
+}
+
+/*
+ * The lookup of the `fib` expression. What it shows the rules differs among kernels, and in a VRF
+ * so does the table, unless it names the incoming interface.
+ */
+static __rte_noinline void look_up_for_fib(struct inspection *inspection, unsigned flags,
+                                           uint32_t *nexthops)
+{
+	const struct iface_groups *ins = inspection->ifaces[SUBJECT_IN];
+	const bool names_in = flags & NFTA_FIB_F_IIF, is_source = flags & NFTA_FIB_F_SADDR;
+	uint64_t packets = inspection->scope & (names_in ? UINT64_MAX : ~inspection->in_vrf);
+	struct lookup_addresses room;
+	struct route_columns route;
+
+	begin_route(inspection, &route, &room, is_source);
+	route.common.fields[ROUTE_IIF] = LOOPBACK_IFINDEX;
+	route.common.unknown = ROUTE_TRANSPORT_BITS | 1 << ROUTE_FIRST_WORD | 1 << ROUTE_OIF;
+	if (names_in && is_source && inspection->place == PLACE_FORWARD)
+		route.common.unknown |= 1 << ROUTE_IIF;
+	if (flags & NFTA_FIB_F_OIF)
+		route.common.unknown |= 1 << ROUTE_VRF;
+	if (inspection->rules != NULL && inspection->rules->fields & first_lanes(IP_ADDRESS_WORDS)
+	                                                                     << ROUTE_SOURCE)
+		packets &= ~may_be_reserved(route.columns[ROUTE_SOURCE], route.count,
+		                            inspection->family);
+	if (flags & NFTA_FIB_F_MARK)
+		route.columns[ROUTE_MARK] = field_column(inspection, FIELD_MARK);
+	for (size_t group = 0; inspection->in_vrf != 0 && group < ins->count; group++) {
+		route_key_set_vrf(&route.common, ins->ifaces[group]);
+		FOR_EACH_BIT(i, ins->packets[group] & packets) {
+			route_columns_add(&route, ROUTE_VRF)[i] = route.common.fields[ROUTE_VRF];
+			route_columns_add(&route, ROUTE_VRF_TABLE)[i] =
+				route.common.fields[ROUTE_VRF_TABLE];
+		}
+	}
+	FOR_EACH_BIT(i,
+	             route_column(inspection->fib, inspection->rules, &route, packets, nexthops)) {
+		const struct route_key key = route_columns_key(&route, i);
+
+		nexthops[i] = route_look_up(inspection->fib, inspection->rules, &key, NULL);
+	}
+}
+
+static inline void fill_nexthops(struct inspection *inspection, unsigned flags, uint32_t *nexthops)
+{
+	if (flags & FIB_BY_RULES && (inspection->rules != NULL || inspection->in_vrf != 0))
+		look_up_for_fib(inspection, flags, nexthops);
+	else
+		inspection_route(inspection, flags & NFTA_FIB_F_SADDR, nexthops);
 }
 
 static inline void fill_iface_fields(struct inspection *inspection, enum subject subject)
@@ -187,7 +254,7 @@ static __rte_noinline void fill_field(struct inspection *inspection, unsigned nu
 	} else if (field.kind == FIELD_IFACE) {
 		fill_iface_fields(inspection, field.subject);
 	} else if (field.kind == FIELD_NEXTHOP) {
-		inspection_route(inspection, field.detail & NFTA_FIB_F_SADDR, column);
+		fill_nexthops(inspection, field.detail, column);
 	} else {
 		inspection_fill_singly(inspection, number);
 	}

@@ -145,12 +145,10 @@ static uint32_t ipv6_address_type(const struct fib *fib, const struct ip_address
 	               : FIELD_UNKNOWN;
 }
 
-static const struct iface *iface_of_adjacency(const struct fib *fib,
-                                              const struct adjacency *adjacency)
+/* A VRF's device stands for all its members. */
+static bool is_or_is_in(const struct iface *found, const struct iface *wanted)
 {
-	return adjacency_has_interface(adjacency)
-	               ? iface_at(&fib->ifaces, iface_id(adjacency->port, adjacency->vlan))
-	               : NULL;
+	return found->ifindex == wanted->ifindex || found->vrf_ifindex == wanted->ifindex;
 }
 
 /* The interface of a route; but with `wanted`, that or none. */
@@ -159,21 +157,21 @@ static uint32_t route_attribute(const struct inspection *inspection, uint32_t ne
 {
 	const struct fib *fib = inspection->fib;
 	const struct adjacency *route = nexthop_adjacency(&fib->nexthops, nexthop);
-	const struct iface *found = iface_of_adjacency(fib, route);
+	const struct iface *found = adjacency_iface(&fib->ifaces, route);
 
 	if (found != NULL)
-		return wanted == NULL || wanted->ifindex == found->ifindex
-		               ? iface_attribute(found, attribute)
+		return wanted == NULL || is_or_is_in(found, wanted)
+		               ? iface_attribute(wanted ?: found, attribute)
 		               : 0;
 	if (nexthop == NEXTHOP_NONE || nexthop == NEXTHOP_BLACKHOLE || nexthop == NEXTHOP_REJECT ||
-	    (nexthop == NEXTHOP_LOCAL && inspection->family == IPV4))
+	    nexthop == NEXTHOP_THROW || (nexthop == NEXTHOP_LOCAL && inspection->family == IPV4))
 		return 0;
 	/* Of IPv6's equal paths, some kernels try all and some only one. */
 	if (route->kind != ADJACENCY_GROUP || wanted == NULL || inspection->family == IPV6)
 		return FIELD_UNKNOWN;
 	for (unsigned at = 0; at < group_of(route)->count; at++) {
-		found = iface_of_adjacency(fib, &group_of(route)->members[at].adjacency);
-		if (found != NULL && found->ifindex == wanted->ifindex)
+		found = adjacency_iface(&fib->ifaces, &group_of(route)->members[at].adjacency);
+		if (found != NULL && is_or_is_in(found, wanted))
 			return iface_attribute(wanted, attribute);
 	}
 	return FIELD_UNKNOWN; /* Linux also tries the paths that are down */
@@ -197,9 +195,11 @@ static uint32_t route_answer(const struct inspection *inspection, const struct f
 			: route_attribute(inspection, nexthop, wanted, field->offset);
 	struct ip_address address;
 
-	if (likely(linkdown->count == 0 && !linkdown->is_incomplete) || nexthop == NEXTHOP_LOCAL ||
-	    (answer != 0 ? takes_any : wanted != NULL))
+	if (likely(linkdown->count == 0 && !linkdown->is_incomplete && !linkdown->are_elsewhere) ||
+	    nexthop == NEXTHOP_LOCAL || (answer != 0 ? takes_any : wanted != NULL))
 		return answer;
+	if (inspection->rules != NULL)
+		return FIELD_UNKNOWN;
 	address = inspection_address(inspection, i, field->detail & NFTA_FIB_F_SADDR);
 	return linkdown_route_may_win(linkdown, nexthops, address.bytes, route) ? FIELD_UNKNOWN
 	                                                                        : answer;
@@ -215,6 +215,8 @@ static uint32_t fib_answer(const struct inspection *inspection, const struct fie
 		return FIELD_UNKNOWN;
 	if (field->kind == FIELD_ROUTE_IFACE)
 		return route_answer(inspection, field, i, iface);
+	if (inspection->in_vrf >> i & 1 || (iface != NULL && iface->vrf != 0))
+		return FIELD_UNKNOWN;
 	if (inspection->family == IPV4)
 		return ipv4_address_type(nexthop, iface);
 	address = inspection_address(inspection, i, field->detail & NFTA_FIB_F_SADDR);

@@ -11,7 +11,7 @@
 
 #include "fwd/base/simd.h"
 #include "fwd/policy/program.h"
-#include "fwd/table/fib.h"
+#include "fwd/policy/route_rules.h"
 
 enum {
 	IFACE_ANSWERS = 256,
@@ -56,6 +56,7 @@ struct inspection {
 	const struct fib *fib;
 	const struct firewall *firewall;
 	const struct program *program;
+	const struct route_rules *rules; /* or NULL */
 	enum ip_family family;
 	size_t count;
 	bool is_trial; /* take no tokens */
@@ -63,8 +64,9 @@ struct inspection {
 	/* Each packet is live, dropped or punted, or was never for the firewall to judge. */
 	uint64_t live, dropped, punted;
 	uint64_t traits[TRAITS];
-	uint64_t tagged;          /* they came in by a VLAN */
-	uint64_t routed_by_table; /* no ip rule has a say in their routes */
+	uint64_t tagged; /* they came in by a VLAN */
+	uint64_t in_vrf;
+	uint64_t routed_by_table; /* fwd's tables and ip rules tell their way */
 	uint64_t opening;         /* a service's first packets: only they meet NAT chains */
 	uint64_t edited;          /* a rule has stored their FIELD_NETWORK */
 	uint64_t edited_late;     /* and that after routing */
@@ -79,8 +81,9 @@ struct inspection {
 
 	/* Where they are. */
 	enum place place;
-	bool precedes_conntrack; /* so `ct state` is invalid, or untracked */
-	uint64_t scope;          /* those that this place was given */
+	bool is_second_prerouting; /* a VRF's, so conntrack has been already */
+	bool precedes_conntrack;   /* so `ct state` is invalid, or untracked */
+	uint64_t scope;            /* those that this place was given */
 	const struct iface_groups *ifaces[SUBJECTS];
 
 	column_t deciders; /* the slot of the rule or chain that dropped or punted each */

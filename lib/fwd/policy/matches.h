@@ -6,45 +6,6 @@
 #include "fwd/policy/field_columns.h"
 #include "fwd/policy/set_lookup.h"
 
-/*
- * The lanes that are not in the range, and perhaps some past `count`, which it rounds up to four
- * vectors. SSE compares only signed numbers, so both sides are moved by half their range.
- */
-static __rte_always_inline uint64_t lanes_outside(const uint32_t *column, size_t count,
-                                                  struct word_range range)
-{
-	const lanes_t half = lanes_of(UINT32_C(1) << 31);
-	const lanes_t bias = half - lanes_of(range.low), bound = half ^ lanes_of(range.span);
-	uint64_t outside = 0;
-
-#pragma GCC unroll 4
-	for (size_t first = 0; first < COLUMN_LENGTH; first += 4L * LANES) {
-		lanes_t truths[4];
-
-		if (first >= count)
-			break;
-#pragma GCC unroll 4
-		for (size_t at = 0; at < 4; at++) {
-			lanes_t moved = (LANES_AT(column, first + at * LANES) & range.mask) + bias;
-
-			truths[at] = (lanes_t)((signed_lanes_t)moved > (signed_lanes_t)bound);
-		}
-		outside |= lanes_bits_of_four(truths) << first;
-	}
-	return outside;
-}
-
-static __rte_always_inline uint64_t column_in_range(const uint32_t *column, size_t count,
-                                                    struct word_range range)
-{
-	return ~lanes_outside(column, count, range);
-}
-
-static inline uint64_t column_equal(const uint32_t *column, size_t count, uint32_t value)
-{
-	return column_in_range(column, count, (struct word_range){UINT32_MAX, value, 0});
-}
-
 /* From the last word to the first, each has the say unless it equals the bound. */
 static uint64_t test_wide_range(struct inspection *inspection, const struct wide_range *range,
                                 size_t count)

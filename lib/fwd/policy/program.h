@@ -10,6 +10,7 @@
 #include "fwd/policy/classifier.h"
 #include "fwd/policy/field.h"
 #include "fwd/policy/firewall.h"
+#include "fwd/policy/word_range.h"
 
 /* Sets of packets that the pipeline keeps as masks. */
 enum trait {
@@ -40,11 +41,6 @@ enum step_kind {
 	                     `range.low` */
 	STEP_VERDICT,     /* `index` is a rule_verdict(), with a chain's index for its slot */
 	STEP_VERDICT_MAP, /* of a struct set_step */
-};
-
-/* Matches if the masked field is from `low` to `low + span`. */
-struct word_range {
-	uint32_t mask, low, span;
 };
 
 struct step {

@@ -32,6 +32,7 @@ void fib_destroy(struct fib *fib)
 		table_destroy(&fib->tables[family]);
 		table_destroy(&fib->linkdown[family].table);
 		table_map_clear(&fib->other_tables[family], &fib->reclaim);
+		free((void *)fib->rules[family]);
 	}
 	if (fib->reclaim.readers != NULL)
 		reclaim_wait(&fib->reclaim);
@@ -45,18 +46,73 @@ void fib_destroy(struct fib *fib)
 	munmap(fib, sizeof(*fib));
 }
 
-uint16_t fib_get(const struct fib *fib, const struct ip_prefix *prefix)
+void fib_set_rules(struct fib *fib, enum ip_family family, const struct route_rules *rules)
 {
-	return table_get(&fib->tables[prefix->address.family], prefix);
+	reclaim_defer(&fib->reclaim, NULL, NULL,
+	              (void *)atomic_exchange(&fib->rules[family], rules));
 }
 
-int fib_set(struct fib *fib, const struct ip_prefix *prefix, uint16_t nexthop)
+struct table *fib_add_table(struct fib *fib, enum ip_family family, uint32_t id)
 {
-	bool was_own = nexthop_is_own(fib_get(fib, prefix));
-	int result = table_set(&fib->tables[prefix->address.family], prefix, nexthop);
+	return table_map_add(&fib->other_tables[family], id,
+	                     family == IPV4 ? TABLE_IPV4 : TABLE_IPV6, &fib->btree_pool);
+}
 
-	if (prefix->address.family == IPV4 && nexthop_is_own(nexthop) != was_own &&
-	    fib_get(fib, prefix) == nexthop)
-		own_sources_count(&fib->own_sources, prefix, was_own ? -1 : 1);
+static struct table *table_of(const struct fib *fib, enum ip_family family, uint32_t id)
+{
+	return id == TABLE_ID_MAIN ? (struct table *)&fib->tables[family]
+	                           : table_map_find(&fib->other_tables[family], id);
+}
+
+/* Whether the filters of own addresses must have a prefix with this nexthop. */
+static bool is_filtered(enum ip_family family, uint32_t id, uint16_t nexthop)
+{
+	return id == TABLE_ID_LOCAL ? nexthop != NEXTHOP_NONE
+	                            : family == IPV4 && nexthop_is_own(nexthop);
+}
+
+static void count_in_filters(struct fib *fib, const struct ip_prefix *prefix, int step)
+{
+	const uint8_t *last_word = prefix->address.bytes + IP_ADDRESS_BYTES - sizeof(uint32_t);
+	const struct ip_address last = ip_address_of(IPV4, last_word);
+	const struct ip_prefix host = ip_host_prefix(&last);
+
+	if (prefix->address.family == IPV4)
+		own_sources_count(&fib->own_sources, prefix, step);
+	else if (ip_prefix_is_host(prefix))
+		own_sources_count(&fib->local_ipv6, &host, step);
+	else
+		fib->local_ipv6_ranges += step;
+}
+
+void fib_remove_table(struct fib *fib, enum ip_family family, uint32_t id)
+{
+	struct table *table = table_map_find(&fib->other_tables[family], id);
+	struct ip_prefix prefix = {.address.family = family};
+
+	if (table == NULL)
+		return;
+	table->is_whole = false;
+	do {
+		if (is_filtered(family, id, table_get(table, &prefix)))
+			count_in_filters(fib, &prefix, -1);
+	} while (table_next(table, &prefix));
+	table_map_remove(&fib->other_tables[family], id);
+}
+
+uint16_t fib_get_in(const struct fib *fib, uint32_t id, const struct ip_prefix *prefix)
+{
+	return table_get(table_of(fib, prefix->address.family, id), prefix);
+}
+
+int fib_set_in(struct fib *fib, uint32_t id, const struct ip_prefix *prefix, uint16_t nexthop)
+{
+	const enum ip_family family = prefix->address.family;
+	struct table *table = table_of(fib, family, id);
+	const bool was_filtered = is_filtered(family, id, table_get(table, prefix));
+	const int result = table_set(table, prefix, nexthop);
+
+	if (is_filtered(family, id, nexthop) != was_filtered && table_get(table, prefix) == nexthop)
+		count_in_filters(fib, prefix, was_filtered ? -1 : 1);
 	return result;
 }

@@ -11,6 +11,13 @@
 
 struct firewall;
 struct flow_table;
+struct route_rules;
+
+/* Linux's ids. */
+enum {
+	TABLE_ID_MAIN = 254,
+	TABLE_ID_LOCAL = 255,
+};
 
 /* The control thread's numbers as a reader, after the workers'. Either use may enclose the other.
  */
@@ -21,14 +28,21 @@ enum {
 };
 
 struct fib {
-	struct table tables[IP_FAMILIES];           /* the main ones */
-	struct table_map other_tables[IP_FAMILIES]; /* by Linux's table id */
-	_Atomic uint8_t flow_fields[IP_FAMILIES];   /* enum flow_field */
+	/* The tables `local` and `main` as one, with the destinations that are never routed. */
+	struct table tables[IP_FAMILIES];
+
+	/* While Linux has other than its own ip rules: those, and each table that they reach. */
+	const struct route_rules *_Atomic rules[IP_FAMILIES]; /* from malloc(), or NULL */
+	struct table_map other_tables[IP_FAMILIES];           /* `local` is one of them */
+
+	_Atomic uint8_t flow_fields[IP_FAMILIES]; /* enum flow_field */
 	struct nexthop_table nexthops;
 	struct iface_table ifaces;
 	struct connection_set *_Atomic connections;                 /* from malloc(), or NULL */
 	struct prefix_set *_Atomic own_addresses, *_Atomic subnets; /* likewise */
-	struct own_sources own_sources;
+	struct own_sources own_sources; /* all tables' own addresses, and all that is in `local` */
+	struct own_sources local_ipv6;  /* the last four bytes of each host in IPv6's `local` */
+	_Atomic uint32_t local_ipv6_ranges;      /* and how many shorter prefixes that has */
 	const struct firewall *_Atomic firewall; /* or NULL; the nftables thread writes this one */
 	struct flow_table *_Atomic flows[IP_FAMILIES]; /* or NULL; the conntrack thread's */
 
@@ -65,6 +79,46 @@ static inline void fib_end_reading(const struct fib *fib)
 struct fib *fib_create(unsigned readers);
 void fib_destroy(struct fib *fib);
 
-/* As table_get() and table_set(), on the table of the prefix's family. */
-uint16_t fib_get(const struct fib *fib, const struct ip_prefix *prefix);
-int fib_set(struct fib *fib, const struct ip_prefix *prefix, uint16_t nexthop);
+static inline const struct route_rules *fib_rules(const struct fib *fib, enum ip_family family)
+{
+	return atomic_load_explicit(&fib->rules[family], memory_order_acquire);
+}
+
+/* A table by Linux's id, for lookups by any thread. NULL if it is not kept, or not whole. */
+static inline const struct table *fib_table(const struct fib *fib, enum ip_family family,
+                                            uint32_t id)
+{
+	const struct table *table;
+
+	if (id == TABLE_ID_MAIN)
+		return &fib->tables[family];
+	table = table_map_find(&fib->other_tables[family], id);
+	return table != NULL && atomic_load_explicit(&table->is_whole, memory_order_acquire) ? table
+	                                                                                     : NULL;
+}
+
+/* Takes over `rules`, which is NULL for Linux's own. */
+void fib_set_rules(struct fib *fib, enum ip_family family, const struct route_rules *rules);
+
+/*
+ * Returns the table with this id, which is not the main one's, or NULL without memory. A new one is
+ * empty, and packets that need it are punted until the caller sets `is_whole`.
+ */
+struct table *fib_add_table(struct fib *fib, enum ip_family family, uint32_t id);
+
+/* The caller releases the nexthops that it still has. */
+void fib_remove_table(struct fib *fib, enum ip_family family, uint32_t id);
+
+/* As table_get() and table_set(), on a table of the prefix's family that is there. */
+uint16_t fib_get_in(const struct fib *fib, uint32_t id, const struct ip_prefix *prefix);
+int fib_set_in(struct fib *fib, uint32_t id, const struct ip_prefix *prefix, uint16_t nexthop);
+
+static inline uint16_t fib_get(const struct fib *fib, const struct ip_prefix *prefix)
+{
+	return fib_get_in(fib, TABLE_ID_MAIN, prefix);
+}
+
+static inline int fib_set(struct fib *fib, const struct ip_prefix *prefix, uint16_t nexthop)
+{
+	return fib_set_in(fib, TABLE_ID_MAIN, prefix, nexthop);
+}

@@ -18,6 +18,7 @@ struct linkdown_routes {
 	struct table table;
 	_Atomic uint32_t count;
 	atomic_bool is_incomplete; /* some did not fit, so any address may have such a route */
+	atomic_bool are_elsewhere; /* another table than the main one may have such routes */
 };
 
 /* Whether such a route may be better for `address` than `found`, the main table's. */
@@ -35,6 +36,6 @@ static inline bool linkdown_route_may_win(const struct linkdown_routes *routes,
 	 */
 	other = nexthop_adjacency(nexthops, instead);
 	return adjacency_has_interface(found) && adjacency_has_interface(other)
-	               ? found->port == other->port && found->vlan == other->vlan
+	               ? adjacency_iface_id(found) == adjacency_iface_id(other)
 	               : found->kind == other->kind;
 }

@@ -13,6 +13,7 @@ void nexthop_table_init(struct nexthop_table *table, struct reclaim *reclaim)
 	while (table->fresh < NEXTHOP_FIRST_TAKEN)
 		table->adjacencies[table->fresh++] = &left_to_linux;
 	table->adjacencies[NEXTHOP_NONE] = table->adjacencies[NEXTHOP_REJECT] = &none;
+	table->adjacencies[NEXTHOP_THROW] = &none;
 	table->adjacencies[NEXTHOP_DEEPER] = &left_to_linux;
 	table->adjacencies[NEXTHOP_BLACKHOLE] = &blackhole;
 }
@@ -45,6 +46,7 @@ static void recycle(void *owner, void *slot)
 
 	if (last != &left_to_linux)
 		free((void *)last);
+	table->lengths[nexthop] = 0;
 	table->spare[table->spare_count++] = nexthop;
 }
 

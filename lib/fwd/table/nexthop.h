@@ -19,7 +19,8 @@ enum {
 	NEXTHOP_MARTIAN,
 	NEXTHOP_BLACKHOLE,
 	NEXTHOP_REJECT,
-	NEXTHOP_SLOW, /* only Linux knows the way */
+	NEXTHOP_THROW, /* the next ip rule is tried, as without a route */
+	NEXTHOP_SLOW,  /* only Linux knows the way */
 	NEXTHOP_FIRST_TAKEN,
 	NEXTHOP_DEEPER = 0xffff, /* a lookup is not finished; its adjacency sends nothing */
 	NEXTHOPS = 0x10000,
@@ -27,6 +28,7 @@ enum {
 
 struct nexthop_table {
 	const struct adjacency *_Atomic adjacencies[NEXTHOPS];
+	_Atomic uint8_t lengths[NEXTHOPS]; /* 0, or 1 more than nexthop_set_length() was given */
 
 	/* The rest is the control thread's. */
 	struct reclaim *reclaim;
@@ -39,6 +41,23 @@ static inline const struct adjacency *nexthop_adjacency(const struct nexthop_tab
                                                         unsigned nexthop)
 {
 	return atomic_load_explicit(&table->adjacencies[nexthop], memory_order_acquire);
+}
+
+/* Whether an ip rule with `suppress_prefixlength length` passes over a route with this nexthop. */
+static inline bool nexthop_is_suppressed(const struct nexthop_table *table, unsigned nexthop,
+                                         unsigned length)
+{
+	return atomic_load_explicit(&table->lengths[nexthop], memory_order_relaxed) - 1u <= length;
+}
+
+/*
+ * Says that all routes with a newly taken nexthop have prefixes of this length. Those that a rule
+ * may suppress need such a nexthop; any other is never suppressed.
+ */
+static inline void nexthop_set_length(struct nexthop_table *table, uint16_t nexthop,
+                                      unsigned length)
+{
+	table->lengths[nexthop] = length + 1;
 }
 
 /* `table` is zeroed. */

@@ -3,18 +3,12 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* The last steps of SplitMix64, after which each bit depends on all that were given. */
-static uint64_t scramble(uint64_t bits)
-{
-	bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-	bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
-	return bits ^ bits >> 31;
-}
+#include "fwd/base/hash.h"
 
 /* An exponential variate. Of several, each is the lowest in proportion to its rate, the weight. */
 static float bid(const struct group_member *member, unsigned bucket)
 {
-	uint64_t bits = scramble(scramble(member->identity) + bucket);
+	uint64_t bits = hash_scramble(hash_scramble(member->identity) + bucket);
 	float uniform = ((bits >> 41) + 0.5f) / (1 << 23);
 
 	return -logf(uniform) / member->weight;

@@ -3,13 +3,15 @@
 #include <rte_byteorder.h>
 #include <rte_common.h>
 
+static void count_bit(_Atomic uint8_t *bits, uint32_t *counts, size_t bit, int step)
+{
+	counts[bit] += step;
+	bits[bit / 8] = (bits[bit / 8] & ~(1 << bit % 8)) | (counts[bit] != 0) << bit % 8;
+}
+
 static void count_octet(struct own_sources *own, uint8_t octet, int step)
 {
-	unsigned byte = octet >> 4, bit = octet % 8;
-	uint32_t *count = &own->octet_counts[8 * byte + bit];
-
-	*count += step;
-	own->octets[byte] = (own->octets[byte] & ~(1 << bit)) | (*count != 0) << bit;
+	count_bit(own->octets, own->octet_counts, 8 * (octet >> 4) + octet % 8, step);
 }
 
 static void count_octets(struct own_sources *own, const struct ip_prefix *prefix, int step)
@@ -32,8 +34,7 @@ static void count_slots(struct own_sources *own, const struct ip_prefix *prefix,
 	for (uint32_t i = 0; i < count; i++) {
 		uint32_t slot = everywhere ? i : own_slot(rte_cpu_to_be_32(first + i));
 
-		own->slot_counts[slot] += step;
-		own->slots[slot] = own->slot_counts[slot] != 0;
+		count_bit(own->slots, own->slot_counts, slot, step);
 	}
 }
 

@@ -26,6 +26,7 @@ enum table_kind {
 struct table {
 	enum table_kind kind;
 	atomic_bool is_large; /* its lookups miss the cache, so that table_prefetch() pays */
+	atomic_bool is_whole; /* of one in a table_map: it has all of Linux's routes */
 	struct trie trie, short_trie;
 	struct ipv4_array array;
 	struct btree_set btrees;

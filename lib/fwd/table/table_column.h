@@ -15,6 +15,7 @@
 
 #include <rte_branch_prediction.h>
 
+#include "fwd/table/own_sources.h"
 #include "fwd/table/table.h"
 
 #define OUT_OF_LINE static __rte_noinline __rte_unused
@@ -100,7 +101,7 @@ static __rte_always_inline void btree_find_column(const uint8_t *nodes, uint32_t
                                                   const uint32_t *keys, size_t count,
                                                   bool prefetches)
 {
-	const uint64_t all = UINT64_MAX >> (COLUMN_LENGTH - count);
+	const uint64_t all = first_lanes(count);
 	uint64_t walking;
 
 	while ((walking = column_bits(entries, count, 0)) != 0) {
@@ -344,4 +345,27 @@ static __rte_always_inline void table_prefetch(const struct table *table, enum i
 #pragma GCC unroll 8
 	for (size_t i = 0; i < LANES; i++)
 		__builtin_prefetch(base + offsets[i]);
+}
+
+/* Those of the packets whose word, as it lies in a packet, passes both filters of own addresses. */
+static __rte_always_inline uint64_t own_sources_find(const struct own_sources *own,
+                                                     const uint32_t *words, size_t count,
+                                                     uint64_t packets)
+{
+	const row_t octets = row_at((const void *)own->octets, 0);
+	uint64_t suspects = 0, found = 0;
+	lanes_t any = {0};
+
+	for (size_t first = 0; first < count; first += LANES)
+		any |= lanes_all_bytes_in(LANES_AT(words, first), octets);
+	if (!lanes_any(any))
+		return 0;
+	for (size_t first = 0; first < count; first += LANES)
+		suspects |= lanes_signs(lanes_all_bytes_in(LANES_AT(words, first), octets))
+		            << first;
+	FOR_EACH_BIT(i, suspects & packets) {
+		if (unlikely(own_sources_may_have(own, words[i])))
+			found |= UINT64_C(1) << i;
+	}
+	return found;
 }

@@ -2,7 +2,7 @@
 
 #include <emmintrin.h>
 
-#include "fwd/packet/headers.h"
+#include "fwd/forward/bond.h"
 
 enum {
 	SLICE = DISPATCH_SLICE,
@@ -17,8 +17,9 @@ static __rte_noinline void drop(struct worker *worker, unsigned port, enum reaso
 	rte_pktmbuf_free_bulk(packets, count);
 }
 
-static __rte_always_inline void transmit(struct worker *worker, unsigned to,
-                                         struct rte_mbuf **packets, unsigned count, bool from_linux)
+static __rte_always_inline void transmit_on_port(struct worker *worker, unsigned to,
+                                                 struct rte_mbuf **packets, unsigned count,
+                                                 bool from_linux)
 {
 	struct port *port = &worker->ports[to];
 	unsigned sent;
@@ -64,21 +65,6 @@ static __rte_noinline void punt(struct worker *worker, unsigned from, enum reaso
 	drop(worker, from, punt_classes[class].excess, &packets[queued], count - queued);
 }
 
-static inline void deliver(struct worker *worker, unsigned from, verdict_t verdict,
-                           struct rte_mbuf **packets, unsigned count)
-{
-	if (likely(verdict_is_port(verdict)))
-		transmit(worker, verdict, packets, count, false);
-	else if (verdict == VERDICT_HELD)
-		hold_packets(worker, from, packets, count);
-	else if (reason_is_drop(reason_of_verdict(verdict)))
-		drop(worker, from, reason_of_verdict(verdict), packets, count);
-	else if (verdict == verdict_of_reason(PUNT_LOCAL) && worker->forwarder.claim != NULL)
-		punt(worker, from, PUNT_LOCAL, packets, local_offer(worker, from, packets, count));
-	else
-		punt(worker, from, reason_of_verdict(verdict), packets, count);
-}
-
 static inline uint64_t sharing_verdict(const verdict_t verdicts[SLICE], verdict_t verdict)
 {
 	uint64_t mask = 0;
@@ -90,6 +76,72 @@ static inline uint64_t sharing_verdict(const verdict_t verdicts[SLICE], verdict_
 		mask |= (uint64_t)_mm_movemask_epi8(same) << at;
 	}
 	return mask;
+}
+
+static __rte_always_inline void choose_members(const _Atomic uint8_t *buckets,
+                                               enum bond_policy policy, struct rte_mbuf **packets,
+                                               unsigned count, uint8_t *members)
+{
+	for (unsigned i = 0; i < count; i++)
+		members[i] = bond_choose_for(buckets, policy, packets[i]);
+}
+
+static __rte_noinline void transmit_on_bond(struct worker *worker, unsigned from, unsigned to,
+                                            struct rte_mbuf **packets, unsigned count)
+{
+	const struct iface_table *ifaces = &worker->forwarder.fib->ifaces;
+	const _Atomic uint8_t *buckets = ifaces->buckets[to - PORTS_MAX];
+	const struct iface *bond = iface_of_port(ifaces, to);
+	uint8_t members[SLICE] = {0};
+
+	if (unlikely(bond == NULL || bond->members == 0)) {
+		drop(worker, from, DROP_PORT_DOWN, packets, count);
+		return;
+	}
+	if (rte_is_power_of_2(bond->members)) {
+		transmit_on_port(worker, __builtin_ctz(bond->members), packets, count, false);
+		return;
+	}
+	if (bond->policy == BOND_LAYER3_4)
+		choose_members(buckets, BOND_LAYER3_4, packets, count, members);
+	else
+		choose_members(buckets, bond->policy, packets, count, members);
+	for (uint64_t pending = first_lanes(count); pending != 0;) {
+		const uint8_t member = members[__builtin_ctzll(pending)];
+		const uint64_t alike = sharing_verdict(members, member) & pending;
+		struct rte_mbuf *group[SLICE];
+		const unsigned size = worker->select(group, packets, count, alike);
+
+		pending &= ~alike;
+		if (likely(member != NO_MEMBER))
+			transmit_on_port(worker, member, group, size, false);
+		else
+			drop(worker, from, DROP_PORT_DOWN, group, size);
+	}
+}
+
+static __rte_always_inline void transmit(struct worker *worker, unsigned from, unsigned to,
+                                         struct rte_mbuf **packets, unsigned count)
+{
+	if (likely(to < PORTS_MAX))
+		transmit_on_port(worker, to, packets, count, false);
+	else
+		transmit_on_bond(worker, from, to, packets, count);
+}
+
+static inline void deliver(struct worker *worker, unsigned from, verdict_t verdict,
+                           struct rte_mbuf **packets, unsigned count)
+{
+	if (likely(verdict_is_port(verdict)))
+		transmit(worker, from, verdict, packets, count);
+	else if (verdict == VERDICT_HELD)
+		hold_packets(worker, from, packets, count);
+	else if (reason_is_drop(reason_of_verdict(verdict)))
+		drop(worker, from, reason_of_verdict(verdict), packets, count);
+	else if (verdict == verdict_of_reason(PUNT_LOCAL) && worker->forwarder.claim != NULL)
+		punt(worker, from, PUNT_LOCAL, packets, local_offer(worker, from, packets, count));
+	else
+		punt(worker, from, reason_of_verdict(verdict), packets, count);
 }
 
 /* Takes one verdict at a time, so no branch depends on a single packet. */
@@ -114,7 +166,7 @@ void dispatch_slice(struct worker *worker, unsigned from, struct rte_mbuf **pack
 	verdict_t first = verdicts[0];
 
 	if (verdict_is_port(first) && ~sharing_verdict(verdicts, first) << (SLICE - count) == 0)
-		transmit(worker, first, packets, count, false);
+		transmit(worker, from, first, packets, count);
 	else
 		dispatch_groups(worker, from, packets, verdicts, count);
 }
@@ -147,7 +199,7 @@ void dispatch_copy(struct worker *worker, const struct queued_frame *frame)
 	if (reason != REASON_NONE)
 		counter_add(&worker->counters[frame->port].reasons[reason], 1);
 	else if (verdict_is_port(verdict))
-		transmit(worker, verdict, &packet, 1, false);
+		transmit(worker, frame->port, verdict, &packet, 1);
 	else
 		punt(worker, frame->port, reason_of_verdict(verdict), &packet, 1);
 }
@@ -183,7 +235,7 @@ void dispatch_from_linux(struct worker *worker, unsigned port)
 			counter_add(&worker->counters[port].reasons[reason], 1);
 		frame_queue_pop(queue, frame);
 	}
-	transmit(worker, port, packets, count, true);
+	transmit_on_port(worker, port, packets, count, true);
 	atomic_store_explicit(&worker->exchange->sent[port].position, queue->read,
 	                      memory_order_release);
 }

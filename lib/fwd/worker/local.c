@@ -120,7 +120,7 @@ void local_send(struct worker *worker, struct rte_mbuf **packets, unsigned count
 		     taken++)
 			verdicts[taken] = route_reply(worker, packets[taken], &found, taken);
 		address_replies(worker,
-		                (struct replies){packets, verdicts, taken, found.adjacencies},
+		                (struct replies){packets, verdicts, taken, found.adjacencies, NULL},
 		                &found);
 		counter_add(&worker->counters[port].generated, taken);
 		dispatch_slice(worker, port, packets, verdicts, taken);

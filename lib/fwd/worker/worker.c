@@ -29,14 +29,14 @@ static unsigned receive(struct worker *worker, struct worker_queue *queue)
 static bool serve_queue(struct worker *worker, struct worker_queue *queue)
 {
 	struct burst *burst = &worker->burst;
-	const struct iface *port = iface_of_port(&worker->forwarder.fib->ifaces, queue->port);
-	const bool is_up = port != NULL && port->up;
+	const struct iface *port;
 
 	burst->count = receive(worker, queue);
 	if (burst->count == 0)
 		return false;
 	show(worker, (struct capture_point){.port = queue->port}, burst->packets, burst->count);
-	if (likely(is_up))
+	port = forwarder_enter(&worker->forwarder, queue->port);
+	if (likely(port != NULL))
 		worker->forward(&worker->forwarder, port, burst);
 	else
 		memset(burst->verdicts, verdict_of_reason(DROP_PORT_DOWN), burst->count);

@@ -20,7 +20,7 @@ int fake_iface_set(struct iface_table *table, const struct iface *iface)
 {
 	if (!ifaces_lack_memory)
 		return real_iface_set(table, iface);
-	iface_remove(table, iface->port, iface->vlan);
+	iface_remove(table, iface_id_of(iface));
 	return -ENOMEM;
 }
 

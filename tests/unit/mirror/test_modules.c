@@ -71,8 +71,8 @@ static int slowed_by(struct made_up_hook one)
 {
 	static const struct iface port = {.name = "em0"}, vlan = {.name = "em0.10"};
 
-	fib.ifaces.ifaces[0][0] = &port;
-	fib.ifaces.ifaces[0][10] = &vlan;
+	fib.ifaces.ifaces[0] = &port;
+	fib.ifaces.ifaces[10] = &vlan;
 	hook = one;
 	finding = (struct finding){0};
 	return check_modules(&causes, &finding)

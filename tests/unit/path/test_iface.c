@@ -55,7 +55,7 @@ static unsigned offer(struct packet_spec spec, uint16_t vlan, verdict_t expected
 
 static struct iface_totals totals(uint16_t vlan)
 {
-	return iface_totals(&lab.fib->ifaces, 0, vlan);
+	return iface_totals(&lab.fib->ifaces, iface_id(0, vlan));
 }
 
 Test(iface, a_vlan_counts_what_it_receives_whatever_the_verdict_and_what_it_sends)
@@ -81,7 +81,7 @@ Test(iface, counters_outlast_a_change_and_end_with_their_vlan)
 	changed.rp_filter = RP_FILTER_LOOSE;
 	lab_vlan(&lab, VLAN_OUT, changed);
 	cr_assert_eq(totals(VLAN_OUT).sent, sent);
-	iface_remove(&lab.fib->ifaces, 0, VLAN_OUT);
+	iface_remove(&lab.fib->ifaces, iface_id(0, VLAN_OUT));
 	lab_vlan(&lab, VLAN_OUT, changed);
 	cr_assert_eq(totals(VLAN_OUT).sent, 0);
 }

@@ -20,7 +20,7 @@ static unsigned take_port_7(void *context __rte_unused, unsigned worker __rte_un
 }
 
 static enum service_claim claim_as_new(void *context __rte_unused, unsigned worker __rte_unused,
-                                       unsigned port __rte_unused,
+                                       const struct iface *in __rte_unused,
                                        const struct ip_packet *packet __rte_unused)
 {
 	return CLAIM_NEW;

@@ -5,15 +5,25 @@
 
 #include <criterion/criterion.h>
 
-#include "path/lab.h"
-#include "table/naive.h"
+#include "fwd/forward/filter_pass.h"
+#include "path/random_rules.h"
 
 enum {
 	ROUNDS = 6000,
 	ROUNDS_PER_TICK = 100,
 	ROUTES = 800,
 	VLANS = 12,
+	MACVLANS = 4, /* each but 0 is on the VLAN before its number */
 };
+
+/* Each has all that those before it have. */
+enum features {
+	PLAIN,
+	WITH_RULES, /* and VRFs and macvlans */
+	WITH_FIREWALL,
+};
+
+static enum features features;
 
 static struct lab lab;
 static struct naive routes[IP_FAMILIES];
@@ -21,12 +31,15 @@ static uint8_t shapes[BURST_MAX]; /* packets of one shape must keep their order 
 
 static struct adjacency draw_adjacency(struct random *random, unsigned serial)
 {
-	struct adjacency adjacency = lab_neighbor(random_below(random, PORTS_MAX), serial,
-	                                          1280 + random_below(random, 400));
+	struct adjacency adjacency =
+		lab_neighbor(random_below(random, features == PLAIN ? LOGICAL_PORTS : 1), serial,
+	                     1280 + random_below(random, 400));
 
 	/* Half lead back to the port on which packets arrive, so that rp_filter passes some. */
 	adjacency.port *= random_one_in(random, 2);
 	adjacency.vlan = random_one_in(random, 3) ? random_below(random, VLANS) : 0;
+	if (features >= WITH_RULES && adjacency.vlan < MACVLANS - 1 && random_one_in(random, 5))
+		adjacency.macvlan = adjacency.vlan + 1;
 	if (random_one_in(random, 20)) {
 		adjacency.kind = ADJACENCY_UNRESOLVED;
 		adjacency.max_frame = 0;
@@ -72,7 +85,28 @@ static struct iface draw_iface(struct random *random)
 
 	iface.fast_families = random_one_in(random, 20) ? random_below(random, 4) : 3;
 	iface.rp_filter = random_one_in(random, 3) ? random_below(random, 3) : RP_FILTER_OFF;
+	iface.vrf = iface.vrf_ifindex = iface.vrf_table = 0;
+	iface.has_macvlans = features >= WITH_RULES && random_one_in(random, 2);
+	if (features >= WITH_RULES && random_one_in(random, 3))
+		iface_join_vrf(&iface, 1 + random_below(random, RANDOM_VRFS));
+	iface.ifindex = 2 + random_below(random, 4);
+	iface.mtu = RTE_ETHER_MTU;
 	return iface;
+}
+
+static void draw_macvlans_and_rules(struct random *random)
+{
+	const enum ip_family family = random_below(random, IP_FAMILIES);
+
+	for (unsigned number = 1; number < MACVLANS; number++) {
+		struct iface macvlan = draw_iface(random);
+
+		macvlan.macvlan = number;
+		macvlan.mac[4] = 1;
+		lab_vlan(&lab, number - 1, macvlan);
+	}
+	lab_vlan(&lab, 0, lab.iface);
+	random_rules_set(&lab, random, &routes[family], family);
 }
 
 /* The last VLAN stays unknown. */
@@ -86,6 +120,8 @@ static void draw_settings(struct random *random)
 		iface.mac[5] += random_one_in(random, 30);
 		lab_vlan(&lab, vlan, iface);
 	}
+	if (features >= WITH_RULES)
+		draw_macvlans_and_rules(random);
 	lab.fib->flow_fields[random_below(random, IP_FAMILIES)] = random_below(random, 64);
 }
 
@@ -194,6 +230,8 @@ static void draw_burst(struct random *random, struct burst *burst)
 	unsigned displaced_in_two = random_one_in(random, 3) ? random_below(random, 3) : 0;
 	bool ethernet_too = random_one_in(random, 3), has_verdicts = random_one_in(random, 2);
 	bool one_way = random_one_in(random, 5), one_tag = random_one_in(random, 3);
+	unsigned virtual_in_two =
+		features >= WITH_RULES && random_one_in(random, 4) ? random_below(random, 3) : 0;
 	uint16_t tag = draw_tag(random);
 
 	burst->count =
@@ -207,6 +245,7 @@ static void draw_burst(struct random *random, struct burst *burst)
 
 		burst->packets[i] = draw_packet(random, family, one_way);
 		burst->packets[i]->hash.usr = i;
+		frame_of(burst->packets[i])[4] = random_below(random, 2) < virtual_in_two;
 		while (random_one_in(random, damage_odds + 1))
 			damage(random, burst->packets[i], family, ethernet_too);
 		if (has_verdicts)
@@ -265,19 +304,47 @@ static void forward_noting_use(forward_function *forward, const struct forwarder
 		used[nexthop] = nexthop_was_used(nexthops, nexthop);
 }
 
-static void equals_scalar(const char *name)
+/* It has no chains, but sends each packet through all the filter's stages. */
+static void add_firewall(struct forwarder *one, struct forwarder *other)
+{
+	static struct program program;
+	static struct rule_counters counters;
+	static struct firewall firewall = {{&program, &program}, .counters = &counters};
+	static struct filter_pass pass;
+
+	cr_assert_eq(rule_counters_init(&counters, 2), 0);
+	one->pass = other->pass = &pass;
+	lab.fib->firewall = &firewall;
+}
+
+static void compare_counters(const struct forwarder *reference, uint32_t first_id, unsigned count)
+{
+	for (uint32_t id = first_id; id < first_id + count; id++) {
+		const struct iface_counters *vector = &forwarder_counters(&lab.forwarder)[id];
+
+		cr_assert(vector->received.packets > 0 && vector->sent.packets > 0);
+		cr_assert_arr_eq(vector, &forwarder_counters(reference)[id], sizeof(*vector));
+	}
+}
+
+static void equals_scalar(const char *name, enum features wanted)
 {
 	const struct forward_variant *variant = forward_variant_find(name);
 	struct random random = random_seeded(42);
 	unsigned total = 0, forwarded = 0;
-	static bool used[2][NEXTHOP_FIRST_TAKEN + 2 * ROUTES];
+	static bool used[2][NEXTHOP_FIRST_TAKEN + 4 * ROUTES];
 	struct forwarder reference;
 
 	if (variant == NULL)
 		cr_skip_test("SKIPPED: this CPU cannot run the %s variant", name);
 	lab_open(&lab);
 	reference = (struct forwarder){.fib = lab.fib, .worker = 1};
+	features = wanted;
 	add_random_routes(&random);
+	if (features >= WITH_RULES)
+		random_tables_add(&lab, &random, routes);
+	if (features == WITH_FIREWALL)
+		add_firewall(&lab.forwarder, &reference);
 	for (unsigned round = 0; round < ROUNDS; round++) {
 		struct burst vector, scalar;
 
@@ -299,25 +366,42 @@ static void equals_scalar(const char *name)
 		rte_pktmbuf_free_bulk(vector.packets, vector.count);
 		rte_pktmbuf_free_bulk(scalar.packets, scalar.count);
 	}
-	for (unsigned vlan = 1; vlan < VLANS - 1; vlan++) {
-		const struct iface_counters *vector = &forwarder_counters(&lab.forwarder)[vlan];
-
-		cr_assert(vector->received.packets > 0 && vector->sent.packets > 0);
-		cr_assert_arr_eq(vector, &forwarder_counters(&reference)[vlan], sizeof(*vector));
-	}
-	cr_assert(forwarded > total / 2 && forwarded < total * 9 / 10,
+	compare_counters(&reference, iface_id(0, 1), VLANS - 2);
+	if (features >= WITH_RULES)
+		compare_counters(&reference, MACVLAN_IDS_START + 1, MACVLANS - 1);
+	cr_assert(forwarded > total / (features == PLAIN ? 2 : 4) && forwarded < total * 9 / 10,
 	          "a poor mix: %u of %u were forwarded", forwarded, total);
 	lab_close(&lab);
 }
 
 Test(variants, baseline_equals_scalar)
 {
-	equals_scalar("baseline");
+	equals_scalar("baseline", PLAIN);
 }
 
 Test(variants, avx2_equals_scalar)
 {
-	equals_scalar("avx2");
+	equals_scalar("avx2", PLAIN);
+}
+
+Test(variants, baseline_equals_scalar_with_rules_vrfs_and_macvlans)
+{
+	equals_scalar("baseline", WITH_RULES);
+}
+
+Test(variants, baseline_equals_scalar_with_all_that_and_a_firewall)
+{
+	equals_scalar("baseline", WITH_FIREWALL);
+}
+
+Test(variants, avx2_equals_scalar_with_rules_vrfs_and_macvlans)
+{
+	equals_scalar("avx2", WITH_RULES);
+}
+
+Test(variants, avx2_equals_scalar_with_all_that_and_a_firewall)
+{
+	equals_scalar("avx2", WITH_FIREWALL);
 }
 
 static void selects_in_order(const char *name)

@@ -20,16 +20,16 @@ TestSuite(hooks, .init = rig_open, .fini = rig_close);
 
 enum {
 	BURST = 10,
-	DROPPED = PORTS_MAX + DROP_FIREWALL,
-	PUNTED = PORTS_MAX + PUNT_FIREWALL,
-	SERVED = PORTS_MAX + PUNT_LOCAL,
+	DROPPED = LOGICAL_PORTS + DROP_FIREWALL,
+	PUNTED = LOGICAL_PORTS + PUNT_FIREWALL,
+	SERVED = LOGICAL_PORTS + PUNT_LOCAL,
 	UNSERVED = SERVED | VERDICT_UNSERVED,
 };
 
 static enum service_claim service_says;
 
 static enum service_claim claim(void *context __rte_unused, unsigned worker __rte_unused,
-                                unsigned port __rte_unused,
+                                const struct iface *in __rte_unused,
                                 const struct ip_packet *packet __rte_unused)
 {
 	return service_says;

@@ -103,15 +103,14 @@ static void search_interfaces(struct hook_search *search)
 	const struct iface_table *ifaces = &search->causes->fib->ifaces;
 
 	search->protocol = NFPROTO_NETDEV;
-	for (unsigned port = 0; port < PORTS_MAX; port++) {
-		for (unsigned vlan = 0; vlan < VLAN_IDS && iface_of_port(ifaces, port) != NULL;
-		     vlan++) {
-			const struct iface *iface = ifaces->ifaces[port][vlan];
+	for (uint32_t id = 0; id < VRF_IDS_START && search->result == 0; id++) {
+		const struct iface *iface = iface_at(ifaces, id);
 
-			if (iface == NULL || search->result != 0)
-				continue;
+		if (iface != NULL) {
 			search_hook(search, NF_NETDEV_INGRESS, iface->name);
 			search_hook(search, NF_NETDEV_EGRESS, iface->name);
+		} else if (id < MACVLAN_IDS_START && id % VLAN_IDS == 0) {
+			id += VLAN_IDS - 1; /* no port, so none of its VLANs */
 		}
 	}
 }

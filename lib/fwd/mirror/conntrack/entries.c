@@ -5,7 +5,6 @@
 #include <linux/netfilter/nf_conntrack_tcp.h>
 
 enum {
-	LOOPBACK_IFINDEX = 1,
 	UNTOLD_TIMEOUT = 10, /* seconds: Linux tells none while its own flowtable has the entry */
 };
 

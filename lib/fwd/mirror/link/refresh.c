@@ -97,7 +97,7 @@ static void follow(struct link_part *part, struct interface_view *view)
 	const struct interface_view *old = counterpart(&part->interfaces, view) ?: &unknown;
 	const struct link *link = &view->link;
 
-	if (same_view(view, old) && part->fib->ifaces.ifaces[view->iface.port][link->vlan] != NULL)
+	if (same_view(view, old) && iface_at(&part->fib->ifaces, iface_id_of(&view->iface)) != NULL)
 		return;
 	if ((link->vlan == 0 &&
 	     !part->client.twin_changed(part->client.context, view->iface.port, view)) ||
@@ -121,7 +121,7 @@ static void forget(struct link_part *part, const struct interface_view *view)
 {
 	const struct interface_view gone = {.iface.port = view->iface.port};
 
-	iface_remove(&part->fib->ifaces, view->iface.port, view->link.vlan);
+	iface_remove(&part->fib->ifaces, iface_id(view->iface.port, view->link.vlan));
 	if (view->link.vlan == 0)
 		part->client.twin_changed(part->client.context, view->iface.port, &gone);
 	part->changes.any = part->changes.came_or_went = true;

@@ -23,6 +23,7 @@ app_sources = files(
   'router/firewall.c',
   'router/flows.c',
   'router/interface.c',
+  'router/interface_stats.c',
   'router/locals.c',
   'router/monitor.c',
   'router/notices.c',

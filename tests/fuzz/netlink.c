@@ -61,7 +61,7 @@ int LLVMFuzzerInitialize(int *argc __rte_unused, char ***argv __rte_unused)
 
 	REQUIRE(unshare(CLONE_NEWNET) == 0 && netns_open(&netns, NULL, &error) == 0);
 	mirror = mirror_create(&netns, fib_create(1), &settings,
-	                       (struct link_client){follow, is_twin, ignore, NULL}, &error);
+	                       (struct link_client){follow, is_twin, ignore, NULL, NULL}, &error);
 	REQUIRE(mirror != NULL);
 	__lsan_register_root_region(mirror->fib, sizeof(struct fib));
 	link_change(&mirror->links.requests, LOOPBACK_IFINDEX,

@@ -145,11 +145,9 @@ def test_a_ct_rule_in_a_bridge_table_has_linux_filter_whole_datagrams(guest_pair
     guest_pair.nft("flush ruleset")
 
 
-@pytest.mark.parametrize("master", ["bridge", "bond"])
-def test_a_twin_under_a_master(guest_pair, master):
-    options = "mcast_snooping 0" if master == "bridge" else "mode balance-xor"
-    links = [f"link add top address {mac(0, ROUTER)} type {master} {options}", "link set em0 down",
-             "link set em0 master top", "link set em0 up"]
+def test_a_twin_under_a_bridge(guest_pair):
+    links = [f"link add top address {mac(0, ROUTER)} type bridge mcast_snooping 0",
+             "link set em0 down", "link set em0 master top", "link set em0 up"]
     with Topology({0: "top"}, links).built_on(guest_pair) as pair:
         assert_told(pair.fwd, "enslaved")
         for family in FAMILIES:

@@ -24,7 +24,7 @@ static void consider(const struct interface_view *view, void *context)
 
 	if (search->name != NULL
 	            ? strcmp(search->name, view->link.name) == 0
-	            : view->iface.port == search->port && view->link.vlan == search->vlan) {
+	            : view->iface.port == search->port && view->iface.vlan == search->vlan) {
 		search->found = true;
 		search->view = *view;
 	}
@@ -33,9 +33,13 @@ static void consider(const struct interface_view *view, void *context)
 static struct interface_search find_interface(const struct router *router,
                                               struct interface_search search)
 {
-	for (unsigned port = 0; port < router->config->port_count; port++)
-		consider(&router->views[port], &search);
-	mirror_list_vlans(router->mirror, consider, &search);
+	const struct interface_table *table = mirror_interfaces(router->mirror);
+
+	for (size_t i = 0; i < table->count; i++) {
+		if (table->sorted[i].kind != INTERFACE_VRF &&
+		    (table->sorted[i].kind != INTERFACE_MACVLAN || search.name != NULL))
+			consider(&table->sorted[i], &search);
+	}
 	return search;
 }
 
@@ -98,7 +102,8 @@ static int choose_interface(struct inquiry *inquiry, const struct control_call *
 	}
 	inquiry->in = in.view;
 	probe->vlan = in.view.link.vlan;
-	probe->iface = router->views[in.view.iface.port].iface;
+	probe->iface = find_interface(router, (struct interface_search){.port = in.view.iface.port})
+	                       .view.iface;
 	/* Skip rp_filter: a made-up source is no reason to refuse the packet. */
 	if (argument_text(call, "from") == NULL) {
 		probe->vlan = 0;

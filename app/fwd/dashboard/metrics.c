@@ -110,6 +110,33 @@ static void write_cause(FILE *out, const struct prometheus_metric *metric,
 	                   json_is_string(cause));
 }
 
+static void write_members(FILE *out, const struct prometheus_metric *metric,
+                          const struct subject *bond)
+{
+	json_t *members = field(bond->fields, metric->path), *member;
+	size_t i;
+
+	json_array_foreach(members, i, member) {
+		const char *port = json_string_value(field(member, "port"));
+
+		exposition_integer(out, metric->name, labels_with(bond->labels, "port", port),
+		                   strcmp(json_string_value(field(member, "state")), "active") ==
+		                           0);
+	}
+}
+
+static void write_interfaces(FILE *out, const struct prometheus_metric *metric,
+                             const struct subject *vrf)
+{
+	json_t *names = field(vrf->fields, metric->path), *name;
+	size_t i;
+
+	json_array_foreach(names, i, name)
+		exposition_integer(out, metric->name,
+		                   labels_with(vrf->labels, "interface", json_string_value(name)),
+		                   1);
+}
+
 static void write_cycles_as_seconds(FILE *out, const struct prometheus_metric *metric,
                                     const struct subject *worker)
 {
@@ -255,6 +282,36 @@ static const struct prometheus_metric VLAN_METRICS[] = {
 	{0},
 };
 
+static const struct prometheus_metric BOND_METRICS[] = {
+	{"fwd_bond_info", "mode hash_policy", "How a bond chooses among its members", write_info},
+	{"fwd_bond_up", "link", "Whether the bond has a link", write_number},
+	{"fwd_bond_member_active", "members", "Whether the bond sends by a port", write_members},
+	{"fwd_bond_slow_path", "slow_path", "Whether all transit is left to Linux",
+         write_causes_by_family},
+	{"fwd_bond_slow_egress", "slow_egress",
+         "Whether all transit out of a bond is left to Linux", write_cause},
+	{0},
+};
+
+static const struct prometheus_metric MACVLAN_METRICS[] = {
+	{"fwd_macvlan_info", "lower mac", "What a macvlan is on", write_info},
+	{"fwd_macvlan_up", "link", "Whether the macvlan has a link", write_number},
+	{"fwd_macvlan_received_packets_total", "received", "Frames for the macvlan's MAC",
+         write_number},
+	{"fwd_macvlan_received_bytes_total", "rx_bytes", "Their bytes, without a tag",
+         write_number},
+	{"fwd_macvlan_sent_packets_total", "sent", "Frames from the macvlan's MAC", write_number},
+	{"fwd_macvlan_sent_bytes_total", "tx_bytes", "Their bytes, without a tag", write_number},
+	{0},
+};
+
+static const struct prometheus_metric VRF_METRICS[] = {
+	{"fwd_vrf_table", "table", "The id of the VRF's routing table", write_number},
+	{"fwd_vrf_interface_info", "interfaces", "A port, bond, VLAN or macvlan in the VRF",
+         write_interfaces},
+	{0},
+};
+
 static const struct prometheus_metric WORKER_METRICS[] = {
 	{"fwd_worker_cpu", "cpu", "The CPU that the worker runs on", write_number},
 	{"fwd_worker_busy_seconds_total", "busy_cycles", "Time in rounds that had work",
@@ -296,7 +353,10 @@ struct scope {
 static const struct scope SCOPES[] = {
 	{NULL, NULL, ROUTER_METRICS, "fwd_tcp_", "tcp."},
 	{"ports", "port", PORT_METRICS, NULL, NULL},
+	{"bonds", "bond", BOND_METRICS, NULL, NULL},
 	{"vlans", "vlan", VLAN_METRICS, NULL, NULL},
+	{"macvlans", "macvlan", MACVLAN_METRICS, NULL, NULL},
+	{"vrfs", "vrf", VRF_METRICS, NULL, NULL},
 	{"workers", "worker", WORKER_METRICS, NULL, NULL},
 	{"firewall.counters", "rule", RULE_METRICS, NULL, NULL},
 	{"services", "service", SERVICE_METRICS, "fwd_service_", ""},

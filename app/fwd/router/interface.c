@@ -65,10 +65,41 @@ static bool follow_state(struct router *router, unsigned index, const struct int
 	                   (struct link_change){.mtu = old}) != 0;
 }
 
-void interface_steer(struct router *router, unsigned index)
+static bool takes_frames_from(const struct interface_view *view, const struct iface *twin)
 {
-	if (router->twins[index].borrowed && router->steers)
-		steering_follow(router->attachments[index].steering, &router->views[index].iface);
+	return (view->kind == INTERFACE_VLAN || view->kind == INTERFACE_MACVLAN) && view->link.up &&
+	       view->iface.port == (twin->bond ?: twin->port);
+}
+
+/* Brings an XDP port's steering up to date with its twin, and with what is stacked on that. */
+static void steer(struct router *router, const struct interface_table *table, unsigned index)
+{
+	const struct iface *twin = &router->views[index].iface;
+	ARRAY(struct steer_mac) macs = {0};
+
+	for (size_t i = 0; i < table->count; i++) {
+		const struct iface *iface = &table->sorted[i].iface;
+		struct steer_mac mac = {
+			.takes_transit = {iface_is_fast(iface, IPV4), iface_is_fast(iface, IPV6)}};
+
+		memcpy(mac.mac, iface->mac, MAC_BYTES);
+		if (takes_frames_from(&table->sorted[i], twin) &&
+		    memcmp(iface->mac, twin->mac, MAC_BYTES) != 0 && !array_push(&macs, mac))
+			break;
+	}
+	steering_follow(router->attachments[index].steering, twin);
+	steering_set_macs(router->attachments[index].steering, macs.items, macs.count);
+	free(macs.items);
+}
+
+void interface_follow_table(void *context, const struct interface_table *table)
+{
+	struct router *router = context;
+
+	for (unsigned i = 0; router->steers && i < router->config->port_count; i++) {
+		if (router->twins[i].borrowed)
+			steer(router, table, i);
+	}
 }
 
 bool interface_is_twin(void *context, unsigned index, const struct link *link)
@@ -99,7 +130,6 @@ bool interface_follow_twin(void *context, unsigned index, const struct interface
 	router->views[index] = *view;
 	if (router->twins[index].borrowed)
 		router->twins[index].carrier = view->link.up && view->link.carrier;
-	interface_steer(router, index);
 	return true;
 }
 
@@ -108,7 +138,10 @@ void interfaces_poll_links(struct router *router)
 	for (unsigned i = 0; i < router->config->port_count; i++) {
 		bool has_link = port_has_link(&router->ports[i]);
 
-		if (router->twins[i].borrowed || !twin_follow_link(&router->twins[i], has_link))
+		if (router->twins[i].borrowed)
+			continue;
+		twin_follow_speed(&router->twins[i], &router->netlink, router->ports[i].speed);
+		if (!twin_follow_link(&router->twins[i], &router->netlink, has_link))
 			continue;
 		log_info("%s: link is %s", router->ports[i].name, has_link ? "up" : "down");
 		/* Asking for the link makes Linux act on its carrier now, not within a second. */

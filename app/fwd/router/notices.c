@@ -65,6 +65,7 @@ static json_t *interface_notice(const json_t *names, const struct traffic_part *
 
 static void add_interface_notices(json_t *notices, const json_t *snapshot)
 {
+	static const char *const kinds[] = {"ports", "bonds", "vlans", "macvlans", "vrfs"};
 	bool has_services = json_array_size(json_object_get(snapshot, "services")) > 0;
 
 	for (size_t i = 0; i < sizeof(parts) / sizeof(*parts); i++) {
@@ -74,8 +75,8 @@ static void add_interface_notices(json_t *notices, const json_t *snapshot)
 		if (parts[i].is_for_services && !has_services)
 			continue;
 		causes = json_object();
-		gather(causes, json_object_get(snapshot, "ports"), &parts[i]);
-		gather(causes, json_object_get(snapshot, "vlans"), &parts[i]);
+		for (size_t kind = 0; kind < sizeof(kinds) / sizeof(*kinds); kind++)
+			gather(causes, json_object_get(snapshot, kinds[kind]), &parts[i]);
 		json_object_foreach(causes, cause, names) {
 			json_array_append_new(notices, interface_notice(names, &parts[i], cause));
 		}

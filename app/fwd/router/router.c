@@ -6,6 +6,7 @@
 #include "fwd/base/clock.h"
 #include "fwd/base/log.h"
 #include "fwd/mirror/flows.h"
+#include "fwd/mirror/listing.h"
 #include "router/eal.h"
 #include "router/interface.h"
 #include "router/locals.h"
@@ -163,7 +164,7 @@ static int start_mirror(struct router *router, struct error *error)
 	                                   config_has_xdp(router->config) ? steer_flow : NULL,
 	                                   router};
 	struct link_client client = {interface_follow_twin, interface_is_twin, addresses_may_differ,
-	                             router};
+	                             router, interface_follow_table};
 	struct link_settings settings = {
 		.port_count = router->config->port_count,
 		.bypass = router->config->bypass,
@@ -208,8 +209,7 @@ static void start_steering(struct router *router)
 {
 	router->steers = true;
 	locals_publish(router);
-	for (unsigned i = 0; i < router->config->port_count; i++)
-		interface_steer(router, i);
+	interface_follow_table(router, mirror_interfaces(router->mirror));
 }
 
 /* Frees only for a leak check: a full table takes a second, and the next fwd may be waiting. */

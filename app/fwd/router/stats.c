@@ -10,6 +10,7 @@
 #include "router/eal.h"
 #include "router/firewall.h"
 #include "router/flows.h"
+#include "router/interface_stats.h"
 #include "router/notices.h"
 
 static uint64_t sum_of_reasons(const struct port_counters *counters, bool drops)
@@ -57,26 +58,14 @@ static json_t *with_counters(json_t *object, const struct port_counters *counter
 	return object;
 }
 
-static json_t *cause_json(const char *text)
+json_t *stats_cause(const char *text)
 {
 	return text != NULL ? control_text(text) : json_null();
 }
 
-static json_t *causes_json(const char *ipv4, const char *ipv6)
+json_t *stats_causes(const char *ipv4, const char *ipv6)
 {
-	return json_pack("{s:o, s:o}", "ipv4", cause_json(ipv4), "ipv6", cause_json(ipv6));
-}
-
-static json_t *with_causes(json_t *object, const struct interface_view *view)
-{
-	json_object_set_new(object, "slow_path",
-	                    causes_json(cause_text(&view->slow_causes[IPV4]),
-	                                cause_text(&view->slow_causes[IPV6])));
-	json_object_set_new(object, "slow_egress", cause_json(cause_text(&view->slow_egress)));
-	json_object_set_new(
-		object, "unserved",
-		causes_json(cause_text(&view->unserved[IPV4]), cause_text(&view->unserved[IPV6])));
-	return object;
+	return json_pack("{s:o, s:o}", "ipv4", stats_cause(ipv4), "ipv6", stats_cause(ipv6));
 }
 
 json_t *stats_mac(const uint8_t mac[MAC_BYTES])
@@ -99,6 +88,7 @@ static json_t *port_json(const struct router *router, unsigned index,
 {
 	const struct port *port = &router->ports[index];
 	const struct interface_view *view = &router->views[index];
+	const struct interface_table *table = mirror_interfaces(router->mirror);
 	struct device_counters device = port_device_counters(port);
 	json_t *object = json_object();
 
@@ -114,7 +104,8 @@ static json_t *port_json(const struct router *router, unsigned index,
 	                    json_integer(port->negotiated.rx_descriptors));
 	json_object_set_new(object, "tx_descriptors",
 	                    json_integer(port->negotiated.tx_descriptors));
-	with_causes(object, view);
+	json_object_set_new(object, "bond", interface_stats_bond(table, view));
+	interface_stats_common(object, table, view);
 	json_object_set_new(object, "xdp", xdp_json(router, index));
 	json_object_set_new(object, "missed", json_integer(device.missed));
 	json_object_set_new(object, "rx_errors", json_integer(device.rx_errors));
@@ -122,36 +113,6 @@ static json_t *port_json(const struct router *router, unsigned index,
 	json_object_set_new(object, "rx_bytes", json_integer(device.rx_bytes));
 	json_object_set_new(object, "tx_bytes", json_integer(device.tx_bytes));
 	return with_counters(object, counters);
-}
-
-struct vlan_list {
-	const struct router *router;
-	json_t *array;
-};
-
-static void add_vlan(const struct interface_view *view, void *context)
-{
-	struct vlan_list *list = context;
-	const struct link *link = &view->link;
-	json_t *vlan = json_pack("{s:o, s:s, s:i, s:b, s:i}", "name", control_text(link->name),
-	                         "port", list->router->ports[view->iface.port].name, "id",
-	                         link->vlan, "link", link->up && link->carrier, "mtu", link->mtu);
-	struct iface_totals totals =
-		iface_totals(&list->router->fib->ifaces, iface_id_of(&view->iface));
-
-	json_object_set_new(vlan, "received", json_integer(totals.received));
-	json_object_set_new(vlan, "rx_bytes", json_integer(totals.received_bytes));
-	json_object_set_new(vlan, "sent", json_integer(totals.sent));
-	json_object_set_new(vlan, "tx_bytes", json_integer(totals.sent_bytes));
-	json_array_append_new(list->array, with_causes(vlan, view));
-}
-
-static json_t *vlans_json(const struct router *router)
-{
-	struct vlan_list list = {router, json_array()};
-
-	mirror_list_vlans(router->mirror, add_vlan, &list);
-	return list.array;
 }
 
 static json_t *worker_json(const struct router *router, unsigned index)
@@ -221,9 +182,9 @@ json_t *stats_snapshot(struct router *router)
 	pool_set_count(&router->pools, &mbufs, &mbufs_in_use);
 	json_object_set_new(snapshot, "totals", with_counters(json_object(), &totals));
 	json_object_set_new(snapshot, "ports", ports);
-	json_object_set_new(snapshot, "vlans", vlans_json(router));
+	interface_stats_add(snapshot, router);
 	json_object_set_new(snapshot, "bypassed",
-	                    causes_json(tables.bypassed[IPV4], tables.bypassed[IPV6]));
+	                    stats_causes(tables.bypassed[IPV4], tables.bypassed[IPV6]));
 	json_object_set_new(snapshot, "workers", workers);
 	json_object_set_new(snapshot, "cycles_per_second", json_integer(rte_get_tsc_hz()));
 	json_object_set_new(snapshot, "polling", stats_polling(router));

@@ -13,6 +13,10 @@ json_t *stats_polling(const struct router *router);
 
 json_t *stats_mac(const uint8_t mac[MAC_BYTES]);
 
+/* A cause's text, or null for NULL; and one for each family. */
+json_t *stats_cause(const char *text);
+json_t *stats_causes(const char *ipv4, const char *ipv6);
+
 /* What --stats-period remembers from one report to the next. Starts zeroed. */
 struct rate_report {
 	uint64_t time;

@@ -133,6 +133,8 @@ int twins_bring_up(struct router *router, unsigned index, struct error *error)
 	recorded->has_mtu = wanted->has_mtu;
 	if (wanted->has_mac)
 		port_set_mac(port, wanted->mac);
+	if (port_has_link(port))
+		twin_follow_speed(twin, &router->netlink, port->speed);
 	return twin_bring_up(twin, &router->netlink, sets_mac ? port->mac : NULL,
 	                     sets_mtu ? wanted->mtu : 0, error);
 }

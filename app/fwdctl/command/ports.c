@@ -1,4 +1,5 @@
 #include <stdio.h>
+#include <string.h>
 
 #include "answer.h"
 #include "client.h"
@@ -18,6 +19,8 @@ static const char *path_text(const json_t *port)
 	const json_t *causes = json_object_get(port, "slow_path");
 	unsigned slow = (*text(causes, "ipv4") != '\0') + 2 * (*text(causes, "ipv6") != '\0');
 
+	if (slow == 0 && *text(port, "bond") != '\0')
+		return "by bond";
 	return slow == 0 && *text(port, "slow_egress") != '\0' ? "fast in" : paths[slow];
 }
 
@@ -37,6 +40,69 @@ static void print(json_t *ports)
 		       rings_text(port, "tx_queues", "tx_descriptors").text, path_text(port),
 		       text(port, "driver"), text(port, "device"));
 		printf(json_is_object(xdp) ? " (%s)\n" : "\n", text(xdp, "mode"));
+	}
+}
+
+static void print_bond(const json_t *bond)
+{
+	json_t *member;
+	size_t index;
+
+	printf("%s", text(bond, "mode"));
+	if (strcmp(text(bond, "mode"), "active-backup") != 0)
+		printf(", %s", text(bond, "hash_policy"));
+	json_array_foreach(json_object_get(bond, "members"), index, member)
+		printf("%s%s %s", index == 0 ? ": " : ", ", text(member, "port"),
+		       text(member, "state"));
+}
+
+static void print_vlan(const json_t *vlan)
+{
+	printf("VLAN %lld on %s", number(vlan, "id"), text(vlan, "port"));
+}
+
+static void print_macvlan(const json_t *macvlan)
+{
+	printf("macvlan on %s", text(macvlan, "lower"));
+}
+
+/* The bonds, VLANs and macvlans, if there are any. */
+static void print_stacked(const json_t *stats)
+{
+	static const struct {
+		const char *key;
+		void (*describe)(const json_t *interface);
+	} kinds[] = {{"bonds", print_bond}, {"vlans", print_vlan}, {"macvlans", print_macvlan}};
+	size_t index, printed = 0;
+	json_t *interface;
+
+	for (size_t kind = 0; kind < sizeof(kinds) / sizeof(*kinds); kind++) {
+		json_array_foreach(json_object_get(stats, kinds[kind].key), index, interface) {
+			if (printed++ == 0)
+				printf("\n%-15s %-4s %5s  %-17s  %-9s  %s\n", "interface", "link",
+				       "mtu", "mac", "transit", "kind");
+			printf("%-15s %-4s %5lld  %-17s  %-9s  ", text(interface, "name"),
+			       truth(interface, "link") ? "up" : "down", number(interface, "mtu"),
+			       text(interface, "mac"), path_text(interface));
+			kinds[kind].describe(interface);
+			putchar('\n');
+		}
+	}
+}
+
+static void print_vrfs(json_t *vrfs)
+{
+	size_t index, nth;
+	json_t *vrf, *name;
+
+	json_array_foreach(vrfs, index, vrf) {
+		if (index == 0)
+			printf("\n%-15s %-4s %10s  %s\n", "vrf", "link", "table", "interfaces");
+		printf("%-15s %-4s %10lld", text(vrf, "name"), truth(vrf, "link") ? "up" : "down",
+		       number(vrf, "table"));
+		json_array_foreach(json_object_get(vrf, "interfaces"), nth, name)
+			printf("%s%s", nth == 0 ? "  " : " ", json_string_value(name));
+		putchar('\n');
 	}
 }
 
@@ -60,6 +126,8 @@ static int run(const struct invocation *invocation)
 		print_json(json_object_get(stats, "ports"));
 	} else {
 		print(json_object_get(stats, "ports"));
+		print_stacked(stats);
+		print_vrfs(json_object_get(stats, "vrfs"));
 		print_notices(json_object_get(stats, "notices"));
 	}
 	json_decref(stats);

@@ -1,14 +1,15 @@
 #include "fwd/linux/link.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
+#include <linux/ethtool.h>
 #include <linux/if.h>
-#include <linux/if_ether.h>
 #include <linux/ip.h>
 #include <linux/ipv6.h>
 #include <linux/rtnetlink.h>
+#include <linux/sockios.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
 
 enum {
@@ -39,37 +40,20 @@ static void read_families(const struct nlattr *spec, struct link *link)
 			.mtu = link->mtu,
 			.forwarding = sysctl_in(ipv4, IFLA_INET_CONF, IPV4_DEVCONF_FORWARDING - 1),
 			.rp_filter = sysctl_in(ipv4, IFLA_INET_CONF, IPV4_DEVCONF_RP_FILTER - 1),
+			.has_valid_mark =
+				sysctl_in(ipv4, IFLA_INET_CONF, IPV4_DEVCONF_SRC_VMARK - 1),
 			.ignores_linkdown = sysctl_in(ipv4, IFLA_INET_CONF,
 		                                      IPV4_DEVCONF_IGNORE_ROUTES_WITH_LINKDOWN - 1),
 		};
 	if (ipv6 != NULL)
 		link->families[IPV6] = (struct link_family){
-			.mtu = sysctl_in(ipv6, IFLA_INET6_CONF, DEVCONF_MTU6),
+			.mtu = MIN(sysctl_in(ipv6, IFLA_INET6_CONF, DEVCONF_MTU6), UINT16_MAX),
 			.forwarding = !sysctl_in(ipv6, IFLA_INET6_CONF, DEVCONF_DISABLE_IPV6),
 			.forced = sysctl_in(ipv6, IFLA_INET6_CONF, DEVCONF_FORCED_FORWARDING),
 			.proxy_ndp = sysctl_in(ipv6, IFLA_INET6_CONF, DEVCONF_PROXY_NDP),
 			.ignores_linkdown = sysctl_in(ipv6, IFLA_INET6_CONF,
 		                                      DEVCONF_IGNORE_ROUTES_WITH_LINKDOWN),
 		};
-}
-
-static void read_vlan(const struct nlattr *const *attributes, struct link *link)
-{
-	const struct nlattr *info[IFLA_INFO_DATA + 1], *data[IFLA_VLAN_PROTOCOL + 1];
-	const uint16_t *id, *protocol;
-
-	netlink_nested(attributes[IFLA_LINKINFO], info, MNL_ARRAY_SIZE(info));
-	if (!netlink_says(info[IFLA_INFO_KIND], "vlan"))
-		return;
-	netlink_nested(info[IFLA_INFO_DATA], data, MNL_ARRAY_SIZE(data));
-	id = netlink_payload(data[IFLA_VLAN_ID], sizeof(*id));
-	protocol = netlink_payload(data[IFLA_VLAN_PROTOCOL], sizeof(*protocol));
-	if (id == NULL || *id == 0 || *id >= VLAN_IDS || protocol == NULL ||
-	    ntohs(*protocol) != ETH_P_8021Q || data[IFLA_VLAN_EGRESS_QOS] != NULL ||
-	    attributes[IFLA_LINK_NETNSID] != NULL)
-		return;
-	link->parent = netlink_u32(attributes[IFLA_LINK], 0);
-	link->vlan = *id;
 }
 
 static uint32_t xdp_program_in(const struct nlattr *nest)
@@ -102,15 +86,20 @@ void link_read(const struct nlmsghdr *message, struct link *link)
 	link->up = header->ifi_flags & IFF_UP;
 	link->carrier = header->ifi_flags & (IFF_RUNNING | IFF_LOWER_UP);
 	link->promiscuous = netlink_u32(attributes[IFLA_PROMISCUITY], 0) != 0;
-	link->enslaved = netlink_u32(attributes[IFLA_MASTER], 0) != 0;
-	link->mtu = netlink_u32(attributes[IFLA_MTU], 0);
+	link->master = (int)netlink_u32(attributes[IFLA_MASTER], 0);
+	link->mtu = MIN(netlink_u32(attributes[IFLA_MTU], 0), UINT16_MAX);
 	link->group = netlink_u32(attributes[IFLA_GROUP], 0);
 	link->xdp_program = xdp_program_in(attributes[IFLA_XDP]);
 	mac = netlink_payload(attributes[IFLA_ADDRESS], MAC_BYTES);
 	if (mac != NULL)
 		memcpy(link->mac, mac, MAC_BYTES);
 	read_families(attributes[IFLA_AF_SPEC], link);
-	read_vlan(attributes, link);
+	/* With a namespace's id, IFLA_LINK is an ifindex there, and may equal one of ours. */
+	link_read_kind(attributes[IFLA_LINKINFO],
+	               attributes[IFLA_LINK_NETNSID] == NULL
+	                       ? (int)netlink_u32(attributes[IFLA_LINK], 0)
+	                       : 0,
+	               link);
 }
 
 static void take_link(const struct nlmsghdr *message, void *link)
@@ -153,5 +142,25 @@ int link_change(struct netlink *netlink, int ifindex, struct link_change change)
 		mnl_attr_put(netlink_message(netlink), IFLA_ADDRESS, MAC_BYTES, change.mac);
 	if (change.mtu != 0)
 		mnl_attr_put_u32(netlink_message(netlink), IFLA_MTU, change.mtu);
+	if (change.is_operational)
+		mnl_attr_put_u8(netlink_message(netlink), IFLA_OPERSTATE, IF_OPER_UP);
 	return netlink_call(netlink, NULL, NULL);
+}
+
+/* Any socket takes these requests, for the namespace that it is in. */
+int link_set_speed(struct netlink *netlink, int ifindex, struct link_speed speed)
+{
+	struct ethtool_cmd settings = {.cmd = ETHTOOL_GSET};
+	struct ifreq request = {.ifr_ifindex = ifindex};
+	int fd = netlink_fd(netlink);
+
+	if (ioctl(fd, SIOCGIFNAME, &request) != 0)
+		return -errno;
+	request.ifr_data = &settings;
+	if (ioctl(fd, SIOCETHTOOL, &request) != 0)
+		return -errno;
+	settings.cmd = ETHTOOL_SSET;
+	ethtool_cmd_speed_set(&settings, speed.megabits);
+	settings.duplex = speed.is_full_duplex ? DUPLEX_FULL : DUPLEX_HALF;
+	return ioctl(fd, SIOCETHTOOL, &request) == 0 ? 0 : -errno;
 }

@@ -3,40 +3,61 @@
 #include <errno.h>
 #include <linux/netconf.h>
 #include <linux/rtnetlink.h>
-#include <stdlib.h>
 
-struct vlan_search {
+#include "fwd/linux/sysctl.h"
+
+/* Linux may ignore a dump's filter, so it is applied again. */
+struct link_search {
 	struct link_survey *survey;
-	size_t parent_count;
+	enum link_kind kind;
+	int master; /* in place of the kind, unless 0 */
 	int result;
 };
 
-static void take_vlan(const struct nlmsghdr *message, void *context)
+int link_survey_add(struct link_survey *survey, struct netlink *netlink, int ifindex)
 {
-	struct vlan_search *search = context;
-	struct link_survey *survey = search->survey;
-	size_t parent = 0;
+	struct link link;
+
+	return link_query(netlink, ifindex, &link)
+	               ?: array_push(&survey->links, link) ? 0
+	                                                   : -ENOMEM;
+}
+
+static void take_match(const struct nlmsghdr *message, void *context)
+{
+	struct link_search *search = context;
 	struct link link;
 
 	link_read(message, &link);
-	while (parent < search->parent_count && survey->links.items[parent].ifindex != link.parent)
-		parent++;
-	if (parent < search->parent_count && !array_push(&survey->links, link))
+	if ((search->master != 0 ? link.master == search->master : link.kind == search->kind) &&
+	    !array_push(&search->survey->links, link))
 		search->result = -ENOMEM;
 }
 
-static int add_vlans(struct netlink *netlink, struct link_survey *survey)
+static struct nlmsghdr *begin_dump(struct netlink *netlink)
 {
-	struct vlan_search search = {survey, survey->links.count, 0};
-	struct nlmsghdr *message = netlink_message(netlink);
-	struct nlattr *info;
-
 	netlink_begin(netlink, RTM_GETLINK, NLM_F_DUMP, sizeof(struct ifinfomsg));
-	mnl_attr_put_u32(message, IFLA_EXT_MASK, RTEXT_FILTER_SKIP_STATS);
-	info = mnl_attr_nest_start(message, IFLA_LINKINFO);
-	mnl_attr_put_strz(message, IFLA_INFO_KIND, "vlan");
+	mnl_attr_put_u32(netlink_message(netlink), IFLA_EXT_MASK, RTEXT_FILTER_SKIP_STATS);
+	return netlink_message(netlink);
+}
+
+int link_survey_add_kind(struct link_survey *survey, struct netlink *netlink, enum link_kind kind)
+{
+	struct link_search search = {.survey = survey, .kind = kind};
+	struct nlmsghdr *message = begin_dump(netlink);
+	struct nlattr *info = mnl_attr_nest_start(message, IFLA_LINKINFO);
+
+	mnl_attr_put_strz(message, IFLA_INFO_KIND, link_kind_names[kind]);
 	mnl_attr_nest_end(message, info);
-	return netlink_dump(netlink, take_vlan, &search) ?: search.result;
+	return netlink_dump(netlink, take_match, &search) ?: search.result;
+}
+
+int link_survey_add_members(struct link_survey *survey, struct netlink *netlink, int master)
+{
+	struct link_search search = {.survey = survey, .master = master};
+
+	mnl_attr_put_u32(begin_dump(netlink), IFLA_MASTER, master);
+	return netlink_dump(netlink, take_match, &search) ?: search.result;
 }
 
 static void take_conf_all(const struct nlmsghdr *message, void *context)
@@ -78,26 +99,15 @@ static int count_in_conf_all(struct netlink *netlink, enum ip_family family,
 	return result == -EOPNOTSUPP ? 0 : result;
 }
 
-int link_survey(struct netlink *netlink, const int *ifindexes, unsigned count, bool with_vlans,
-                struct link_survey *survey)
+int link_survey_finish(struct link_survey *survey, struct netlink *netlink,
+                       const struct netns *netns)
 {
-	int result = 0;
+	/* Netlink does not show this one. */
+	bool has_valid_mark = sysctl_read(netns, "ipv4/conf/all/src_valid_mark", 0) != 0;
 
-	*survey = (struct link_survey){0};
-	for (unsigned i = 0; result == 0 && i < count; i++) {
-		struct link link;
-
-		result = link_query(netlink, ifindexes[i], &link);
-		if (result == 0 && !array_push(&survey->links, link))
-			result = -ENOMEM;
-	}
-	if (result == 0 && with_vlans)
-		result = add_vlans(netlink, survey);
-	for (int family = 0; result == 0 && family < IP_FAMILIES; family++)
-		result = count_in_conf_all(netlink, family, survey);
-	if (result != 0)
-		free(survey->links.items);
-	return result;
+	for (size_t i = 0; i < survey->links.count; i++)
+		survey->links.items[i].families[IPV4].has_valid_mark |= has_valid_mark;
+	return count_in_conf_all(netlink, IPV4, survey) ?: count_in_conf_all(netlink, IPV6, survey);
 }
 
 static void note_address(const struct nlmsghdr *message, void *found)

@@ -7,6 +7,7 @@ libfwd_sources += files(
   'forwarding.c',
   'keeper.c',
   'link.c',
+  'link_kind.c',
   'link_survey.c',
   'netfilter_links.c',
   'netlink.c',

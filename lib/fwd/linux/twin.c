@@ -325,8 +325,21 @@ int twin_bring_up(struct twin *twin, struct netlink *netlink, const uint8_t *mac
 	return 0;
 }
 
-bool twin_follow_link(struct twin *twin, bool has_link)
+void twin_follow_speed(struct twin *twin, struct netlink *netlink, struct link_speed speed)
 {
+	if (speed.megabits == 0 || (speed.megabits == twin->speed.megabits &&
+	                            speed.is_full_duplex == twin->speed.is_full_duplex))
+		return;
+	if (link_set_speed(netlink, twin->ifindex, speed) == 0)
+		twin->speed = speed;
+}
+
+bool twin_follow_link(struct twin *twin, struct netlink *netlink, bool has_link)
+{
+	/* A new TAP has a carrier, but its state stays UNKNOWN until that first changes. */
+	if (has_link && twin->carrier && !twin->is_operational)
+		link_change(netlink, twin->ifindex, (struct link_change){.is_operational = true});
+	twin->is_operational |= has_link;
 	if (has_link)
 		twin->settles_until = 0;
 	if (has_link == twin->carrier || clock_now() < twin->settles_until)

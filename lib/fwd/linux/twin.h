@@ -18,6 +18,8 @@ struct twin {
 	int fd; /* takes punted frames */
 	int ifindex;
 	bool carrier;
+	bool is_operational;     /* Linux has been told that its carrier means something */
+	struct link_speed speed; /* as last given to it */
 	bool borrowed;
 	bool adopted; /* an earlier fwd made it */
 	pid_t keeper; /* if above 0 */
@@ -51,8 +53,11 @@ int twin_borrow(struct twin *twin, const struct netns *netns, struct netlink *ne
 int twin_bring_up(struct twin *twin, struct netlink *netlink, const uint8_t *mac, unsigned mtu,
                   struct error *error);
 
+/* A bond reads its member's speed when that gets its carrier, so this comes before. */
+void twin_follow_speed(struct twin *twin, struct netlink *netlink, struct link_speed speed);
+
 /* Gives the twin the port's link state. Returns whether that changed its carrier. */
-bool twin_follow_link(struct twin *twin, bool has_link);
+bool twin_follow_link(struct twin *twin, struct netlink *netlink, bool has_link);
 
 /* Lets go of the twin. With `undo`, a new one is deleted and an adopted one left as found. */
 void twin_close(struct twin *twin, struct netlink *netlink, bool undo);

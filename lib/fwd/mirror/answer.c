@@ -107,17 +107,15 @@ static void follow_nexthop(struct netlink *netlink, const struct interface_view 
 	const struct link *link = &interface->link;
 	struct neighbor_entry neighbor = neighbor_query(
 		netlink, nexthop->has_gateway ? &nexthop->gateway : address, nexthop->ifindex);
-	struct adjacency adjacency = {.metrics = match->spec.metrics,
-	                              .kind = ADJACENCY_NEIGHBOR,
-	                              .port = interface->iface.port,
-	                              .vlan = link->vlan};
+	struct adjacency adjacency = interface_adjacency(interface);
 
 	if (!neighbor.resolved || !link->up || !link->carrier || nexthop->flagged_dead)
 		return;
 	adjacency.max_frame =
 		RTE_ETHER_HDR_LEN + link_mtu(link, match->spec.family, match->spec.metrics.mtu);
 	memcpy(adjacency.destination, neighbor.mac, MAC_BYTES);
-	memcpy(adjacency.source, link->mac, MAC_BYTES);
+	adjacency.kind = ADJACENCY_NEIGHBOR;
+	adjacency.metrics = match->spec.metrics;
 	add_member(answer, &adjacency, nexthop->weight);
 }
 
@@ -135,7 +133,7 @@ static void follow_match(struct netlink *netlink, const struct interface_table *
 		const struct interface_view *interface =
 			interface_find(interfaces, nexthop->ifindex);
 
-		if (interface == NULL || nexthop->opaque)
+		if (interface == NULL || interface->kind == INTERFACE_VRF || nexthop->opaque)
 			answer->kind = ANSWER_UNKNOWN;
 		else
 			follow_nexthop(netlink, interface, match, nexthop, address, answer);
@@ -221,8 +219,7 @@ bool answer_takes_nexthop_of_linux(struct netlink *netlink,
 	for (unsigned i = 0; neighbor.resolved && i < answer->count; i++) {
 		const struct adjacency *adjacency = &answer->members[i].adjacency;
 
-		if (adjacency->port == interface->iface.port &&
-		    adjacency->vlan == interface->link.vlan &&
+		if (adjacency_iface_id(adjacency) == iface_id_of(&interface->iface) &&
 		    memcmp(adjacency->destination, neighbor.mac, MAC_BYTES) == 0)
 			return true;
 	}

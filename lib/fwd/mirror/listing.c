@@ -148,12 +148,7 @@ bool mirror_list_neighbors(const struct mirror *mirror, struct neighbor_cursor *
 	return false;
 }
 
-void mirror_list_vlans(const struct mirror *mirror, interface_visitor *visit, void *context)
+const struct interface_table *mirror_interfaces(const struct mirror *mirror)
 {
-	const struct interface_table *table = &mirror->links.interfaces;
-
-	for (size_t i = 0; i < table->count; i++) {
-		if (table->sorted[i].link.vlan != 0)
-			visit(&table->sorted[i], context);
-	}
+	return &mirror->links.interfaces;
 }

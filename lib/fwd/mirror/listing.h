@@ -47,7 +47,6 @@ struct neighbor_cursor {
 
 typedef void route_visitor(const struct listed_route *route, void *context);
 typedef void neighbor_visitor(const struct listed_neighbor *neighbor, void *context);
-typedef void interface_visitor(const struct interface_view *view, void *context);
 
 /* These visit about `limit` entries, in order of address, and return whether there are more. */
 bool mirror_list_routes(const struct mirror *mirror, struct route_cursor *cursor, unsigned limit,
@@ -59,5 +58,5 @@ bool mirror_list_neighbors(const struct mirror *mirror, struct neighbor_cursor *
 bool mirror_match_route(const struct mirror *mirror, const struct ip_address *address,
                         route_visitor *visit, void *context);
 
-/* Visits each VLAN on a twin that the fast path knows. */
-void mirror_list_vlans(const struct mirror *mirror, interface_visitor *visit, void *context);
+/* The followed interfaces, until the mirror's next turn. */
+const struct interface_table *mirror_interfaces(const struct mirror *mirror);

@@ -145,7 +145,10 @@ enum mirror_progress mirror_work(struct mirror *mirror)
 	pass_on_links(mirror);
 	nft_part_acknowledge(&mirror->nft);
 	is_busy |= neighbor_part_step(&mirror->neighbors);
-	is_busy |= route_part_step(&mirror->routes);
+	if (route_part_step(&mirror->routes))
+		is_busy = true;
+	else if (route_part_is_settled(&mirror->routes))
+		is_busy |= link_part_follow_routes(&mirror->links);
 	is_busy |= pass_on_memory(mirror);
 	conntrack_part_step(&mirror->conntrack);
 	if (is_busy)

@@ -287,6 +287,9 @@ bool port_has_link(struct port *port)
 	if (!port->running)
 		return false;
 	result = read_link(port, &link);
+	if (result == 0 && link.link_status && link.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN)
+		port->speed = (struct link_speed){link.link_speed,
+		                                  link.link_duplex == RTE_ETH_LINK_FULL_DUPLEX};
 	if (result == -ENOTSUP || (result == 0 && link.link_status))
 		return true;
 	/* net_tap takes a peer that has moved to another namespace for one that is down. */

@@ -7,6 +7,7 @@
 #include <rte_spinlock.h>
 
 #include "fwd/base/bounds.h"
+#include "fwd/linux/link.h"
 #include "fwd/port/af_xdp.h"
 #include "fwd/port/negotiate.h"
 #include "fwd/port/pool.h"
@@ -37,6 +38,7 @@ struct port {
 	bool promiscuous;     /* asked for */
 	bool filter_is_wrong; /* it refused our MAC or all multicast, so must take everything */
 
+	struct link_speed speed;   /* as port_has_link() last saw it */
 	_Atomic uint32_t megabits; /* the fastest that frames may arrive; 0 if unknown */
 	bool has_interrupts;
 	rte_spinlock_t interrupt_lock; /* among workers: queues may share a mask register */
@@ -77,7 +79,7 @@ void port_set_promiscuous(struct port *port, bool promiscuous);
 /* Adds a queue's interrupt, if it has one, to an epoll set for rte_epoll_wait(). */
 void port_watch_queue(const struct port *port, unsigned queue, int epoll_fd, void *context);
 
-/* Never waits for the link to settle. It also brings `megabits` up to date. */
+/* Never waits for the link to settle. It also brings `speed` and `megabits` up to date. */
 bool port_has_link(struct port *port);
 
 struct device_counters port_device_counters(const struct port *port);

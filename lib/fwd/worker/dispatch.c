@@ -204,15 +204,27 @@ void dispatch_copy(struct worker *worker, const struct queued_frame *frame)
 		punt(worker, frame->port, reason_of_verdict(verdict), &packet, 1);
 }
 
-static void count_for_vlan(struct worker *worker, unsigned port, const struct rte_mbuf *packet)
+/* Counts a frame of Linux's for the VLAN and the macvlan that it came by. */
+static void count_for_uppers(struct worker *worker, unsigned port, const struct rte_mbuf *packet)
 {
+	const struct iface_table *ifaces = &worker->forwarder.fib->ifaces;
+	struct iface_counters *counters = forwarder_counters(&worker->forwarder);
 	const uint8_t *frame = rte_pktmbuf_mtod(packet, const uint8_t *);
+	const struct iface *iface = iface_of_port(ifaces, port);
+	unsigned length = packet->data_len;
 
-	if (packet->data_len >= TAG_BYTES + FRAME_IP && frame_is_tagged(frame))
-		traffic_count(
-			&forwarder_counters(&worker->forwarder)[iface_id(port, frame_vlan(frame))]
-				 .sent,
-			packet->data_len - TAG_BYTES);
+	iface = iface != NULL && length >= FRAME_IP ? iface_above_twin(ifaces, iface) : NULL;
+	if (iface != NULL && length >= TAG_BYTES + FRAME_IP && frame_is_tagged(frame)) {
+		length -= TAG_BYTES;
+		iface = iface_of_vlan(ifaces, iface->port, frame_vlan(frame));
+		if (iface != NULL)
+			traffic_count(&counters[iface_id_of(iface)].sent, length);
+	}
+	if (iface == NULL || !iface->has_macvlans)
+		return;
+	iface = iface_of_macvlan(ifaces, iface, frame + MAC_BYTES);
+	if (iface != NULL)
+		traffic_count(&counters[iface_id_of(iface)].sent, length);
 }
 
 void dispatch_from_linux(struct worker *worker, unsigned port)
@@ -230,7 +242,7 @@ void dispatch_from_linux(struct worker *worker, unsigned port)
 		counter_add(&worker->counters[port].from_linux, 1);
 		reason = copy_to_mbuf(&worker->ports[port], frame, &packets[count]);
 		if (reason == REASON_NONE)
-			count_for_vlan(worker, port, packets[count++]);
+			count_for_uppers(worker, port, packets[count++]);
 		else
 			counter_add(&worker->counters[port].reasons[reason], 1);
 		frame_queue_pop(queue, frame);

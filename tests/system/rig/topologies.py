@@ -111,7 +111,7 @@ TOPOLOGIES = {
     "from_a_vlan": on_vlans({0: (0, 10)}),
     "to_two_vlans_of_one_twin": on_vlans({1: (1, 20), 2: (1, 4094)}),
     "between_vlans": on_vlans({0: (0, 10), 1: (1, 10), 2: (2, 1)}),
-    "from_a_bond": Topology({0: "bond0"}, is_fast=False, links=[
+    "from_a_bond": Topology({0: "bond0"}, links=[
         "link add bond0 type bond mode balance-xor", "link set em0 down",
         "link set em0 master bond0"]),
     "behind_a_firewall": Topology(ruleset="""table inet filter {

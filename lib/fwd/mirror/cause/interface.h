@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "fwd/base/array.h"
 #include "fwd/linux/rx_handler.h"
 #include "fwd/mirror/cause/cause.h"
 
@@ -22,6 +23,19 @@ struct interface_hooks {
 	bool has_macvlan_so_far;
 	uint8_t rx_handler; /* enum rx_handler; unknown again whenever Linux announces the link */
 };
+
+/* The macvlans in bridge mode on the interfaces of interest, in whichever namespace they are. */
+struct bridged_mac {
+	int lower;
+	uint8_t mac[8]; /* padded with zeros */
+};
+
+struct bridged_macs {
+	ARRAY(struct bridged_mac) sorted;
+};
+
+/* stacked.c */
+bool bridged_macs_have(const struct bridged_macs *macs, int lower, const uint8_t mac[MAC_BYTES]);
 
 /* Gives the hooks of an interface that is of interest, and its link; or NULL. */
 typedef struct interface_hooks *hooks_finder(void *context, int ifindex, const struct link **link);

@@ -20,8 +20,16 @@ static bool is_macvlan(const char *kind)
 	return strcmp(kind, "macvlan") == 0 || strcmp(kind, "macvtap") == 0;
 }
 
+static uint32_t macvlan_mode(const char *kind, const struct nlattr *data)
+{
+	const struct nlattr *macvlan[IFLA_MACVLAN_MODE + 1];
+
+	netlink_nested(data, macvlan, MNL_ARRAY_SIZE(macvlan));
+	return is_macvlan(kind) ? netlink_u32(macvlan[IFLA_MACVLAN_MODE], 0) : 0;
+}
+
 /* These name a lower interface, but leave it all IP that is sent to its own MAC and passes on. */
-static bool is_harmless(const char *kind, const struct nlattr *data)
+static bool is_harmless(const char *kind, const struct nlattr *data, const struct link *lower)
 {
 	static const char *const kinds[] = {
 		"vlan",           /* takes only its own tag */
@@ -30,17 +38,16 @@ static bool is_harmless(const char *kind, const struct nlattr *data)
 		"amt", /* tunnels end at the router */
 		"gre",  "gretap", "erspan", "ip6gre", "ip6gretap", "ip6erspan",
 	};
-	const struct nlattr *macvlan[IFLA_MACVLAN_MODE + 1];
 
+	/* A VLAN on a bond's member gets its frames before the bond and the bond's VLANs do. */
+	if (strcmp(kind, "vlan") == 0 && lower->master_kind == LINK_BOND)
+		return false;
 	for (size_t i = 0; i < MNL_ARRAY_SIZE(kinds); i++) {
 		if (strcmp(kind, kinds[i]) == 0)
 			return true;
 	}
-	if (!is_macvlan(kind))
-		return false;
-	/* In these modes it takes only frames for its own MAC, which are punted. */
-	netlink_nested(data, macvlan, MNL_ARRAY_SIZE(macvlan));
-	return netlink_u32(macvlan[IFLA_MACVLAN_MODE], 0) &
+	/* In these modes it takes only frames for its own MAC. */
+	return macvlan_mode(kind, data) &
 	       (MACVLAN_MODE_PRIVATE | MACVLAN_MODE_VEPA | MACVLAN_MODE_BRIDGE);
 }
 
@@ -50,6 +57,41 @@ static uint64_t number_of_mac(const uint8_t *mac)
 
 	memcpy(&number, mac, MAC_BYTES);
 	return number;
+}
+
+static struct bridged_mac bridged_mac_of(int lower, const uint8_t mac[MAC_BYTES])
+{
+	struct bridged_mac entry = {.lower = lower};
+
+	memcpy(entry.mac, mac, MAC_BYTES);
+	return entry;
+}
+
+static int compare_bridged(const void *a, const void *b)
+{
+	return memcmp(a, b, sizeof(struct bridged_mac));
+}
+
+bool bridged_macs_have(const struct bridged_macs *macs, int lower, const uint8_t mac[MAC_BYTES])
+{
+	struct bridged_mac wanted = bridged_mac_of(lower, mac);
+
+	return macs->sorted.count > 0 && bsearch(&wanted, macs->sorted.items, macs->sorted.count,
+	                                         sizeof(wanted), compare_bridged) != NULL;
+}
+
+bool stacked_scan_take_bridged(struct stacked_scan *scan, struct bridged_macs *macs)
+{
+	struct bridged_macs old = *macs;
+	size_t count = scan->bridged.sorted.count;
+
+	*macs = scan->bridged;
+	scan->bridged = old;
+	if (count == 0)
+		return old.sorted.count > 0;
+	qsort(macs->sorted.items, count, sizeof(struct bridged_mac), compare_bridged);
+	return count != old.sorted.count || memcmp(macs->sorted.items, old.sorted.items,
+	                                           count * sizeof(struct bridged_mac)) != 0;
 }
 
 static void read_upper(const struct nlmsghdr *message, void *context)
@@ -78,7 +120,10 @@ static void read_upper(const struct nlmsghdr *message, void *context)
 	netlink_nested(upper[IFLA_LINKINFO], info, MNL_ARRAY_SIZE(info));
 	kind = netlink_text(info[IFLA_INFO_KIND]);
 	hooks->has_macvlan_so_far |= is_macvlan(kind);
-	if (!is_harmless(kind, info[IFLA_INFO_DATA]))
+	if (mac != NULL && macvlan_mode(kind, info[IFLA_INFO_DATA]) == MACVLAN_MODE_BRIDGE &&
+	    !array_push(&scan->bridged.sorted, bridged_mac_of(lower->ifindex, mac)))
+		scan->failure = -ENOMEM;
+	if (!is_harmless(kind, info[IFLA_INFO_DATA], lower))
 		cause_set(&hooks->stacked_so_far, "the %s interface %s%s takes frames from %s",
 		          kind, netlink_text(upper[IFLA_IFNAME]),
 		          scan->is_in_own_namespace ? "" : ", in another namespace,", lower->name);
@@ -101,7 +146,7 @@ static int request_links(struct stacked_scan *scan, int32_t nsid)
 static int begin_dumps(struct stacked_scan *scan)
 {
 	scan->is_dumping = true;
-	scan->upper_macs.count = 0;
+	scan->upper_macs.count = scan->bridged.sorted.count = 0;
 	scan->failure = 0;
 	return nsid_list(&scan->netlink, scan->netns, &scan->nsids) ?: request_links(scan, NO_NSID);
 }
@@ -129,7 +174,8 @@ static struct interface_hooks *subject_at(const struct stacked_search *search, s
 /* Whether nothing is known so far to take an interface's frames. A master is a cause elsewhere. */
 static bool seems_free(const struct interface_hooks *hooks, const struct link *link)
 {
-	return cause_text(&hooks->stacked_so_far) == NULL && !link->enslaved;
+	return cause_text(&hooks->stacked_so_far) == NULL && !link_feeds_master(link) &&
+	       link->kind != LINK_VRF;
 }
 
 /* Makes up to `most` of the probes that are due. Returns 1 if more are, 0 or -errno. */
@@ -176,6 +222,10 @@ static bool has_unseen_upper(struct stacked_search *search, const struct interfa
 {
 	if (hooks->rx_handler != RX_HANDLER_MACVLAN)
 		return hooks->rx_handler == RX_HANDLER_OTHER;
+	/* Linux puts a macvlan that is asked for on another beside it, and so finds the handler
+	 * below. */
+	if (link->kind == LINK_MACVLAN)
+		return false;
 	search->has_met_unknown_mac = false;
 	return !hooks->has_macvlan_so_far ||
 	       link_list_unicast_macs(&search->scan->netlink, link->ifindex, look_mac_up, search) !=
@@ -243,6 +293,7 @@ void stacked_scan_close(struct stacked_scan *scan)
 	netlink_close(&scan->netlink);
 	free(scan->nsids.others.items);
 	free(scan->upper_macs.items);
+	free(scan->bridged.sorted.items);
 }
 
 int stacked_scan_step(struct stacked_scan *scan, struct stacked_subjects subjects)

@@ -32,7 +32,8 @@ struct stacked_scan {
 	bool may_have_new_macvlan;  /* one that is down shows no sign of itself beside another */
 	struct nsid_list nsids;     /* `others` are those still to be read */
 	ARRAY(uint64_t) upper_macs; /* of all links on one in our namespace */
-	int failure;                /* to keep one of those */
+	struct bridged_macs bridged;
+	int failure; /* to keep one of those */
 	struct netlink netlink;
 };
 
@@ -44,3 +45,6 @@ void stacked_scan_close(struct stacked_scan *scan);
  * subjects' hooks. Returns 1 if the scan is still running, 0 at its end, or -errno.
  */
 int stacked_scan_step(struct stacked_scan *scan, struct stacked_subjects subjects);
+
+/* Moves the last scan's macvlans in bridge mode to `macs`. Returns whether that is a change. */
+bool stacked_scan_take_bridged(struct stacked_scan *scan, struct bridged_macs *macs);

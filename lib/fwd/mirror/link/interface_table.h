@@ -1,15 +1,38 @@
-/* The interfaces by which the fast path can send: the twins, and the VLANs on them. */
+/*
+ * The followed interfaces: the twins, their bonds, the VLANs on either, the macvlans on any of
+ * these, and the devices of all VRFs.
+ */
 #pragma once
 
 #include <stdlib.h>
 
 #include "fwd/mirror/cause/interface.h"
-#include "fwd/table/iface.h"
+#include "fwd/table/adjacency.h"
 
-/* A twin, or a VLAN on one, as Linux has it. */
+/* Each can be stacked only on those before it. An XDP port's twin may be a link of any kind. */
+enum interface_kind {
+	INTERFACE_TWIN,
+	INTERFACE_BOND,
+	INTERFACE_VLAN,
+	INTERFACE_MACVLAN,
+	INTERFACE_VRF,
+	INTERFACE_KINDS
+};
+
+/* A followed interface, as Linux has it. */
 struct interface_view {
 	struct link link;
 	struct interface_hooks hooks;
+	uint8_t kind; /* enum interface_kind */
+
+	bool is_outdated, is_numbering_outdated; /* `link` has to be read again */
+	bool is_changing_vrf; /* the tables may still have its routes from another VRF */
+
+	/* Of a bond: one of its members that is no twin, or zeros. */
+	struct foreign_member {
+		int ifindex;
+		char name[LINK_NAME_BYTES];
+	} foreign_member;
 
 	/* Why transit must go through Linux, if it comes in by this interface or leaves by it. */
 	struct cause slow_causes[IP_FAMILIES], slow_egress;
@@ -22,27 +45,34 @@ struct interface_view {
 struct interface_table {
 	struct interface_view *sorted; /* by ifindex */
 	size_t count;
+	int twins[PORTS_MAX];               /* each port's ifindex, or 0 */
+	const struct bridged_macs *bridged; /* the link part's */
 };
 
-/* `ifindex` points to one. */
-static inline int interface_compare_index(const void *ifindex, const void *view)
-{
-	int one = *(const int *)ifindex,
-	    other = ((const struct interface_view *)view)->link.ifindex;
+/* These give NULL for any other of Linux's interfaces. */
+struct interface_view *interface_find(const struct interface_table *table, int ifindex);
+const struct interface_view *interface_with_id(const struct interface_table *table, uint32_t id);
 
-	return (one > other) - (one < other);
-}
+/* The next of a kind after `view`, or the first after NULL. */
+const struct interface_view *interface_next(const struct interface_table *table,
+                                            const struct interface_view *view,
+                                            enum interface_kind kind);
 
-static inline int interface_compare(const void *a, const void *b)
-{
-	return interface_compare_index(&((const struct interface_view *)a)->link.ifindex, b);
-}
+/* What a VLAN or macvlan is on, a twin's bond, and the device of an interface's VRF. Or NULL. */
+struct interface_view *interface_lower(const struct interface_table *table,
+                                       const struct interface_view *view);
+struct interface_view *interface_bond(const struct interface_table *table,
+                                      const struct interface_view *view);
+struct interface_view *interface_vrf(const struct interface_table *table,
+                                     const struct interface_view *view);
 
-/* NULL for any other of Linux's interfaces. */
-static inline struct interface_view *interface_find(const struct interface_table *table,
-                                                    int ifindex)
-{
-	return table->count > 0 ? bsearch(&ifindex, table->sorted, table->count,
-	                                  sizeof(*table->sorted), interface_compare_index)
-	                        : NULL;
-}
+/* A port's twin, if that is a member of `bond`; or NULL. */
+const struct interface_view *interface_member(const struct interface_table *table,
+                                              const struct interface_view *bond, unsigned port);
+
+/* Whether Linux hands what `view` sends to this MAC to another macvlan, and not to the wire. */
+bool interface_bridges_to(const struct interface_table *table, const struct interface_view *view,
+                          const uint8_t mac[MAC_BYTES]);
+
+/* The way out by an interface that is no VRF's device, to a neighbour that is not resolved. */
+struct adjacency interface_adjacency(const struct interface_view *view);

@@ -41,27 +41,26 @@ void link_poller_close(struct link_poller *poller)
 
 static bool any_differs(struct link_poller *poller)
 {
-	const struct polled_interface *known = poller->interfaces.items;
-	unsigned count = poller->interfaces.count;
-	int ifindexes[INTERFACES_PER_ROUND] = {0};
-	struct link_survey survey;
+	struct polled_interface *known = poller->interfaces.items;
+	struct link_survey survey = {0};
 	bool differs = false;
+	int result = 0;
 
-	for (unsigned i = 0; i < count; i++)
-		ifindexes[i] = known[i].link.ifindex;
-	if (link_survey(&poller->netlink, ifindexes, count, false, &survey) != 0)
-		return true;
-	for (unsigned i = 0; !differs && i < count; i++) {
+	for (size_t i = 0; result == 0 && i < poller->interfaces.count; i++)
+		result = link_survey_add(&survey, &poller->netlink, known[i].link.ifindex);
+	result = result ?: link_survey_finish(&survey, &poller->netlink, poller->netns);
+	for (size_t i = 0; result == 0 && i < survey.links.count; i++) {
 		struct link *link = &survey.links.items[i];
 		struct cause tcx[DIRECTIONS];
 
 		link->numbered = known[i].link.numbered;
 		hooks_read_tcx(poller->netns, link, tcx);
-		differs = !link_equal(link, &known[i].link) ||
-		          memcmp(tcx, known[i].tcx, sizeof(tcx)) != 0;
+		known[i].differs = !link_equal(link, &known[i].link) ||
+		                   memcmp(tcx, known[i].tcx, sizeof(tcx)) != 0;
+		differs |= known[i].differs;
 	}
 	free(survey.links.items);
-	return differs;
+	return differs || result != 0;
 }
 
 static void do_round(struct link_poller *poller)
@@ -93,6 +92,15 @@ static bool start_thread(struct link_poller *poller)
 	return poller->has_thread;
 }
 
+static void add(struct link_poller *poller, const struct interface_view *view)
+{
+	struct polled_interface known = {.link = view->link};
+
+	memcpy(known.tcx, view->hooks.tcx, sizeof(known.tcx));
+	if (!array_push(&poller->interfaces, known))
+		poller->differs = true;
+}
+
 void link_poller_begin(struct link_poller *poller, const struct interface_table *table)
 {
 	if (poller->begun != poller->finished)
@@ -100,13 +108,15 @@ void link_poller_begin(struct link_poller *poller, const struct interface_table 
 	poller->begun++;
 	poller->differs = false;
 	poller->interfaces.count = 0;
+	for (size_t i = 0; i < table->count; i++) {
+		if (table->sorted[i].kind <= INTERFACE_BOND)
+			add(poller, &table->sorted[i]);
+	}
 	for (size_t i = 0; i < RTE_MIN(table->count, (size_t)INTERFACES_PER_ROUND); i++) {
 		const struct interface_view *view = &table->sorted[poller->polled++ % table->count];
-		struct polled_interface known = {.link = view->link};
 
-		memcpy(known.tcx, view->hooks.tcx, sizeof(known.tcx));
-		if (!array_push(&poller->interfaces, known))
-			poller->differs = true;
+		if (view->kind > INTERFACE_BOND && !view->is_outdated)
+			add(poller, view);
 	}
 	if (start_thread(poller))
 		sem_post(&poller->begin);

@@ -1,5 +1,6 @@
 /*
- * Looks for what changes on an interface without a notification: BPF programs, and some sysctls.
+ * Looks for what changes on an interface without a notification: BPF programs, and some sysctls,
+ * and which members a bond sends by.
  *
  * It has a thread of its own, because these requests wait for Linux's RTNL lock. Linux holds that
  * for a tenth of a second whenever any interface goes down under a full table, and route changes
@@ -18,12 +19,13 @@
 struct polled_interface {
 	struct link link;
 	struct cause tcx[DIRECTIONS];
+	bool differs; /* from Linux's, as the round has found */
 };
 
 struct link_poller {
 	const struct netns *netns; /* NULL until it is open */
 	uint64_t begun, finished;  /* rounds; at most one is running */
-	size_t polled;             /* how many times an interface has been */
+	size_t polled;             /* where in the table the next round goes on */
 	bool has_thread;
 	pthread_t thread;
 	sem_t begin;
@@ -40,7 +42,8 @@ struct link_poller {
 int link_poller_open(struct link_poller *poller, const struct netns *netns, int epoll_fd);
 void link_poller_close(struct link_poller *poller);
 
-/* Begins a round over some interfaces of `table`, which take turns. Does nothing during a round. */
+/* Begins a round over the twins, the bonds, and some others in turn. Does nothing during a round.
+ */
 void link_poller_begin(struct link_poller *poller, const struct interface_table *table);
 
 /* Ends the round if the thread is done. Returns whether it has found a difference, or failed. */

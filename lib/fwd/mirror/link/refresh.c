@@ -1,7 +1,4 @@
-/* Reads what is outdated of the followed interfaces, and publishes what has changed. */
-#include <errno.h>
-
-#include "fwd/linux/link_survey.h"
+/* Brings the followed interfaces' links and hooks together, and publishes what has changed. */
 #include "fwd/mirror/link/link_part.h"
 
 static struct interface_hooks *hooks_of(void *table, int ifindex, const struct link **link)
@@ -61,70 +58,105 @@ static void refresh_stacked(struct link_part *part, struct interface_table *tabl
 		hooks->stacked = hooks->stacked_so_far;
 		hooks->stacked_so_far = (struct cause){0};
 	}
+	if (result == 0)
+		part->changes.any |= stacked_scan_take_bridged(&part->stacked_scan, &part->bridged);
 	/* A change during the scan has the next begin at once. A failure waits for the tick. */
 	part->outdated.views |= part->outdated.stacking;
 	part->outdated.stacking |= result < 0;
 }
 
-static bool same_view(const struct interface_view *a, const struct interface_view *b)
+/* Compares what does not follow from the link alone. */
+static bool same_iface(const struct iface *a, const struct iface *b)
 {
-	return link_equal(&a->link, &b->link) &&
-	       memcmp(a->slow_causes, b->slow_causes, sizeof(a->slow_causes)) == 0 &&
-	       cause_equal(&a->slow_egress, &b->slow_egress) &&
-	       memcmp(a->unserved, b->unserved, sizeof(a->unserved)) == 0 &&
-	       a->iface.unjudged == b->iface.unjudged &&
-	       a->iface.plainly_routed == b->iface.plainly_routed;
+	return a->port == b->port && a->vlan == b->vlan && a->has_macvlans == b->has_macvlans &&
+	       a->promiscuous == b->promiscuous && a->bond == b->bond && a->members == b->members &&
+	       a->vrf == b->vrf && a->vrf_table == b->vrf_table &&
+	       a->fast_families == b->fast_families && a->plainly_routed == b->plainly_routed &&
+	       a->unjudged == b->unjudged && a->unserved == b->unserved;
 }
 
-/* The entry of `table` for the same twin or VLAN. Its ifindex alone may by now be another's. */
-static const struct interface_view *counterpart(const struct interface_table *table,
-                                                const struct interface_view *view)
+static bool same_view(const struct interface_view *a, const struct interface_view *b)
+{
+	return link_equal(&a->link, &b->link) && same_iface(&a->iface, &b->iface) &&
+	       memcmp(a->slow_causes, b->slow_causes, sizeof(a->slow_causes)) == 0 &&
+	       cause_equal(&a->slow_egress, &b->slow_egress) &&
+	       memcmp(a->unserved, b->unserved, sizeof(a->unserved)) == 0;
+}
+
+const struct interface_view *view_counterpart(const struct interface_table *table,
+                                              const struct interface_view *view)
 {
 	const struct interface_view *other = interface_find(table, view->link.ifindex);
 
-	return other != NULL && other->iface.port == view->iface.port &&
-	                       other->link.vlan == view->link.vlan
-	               ? other
-	               : NULL;
+	return other != NULL && iface_id_of(&other->iface) == iface_id_of(&view->iface) ? other
+	                                                                                : NULL;
+}
+
+/* A view that holds only the place of one that has not been published. */
+static struct interface_view placeholder(const struct interface_view *view)
+{
+	const struct iface *iface = &view->iface;
+
+	return (struct interface_view){
+		.link = {.ifindex = view->link.ifindex, .parent = view->link.parent},
+		.kind = view->kind,
+		.iface = {.port = iface->port,
+	                  .vlan = iface->vlan,
+	                  .macvlan = iface->macvlan,
+	                  .is_vrf = iface->is_vrf,
+	                  .vrf = iface->is_vrf ? iface->vrf : 0}};
+}
+
+static void note_change(struct link_changes *changes, const struct interface_view *old,
+                        const struct interface_view *view)
+{
+	const struct link *link = &view->link;
+	bool came_or_went = old->link.exists != link->exists;
+
+	changes->any = true;
+	changes->came_or_went |= came_or_went && view->kind != INTERFACE_VRF;
+	changes->vrfs |= old->iface.vrf_ifindex != view->iface.vrf_ifindex;
+	changes->mtu |= !came_or_went && old->link.mtu != link->mtu;
+	changes->unnumbered_came_up |= !link->numbered && link_carries_routes(link, IPV4) &&
+	                               !link_carries_routes(&old->link, IPV4);
 }
 
 /* Publishes the view if it is new. One that the client refuses is put back as it was. */
-static void follow(struct link_part *part, struct interface_view *view)
+static void follow(struct link_part *part, const struct interface_table *found,
+                   struct interface_view *view)
 {
-	const struct interface_view unknown = {.link.ifindex = view->link.ifindex,
-	                                       .link.vlan = view->link.vlan,
-	                                       .iface.port = view->iface.port};
-	const struct interface_view *old = counterpart(&part->interfaces, view) ?: &unknown;
-	const struct link *link = &view->link;
+	const struct interface_view *old = view_counterpart(&part->interfaces, view);
+	struct interface_view unknown;
 
-	if (same_view(view, old) && iface_at(&part->fib->ifaces, iface_id_of(&view->iface)) != NULL)
+	if (old != NULL && same_view(view, old) &&
+	    iface_at(&part->fib->ifaces, iface_id_of(&view->iface)) != NULL)
 		return;
-	if ((link->vlan == 0 &&
+	if (old == NULL) {
+		unknown = placeholder(view);
+		old = &unknown;
+	}
+	if ((view->kind == INTERFACE_TWIN &&
 	     !part->client.twin_changed(part->client.context, view->iface.port, view)) ||
 	    iface_set(&part->fib->ifaces, &view->iface) != 0) {
 		struct interface_hooks hooks = view->hooks;
 
 		*view = *old;
 		view->hooks = hooks;
-		part->outdated.links = true;
+		view->is_outdated = part->outdated.links = true;
 		return;
 	}
-	view_log_causes(old, view);
-	part->changes.any = true;
-	part->changes.came_or_went |= !old->link.exists;
-	part->changes.mtu |= old->link.exists && old->link.mtu != link->mtu;
-	part->changes.unnumbered_came_up |= !link->numbered && link_carries_routes(link, IPV4) &&
-	                                    !link_carries_routes(&old->link, IPV4);
+	view_log_changes(found, old, view);
+	note_change(&part->changes, old, view);
 }
 
 static void forget(struct link_part *part, const struct interface_view *view)
 {
-	const struct interface_view gone = {.iface.port = view->iface.port};
+	const struct interface_view gone = {.kind = view->kind, .iface.port = view->iface.port};
 
-	iface_remove(&part->fib->ifaces, iface_id(view->iface.port, view->link.vlan));
-	if (view->link.vlan == 0)
+	iface_remove(&part->fib->ifaces, iface_id_of(&view->iface));
+	if (view->kind == INTERFACE_TWIN)
 		part->client.twin_changed(part->client.context, view->iface.port, &gone);
-	part->changes.any = part->changes.came_or_went = true;
+	note_change(&part->changes, view, &gone);
 }
 
 /*
@@ -136,94 +168,28 @@ static void follow_all(struct link_part *part, struct interface_table found)
 	struct interface_table *known = &part->interfaces;
 
 	for (size_t i = 0; i < known->count; i++) {
-		if (counterpart(&found, &known->sorted[i]) == NULL)
+		if (view_counterpart(&found, &known->sorted[i]) == NULL)
 			forget(part, &known->sorted[i]);
 	}
 	for (size_t i = 0; i < found.count; i++) {
 		struct interface_view view = view_derive(part, &found, &found.sorted[i]);
 
-		follow(part, &view);
+		follow(part, &found, &view);
 		found.sorted[i] = view;
+		part->has_vrf_changers |= view.is_changing_vrf;
 	}
 	if (found.sorted != known->sorted)
 		free(known->sorted);
 	*known = found;
 	view_log_bypassed(part);
-}
-
-/* Adds a link, with what is known of it besides. Returns false if its addresses were not read. */
-static bool add_found(struct link_part *part, struct interface_table *found,
-                      const struct link *link, unsigned port)
-{
-	struct interface_view *view = &found->sorted[found->count++];
-	const struct interface_view *old;
-
-	*view = (struct interface_view){.link = *link, .iface.port = port};
-	old = counterpart(&part->interfaces, view);
-	if (old != NULL) {
-		view->hooks = old->hooks;
-		view->link.numbered = old->link.numbered;
-	} else if (link->vlan != 0) {
-		cause_set(&view->hooks.stacked,
-		          "the interfaces on top of it have not been read yet");
-	}
-	hooks_read_tcx(part->netns, link, view->hooks.tcx);
-	/* Looks for its hooks if it is new, or renamed, as a cause names its interface. */
-	if (old == NULL || strcmp(old->link.name, link->name) != 0)
-		part->outdated.tc = part->outdated.stacking = true;
-	if (old != NULL && old->link.exists && !part->outdated.numbering)
-		return true;
-	return link_read_numbered(&part->requests, &view->link) == 0;
-}
-
-/* The twins that are still there, and their VLANs. `sorted` is NULL if memory has run out. */
-static struct interface_table table_of(struct link_part *part, const struct link_survey *survey)
-{
-	struct interface_table found = {calloc(survey->links.count, sizeof(*found.sorted)), 0};
-	const struct link *links = survey->links.items;
-	unsigned ports = part->settings.port_count;
-	bool is_whole = true;
-
-	if (found.sorted == NULL)
-		return found;
-	for (unsigned port = 0; port < ports; port++) {
-		const struct link *twin = &links[port];
-
-		if (!twin->exists || !part->client.is_twin(part->client.context, port, twin))
-			continue;
-		is_whole &= add_found(part, &found, twin, port);
-		for (size_t i = ports; i < survey->links.count; i++) {
-			if (links[i].parent == twin->ifindex)
-				is_whole &= add_found(part, &found, &links[i], port);
-		}
-	}
-	part->outdated.numbering = !is_whole;
-	qsort(found.sorted, found.count, sizeof(*found.sorted), interface_compare);
-	return found;
-}
-
-/* After a failure other than a race, the links' last state stands until the next tick. */
-static struct interface_table read_links(struct link_part *part)
-{
-	struct interface_table found;
-	struct link_survey survey;
-	int result = link_survey(&part->requests, part->settings.ifindexes,
-	                         part->settings.port_count, part->may_have_vlans, &survey);
-
-	part->outdated.links = result == -EAGAIN;
-	part->is_incomplete = true;
-	if (result != 0)
-		return part->interfaces;
-	part->may_have_vlans = survey.links.count > part->settings.port_count;
-	found = table_of(part, &survey);
-	part->is_incomplete = found.count < survey.links.count;
-	free(survey.links.items);
-	return found.sorted != NULL ? found : part->interfaces;
+	if (part->changes.any && part->client.interfaces_changed != NULL)
+		part->client.interfaces_changed(part->client.context, known);
 }
 
 void link_part_refresh(struct link_part *part)
 {
-	struct interface_table found = part->outdated.links ? read_links(part) : part->interfaces;
+	struct interface_table found =
+		part->outdated.links ? link_part_read(part) : part->interfaces;
 
 	part->outdated.views = false;
 	if (part->outdated.tc)

@@ -39,7 +39,8 @@ static void apply(struct neighbor_part *part, const struct neighbor_entry *in_li
 {
 	const struct ip_address *address = &in_linux->address;
 	int ifindex = in_linux->ifindex;
-	bool resolved = in_linux->resolved && interface_find(part->interfaces, ifindex) != NULL;
+	const struct interface_view *view = interface_find(part->interfaces, ifindex);
+	bool resolved = in_linux->resolved && view != NULL && view->kind != INTERFACE_VRF;
 	struct neighbor_entry *neighbor = resolved ? neighbor_intern(&part->table, address, ifindex)
 	                                           : neighbor_find(&part->table, address, ifindex);
 

@@ -17,18 +17,37 @@ static bool is_flagged_dead(const struct rib_nexthop *member, const struct link 
 	return member->spec.flagged_dead && !link->numbered;
 }
 
+/* Linux routes what it sends to a VRF's device again, in that VRF. */
+static bool is_plain_way_into_vrf(const struct rib_nexthop *member,
+                                  const struct interface_view *vrf)
+{
+	return member->group->member_count == 1 && !member->spec.has_gateway &&
+	       member->group->spec.metrics.mtu == 0 && cause_text(&vrf->slow_egress) == NULL;
+}
+
+static bool is_bridged(const struct rib_nexthop *member, const struct interface_view *interface)
+{
+	return member->neighbor != NULL && member->neighbor->resolved &&
+	       interface_bridges_to(member->group->table->interfaces, interface,
+	                            member->neighbor->mac);
+}
+
 enum rib_nexthop_state rib_nexthop_state(const struct rib_nexthop *member)
 {
 	const struct interface_view *interface = interface_of(member);
 	const struct link *link;
 
-	if (interface == NULL)
+	if (interface == NULL || interface->is_changing_vrf)
 		return RIB_NEXTHOP_FOREIGN;
 	link = &interface->link;
 	if (!link_carries_routes(link, member->group->spec.family) || is_flagged_dead(member, link))
 		return RIB_NEXTHOP_DEAD;
-	if (member->spec.opaque || (member->neighbor == NULL && member->group->member_count > 1))
+	if (member->spec.opaque || (member->neighbor == NULL && member->group->member_count > 1) ||
+	    is_bridged(member, interface))
 		return RIB_NEXTHOP_FOREIGN;
+	if (interface->kind == INTERFACE_VRF)
+		return is_plain_way_into_vrf(member, interface) ? RIB_NEXTHOP_READY
+		                                                : RIB_NEXTHOP_FOREIGN;
 	return member->neighbor != NULL && member->neighbor->resolved && link->carrier
 	               ? RIB_NEXTHOP_READY
 	               : RIB_NEXTHOP_UNRESOLVED;
@@ -40,11 +59,14 @@ static struct adjacency adjacency_of(const struct rib_nexthop *member, bool read
 	const struct interface_view *interface = interface_of(member);
 	const struct rib_group_spec *spec = &member->group->spec;
 	const struct link *link = &interface->link;
-	struct adjacency adjacency = {
-		.kind = ADJACENCY_UNRESOLVED, .port = interface->iface.port, .vlan = link->vlan};
+	struct adjacency adjacency = interface_adjacency(interface);
 
+	if (interface->kind == INTERFACE_VRF)
+		adjacency = (struct adjacency){.kind = ADJACENCY_VRF,
+		                               .vrf = interface->iface.vrf,
+		                               .max_frame = RTE_ETHER_HDR_LEN +
+		                                            link_mtu(link, spec->family, 0)};
 	adjacency.metrics = spec->metrics;
-	memcpy(adjacency.source, link->mac, MAC_BYTES);
 	if (!ready || member->neighbor == NULL)
 		return adjacency;
 	memcpy(adjacency.destination, member->neighbor->mac, MAC_BYTES);
@@ -59,7 +81,7 @@ static uint64_t identity_of(const struct nexthop *nexthop, const struct adjacenc
 	uint64_t hash = hash_bytes(HASH_START, &nexthop->gateway, sizeof(nexthop->gateway));
 
 	hash = hash_bytes(hash, adjacency->source, MAC_BYTES);
-	return hash_number(hash, adjacency->port * VLAN_IDS + adjacency->vlan);
+	return hash_number(hash, adjacency_iface_id(adjacency));
 }
 
 /* A nexthop that is given twice counts once, with both weights. Returns the new count. */

@@ -38,7 +38,7 @@ static bool is_worth_keeping(const struct route_part *part, const struct ip_pref
 	    route->ifindex <= LOOPBACK_IFINDEX)
 		return true;
 	interface = interface_find(part->selection.interfaces, route->ifindex);
-	return interface != NULL && interface->link.vlan == 0;
+	return interface != NULL && interface->kind == INTERFACE_TWIN;
 }
 
 static void add_route(struct route_part *part, const struct route_message *decoder,

@@ -6,6 +6,7 @@
 enum {
 	STEER_QUEUES_MAX = 16,
 	STEER_LOCALS_MAX = 16384,
+	STEER_MACS_MAX = 4096,
 	STEER_FLOW_BITS = 20,
 	STEER_FLOWS_PER_ROW = 64,
 };
@@ -15,6 +16,12 @@ struct steer_settings {
 	__u8 mac[6];
 	__u8 takes_transit[2]; /* of IPv4 and of IPv6 */
 	__u32 ifindex;
+};
+
+/* The MAC of a macvlan, or of a VLAN that has its own, and whose transit the workers take. */
+struct steer_mac {
+	__u8 mac[6];
+	__u8 takes_transit[2];
 };
 
 /* An address of the router's; or, with a port, a service's listener, whose address may be zero. */

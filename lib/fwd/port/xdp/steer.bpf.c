@@ -53,6 +53,14 @@ struct {
 } locals SEC(".maps");
 
 struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, STEER_MACS_MAX);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, __u8[ETH_ALEN]);
+	__type(value, struct steer_mac);
+} macs SEC(".maps");
+
+struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(max_entries, (1 << STEER_FLOW_BITS) / STEER_FLOWS_PER_ROW);
 	__uint(map_flags, BPF_F_MMAPABLE);
@@ -168,24 +176,36 @@ static __always_inline bool may_be_translated(const struct packet *packet)
 	return row != NULL && row->counts[place % STEER_FLOWS_PER_ROW] != 0;
 }
 
-static __always_inline bool is_for_workers(const __u8 *frame, const __u8 *end)
+/* Whether the workers take each family's transit for the frame's MAC. NULL if it is not theirs. */
+static __always_inline const __u8 *transit_taken(const __u8 *frame)
 {
 	const struct steer_settings *port = only_entry(&settings);
+	const struct steer_mac *stacked;
+	__u8 mac[ETH_ALEN];
+
+	if (port != NULL && *(const __u32 *)frame == *(const __u32 *)port->mac &&
+	    *(const __u16 *)(frame + 4) == *(const __u16 *)(port->mac + 4))
+		return port->takes_transit;
+	__builtin_memcpy(mac, frame, sizeof(mac));
+	stacked = bpf_map_lookup_elem(&macs, mac);
+	return stacked != NULL ? stacked->takes_transit : NULL;
+}
+
+static __always_inline bool is_for_workers(const __u8 *frame, const __u8 *end)
+{
 	const __be16 *type = (const __be16 *)(frame + 2L * ETH_ALEN);
 	struct packet packet = {.end = end};
+	const __u8 *taken;
 	bool takes_transit;
 
-	if (port == NULL || frame + ETH_HLEN + TAG_BYTES > end ||
-	    *(const __u32 *)frame != *(const __u32 *)port->mac ||
-	    *(const __u16 *)(frame + 4) != *(const __u16 *)(port->mac + 4))
+	if (frame + ETH_HLEN + TAG_BYTES > end || (taken = transit_taken(frame)) == NULL)
 		return false;
 	if (*type == bpf_htons(ETH_P_8021Q))
 		type += TAG_BYTES / sizeof(*type);
 	if (!(*type == bpf_htons(ETH_P_IP) && read_ipv4(&packet, (const void *)(type + 1))) &&
 	    !(*type == bpf_htons(ETH_P_IPV6) && read_ipv6(&packet, (const void *)(type + 1))))
 		return false;
-	takes_transit =
-		packet.destination.is_ipv6 ? port->takes_transit[1] : port->takes_transit[0];
+	takes_transit = packet.destination.is_ipv6 ? taken[1] : taken[0];
 	if (bpf_map_lookup_elem(&locals, &packet.destination) == NULL)
 		return takes_transit;
 	if (packet.destination.is_ipv6)

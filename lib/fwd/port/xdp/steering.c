@@ -166,6 +166,36 @@ void steering_follow(struct steering *steering, const struct iface *iface)
 	bpf_map_update_elem(map_fd(steering, "settings"), &(uint32_t){0}, &settings, BPF_ANY);
 }
 
+static int compare_macs(const void *a, const void *b)
+{
+	return memcmp(a, b, MAC_BYTES);
+}
+
+void steering_set_macs(struct steering *steering, struct steer_mac *macs, size_t count)
+{
+	int fd = map_fd(steering, "macs");
+	struct steer_mac next = {0};
+	bool more = bpf_map_get_next_key(fd, NULL, next.mac) == 0;
+
+	if (count > 0)
+		qsort(macs, count, sizeof(*macs), compare_macs);
+	while (more) {
+		struct steer_mac old = next;
+
+		more = bpf_map_get_next_key(fd, old.mac, next.mac) == 0;
+		if (count == 0 || bsearch(&old, macs, count, sizeof(*macs), compare_macs) == NULL)
+			bpf_map_delete_elem(fd, old.mac);
+	}
+	for (size_t i = 0; i < count; i++) {
+		/* Macvlans on different VLANs may share a MAC, as VRRP's do. */
+		for (int family = 0; family < IP_FAMILIES; family++) {
+			if (i > 0 && compare_macs(&macs[i - 1], &macs[i]) == 0)
+				macs[i].takes_transit[family] |= macs[i - 1].takes_transit[family];
+		}
+		bpf_map_update_elem(fd, macs[i].mac, &macs[i], BPF_ANY);
+	}
+}
+
 /* Each key is left behind before it is deleted, or the walk would begin again. */
 static void sweep(int fd, uint32_t generation)
 {

@@ -33,6 +33,9 @@ int steering_set_socket(struct steering *steering, unsigned queue, int fd);
 /* Takes the transit that `iface` has on the fast path, and what is for the listeners. */
 void steering_follow(struct steering *steering, const struct iface *iface);
 
+/* Replaces the port's other MACs, which it sorts. Linux keeps what does not fit. */
+void steering_set_macs(struct steering *steering, struct steer_mac *macs, size_t count);
+
 /* Replaces the set. What does not fit reaches Linux by way of the workers. Returns 0 or -errno. */
 int steering_set_locals(struct steering *steering, const struct steer_local *locals, size_t count);
 

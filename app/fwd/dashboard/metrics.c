@@ -242,7 +242,7 @@ static const struct prometheus_metric ROUTER_METRICS[] = {
 
 static const struct prometheus_metric PORT_METRICS[] = {
 	{"fwd_port_info", "device driver mac", "The device behind a port", write_info},
-	{"fwd_port_up", "link", "Whether the port has a link", write_number},
+	{"fwd_port_up", "link", "Whether the port has a link, and its twin is up", write_number},
 	{"fwd_port_mtu_bytes", "mtu", "The twin's MTU", write_number},
 	{"fwd_port_slow_path", "slow_path", "Whether all transit is left to Linux",
          write_causes_by_family},

@@ -20,6 +20,7 @@ static void sample_port(struct router *router, unsigned index)
 {
 	struct monitor *monitor = &router->monitor;
 	const struct port *port = &router->ports[index];
+	const struct interface_view *view = &router->views[index];
 	struct port_counters now = monitor_port_counters(router, index),
 			     *before = &monitor->counters[index];
 	struct port_window *window = &monitor->window.ports[index];
@@ -32,16 +33,15 @@ static void sample_port(struct router *router, unsigned index)
 		.received = now.received - before->received,
 		/* Never below zero: restarting a port may clear its counters. */
 		.missed = device.missed - RTE_MIN(device.missed, monitor->missed[index]),
-		.tx_full = now.reasons[DROP_TX_FULL] - before->reasons[DROP_TX_FULL],
-		.rule_punts = now.reasons[PUNT_FIREWALL] - before->reasons[PUNT_FIREWALL],
+		.sent = now.sent - before->sent,
 		.visits = now.visits - before->visits,
 		.quota_hits = now.quota_hits - before->quota_hits,
+		.holds_back = strcmp(port->driver, "net_memif") == 0,
 	};
-	for (int class = 0; class < PUNT_CLASSES; class ++) {
-		enum reason excess = punt_classes[class].excess;
-
-		window->excess[class] = now.reasons[excess] - before->reasons[excess];
-	}
+	for (int reason = REASON_NONE + 1; reason < REASONS; reason++)
+		window->reasons[reason] = now.reasons[reason] - before->reasons[reason];
+	snprintf(window->slow_cause, sizeof(window->slow_cause), "%s",
+	         cause_text(&view->slow_causes[IPV4]) ?: cause_text(&view->slow_causes[IPV6]) ?: view->slow_egress.text);
 	*before = now;
 	monitor->missed[index] = device.missed;
 }

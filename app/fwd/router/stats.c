@@ -90,13 +90,20 @@ static json_t *port_json(const struct router *router, unsigned index,
 	const struct interface_view *view = &router->views[index];
 	const struct interface_table *table = mirror_interfaces(router->mirror);
 	struct device_counters device = port_device_counters(port);
+	const char *state = !view->link.exists             ? "gone"
+	                    : !view->link.up               ? "down"
+	                    : router->twins[index].carrier ? "up"
+	                                                   : "no_link";
 	json_t *object = json_object();
 
 	json_object_set_new(object, "name", json_string(port->name));
 	json_object_set_new(object, "device", json_string(router->config->ports[index].device));
 	json_object_set_new(object, "driver", json_string(port->driver));
 	json_object_set_new(object, "mac", stats_mac(port->mac));
-	json_object_set_new(object, "link", json_boolean(router->twins[index].carrier));
+	json_object_set_new(object, "link", json_boolean(strcmp(state, "up") == 0));
+	json_object_set_new(object, "state", json_string(state));
+	json_object_set_new(object, "loss",
+	                    stats_cause(router->monitor.diagnosis.port_losses[index]));
 	json_object_set_new(object, "mtu", json_integer(view->link.mtu));
 	json_object_set_new(object, "rx_queues", json_integer(port->negotiated.rx_queues));
 	json_object_set_new(object, "tx_queues", json_integer(port->negotiated.tx_queues));

@@ -2,6 +2,9 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
+
+#include "fwd/worker/loss.h"
 
 static bool __attribute__((format(printf, 3, 4)))
 say(struct diagnosis *diagnosis, const char *limit, const char *format, ...)
@@ -76,72 +79,150 @@ static bool find_cap(const struct window *window, const struct port_window *port
 	           port->name, size, decimals, kpps, port->rx_queues > 1 ? " a queue" : "", cure);
 }
 
-static bool find_misses(const struct window *window, const struct port_window *port,
-                        struct diagnosis *diagnosis)
+static void explain_misses(const struct window *window, const struct port_window *port,
+                           struct diagnosis *diagnosis)
 {
 	const char *cure = "keep other work off its worker's CPU";
 
-	if (port->missed == 0)
-		return false;
+	if (find_saturation(window, diagnosis) || find_cap(window, port, diagnosis))
+		return;
 	if (!window->polling.spin)
 		cure = polling_ticks(window->polling) ? "raise hz" : "set idle = spin";
-	return say(diagnosis, "ring",
-	           "%s: bursts overflow its ring between polls; raise rx_descriptors, or %s",
-	           port->name, cure);
+	say(diagnosis, "ring",
+	    "%s: bursts overflow its ring between polls; raise rx_descriptors, or %s", port->name,
+	    cure);
 }
 
-static bool find_congestion(const struct window *window, const struct port_window *port,
-                            struct diagnosis *diagnosis)
+/* The port's own cause, or else that of another, by which its packets would leave. */
+static const char *slow_cause_for(const struct window *window, const struct port_window *port)
 {
-	return port->tx_full > 0 &&
-	       say(diagnosis, "transmit",
-	           "%s: cannot send all that is routed to it, and drops %.0f packets a second",
-	           port->name, port->tx_full / window->seconds);
+	for (unsigned i = 0; port->slow_cause[0] == '\0' && i < window->port_count; i++) {
+		if (window->ports[i].slow_cause[0] != '\0')
+			return window->ports[i].slow_cause;
+	}
+	return port->slow_cause[0] != '\0' ? port->slow_cause : NULL;
+}
+
+/* REASON_NONE if the class has admitted nothing. */
+static enum reason commonest_punt(const struct port_window *port, enum punt_class class)
+{
+	enum reason commonest = REASON_NONE;
+
+	for (int reason = REASON_NONE + 1; !reason_is_drop(reason); reason++) {
+		if (reasons[reason].class == class &&
+		    port->reasons[reason] > port->reasons[commonest])
+			commonest = reason;
+	}
+	return commonest;
 }
 
 /* Names a rule only if it can account for half of what its class drops. */
-static bool find_punting_rule(const struct window *window, const struct port_window *port,
-                              struct diagnosis *diagnosis)
+static void explain_excess(const struct window *window, const struct loss *loss, const char *where,
+                           struct diagnosis *diagnosis)
 {
-	enum punt_class class = reasons[PUNT_FIREWALL].class;
-	double dropped = port->excess[class] / window->seconds;
+	const struct port_window *port = &window->ports[loss->port];
+	const enum punt_class class = loss_class(loss->cause);
+	const enum reason commonest = commonest_punt(port, class);
+	const double dropped = loss->packets / window->seconds;
+	char why[512] = "find their source, or raise its rate in [punt]";
 
-	return dropped > 0 && port->rule_punts > 0 && window->punting_rule.rate >= dropped / 2 &&
-	       say(diagnosis, "punt",
-	           "%s: %.0f punts a second of class %s are dropped; %s sends %.0f a second to Linux, because %s",
-	           port->name, dropped, punt_classes[class].name, window->punting_rule.name,
-	           window->punting_rule.rate, window->punting_rule.cause);
+	if (class == reasons[PUNT_FIREWALL].class && port->reasons[PUNT_FIREWALL] > 0 &&
+	    window->punting_rule.rate >= dropped / 2)
+		snprintf(why, sizeof(why), "%s sends %.0f a second to Linux, because %s",
+		         window->punting_rule.name, window->punting_rule.rate,
+		         window->punting_rule.cause);
+	else if (commonest == PUNT_SLOW_PORT && slow_cause_for(window, port) != NULL)
+		snprintf(why, sizeof(why), "transit is left to Linux, because %s",
+		         slow_cause_for(window, port));
+	else if (commonest != REASON_NONE)
+		snprintf(why, sizeof(why),
+		         "most are %s: find their source, or raise its rate in [punt]",
+		         reasons[commonest].name);
+	say(diagnosis, "punt", "%s: %.0f punts a second of class %s are dropped; %s", where,
+	    dropped, punt_classes[class].name, why);
 }
 
-static bool find_excess(const struct window *window, const struct port_window *port,
-                        struct diagnosis *diagnosis)
+static void explain(const struct window *window, const struct loss *loss,
+                    struct diagnosis *diagnosis)
 {
-	for (int class = 0; class < PUNT_CLASSES; class ++) {
-		if (port->excess[class] > 0)
-			return say(
-				diagnosis, "punt",
-				"%s: %.0f punts a second of class %s are dropped; find their source, or raise its rate in [punt]",
-				port->name, port->excess[class] / window->seconds,
-				punt_classes[class].name);
+	const struct port_window *port = &window->ports[loss->port];
+	const char *cure = loss_cure(loss->cause);
+	const double rate = loss->packets / window->seconds;
+	char where[64];
+
+	snprintf(where, sizeof(where), loss->port_count > 1 ? "%s and %u more" : "%s", port->name,
+	         loss->port_count - 1);
+	if (loss->cause == LOSS_MISSED)
+		explain_misses(window, port, diagnosis);
+	else if (loss_class(loss->cause) != PUNT_CLASSES)
+		explain_excess(window, loss, where, diagnosis);
+	else if (loss->cause == DROP_TX_FULL)
+		say(diagnosis, loss_limit(loss->cause),
+		    "%s: cannot send all that is routed to it, and drops %.0f packets a second",
+		    where, rate);
+	else
+		say(diagnosis, loss_limit(loss->cause),
+		    "%s: %.0f packets a second are lost as %s (%s)%s%s", where, rate,
+		    loss_name(loss->cause), reasons[loss->cause].meaning, cure != NULL ? "; " : "",
+		    cure ?: "");
+}
+
+/* The heaviest cause may be meant, as a firewall's drops are, and must not hide a fault. */
+static void add_next_cause(const struct window *window, const struct losses *losses,
+                           struct diagnosis *diagnosis)
+{
+	const size_t length = strlen(diagnosis->text);
+
+	for (int rank = 1; rank < REASONS; rank++) {
+		const struct loss *loss = &losses->by_weight[rank];
+
+		if (!loss->matters)
+			continue;
+		snprintf(diagnosis->text + length, sizeof(diagnosis->text) - length,
+		         ". Next is %s, with %.0f a second", loss_name(loss->cause),
+		         loss->packets / window->seconds);
+		return;
+	}
+}
+
+static bool do_most_senders_wait(const struct window *window)
+{
+	double balance = 0;
+
+	for (unsigned i = 0; i < window->port_count; i++)
+		balance += (window->ports[i].holds_back ? 1.0 : -1.0) * window->ports[i].received;
+	return balance > 0;
+}
+
+/* Many virtual devices do not count what they miss, so a limit may show only in the polling. */
+static bool find_uncounted_misses(const struct window *window, struct diagnosis *diagnosis)
+{
+	if (!do_most_senders_wait(window) && find_saturation(window, diagnosis))
+		return true;
+	for (unsigned i = 0; i < window->port_count; i++) {
+		if (find_cap(window, &window->ports[i], diagnosis))
+			return true;
 	}
 	return false;
 }
 
 struct diagnosis diagnose(const struct window *window)
 {
-	static bool (*const gravest_first[])(const struct window *, const struct port_window *,
-	                                     struct diagnosis *) = {
-		find_cap, find_misses, find_congestion, find_punting_rule, find_excess,
-	};
-	struct diagnosis diagnosis = {"none", "nothing limits forwarding"};
+	struct diagnosis diagnosis = {.limit = "none", .text = "nothing limits forwarding"};
+	bool does_any_matter = false;
+	struct losses losses;
 
-	if (find_saturation(window, &diagnosis))
-		return diagnosis;
-	for (size_t test = 0; test < sizeof(gravest_first) / sizeof(*gravest_first); test++) {
-		for (unsigned port = 0; port < window->port_count; port++) {
-			if (gravest_first[test](window, &window->ports[port], &diagnosis))
-				return diagnosis;
-		}
+	losses_count(window, &losses);
+	memcpy(diagnosis.port_losses, losses.of_port, sizeof(losses.of_port));
+	for (int rank = 0; rank < REASONS; rank++)
+		does_any_matter |= losses.by_weight[rank].matters;
+	if (does_any_matter) {
+		explain(window, &losses.by_weight[0], &diagnosis);
+		add_next_cause(window, &losses, &diagnosis);
+	} else if (!find_uncounted_misses(window, &diagnosis) && losses.lost > 0) {
+		say(&diagnosis, "none",
+		    "nothing limits forwarding; %.0f packets a second are dropped, most as %s",
+		    losses.lost / window->seconds, loss_name(losses.by_weight[0].cause));
 	}
 	return diagnosis;
 }

@@ -1,6 +1,7 @@
 libfwd_sources += files(
   'datapath.c',
   'diagnosis.c',
+  'loss.c',
   'dispatch.c',
   'hold.c',
   'local.c',

@@ -9,6 +9,7 @@ import time
 from contextlib import ExitStack
 from dataclasses import dataclass
 
+from lab.daemon import FWDCTL
 from lab.desktop import open_page
 from lab.network import BOB, DASHBOARD_PORT, DIAGRAM, ROUTES, Network
 from lab.relay import LOOPBACK, Relay
@@ -76,6 +77,9 @@ def watch(network: Network, duration: float, ending: Ending) -> None:
         raise LabError(f"nothing was routed. fwd's counters:\n{network.fwd.ask('stats')}")
     print(f"\nfwd routed {routed:,} packets in {seconds:.1f} s: "
           f"{kpps(routed, seconds):,.0f} kpps over memif.")
+    stats = network.fwd.stats()
+    print(f"Its firewall dropped {stats['totals']['drops']['firewall']:,}, "
+          f"and it carried {stats['flows']['count']:,} connections.")
     if not crossed and not ending.asked:
         raise LabError("no ping crossed the router")
 
@@ -102,8 +106,10 @@ def main() -> int:
             network = Network(stack)
             relay = stack.enter_context(Relay(network.wires, DASHBOARD_PORT))
             url = f"http://{LOOPBACK}:{relay.port}/"
-            print(f"\n{DIAGRAM}\n\n   The smallest IPv4 and IPv6 packets, to {2 * ROUTES} routes. "
-                  f"To look inside:\n     sudo ip -n {network.router.name} route\n\n"
+            print(f"\n{DIAGRAM}\n\n   The smallest IPv4 and IPv6 packets, to {2 * ROUTES} routes, "
+                  f"through a stateful nftables\n   filter. IPv4 is masqueraded. To look inside:\n"
+                  f"     sudo ip netns exec {network.router.name} nft list ruleset\n"
+                  f"     sudo {FWDCTL} --socket {network.fwd.socket} flows\n\n"
                   f"   The dashboard: {url}\n", flush=True)
             if not options.no_browser:
                 open_page(url)

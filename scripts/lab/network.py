@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+from collections.abc import Iterator
 from contextlib import ExitStack
 from ipaddress import IPv4Address, IPv6Address
 from pathlib import Path
@@ -17,6 +18,7 @@ DIAGRAM = """\
                       ┌───────────────┐
    testpmd ══ memif ══╡ gen0     gen1 ╞══ memif ══ testpmd
                       │      fwd      │
+                      │ firewall, NAT │
      alice ─── veth ──┤ lan       wan ├── veth ─── bob
                       └───────────────┘"""
 
@@ -25,6 +27,7 @@ LAN, WAN = 2, 3
 ROUTER, PEER = 1, 2
 ROUTES = 256  # of each family
 DASHBOARD_PORT = 9180
+RULESET = Path(__file__).with_name("demo.nft")
 
 
 def ipv4(port: int, host: int) -> IPv4Address:
@@ -46,6 +49,10 @@ def addresses(port: int, host: int) -> list[str]:
 # IPv4 flows from gen0 to gen1, and IPv6 the other way, to one host behind each route.
 IPV4_NETWORKS = [IPv4Address(f"198.19.{n}.0") for n in range(ROUTES)]
 IPV6_NETWORKS = [IPv6Address(f"2001:db8:f{n:02x}::") for n in range(ROUTES)]
+# The senders are behind the generator. The ruleset blocks one, and lets these ports in.
+SENDERS = (IPv4Address("198.18.128.0"), IPv6Address("2001:db8:e00::"))
+BLOCKED_HOST, BLOCKED_FLOWS = 250, 4
+SERVER_PORTS = (443, 443, 443, 443, 443, 53, 53, 4500, 4500, 51820, 123)
 BOB: list[IPv4Address | IPv6Address] = [ipv4(WAN, PEER), ipv6(WAN, PEER)]
 
 
@@ -59,22 +66,29 @@ def router_config(folder: Path, netns: str, cpu: int) -> Sections:
            for port, name in enumerate(PORTS)},
         "dashboard": {"listen": f"127.0.0.1:{DASHBOARD_PORT}"},
         "routes": {
-            # The sources too, as testpmd answers no solicitation. ICMP errors that wait for a
+            # The way back too, as testpmd answers no solicitation. ICMP errors that wait for a
             # neighbour fill a buffer that all namespaces share, and then none can send any.
             "neighbor": [f"{address(port, PEER)} lladdr {mac(port, PEER)} dev {PORTS[port]}"
                          for port in (0, 1) for address in (ipv4, ipv6)],
             "route": [f"{network}/24 via {ipv4(1, PEER)}" for network in IPV4_NETWORKS]
-            + [f"{network}/48 via {ipv6(0, PEER)}" for network in IPV6_NETWORKS],
+            + [f"{network}/48 via {ipv6(0, PEER)}" for network in IPV6_NETWORKS]
+            + [f"{SENDERS[0]}/24 via {ipv4(0, PEER)}", f"{SENDERS[1]}/48 via {ipv6(1, PEER)}"],
         },
     }
 
 
+def frames(port: int) -> Iterator[bytes]:
+    """A flow to each network. As on a real link, a few senders have most of them."""
+    networks = (IPV4_NETWORKS, IPV6_NETWORKS)[port]
+    for flow in range(ROUTES + BLOCKED_FLOWS):
+        host = ROUTES // (flow + 2) + 1 if flow < ROUTES else BLOCKED_HOST
+        yield udp_frame(mac(port, ROUTER), mac(port, PEER), SENDERS[port] + host,
+                        networks[flow % ROUTES] + 1,
+                        (32768 + flow, SERVER_PORTS[flow % len(SERVER_PORTS)]))
+
+
 def captures(folder: Path) -> list[Path]:
-    flows = ([(ipv4(0, PEER), network + 1) for network in IPV4_NETWORKS],
-             [(ipv6(1, PEER), network + 1) for network in IPV6_NETWORKS])
-    return [write_capture(folder / f"gen{port}.pcap",
-                          (udp_frame(mac(port, ROUTER), mac(port, PEER), *flow)
-                           for flow in flows[port])) for port in (0, 1)]
+    return [write_capture(folder / f"gen{port}.pcap", frames(port)) for port in (0, 1)]
 
 
 class Network:
@@ -88,6 +102,7 @@ class Network:
         # One traceroute a second is more than Linux answers by default.
         unlimited = {"ipv4/icmp_ratemask": 0, "ipv6/icmp/ratelimit": 0}
         self.router.sysctl(unlimited)
+        self.router.run("nft", "--file", RULESET)
         self.alice, bob = (stack.enter_context(Namespace(name)) for name in ("alice", "bob"))
         for port, host in ((LAN, self.alice), (WAN, bob)):
             host.sysctl(unlimited)

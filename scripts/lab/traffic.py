@@ -14,12 +14,12 @@ def checksum(data: bytes) -> bytes:
 
 
 def udp_frame(to_mac: str, from_mac: str, source: IPv4Address | IPv6Address,
-              destination: IPv4Address | IPv6Address) -> bytes:
-    """The smallest UDP frame of the addresses' family, to the discard port."""
+              destination: IPv4Address | IPv6Address, ports: tuple[int, int]) -> bytes:
+    """The smallest UDP frame of the addresses' family."""
     macs = bytes.fromhex((to_mac + from_mac).replace(":", ""))
     addresses = source.packed + destination.packed
     length = SMALLEST_FRAME - 14 - 20 if source.version == 4 else 8
-    udp = struct.pack("!3H", 9, 9, length)
+    udp = struct.pack("!3H", *ports, length)
     udp += checksum(addresses + struct.pack("!2H", UDP, length) + udp) + bytes(length - 8)
     if source.version == 6:
         return macs + struct.pack("!HIH2B", 0x86dd, 6 << 28, length, UDP, TTL) + addresses + udp

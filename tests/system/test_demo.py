@@ -2,6 +2,7 @@
 
 import re
 import signal
+from ipaddress import ip_address, ip_network
 from pathlib import Path
 
 import pytest
@@ -65,6 +66,7 @@ def test_it_ends_by_itself_after_its_duration(namespace, folder):
     with Demo(namespace, folder, "--duration", "4") as demo:
         assert demo.wait() == 0, demo.log()
     assert re.search(r"fwd routed [1-9][\d,]* packets", demo.log())
+    assert re.search(r"firewall dropped [1-9][\d,]*, and it carried 5\d\d connections", demo.log())
     demo.assert_left_nothing()
 
 
@@ -85,11 +87,13 @@ def test_it_fails_if_nothing_is_routed(namespace, folder):
 
 def test_no_error_would_wait_for_a_source_to_answer(folder):
     """Such errors would silence ICMP in every namespace, those of other tests included."""
-    neighbors = router_config(folder, "router", 0)["routes"]["neighbor"]
+    routes = router_config(folder, "router", 0)["routes"]
+    gateways = {ip_network(route.split()[0]): route.split()[2] for route in routes["route"]}
     for port, capture in enumerate(captures(folder)):
         frames = [Ether(data) for data, _ in RawPcapReader(str(capture))]
-        source, = {f"{frame.payload.src} lladdr {frame.src}" for frame in frames}
-        assert f"{source} dev gen{port}" in neighbors
+        for source, mac in {(ip_address(frame.payload.src), frame.src) for frame in frames}:
+            gateway, = (via for network, via in gateways.items() if source in network)
+            assert f"{gateway} lladdr {mac} dev gen{port}" in routes["neighbor"]
 
 
 @pytest.mark.parametrize("options", [["--duration"], ["--duration", "0"], ["--duration", "soon"],

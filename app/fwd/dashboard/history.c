@@ -46,16 +46,31 @@ static json_t *without_zeros(json_t *counters)
 	return result;
 }
 
+static json_t *with_reasons(json_t *sample, const json_t *counters)
+{
+	json_object_set_new(sample, "drops", without_zeros(json_object_get(counters, "drops")));
+	json_object_set_new(sample, "punts", without_zeros(json_object_get(counters, "punts")));
+	return sample;
+}
+
+static json_t *port_samples(const json_t *ports)
+{
+	json_t *samples = json_array(), *port;
+	size_t i;
+
+	json_array_foreach(ports, i, port) {
+		json_array_append_new(samples, with_reasons(excerpt(port, PORT_FIELDS), port));
+	}
+	return samples;
+}
+
 static json_t *sample_of(const json_t *snapshot)
 {
-	const json_t *totals = json_object_get(snapshot, "totals");
 	json_t *sample = json_object();
 
 	json_object_set(sample, "uptime_seconds", json_object_get(snapshot, "uptime_seconds"));
-	json_object_set_new(sample, "drops", without_zeros(json_object_get(totals, "drops")));
-	json_object_set_new(sample, "punts", without_zeros(json_object_get(totals, "punts")));
-	json_object_set_new(sample, "ports",
-	                    excerpts(json_object_get(snapshot, "ports"), PORT_FIELDS));
+	with_reasons(sample, json_object_get(snapshot, "totals"));
+	json_object_set_new(sample, "ports", port_samples(json_object_get(snapshot, "ports")));
 	json_object_set_new(sample, "workers",
 	                    excerpts(json_object_get(snapshot, "workers"), WORKER_FIELDS));
 	json_object_set_new(sample, "services",

@@ -5,6 +5,7 @@
 
 #include "dashboard/assets.h"
 #include "dashboard/metrics.h"
+#include "fwd/packet/reason.h"
 
 static const struct {
 	const char *name, *value;
@@ -64,6 +65,18 @@ static void write_history(const struct sources *sources, FILE *out)
 	history_write(sources->history, sources->from, out);
 }
 
+static void write_reasons(const struct sources *sources __attribute__((unused)), FILE *out)
+{
+	json_t *meanings = json_pack("{s:{}, s:{}}", "drops", "punts");
+
+	for (int reason = REASON_NONE + 1; reason < REASONS; reason++)
+		json_object_set_new(
+			json_object_get(meanings, reason_is_drop(reason) ? "drops" : "punts"),
+			reasons[reason].name, json_string(reasons[reason].meaning));
+	json_dumpf(meanings, out, JSON_COMPACT);
+	json_decref(meanings);
+}
+
 static const struct http_route {
 	const char *path, *type;
 	void (*write)(const struct sources *sources, FILE *out);
@@ -72,6 +85,7 @@ static const struct http_route {
 	{"/metrics", "text/plain; version=0.0.4; charset=utf-8", write_metrics, true},
 	{"/api/stats", "application/json", write_stats, true},
 	{"/api/history", "application/json", write_history, false},
+	{"/api/reasons", "application/json", write_reasons, false},
 };
 
 static struct MHD_Response *written(const struct http_route *route, const struct sources *sources)

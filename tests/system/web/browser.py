@@ -1,8 +1,10 @@
 """Headless Chromium, in a network namespace."""
 
+import base64
 import os
 import tempfile
 from contextlib import contextmanager
+from pathlib import Path
 
 from lab.waiting import wait_for
 
@@ -41,6 +43,38 @@ class Page:
             "Chart.getChart(document.querySelector(arguments[0] + ' canvas')).data.datasets"
             ".find(line => line.label === arguments[1]).data.map(p => [p.x, p.y])", within, label)
 
+    def resize(self, width, height):
+        self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {
+            "width": width, "height": height, "deviceScaleFactor": 1, "mobile": False})
+
+    def layout_faults(self):
+        script = Path(__file__).with_name("layout.js").read_text()
+        return self.driver.execute_script(f"{script}\nreturn layoutFaults();")
+
+    def boxes(self, selector):
+        """Where the matching elements are in the window."""
+        return self.evaluate("[...document.querySelectorAll(arguments[0])]"
+                             ".map(e => e.getBoundingClientRect().toJSON())", selector)
+
+    def marks(self, selector):
+        """The colours of the dots before the matching elements, by their text."""
+        return dict(self.evaluate(
+            "[...document.querySelectorAll(arguments[0])]"
+            ".map(e => [e.textContent, getComputedStyle(e, '::before').backgroundColor])",
+            selector))
+
+    def hover(self, selector):
+        box, = self.boxes(selector)
+        self.driver.execute_cdp_cmd("Input.dispatchMouseEvent", {
+            "type": "mouseMoved", "x": box["right"] - 20, "y": box["top"] + box["height"] / 3})
+
+    def photograph(self, file):
+        """The whole page, however long it is."""
+        size = self.driver.execute_cdp_cmd("Page.getLayoutMetrics", {})["cssContentSize"]
+        picture = self.driver.execute_cdp_cmd("Page.captureScreenshot", {
+            "captureBeyondViewport": True, "clip": {**size, "scale": 1}})
+        Path(file).write_bytes(base64.b64decode(picture["data"]))
+
     def complaints(self):
         """Script errors, failed loads and breaches of the content policy since the last call."""
         return [entry["message"] for entry in self.driver.get_log("browser")
@@ -63,6 +97,6 @@ def browser(namespace, size=(1920, 1080)):
             options.add_argument(flag)
         service = Service(driver, env={"PATH": os.environ["PATH"], "HOME": home, "TMPDIR": home})
         with webdriver.Chrome(service=service, options=options) as chrome:
-            chrome.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {
-                "width": size[0], "height": size[1], "deviceScaleFactor": 1, "mobile": False})
-            yield Page(chrome)
+            page = Page(chrome)
+            page.resize(*size)
+            yield page

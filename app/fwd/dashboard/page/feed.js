@@ -5,10 +5,18 @@ import {ratesBetween} from './rates.js';
 const PATIENCE_MS = 4000;
 export const HISTORY_SECONDS = 300;
 
+// There was an answer, but not the one that was asked for.
+export class Refusal extends Error {
+  constructor(status) {
+    super(`HTTP status ${status}`);
+    this.status = status;
+  }
+}
+
 async function ask(path) {
   const response = await fetch(path, {signal: AbortSignal.timeout(PATIENCE_MS)});
   if (!response.ok) {
-    throw new Error(`HTTP status ${response.status}`);
+    throw new Refusal(response.status);
   }
   return response.json();
 }
@@ -16,6 +24,7 @@ async function ask(path) {
 export class Feed {
   constructor() {
     this.stats = null;
+    this.meanings = null;
     this.forget(null);
   }
 
@@ -33,6 +42,9 @@ export class Feed {
       news = await ask('api/history');
     }
     this.stats = await ask('api/stats');
+    if (news.run !== this.run) {
+      this.meanings = await ask('api/reasons');
+    }
     if (news.run !== this.run || news.next - news.samples.length > this.next) {
       this.forget(news.run); // fwd has restarted, or we were away for longer than it remembers
     }

@@ -1,5 +1,7 @@
 // All that reaches the document goes through here, and only ever as text.
 
+export const canvasOf = element => element.querySelector('canvas');
+
 // Sets each element that has data-field="KEY" to texts[KEY].
 export function fill(element, texts) {
   for (const [field, text] of Object.entries(texts)) {
@@ -25,7 +27,8 @@ export class List {
 
     for (const [name, {element}] of this.entries) {
       if (!names.has(name)) {
-        element.querySelectorAll('canvas').forEach(canvas => Chart.getChart(canvas).destroy());
+        element.querySelectorAll('canvas').forEach(
+          canvas => window.Chart && Chart.getChart(canvas).destroy());
         element.remove();
         this.entries.delete(name);
       }

@@ -368,6 +368,19 @@ static struct entry_key key_in_neighbor_query(const struct nlmsghdr *request)
 	return (struct entry_key){.prefix = ip_host_prefix(&address), .id = header->ndm_ifindex};
 }
 
+/* The probe for a receive handler finds none, if the kernel has the kind that it asks for. */
+static int answer_probe(const struct nlmsghdr *request)
+{
+	const struct nlattr *link[IFLA_LINKINFO + 1], *info[IFLA_INFO_KIND + 1];
+
+	netlink_attributes(request, sizeof(struct ifinfomsg), link, MNL_ARRAY_SIZE(link));
+	netlink_nested(link[IFLA_LINKINFO], info, MNL_ARRAY_SIZE(info));
+	return fake_linux.only_kind == NULL ||
+	                       netlink_says(info[IFLA_INFO_KIND], fake_linux.only_kind)
+	               ? -EEXIST
+	               : -EOPNOTSUPP;
+}
+
 /* Returns the error that ends the answer. Any other request, such as a change, just succeeds. */
 static int answer_query(struct fake_socket *socket, const struct nlmsghdr *request)
 {
@@ -377,8 +390,8 @@ static int answer_query(struct fake_socket *socket, const struct nlmsghdr *reque
 
 	fake_linux.queries[request->nlmsg_type]++;
 	switch (request->nlmsg_type) {
-	case RTM_NEWLINK: /* the probe for a receive handler finds none */
-		return request->nlmsg_flags & NLM_F_CREATE ? -EEXIST : 0;
+	case RTM_NEWLINK:
+		return request->nlmsg_flags & NLM_F_CREATE ? answer_probe(request) : 0;
 	case RTM_GETLINK:
 		key.id = link_in(request)->ifi_index;
 		break;

@@ -14,6 +14,7 @@ struct fake_linux {
 	unsigned entries_per_part; /* of a dump */
 	bool is_silent;            /* changes are not announced */
 	int route_dump_error;      /* with which the next dump of routes is refused, or 0 */
+	const char *only_kind;     /* of link that can be made, or NULL for all */
 
 	/* Counts, which tests may clear. The first two go by the type of the request. */
 	unsigned dumps[RTM_MAX], queries[RTM_MAX];

@@ -20,8 +20,8 @@ test('modules',
     dependencies: [criterion, libfwd]))
 
 made_up_modules = []
-foreach name, traits : {'plain': ['pci_register_driver', 'license=GPL'],
-                        'hooking': ['nf_register_net_hooks', 'license=GPL'],
+foreach name, traits : {'plain': ['pci_register_driver', 'author=none'],
+                        'hooking': ['nf_register_net_hooks', 'author=none'],
                         'in_tree': ['pci_register_driver', 'intree=Y']}
   made_up_modules += custom_target(input: 'made_up_module.c', output: name + '.ko',
     command: [cc.cmd_array(), '-c', '@INPUT@', '-o', '@OUTPUT@', '-DIMPORT=' + traits[0],

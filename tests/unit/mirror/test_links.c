@@ -211,3 +211,23 @@ Test(links, what_may_divert_frames_leaves_them_unjudged_and_what_may_drop_them_u
 	cr_assert_str_eq(interface_find(&mirror->links.interfaces, EM1)->unserved[IPV6].text,
 	                 "if3 has an XDP program");
 }
+
+static const char *cause_on_kernel_with(const char *kind)
+{
+	fake_linux.only_kind = kind;
+	rig_start();
+	settle();
+	return interface_find(&mirror->links.interfaces, EM0)->slow_causes[IPV4].text;
+}
+
+TestSuite(kernels, .fini = rig_stop);
+
+Test(kernels, without_macvlan_another_kind_that_takes_frames_cannot_be_ruled_out)
+{
+	cr_assert_not_null(strstr(cause_on_kernel_with("ipvlan"), "needs the macvlan module"));
+}
+
+Test(kernels, but_a_kernel_with_no_such_kind_is_no_cause)
+{
+	cr_assert_str_empty(cause_on_kernel_with("veth"));
+}

@@ -81,6 +81,9 @@ static size_t load_with_failure_at(unsigned allocation)
 	int result;
 
 	describe_ruleset(keep);
+	/* This gives its list room. Without any it leaks on purpose, which LeakSanitizer reports.
+	 */
+	reclaim_defer(&state.reclaim, NULL, NULL, NULL);
 	countdown = allocation;
 	describe_ruleset(announce);
 	add_keys(0, KEYS);

@@ -72,6 +72,7 @@ static void run_timers(struct loop *loop, uint64_t now)
 	if (timer_fires(&loop->tick, now)) {
 		monitor_sample(loop->router);
 		mirror_tick(loop->router->mirror);
+		exports_tick(loop->router);
 	}
 	if (timer_fires(&loop->rates, now) && log_has_room(STDOUT_FILENO))
 		stats_print_rates(loop->router, &loop->report);
@@ -126,6 +127,7 @@ void control_loop_run(struct router *router, struct control_socket *control, int
 		router->progress = mirror_work(router->mirror);
 		loop.is_busy = router->progress == MIRROR_BUSY ||
 		               verifier_work(&context.verifier, router->mirror);
+		expecting |= sampling_work(router->exports.sampling);
 		expecting |= control_socket_answer(control, now, commands_run, &context);
 		if (dashboard_wants_snapshot(router->dashboard))
 			dashboard_publish(router->dashboard, stats_snapshot(router));

@@ -1,5 +1,6 @@
 # Of fwd's own sources it takes only these, which know nothing of DPDK.
-shared_with_fwd = files('../../lib/fwd/base/error.c', '../fwd/syntax/suggest.c')
+shared_with_fwd = files('../../lib/fwd/base/error.c', '../fwd/protocol/request.c',
+  '../fwd/syntax/suggest.c')
 
 executable('fwdctl',
   'answer.c',
@@ -22,6 +23,7 @@ executable('fwdctl',
   'command/stats.c',
   'command/sync.c',
   'command/tables.c',
+  'command/talkers.c',
   'command/top.c',
   'command/verify.c',
   'listing.c',

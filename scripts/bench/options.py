@@ -33,6 +33,7 @@ STUDIES = {
     "settings": ("loss, latency and CPU of some settings, at 1 Mpps and at 10G", (SIMULATED,)),
     "idle": ("CPU with no traffic, and a ping's round trip over namespaces", (SIMULATED,)),
     "watched": ("what polling the dashboard ten times a second costs", (SIMULATED,)),
+    "sampling": ("what sFlow costs, at one packet in 1,000", (SIMULATED,)),
     "churn": ("forwarding amid 10,000 route changes a second", (SIMULATED,)),
     "table": ("lag, memory and restart time with full tables, over namespaces", (SIMULATED,)),
     "failover": ("how soon traffic follows a change under 500,000 routes", (SIMULATED,)),

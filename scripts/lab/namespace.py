@@ -106,6 +106,10 @@ class Namespace:
 
         wait_for("IPv6 addresses to be usable", finished)
 
+    def ifindex(self, interface: str) -> int:
+        with self.entered():
+            return socket.if_nametoindex(interface)
+
     def sysctl(self, settings: Mapping[str, int]) -> None:
         """Keys are paths under /proc/sys/net."""
         with self.entered():

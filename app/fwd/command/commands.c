@@ -98,6 +98,7 @@ static const struct {
 	{"routes", command_routes},   {"set", command_set},
 	{"sockets", command_sockets}, {"stats", command_stats},
 	{"sync", command_sync},       {"verify", command_verify},
+	{"talkers", command_talkers}, {"interfaces", command_interfaces},
 };
 
 json_t *commands_run(void *context, struct control_call *call, struct error *error)

@@ -23,3 +23,4 @@ typedef json_t *command_function(struct command_context *context, struct control
 
 command_function command_capture, command_firewall, command_flows, command_neighbors,
 	command_route_get, command_routes, command_verify;
+command_function command_interfaces, command_talkers;

@@ -12,6 +12,7 @@ command_sources = files(
   'commands.c',
   'firewall.c',
   'flows.c',
+  'monitoring.c',
   'probe.c',
   'probe_arguments.c',
   'route_get.c',

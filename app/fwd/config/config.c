@@ -14,6 +14,7 @@ static int set_defaults(struct config *config, const char *path, struct error *e
 		.socket = strdup(CONTROL_DEFAULT_SOCKET),
 		.max_flows = MAX_FLOWS_DEFAULT,
 		.burst = 64,
+		.sflow = sflow_defaults,
 		.tcp = tcp_defaults,
 	};
 	for (unsigned i = 0; i < PUNT_CLASSES; i++)

@@ -8,6 +8,7 @@
 
 #include "config/options.h"
 #include "config/section_dashboard.h"
+#include "config/section_sflow.h"
 #include "config/service.h"
 #include "config/transcript.h"
 #include "fwd/base/bounds.h"
@@ -16,6 +17,10 @@
 #include "fwd/worker/pacer.h"
 #include "protocol/control.h"
 #include "provision/provision.h"
+
+enum {
+	AGENTX_PATH_BYTES = 108 /* as in struct sockaddr_un */
+};
 
 struct port_config {
 	char name[IFNAMSIZ];
@@ -54,6 +59,8 @@ struct config {
 
 	uint32_t punt_rates[PUNT_CLASSES];
 	struct dashboard_config dashboard;
+	struct sflow_config sflow;
+	char agentx[AGENTX_PATH_BYTES]; /* snmpd's socket; empty without [snmp] */
 
 	struct port_config ports[PORTS_MAX];
 	unsigned port_count;

@@ -12,6 +12,8 @@ config_sources += files(
   'section_punt.c',
   'section_routes.c',
   'section_service.c',
+  'section_sflow.c',
+  'section_snmp.c',
   'section_tcp.c',
   'service_check.c',
   'size.c',

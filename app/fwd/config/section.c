@@ -8,8 +8,8 @@
 #include "syntax/suggest.h"
 
 const struct section *const sections[SECTION_KINDS] = {
-	&fwd_section,    &poll_section,    &punt_section, &port_section,
-	&routes_section, &service_section, &tcp_section,  &dashboard_section,
+	&fwd_section,     &poll_section, &punt_section,      &port_section,  &routes_section,
+	&service_section, &tcp_section,  &dashboard_section, &sflow_section, &snmp_section,
 };
 
 int section_find(const char *kind, struct error *error)

@@ -10,7 +10,7 @@
 #include "syntax/value.h"
 
 enum {
-	SECTION_KINDS = 8,
+	SECTION_KINDS = 10,
 	SECTION_KEYS_MAX = 16,
 };
 
@@ -47,6 +47,7 @@ struct section {
 
 extern const struct section fwd_section, poll_section, punt_section, port_section, routes_section;
 extern const struct section service_section, tcp_section, dashboard_section;
+extern const struct section sflow_section, snmp_section;
 extern const struct section *const sections[SECTION_KINDS];
 
 /* The index of a section in sections[], or of a key in its section; or -EINVAL with a cure. */

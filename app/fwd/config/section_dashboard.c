@@ -14,7 +14,7 @@ static int set_listen(const struct setting *setting, struct error *error)
 	if (result != 0)
 		return result;
 	if (dashboard->is_default)
-		*dashboard = (struct dashboard_config){0};
+		*dashboard = (struct dashboard_config){.shows_talkers = dashboard->shows_talkers};
 	for (unsigned i = 0; i < dashboard->listener_count; i++) {
 		const struct dashboard_listener *other = &dashboard->listeners[i];
 
@@ -32,6 +32,12 @@ static int set_listen(const struct setting *setting, struct error *error)
 	return 0;
 }
 
+static int set_talkers(const struct setting *setting, struct error *error)
+{
+	return value_switch("talkers", setting->value, &setting->config->dashboard.shows_talkers,
+	                    error);
+}
+
 static int close_dashboard(const struct setting *setting, struct error *error)
 {
 	struct dashboard_config *dashboard = &setting->config->dashboard;
@@ -46,6 +52,8 @@ static int close_dashboard(const struct setting *setting, struct error *error)
 
 const struct section dashboard_section = {
 	.kind = "dashboard",
-	.keys = (const struct key[]){{"listen", set_listen, .repeatable = true}, {0}},
+	.keys = (const struct key[]){{"listen", set_listen, .repeatable = true},
+                                     {.name = "talkers", .set = set_talkers},
+                                     {0}},
 	.close = close_dashboard,
 };

@@ -13,4 +13,5 @@ struct dashboard_config {
 	} listeners[DASHBOARD_LISTENERS_MAX];
 	unsigned listener_count; /* 0: there is no dashboard */
 	bool is_default;         /* the one listener was not asked for by name */
+	bool shows_talkers;
 };

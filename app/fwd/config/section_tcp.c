@@ -35,13 +35,12 @@ unsigned config_service_mbufs(const struct config *config, unsigned workers)
 
 static int set_lro(const struct setting *setting, struct error *error)
 {
-	static const char *const words[] = {"on", "off", "yes", "no", "true", "false", NULL};
-	int choice = value_choice("lro", setting->value, words, error);
+	bool is_on;
+	int result = value_switch("lro", setting->value, &is_on, error);
 
-	if (choice < 0)
-		return choice;
-	setting->config->tcp.lro = choice % 2 == 0 ? LRO_ON : LRO_OFF;
-	return 0;
+	if (result == 0)
+		setting->config->tcp.lro = is_on ? LRO_ON : LRO_OFF;
+	return result;
 }
 
 static int set_checksums(const struct setting *setting, struct error *error)

@@ -8,7 +8,8 @@
 static bool is_reloaded(const char *kind)
 {
 	return strcmp(kind, "poll") == 0 || strcmp(kind, "routes") == 0 ||
-	       strcmp(kind, "service") == 0 || strcmp(kind, "tcp") == 0;
+	       strcmp(kind, "service") == 0 || strcmp(kind, "tcp") == 0 ||
+	       strcmp(kind, "sflow") == 0 || strcmp(kind, "snmp") == 0;
 }
 
 /* Gives each section that needs a restart an object, with an array of values for each key. */

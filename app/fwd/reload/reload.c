@@ -111,6 +111,7 @@ static void commit(struct reload *reload, bool provisioned)
 	bool polling_changes = !polling_equal(polling, router->datapath.live.polling);
 	json_t *report = json_object(), *needs_restart = needs_restart_list(router->config, fresh);
 	struct service_changes services = services_pending(router->services);
+	struct export_changes exports = exports_configure(&router->exports, fresh);
 	json_t *failed = json_array();
 	struct error error;
 
@@ -144,6 +145,8 @@ static void commit(struct reload *reload, bool provisioned)
 	json_object_set_new(report, "services",
 	                    tally_json((struct provision_tally){services.added, services.changed,
 	                                                        services.removed}));
+	json_object_set_new(report, "sflow", tally_json(exports.sflow));
+	json_object_set_new(report, "snmp", tally_json(exports.snmp));
 	json_object_set_new(report, "needs_restart", needs_restart);
 	json_object_set_new(report, "failed", failed);
 	log_report(report);
@@ -165,7 +168,8 @@ static void begin(struct reload *reload)
 static void after_reading(struct reload *reload)
 {
 	reload->phase = RELOAD_PROVISIONING;
-	if (services_prepare(reload->router->services, reload->fresh, &reload->error) != 0) {
+	if (exports_check(reload->fresh, &reload->error) != 0 ||
+	    services_prepare(reload->router->services, reload->fresh, &reload->error) != 0) {
 		refuse(reload);
 		return;
 	}

@@ -242,6 +242,7 @@ static void take_down(struct router *router, bool failed)
 	dashboard_stop(router->dashboard);
 	services_stop(router->services);
 	datapath_stop(&router->datapath);
+	exports_stop(&router->exports);
 	services_destroy(router->services);
 	punt_thread_stop(&router->punt);
 	if (router->config->keep_twins > 0 && !failed)
@@ -266,8 +267,8 @@ struct router *router_start(const struct config *config, const struct options *o
                             struct error *error)
 {
 	static int (*const later_steps[])(struct router *, struct error *) = {
-		open_ports,   start_ports,    prepare_workers,   begin_provision,
-		start_mirror, start_services, start_punt_thread, start_dashboard,
+		open_ports,     start_ports,       prepare_workers, begin_provision, start_mirror,
+		start_services, start_punt_thread, start_dashboard, exports_start,
 	};
 	struct router *router = aligned_alloc(_Alignof(struct router), sizeof(*router));
 	int result;

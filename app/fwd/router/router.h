@@ -8,6 +8,7 @@
 #include "fwd/port/xdp/attachment.h"
 #include "fwd/punt/punt_thread.h"
 #include "fwd/worker/datapath.h"
+#include "router/exports.h"
 #include "router/monitor.h"
 #include "service/services.h"
 
@@ -44,6 +45,7 @@ struct router {
 	enum mirror_progress progress; /* after its last turn */
 	struct monitor monitor;
 	struct dashboard *dashboard;
+	struct exports exports;
 };
 
 /* The addresses, neighbours and routes that Linux has from the config file. */

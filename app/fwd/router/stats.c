@@ -205,6 +205,9 @@ json_t *stats_snapshot(struct router *router)
 	                    json_pack("{s:i, s:i}", "total", mbufs, "in_use", mbufs_in_use));
 	json_object_set_new(snapshot, "firewall", firewall_snapshot(router->mirror));
 	json_object_set_new(snapshot, "flows", flows_snapshot(router));
+	json_object_set_new(snapshot, "sampling", sampling_json(router->exports.sampling));
+	json_object_set_new(snapshot, "talkers",
+	                    sampling_dashboard_talkers(router->exports.sampling));
 	json_object_set_new(snapshot, "notices", notices_of(snapshot));
 	return snapshot;
 }

@@ -54,6 +54,15 @@ int value_choice(const char *name, const char *text, const char *const *choices,
 	                 suggestion_cure(&suggestion));
 }
 
+int value_switch(const char *name, const char *text, bool *is_on, struct error *error)
+{
+	static const char *const words[] = {"on", "off", "yes", "no", "true", "false", NULL};
+	int choice = value_choice(name, text, words, error);
+
+	*is_on = choice % 2 == 0;
+	return choice < 0 ? choice : 0;
+}
+
 int value_mac(const char *text, uint8_t mac[MAC_BYTES], struct error *error)
 {
 	size_t group_bytes = strchr(text, '.') != NULL ? 2 : 1;

@@ -22,6 +22,9 @@ int value_number(const char *name, const char *text, struct number_range range, 
 int value_choice(const char *name, const char *text, const char *const *choices,
                  struct error *error);
 
+/* on, yes or true; off, no or false. */
+int value_switch(const char *name, const char *text, bool *is_on, struct error *error);
+
 /* 02:00:00:00:00:01, 02-00-00-00-00-01 or 0200.0000.0001. */
 int value_mac(const char *text, uint8_t mac[MAC_BYTES], struct error *error);
 

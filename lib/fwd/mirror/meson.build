@@ -30,6 +30,7 @@ libfwd_sources += files(
   'link/reading.c',
   'link/refresh.c',
   'link/view.c',
+  'gateways.c',
   'listing.c',
   'mirror.c',
   'neighbor/neighbor_message.c',

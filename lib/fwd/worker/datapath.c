@@ -7,6 +7,7 @@
 #include <rte_cycles.h>
 #include <rte_launch.h>
 #include <rte_malloc.h>
+#include <rte_random.h>
 
 #include "fwd/base/clock.h"
 #include "fwd/base/log.h"
@@ -140,6 +141,7 @@ int datapath_init(struct datapath *datapath, const struct datapath_settings *set
 		worker->select = settings->variant->select;
 		worker->filter_replies = settings->variant->filter_replies;
 		worker->index = index;
+		worker->sampler.random = rte_rand();
 		datapath->exchange->flushes[index].bell = &worker->bell;
 		worker->lcore = settings->lcores[index];
 		worker->forwarder = (struct forwarder){

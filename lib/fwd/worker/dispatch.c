@@ -13,6 +13,8 @@ static __rte_noinline void drop(struct worker *worker, unsigned port, enum reaso
                                 struct rte_mbuf **packets, unsigned count)
 {
 	show(worker, (struct capture_point){.port = port, .reason = reason}, packets, count);
+	if (unlikely(worker->sampler.pending != 0))
+		sampler_note_drops(&worker->sampler, reason, packets, count);
 	counter_add(&worker->counters[port].reasons[reason], count);
 	rte_pktmbuf_free_bulk(packets, count);
 }

@@ -7,5 +7,6 @@ libfwd_sources += files(
   'local.c',
   'pacer.c',
   'rest.c',
+  'sampler.c',
   'worker.c',
 )

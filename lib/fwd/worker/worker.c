@@ -26,20 +26,46 @@ static unsigned receive(struct worker *worker, struct worker_queue *queue)
 	return count;
 }
 
+static __rte_always_inline void forward_burst(struct worker *worker, unsigned from)
+{
+	const struct iface *port = forwarder_enter(&worker->forwarder, from);
+	struct burst *burst = &worker->burst;
+
+	if (likely(port != NULL))
+		worker->forward(&worker->forwarder, port, burst);
+	else
+		memset(burst->verdicts, verdict_of_reason(DROP_PORT_DOWN), burst->count);
+}
+
+static __rte_noinline void serve_with_samples(struct worker *worker, struct worker_queue *queue,
+                                              uint32_t rate)
+{
+	struct sampler *sampler = &worker->sampler;
+
+	sampler->ring = &worker->shared->sampling.rings[worker->index];
+	sampler_take(sampler, &queue->countdown, rate, queue->port, &worker->burst);
+	forward_burst(worker, queue->port);
+	sampler_note_verdicts(sampler, &worker->burst);
+	dispatch_burst(worker, queue->port, &worker->burst);
+	sampler_publish(sampler);
+}
+
 static bool serve_queue(struct worker *worker, struct worker_queue *queue)
 {
 	struct burst *burst = &worker->burst;
-	const struct iface *port;
+	uint32_t rate;
 
 	burst->count = receive(worker, queue);
 	if (burst->count == 0)
 		return false;
 	show(worker, (struct capture_point){.port = queue->port}, burst->packets, burst->count);
-	port = forwarder_enter(&worker->forwarder, queue->port);
-	if (likely(port != NULL))
-		worker->forward(&worker->forwarder, port, burst);
-	else
-		memset(burst->verdicts, verdict_of_reason(DROP_PORT_DOWN), burst->count);
+	rate = atomic_load_explicit(&worker->shared->sampling.rates[queue->port],
+	                            memory_order_acquire);
+	if (rate != 0 && sample_is_due(&queue->countdown, rate, burst->count)) {
+		serve_with_samples(worker, queue, rate);
+		return true;
+	}
+	forward_burst(worker, queue->port);
 	dispatch_burst(worker, queue->port, burst);
 	return true;
 }

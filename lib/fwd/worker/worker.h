@@ -14,11 +14,13 @@
 #include "fwd/worker/local.h"
 #include "fwd/worker/observer.h"
 #include "fwd/worker/pacer.h"
+#include "fwd/worker/sampler.h"
 
 /* What the control thread may change while workers run. */
 struct live_settings {
 	_Alignas(RTE_CACHE_LINE_SIZE) _Atomic struct polling polling;
 	struct observer *_Atomic observer; /* or NULL */
+	struct sample_settings sampling;
 };
 
 struct worker_queue {
@@ -26,6 +28,7 @@ struct worker_queue {
 	uint8_t port;
 	bool has_interrupted; /* so its interrupts are known to arrive */
 	unsigned allowance;   /* packets left to take at this tick */
+	struct sample_countdown countdown;
 };
 
 struct worker {
@@ -49,6 +52,7 @@ struct worker {
 	int interrupts_fd; /* an epoll set of its queues */
 	bool awaits_interrupts;
 
+	struct sampler sampler;
 	struct hold hold;
 	struct forwarder forwarder;
 	struct burst burst;

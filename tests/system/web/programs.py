@@ -1,10 +1,11 @@
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
-# Where scripts/setup unpacks Prometheus, as installing it would start a daemon.
-UNPACKED = "/usr/local/lib/fwd-test/prometheus/usr/bin"
+# Where scripts/setup unpacks the packages that would start a daemon if they were installed.
+UNPACKED = ":".join(map(str, Path("/usr/local/lib/fwd-test").glob("*/usr/*bin")))
 
 
 def program(name):

@@ -64,7 +64,7 @@ def router_config(folder: Path, netns: str, cpu: int) -> Sections:
         **{f"port {name}": {"device": devices[port], "mac": mac(port, ROUTER),
                             "address": addresses(port, ROUTER)}
            for port, name in enumerate(PORTS)},
-        "dashboard": {"listen": f"127.0.0.1:{DASHBOARD_PORT}"},
+        "dashboard": {"listen": f"127.0.0.1:{DASHBOARD_PORT}", "talkers": "yes"},
         "routes": {
             # The way back too, as testpmd answers no solicitation. ICMP errors that wait for a
             # neighbour fill a buffer that all namespaces share, and then none can send any.

@@ -61,7 +61,7 @@ function talkerRow(item) {
     fill(item, {
       rate: rate(talker.packets_per_second / 1e3),
       share: `${fixed(100 * talker.share)}%`,
-      dropped: talker.dropped_share >= 0.005 ? `${fixed(100 * talker.dropped_share)}% dropped` : '',
+      dropped: talker.dropped_share >= 0.1 ? `${fixed(100 * talker.dropped_share)}% dropped` : '',
     });
     item.title = `${rate(talker.bits_per_second / 1e6)} Mbit/s`;
     item.style.setProperty('--share', `${100 * talker.share}%`);

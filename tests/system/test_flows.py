@@ -132,6 +132,35 @@ def test_entries_live_while_traffic_flows_and_end_when_linuxs_do(gateway):
         assert connection.entry(gateway.fwd) is None
 
 
+@pytest.mark.parametrize("cause", ["zero_window", "unacknowledged", "unanswered"])
+def test_tcp_gets_the_shorter_timeout_that_linux_would_give_it(gateway, cause):
+    """`brief` ends with the cause. `lasting` is the same, but for one segment."""
+    def agree():
+        return all(abs(each.timeout(gateway.fwd) - each.timeout(gateway.linux)) <= 2
+                   for each in (brief, lasting))
+
+    brief, lasting = Tcp(V4), Tcp(V4)
+    for connection in (brief, lasting):
+        gateway.open(connection)
+        gateway.fwd.sync()
+        if cause != "unanswered":
+            gateway.await_fast(connection)
+            gateway.assert_fast(connection, payload=b"")
+        if cause == "zero_window":
+            gateway.assert_fast(connection, [REPLY], payload=b"", window=0)
+        elif cause == "unacknowledged":
+            gateway.assert_fast(connection, [REQUEST])
+        else:
+            gateway.carry(connection, [REQUEST])
+    gateway.assert_fast(lasting, [REPLY], payload=b"")
+    # fwd renews within half of the shortest timeout. So shorten the one that plays no part.
+    gateway.tune(**{"tcp_timeout_unacknowledged" if cause == "zero_window"
+                    else "tcp_timeout_max_retrans": 1})
+    assert brief.timeout(gateway.linux) <= 300 < lasting.timeout(gateway.linux)
+    wait_for("the timeouts to agree", agree)
+    assert brief.timeout(gateway.fwd) <= 300
+
+
 def test_a_timeout_that_has_only_just_changed_keeps_no_connection_slow(gateway):
     gateway.tune(udp_timeout=100)
     for timeout in (200, 300, 400):

@@ -103,7 +103,7 @@ static inline lanes_t ct_lanes(lanes_t statuses, lanes_t numbers)
 	       (replied & NF_CT_STATE_BIT(IP_CT_ESTABLISHED)) | (~replied & opening);
 }
 
-/* Sets the top bit of each lane unless it has sound UDP, or sound TCP that changes no state. */
+/* Sets the top bit of each lane unless it has sound UDP, or sound TCP that changes no timeout. */
 static __rte_always_inline lanes_t find_unsound(const struct inspection *inspection, size_t first)
 {
 	const column_t *transport = &inspection->columns[FIELD_TRANSPORT];
@@ -116,9 +116,10 @@ static __rte_always_inline lanes_t find_unsound(const struct inspection *inspect
 	const lanes_t datagram = LANES_AT(transport[1], first) >> 16;
 	const lanes_t header = LANES_AT(transport[3], first) >> 28 << 2;
 	const lanes_t flags = LANES_AT(transport[3], first) >> 16 & TCP_STATE_FLAGS;
+	const lanes_t window = LANES_AT(transport[3], first) & UINT16_MAX;
 
 	return (~is_udp | (datagram - UDP_HEADER_BYTES) | (size - datagram)) &
-	       (~is_tcp | (header - TCP_HEADER_BYTES) | (size - header) |
+	       (~is_tcp | (header - TCP_HEADER_BYTES) | (size - header) | (window - 1) |
 	        (lanes_t)(flags != RTE_TCP_ACK_FLAG));
 }
 

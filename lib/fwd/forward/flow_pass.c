@@ -235,6 +235,10 @@ static void count_packet(const struct tracked_packet *packet)
 		                          tcp_header_bytes(packet->transport) +
 		                          (packet->tcp_flags & RTE_TCP_FIN_FLAG));
 	flow_use(flow, packet->ip.length, is_use ? packet->pass->flows.now : flow->used_at);
+	if (is_use && packet->ip.transport.protocol == IPPROTO_TCP && tcp->rx_win == 0)
+		atomic_store_explicit(
+			&flow_columns_entry(&packet->pass->flows, packet->i)->zero_window_at,
+			flows_packets(flow, packet->opposite), memory_order_relaxed);
 }
 
 /* A flow that is about to open stays in the class of its earlier packets, and so behind them. */
@@ -248,6 +252,9 @@ static void track_known(const struct tracked_packet *packet)
 	} else if (packet->tcp_flags & RTE_TCP_RST_FLAG && flags & ENTRY_LIBERAL &&
 	           !(flags & ENTRY_HELPED)) {
 		track_reset(packet);
+	} else if (!(packet->gate & GATES_SHUT) && packet->tcp_flags == RTE_TCP_ACK_FLAG &&
+	           flow_is_unanswered(packet->flow, packet->opposite)) {
+		flow_pass_punt(packet->pass, packet->i, PUNT_UNANSWERED);
 	} else if (!(packet->gate & GATES_SHUT)) {
 		if (packet->tcp_flags == RTE_TCP_ACK_FLAG || is_stray_fin(packet)) {
 			carry(packet);

@@ -41,7 +41,7 @@ static struct flow_report report_entry(const struct flow_table *table, uint32_t 
 	struct flow_report report = {.state = state_of(reply, entry->flags),
 	                             .status = reply->status,
 	                             .mark = entry->mark};
-	uint32_t used_at = entry->made_at;
+	uint32_t used_at = reply->protocol == IPPROTO_TCP ? 0 : entry->made_at;
 
 	for (int direction = 0; direction < FLOW_DIRECTIONS; direction++) {
 		const struct flow *flow = flow_of_entry(table, number, direction);
@@ -51,7 +51,8 @@ static struct flow_report report_entry(const struct flow_table *table, uint32_t 
 		report.bytes[direction] = flow->bytes;
 		used_at = RTE_MAX(used_at, (uint32_t)flow->used_at);
 	}
-	report.idle_seconds = (double)(flow_clock() - used_at) / FLOW_TICKS_PER_SECOND;
+	report.idle_seconds =
+		(double)(flow_clock() - (used_at ?: entry->asked_at)) / FLOW_TICKS_PER_SECOND;
 	return report;
 }
 

@@ -58,6 +58,8 @@ const struct reason_info reasons[REASONS] = {
                                "Tracked, and of a connection that is not on the fast path yet"),
 	[PUNT_FIRST_REPLY] = PUNT("first_reply", CLASS_FIRST_REPLY,
                                   "A SYN-ACK, or another first reply, of a tracked connection"),
+	[PUNT_UNANSWERED] = PUNT("unanswered", CLASS_FIRST_REPLY,
+                                 "Of a TCP connection whose other end has been silent so far"),
 	[PUNT_FLOW] =
 		PUNT("flow", CLASS_FLOW, "Of a known connection that is closing, or has a helper"),
 	[PUNT_FLOW_RESET] = PUNT("flow_reset", CLASS_FLOW, "A RST that ends a known connection"),

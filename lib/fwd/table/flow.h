@@ -16,6 +16,8 @@
 
 enum {
 	FLOW_TICKS_PER_SECOND = 10,
+	UNANSWERED_PACKETS_MAX =
+		64, /* more than TCP sends to a silent peer, with all its retries */
 };
 
 /* What keeps a flow's packets from the quickest loop. Any thread changes these, atomically. */
@@ -85,7 +87,13 @@ struct flow_entry {
 	/* The rest is the conntrack thread's. Times are by flow_clock(). */
 	_Atomic uint16_t flags; /* enum entry_flag */
 	uint32_t id;            /* Linux's; in a free entry, the number of the next */
-	uint32_t made_at, asked_at;
+	union {
+		uint32_t made_at; /* unless it is TCP */
+
+		/* Workers': flows_packets() just after the last segment with a zero window. */
+		_Atomic uint32_t zero_window_at;
+	};
+	uint32_t asked_at;
 	_Atomic uint32_t expires_at; /* about when Linux ends it, unless that sees packets */
 };
 
@@ -121,6 +129,21 @@ static inline struct flow_ipv6 *flow_as_ipv6(const struct flow *flow)
 static inline bool flow_is_translated(const struct flow *flow)
 {
 	return flow->transport_delta != 0;
+}
+
+static inline uint32_t flows_packets(const struct flow *one, const struct flow *other)
+{
+	return one->packets + other->packets;
+}
+
+/*
+ * Whether TCP's segments stay with Linux because no worker has seen the other end. fwd then does
+ * not know what has been acknowledged, and Linux does. If many come, the answers take another way.
+ */
+static inline bool flow_is_unanswered(const struct flow *flow, const struct flow *opposite)
+{
+	return flow->protocol == IPPROTO_TCP && flow->gate & GATE_FRESH && opposite->used_at == 0 &&
+	       flow->packets < UNANSWERED_PACKETS_MAX;
 }
 
 static inline uint32_t ports_of_tuple(const struct flow_tuple *tuple)

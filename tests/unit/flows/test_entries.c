@@ -246,6 +246,26 @@ Test(entries, unacknowledged_data_shortens_tcps_life_unless_linux_has_seen_packe
 	cr_assert(only_request().sets_timeout && only_request().timeout == 240);
 }
 
+Test(entries, a_zero_window_shortens_tcps_life_until_another_segment_follows)
+{
+	struct conntrack_entry entry = offload(IPPROTO_TCP);
+
+	/* Linux has seen a segment since it last told its timeout, but an earlier one. */
+	mirror.now += 20 * SECOND;
+	flow(FLOW_ORIGINAL)->used_at = flow(FLOW_REPLY)->used_at = mirror.now;
+	table->entries[1].zero_window_at = flow(FLOW_REPLY)->packets = 7;
+	cr_assert(asks_after(40 * SECOND));
+	entry.timeout -= 50;
+	tell(entry, SOURCE_ANSWER);
+	cr_assert(only_request().sets_timeout && only_request().timeout == 260);
+	flow(FLOW_ORIGINAL)->packets = 1;
+	flow(FLOW_ORIGINAL)->used_at = mirror.now;
+	cr_assert(asks_after(60 * SECOND));
+	entry.timeout = 200;
+	tell(entry, SOURCE_ANSWER);
+	cr_assert_eq(only_request().timeout, 432000 - 60);
+}
+
 Test(entries, a_refresh_that_lands_on_a_closed_entry_is_undone)
 {
 	struct conntrack_entry entry = offload(IPPROTO_TCP);

@@ -20,6 +20,7 @@ enum {
 struct segment_spec {
 	uint8_t flags, ttl;
 	uint32_t sequence, ack, payload;
+	bool has_zero_window;
 };
 
 static size_t forward_chain;
@@ -85,6 +86,7 @@ static void write_transport(uint8_t *transport, unsigned size, const struct flow
 		*(loose_uint32_t *)(transport + 4) = htonl(spec.sequence);
 		*(loose_uint32_t *)(transport + 8) = htonl(spec.ack);
 		write_be16(transport + 12, 5 << 12 | (spec.flags ?: ACK));
+		write_be16(transport + 14, spec.has_zero_window ? 0 : 512);
 	}
 	write_be16(transport + size - 2, spec.payload);
 	for (unsigned at = 0; at < size; at += 2)
@@ -302,6 +304,43 @@ Test(flow_stage, a_fresh_flow_is_held_until_its_ticket_has_passed)
 	rig.lab.forwarder.tickets.waiting = 1;
 	cr_assert_eq(SEND(pair.of[FLOW_ORIGINAL], ACK), OUT);
 	cr_assert_eq(flow->gate, 0);
+}
+
+Test(flow_stage, every_variant_notes_a_zero_window_and_forwards_its_segment)
+{
+	static const char *const names[] = {"scalar", "baseline", "avx2"};
+	const struct tuple_pair pair = masqueraded(IPV4, IPPROTO_TCP, 1);
+	const struct flow *flow = offload(&pair);
+
+	for (size_t at = 0; at < RTE_DIM(names); at++) {
+		const struct forward_variant *variant = forward_variant_find(names[at]);
+		struct burst burst = {.count = 16};
+
+		if (variant == NULL)
+			continue;
+		for (unsigned i = 0; i < burst.count; i++)
+			burst.packets[i] =
+				packet_of(&pair.of[FLOW_ORIGINAL],
+			                  (struct segment_spec){.has_zero_window = i == 15});
+		variant->forward(&rig.lab.forwarder, &rig.lab.iface, &burst);
+		cr_assert_eq(burst.verdicts[15], OUT);
+		cr_assert_eq(rig.lab.fib->flows[IPV4]->entries[1].zero_window_at, flow->packets);
+		rte_pktmbuf_free_bulk(burst.packets, burst.count);
+	}
+}
+
+Test(flow_stage, tcp_stays_in_linux_until_its_other_end_is_seen_or_must_be_taking_another_way)
+{
+	const struct tuple_pair answered = masqueraded(IPV4, IPPROTO_TCP, 1),
+				one_way = masqueraded(IPV4, IPPROTO_TCP, 2);
+
+	offload(&answered)->gate = offload(&one_way)->gate = GATE_FRESH;
+	cr_assert_eq(SEND(answered.of[FLOW_ORIGINAL], ACK), AS(PUNT_UNANSWERED));
+	cr_assert_eq(SEND(answered.of[FLOW_REPLY], ACK), OUT);
+	cr_assert_eq(SEND(answered.of[FLOW_ORIGINAL], ACK), OUT);
+	for (int count = 0; count < UNANSWERED_PACKETS_MAX; count++)
+		cr_assert_eq(SEND(one_way.of[FLOW_ORIGINAL], ACK), AS(PUNT_UNANSWERED));
+	cr_assert_eq(SEND(one_way.of[FLOW_ORIGINAL], ACK), OUT);
 }
 
 Test(flow_stage, a_flow_that_is_about_to_open_keeps_the_class_of_its_earlier_packets)

@@ -156,7 +156,9 @@ static uint32_t add(struct entry_mirror *mirror, struct flow_table *table,
 		return NO_ENTRY;
 	}
 	entry->id = found->id;
-	entry->made_at = entry->asked_at = mirror->now;
+	entry->asked_at = mirror->now;
+	if (found->tuples[FLOW_ORIGINAL].protocol != IPPROTO_TCP)
+		entry->made_at = mirror->now;
 	atomic_store_explicit(&entry->uplink, uplink, memory_order_relaxed);
 	if (uplink != WAY_ANY)
 		atomic_store_explicit(&flow_of_entry(table, number, FLOW_ORIGINAL)->way,
@@ -234,7 +236,8 @@ static unsigned follow_status(const struct entry_mirror *mirror, const struct fl
 	if (!(status & ~old & IPS_SEEN_REPLY))
 		return 0;
 	/* Only a packet after the first reply makes UDP a stream. */
-	if (mirror->now - entry->made_at > UDP_STREAM_TICKS)
+	if (found->tuples[FLOW_ORIGINAL].protocol == IPPROTO_UDP &&
+	    mirror->now - entry->made_at > UDP_STREAM_TICKS)
 		entry->made_at = mirror->now - UDP_STREAM_TICKS;
 	return GATE_UNREPLIED | GATE_DIVERTED;
 }

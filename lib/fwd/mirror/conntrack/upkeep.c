@@ -52,6 +52,20 @@ static bool awaits_ack(const struct flow *sender, const struct flow *receiver)
 	       (int32_t)(sender->end - receiver->ack) > 0;
 }
 
+/* Whether the last segment, of either direction, offered no window. */
+static bool has_zero_window(const struct flow_entry *entry, struct usage usage)
+{
+	return entry->zero_window_at != 0 &&
+	       entry->zero_window_at == flows_packets(usage.original, usage.reply);
+}
+
+/* Linux has then seen every packet, so its timeout is right. */
+static bool is_unanswered(struct usage usage)
+{
+	return flow_is_unanswered(usage.original, usage.reply) ||
+	       flow_is_unanswered(usage.reply, usage.original);
+}
+
 /* What Linux would have set at the last packet, in seconds. */
 static uint32_t timeout_of(const struct entry_mirror *mirror, const struct flow_entry *entry,
                            struct usage usage)
@@ -64,6 +78,9 @@ static uint32_t timeout_of(const struct entry_mirror *mirror, const struct flow_
 		    awaits_ack(usage.reply, usage.original))
 			return RTE_MIN(seconds[TIMEOUT_TCP_ESTABLISHED],
 			               seconds[TIMEOUT_TCP_UNACKNOWLEDGED]);
+		if (has_zero_window(entry, usage))
+			return RTE_MIN(seconds[TIMEOUT_TCP_ESTABLISHED],
+			               seconds[TIMEOUT_TCP_RETRANSMITTING]);
 		return seconds[TIMEOUT_TCP_ESTABLISHED];
 	case IPPROTO_UDP:
 		return seconds[is_stream(entry, usage) ? TIMEOUT_UDP_STREAM : TIMEOUT_UDP];
@@ -74,14 +91,16 @@ static uint32_t timeout_of(const struct entry_mirror *mirror, const struct flow_
 	}
 }
 
-/* One punted segment can cut TCP's timeout to that for unacknowledged data, with no event. */
+/* One punted segment can cut TCP's timeout to one of the two short ones, with no event. */
 static uint32_t refresh_period(const struct entry_mirror *mirror, const struct flow_entry *entry,
                                struct usage usage)
 {
 	uint32_t seconds = timeout_of(mirror, entry, usage);
 
-	if (usage.original->protocol == IPPROTO_TCP)
+	if (usage.original->protocol == IPPROTO_TCP) {
 		seconds = RTE_MIN(seconds, mirror->timeouts.seconds[TIMEOUT_TCP_UNACKNOWLEDGED]);
+		seconds = RTE_MIN(seconds, mirror->timeouts.seconds[TIMEOUT_TCP_RETRANSMITTING]);
+	}
 	return RTE_MIN(RTE_MIN(seconds * SECOND, entry->expires_at - entry->asked_at) / 2,
 	               (uint32_t)REFRESH_TICKS_MAX);
 }
@@ -131,14 +150,17 @@ void upkeep_visit(struct entry_mirror *mirror, const struct flow_table *table, u
 }
 
 /*
- * Linux's own timeout is cut only where it is still the one that fwd knows, so that no packet has
- * reached Linux since.
+ * Whether Linux, where the entry ends at `in_linux`, has had no later packet than the workers. That
+ * is so if its timeout is still the one that fwd knows, or was set well before the last use.
  */
-static bool needs_new_timeout(const struct flow_entry *entry, uint32_t in_linux, uint32_t wanted)
+static bool knows_last_packet(const struct entry_mirror *mirror, const struct flow_entry *entry,
+                              struct usage usage, uint32_t in_linux)
 {
-	return wanted > in_linux + SECOND || (wanted + AGREEMENT_TICKS < in_linux &&
-	                                      in_linux < entry->expires_at + AGREEMENT_TICKS &&
-	                                      entry->expires_at < in_linux + AGREEMENT_TICKS);
+	return (in_linux < entry->expires_at + AGREEMENT_TICKS &&
+	        entry->expires_at < in_linux + AGREEMENT_TICKS) ||
+	       (usage.original->protocol == IPPROTO_TCP &&
+	        in_linux + AGREEMENT_TICKS <
+	                usage.at + mirror->timeouts.seconds[TIMEOUT_TCP_ESTABLISHED] * SECOND);
 }
 
 uint32_t upkeep_refresh(struct entry_mirror *mirror, const struct flow_table *table,
@@ -148,13 +170,17 @@ uint32_t upkeep_refresh(struct entry_mirror *mirror, const struct flow_table *ta
 	const struct usage usage = usage_of(table, number);
 	const uint32_t left = RTE_MIN(found->timeout, (uint32_t)TIMEOUT_SECONDS_MAX);
 	const uint32_t wanted = usage.at + timeout_of(mirror, entry, usage) * SECOND;
+	const uint32_t in_linux = mirror->now + left * SECOND;
 	struct conntrack_request change = {
 		.timeout = wanted > mirror->now ? (wanted - mirror->now + SECOND - 1) / SECOND : 0};
 
-	if (usage.at < entry->asked_at || entry->flags & (ENTRY_HELPED | ENTRY_CLOSING))
+	if (usage.at < entry->asked_at || entry->flags & (ENTRY_HELPED | ENTRY_CLOSING) ||
+	    is_unanswered(usage))
 		return left;
-	change.sets_timeout = found->has_timeout && !(found->status & IPS_FIXED_TIMEOUT) &&
-	                      needs_new_timeout(entry, mirror->now + left * SECOND, wanted);
+	change.sets_timeout =
+		found->has_timeout && !(found->status & IPS_FIXED_TIMEOUT) &&
+		(wanted > in_linux + SECOND || (wanted + AGREEMENT_TICKS < in_linux &&
+	                                        knows_last_packet(mirror, entry, usage, in_linux)));
 	if (becomes_assured(entry, usage))
 		change.status = (found->status & (IPS_EXPECTED | IPS_CONFIRMED | IPS_SEEN_REPLY)) |
 		                IPS_ASSURED;

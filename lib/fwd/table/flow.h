@@ -106,6 +106,7 @@ enum entry_flag {
 	ENTRY_LIBERAL = 1 << 5,     /* Linux no longer checks its windows */
 	ENTRY_WAITED = 1 << 6,      /* the last pass found it diverted or tried */
 	ENTRY_VERIFYING = 1 << 7,   /* if Linux still has it, `tried` is right */
+	ENTRY_STALE = 1 << 8,       /* events were lost, and Linux has not told of it since */
 };
 
 _Static_assert(sizeof(struct flow) == 64 && sizeof(struct flow_ipv6) == 128, "whole cache lines");

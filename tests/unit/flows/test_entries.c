@@ -201,15 +201,41 @@ Test(entries, one_that_sends_no_events_is_open_only_while_it_is_used_and_asked_a
 	cr_assert(!asks_after(3) && !is_open(FLOW_ORIGINAL));
 }
 
-Test(entries, lost_events_shut_every_flow_until_linux_announces_it_again)
+Test(entries, lost_events_shut_an_idle_flow_until_linux_has_answered_for_it)
 {
 	const struct conntrack_entry entry = offload(IPPROTO_UDP);
 
 	entries_distrust(&mirror);
 	tell(entry, SOURCE_DUMP);
-	cr_assert(!is_open(FLOW_ORIGINAL) && !only_request().is_question);
-	echo(entry);
-	cr_assert(is_open(FLOW_ORIGINAL) && mirror.unannounced == 0);
+	cr_assert(!is_open(FLOW_ORIGINAL) && asks_after(0));
+	tell(entry, SOURCE_ANSWER);
+	cr_assert(is_open(FLOW_ORIGINAL) && mirror.requests.count == 0 && !asks_after(3));
+}
+
+Test(entries, lost_events_leave_a_flow_in_use_open_while_it_is_asked_about_but_not_twice)
+{
+	const struct conntrack_entry entry = offload(IPPROTO_UDP);
+
+	flow(FLOW_REPLY)->used_at = mirror.now;
+	entries_distrust(&mirror);
+	cr_assert(asks_after(0) && is_open(FLOW_ORIGINAL) && is_open(FLOW_REPLY));
+	tell(entry, SOURCE_ANSWER);
+	entries_distrust(&mirror);
+	cr_assert(is_open(FLOW_ORIGINAL));
+	entries_distrust(&mirror);
+	cr_assert_not(is_open(FLOW_ORIGINAL));
+}
+
+Test(entries, after_lost_events_a_dump_replaces_an_entry_whose_tuple_another_has_taken)
+{
+	struct conntrack_entry old = offload(IPPROTO_UDP), new = old;
+
+	new.id++;
+	new.tuples[FLOW_ORIGINAL].source_port++;
+	entries_distrust(&mirror);
+	tell(new, SOURCE_DUMP);
+	cr_assert_eq(flow_table_find(table, &old.tuples[FLOW_ORIGINAL]), 0);
+	cr_assert_neq(flow_table_find(table, &new.tuples[FLOW_ORIGINAL]), 0);
 }
 
 Test(entries, a_refresh_counts_from_the_last_packet_and_makes_udp_a_stream)

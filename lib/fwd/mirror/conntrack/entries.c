@@ -79,6 +79,15 @@ void entries_remove(struct entry_mirror *mirror, struct flow_table *table, uint3
 	counter_add(&mirror->counters.removed[table->family], 1);
 }
 
+static bool is_in_use(const struct entry_mirror *mirror, const struct flow_table *table,
+                      uint32_t number)
+{
+	const uint32_t original = flow_of_entry(table, number, FLOW_ORIGINAL)->used_at,
+		       reply = flow_of_entry(table, number, FLOW_REPLY)->used_at;
+
+	return RTE_MAX(original, reply) + IN_USE_TICKS > mirror->now;
+}
+
 void entries_distrust(struct entry_mirror *mirror)
 {
 	for (int family = 0; family < IP_FAMILIES; family++) {
@@ -89,11 +98,11 @@ void entries_distrust(struct entry_mirror *mirror)
 
 			if (!flow_table_has_entry(table, number))
 				continue;
-			entries_change_gates(table, number, GATE_LINUX, 0);
-			set_flags(entry, entry->flags & ~(ENTRY_ANNOUNCED | ENTRY_PROBED));
+			if (entry->flags & ENTRY_STALE || !is_in_use(mirror, table, number))
+				entries_change_gates(table, number, GATE_LINUX, 0);
+			set_flags(entry, (entry->flags | ENTRY_STALE) & ~ENTRY_PROBED);
 		}
 	}
-	mirror->unannounced = entries_count(mirror);
 }
 
 static bool is_own(const struct entry_mirror *mirror, const struct ip_address *address)
@@ -198,7 +207,8 @@ static bool remove_rivals(struct entry_mirror *mirror, struct flow_table *table,
 
 		if (rival == NO_ENTRY)
 			continue;
-		if (source == SOURCE_DUMP && table->entries[rival].flags & ENTRY_ANNOUNCED)
+		if (source == SOURCE_DUMP && (table->entries[rival].flags &
+		                              (ENTRY_ANNOUNCED | ENTRY_STALE)) == ENTRY_ANNOUNCED)
 			return false;
 		entries_remove(mirror, table, rival);
 	}
@@ -210,6 +220,8 @@ static unsigned flags_after(const struct entry_mirror *mirror, unsigned flags,
 {
 	if (source == SOURCE_EVENT && (found->is_new || found->sender == mirror->requester))
 		flags |= ENTRY_ANNOUNCED;
+	if (source != SOURCE_DUMP)
+		flags &= ~ENTRY_STALE;
 	if (found->is_helped)
 		flags |= ENTRY_HELPED;
 	if (found->tcp_state == TCP_CONNTRACK_NONE)

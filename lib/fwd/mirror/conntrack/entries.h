@@ -18,6 +18,7 @@
 enum {
 	UDP_STREAM_TICKS =
 		2 * FLOW_TICKS_PER_SECOND, /* the age from which replied UDP is a stream */
+	IN_USE_TICKS = 10 * FLOW_TICKS_PER_SECOND,
 	EXPIRY_LEAD_TICKS = 3, /* over a pass, so that Linux is asked before an entry ends */
 };
 
@@ -69,7 +70,10 @@ void entries_follow(struct entry_mirror *mirror, const struct conntrack_entry *f
                     enum entry_source source);
 void entries_remove(struct entry_mirror *mirror, struct flow_table *table, uint32_t number);
 
-/* After events were lost: shuts every flow until Linux has announced its entry anew. */
+/*
+ * After events were lost: makes every entry stale, so that a pass asks about it. Those in use stay
+ * open for the caller to ask about first, unless they were stale already. All others are shut.
+ */
 void entries_distrust(struct entry_mirror *mirror);
 
 /* These leave a request. Without memory they do not, and a later pass finds the need again. */

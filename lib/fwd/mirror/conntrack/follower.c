@@ -176,6 +176,7 @@ static void resync(struct conntrack_follower *follower)
 	end_dump(follower);
 	follower->undumped = follower->families;
 	counter_add(&follower->resyncs, 1);
+	follower->pass.is_urgent = true;
 	follower_begin_sync(follower);
 }
 
@@ -201,6 +202,8 @@ static int step_dump(struct conntrack_follower *follower)
 {
 	int result = 0;
 
+	if (follower->pass.is_urgent)
+		return 0;
 	if (follower->dumping < 0 && follower->undumped != 0) {
 		follower->dumping = __builtin_ctz(follower->undumped);
 		follower->undumped &= follower->undumped - 1;
@@ -224,6 +227,7 @@ static void begin_pass(struct conntrack_follower *follower, uint64_t now, bool i
 
 	follower->pass = (struct upkeep_pass){.is_running = true,
 	                                      .is_thorough = is_thorough,
+	                                      .is_urgent = follower->pass.is_urgent,
 	                                      .due = now + RTE_MIN(period, PASS_PERIOD_MAX)};
 	if (now - entries->timeouts.read_at >= NANOSECONDS_PER_SECOND)
 		conntrack_timeouts_read(&entries->timeouts, entries->netns);
@@ -234,6 +238,7 @@ static void step_pass(struct conntrack_follower *follower)
 	struct entry_mirror *entries = &follower->entries;
 	struct upkeep_pass *pass = &follower->pass;
 	const size_t enough = entries->requests.count + REQUESTS_PER_TURN;
+	const unsigned skipped = GATE_GONE | (pass->is_urgent ? GATE_LINUX : 0);
 
 	for (int visits = 0;
 	     pass->is_running && visits < VISITS_PER_TURN && entries->requests.count < enough;
@@ -243,9 +248,13 @@ static void step_pass(struct conntrack_follower *follower)
 		if (table == NULL || ++pass->next >= table->carved) {
 			pass->next = 0;
 			pass->is_running = ++pass->family < IP_FAMILIES;
-		} else if (flow_table_has_entry(table, pass->next)) {
+		} else if (!(flow_of_entry(table, pass->next, FLOW_ORIGINAL)->gate & skipped)) {
 			upkeep_visit(entries, table, pass->next, pass->is_thorough);
 		}
+	}
+	if (pass->is_urgent && !pass->is_running) {
+		pass->is_urgent = false;
+		begin_pass(follower, clock_now(), true);
 	}
 }
 
@@ -255,7 +264,7 @@ void follower_begin_sync(struct conntrack_follower *follower)
 	follower->refill_due = 0;
 	if (follower->families != 0)
 		conntrack_timeouts_read(&follower->entries.timeouts, follower->entries.netns);
-	if (follower->entries.unannounced > 0)
+	if (follower->entries.unannounced > 0 || follower->pass.is_urgent)
 		begin_pass(follower, clock_now(), true);
 }
 

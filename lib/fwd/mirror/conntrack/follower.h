@@ -7,6 +7,8 @@
 /* A walk over all entries, a share in each turn. */
 struct upkeep_pass {
 	bool is_running, is_thorough;
+	bool is_urgent; /* after lost events: it visits only what is open, and a whole pass follows
+	                 */
 	unsigned family;
 	uint32_t next;
 	uint64_t due; /* of the next, by clock_now() */

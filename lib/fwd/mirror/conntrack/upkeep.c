@@ -126,7 +126,8 @@ static bool needs_asking(const struct entry_mirror *mirror, struct flow_entry *e
 	const uint32_t waited = mirror->now - entry->asked_at;
 	const bool is_announced = entry->flags & ENTRY_ANNOUNCED;
 
-	if (needs_verifying(entry, usage) || mirror->now >= entry->expires_at ||
+	if (needs_verifying(entry, usage) || entry->flags & ENTRY_STALE ||
+	    mirror->now >= entry->expires_at ||
 	    (!is_announced && (is_thorough || waited >= REFRESH_TICKS_MAX)))
 		return true;
 	if (usage.at < entry->asked_at || entry->flags & (ENTRY_HELPED | ENTRY_CLOSING))
@@ -140,7 +141,7 @@ void upkeep_visit(struct entry_mirror *mirror, const struct flow_table *table, u
 {
 	struct flow_entry *entry = &table->entries[number];
 
-	if (!(entry->flags & (ENTRY_ANNOUNCED | ENTRY_PROBED)))
+	if (!(entry->flags & (ENTRY_ANNOUNCED | ENTRY_PROBED | ENTRY_STALE)))
 		entries_probe(mirror, table, number);
 	else if (needs_asking(mirror, entry, usage_of(table, number), is_thorough))
 		entries_request(mirror, table, number,

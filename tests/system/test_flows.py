@@ -198,6 +198,24 @@ def test_no_flow_is_carried_whose_deletion_would_not_be_announced(gateway, event
     gateway.assert_stopped(connection, REPLY)
 
 
+@pytest.mark.parametrize("match", [[], ["-m", "statistic", "--mode=random", "--probability=1"]],
+                         ids=["alone", "behind_a_slow_match"])
+def test_an_entry_made_under_ctevents_stays_in_linux_when_the_rule_has_gone(gateway, match):
+    def iptables(command):
+        for router in gateway:
+            router.inside.run("iptables-nft", "-t", "raw", command, "PREROUTING", *match,
+                              "-j", "CT", "--ctevents", "new,reply,assured")
+            router.sync()
+
+    iptables("--append")
+    muted = gateway.open(Udp(V4))
+    iptables("--delete")
+    gateway.offload(Udp(V4))
+    assert gateway.carry(muted) == 2
+    gateway.conntrack("--flush")
+    gateway.assert_stopped(muted, REPLY)
+
+
 def test_a_new_drop_rule_stops_connections_at_once_and_only_while_it_lasts(gateway, connections):
     gateway.nft("table inet block { chain c { type filter hook forward priority -1; drop; }; }")
     for connection in connections:

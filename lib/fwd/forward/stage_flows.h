@@ -47,7 +47,7 @@ static __rte_always_inline void track_transit(struct filter_pass *pass, enum ip_
 	struct flow_columns *columns = &pass->flows;
 	struct flow_masks *masks = &columns->masks;
 
-	columns->table = inspection->program->hides_deletions
+	columns->table = inspection->program->needs.hides_deletions
 	                         ? NULL
 	                         : atomic_load_explicit(&inspection->fib->flows[family],
 	                                                memory_order_acquire);

@@ -90,8 +90,9 @@ static void pass_on_ruleset(struct mirror *mirror)
 	if (!mirror->nft.changed)
 		return;
 	cause_part_follow_ruleset(&mirror->causes, &mirror->nft.findings);
-	conntrack_part_follow(&mirror->conntrack,
-	                      needs[IPV4].tracks << IPV4 | needs[IPV6].tracks << IPV6);
+	conntrack_part_follow(
+		&mirror->conntrack, needs[IPV4].tracks << IPV4 | needs[IPV6].tracks << IPV6,
+		needs[IPV4].hides_deletions << IPV4 | needs[IPV6].hides_deletions << IPV6);
 	mirror->nft.changed = false;
 }
 

@@ -329,14 +329,17 @@ static enum rule_progress compile_ct_set(struct rule_compiler *compiler, struct 
 	                       FAILURE_PUNTS);
 }
 
-/* Without that event, fwd would go on translating by an entry that has been deleted. */
-static bool announces_end(const struct rule_compiler *compiler, const struct expression *expression)
+/*
+ * Whether an expression of a rule sets conntrack's events, and not to a constant with DESTROY.
+ * Without that event, fwd would go on translating by an entry that has been deleted.
+ */
+static bool hides_deletions(const struct rule *rule, size_t at)
 {
-	struct operand events = {0};
+	const struct expression *set = &rule->expressions.items[at], *load = at > 0 ? set - 1 : set;
 
-	return read_registers(compiler, expression->from, 4, &events) && events.is_known &&
-	       operand_is_constant(events) &&
-	       operand_value(operand_reverse(events)) & 1 << IPCT_DESTROY;
+	return set->kind == EXPRESSION_CT_SET && set->key == NFT_CT_EVENTMASK &&
+	       !(load->kind == EXPRESSION_IMMEDIATE && load->to == set->from &&
+	         *(const loose_uint32_t *)load->data & 1 << IPCT_DESTROY);
 }
 
 static enum rule_progress compile_set(struct rule_compiler *compiler,
@@ -345,13 +348,6 @@ static enum rule_progress compile_set(struct rule_compiler *compiler,
 	const bool is_meta = expression->kind == EXPRESSION_META_SET;
 	struct operand value;
 
-	if (!is_meta && expression->key == NFT_CT_EVENTMASK &&
-	    !announces_end(compiler, expression)) {
-		compiler->program->hides_deletions = true;
-		return rule_unsupported(
-			compiler,
-			"it leaves `destroy` out of conntrack's events, so all tracked transit is slow");
-	}
 	if (expression->key != (is_meta ? NFT_META_MARK : (uint32_t)NFT_CT_MARK))
 		return rule_unsupported(compiler, "it sets %s key %u", is_meta ? "meta" : "ct",
 		                        expression->key);
@@ -436,6 +432,15 @@ const char *compile_rule(struct rule_compiler *compiler, const struct rule *rule
 	                                   .is_out_of_memory = compiler->is_out_of_memory};
 	for (size_t at = 0; at < rule->expressions.count && progress == RULE_GOES_ON; at++)
 		progress = compile_expression(compiler, &rule->expressions.items[at]);
+	/* Linux runs the whole rule, also where the compiler has stopped early. */
+	for (size_t at = 0; progress == RULE_UNSUPPORTED && at < rule->expressions.count; at++) {
+		if (!hides_deletions(rule, at))
+			continue;
+		program->needs.hides_deletions = true;
+		rule_unsupported(
+			compiler,
+			"it leaves `destroy` out of conntrack's events, so all tracked transit is slow");
+	}
 	if (progress == RULE_UNSUPPORTED) {
 		push_step(compiler, (struct step){STEP_VERDICT, .index = ACTION_PUNT});
 		return compiler->why;

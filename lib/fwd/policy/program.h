@@ -134,7 +134,6 @@ struct program {
 	struct conntrack_needs needs;
 	bool filters_datagrams; /* a chain sees transit after Linux would have reassembled it */
 	bool reads_ct_mark;
-	bool hides_deletions; /* of conntrack's entries, so no flow can be trusted */
 	bool may_read_later_fragments;
 };
 

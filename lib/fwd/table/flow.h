@@ -100,13 +100,15 @@ struct flow_entry {
 enum entry_flag {
 	ENTRY_ANNOUNCED = 1 << 0,   /* Linux sends events for it, so its end will be heard of */
 	ENTRY_PROBED = 1 << 1,      /* it has been asked to send one */
-	ENTRY_HELPED = 1 << 2,      /* a helper, a SYN proxy or a timeout policy has it */
+	ENTRY_HELPED = 1 << 2,      /* it has a helper, SYN proxy or timeout policy, or is muted */
 	ENTRY_ESTABLISHED = 1 << 3, /* TCP's state */
 	ENTRY_CLOSING = 1 << 4,     /* likewise */
 	ENTRY_LIBERAL = 1 << 5,     /* Linux no longer checks its windows */
 	ENTRY_WAITED = 1 << 6,      /* the last pass found it diverted or tried */
 	ENTRY_VERIFYING = 1 << 7,   /* if Linux still has it, `tried` is right */
 	ENTRY_STALE = 1 << 8,       /* events were lost, and Linux has not told of it since */
+	ENTRY_INHERITED =
+		1 << 9, /* a dump brought it, so it may be muted by a rule that has gone */
 };
 
 _Static_assert(sizeof(struct flow) == 64 && sizeof(struct flow_ipv6) == 128, "whole cache lines");

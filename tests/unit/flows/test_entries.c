@@ -201,6 +201,32 @@ Test(entries, one_that_sends_no_events_is_open_only_while_it_is_used_and_asked_a
 	cr_assert(!asks_after(3) && !is_open(FLOW_ORIGINAL));
 }
 
+Test(entries, one_from_a_dump_is_asked_about_each_second_while_it_is_used)
+{
+	const struct conntrack_entry entry = entry_of(IPPROTO_ICMP);
+
+	tell(entry, SOURCE_DUMP);
+	echo(entry);
+	cr_assert(!asks_after(2 * SECOND) && is_open(FLOW_ORIGINAL));
+	flow(FLOW_REPLY)->used_at = mirror.now;
+	cr_assert(asks_after(1));
+}
+
+Test(entries, those_that_exist_while_a_rule_mutes_them_never_open_again)
+{
+	const struct conntrack_entry earlier = offload(IPPROTO_UDP);
+
+	entries_mute(&mirror, 1 << IPV4);
+	cr_assert_not(is_open(FLOW_ORIGINAL));
+	offload(IPPROTO_TCP);
+	cr_assert_not(is_open(FLOW_ORIGINAL));
+	mirror.muted = 0;
+	tell(earlier, SOURCE_ANSWER);
+	cr_assert(flow_of_entry(table, 1, FLOW_ORIGINAL)->gate & GATE_LINUX);
+	offload(IPPROTO_ICMP);
+	cr_assert(is_open(FLOW_ORIGINAL));
+}
+
 Test(entries, lost_events_shut_an_idle_flow_until_linux_has_answered_for_it)
 {
 	const struct conntrack_entry entry = offload(IPPROTO_UDP);

@@ -50,9 +50,10 @@ static int take_turn(struct conntrack_part *part, uint64_t *begun)
 {
 	struct conntrack_follower *follower = &part->follower;
 	const uint64_t asked = part->asked;
-	const unsigned families = part->families;
+	const unsigned families = part->families, muted = part->muted;
 	int result = families != follower->families ? follower_choose(follower, families) : 0;
 
+	entries_mute(&follower->entries, muted);
 	if (*begun != asked)
 		follower_begin_sync(follower);
 	*begun = asked;
@@ -62,6 +63,9 @@ static int take_turn(struct conntrack_part *part, uint64_t *begun)
 		follower_choose(follower, 0);
 	publish_state(part, RTE_MIN(result, 0));
 	if (part->served != asked && (follower->families == 0 || follower->drains >= 2)) {
+		/* Only now have all entries been heard of that were made under a rule which has
+		 * gone. */
+		follower->entries.muted = muted;
 		part->served = asked;
 		eventfd_write(part->served_fd, 1);
 	}
@@ -183,10 +187,13 @@ static void ask(struct conntrack_part *part)
 	eventfd_write(part->wake_fd, 1);
 }
 
-void conntrack_part_follow(struct conntrack_part *part, unsigned families)
+void conntrack_part_follow(struct conntrack_part *part, unsigned families, unsigned muted)
 {
-	if (atomic_exchange(&part->families, families) != families)
-		ask(part);
+	if (part->families == families && part->muted == muted)
+		return;
+	part->muted = muted;
+	part->families = families;
+	ask(part);
 }
 
 void conntrack_part_request_sync(struct conntrack_part *part)

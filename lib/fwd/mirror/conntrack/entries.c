@@ -105,6 +105,24 @@ void entries_distrust(struct entry_mirror *mirror)
 	}
 }
 
+void entries_mute(struct entry_mirror *mirror, unsigned families)
+{
+	for (int family = 0; family < IP_FAMILIES; family++) {
+		const struct flow_table *table = mirror->tables[family];
+
+		if (table == NULL || !((families & ~mirror->muted) >> family & 1))
+			continue;
+		for (uint32_t number = 1; number < table->carved; number++) {
+			if (!flow_table_has_entry(table, number))
+				continue;
+			entries_change_gates(table, number, GATE_LINUX, 0);
+			set_flags(&table->entries[number],
+			          table->entries[number].flags | ENTRY_HELPED);
+		}
+	}
+	mirror->muted |= families;
+}
+
 static bool is_own(const struct entry_mirror *mirror, const struct ip_address *address)
 {
 	return (address->family == IPV4 && address->bytes[0] == IN_LOOPBACKNET) ||
@@ -172,8 +190,11 @@ static uint32_t add(struct entry_mirror *mirror, struct flow_table *table,
 	if (uplink != WAY_ANY)
 		atomic_store_explicit(&flow_of_entry(table, number, FLOW_ORIGINAL)->way,
 		                      WAY_UNKNOWN, memory_order_relaxed);
-	if (source == SOURCE_EVENT && upkeep_has_timeout_policy(mirror, found))
+	if (mirror->muted >> table->family & 1 ||
+	    (source == SOURCE_EVENT && upkeep_has_timeout_policy(mirror, found)))
 		set_flags(entry, ENTRY_HELPED);
+	else if (source == SOURCE_DUMP)
+		set_flags(entry, ENTRY_INHERITED);
 	mirror->unannounced++;
 	steer(mirror, table, number, 1);
 	counter_add(&mirror->counters.added[table->family], 1);

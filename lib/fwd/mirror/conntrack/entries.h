@@ -6,6 +6,9 @@
  * entry is announced once an event has shown that Linux sends events for it: its NEW, or the echo
  * of a probe, which is a request that changes nothing but TCP's window check. An entry made before
  * anybody listened never is. It is open only while it is in use, and asked about at every pass.
+ *
+ * A rule can mute the event for an entry's end alone, and no message shows that. fwd knows of the
+ * rules that it has seen. An entry from a dump may be older, so it is asked about often while used.
  */
 #pragma once
 
@@ -43,6 +46,7 @@ struct entry_mirror {
 	uint64_t reread_in_vain_at; /* by clock_now() */
 	uint32_t requester;         /* the netlink port id from which the requests are sent */
 	uint32_t now;
+	unsigned muted; /* a bit for each family whose entries may not announce their end */
 
 	ARRAY(struct entry_request) requests;
 	size_t unannounced;
@@ -75,6 +79,9 @@ void entries_remove(struct entry_mirror *mirror, struct flow_table *table, uint3
  * open for the caller to ask about first, unless they were stale already. All others are shut.
  */
 void entries_distrust(struct entry_mirror *mirror);
+
+/* Adds to `muted`. An entry that exists while its family is muted is left to Linux for good. */
+void entries_mute(struct entry_mirror *mirror, unsigned families);
 
 /* These leave a request. Without memory they do not, and a later pass finds the need again. */
 bool entries_request(struct entry_mirror *mirror, const struct flow_table *table, uint32_t number,

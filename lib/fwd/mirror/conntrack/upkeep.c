@@ -15,6 +15,7 @@ enum {
 	SECOND = FLOW_TICKS_PER_SECOND,
 	REFRESH_TICKS_MAX = 60 * SECOND,
 	AGREEMENT_TICKS = 2 * SECOND, /* Linux rounds down to seconds, and events come late */
+	INHERITED_PER_TICK = 1000,    /* questions, which then take a small share of the CPU */
 };
 
 #define REREAD_PERIOD (5 * NANOSECONDS_PER_MILLISECOND)
@@ -132,6 +133,9 @@ static bool needs_asking(const struct entry_mirror *mirror, struct flow_entry *e
 		return true;
 	if (usage.at < entry->asked_at || entry->flags & (ENTRY_HELPED | ENTRY_CLOSING))
 		return false;
+	if (entry->flags & ENTRY_INHERITED &&
+	    waited >= RTE_MAX((size_t)SECOND, entries_count(mirror) / INHERITED_PER_TICK))
+		return true;
 	return !is_announced || usage.original->gate & GATE_LINUX ||
 	       becomes_assured(entry, usage) || waited >= refresh_period(mirror, entry, usage);
 }

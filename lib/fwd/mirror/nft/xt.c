@@ -529,8 +529,18 @@ static bool lower_notrack(struct rule_decoder *decoder, const union xt_info *inf
 	return true;
 }
 
+/* Only Linux runs what sets events, so the rest of the target need not be told. */
 static bool lower_ct(struct rule_decoder *decoder, const union xt_info *info)
 {
+	struct expression events = {EXPRESSION_IMMEDIATE, .length = sizeof(info->ct.ct_events)};
+
+	if (!(info->ct.flags & XT_CT_NOTRACK) && info->ct.ct_events != 0) {
+		memcpy(events.data, &info->ct.ct_events, events.length);
+		decoder_emit(decoder, events);
+		decoder_emit(decoder,
+		             (struct expression){EXPRESSION_CT_SET, .key = NFT_CT_EVENTMASK});
+		return true;
+	}
 	return info->ct.flags & XT_CT_NOTRACK && !(info->ct.flags & ~XT_CT_MASK) &&
 	       lower_notrack(decoder, info);
 }

@@ -12,7 +12,7 @@ from scapy.layers.inet import TCP
 
 from rig.connections import PROTOCOLS, REPLY, REQUEST, Tcp, Udp, ends_of, packet_in
 from rig.frames import Frame, arriving, header
-from rig.gateway import FILTER, NAT, Gateway
+from rig.gateway import FILTER, FORWARDED_PORT, NAT, Gateway
 from rig.hosts import HOST, attach_host
 from rig.pair import fwd_router, router_pair
 from rig.plan import FAMILIES, ROUTER, V4
@@ -20,7 +20,7 @@ from rig.routers import CPUS
 from rig.transfers import connected, transfer
 from rig.wire import is_listener_report, receive, transmit
 
-BGP, NETLINK_NETFILTER = 179, "12"
+BGP, OTHER_LISTENER, NETLINK_NETFILTER = 179, 2222, "12"
 FLOOD = 3000
 
 
@@ -56,6 +56,36 @@ def test_a_syn_flood_starves_neither_connections_nor_their_closing_nor_bgp(famil
                 if ends_of(frame)[0].port == BGP] == ["RA"]
         gateway.assert_state(by_fin, "FIN_WAIT")
         gateway.assert_state(by_rst, "CLOSE")
+
+
+def test_no_flood_at_the_routers_address_keeps_a_bgp_peer_from_connecting():
+    """A socket may listen on a forwarded port too, as Docker's proxy does."""
+    def syn(family, sport, dport):
+        return arriving(header(family, family.near(1, ROUTER), family.gateway(1))
+                        / TCP(sport=sport, dport=dport, flags="S"), 1)
+
+    def counts_as(frame, reason):
+        fwd.exchange([frame])
+        return fwd.reasons == {reason: 1}
+
+    with fwd_router(sections={"punt": {"local": 100, "new_flow": 100}}) as fwd:
+        fwd.inside.run("nft", "--file", "-", stdin=FILTER + NAT)
+        with fwd.inside.entered():
+            for port in (FORWARDED_PORT, BGP, OTHER_LISTENER):
+                fwd.enter_context(socket.create_server(("", port), family=socket.AF_INET6,
+                                                       dualstack_ipv6=True))
+        fwd.sync()
+        for family in FAMILIES:
+            wait_for("fwd to know of the listeners",
+                     lambda: counts_as(syn(family, 1, OTHER_LISTENER), "local"))
+            wait_for("fwd to know that the port is forwarded",
+                     lambda: counts_as(syn(family, 1, FORWARDED_PORT), "new_flow"))
+            for closed_or_forwarded in (23, FORWARDED_PORT):
+                flood = [syn(family, 2, closed_or_forwarded)] * 300
+                sent = fwd.exchange([*flood, syn(family, closed_or_forwarded, BGP)], at_once=True)
+                assert fwd.reasons["excess_new_flow"] > 200 and fwd.reasons["local"] == 1
+                assert (BGP, closed_or_forwarded) in [
+                    tuple(end.port for end in ends_of(frame)) for frame in sent]
 
 
 def test_beyond_a_full_table_connections_go_through_linux_until_there_is_room():

@@ -13,7 +13,7 @@ SCAN = 100
 
 
 def test_a_scan_starves_neither_first_replies_nor_icmp_errors():
-    with router_pair(sections={"punt": {"local": 10, "new_flow": 10}}) as pair:
+    with router_pair(sections={"punt": {"new_flow": 10}}) as pair:
         pair.nft(FILTER + NAT)
         gateway, fwd = Gateway(*pair), pair.fwd
         for family in FAMILIES:
@@ -32,7 +32,7 @@ def test_a_scan_starves_neither_first_replies_nor_icmp_errors():
             scan = [arriving(header(family, target, family.far(1, 99)) / UDP(dport=9), 1)
                     for target in (family.near(1, ROUTER), family.new_source())] * SCAN
             sent = fwd.exchange(scan + wanted, at_once=True)
-            assert fwd.reasons["excess_local"] and fwd.reasons["excess_new_flow"]
+            assert fwd.reasons["excess_new_flow"] > SCAN
             assert sorted(sent) == sorted(gateway.linux.exchange(wanted)) and len(sent) == 3
 
 

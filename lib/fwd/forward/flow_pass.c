@@ -87,16 +87,21 @@ static bool is_sound(struct tracked_packet *packet)
 	return !is_suspect || has_right_checksum(&packet->ip, packet->transport);
 }
 
-static uint32_t find_flow(const struct flow_table *table, const struct tracked_packet *packet)
+/* `transport` has the ports, or an echo's header. */
+static struct flow_tuple tuple_of(const struct ip_packet *ip, const uint8_t *transport)
 {
-	const struct ip_packet *ip = &packet->ip;
-	const struct flow_tuple tuple = {
+	return (struct flow_tuple){
 		ip_address_of(ip->family, ip->source),
 		ip_address_of(ip->family, ip->destination),
-		read_be16(packet->transport),
-		read_be16(packet->transport + (is_echo(ip) ? ECHO_IDENTIFIER : sizeof(uint16_t))),
+		read_be16(transport),
+		read_be16(transport + (is_echo(ip) ? ECHO_IDENTIFIER : sizeof(uint16_t))),
 		ip->transport.protocol,
 	};
+}
+
+static uint32_t find_flow(const struct flow_table *table, const struct tracked_packet *packet)
+{
+	const struct flow_tuple tuple = tuple_of(&packet->ip, packet->transport);
 
 	return flow_table_find(table, &tuple);
 }
@@ -396,9 +401,26 @@ static void hold_back(struct filter_pass *pass, size_t i)
 }
 
 /*
+ * Under NAT, what is addressed to the router stays `local` only if it is for a socket there, or an
+ * echo. So no scan, and no flood at a forwarded port, locks out an operator or a BGP peer.
+ */
+static bool stays_local(const struct filter_pass *pass, size_t i)
+{
+	const struct inspection *inspection = &pass->inspection;
+	const struct ip_packet ip =
+		ip_parse(inspection->headers[i], inspection->lengths[i], inspection->family);
+	const uint8_t *transport = ip_transport(&ip, UDP_HEADER_BYTES);
+	struct flow_tuple tuple;
+
+	if (!inspection->program->needs.translates || transport == NULL || is_echo(&ip))
+		return true;
+	tuple = tuple_of(&ip, transport);
+	return local_port_is_served(&inspection->fib->local_ports, &tuple, flow_clock());
+}
+
+/*
  * For a punted packet that has no flow. It was routed by its destination as it came, so under NAT
- * what seems to be for the router, or to have no route, may be transit. What opens a connection to
- * one of the router's addresses stays `local`, so that no flood in transit locks an operator out.
+ * what seems to be for the router, or to have no route, may be transit.
  */
 static verdict_t verdict_without_flow(const struct filter_pass *pass, size_t i)
 {
@@ -417,7 +439,8 @@ static verdict_t verdict_without_flow(const struct filter_pass *pass, size_t i)
 		return verdict;
 	if (masks->syn_acks & bit_of(i))
 		return verdict_of_reason(PUNT_FIRST_REPLY);
-	return reason == PUNT_LOCAL ? verdict : verdict_of_reason(PUNT_NEW_FLOW);
+	return reason == PUNT_LOCAL && stays_local(pass, i) ? verdict
+	                                                    : verdict_of_reason(PUNT_NEW_FLOW);
 }
 
 void flow_pass_settle(struct filter_pass *pass)
@@ -441,7 +464,7 @@ void flow_pass_settle(struct filter_pass *pass)
 		/* A flow that is about to open stays behind its earlier packets, which were
 		 * `local`. */
 		if (pass->flows.reasons[i] != PUNT_NEW_FLOW ||
-		    reason_of_verdict(verdicts[i]) != PUNT_LOCAL)
+		    reason_of_verdict(verdicts[i]) != PUNT_LOCAL || !stays_local(pass, i))
 			verdicts[i] = verdict_of_reason(pass->flows.reasons[i]);
 		*rerouted_flow(pass->slice.packets[i]) = pass->flows.flows[i];
 	}

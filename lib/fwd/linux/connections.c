@@ -1,5 +1,6 @@
 #include "fwd/linux/connections.h"
 
+#include <errno.h>
 #include <linux/inet_diag.h>
 #include <linux/sock_diag.h>
 #include <netinet/in.h>
@@ -7,8 +8,14 @@
 
 #include "fwd/base/array.h"
 
-struct connection_list {
+/* Not SYN_RECV, which any flood can make. */
+#define TCP_STATES \
+	(1 << TCP_LISTEN | 1 << TCP_ESTABLISHED | 1 << TCP_SYN_SENT | 1 << TCP_FIN_WAIT1 | \
+	 1 << TCP_FIN_WAIT2 | 1 << TCP_CLOSE_WAIT | 1 << TCP_LAST_ACK | 1 << TCP_CLOSING)
+
+struct socket_survey {
 	ARRAY(struct connection) connections;
+	uint64_t uses[PORT_USES][PORT_WORDS];
 	bool failed;
 };
 
@@ -21,14 +28,35 @@ static struct ip_address address_of(int family, const void *bytes)
 	return ip_address_of(IPV6, bytes);
 }
 
-static void collect(const struct nlmsghdr *message, void *context)
+static void note_use(struct socket_survey *found, const struct inet_diag_msg *socket,
+                     enum port_use use)
+{
+	const uint16_t port = ntohs(socket->id.idiag_sport);
+
+	found->uses[use][port / 64] |= UINT64_C(1) << port % 64;
+}
+
+static void collect_udp(const struct nlmsghdr *message, void *found)
 {
 	const struct inet_diag_msg *socket = netlink_header(message, sizeof(*socket));
-	struct connection_list *found = context;
+
+	if (socket == NULL)
+		return;
+	note_use(found, socket, PORT_IS_BOUND);
+}
+
+static void collect_tcp(const struct nlmsghdr *message, void *context)
+{
+	const struct inet_diag_msg *socket = netlink_header(message, sizeof(*socket));
+	struct socket_survey *found = context;
 	struct connection connection;
 
 	if (socket == NULL)
 		return;
+	if (socket->idiag_state == TCP_LISTEN) {
+		note_use(found, socket, PORT_LISTENS);
+		return;
+	}
 	connection.remote = address_of(socket->idiag_family, socket->id.idiag_dst);
 	connection.local = address_of(socket->idiag_family, socket->id.idiag_src);
 	memcpy(&connection.ports[0], &socket->id.idiag_dport, 2);
@@ -36,18 +64,22 @@ static void collect(const struct nlmsghdr *message, void *context)
 	found->failed |= !array_push(&found->connections, connection);
 }
 
-static int dump(struct netlink *netlink, enum ip_family family, struct connection_list *found)
+/* Returns the result for IPv4, as the kernel may have no IPv6. */
+static int dump(struct netlink *netlink, uint8_t protocol, struct socket_survey *found)
 {
-	struct inet_diag_req_v2 *request =
-		netlink_begin(netlink, SOCK_DIAG_BY_FAMILY, NLM_F_DUMP, sizeof(*request));
+	int results[IP_FAMILIES] = {0};
 
-	request->sdiag_family = ip_socket_family(family);
-	request->sdiag_protocol = IPPROTO_TCP;
-	/* Not SYN_RECV, which any flood can make. */
-	request->idiag_states = 1 << TCP_ESTABLISHED | 1 << TCP_SYN_SENT | 1 << TCP_FIN_WAIT1 |
-	                        1 << TCP_FIN_WAIT2 | 1 << TCP_CLOSE_WAIT | 1 << TCP_LAST_ACK |
-	                        1 << TCP_CLOSING;
-	return netlink_call(netlink, collect, found);
+	for (int family = 0; family < IP_FAMILIES; family++) {
+		struct inet_diag_req_v2 *request =
+			netlink_begin(netlink, SOCK_DIAG_BY_FAMILY, NLM_F_DUMP, sizeof(*request));
+
+		request->sdiag_family = ip_socket_family(family);
+		request->sdiag_protocol = protocol;
+		request->idiag_states = protocol == IPPROTO_TCP ? TCP_STATES : UINT32_MAX;
+		results[family] = netlink_call(
+			netlink, protocol == IPPROTO_TCP ? collect_tcp : collect_udp, found);
+	}
+	return results[IPV4];
 }
 
 static bool same(const struct connection_set *a, const struct connection_set *b)
@@ -56,36 +88,48 @@ static bool same(const struct connection_set *a, const struct connection_set *b)
 	       memcmp(a->connections, b->connections, a->count * sizeof(struct connection)) == 0;
 }
 
-/* Returns malloc()'s memory, or NULL. */
-static struct connection_set *read_set(struct netlink *netlink)
+static void publish_connections(struct fib *fib, const struct socket_survey *found)
 {
-	struct connection_list found = {0};
-	struct connection_set *set;
-	size_t count;
+	const size_t count = found->connections.count;
+	struct connection_set *old = fib->connections;
+	struct connection_set *set = malloc(sizeof(*set) + count * sizeof(struct connection));
 
-	found.failed |= dump(netlink, IPV4, &found) != 0;
-	dump(netlink, IPV6, &found); /* the kernel may have no IPv6 */
-	count = found.connections.count;
-	set = found.failed ? NULL : malloc(sizeof(*set) + count * sizeof(struct connection));
-	if (set != NULL) {
-		set->count = count;
-		for (size_t i = 0; i < count; i++)
-			set->connections[i] = found.connections.items[i];
-		qsort(set->connections, count, sizeof(struct connection), connection_compare);
-	}
-	free(found.connections.items);
-	return set;
-}
-
-void connections_refresh(struct netlink *netlink, struct fib *fib)
-{
-	struct connection_set *old = fib->connections, *set = read_set(netlink);
-
-	if (set == NULL || same(old, set)) {
+	if (set == NULL)
+		return;
+	set->count = count;
+	for (size_t i = 0; i < count; i++)
+		set->connections[i] = found->connections.items[i];
+	qsort(set->connections, count, sizeof(struct connection), connection_compare);
+	if (same(old, set)) {
 		free(set);
 		return;
 	}
 	fib->connections = set;
 	if (old != NULL)
 		reclaim_defer(&fib->reclaim, NULL, NULL, old);
+}
+
+static void publish_ports(struct local_ports *ports, const struct socket_survey *found)
+{
+	for (int use = 0; use < PORT_USES; use++) {
+		for (size_t at = 0; at < PORT_WORDS; at++) {
+			if (ports->uses[use][at] != found->uses[use][at])
+				ports->uses[use][at] = found->uses[use][at];
+		}
+	}
+}
+
+void connections_refresh(struct netlink *netlink, struct fib *fib)
+{
+	struct local_ports *ports = &fib->local_ports;
+	struct socket_survey found = {0};
+
+	/* Each request for what the kernel lacks would have it run modprobe. */
+	if (!ports->lacks_udp)
+		ports->lacks_udp = dump(netlink, IPPROTO_UDP, &found) == -ENOENT;
+	if (dump(netlink, IPPROTO_TCP, &found) == 0 && !found.failed) {
+		publish_connections(fib, &found);
+		publish_ports(ports, &found);
+	}
+	free(found.connections.items);
 }

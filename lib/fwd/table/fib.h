@@ -5,6 +5,7 @@
 #include "fwd/table/connection_set.h"
 #include "fwd/table/iface.h"
 #include "fwd/table/linkdown_routes.h"
+#include "fwd/table/local_ports.h"
 #include "fwd/table/own_sources.h"
 #include "fwd/table/prefix_set.h"
 #include "fwd/table/table_map.h"
@@ -49,6 +50,7 @@ struct fib {
 	struct linkdown_routes linkdown[IP_FAMILIES];
 	struct btree_pool btree_pool;
 	struct reclaim reclaim;
+	struct local_ports local_ports;
 };
 
 static inline bool nexthop_is_own(uint16_t nexthop)

@@ -162,9 +162,10 @@ static void check_burst(const struct forward_variant *variant, struct random *ra
 		spec.ttl = 63;
 		wanted[i] = number < connections ? packet_of(&leaves, spec)
 		                                 : lab_copy(&rig.lab, burst.packets[i]);
-		verdicts[i] = number < connections         ? OUT
-		              : direction == FLOW_ORIGINAL ? AS(PUNT_NEW_FLOW)
-		                                           : AS(PUNT_LOCAL) | VERDICT_UNSERVED;
+		verdicts[i] = number < connections ? OUT
+		              : direction == FLOW_REPLY && flow_tuple_is_echo(&leaves)
+		                      ? AS(PUNT_LOCAL) | VERDICT_UNSERVED
+		                      : AS(PUNT_NEW_FLOW);
 	}
 	variant->forward(&rig.lab.forwarder, &rig.lab.iface, &burst);
 	for (unsigned i = 0; i < count; i++)

@@ -344,6 +344,10 @@ void entries_follow(struct entry_mirror *mirror, const struct conntrack_entry *f
 		return;
 	if (source == SOURCE_EVENT && found->sender == mirror->requester)
 		upkeep_check_echo(mirror, found);
+	if (found->is_new && found->status & IPS_DST_NAT && mirror->local_ports != NULL &&
+	    is_own(mirror, &found->tuples[FLOW_ORIGINAL].destination) && is_transit(mirror, found))
+		local_port_note_forwarded(mirror->local_ports, &found->tuples[FLOW_ORIGINAL],
+		                          mirror->now);
 	number = find_same(table, found);
 	if (number == NO_ENTRY) {
 		if (found->is_destroyed || !remove_rivals(mirror, table, found, source) ||

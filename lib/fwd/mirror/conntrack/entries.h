@@ -17,6 +17,7 @@
 #include "fwd/mirror/conntrack/settings.h"
 #include "fwd/mirror/conntrack/timeouts.h"
 #include "fwd/table/flow_table.h"
+#include "fwd/table/local_ports.h"
 
 enum {
 	UDP_STREAM_TICKS =
@@ -41,6 +42,7 @@ struct entry_mirror {
 	struct conntrack_settings settings;
 	struct flow_table *tables[IP_FAMILIES]; /* NULL for a family that is not followed */
 	struct own_addresses addresses;
+	struct local_ports *local_ports; /* or NULL */
 	struct conntrack_timeouts timeouts;
 	const struct netns *netns;  /* where the timeouts are read again, or NULL */
 	uint64_t reread_in_vain_at; /* by clock_now() */

@@ -73,6 +73,7 @@ static void run_timers(struct loop *loop, uint64_t now)
 		monitor_sample(loop->router);
 		mirror_tick(loop->router->mirror);
 		exports_tick(loop->router);
+		punt_thread_follow_gro(&loop->router->punt);
 	}
 	if (timer_fires(&loop->rates, now) && log_has_room(STDOUT_FILENO))
 		stats_print_rates(loop->router, &loop->report);

@@ -257,6 +257,8 @@ static const struct prometheus_metric PORT_METRICS[] = {
 	{"fwd_generated_packets_total", "generated", "Packets that services sent", write_number},
 	{"fwd_consumed_packets_total", "consumed", "Packets that services took", write_number},
 	{"fwd_punted_packets_total", "punts", "Packets handed to Linux", write_by_reason},
+	{"fwd_merged_packets_total", "merged", "Punted segments that were joined to an earlier one",
+         write_number},
 	{"fwd_dropped_packets_total", "drops", "Packets dropped", write_by_reason},
 	{"fwd_missed_packets_total", "missed", "Packets that found the receive ring full",
          write_number},

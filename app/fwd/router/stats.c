@@ -45,6 +45,7 @@ static json_t *with_counters(json_t *object, const struct port_counters *counter
 		{"generated", counters->generated},
 		{"sent", counters->sent},
 		{"punted", sum_of_reasons(counters, false)},
+		{"merged", counters->merged},
 		{"consumed", counters->consumed},
 		{"dropped", sum_of_reasons(counters, true)},
 		{"visits", counters->visits},

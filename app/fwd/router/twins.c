@@ -49,6 +49,11 @@ static int open_twin(struct router *router, unsigned index, struct error *error)
 
 	if (result == 0 && twin->adopted)
 		log_info("%s: adopted the twin of an earlier fwd", twin->name);
+	if (result == 0 && !twin->has_vnet_header)
+		log_warning(
+			"%s: an older release has kept the twin open, so Linux's own TCP stays slow there\n"
+			"  once, stop fwd for longer than keep_twins",
+			twin->name);
 	return result == 0 ? 0 : router_blame_port(router, index, result, error);
 }
 

@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/ethtool.h>
 #include <linux/if_tun.h>
 #include <linux/rtnetlink.h>
+#include <linux/sockios.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -77,7 +79,7 @@ bool twin_find(struct netlink *netlink, const char *port, struct link *link)
 /* Returns a descriptor, or -errno. Linux makes the TAP if no interface has the name. */
 static int open_tap(const char name[IFNAMSIZ], const struct netns *netns, int flags)
 {
-	struct ifreq request = {.ifr_flags = (short)(IFF_TAP | IFF_NO_PI | flags)};
+	struct ifreq request = {.ifr_flags = (short)(IFF_TAP | IFF_NO_PI | IFF_VNET_HDR | flags)};
 	int fd = netns_open_file(netns, "/dev/net/tun", O_RDWR | O_NONBLOCK), result;
 
 	memcpy(request.ifr_name, name, IFNAMSIZ);
@@ -92,6 +94,7 @@ static int open_tap(const char name[IFNAMSIZ], const struct netns *netns, int fl
 static bool adopt_from_keeper(struct twin *twin, const struct netns *netns, struct netlink *netlink,
                               int fd)
 {
+	struct ifreq tap;
 	struct link link;
 
 	if (fd < 0)
@@ -102,6 +105,8 @@ static bool adopt_from_keeper(struct twin *twin, const struct netns *netns, stru
 		return false;
 	}
 	twin->fd = fd;
+	/* Only opening the TAP anew changes that flag, and it would lose its carrier meanwhile. */
+	twin->has_vnet_header = ioctl(fd, TUNGETIFF, &tap) == 0 && tap.ifr_flags & IFF_VNET_HDR;
 	twin->settles_until = clock_now() + SETTLING_TIME;
 	return true;
 }
@@ -116,6 +121,7 @@ static int open_twin(struct twin *twin, const struct netns *netns, struct netlin
 	twin->fd = open_tap(twin->name, netns, is_marked ? IFF_NO_CARRIER : IFF_TUN_EXCL);
 	if (twin->fd < 0)
 		return twin->fd;
+	twin->has_vnet_header = true;
 	twin->adopted = is_marked;
 	return look_up(twin, netlink);
 }
@@ -188,7 +194,8 @@ int twin_borrow(struct twin *twin, const struct netns *netns, struct netlink *ne
 
 	snprintf(tap.name, sizeof(tap.name), "fwd-in%d", link->ifindex);
 	result = open_twin(&tap, netns, netlink, -1, false);
-	*twin = (struct twin){.fd = tap.fd, .ifindex = link->ifindex, .borrowed = true};
+	*twin = (struct twin){
+		.fd = tap.fd, .ifindex = link->ifindex, .has_vnet_header = true, .borrowed = true};
 	memcpy(twin->name, link->name, IFNAMSIZ);
 	if (result == -EBUSY)
 		return error_set(error, EBUSY,
@@ -209,6 +216,8 @@ void twin_close(struct twin *twin, struct netlink *netlink, bool undo)
 {
 	if (twin->fd < 0)
 		return;
+	/* The offloads would outlast the descriptor, whose header they need. */
+	ioctl(twin->fd, TUNSETOFFLOAD, 0UL);
 	if (undo && !twin->adopted) {
 		if (twin->keeper > 0)
 			keeper_dismiss(twin->keeper);
@@ -317,12 +326,27 @@ int twin_bring_up(struct twin *twin, struct netlink *netlink, const uint8_t *mac
 		return error_set(error, -result,
 		                 "Linux would not bring %s up: %s\n  check its mac and mtu",
 		                 twin->name, netlink->refusal);
+	/* Should Linux refuse, it goes on cutting segments and adding up checksums itself. */
+	if (twin->has_vnet_header)
+		ioctl(twin->fd, TUNSETOFFLOAD,
+		      (unsigned long)(TUN_F_CSUM | TUN_F_TSO4 | TUN_F_TSO6));
 	result = persist(twin, netlink);
 	if (result != 0)
 		return error_set(error, -result,
 		                 "cannot make %s outlive fwd: %s\n  run fwd on Linux 5.5 or later",
 		                 twin->name, strerror(-result));
 	return 0;
+}
+
+bool twin_has_gro(const struct twin *twin, int socket_fd)
+{
+	struct ethtool_value gro = {.cmd = ETHTOOL_GGRO};
+	struct ifreq request = {.ifr_ifindex = twin->ifindex};
+
+	if (ioctl(socket_fd, SIOCGIFNAME, &request) != 0)
+		return false;
+	request.ifr_data = (void *)&gro;
+	return ioctl(socket_fd, SIOCETHTOOL, &request) == 0 && gro.data != 0;
 }
 
 void twin_follow_speed(struct twin *twin, struct netlink *netlink, struct link_speed speed)

@@ -17,6 +17,8 @@
 struct twin {
 	int fd; /* takes punted frames */
 	int ifindex;
+	bool has_vnet_header; /* `fd` has it before each frame, unless a keeper's was opened without
+	                       */
 	bool carrier;
 	bool is_operational;     /* Linux has been told that its carrier means something */
 	struct link_speed speed; /* as last given to it */
@@ -58,6 +60,9 @@ void twin_follow_speed(struct twin *twin, struct netlink *netlink, struct link_s
 
 /* Gives the twin the port's link state. Returns whether that changed its carrier. */
 bool twin_follow_link(struct twin *twin, struct netlink *netlink, bool has_link);
+
+/* Whether its feature `gro` is on. `socket_fd` is any socket of its namespace. */
+bool twin_has_gro(const struct twin *twin, int socket_fd);
 
 /* Lets go of the twin. With `undo`, a new one is deleted and an adopted one left as found. */
 void twin_close(struct twin *twin, struct netlink *netlink, bool undo);

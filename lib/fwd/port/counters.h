@@ -13,6 +13,7 @@ struct port_counters {
 	counter_t generated; /* by a service of fwd's own */
 	counter_t sent;
 	counter_t consumed; /* likewise */
+	counter_t merged;   /* punts that Linux got in one write with an earlier one */
 	counter_t visits;   /* to its queues, at a tick */
 	counter_t quota_hits;
 	counter_t reasons[REASONS];
@@ -24,6 +25,7 @@ static inline void port_counters_add(struct port_counters *sum, const struct por
 	counter_add(&sum->from_linux, part->from_linux);
 	counter_add(&sum->generated, part->generated);
 	counter_add(&sum->sent, part->sent);
+	counter_add(&sum->merged, part->merged);
 	counter_add(&sum->visits, part->visits);
 	counter_add(&sum->quota_hits, part->quota_hits);
 	counter_add(&sum->consumed, part->consumed);

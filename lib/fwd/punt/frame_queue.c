@@ -42,3 +42,17 @@ void frame_queue_pop(struct frame_queue *queue, const struct queued_frame *frame
 {
 	advance(&queue->read, frame);
 }
+
+const struct queued_frame *frame_queue_step(const struct frame_queue *queue, uint32_t *position)
+{
+	const struct queued_frame *frame =
+		(const struct queued_frame *)&queue->space[*position % FRAME_QUEUE_BYTES];
+
+	*position += footprint(frame->length);
+	return frame;
+}
+
+void frame_queue_pop_until(struct frame_queue *queue, uint32_t position)
+{
+	atomic_store_explicit(&queue->read, position, memory_order_release);
+}

@@ -36,6 +36,13 @@ void frame_queue_push(struct frame_queue *queue, const struct queued_frame *fram
 const struct queued_frame *frame_queue_peek(const struct frame_queue *queue);
 void frame_queue_pop(struct frame_queue *queue, const struct queued_frame *frame);
 
+/*
+ * To use several at once, the reader steps a position from `read` to at most `written`, and then
+ * pops all before it.
+ */
+const struct queued_frame *frame_queue_step(const struct frame_queue *queue, uint32_t *position);
+void frame_queue_pop_until(struct frame_queue *queue, uint32_t position);
+
 static inline bool frame_queue_is_empty(const struct frame_queue *queue)
 {
 	return atomic_load_explicit(&queue->written, memory_order_acquire) ==

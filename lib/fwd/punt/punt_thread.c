@@ -2,25 +2,28 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "fwd/linux/priority.h"
 #include "fwd/punt/resets.h"
 
 enum {
-	TURN = 16, /* frames from one queue before the next has its turn */
+	TAKEN_PER_TURN = 128, /* frames from a twin, of Linux's own */
+	TAKEN_PER_GIVEN =
+		8, /* and more for each that it was given, which may come back in fragments */
 	BACKLOG_WAIT_MS = 1,
 };
 
-static bool hand_over(struct punt_thread *punt, const struct queued_frame *frame)
+static bool hand_over(struct punt_thread *punt, const struct queued_frame *frame,
+                      const struct twin_write *write)
 {
 	if (reason_is_reply(frame->reason))
 		return raw_output_send(&punt->raw_output, frame->bytes, frame->length,
 		                       punt->twins[frame->port].ifindex);
 	if (frame->reason == PUNT_FLOW_RESET)
 		reset_prepare(&punt->netfilter, frame->bytes, frame->length);
-	return write(punt->twin_fds[frame->port], frame->bytes, frame->length) > 0;
+	return twin_io_write(&punt->ios[frame->port], write);
 }
 
 static bool has_reached(const struct frame_queue *queue, uint32_t end)
@@ -50,47 +53,48 @@ static uint32_t readable_end(struct punt_thread *punt, unsigned worker, enum pun
 	               : queues[class].read;
 }
 
-/* Returns how many. */
+/* Returns how many frames. */
 static unsigned give_to_linux(struct punt_thread *punt, struct frame_queue *queue, uint32_t end)
 {
-	for (unsigned count = 0; count < TURN; count++) {
-		const struct queued_frame *frame = frame_queue_peek(queue);
-		enum reason reason;
+	uint32_t position = queue->read;
+	struct merge_batch batch;
+	struct twin_write write;
 
-		if (has_reached(queue, end))
-			return count;
-		reason = hand_over(punt, frame) ? frame->reason : DROP_TWIN_REFUSED;
-		counter_add(&punt->counters[frame->port].reasons[reason], 1);
-		frame_queue_pop(queue, frame);
+	batch.count = batch.pending = 0;
+	while (batch.count < MERGE_BATCH && position != end) {
+		const struct queued_frame *frame = frame_queue_step(queue, &position);
+
+		merge_add(&batch, frame, punt->ios[frame->port].merges);
 	}
-	return TURN;
+	while (batch.pending != 0) {
+		const struct queued_frame *first =
+			batch.frames[__builtin_ctzll(batch.pending)].frame;
+		struct port_counters *counters = &punt->counters[first->port];
+		bool is_taken;
+
+		merge_next(&batch, &write);
+		is_taken = hand_over(punt, first, &write);
+		counter_add(&counters->merged,
+		            is_taken ? __builtin_popcountll(write.members) - 1 : 0);
+		for (uint64_t rest = write.members; rest != 0; rest &= rest - 1) {
+			const enum reason reason =
+				batch.frames[__builtin_ctzll(rest)].frame->reason;
+
+			counter_add(&counters->reasons[is_taken ? reason : DROP_TWIN_REFUSED], 1);
+		}
+	}
+	if (batch.count > 0)
+		frame_queue_pop_until(queue, position);
+	return batch.count;
 }
 
 /* Returns whether the twin has no more. */
 static bool take_from_linux(struct punt_thread *punt, unsigned port, unsigned most)
 {
-	struct frame_queue *queue = &punt->exchange->from_linux[port];
-	bool is_empty = false;
-	unsigned count;
+	bool is_empty;
 
-	for (count = 0; count < most; count++) {
-		struct queued_frame *frame = frame_queue_reserve(queue, QUEUED_FRAME_MAX);
-		/*
-		 * A frame cut short here is still too long for any mbuf, and is dropped as a giant.
-		 */
-		ssize_t length =
-			frame != NULL ? read(punt->twin_fds[port], frame->bytes, QUEUED_FRAME_MAX)
-				      : 0;
-
-		if (length < 0 && errno == EBADFD)
-			punt->twin_fds[port] = -1;
-		is_empty = length < 0;
-		if (length <= 0)
-			break;
-		*frame = (struct queued_frame){.length = length, .port = port};
-		frame_queue_push(queue, frame);
-	}
-	if (count > 0)
+	if (twin_io_read(&punt->ios[port], &punt->exchange->from_linux[port], port, most,
+	                 &is_empty) > 0)
 		doorbell_ring(punt->exchange->sender_bells[port]);
 	return is_empty;
 }
@@ -162,6 +166,7 @@ static void await_work(struct punt_thread *punt, struct pollfd *waits)
 {
 	struct punt_exchange *exchange = punt->exchange;
 	struct pollfd *bell = &waits[exchange->ports];
+	bool is_cutting = false;
 	int timeout = -1;
 
 	for (unsigned port = 0; port < exchange->ports; port++) {
@@ -169,19 +174,21 @@ static void await_work(struct punt_thread *punt, struct pollfd *waits)
 			frame_queue_reserve(&exchange->from_linux[port], QUEUED_FRAME_MAX) != NULL;
 
 		/* While a worker is behind, Linux's frames wait in the twin's own queue. */
-		waits[port] = (struct pollfd){.fd = has_room ? punt->twin_fds[port] : -1,
-		                              .events = POLLIN};
+		waits[port] =
+			(struct pollfd){.fd = has_room ? punt->ios[port].fd : -1, .events = POLLIN};
 		if (!has_room)
 			timeout = BACKLOG_WAIT_MS;
+		is_cutting |= has_room && cutter_has_more(&punt->ios[port].cutter);
 	}
 	*bell = (struct pollfd){.fd = exchange->punt_bell.fd, .events = POLLIN};
 	doorbell_arm(&exchange->punt_bell);
-	if (has_punts(exchange) || has_flushes(punt, timeout > 0) || punt->stopping)
+	if (is_cutting || has_punts(exchange) || has_flushes(punt, timeout > 0) || punt->stopping)
 		timeout = 0;
 	poll(waits, exchange->ports + 1, timeout);
 	doorbell_disarm(&exchange->punt_bell, bell->revents != 0);
 }
 
+/* Each class gives one batch a turn, so one that has no rate takes only what the others leave. */
 static void take_turn(struct punt_thread *punt, const struct pollfd *waits)
 {
 	struct punt_exchange *exchange = punt->exchange;
@@ -197,8 +204,9 @@ static void take_turn(struct punt_thread *punt, const struct pollfd *waits)
 		awaited |= advance_flush(punt, worker);
 	/* All that was given may come back by one twin, whose queue would otherwise overflow. */
 	for (unsigned port = 0; port < exchange->ports; port++) {
-		if ((waits[port].revents != 0 || awaited >> port & 1) &&
-		    take_from_linux(punt, port, TURN + given))
+		if ((waits[port].revents != 0 || awaited >> port & 1 ||
+		     cutter_has_more(&punt->ios[port].cutter)) &&
+		    take_from_linux(punt, port, TAKEN_PER_TURN + TAKEN_PER_GIVEN * given))
 			emptied |= UINT64_C(1) << port;
 	}
 	for (unsigned worker = 0; awaited != 0 && worker < exchange->workers; worker++)
@@ -219,6 +227,22 @@ static void *run(void *argument)
 	return NULL;
 }
 
+void punt_thread_follow_gro(struct punt_thread *punt)
+{
+	for (unsigned port = 0; punt->ios != NULL && port < punt->exchange->ports; port++)
+		punt->ios[port].merges =
+			punt->ios[port].has_header &&
+			twin_has_gro(&punt->twins[port], punt->raw_output.fds[IPV4]);
+}
+
+static void release(struct punt_thread *punt)
+{
+	raw_output_close(&punt->raw_output);
+	netlink_close(&punt->netfilter);
+	free(punt->ios);
+	punt->ios = NULL;
+}
+
 int punt_thread_start(struct punt_thread *punt, struct punt_exchange *exchange,
                       const struct netns *netns, const struct twin *twins, struct error *error)
 {
@@ -226,15 +250,22 @@ int punt_thread_start(struct punt_thread *punt, struct punt_exchange *exchange,
 
 	punt->exchange = exchange;
 	punt->twins = twins;
+	punt->ios = calloc(exchange->ports, sizeof(*punt->ios));
+	if (punt->ios == NULL)
+		return error_set(
+			error, ENOMEM,
+			"cannot start the punt thread: out of memory\n  raise the limit on memory");
 	raw_output_open(&punt->raw_output, netns);
 	netlink_open(&punt->netfilter, netns, NETLINK_NETFILTER);
-	for (unsigned port = 0; port < exchange->ports; port++)
-		punt->twin_fds[port] = twins[port].fd;
+	for (unsigned port = 0; port < exchange->ports; port++) {
+		punt->ios[port].fd = twins[port].fd;
+		punt->ios[port].has_header = twins[port].has_vnet_header;
+	}
+	punt_thread_follow_gro(punt);
 	sem_init(&punt->running, 0, 0);
 	result = pthread_create(&punt->thread, NULL, run, punt);
 	if (result != 0) {
-		raw_output_close(&punt->raw_output);
-		netlink_close(&punt->netfilter);
+		release(punt);
 		return error_set(error, result,
 		                 "cannot start the punt thread: %s\n  raise the limit on threads",
 		                 strerror(result));
@@ -254,7 +285,6 @@ void punt_thread_stop(struct punt_thread *punt)
 	punt->stopping = true;
 	doorbell_ring(&punt->exchange->punt_bell);
 	pthread_join(punt->thread, NULL);
-	raw_output_close(&punt->raw_output);
-	netlink_close(&punt->netfilter);
+	release(punt);
 	punt->started = false;
 }

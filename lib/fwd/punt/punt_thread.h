@@ -11,6 +11,7 @@
 #include "fwd/port/counters.h"
 #include "fwd/punt/punt_exchange.h"
 #include "fwd/punt/raw_output.h"
+#include "fwd/punt/twin_io.h"
 
 /* How far the thread has come with a worker's struct punt_flush. */
 struct flush_progress {
@@ -32,7 +33,7 @@ struct punt_thread {
 	struct netlink netfilter; /* closed if the kernel has none */
 	struct flush_progress flushes[WORKERS_MAX];
 	struct reply_barrier barriers[WORKERS_MAX];
-	int twin_fds[PORTS_MAX]; /* -1 once a twin has been deleted */
+	struct twin_io *ios; /* for each port */
 	pthread_t thread;
 	sem_t running;
 	bool started;
@@ -44,3 +45,9 @@ struct punt_thread {
 int punt_thread_start(struct punt_thread *punt, struct punt_exchange *exchange,
                       const struct netns *netns, const struct twin *twins, struct error *error);
 void punt_thread_stop(struct punt_thread *punt);
+
+/*
+ * Merges segments only for the twins that have GRO on, as `ethtool -K` sets it. It is for the
+ * control thread to call now and then, since asking can wait long for a lock in Linux.
+ */
+void punt_thread_follow_gro(struct punt_thread *punt);

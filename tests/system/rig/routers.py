@@ -59,6 +59,11 @@ def passed(stats):
     return sum(port["xdp"]["passed"] for port in stats["ports"] if port["xdp"])
 
 
+def writes(totals):
+    """How many packets Linux counts for the punts."""
+    return totals["punted"] - totals["merged"]
+
+
 def arrivals(stats):
     return stats["totals"]["received"] + passed(stats)
 
@@ -274,7 +279,7 @@ class FwdRouter(Router):
         for port in PORTS:
             self.await_link(port, True)
         self.restore(*PORTS)  # without carrier, a twin loses its neighbours
-        self._taken_earlier = self._taken_by_linux() - self.stats()["totals"]["punted"]
+        self._taken_earlier = self._taken_by_linux() - writes(self.stats()["totals"])
 
     def sync(self):
         self.daemon.sync()
@@ -296,7 +301,7 @@ class FwdRouter(Router):
             came = totals["received"] + totals["from_linux"] + totals["generated"]
             went = sum(totals[verdict] for verdict in ("sent", "punted", "consumed", "dropped"))
             return (arrivals(stats) >= received and came == went
-                    and self._taken_by_linux() - self._taken_earlier >= totals["punted"]) and stats
+                    and self._taken_by_linux() - self._taken_earlier >= writes(totals)) and stats
 
         try:
             stats = wait_for(f"{received} frames in, and the counters to balance", balanced)

@@ -44,6 +44,7 @@ def segment(family, number, flags):
 # Each flood's packets, and a counter that it must reach.
 FLOODS = {
     "transit": (lambda family, number: udp(family, family.far(1, 100)), "sent"),
+    "slow_transit": (lambda family, number: udp(V4, V4.far(1, 100), options=b"\1\1\1\1"), "punted"),
     "expiring": (lambda family, number: udp(family, family.far(1), ttl=1), "excess_icmp_error"),
     "unresolvable": (lambda family, number: udp(family, family.near(1, 100 + number)),
                      "excess_unresolved"),

@@ -6,7 +6,7 @@ import pytest
 from lab.daemon import Daemon
 from lab.waiting import wait_for
 from scapy.layers.inet import TCP
-from scapy.layers.l2 import Ether
+from scapy.layers.l2 import GRE, Ether
 
 from rig.frames import (Advertisement, Icmp, arriving, echo_request, header, leaving, meaning,
                         solicitation, udp)
@@ -87,6 +87,30 @@ def test_a_flood_in_one_class_starves_no_other(workers, flooded):
             return router.reasons == {flood_reason: 1}
 
         wait_for("the class to recover", admitted_again)
+
+
+def test_with_the_default_rates_a_flood_of_slow_transit_starves_no_other_class():
+    with fwd_router(sections={"punt": dict.fromkeys(PUNT_CLASSES, [])}) as router:
+        others = samples(router)
+        del others["transit"], others["unresolved"]
+        flood = arriving(udp(V4, V4.far(1), size=1500, options=b"\1\1\1\1"))
+        router.exchange([flood] * FLOOD + [frame for frame, _, _ in others.values()], at_once=True)
+        assert set(router.reasons) - {"excess_transit"} == {
+            "ip_options", *(reason for _, reason, _ in others.values())}
+
+
+def test_the_outer_packets_of_tunnels_count_as_transit(fwd, family):
+    def reason(packet):
+        fwd.exchange([arriving(packet)])
+        return [*fwd.reasons]
+
+    own = family.near(0, ROUTER)
+    with fwd.inside.open_socket(socket.AF_INET6, socket.SOCK_DGRAM) as server:
+        server.bind(("", 7001))
+        fwd.ip(f"link add tunnel up type vxlan id 1 local {own} dstport 7000")
+        wait_for("fwd to know the port", lambda: reason(udp(family, own, dport=7000)) == ["tunnel"])
+        assert reason(udp(family, own, dport=7001)) == ["local"]
+    assert reason(header(family, own) / GRE()) == ["tunnel"]
 
 
 def test_a_flood_on_one_port_does_not_starve_its_class_on_another():

@@ -10,7 +10,7 @@ static struct key rate_key(unsigned class)
 		.name = punt_classes[class].name,
 		.set = set_number,
 		.offset = offsetof(struct config, punt_rates) + class * sizeof(uint32_t),
-		.range = {1, 100000000, 1000},
+		.range = {1, PUNT_RATE_MAX, 1000},
 	};
 }
 

@@ -189,7 +189,7 @@ static void set_way_out(struct filter_pass *pass, size_t i, const struct packet 
 static bool goes_to_input(const struct packet *packet, enum reason reason)
 {
 	return packet->nexthop == NEXTHOP_LOCAL &&
-	       (reason == PUNT_LOCAL || reason == PUNT_CONNECTION ||
+	       (reason == PUNT_LOCAL || reason == PUNT_CONNECTION || reason == PUNT_TUNNEL ||
 	        reason == PUNT_ROUTING_PROTOCOL || reason == PUNT_NEIGHBOR_DISCOVERY);
 }
 

@@ -7,6 +7,7 @@
 
 enum {
 	LLC_ISO_NETWORK = 0xfefe, /* IS-IS */
+	PROTOCOL_L2TP = 115,
 };
 
 /* Each segment of a service comes by here, and copies of whole ip_addresses would stall it. */
@@ -28,6 +29,27 @@ static bool is_connected(const struct fib *fib, const struct ip_packet *segment)
 	                          &connection);
 }
 
+static bool is_tunnel(const struct fib *fib, const struct ip_packet *packet)
+{
+	const uint8_t *ports = ip_transport(packet, 4);
+
+	switch (packet->transport.protocol) {
+	case IPPROTO_IPIP:
+	case IPPROTO_IPV6:
+	case IPPROTO_GRE:
+	case IPPROTO_ESP:
+	case IPPROTO_AH:
+	case IPPROTO_MPLS:
+	case PROTOCOL_L2TP:
+		return true;
+	case IPPROTO_UDP:
+		return ports != NULL &&
+		       local_port_has_use(&fib->local_ports, read_be16(ports + 2), PORT_TUNNELS);
+	default:
+		return false;
+	}
+}
+
 static enum reason triage_ip(const struct fib *fib, const uint8_t *frame, unsigned length,
                              enum ip_family family, enum reason otherwise)
 {
@@ -44,7 +66,9 @@ static enum reason triage_ip(const struct fib *fib, const uint8_t *frame, unsign
 	case IPPROTO_TCP:
 		return payload != NULL && is_connected(fib, &packet) ? PUNT_CONNECTION : otherwise;
 	default:
-		return is_from_routing_neighbor(fib, &packet) ? PUNT_ROUTING_PROTOCOL : otherwise;
+		if (is_from_routing_neighbor(fib, &packet))
+			return PUNT_ROUTING_PROTOCOL;
+		return otherwise == PUNT_LOCAL && is_tunnel(fib, &packet) ? PUNT_TUNNEL : otherwise;
 	}
 }
 

@@ -8,6 +8,11 @@
 
 #include "fwd/base/array.h"
 
+enum {
+	PORT_OPENVPN = 1194,
+	PORT_IPSEC = 4500, /* RFC 3948 */
+};
+
 /* Not SYN_RECV, which any flood can make. */
 #define TCP_STATES \
 	(1 << TCP_LISTEN | 1 << TCP_ESTABLISHED | 1 << TCP_SYN_SENT | 1 << TCP_FIN_WAIT1 | \
@@ -36,6 +41,21 @@ static void note_use(struct socket_survey *found, const struct inet_diag_msg *so
 	found->uses[use][port / 64] |= UINT64_C(1) << port % 64;
 }
 
+/*
+ * Linux does not mark the sockets of its tunnels, but turns their multicast loopback off, which few
+ * others do. The two ports are those of tunnels whose socket a daemon makes.
+ */
+static bool is_tunnel(const struct nlmsghdr *message, const struct inet_diag_msg *socket)
+{
+	const struct nlattr *attributes[INET_DIAG_SOCKOPT + 1];
+	const uint16_t port = ntohs(socket->id.idiag_sport);
+	const struct inet_diag_sockopt *options;
+
+	netlink_attributes(message, sizeof(*socket), attributes, MNL_ARRAY_SIZE(attributes));
+	options = netlink_payload(attributes[INET_DIAG_SOCKOPT], sizeof(*options));
+	return port == PORT_IPSEC || port == PORT_OPENVPN || (options != NULL && !options->mc_loop);
+}
+
 static void collect_udp(const struct nlmsghdr *message, void *found)
 {
 	const struct inet_diag_msg *socket = netlink_header(message, sizeof(*socket));
@@ -43,6 +63,8 @@ static void collect_udp(const struct nlmsghdr *message, void *found)
 	if (socket == NULL)
 		return;
 	note_use(found, socket, PORT_IS_BOUND);
+	if (is_tunnel(message, socket))
+		note_use(found, socket, PORT_TUNNELS);
 }
 
 static void collect_tcp(const struct nlmsghdr *message, void *context)

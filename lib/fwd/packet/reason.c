@@ -45,6 +45,8 @@ const struct reason_info reasons[REASONS] = {
                            "Tagged, and not IP for a VLAN interface that fwd follows"),
 	[PUNT_PROMISCUOUS] = PUNT("promiscuous", CLASS_TRANSIT,
                                   "For another MAC address, while the twin is promiscuous"),
+	[PUNT_TUNNEL] =
+		PUNT("tunnel", CLASS_TRANSIT, "A tunnel's outer packet, addressed to the router"),
 	[PUNT_SLOW_ROUTE] = PUNT("slow_route", CLASS_TRANSIT,
                                  "Matched a route of a kind that only Linux follows"),
 	[PUNT_SLOW_PORT] =
@@ -112,11 +114,11 @@ const struct reason_info reasons[REASONS] = {
 const struct punt_class_info punt_classes[PUNT_CLASSES] = {
 	[CLASS_NEIGHBOR] = {"neighbor", 10000, DROP_EXCESS_NEIGHBOR},
 	[CLASS_ROUTING] = {"routing", 20000, DROP_EXCESS_ROUTING},
-	[CLASS_CONNECTION] = {"connection", 200000, DROP_EXCESS_CONNECTION},
+	[CLASS_CONNECTION] = {"connection", PUNT_RATE_MAX, DROP_EXCESS_CONNECTION},
 	[CLASS_LOCAL] = {"local", 50000, DROP_EXCESS_LOCAL},
 	[CLASS_ICMP_ERROR] = {"icmp_error", 5000, DROP_EXCESS_ICMP_ERROR},
 	[CLASS_UNRESOLVED] = {"unresolved", 10000, DROP_EXCESS_UNRESOLVED},
-	[CLASS_TRANSIT] = {"transit", 100000, DROP_EXCESS_TRANSIT},
+	[CLASS_TRANSIT] = {"transit", PUNT_RATE_MAX, DROP_EXCESS_TRANSIT},
 	[CLASS_FLOW] = {"flow", 200000, DROP_EXCESS_FLOW},
 	[CLASS_NEW_FLOW] = {"new_flow", 100000, DROP_EXCESS_NEW_FLOW},
 	[CLASS_FIRST_REPLY] = {"first_reply", 100000, DROP_EXCESS_FIRST_REPLY},

@@ -19,6 +19,10 @@ enum punt_class {
 	PUNT_CLASSES
 };
 
+enum {
+	PUNT_RATE_MAX = 100000000, /* far more than Linux takes, so it stands for no limit */
+};
+
 enum reason {
 	REASON_NONE, /* the packet is forwarded */
 
@@ -41,6 +45,7 @@ enum reason {
 	PUNT_DHCP,
 	PUNT_VLAN,
 	PUNT_PROMISCUOUS,
+	PUNT_TUNNEL,
 	PUNT_SLOW_ROUTE,
 	PUNT_SLOW_PORT,
 	PUNT_FIREWALL,

@@ -9,6 +9,7 @@
 enum port_use {
 	PORT_LISTENS,  /* a TCP socket of Linux's */
 	PORT_IS_BOUND, /* a UDP socket */
+	PORT_TUNNELS,  /* and that is a tunnel's */
 	PORT_USES
 };
 

@@ -124,7 +124,11 @@ static void explain_excess(const struct window *window, const struct loss *loss,
 	const enum punt_class class = loss_class(loss->cause);
 	const enum reason commonest = commonest_punt(port, class);
 	const double dropped = loss->packets / window->seconds;
-	char why[512] = "find their source, or raise its rate in [punt]";
+	const char *cure =
+		punt_classes[class].default_rate == PUNT_RATE_MAX
+			? "find their source, or raise its rate in [punt] if you have set one"
+			: "find their source, or raise its rate in [punt]";
+	char why[512];
 
 	if (class == reasons[PUNT_FIREWALL].class && port->reasons[PUNT_FIREWALL] > 0 &&
 	    window->punting_rule.rate >= dropped / 2)
@@ -135,9 +139,9 @@ static void explain_excess(const struct window *window, const struct loss *loss,
 		snprintf(why, sizeof(why), "transit is left to Linux, because %s",
 		         slow_cause_for(window, port));
 	else if (commonest != REASON_NONE)
-		snprintf(why, sizeof(why),
-		         "most are %s: find their source, or raise its rate in [punt]",
-		         reasons[commonest].name);
+		snprintf(why, sizeof(why), "most are %s: %s", reasons[commonest].name, cure);
+	else
+		snprintf(why, sizeof(why), "%s", cure);
 	say(diagnosis, "punt", "%s: %.0f punts a second of class %s are dropped; %s", where,
 	    dropped, punt_classes[class].name, why);
 }

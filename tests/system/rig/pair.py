@@ -20,7 +20,7 @@ other_kinds_only_if_full = pytest.mark.parametrize(
 # What an XDP program may leave to Linux, as a DPDK port would have counted it.
 MAY_PASS_XDP = {"neighbor_discovery", "routing_protocol", "connection", "local", "broadcast",
                 "multicast", "not_ip", "vlan", "promiscuous", "slow_port", "runt", "other_mac",
-                "suspect_destination", "rp_filter"}
+                "suspect_destination", "rp_filter", "tunnel"}
 
 ICMP_STARVED = ("Linux had no room for an ICMP message. All namespaces share one buffer for each "
                 "CPU: look for a test or program whose errors wait for a silent neighbour")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bench import rulesets, workload
-from bench.machine import helper_seconds, resident_bytes
+from bench.machine import helper_seconds, resident_bytes, stolen_seconds, thread_seconds_named
 from bench.panel import MISSED, RECEIVED, SENT, Counts, Offer
 from bench.result import Result, Target
 from bench.session import Session
@@ -20,6 +20,7 @@ OFFERED, REQUIRED = 55_000, 50_000  # a second
 CONNTRACK_MAX = Path("/proc/sys/net/netfilter/nf_conntrack_max")
 RATE, CPU, MEMORY = "offloaded a second", "CPU for each, µs", "bytes for each"
 NEW_LOST, OTHERS_LOST = "first packets lost", "established lost"
+RING_FULL, KEPT_OFF = "of these, at a full ring", "worker kept off its CPU, ms"
 
 
 def make_workload(session: Session, count: int) -> Workload:
@@ -39,6 +40,11 @@ def lost(counts: Counts, port: int) -> int:
     """Of the packets that were offered to it. Linux's own frames may hide one or two."""
     return max(counts.total(RECEIVED, port) + counts.total(MISSED, port)
                - counts.total(SENT, 1 - port), 0)
+
+
+def kept_off(testbed: Testbed) -> float:
+    """The seconds in which the worker could not run, for other tasks or for the hypervisor."""
+    return thread_seconds_named(testbed.fwd, "worker", 1) + stolen_seconds(testbed.program.cpus[0])
 
 
 def establish(testbed: Testbed) -> None:
@@ -62,13 +68,17 @@ def measure(session: Session, load: Workload, count: int, pps: int) -> dict[str,
         establish(testbed)
         before, memory = offloaded(testbed), resident_bytes(testbed.fwd)
         used, began = helper_seconds(testbed.fwd), time.monotonic()
+        waited = kept_off(testbed)
         counts = testbed.feed(Offer((pps, ESTABLISHED_PPS)), 0, count)
+        waited = kept_off(testbed) - waited
         testbed.fwd.sync()
         seconds, used = time.monotonic() - began, helper_seconds(testbed.fwd) - used
         if (gained := offloaded(testbed) - before) <= 0:
             raise LabError("no new connection reached the fast path")
         row = {"connections": gained, "offered a second": pps, RATE: round(gained / seconds),
-               NEW_LOST: lost(counts, 0), OTHERS_LOST: lost(counts, 1), CPU: 1e6 * used / gained,
+               NEW_LOST: lost(counts, 0), OTHERS_LOST: lost(counts, 1),
+               RING_FULL: counts.total(MISSED, 1), KEPT_OFF: round(1000 * waited),
+               CPU: 1e6 * used / gained,
                MEMORY: (resident_bytes(testbed.fwd) - memory) / gained}
     return row
 
@@ -86,7 +96,8 @@ def connections(session: Session) -> Result:
     return Result(
         "New connections", "One-way UDP through masquerade, with 4,096 descriptors, while "
         f"{ESTABLISHED:,} established connections carry {ESTABLISHED_PPS // 1000} kpps. The CPU "
-        "time is that of all threads but the worker, and includes Linux's forwarding",
+        "time is that of all threads but the worker, and includes Linux's forwarding. The ring "
+        f"bridges {4096_000 // ESTABLISHED_PPS} ms in which the worker does not run",
         [dict(few), dict(many), dict(faster)], turns="one run for each row",
         targets=[Target(f"{REQUIRED:,} connections a second reach the fast path",
                         f"{many[RATE]:,}", many[RATE] >= REQUIRED),

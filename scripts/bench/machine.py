@@ -1,6 +1,7 @@
 """The machine under the benchmark: its description, its clocks and its hugepages."""
 
 import ctypes
+import os
 import platform
 import re
 import sys
@@ -49,6 +50,19 @@ def helper_seconds(process: Process) -> float:
     return sum(int((task / "schedstat").read_text().split()[0]) / 1e9
                for task in Path(f"/proc/{process.pid}/task").iterdir()
                if "worker" not in (task / "comm").read_text())
+
+
+def thread_seconds_named(process: Process, name: str, column: int = 0) -> float:
+    """How long those of its threads have run, or with column 1, have waited for their CPU."""
+    return sum(int((task / "schedstat").read_text().split()[column]) / 1e9
+               for task in Path(f"/proc/{process.pid}/task").iterdir()
+               if name in (task / "comm").read_text())
+
+
+def stolen_seconds(cpu: int) -> float:
+    """For how long the hypervisor has kept the CPU from this machine."""
+    ticks = re.findall(rf"^cpu{cpu}(?: \d+){{7}} (\d+)", Path("/proc/stat").read_text(), re.M)
+    return int(ticks[0]) / os.sysconf("SC_CLK_TCK")
 
 
 def _pages(name: str) -> int:

@@ -1,7 +1,15 @@
 #include "fwd/punt/punt_exchange.h"
 
 #include <stddef.h>
+#include <string.h>
 #include <sys/mman.h>
+
+/* A page fault on a worker can wait, behind another thread's, for longer than its rings last. */
+static void touch_queues(struct punt_exchange *exchange)
+{
+	memset(exchange->to_linux, 0, exchange->workers * sizeof(*exchange->to_linux));
+	memset(exchange->held, 0, exchange->workers * sizeof(*exchange->held));
+}
 
 struct punt_exchange *punt_exchange_create(unsigned workers, unsigned ports,
                                            const uint32_t rates[PUNT_CLASSES],
@@ -19,6 +27,7 @@ struct punt_exchange *punt_exchange_create(unsigned workers, unsigned ports,
 	}
 	exchange->workers = workers;
 	exchange->ports = ports;
+	touch_queues(exchange);
 	for (unsigned port = 0; port < ports; port++) {
 		for (int class = 0; class < PUNT_CLASSES; class ++)
 			policer_init(&exchange->policers[port][class], rates[class],

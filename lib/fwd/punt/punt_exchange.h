@@ -37,7 +37,7 @@ struct punt_exchange {
 	struct frame_queue held[WORKERS_MAX][2]; /* each worker's own, by ticket */
 };
 
-/* Queues cost memory only once used. Returns NULL, with errno, on failure. */
+/* Only the queues of those workers and ports cost memory. Returns NULL, with errno, on failure. */
 struct punt_exchange *punt_exchange_create(unsigned workers, unsigned ports,
                                            const uint32_t rates[PUNT_CLASSES],
                                            uint64_t ticks_per_second);

@@ -24,7 +24,7 @@ class Hosts:
     """`near` is 198.18.0.2, and `far` is 198.18.1.2. Lasts until `stack` closes."""
 
     def __init__(self, stack: ExitStack, session: Session, driver: str = "net_af_packet",
-                 keep_twins: int = 0, binary: Path | None = None) -> None:
+                 keep_twins: int = 0, binary: Path | None = None, hz: int = 0) -> None:
         self._stack, self._session = stack, session
         self._binary = binary or session.options.fwd
         self.wires, self.twins, self.near, self.far = (
@@ -38,6 +38,7 @@ class Hosts:
         self._sections: Sections = {
             "fwd": {"netns": self.twins.name, "cpus": session.options.cpus[-1],
                     "keep_twins": keep_twins},
+            "poll": {"hz": hz},
             **{f"port em{port}": {
                 "device": f"{driver}{port},iface={kind}{port}", "mac": port_mac(port),
                 "address": [f"198.18.{port}.1/24", f"2001:db8:{port}::1/64"]} for port in PORTS}}

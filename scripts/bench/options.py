@@ -44,6 +44,7 @@ STUDIES = {
                     (SIMULATED,)),
     "sets": ("loading and changing a set of 100,000 and of 1,000,000 addresses", (SIMULATED,)),
     "connections": ("rate, CPU and memory of 25,000 and 250,000 new connections", (SIMULATED,)),
+    "sockets": ("bulk TCP to and from the router's own Linux, over namespaces", (SIMULATED,)),
     "linux": ("plain Linux beside fwd with XDP ports, over veth pairs", (SIMULATED,)),
 }
 LONG_TURNS = ("polling", "lossless", "sudden", "settings", "churn")
@@ -134,7 +135,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--frame-size", type=within(64, 1518), default=64, metavar="BYTES", help="default: 64")
     add("--fwd", type=program, default=FWD, metavar="FILE", help="default: this tree's build")
     add("--baseline", type=program, metavar="FILE",
-        help="another fwd, which versus and table measure beside the first")
+        help="another fwd, which versus, table and sockets measure beside the first")
     add("--no-rivals", action="store_true", help="leave out testpmd and l3fwd")
     ports = parser.add_mutually_exclusive_group().add_argument
     ports("--memif", action="store_true", help="over memif, with a generator on another CPU")

@@ -298,6 +298,20 @@ static void track_opening(const struct tracked_packet *packet)
 		columns->masks.syn_acks |= bit_of(packet->i);
 }
 
+/* Not a bare SYN, so that a flood of those displaces no handshake that is ending. */
+static void note_without_flow(const struct tracked_packet *packet)
+{
+	struct flow_tuple tuple;
+
+	if (packet->ip.transport.protocol != IPPROTO_TCP ||
+	    !(packet->tcp_flags & RTE_TCP_ACK_FLAG) ||
+	    ip_transport(&packet->ip, TCP_HEADER_BYTES) == NULL ||
+	    packet->pass->inspection.is_trial)
+		return;
+	tuple = tuple_of(&packet->ip, packet->transport);
+	recent_tuples_note(packet->pass->inspection.fib->recent_tuples, &tuple);
+}
+
 void flow_pass_track(struct filter_pass *pass, size_t i)
 {
 	const struct inspection *inspection = &pass->inspection;
@@ -319,8 +333,10 @@ void flow_pass_track(struct filter_pass *pass, size_t i)
 	                                                     : 0;
 	if (packet.tcp_flags & RTE_TCP_SYN_FLAG)
 		track_opening(&packet);
-	if (number == 0)
+	if (number == 0) {
+		note_without_flow(&packet);
 		return;
+	}
 	packet.flow = flow_table_flow(columns->table, number);
 	packet.opposite = flow_table_flow(columns->table, number ^ 1);
 	packet.gate = packet.flow->gate;

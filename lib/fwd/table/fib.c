@@ -11,7 +11,9 @@ struct fib *fib_create(unsigned readers)
 		return NULL;
 	nexthop_table_init(&fib->nexthops, &fib->reclaim);
 	fib->flow_fields[IPV4] = fib->flow_fields[IPV6] = FLOW_SOURCE | FLOW_DESTINATION;
-	if (reclaim_init(&fib->reclaim, readers + CONTROL_READERS) != 0 ||
+	fib->recent_tuples = calloc(1, sizeof(*fib->recent_tuples));
+	if (fib->recent_tuples == NULL ||
+	    reclaim_init(&fib->reclaim, readers + CONTROL_READERS) != 0 ||
 	    iface_table_init(&fib->ifaces, readers, &fib->reclaim) != 0 ||
 	    btree_pool_init(&fib->btree_pool, &fib->reclaim) != 0 ||
 	    table_init(&fib->tables[IPV4], TABLE_IPV4_ARRAY, &fib->btree_pool) != 0 ||
@@ -39,6 +41,7 @@ void fib_destroy(struct fib *fib)
 	nexthop_table_destroy(&fib->nexthops);
 	iface_table_destroy(&fib->ifaces);
 	btree_pool_destroy(&fib->btree_pool);
+	free(fib->recent_tuples);
 	free(fib->connections);
 	free(fib->own_addresses);
 	free(fib->subnets);

@@ -8,6 +8,7 @@
 #include "fwd/table/local_ports.h"
 #include "fwd/table/own_sources.h"
 #include "fwd/table/prefix_set.h"
+#include "fwd/table/recent_tuples.h"
 #include "fwd/table/table_map.h"
 
 struct firewall;
@@ -51,6 +52,7 @@ struct fib {
 	struct btree_pool btree_pool;
 	struct reclaim reclaim;
 	struct local_ports local_ports;
+	struct recent_tuples *recent_tuples; /* workers write these */
 };
 
 static inline bool nexthop_is_own(uint16_t nexthop)

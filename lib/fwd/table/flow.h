@@ -109,6 +109,7 @@ enum entry_flag {
 	ENTRY_STALE = 1 << 8,       /* events were lost, and Linux has not told of it since */
 	ENTRY_INHERITED =
 		1 << 9, /* a dump brought it, so it may be muted by a rule that has gone */
+	ENTRY_PASSED_PORT = 1 << 10, /* a worker saw its handshake */
 };
 
 _Static_assert(sizeof(struct flow) == 64 && sizeof(struct flow_ipv6) == 128, "whole cache lines");

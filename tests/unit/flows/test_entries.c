@@ -144,6 +144,29 @@ Test(entries, tcp_opens_only_once_linux_is_liberal_and_shuts_at_the_first_fin)
 	cr_assert(table->count == 0 && steered == 0 && mirror.unannounced == 0);
 }
 
+Test(entries, tcp_keeps_its_window_check_until_a_worker_has_seen_it)
+{
+	static struct recent_tuples recent;
+	struct conntrack_entry entry = entry_of(IPPROTO_TCP);
+
+	mirror.recent_tuples = &recent;
+	tell(entry, SOURCE_EVENT);
+	cr_assert_not(only_request().sets_liberal);
+	entry.sender = REQUESTER;
+	tell(entry, SOURCE_EVENT);
+	cr_assert(!is_open(FLOW_ORIGINAL) && !asks_after(3) && mirror.requests.count == 0);
+	flow(FLOW_REPLY)->used_at = mirror.now;
+	cr_assert(asks_after(3));
+	tell(entry, SOURCE_ANSWER);
+	cr_assert(mirror.requests.items[mirror.requests.count - 1].what.sets_liberal);
+
+	entry = entry_of(IPPROTO_TCP);
+	entry.id++;
+	recent_tuples_note(&recent, &entry.tuples[FLOW_REPLY]);
+	tell(entry, SOURCE_EVENT);
+	cr_assert(only_request().sets_liberal);
+}
+
 Test(entries, the_routers_own_connections_are_left_alone)
 {
 	for (int direction = 0; direction < FLOW_DIRECTIONS; direction++) {

@@ -23,13 +23,22 @@ bool entries_request(struct entry_mirror *mirror, const struct flow_table *table
 	return array_push(&mirror->requests, request);
 }
 
+/* TCP between other interfaces than the ports is never carried, and keeps its window check. */
+static bool passes_port(const struct flow_table *table, uint32_t number)
+{
+	return table->entries[number].flags & ENTRY_PASSED_PORT ||
+	       flow_of_entry(table, number, FLOW_ORIGINAL)->used_at != 0 ||
+	       flow_of_entry(table, number, FLOW_REPLY)->used_at != 0;
+}
+
 void entries_probe(struct entry_mirror *mirror, const struct flow_table *table, uint32_t number)
 {
 	struct flow_entry *entry = &table->entries[number];
 	const struct conntrack_request probe = {
 		.sets_liberal =
 			flow_of_entry(table, number, FLOW_ORIGINAL)->protocol == IPPROTO_TCP &&
-			!(entry->flags & (ENTRY_HELPED | ENTRY_CLOSING))};
+			!(entry->flags & (ENTRY_HELPED | ENTRY_CLOSING)) &&
+			passes_port(table, number)};
 
 	if (entries_request(mirror, table, number, probe))
 		set_flags(entry, entry->flags | ENTRY_PROBED);
@@ -195,6 +204,10 @@ static uint32_t add(struct entry_mirror *mirror, struct flow_table *table,
 		set_flags(entry, ENTRY_HELPED);
 	else if (source == SOURCE_DUMP)
 		set_flags(entry, ENTRY_INHERITED);
+	if (mirror->recent_tuples == NULL ||
+	    recent_tuples_have(mirror->recent_tuples, &found->tuples[FLOW_ORIGINAL]) ||
+	    recent_tuples_have(mirror->recent_tuples, &found->tuples[FLOW_REPLY]))
+		set_flags(entry, entry->flags | ENTRY_PASSED_PORT);
 	mirror->unannounced++;
 	steer(mirror, table, number, 1);
 	counter_add(&mirror->counters.added[table->family], 1);
@@ -330,6 +343,7 @@ static void update(struct entry_mirror *mirror, const struct flow_table *table, 
 	 */
 	if (!(flags & (ENTRY_ANNOUNCED | ENTRY_PROBED)) ||
 	    (flags & ENTRY_ESTABLISHED && !(flags & (ENTRY_LIBERAL | ENTRY_HELPED)) &&
+	     passes_port(table, number) &&
 	     (source != SOURCE_EVENT || found->sender != mirror->requester)))
 		entries_probe(mirror, table, number);
 }

@@ -18,6 +18,7 @@
 #include "fwd/mirror/conntrack/timeouts.h"
 #include "fwd/table/flow_table.h"
 #include "fwd/table/local_ports.h"
+#include "fwd/table/recent_tuples.h"
 
 enum {
 	UDP_STREAM_TICKS =
@@ -42,7 +43,8 @@ struct entry_mirror {
 	struct conntrack_settings settings;
 	struct flow_table *tables[IP_FAMILIES]; /* NULL for a family that is not followed */
 	struct own_addresses addresses;
-	struct local_ports *local_ports; /* or NULL */
+	struct local_ports *local_ports;           /* or NULL */
+	const struct recent_tuples *recent_tuples; /* NULL takes every tuple as seen */
 	struct conntrack_timeouts timeouts;
 	const struct netns *netns;  /* where the timeouts are read again, or NULL */
 	uint64_t reread_in_vain_at; /* by clock_now() */

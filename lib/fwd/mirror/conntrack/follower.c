@@ -27,6 +27,7 @@ void follower_init(struct conntrack_follower *follower, const struct netns *netn
 	follower->entries.timeouts = conntrack_timeouts_default();
 	follower->entries.netns = netns;
 	follower->entries.local_ports = &fib->local_ports;
+	follower->entries.recent_tuples = fib->recent_tuples;
 	follower->fib = fib;
 	follower->reclaim.readers = fib->reclaim.readers;
 	follower->epoll_fd = epoll_fd;

@@ -18,9 +18,9 @@ BGP, BFD = 179, 3784
 FLOOD = 3000
 
 
-def segment(family, sport=40000, **fields):
+def segment(family, payload=b"", sport=40000, **fields):
     return arriving(header(family, family.near(0, ROUTER), family.gateway(0), ttl=1)
-                    / TCP(sport=sport, dport=BGP, **fields))
+                    / TCP(sport=sport, dport=BGP, **fields) / payload)
 
 
 def connect(router, family):
@@ -122,6 +122,13 @@ def test_a_flood_on_one_port_does_not_starve_its_class_on_another():
         assert Icmp(1, V4.gateway(1), "echo reply") in map(meaning, seen)
         excess = [port["drops"]["excess_local"] for port in router.stats()["ports"]]
         assert excess[0] > 0 and excess[1:] == [0, 0]
+
+
+def test_a_whole_ring_of_a_connections_segments_reaches_linux(fwd):
+    ack, _ = connect(fwd, V4)
+    full = segment(V4, b"x" * 1460, flags="A", seq=1, ack=Ether(ack.data)[TCP].ack)
+    fwd.exchange([full] * 1024, at_once=True)
+    assert fwd.reasons == {"connection": 1024}
 
 
 def test_an_ack_flag_does_not_make_a_connection(fwd, family):

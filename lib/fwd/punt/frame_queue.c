@@ -7,6 +7,13 @@ static uint32_t footprint(unsigned length)
 	return (sizeof(struct queued_frame) + length + 7) & ~7u;
 }
 
+static struct queued_frame *frame_at(const struct frame_queue *queue, uint32_t position)
+{
+	return (struct queued_frame *)(queue->large != NULL
+	                                       ? &queue->large->bytes[position % LARGE_QUEUE_BYTES]
+	                                       : &queue->space[position % FRAME_QUEUE_BYTES]);
+}
+
 static void advance(_Atomic uint32_t *position, const struct queued_frame *frame)
 {
 	uint32_t old = atomic_load_explicit(position, memory_order_relaxed);
@@ -19,9 +26,11 @@ struct queued_frame *frame_queue_reserve(struct frame_queue *queue, unsigned len
 	uint32_t written = atomic_load_explicit(&queue->written, memory_order_relaxed);
 	uint32_t used = written - atomic_load_explicit(&queue->read, memory_order_acquire);
 
-	if (length > QUEUED_FRAME_MAX || used + footprint(length) > FRAME_QUEUE_BYTES)
+	if (length > QUEUED_FRAME_MAX ||
+	    used + footprint(length) >
+	            (queue->large != NULL ? LARGE_QUEUE_BYTES : FRAME_QUEUE_BYTES))
 		return NULL;
-	return (struct queued_frame *)&queue->space[written % FRAME_QUEUE_BYTES];
+	return frame_at(queue, written);
 }
 
 void frame_queue_push(struct frame_queue *queue, const struct queued_frame *frame)
@@ -35,7 +44,7 @@ const struct queued_frame *frame_queue_peek(const struct frame_queue *queue)
 
 	if (frame_queue_is_empty(queue))
 		return NULL;
-	return (const struct queued_frame *)&queue->space[read % FRAME_QUEUE_BYTES];
+	return frame_at(queue, read);
 }
 
 void frame_queue_pop(struct frame_queue *queue, const struct queued_frame *frame)
@@ -45,8 +54,7 @@ void frame_queue_pop(struct frame_queue *queue, const struct queued_frame *frame
 
 const struct queued_frame *frame_queue_step(const struct frame_queue *queue, uint32_t *position)
 {
-	const struct queued_frame *frame =
-		(const struct queued_frame *)&queue->space[*position % FRAME_QUEUE_BYTES];
+	const struct queued_frame *frame = frame_at(queue, *position);
 
 	*position += footprint(frame->length);
 	return frame;

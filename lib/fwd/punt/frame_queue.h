@@ -10,6 +10,8 @@
 
 enum {
 	FRAME_QUEUE_BYTES = 512 << 10,
+	LARGE_QUEUE_BYTES =
+		2 << 20, /* a ring of 1024 full frames, which a tick may bring at once */
 	QUEUED_FRAME_MAX = 10 << 10, /* more than any mbuf holds */
 };
 
@@ -20,12 +22,20 @@ struct queued_frame {
 	uint8_t bytes[];
 };
 
-/* Zeroed, it is empty. A frame that starts near the end runs on into the spare room behind it. */
+/* A frame that starts near the end of a queue's space runs on into this much behind it. */
+#define QUEUE_SPARE_BYTES (sizeof(struct queued_frame) + QUEUED_FRAME_MAX)
+
+struct large_queue_space {
+	_Alignas(64) uint8_t bytes[LARGE_QUEUE_BYTES + QUEUE_SPARE_BYTES];
+};
+
+/* Zeroed, it is empty. */
 struct frame_queue {
+	struct large_queue_space
+		*large; /* used in place of `space`, if set before the first frame */
 	_Alignas(64) _Atomic uint32_t written;
 	_Alignas(64) _Atomic uint32_t read;
-	_Alignas(64)
-		uint8_t space[FRAME_QUEUE_BYTES + sizeof(struct queued_frame) + QUEUED_FRAME_MAX];
+	_Alignas(64) uint8_t space[FRAME_QUEUE_BYTES + QUEUE_SPARE_BYTES];
 };
 
 /* The writer fills in the frame, with at most `length` bytes, then pushes it. NULL if full. */

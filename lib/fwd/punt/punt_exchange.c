@@ -8,6 +8,8 @@
 static void touch_queues(struct punt_exchange *exchange)
 {
 	memset(exchange->to_linux, 0, exchange->workers * sizeof(*exchange->to_linux));
+	memset(exchange->connection_spaces, 0,
+	       exchange->workers * sizeof(*exchange->connection_spaces));
 	memset(exchange->held, 0, exchange->workers * sizeof(*exchange->held));
 }
 
@@ -28,6 +30,9 @@ struct punt_exchange *punt_exchange_create(unsigned workers, unsigned ports,
 	exchange->workers = workers;
 	exchange->ports = ports;
 	touch_queues(exchange);
+	for (unsigned worker = 0; worker < workers; worker++)
+		exchange->to_linux[worker][CLASS_CONNECTION].large =
+			&exchange->connection_spaces[worker];
 	for (unsigned port = 0; port < ports; port++) {
 		for (int class = 0; class < PUNT_CLASSES; class ++)
 			policer_init(&exchange->policers[port][class], rates[class],

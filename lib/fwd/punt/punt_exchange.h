@@ -27,6 +27,7 @@ struct punt_exchange {
 
 	struct policer policers[PORTS_MAX][PUNT_CLASSES];
 	struct frame_queue to_linux[WORKERS_MAX][PUNT_CLASSES];
+	struct large_queue_space connection_spaces[WORKERS_MAX];
 	struct doorbell punt_bell;
 
 	struct frame_queue from_linux[PORTS_MAX];

@@ -177,6 +177,15 @@ static uint32_t uplink_of(const struct entry_mirror *mirror, const struct conntr
 	return ifindex == LOOPBACK_IFINDEX ? WAY_FIRST : (uint32_t)ifindex;
 }
 
+/* Both ends of a hairpin send to the router, which an XDP port leaves to Linux at first. */
+static bool has_passed_port(const struct entry_mirror *mirror, const struct conntrack_entry *found)
+{
+	return mirror->recent_tuples == NULL ||
+	       (mirror->settings.steer != NULL && (found->status & IPS_NAT_MASK) == IPS_NAT_MASK) ||
+	       recent_tuples_have(mirror->recent_tuples, &found->tuples[FLOW_ORIGINAL]) ||
+	       recent_tuples_have(mirror->recent_tuples, &found->tuples[FLOW_REPLY]);
+}
+
 static uint32_t add(struct entry_mirror *mirror, struct flow_table *table,
                     const struct conntrack_entry *found, enum entry_source source)
 {
@@ -204,9 +213,7 @@ static uint32_t add(struct entry_mirror *mirror, struct flow_table *table,
 		set_flags(entry, ENTRY_HELPED);
 	else if (source == SOURCE_DUMP)
 		set_flags(entry, ENTRY_INHERITED);
-	if (mirror->recent_tuples == NULL ||
-	    recent_tuples_have(mirror->recent_tuples, &found->tuples[FLOW_ORIGINAL]) ||
-	    recent_tuples_have(mirror->recent_tuples, &found->tuples[FLOW_REPLY]))
+	if (has_passed_port(mirror, found))
 		set_flags(entry, entry->flags | ENTRY_PASSED_PORT);
 	mirror->unannounced++;
 	steer(mirror, table, number, 1);

@@ -32,7 +32,13 @@ enum sockrx_config_flag {
 	SOCKRX_CHAINED_OUTPUT = 2,
 };
 
-/* Later versions add fields at the end. A zero field takes its default. */
+/* What the route towards a peer says. A zero field takes its default. */
+struct sockrx_route {
+	uint32_t mtu;    /* 1500 */
+	uint32_t advmss; /* the MSS to offer; what the MTU holds */
+};
+
+/* A zero field takes its default. */
 struct sockrx_config {
 	size_t size;              /* sizeof this structure */
 	struct rte_mempool *pool; /* for output; its data room also caps the segments sent */
@@ -52,7 +58,10 @@ struct sockrx_config {
 	 */
 	void (*wake)(void *context, unsigned worker);
 
-	/* The route's MTU towards `peer`. Runs on `worker`. NULL, or a result of 0, means 1500. */
+	/*
+	 * The route's MTU towards `peer`. Runs on `worker`, whenever a connection has data to send.
+	 * NULL, or a result of 0, means 1500.
+	 */
 	unsigned (*mtu)(void *context, unsigned worker, const struct sockrx_address *peer,
 	                uint16_t port);
 
@@ -65,6 +74,11 @@ struct sockrx_config {
 	uint64_t receive_memory;  /* bytes for received data that is copied instead; 64 MiB */
 	uint64_t send_memory;     /* bytes for send buffers; 64 MiB */
 	uint64_t keepalive_ns;    /* silence before a peer is probed; 60 s */
+
+	/* Like `mtu`, and used in its place if set. */
+	struct sockrx_route (*route)(void *context, unsigned worker,
+	                             const struct sockrx_address *local,
+	                             const struct sockrx_address *peer, uint16_t port);
 };
 
 /* Says what is wrong with `config` and how to mend it, or gives NULL. */
@@ -84,6 +98,12 @@ void sockrx_destroy(struct sockrx *stack);
 
 /* Gives NULL unless `index` is below `workers`. */
 struct sockrx_worker *sockrx_worker(struct sockrx *stack, unsigned index);
+
+/*
+ * Has the worker take its output from `pool` from now on, if that has larger mbufs than the one in
+ * use, so that segments can follow a raised MTU. The pool must outlive the stack. For the worker.
+ */
+void sockrx_offer_pool(struct sockrx_worker *worker, struct rte_mempool *pool);
 
 /*
  * Whether a locally addressed packet, whose data starts at its IP header, is TCP for a listener or

@@ -3,7 +3,7 @@
  * and none may be made from a worker. <sockrx/driver.h> makes the stack that they need.
  *
  * A failure is a negative errno. A wait that ends before it is satisfied gives -EAGAIN. A
- * connection fails with -ECONNRESET, -ETIMEDOUT (the peer fell silent), -ECONNABORTED
+ * connection fails with -ECONNRESET, -ETIMEDOUT (the peer fell silent or stalled), -ECONNABORTED
  * (sockrx_abort) or -ESHUTDOWN (sockrx_stop).
  *
  * Threads may share a handle, but closing it must be the last call on it, with no other under way.
@@ -45,7 +45,7 @@ enum sockrx_receive {
 	SOCKRX_GENERIC, /* a lock for each mbuf, shared with the worker: a baseline to measure */
 };
 
-/* Later versions add fields at the end. A zero field takes its default. */
+/* A zero field takes its default. */
 struct sockrx_listen_config {
 	size_t size;                       /* sizeof this structure */
 	struct sockrx_address address;     /* an all-zero ip is every address of its family */
@@ -108,6 +108,10 @@ int sockrx_release(struct sockrx_socket *socket, size_t size);
  */
 ssize_t sockrx_send(struct sockrx_socket *socket, const void *data, size_t size, int flags);
 
+/* The same for the bytes of `count` pieces, which the worker is told of together. */
+ssize_t sockrx_sendv(struct sockrx_socket *socket, const struct iovec *pieces, unsigned count,
+                     int flags);
+
 /* A reference takes as much send memory as this many copied bytes, so copy what is shorter. */
 #define SOCKRX_REFERENCE_COST 16384
 
@@ -140,6 +144,9 @@ enum sockrx_option {
 /* Returns 0, -EINVAL or -ENOPROTOOPT. */
 int sockrx_set(struct sockrx_socket *socket, enum sockrx_option option, int64_t value);
 
+/* What the connection has failed with, or 0. It stays, and bytes may still wait to be read. */
+int sockrx_error(const struct sockrx_socket *socket);
+
 struct sockrx_address sockrx_local_address(const struct sockrx_socket *socket);
 struct sockrx_address sockrx_peer_address(const struct sockrx_socket *socket);
 
@@ -170,6 +177,13 @@ void sockrx_watch_listener(struct sockrx_listener *listener, struct sockrx_polle
 /* Returns how many of `events` it filled, 0 on a timeout or an interruption, or -ESHUTDOWN. */
 int sockrx_poller_wait(struct sockrx_poller *poller, struct sockrx_event *events, unsigned capacity,
                        int64_t timeout_ns);
+
+/*
+ * Returns a descriptor for epoll or poll, or a failure such as -EMFILE. It becomes readable when
+ * sockrx_poller_wait may have something to report, and stays so until that returns 0. Neither read
+ * nor close it, and stop waiting on it before the poller is closed. For the poller's thread.
+ */
+int sockrx_poller_fd(struct sockrx_poller *poller);
 
 /* Ends the present wait, or else the next. For any thread. */
 void sockrx_poller_interrupt(struct sockrx_poller *poller);

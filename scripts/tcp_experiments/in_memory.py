@@ -48,8 +48,9 @@ def stream_against_generic(effort: Effort) -> Result:
                 "MTU": mtu, "bytes in": source, "LRO": "on" if lro else "off",
                 **{name: over("generic", rates, trial) for name, trial in zip(BUFFERS, trials)},
                 "all": overall})
-            if lro:
-                result.targets.append(Target(f"{goal}× at MTU {mtu}, from {source}",
+            # Only these rows isolate the locking: LRO spares generic's worker most of its locks.
+            if not lro:
+                result.targets.append(Target(f"{goal}× at MTU {mtu} without LRO, from {source}",
                                              f"{overall:.2f}×", overall >= goal))
         theirs = [a / b for a, b in zip(GALLATIN[mtu, "stream"], GALLATIN[mtu, "generic"])]
         result.rows.append({"MTU": mtu, "bytes in": "FreeBSD, 2007", **dict(zip(BUFFERS, theirs)),
@@ -97,6 +98,9 @@ def placement(effort: Effort) -> Result:
             "reader on": place, "trusted, Gb/s": median(rates[trial]),
             "over another CPU": ratio(rates[trial], rates[sleeper]),
             "software over trusted": ratio(rates[replace(trial, checksum=True)], rates[trial])})
+    share = ratio(rates[replace(sleeper, checksum=True)], rates[sleeper])
+    result.targets.append(Target("0.75 of the trusted rate with software checksums, on another CPU",
+                                 f"{share:.2f}", share >= 0.75))
     return result
 
 

@@ -61,3 +61,20 @@ struct range ranges_first_gap(const struct ranges *ranges, int64_t start, int64_
 	}
 	return (struct range){start, max64(start, end)};
 }
+
+struct range ranges_first_overlap(const struct ranges *ranges, int64_t start, int64_t end)
+{
+	for (const struct range *range = ranges->at; range < ranges->at + ranges->count; range++)
+		if (range->end > start && range->start < end)
+			return (struct range){max64(start, range->start), min64(end, range->end)};
+	return (struct range){start, start};
+}
+
+unsigned ranges_find(const struct ranges *ranges, int64_t offset)
+{
+	unsigned i = 0;
+
+	while (i < ranges->count && (offset < ranges->at[i].start || offset >= ranges->at[i].end))
+		i++;
+	return i;
+}

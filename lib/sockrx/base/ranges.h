@@ -27,6 +27,12 @@ int64_t ranges_covered(const struct ranges *ranges, int64_t start, int64_t end);
 /* The first run of offsets from `start` up to `end` that are not in the set; it may be empty. */
 struct range ranges_first_gap(const struct ranges *ranges, int64_t start, int64_t end);
 
+/* Likewise, the first run that is in the set. */
+struct range ranges_first_overlap(const struct ranges *ranges, int64_t start, int64_t end);
+
+/* The index of the range that holds `offset`, or else `count`. */
+unsigned ranges_find(const struct ranges *ranges, int64_t offset);
+
 static inline int64_t min64(int64_t a, int64_t b)
 {
 	return a < b ? a : b;

@@ -42,9 +42,9 @@ static uint64_t next_top(uint64_t top, uint32_t link)
 	return ((top >> 32) + 1) << 32 | link;
 }
 
-void *slab_take(struct slab *slab, bool use_reserve)
+void *slab_take(struct slab *slab)
 {
-	if (!quota_take(&slab->used, use_reserve ? slab->capacity : slab->limit))
+	if (!quota_take(&slab->used, slab->capacity))
 		return NULL;
 
 	/* The quota guarantees an item, on the free list or among the untouched. */

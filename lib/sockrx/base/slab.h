@@ -27,8 +27,8 @@ struct slab {
 int slab_init(struct slab *slab, size_t item_size, uint32_t limit, uint32_t reserve);
 void slab_fini(struct slab *slab);
 
-/* Gives NULL at the limit or, if the reserve may be used, when that too is gone. */
-void *slab_take(struct slab *slab, bool use_reserve);
+/* Gives NULL once the reserve is gone too. Keeping to the limit is for the caller. */
+void *slab_take(struct slab *slab);
 void slab_give(struct slab *slab, void *item);
 
 /* Adds one to `count` unless it has reached `limit`. */

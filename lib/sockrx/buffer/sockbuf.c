@@ -22,13 +22,15 @@ void mbuf_batch_free(struct mbuf_batch *batch)
 	batch->count = 0;
 }
 
-void sockbuf_init(struct sockbuf *buffer, struct slab *pages, struct slab *blocks)
+void sockbuf_init(struct sockbuf *buffer, struct slab *pages, struct share share,
+                  struct slab *blocks)
 {
-	struct slice_block *block = slab_take(blocks, true);
+	struct slice_block *block = slab_take(blocks);
 
 	/* An empty first slice gives cursors somewhere to stand. */
 	block->slices[0] = (struct sockbuf_slice){.kind = SLICE_PAGE, .length = SLICE_SEALED};
 	buffer->page_slab = pages;
+	buffer->share = share;
 	buffer->block_slab = blocks;
 	buffer->last_block = block;
 	buffer->freed.block = block;
@@ -49,7 +51,7 @@ static void append(struct sockbuf *buffer, enum slice_kind kind, void *owner, co
                    uint32_t size)
 {
 	if (++buffer->last_index == BLOCK_SLICES) {
-		buffer->last_block->next = slab_take(buffer->block_slab, true);
+		buffer->last_block->next = slab_take(buffer->block_slab);
 		buffer->last_block = buffer->last_block->next;
 		buffer->last_index = 0;
 	}
@@ -71,10 +73,13 @@ void sockbuf_append_mbuf(struct sockbuf *buffer, struct rte_mbuf *mbuf)
 static void *take_page(struct sockbuf *buffer, uint32_t max_pages)
 {
 	uint32_t held = atomic_load(&buffer->pages);
-	void *page = held < max_pages ? slab_take(buffer->page_slab, held == 0) : NULL;
 
-	if (page)
-		atomic_fetch_add(&buffer->pages, 1);
+	if (held >= max_pages || (held > 0 && !sockbuf_may_grow(buffer)))
+		return NULL;
+	void *page = slab_take(buffer->page_slab);
+
+	if (page && atomic_fetch_add(&buffer->pages, 1) > 0)
+		share_add(&buffer->share, 1);
 	return page;
 }
 
@@ -171,7 +176,8 @@ static void free_slice(struct sockbuf *buffer, struct sockbuf_slice *slice, uint
 			finish_reference(NULL, reference);
 		break;
 	}
-	atomic_fetch_sub(&buffer->pages, 1);
+	if (atomic_fetch_sub(&buffer->pages, 1) > 1)
+		share_add(&buffer->share, -1);
 }
 
 unsigned sockbuf_free_to(struct sockbuf *buffer, int64_t position, struct mbuf_batch *batch)

@@ -14,6 +14,7 @@
 #include <rte_mbuf.h>
 
 #include "sockrx/base/ranges.h"
+#include "sockrx/base/share.h"
 #include "sockrx/base/slab.h"
 
 enum {
@@ -51,6 +52,7 @@ struct cursor {
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): a cache line for each writer */
 struct sockbuf {
 	struct slab *page_slab, *block_slab;
+	struct share share; /* of the pages beyond its first */
 	struct slice_block *last_block;
 	uint32_t last_index;
 	int64_t appended;
@@ -78,7 +80,8 @@ static inline void mbuf_batch_add(struct mbuf_batch *batch, struct rte_mbuf *mbu
 }
 
 /* `blocks` must be large enough never to run out. */
-void sockbuf_init(struct sockbuf *buffer, struct slab *pages, struct slab *blocks);
+void sockbuf_init(struct sockbuf *buffer, struct slab *pages, struct share share,
+                  struct slab *blocks);
 
 /* Frees everything, once producer and consumer are gone. Returns the mbufs freed. */
 unsigned sockbuf_fini(struct sockbuf *buffer, struct mbuf_batch *batch);
@@ -86,14 +89,20 @@ unsigned sockbuf_fini(struct sockbuf *buffer, struct mbuf_batch *batch);
 void sockbuf_append_mbuf(struct sockbuf *buffer, struct rte_mbuf *mbuf);
 
 /*
- * These two need pages, of which the buffer may hold `max_pages`. A buffer that holds none may
- * take one from the slab's reserve, so no connection can be starved by the others.
+ * These two need pages, of which the buffer may hold `max_pages` if its share allows. Its first
+ * comes from the slab's reserve, so no connection can be starved by the others.
  * The first returns the bytes that fitted.
  */
 size_t sockbuf_append_copy(struct sockbuf *buffer, const void *data, size_t size,
                            uint32_t max_pages);
 bool sockbuf_append_reference(struct sockbuf *buffer, const void *data, uint32_t size,
                               uint32_t max_pages, void (*done)(void *context), void *context);
+
+/* Whether the buffer is within its share of the slab's limit. */
+static inline bool sockbuf_may_grow(const struct sockbuf *buffer)
+{
+	return share_allows(&buffer->share, buffer->page_slab->limit);
+}
 
 /* Frees what lies wholly below `position`. Returns the mbufs freed. */
 unsigned sockbuf_free_to(struct sockbuf *buffer, int64_t position, struct mbuf_batch *batch);

@@ -27,6 +27,11 @@ int sockrx_set(struct sockrx_socket *socket, enum sockrx_option option, int64_t 
 	return -ENOPROTOOPT;
 }
 
+int sockrx_error(const struct sockrx_socket *socket)
+{
+	return atomic_load(&socket->error);
+}
+
 struct sockrx_address sockrx_local_address(const struct sockrx_socket *socket)
 {
 	return socket->flow.local;

@@ -26,10 +26,9 @@ static const char *prefix_problem(const struct sockrx_prefix *prefix)
 static const char *complete(const struct sockrx_listen_config *given,
                             struct sockrx_listen_config *config)
 {
-	size_t first_size = offsetof(struct sockrx_listen_config, receive) + sizeof(uint32_t);
-
-	if (!versioned_copy(config, sizeof(*config), given, first_size))
-		return "size is unset, or fields unknown to this sockrx are set: use sizeof, or upgrade";
+	if (given->size != sizeof(*config))
+		return "size is not that of this sockrx: set it with sizeof, and compile again";
+	*config = *given;
 	config->backlog = config->backlog ?: 1024;
 	config->rcvbuf = config->rcvbuf ?: DEFAULT_BUFFER;
 	config->sndbuf = config->sndbuf ?: DEFAULT_BUFFER;
@@ -113,6 +112,7 @@ static int fill_slot(struct sockrx *stack, unsigned slot, const struct sockrx_li
 	atomic_store(&listener->arrivals, NULL);
 	atomic_store(&listener->waiting, 0);
 	atomic_store(&listener->open, true);
+	atomic_fetch_add(&stack->open_listeners, 1);
 	atomic_store(&listener->references, 1);
 	if (slot >= atomic_load(&stack->listener_slots))
 		atomic_store(&stack->listener_slots, slot + 1);

@@ -52,6 +52,8 @@ static const struct {
 	[SOCKRX_DROP_MEMORY] = {"drop_memory", "Segments left unacknowledged for lack of memory"},
 	[SOCKRX_DROP_HANDOFF] = {"drop_handoff", "Segments whose worker was too far behind"},
 	[SOCKRX_DROP_ICMP] = {"drop_icmp", "Too-big messages that changed nothing"},
+	[SOCKRX_LIMIT_STALLED] = {"limit_stalled",
+                                  "Peers reset for not reading while memory was short"},
 };
 
 static const char *const GAUGES[SOCKRX_GAUGES] = {

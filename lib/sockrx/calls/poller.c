@@ -1,4 +1,6 @@
 /* One thread waiting on many handles. stack/watch.h explains the hints. */
+#include <sys/eventfd.h>
+
 #include "sockrx/stack/connection.h"
 
 static struct sockrx_poller *find_or_make(struct sockrx *stack)
@@ -13,6 +15,7 @@ static struct sockrx_poller *find_or_make(struct sockrx *stack)
 	poller = calloc_aligned(sizeof(*poller) + words * sizeof(*poller->hints));
 	if (poller) {
 		poller->stack = stack;
+		poller->fd = -1;
 		SLIST_INSERT_HEAD(&stack->pollers, poller, link);
 	}
 	return poller;
@@ -44,6 +47,8 @@ void sockrx_poller_close(struct sockrx_poller *poller)
 	for (uint32_t i = 0; i < atomic_load(&stack->listener_slots); i++)
 		forget(&stack->listeners[i].watch, poller);
 	atomic_store(&poller->interrupted, false);
+	atomic_store(&poller->fd_is_armed, false);
+	poller->shows_fd = false;
 	poller->open = false;
 	pthread_mutex_unlock(&stack->lock);
 }
@@ -141,6 +146,28 @@ static bool has_events(const void *subject)
 	       atomic_load(&poller->stack->stopped);
 }
 
+/* Empties the descriptor and arms it. What came before the arming woke nobody, so look again. */
+static void rearm_fd(struct sockrx_poller *poller)
+{
+	eventfd_t unused;
+
+	eventfd_read(poller->fd, &unused);
+	atomic_store(&poller->fd_is_armed, true);
+	if (has_events(poller))
+		poller_wake(poller);
+}
+
+int sockrx_poller_fd(struct sockrx_poller *poller)
+{
+	if (poller->fd < 0)
+		poller->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (poller->fd < 0)
+		return -errno;
+	poller->shows_fd = true;
+	rearm_fd(poller);
+	return poller->fd;
+}
+
 int sockrx_poller_wait(struct sockrx_poller *poller, struct sockrx_event *events, unsigned capacity,
                        int64_t timeout_ns)
 {
@@ -160,11 +187,13 @@ int sockrx_poller_wait(struct sockrx_poller *poller, struct sockrx_event *events
 		if (atomic_exchange(&poller->interrupted, false))
 			break;
 	}
+	if (poller->shows_fd)
+		rearm_fd(poller);
 	return 0;
 }
 
 void sockrx_poller_interrupt(struct sockrx_poller *poller)
 {
 	atomic_store(&poller->interrupted, true);
-	waitq_wake(&poller->waitq);
+	poller_wake(poller);
 }

@@ -58,7 +58,7 @@ static uint64_t pinned_mbufs(const struct sockrx *stack)
 	uint64_t mbufs = 0;
 
 	for (unsigned i = 0; i < stack->config.workers; i++)
-		mbufs += worker_mbufs(&stack->workers[i]) +
+		mbufs += atomic_load(&stack->workers[i].mbufs) +
 		         atomic_load(&stack->workers[i].inbox_count);
 	return mbufs;
 }

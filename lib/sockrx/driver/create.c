@@ -1,6 +1,7 @@
 /* Creating, stopping and destroying a stack. */
 #include <sodium.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "sockrx/driver/worker_loop.h"
 #include "sockrx/tcp/tcp.h"
@@ -20,10 +21,9 @@ enum {
 
 static const char *complete(const struct sockrx_config *given, struct sockrx_config *config)
 {
-	size_t first_size = offsetof(struct sockrx_config, keepalive_ns) + sizeof(uint64_t);
-
-	if (!versioned_copy(config, sizeof(*config), given, first_size))
-		return "size is unset, or fields unknown to this sockrx are set: use sizeof, or upgrade";
+	if (given->size != sizeof(*config))
+		return "size is not that of this sockrx: set it with sizeof, and compile again";
+	*config = *given;
 	config->workers = config->workers ?: 1;
 	config->max_listeners = config->max_listeners ?: 64;
 	config->max_connections = config->max_connections ?: 16384;
@@ -112,8 +112,11 @@ static bool create_workers(struct sockrx *stack)
 		worker->inbox_limit = count > 1 ? min64(share / 4, MAX_INBOX) : 0;
 		worker->mbuf_limit = share - worker->inbox_limit;
 		worker->alarms.heap = calloc(stack->sockets.capacity + 1, sizeof(void *));
-		if (!worker->alarms.heap)
+		worker->listener_mbufs = calloc(stack->config.max_listeners, sizeof(int32_t));
+		worker->peer_mbufs = calloc(PEER_SLOTS, sizeof(int32_t));
+		if (!worker->alarms.heap || !worker->listener_mbufs || !worker->peer_mbufs)
 			return false;
+		sockrx_offer_pool(worker, stack->config.pool);
 	}
 	return true;
 }
@@ -155,7 +158,7 @@ void sockrx_stop(struct sockrx *stack)
 	for (uint32_t i = 0; i < atomic_load(&stack->listener_slots); i++)
 		listener_shut(&stack->listeners[i]);
 	for (poller = SLIST_FIRST(&stack->pollers); poller; poller = SLIST_NEXT(poller, link))
-		waitq_wake(&poller->waitq);
+		poller_wake(poller);
 	pthread_mutex_unlock(&stack->lock);
 	for (unsigned i = 0; i < stack->config.workers; i++)
 		worker_wake(&stack->workers[i]);
@@ -171,6 +174,8 @@ void sockrx_destroy(struct sockrx *stack)
 		worker_drop_inbox(&stack->workers[i]);
 		mbuf_batch_free(&stack->workers[i].to_free);
 		free(stack->workers[i].alarms.heap);
+		free(stack->workers[i].listener_mbufs);
+		free(stack->workers[i].peer_mbufs);
 	}
 	for (uint32_t i = 0; i < atomic_load(&stack->listener_slots); i++) {
 		free((void *)stack->listeners[i].config.allow);
@@ -180,6 +185,8 @@ void sockrx_destroy(struct sockrx *stack)
 		struct sockrx_poller *poller = SLIST_FIRST(&stack->pollers);
 
 		SLIST_REMOVE_HEAD(&stack->pollers, link);
+		if (poller->fd >= 0)
+			close(poller->fd);
 		free(poller);
 	}
 	slab_fini(&stack->sockets);

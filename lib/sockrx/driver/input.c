@@ -17,9 +17,10 @@ bool sockrx_owns(const struct sockrx *stack, const struct rte_mbuf *packet)
 	       listener_exists(stack, &local);
 }
 
-static bool checksum_passes(struct sockrx_worker *worker, const struct segment *segment)
+static bool checksum_passes(struct sockrx_worker *worker, const struct segment *segment,
+                            const struct remainder *rest)
 {
-	if (segment_checksum_is_good(segment))
+	if (segment_checksum_is_good(segment, rest->count ? *rest->packets : NULL))
 		return true;
 	worker_count(worker, SOCKRX_DROP_CHECKSUM);
 	return false;
@@ -48,7 +49,7 @@ static bool demux_segment(struct sockrx_worker *worker, struct segment *segment,
                           struct remainder *rest)
 {
 	if (worker->recent && flow_equal(&worker->recent->flow, &segment->flow))
-		return !checksum_passes(worker, segment) ||
+		return !checksum_passes(worker, segment, rest) ||
 		       merge_and_input(worker->recent, segment, rest);
 
 	struct bucket *bucket = flows_bucket(worker->stack, &segment->flow);
@@ -59,7 +60,7 @@ static bool demux_segment(struct sockrx_worker *worker, struct segment *segment,
 		worker_hand_off(worker, owner, segment);
 		return true;
 	}
-	if (checksum_passes(worker, segment)) {
+	if (checksum_passes(worker, segment, rest)) {
 		worker->recent = flows_find(bucket, &segment->flow);
 		if (worker->recent)
 			done = merge_and_input(worker->recent, segment, rest);

@@ -74,6 +74,7 @@ struct sockrx_socket {
 
 	/* The worker's own; others only read the atomics, for statistics. */
 	struct tcp tcp __rte_cache_aligned;
+	struct share mbuf_share; /* set once established */
 	struct bucket *bucket;
 	struct sockrx_socket *next_dirty;
 	struct alarm alarm;
@@ -101,6 +102,13 @@ static inline void socket_add(struct sockrx_socket *socket, enum sockrx_counter 
 static inline void socket_count(struct sockrx_socket *socket, enum sockrx_counter counter)
 {
 	socket_add(socket, counter, 1);
+}
+
+/* Counts mbufs that the socket has begun, or ceased, to keep between calls. */
+static inline void socket_pin(struct sockrx_socket *socket, int32_t mbufs)
+{
+	if (mbufs)
+		share_add_alone(&socket->mbuf_share, mbufs);
 }
 
 /* Adds the socket's first CALLER_COUNTERS counters to `totals`. */

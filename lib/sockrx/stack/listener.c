@@ -119,6 +119,7 @@ void listener_shut(struct sockrx_listener *listener)
 {
 	if (!atomic_exchange(&listener->open, false))
 		return;
+	atomic_fetch_sub(&listener->stack->open_listeners, 1);
 	reset_all(atomic_exchange(&listener->arrivals, LISTENER_SHUT(listener)));
 	reset_all(listener->ready);
 	listener->ready = NULL;

@@ -21,6 +21,7 @@ struct sockrx_listener {
 	_Atomic int64_t cookies_until;            /* a cookie sent earlier may yet come back */
 	_Atomic(struct sockrx_socket *) arrivals; /* newest first; LISTENER_SHUT refuses more */
 	_Atomic int32_t waiting;                  /* counted after arrival, so briefly too low */
+	struct page_counts pages;
 	struct waitq waitq;
 	struct watch watch;
 

@@ -16,7 +16,8 @@
 #include "sockrx/stats.h"
 
 enum {
-	SECRET_SIZE = 16
+	SECRET_SIZE = 16,
+	PEER_SLOTS = 1 << 14 /* what a peer holds of a listener's is counted by a keyed hash */
 };
 
 /* The counters below this are kept by the threads that call the socket half. */
@@ -33,6 +34,11 @@ static inline void counter_add(_Atomic uint64_t *counter, uint64_t amount)
 	                      memory_order_relaxed);
 }
 
+/* The pages that connections hold beyond the first of each buffer. See base/share.h. */
+struct page_counts {
+	_Atomic int32_t receive, send;
+};
+
 struct bucket {
 	_Atomic uint32_t owner; /* a worker's index plus one, or 0 */
 	_Atomic uint32_t removals;
@@ -47,6 +53,7 @@ struct sockrx {
 	uint32_t bucket_mask;
 	struct sockrx_listener *listeners;
 	_Atomic uint32_t listener_slots; /* ever used */
+	_Atomic uint32_t open_listeners;
 	_Atomic bool stopped;
 	struct {
 		uint8_t table[SECRET_SIZE], sequence[SECRET_SIZE], cookie[SECRET_SIZE];
@@ -54,15 +61,13 @@ struct sockrx {
 
 	struct slab sockets, blocks, receive_pages, send_pages;
 	_Atomic uint32_t connections, half_open, time_wait;
+	struct page_counts pages, peer_pages[PEER_SLOTS];
 
 	pthread_mutex_t lock __rte_cache_aligned;
 	LIST_HEAD(, sockrx_socket) accepted;
 	SLIST_HEAD(, sockrx_poller) pollers;
 	uint64_t closed_totals[CALLER_COUNTERS];
 };
-
-/* Copies a caller's structure that starts with its size; it may be older or newer than ours. */
-bool versioned_copy(void *ours, size_t our_size, const void *theirs, size_t first_size);
 
 uint64_t keyed_hash(const uint8_t secret[SECRET_SIZE], const void *data, size_t size);
 

@@ -9,6 +9,11 @@
 
 #define NEVER INT64_MAX
 
+enum {
+	RECENT_BLOCKS = 2 * SACK_BLOCKS,
+	HYSTART_FLIGHTS = 16
+};
+
 enum tcp_state {
 	STATE_CLOSED,
 	STATE_SYN_RECEIVED,
@@ -35,7 +40,8 @@ struct tcp_negotiated {
 struct reassembly {
 	struct rte_mbuf *first, *last;
 	uint32_t mbufs;
-	int64_t newest; /* where the latest segment starts; its SACK block goes first */
+	unsigned recent_count;
+	int64_t recent[RECENT_BLOCKS]; /* a byte of each range that grew lately, newest first */
 	struct ranges ranges;
 };
 
@@ -62,6 +68,25 @@ struct cubic {
 	double fraction; /* of a byte, carried over to the next increase */
 };
 
+/* The variables of HyStart++ (RFC 9406 4.2). An RTT of 0 is unknown. */
+struct hystart {
+	int64_t round_end;
+	int64_t min_rtt, last_min_rtt; /* of this round, and of the one before */
+	int64_t css_baseline;          /* set during conservative slow start */
+	uint32_t samples, css_rounds;
+	uint32_t noted, forgotten; /* the ends of a ring */
+	struct timed_flight {
+		struct range span;
+		int64_t sent_at;
+	} flights[HYSTART_FLIGHTS];
+};
+
+/* The variables of proportional rate reduction (RFC 6937 3), in bytes. */
+struct prr {
+	int64_t recover_fs, delivered, out;
+	int64_t window; /* stands in for cwnd during fast recovery */
+};
+
 enum loss_timer {
 	TIMER_OFF,
 	TIMER_REORDER,
@@ -80,7 +105,9 @@ struct sender {
 	bool closing;
 	int64_t snd_wnd_end; /* SND.UNA + SND.WND */
 	int64_t snd_wl1, max_snd_wnd;
-	uint32_t mss;               /* the payload beside timestamps */
+	uint32_t mss;      /* the payload beside timestamps */
+	uint32_t path_mss; /* what path MTU discovery has found, or 0 */
+	bool may_fragment;
 	int64_t black_hole_timeout; /* how long an MSS lowered for a black hole stays */
 	struct cursor cursor;
 	int64_t last_sent_at;
@@ -102,7 +129,9 @@ struct sender {
 	int64_t probe_end;
 	uint32_t duplicate_acks;
 	struct cubic cubic;
+	struct prr prr;
 	struct ranges sacked;
+	struct hystart hystart;
 };
 
 struct tcp {

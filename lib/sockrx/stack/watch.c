@@ -1,5 +1,7 @@
 #include "sockrx/stack/watch.h"
 
+#include <sys/eventfd.h>
+
 #include "sockrx/stack/connection.h"
 
 uint32_t socket_bit(const struct sockrx_socket *socket)
@@ -39,6 +41,15 @@ uint32_t listener_events(const struct sockrx_listener *listener)
 	if (!atomic_load(&listener->open))
 		return SOCKRX_READABLE | SOCKRX_FAILED;
 	return atomic_load(&listener->waiting) > 0 ? SOCKRX_READABLE : 0;
+}
+
+unsigned poller_wake(struct sockrx_poller *poller)
+{
+	unsigned wakeups = waitq_wake(&poller->waitq);
+
+	if (atomic_load(&poller->fd_is_armed) && atomic_exchange(&poller->fd_is_armed, false))
+		wakeups += eventfd_write(poller->fd, 1) == 0;
+	return wakeups;
 }
 
 unsigned socket_wake_waiters(struct sockrx_socket *socket)

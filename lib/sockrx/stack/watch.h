@@ -11,9 +11,12 @@ struct sockrx_poller {
 	SLIST_ENTRY(sockrx_poller) link;
 	bool open;          /* under the stack's lock */
 	uint32_t resume_at; /* the bit that the next scan starts from, for fairness */
+	int fd;        /* an eventfd or -1. A worker may hold it, so it lasts as the poller does */
+	bool shows_fd; /* its present user has asked for it */
 
 	struct waitq waitq __rte_cache_aligned;
 	_Atomic bool interrupted;
+	_Atomic bool fd_is_armed;                     /* the next wake-up makes it readable */
 	_Atomic uint64_t hints[] __rte_cache_aligned; /* the listeners, then the sockets */
 };
 
@@ -26,7 +29,9 @@ struct watch {
 uint32_t socket_bit(const struct sockrx_socket *socket);
 uint32_t listener_bit(const struct sockrx_listener *listener);
 
-/* These three return how many wake-ups they made. */
+/* These four return how many wake-ups they made. */
+unsigned poller_wake(struct sockrx_poller *poller);
+
 static inline unsigned poller_hint(struct sockrx_poller *poller, uint32_t bit)
 {
 	_Atomic uint64_t *word = &poller->hints[bit / 64];
@@ -35,7 +40,7 @@ static inline unsigned poller_hint(struct sockrx_poller *poller, uint32_t bit)
 	if (atomic_load(word) & mask)
 		return 0;
 	atomic_fetch_or(word, mask);
-	return waitq_wake(&poller->waitq);
+	return poller_wake(poller);
 }
 
 unsigned socket_wake_waiters(struct sockrx_socket *socket);

@@ -44,9 +44,18 @@ void worker_flush_output(struct sockrx_worker *worker)
 	worker->output.count = 0;
 }
 
+void sockrx_offer_pool(struct sockrx_worker *worker, struct rte_mempool *pool)
+{
+	if (pool == worker->pool ||
+	    rte_pktmbuf_data_room_size(pool) <= RTE_PKTMBUF_HEADROOM + worker->packet_room)
+		return;
+	worker->pool = pool;
+	worker->packet_room = rte_pktmbuf_data_room_size(pool) - RTE_PKTMBUF_HEADROOM;
+}
+
 struct rte_mbuf *worker_start_packet(struct sockrx_worker *worker, struct segment *segment)
 {
-	struct rte_mbuf *packet = rte_pktmbuf_alloc(worker->stack->config.pool);
+	struct rte_mbuf *packet = rte_pktmbuf_alloc(worker->pool);
 
 	if (packet)
 		segment_write(segment, packet);

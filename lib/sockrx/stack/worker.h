@@ -29,7 +29,11 @@ struct sockrx_worker {
 	struct sockrx_socket *dirty;  /* to be flushed at the end of the burst */
 	struct sockrx_socket
 		*pending_requests; /* requests that were taken, and left for the next poll */
-	_Atomic uint32_t mbufs;
+	struct rte_mempool *pool;  /* for output */
+	uint32_t packet_room;      /* in its mbufs */
+	uint16_t ip_id;
+	_Atomic int32_t mbufs;                        /* that its sockets keep */
+	_Atomic int32_t *listener_mbufs, *peer_mbufs; /* the same, by listener and by peer */
 	struct {
 		int64_t refill_at;
 		unsigned left;
@@ -56,14 +60,4 @@ void worker_flush_output(struct sockrx_worker *worker);
 static inline void worker_count(struct sockrx_worker *worker, enum sockrx_counter counter)
 {
 	counter_add(&worker->counters.values[counter], 1);
-}
-
-static inline uint32_t worker_mbufs(const struct sockrx_worker *worker)
-{
-	return atomic_load_explicit(&worker->mbufs, memory_order_relaxed);
-}
-
-static inline void worker_pin(struct sockrx_worker *worker, int64_t mbufs)
-{
-	atomic_store_explicit(&worker->mbufs, worker_mbufs(worker) + mbufs, memory_order_relaxed);
 }

@@ -82,9 +82,11 @@ static void advance(struct sockrx_socket *socket, const struct segment *segment,
 		stop_timing(socket);
 	else if (sender->probed || sender->backoff)
 		sample_rtt_after_timeout(socket, segment);
+	int64_t growth = hystart_on_ack(sender, ack, bytes, socket->worker->now);
+
 	/* RFC 9438 5.8: grow the window only if the sender has been filling it. */
 	if (!sender->recovering && sender->snd_una < sender->window_used_until)
-		cubic_grow(&sender->cubic, bytes, sender->mss, socket->worker->now, sender->srtt);
+		cubic_grow(&sender->cubic, growth, sender->mss, socket->worker->now, sender->srtt);
 	sender->snd_una = ack;
 	sender->backoff = 0;
 	sender->unanswered = 0;
@@ -124,6 +126,7 @@ bool tcp_process_ack(struct sockrx_socket *socket, const struct segment *segment
 		sender->unanswered = 0;
 	if (sender->snd_una == sender->snd_nxt && !segment->sack_count)
 		return true;
+	int64_t delivered = tcp_delivered(sender);
 
 	if (advanced)
 		advance(socket, segment, ack);
@@ -132,7 +135,7 @@ bool tcp_process_ack(struct sockrx_socket *socket, const struct segment *segment
 		sender->duplicate_acks++;
 	if (negotiated->peer.sack)
 		take_sack_blocks(socket, segment);
-	tcp_detect_loss(socket, advanced);
+	tcp_detect_loss(socket, advanced, delivered);
 	if (advanced && ack > sender->end)
 		on_fin_acked(socket);
 	return true;

@@ -61,6 +61,8 @@ void tcp_flush(struct sockrx_socket *socket)
 		tcp_publish(socket);
 		tcp_output(socket);
 		tcp_arm_loss_timer(socket);
+	} else if (tcp_state(socket) == STATE_SYN_RECEIVED && socket->tcp.receiver.ack_now) {
+		tcp_send_control(socket, 0, 0);
 	}
 	if (tcp_has_buffers(socket))
 		report_to_callers(socket);

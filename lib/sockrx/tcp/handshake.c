@@ -57,7 +57,7 @@ static bool transmit_syn_ack(struct sockrx_worker *worker, const struct sockrx_l
 		.sequence = negotiated->local_isn,
 		.ack = negotiated->peer_isn + 1,
 		.window = min64(listener->config.rcvbuf, UINT16_MAX),
-		.offer = {.mss = tcp_route_mss(worker, flow, negotiated->port),
+		.offer = {.mss = tcp_offered_mss(worker, flow, negotiated->port),
 	                  .window_scale = negotiated->peer.window_scale,
 	                  .window_shift = negotiated->window_shift,
 	                  .sack = negotiated->peer.sack},
@@ -96,11 +96,29 @@ static enum sockrx_counter admission(const struct sockrx_listener *listener,
 		return SOCKRX_REFUSED_NOT_ALLOWED;
 	if (atomic_load(&stack->connections) >= stack->config.max_connections)
 		return SOCKRX_REFUSED_CONNECTIONS;
-	if (atomic_load(&stack->receive_pages.used) >= stack->receive_pages.limit)
+	if (atomic_load(&stack->pages.receive) >= (int64_t)stack->receive_pages.limit)
 		return SOCKRX_REFUSED_MEMORY;
 	if (atomic_load(&listener->waiting) >= (int64_t)listener->config.backlog)
 		return SOCKRX_REFUSED_BACKLOG;
 	return ADMITTED;
+}
+
+static bool is_plain_syn(const struct segment *segment)
+{
+	return (segment->flags & (RTE_TCP_SYN_FLAG | RTE_TCP_RST_FLAG | RTE_TCP_ACK_FLAG |
+	                          RTE_TCP_FIN_FLAG)) == RTE_TCP_SYN_FLAG;
+}
+
+bool tcp_would_admit(struct sockrx *stack, const struct segment *syn)
+{
+	struct sockrx_listener *listener = listener_acquire(stack, &syn->flow.local);
+
+	if (!listener)
+		return false;
+	bool would = is_plain_syn(syn) && admission(listener, &syn->flow.peer) == ADMITTED;
+
+	listener_release(listener);
+	return would;
 }
 
 /* With `charge`, a peer that is admitted has been counted as a connection. */
@@ -124,19 +142,17 @@ static enum sockrx_counter admit(struct sockrx_worker *worker, struct sockrx_lis
 
 static bool establish(struct sockrx_socket *socket, const struct segment *ack)
 {
-	struct sockrx *stack = socket->stack;
 	struct sender *sender = &socket->tcp.sender;
 
-	sockbuf_init(&socket->inbound, &stack->receive_pages, &stack->blocks);
-	sockbuf_init(&socket->outbound, &stack->send_pages, &stack->blocks);
-	socket->reader.cursor = socket->inbound.freed;
-	tcp_reset_mss(socket);
+	tcp_make_buffers(socket);
+	tcp_update_mss(socket);
 	cubic_init(&sender->cubic, sender->mss);
 	if (sender->timed_end)
 		tcp_sample_rtt(sender, socket->worker->now - sender->timed_at);
 	sender->timed_end = 0;
 	sender->backoff = 0;
 	sender->snd_wnd_end = (int64_t)ack->window << socket->tcp.negotiated.peer.window_shift;
+	sender->max_snd_wnd = sender->snd_wnd_end;
 	socket->tcp.due.loss = NEVER;
 	tcp_set_state(socket, STATE_ESTABLISHED);
 
@@ -150,39 +166,22 @@ static bool establish(struct sockrx_socket *socket, const struct segment *ack)
 	return true;
 }
 
-bool tcp_finish_handshake(struct sockrx_socket *socket, const struct segment *segment)
+bool tcp_finish_handshake(struct sockrx_socket *socket, const struct segment *ack)
 {
-	const struct tcp_negotiated *negotiated = &socket->tcp.negotiated;
-	int64_t start = position_of(segment->sequence, negotiated->peer_isn, 0);
-	uint8_t flags = segment->flags & (RTE_TCP_SYN_FLAG | RTE_TCP_RST_FLAG | RTE_TCP_ACK_FLAG);
-
-	if (flags & RTE_TCP_RST_FLAG && start == 0) {
-		socket_count(socket, SOCKRX_RESETS_IN);
-		tcp_end(socket, -ECONNRESET);
-	} else if (flags == RTE_TCP_SYN_FLAG) {
-		/* Repeat the SYN-ACK. If the SYN is a new one, a real peer answers with a reset. */
-		socket->tcp.sender.timed_end = 0;
-		if (start == -1)
-			socket->tcp.receiver.ts_recent = segment->timestamp;
-		tcp_send_syn_ack(socket);
-	} else if (flags != RTE_TCP_ACK_FLAG || start < 0 ||
-	           start > socket->tcp.receiver.rcv_wnd_end) {
-		socket_count(socket, SOCKRX_DROP_SEQUENCE);
-	} else if (segment->ack != negotiated->local_isn + 1) {
+	if (ack->ack != socket->tcp.negotiated.local_isn + 1) {
 		socket_count(socket, SOCKRX_DROP_ACK);
-		answer_with_reset(socket->worker, segment);
-	} else {
-		enum sockrx_counter verdict =
-			admit(socket->worker, socket->listener, segment, true);
-
-		if (verdict == ADMITTED) {
-			atomic_fetch_sub(&socket->stack->half_open, 1);
-			socket->charge = CHARGE_CONNECTION;
-			return establish(socket, segment);
-		}
-		if (verdict != SOCKRX_REFUSED_BACKLOG)
-			tcp_end(socket, -ECONNREFUSED);
+		answer_with_reset(socket->worker, ack);
+		return false;
 	}
+	enum sockrx_counter verdict = admit(socket->worker, socket->listener, ack, true);
+
+	if (verdict == ADMITTED) {
+		atomic_fetch_sub(&socket->stack->half_open, 1);
+		socket->charge = CHARGE_CONNECTION;
+		return establish(socket, ack);
+	}
+	if (verdict != SOCKRX_REFUSED_BACKLOG)
+		tcp_end(socket, -ECONNREFUSED);
 	return false;
 }
 
@@ -217,6 +216,8 @@ static void on_syn(struct sockrx_worker *worker, struct bucket *bucket,
 	negotiated.peer.mss = max64(negotiated.peer.mss, MIN_PEER_MSS);
 	negotiated.window_shift = window_shift_for(listener, &negotiated);
 	negotiated.local_isn = tcp_keyed_isn(worker, &syn->flow, &negotiated.clock_offset);
+	if (syn->least_isn && (int32_t)(negotiated.local_isn - syn->least_isn) < 0)
+		negotiated.local_isn = syn->least_isn;
 
 	if (quota_take(&stack->half_open, stack->config.max_half_open)) {
 		struct sockrx_socket *socket =
@@ -266,7 +267,7 @@ void tcp_listen_input(struct sockrx_worker *worker, struct bucket *bucket, struc
 	struct sockrx_listener *listener = listener_acquire(worker->stack, &segment->flow.local);
 	uint8_t flags = segment->flags & (RTE_TCP_SYN_FLAG | RTE_TCP_RST_FLAG | RTE_TCP_ACK_FLAG);
 
-	if (listener && flags == RTE_TCP_SYN_FLAG && !(segment->flags & RTE_TCP_FIN_FLAG)) {
+	if (listener && is_plain_syn(segment)) {
 		on_syn(worker, bucket, listener, segment);
 	} else if (listener && flags == RTE_TCP_ACK_FLAG &&
 	           worker->now < atomic_load(&listener->cookies_until)) {

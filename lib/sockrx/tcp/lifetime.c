@@ -12,7 +12,7 @@ struct sockrx_socket *tcp_create(struct sockrx_worker *worker, struct sockrx_lis
                                  const struct tcp_flow *flow,
                                  const struct tcp_negotiated *negotiated, enum charge charge)
 {
-	struct sockrx_socket *socket = slab_take(&worker->stack->sockets, false);
+	struct sockrx_socket *socket = slab_take(&worker->stack->sockets);
 	struct tcp *tcp = &socket->tcp;
 	size_t kept = offsetof(struct sockrx_socket, stack);
 
@@ -31,7 +31,7 @@ struct sockrx_socket *tcp_create(struct sockrx_worker *worker, struct sockrx_lis
 	atomic_init(&socket->send_timeout, SOCKRX_FOREVER);
 
 	tcp->negotiated = *negotiated;
-	tcp->last_received_at = tcp->receiver.ts_recent_at = worker->now;
+	tcp->sender.last_sent_at = tcp->last_received_at = tcp->receiver.ts_recent_at = worker->now;
 	tcp->due.loss = tcp->due.ack = tcp->due.resume = tcp->due.mtu = tcp->due.expiry = NEVER;
 	tcp->receiver.rcv_wnd_end = min64(socket->rcvbuf, UINT16_MAX);
 	tcp->receiver.fin_at = NEVER;
@@ -73,6 +73,35 @@ void tcp_abort(struct sockrx_socket *socket, int error)
 	tcp_end(socket, error);
 }
 
+static uint32_t peer_slot(const struct sockrx_socket *socket)
+{
+	struct sockrx_address key = socket->flow.peer;
+
+	key.port = socket->listener - socket->stack->listeners;
+	return keyed_hash(socket->stack->secrets.table, &key, sizeof(key)) % PEER_SLOTS;
+}
+
+void tcp_make_buffers(struct sockrx_socket *socket)
+{
+	struct sockrx *stack = socket->stack;
+	struct sockrx_worker *worker = socket->worker;
+	uint32_t slot = peer_slot(socket);
+	struct page_counts *all = &stack->pages, *listener = &socket->listener->pages,
+			   *peer = &stack->peer_pages[slot];
+	const _Atomic uint32_t *listeners = &stack->open_listeners;
+
+	sockbuf_init(&socket->inbound, &stack->receive_pages,
+	             (struct share){&all->receive, &listener->receive, &peer->receive, listeners},
+	             &stack->blocks);
+	sockbuf_init(&socket->outbound, &stack->send_pages,
+	             (struct share){&all->send, &listener->send, &peer->send, listeners},
+	             &stack->blocks);
+	socket->reader.cursor = socket->inbound.freed;
+	socket->mbuf_share = (struct share){
+		&worker->mbufs, &worker->listener_mbufs[socket->listener - stack->listeners],
+		&worker->peer_mbufs[slot], listeners};
+}
+
 void tcp_free_buffers(struct sockrx_socket *socket)
 {
 	struct sockrx_worker *worker = socket->worker;
@@ -80,7 +109,7 @@ void tcp_free_buffers(struct sockrx_socket *socket)
 	if (!tcp_has_buffers(socket))
 		return;
 	reassembly_clear(socket);
-	worker_pin(worker, -(int64_t)sockbuf_fini(&socket->inbound, &worker->to_free));
+	socket_pin(socket, -(int32_t)sockbuf_fini(&socket->inbound, &worker->to_free));
 	sockbuf_fini(&socket->outbound, &worker->to_free);
 }
 

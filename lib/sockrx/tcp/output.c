@@ -34,10 +34,14 @@ static void fill_header(const struct sockrx_socket *socket, struct segment *segm
 
 static struct rte_mbuf *start_packet(struct sockrx_socket *socket, struct segment *segment)
 {
-	struct rte_mbuf *packet = worker_start_packet(socket->worker, segment);
+	struct sockrx_worker *worker = socket->worker;
+
+	if (socket->tcp.sender.may_fragment)
+		segment->ip_id = ++worker->ip_id ?: ++worker->ip_id;
+	struct rte_mbuf *packet = worker_start_packet(worker, segment);
 
 	if (!packet)
-		socket->tcp.due.resume = socket->worker->now + POOL_RETRY;
+		socket->tcp.due.resume = worker->now + POOL_RETRY;
 	return packet;
 }
 
@@ -79,7 +83,7 @@ static bool chain_piece(struct sockrx_socket *socket, struct rte_mbuf *packet, c
 	if (!(config->flags & SOCKRX_CHAINED_OUTPUT) || slice->kind != SLICE_REFERENCE ||
 	    size < MIN_CHAINED)
 		return false;
-	struct rte_mbuf *piece = rte_pktmbuf_alloc(config->pool);
+	struct rte_mbuf *piece = rte_pktmbuf_alloc(socket->worker->pool);
 
 	if (piece && slice_attach(slice, piece, data, size))
 		return rte_pktmbuf_chain(packet, piece) == 0;
@@ -111,6 +115,7 @@ static void note_sent(struct sockrx_socket *socket, struct range span)
 	struct sender *sender = &socket->tcp.sender;
 
 	sender->last_sent_at = socket->worker->now;
+	sender->prr.out += span.end - span.start;
 	if (span.start < sender->snd_nxt) {
 		/* Karn's rule: stop timing, as the ACK could be for either copy. */
 		if (span.start < sender->timed_end)
@@ -151,8 +156,8 @@ int64_t tcp_send_span(struct sockrx_socket *socket, struct range span)
 	return data_end + fin;
 }
 
-/* What may follow `snd_nxt`, avoiding the silly window syndrome (RFC 9293 3.8.6.2.1). */
-static struct range new_span(const struct sender *sender)
+/* Avoids the silly window syndrome (RFC 9293 3.8.6.2.1). */
+struct range tcp_new_span(const struct sender *sender)
 {
 	int64_t end = min64(sender->end, max64(sender->snd_wnd_end, sender->snd_nxt));
 
@@ -169,11 +174,23 @@ static struct range lost_span(const struct sender *sender)
 	                        sender->lost_end);
 }
 
+/* Whether the first segment of `span` may leave. A FIN is no load, so it never waits for room. */
+static bool congestion_allows(const struct sender *sender, int64_t in_flight, struct range span)
+{
+	int64_t window = sender->recovering ? sender->prr.window : sender->cubic.cwnd;
+	int64_t payload = min64(min64(span.end, sender->end) - span.start, sender->mss);
+
+	return !in_flight || !payload || in_flight + payload <= window;
+}
+
 static void send_data(struct sockrx_socket *socket)
 {
 	struct tcp *tcp = &socket->tcp;
 	struct sender *sender = &tcp->sender;
-	int64_t now = socket->worker->now, in_flight = tcp_in_flight(tcp);
+	int64_t now = socket->worker->now, first_new = sender->snd_nxt;
+
+	tcp_update_mss(socket);
+	int64_t in_flight = tcp_in_flight(tcp);
 
 	if (sender->snd_una == sender->snd_nxt && now - sender->last_sent_at > tcp_rto(sender))
 		cubic_restart_after_idle(&sender->cubic, sender->mss);
@@ -183,10 +200,9 @@ static void send_data(struct sockrx_socket *socket)
 		     urgent = retransmit && sender->force_retransmit;
 
 		if (!retransmit)
-			span = new_span(sender);
+			span = tcp_new_span(sender);
 		if (span.start >= span.end ||
-		    (!urgent && in_flight &&
-		     in_flight + min64(span.end - span.start, sender->mss) > sender->cubic.cwnd))
+		    (!urgent && !congestion_allows(sender, in_flight, span)))
 			break;
 		if (sent == SEGMENTS_PER_TURN) {
 			/* The rest follows at twice the window's rate. */
@@ -204,6 +220,7 @@ static void send_data(struct sockrx_socket *socket)
 		if (retransmit)
 			sender->high_rxt = end;
 	}
+	hystart_note_sent(sender, (struct range){first_new, sender->snd_nxt}, now);
 	if (2 * in_flight > sender->cubic.cwnd)
 		sender->window_used_until = sender->snd_nxt;
 }

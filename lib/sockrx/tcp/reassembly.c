@@ -28,7 +28,7 @@ static struct rte_mbuf *unlink_mbuf(struct sockrx_socket *socket, struct rte_mbu
 	*link = mbuf->next;
 	mbuf->next = NULL;
 	socket->tcp.receiver.reassembly.mbufs--;
-	worker_pin(socket->worker, -1);
+	socket_pin(socket, -1);
 	return mbuf;
 }
 
@@ -61,31 +61,53 @@ static void insert(struct sockrx_socket *socket, struct rte_mbuf *mbuf, int64_t 
 	mbuf->next = *link;
 	*link = mbuf;
 	queue->mbufs++;
-	worker_pin(socket->worker, 1);
+	socket_pin(socket, 1);
+}
+
+/* Makes the range that holds `position` the newest, and forgets ranges that have gone. */
+static void note_recent(struct reassembly *queue, int64_t position)
+{
+	unsigned newest = ranges_find(&queue->ranges, position), count = 1;
+	int64_t recent[RECENT_BLOCKS] = {position};
+
+	for (unsigned i = 0; i < queue->recent_count && count < RECENT_BLOCKS; i++) {
+		unsigned range = ranges_find(&queue->ranges, queue->recent[i]);
+
+		if (range != newest && range != queue->ranges.count)
+			recent[count++] = queue->recent[i];
+	}
+	memcpy(queue->recent, recent, sizeof(recent));
+	queue->recent_count = count;
+}
+
+/* A short queue needs only its listener's leave, as the peer's other connections may be stalled. */
+static bool has_room(const struct sockrx_socket *socket)
+{
+	uint32_t held = socket->tcp.receiver.reassembly.mbufs, limit = socket->worker->mbuf_limit;
+
+	if (held < SPARE_MBUFS)
+		return share_listener_room(&socket->mbuf_share, limit) > 0;
+	return held < SPARE_MBUFS + socket->rcvbuf / BYTES_PER_MBUF &&
+	       share_allows(&socket->mbuf_share, limit);
 }
 
 void reassembly_add(struct sockrx_socket *socket, struct rte_mbuf *mbuf, int64_t start)
 {
-	struct sockrx_worker *worker = socket->worker;
-	struct receiver *receiver = &socket->tcp.receiver;
-	struct reassembly *queue = &receiver->reassembly;
+	struct reassembly *queue = &socket->tcp.receiver.reassembly;
 	int64_t end = start + mbuf->data_len;
 	struct range gap = ranges_first_gap(&queue->ranges, start, end);
 
 	if (gap.start == gap.end) {
-		queue->newest = start;
-		receiver->duplicate = (struct range){start, end};
+		note_recent(queue, start);
 		socket_count(socket, SOCKRX_DROP_DUPLICATE);
-	} else if (queue->mbufs >= SPARE_MBUFS + socket->rcvbuf / BYTES_PER_MBUF ||
-	           worker_mbufs(worker) >= worker->mbuf_limit ||
-	           !ranges_add(&queue->ranges, start, end)) {
+	} else if (!has_room(socket) || !ranges_add(&queue->ranges, start, end)) {
 		socket_count(socket, SOCKRX_DROP_REASSEMBLY);
 	} else {
-		queue->newest = start;
+		note_recent(queue, start);
 		insert(socket, mbuf, start, (struct range){gap.start, end});
 		return;
 	}
-	mbuf_batch_add(&worker->to_free, mbuf);
+	mbuf_batch_add(&socket->worker->to_free, mbuf);
 }
 
 struct rte_mbuf *reassembly_take(struct sockrx_socket *socket)
@@ -115,33 +137,53 @@ void reassembly_clear(struct sockrx_socket *socket)
 	while (queue->first)
 		mbuf_batch_add(&socket->worker->to_free, unlink_mbuf(socket, &queue->first));
 	queue->ranges.count = 0;
+	queue->recent_count = 0;
 }
 
-static void add_block(const struct tcp_negotiated *negotiated, struct segment *segment,
-                      struct range range)
+static void add_block(const struct tcp *tcp, struct segment *segment, struct range range)
 {
-	if (segment->sack_count == SACK_BLOCKS - negotiated->timestamps)
+	uint32_t isn = tcp->negotiated.peer_isn;
+
+	/* The option takes the place of payload, which the narrowest routes leave little room for.
+	 */
+	if (segment->sack_count == SACK_BLOCKS - tcp->negotiated.timestamps ||
+	    4 + 8 * (segment->sack_count + 1U) > tcp->sender.mss)
 		return;
-	segment->sack[segment->sack_count].start = sequence_of(range.start, negotiated->peer_isn);
-	segment->sack[segment->sack_count++].end = sequence_of(range.end, negotiated->peer_isn);
+	segment->sack[segment->sack_count].start = sequence_of(range.start, isn);
+	segment->sack[segment->sack_count++].end = sequence_of(range.end, isn);
 }
 
-/* RFC 2018 4: the newest block first. The highest, which are mostly the next newest, follow. */
+/* Adds the range with this index, unless there is none or it has a bit in `added`. */
+static void add_range(const struct tcp *tcp, struct segment *segment, unsigned index,
+                      uint64_t *added)
+{
+	const struct ranges *ranges = &tcp->receiver.reassembly.ranges;
+
+	if (index == ranges->count || *added >> index & 1)
+		return;
+	*added |= UINT64_C(1) << index;
+	add_block(tcp, segment, ranges->at[index]);
+}
+
+/*
+ * RFC 2883 4: a duplicate goes first, and then the block around it. RFC 2018 4: the blocks that
+ * grew last follow, newest first. Any room that is left goes to the highest.
+ */
 void reassembly_report(const struct tcp *tcp, struct segment *segment)
 {
 	const struct reassembly *queue = &tcp->receiver.reassembly;
-	const struct range *ranges = queue->ranges.at;
-	unsigned newest = 0;
+	struct range duplicate = tcp->receiver.duplicate;
+	uint64_t added = 0;
 
+	_Static_assert(RANGES_MAX <= 64, "`added` has a bit for each range");
 	if (!tcp->negotiated.peer.sack)
 		return;
-	if (tcp->receiver.duplicate.start < tcp->receiver.duplicate.end)
-		add_block(&tcp->negotiated, segment, tcp->receiver.duplicate);
-	while (newest < queue->ranges.count && ranges[newest].end <= queue->newest)
-		newest++;
-	if (newest < queue->ranges.count)
-		add_block(&tcp->negotiated, segment, ranges[newest]);
+	if (duplicate.start < duplicate.end) {
+		add_block(tcp, segment, duplicate);
+		add_range(tcp, segment, ranges_find(&queue->ranges, duplicate.start), &added);
+	}
+	for (unsigned i = 0; i < queue->recent_count && queue->ranges.count; i++)
+		add_range(tcp, segment, ranges_find(&queue->ranges, queue->recent[i]), &added);
 	for (unsigned i = queue->ranges.count; i-- > 0;)
-		if (i != newest)
-			add_block(&tcp->negotiated, segment, ranges[i]);
+		add_range(tcp, segment, i, &added);
 }

@@ -27,7 +27,7 @@ static bool may_pin(struct sockrx_socket *socket)
 	const struct sockrx_worker *worker = socket->worker;
 
 	/* The last eighth is left for reassembly, which cannot copy instead. */
-	if (worker_mbufs(worker) < worker->mbuf_limit - worker->mbuf_limit / 8)
+	if (share_allows(&socket->mbuf_share, worker->mbuf_limit - worker->mbuf_limit / 8))
 		return true;
 	socket_count(socket, SOCKRX_LIMIT_MBUFS);
 	return false;
@@ -57,7 +57,7 @@ static void deliver(struct sockrx_socket *socket, struct rte_mbuf *mbuf, bool sa
 	}
 	if (mbuf->data_len) {
 		sockbuf_append_mbuf(buffer, mbuf);
-		worker_pin(socket->worker, 1);
+		socket_pin(socket, 1);
 	} else {
 		mbuf_batch_add(&socket->worker->to_free, mbuf);
 	}
@@ -123,6 +123,18 @@ static void schedule_ack(struct sockrx_socket *socket)
 	tcp->due.ack = min64(tcp->due.ack, socket->worker->now + ACK_DELAY);
 }
 
+/* RFC 2883 4: has the next ACK report the first run of these bytes that had arrived before. */
+static void note_duplicate(struct receiver *receiver, struct range bytes)
+{
+	struct range duplicate = {bytes.start, min64(bytes.end, receiver->rcv_nxt)};
+
+	if (duplicate.start >= duplicate.end)
+		duplicate =
+			ranges_first_overlap(&receiver->reassembly.ranges, bytes.start, bytes.end);
+	if (duplicate.start < duplicate.end)
+		receiver->duplicate = duplicate;
+}
+
 void tcp_receive(struct sockrx_socket *socket, struct segment *segment, int64_t start)
 {
 	struct receiver *receiver = &socket->tcp.receiver;
@@ -140,6 +152,7 @@ void tcp_receive(struct sockrx_socket *socket, struct segment *segment, int64_t 
 		/* Acknowledge at once: the peer is repairing a loss with a small window. */
 		receiver->ack_now = true;
 		receiver->quick_acks = 0;
+		note_duplicate(receiver, (struct range){start, end});
 	}
 	if (wanted.start < wanted.end) {
 		/* RFC 9293 3.6.1: reset, so that the peer learns that nobody will read this. */
@@ -156,7 +169,6 @@ void tcp_receive(struct sockrx_socket *socket, struct segment *segment, int64_t 
 			deliver(socket, mbuf, true);
 		schedule_ack(socket);
 	} else if (segment->length && start < receiver->rcv_nxt) {
-		receiver->duplicate = (struct range){start, min64(end, receiver->rcv_nxt)};
 		socket_count(socket, SOCKRX_DROP_DUPLICATE);
 	} else if (segment->length) {
 		socket_count(socket, SOCKRX_DROP_SEQUENCE);
@@ -204,5 +216,5 @@ void tcp_reclaim(struct sockrx_socket *socket)
 	struct sockrx_worker *worker = socket->worker;
 	int64_t head = atomic_load(&socket->reader.head);
 
-	worker_pin(worker, -(int64_t)sockbuf_free_to(&socket->inbound, head, &worker->to_free));
+	socket_pin(socket, -(int32_t)sockbuf_free_to(&socket->inbound, head, &worker->to_free));
 }

@@ -39,6 +39,12 @@ int64_t tcp_in_flight(const struct tcp *tcp)
 	                        (int64_t)sender->duplicate_acks * sender->mss);
 }
 
+int64_t tcp_delivered(const struct sender *sender)
+{
+	return sender->snd_una + ranges_covered(&sender->sacked, sender->snd_una, sender->snd_nxt) +
+	       (int64_t)sender->duplicate_acks * sender->mss;
+}
+
 static int64_t highest_sacked(const struct sender *sender)
 {
 	return sender->sacked.count ? sender->sacked.at[sender->sacked.count - 1].end : 0;
@@ -65,12 +71,14 @@ static void mark_first_lost(struct sender *sender)
 	sender->force_retransmit = true;
 }
 
-static void begin_recovery(struct sockrx_socket *socket)
+/* `delivered` is what had arrived before the ACK that shows the loss. */
+static void begin_recovery(struct sockrx_socket *socket, int64_t delivered)
 {
 	struct sender *sender = &socket->tcp.sender;
 
 	begin_episode(sender);
 	sender->recovering = true;
+	prr_begin(&sender->prr, sender->snd_nxt - delivered);
 	/* Holes that the last episode has already sent again are left to arrive. */
 	sender->snd_nxt_at_rxt = sender->snd_nxt;
 	sender->timer = TIMER_OFF;
@@ -93,7 +101,7 @@ static void continue_episode(struct sockrx_socket *socket, bool advanced)
 	}
 }
 
-void tcp_detect_loss(struct sockrx_socket *socket, bool advanced)
+static void find_losses(struct sockrx_socket *socket, bool advanced, int64_t delivered)
 {
 	struct sender *sender = &socket->tcp.sender;
 
@@ -108,11 +116,23 @@ void tcp_detect_loss(struct sockrx_socket *socket, bool advanced)
 	    sender->sacked.count >= DUPLICATE_THRESHOLD ||
 	    ranges_covered(&sender->sacked, sender->snd_una, sender->snd_nxt) >
 	            (DUPLICATE_THRESHOLD - 1) * (int64_t)sender->mss) {
-		begin_recovery(socket);
+		begin_recovery(socket, delivered);
 	} else if (sender->probe_end && sender->snd_una > sender->probe_end) {
 		cubic_reduce(&sender->cubic, sender->cubic.cwnd, sender->mss);
 		sender->probe_end = 0;
 	}
+}
+
+void tcp_detect_loss(struct sockrx_socket *socket, bool advanced, int64_t delivered)
+{
+	struct sender *sender = &socket->tcp.sender;
+	int64_t lost_end = sender->lost_end;
+
+	find_losses(socket, advanced, delivered);
+	if (!sender->recovering || tcp_delivered(sender) <= delivered)
+		return;
+	prr_on_ack(&socket->tcp, tcp_delivered(sender) - delivered,
+	           advanced && !unsacked(sender, lost_end, sender->lost_end));
 }
 
 void tcp_resend_all(struct sender *sender)
@@ -164,17 +184,19 @@ void tcp_arm_loss_timer(struct sockrx_socket *socket)
 		tcp->due.loss = socket->worker->now + delay;
 }
 
+/* RFC 8985 7.3: new data if there is any, as that cannot hide a loss; or else the last segment. */
 static void probe_tail(struct sockrx_socket *socket)
 {
 	struct sender *sender = &socket->tcp.sender;
-	struct range span = {
-		max64(sender->snd_una, min64(sender->snd_nxt, sender->end) - sender->mss),
-		sender->snd_nxt};
+	struct range span = tcp_new_span(sender);
 
-	if (in_episode(sender))
+	if (in_episode(sender)) {
 		span = ranges_first_gap(&sender->sacked, sender->snd_una, sender->snd_nxt);
-	else
-		sender->probe_end = sender->snd_nxt;
+	} else if (span.start >= span.end) {
+		span.start =
+			max64(sender->snd_una, min64(sender->snd_nxt, sender->end) - sender->mss);
+		span.end = sender->probe_end = sender->snd_nxt;
+	}
 	sender->probed = true;
 	socket_count(socket, SOCKRX_TAIL_PROBES);
 	tcp_send_span(socket, span);
@@ -184,7 +206,7 @@ static void time_out(struct sockrx_socket *socket)
 {
 	struct sender *sender = &socket->tcp.sender;
 
-	tcp_lower_mss_on_timeout(socket);
+	tcp_suspect_black_hole(socket);
 	if (!in_episode(sender))
 		begin_episode(sender);
 	sender->recovery_point = sender->snd_nxt;
@@ -209,18 +231,34 @@ static void probe_window(struct sockrx_socket *socket)
 		tcp_send_control(socket, sender->snd_una - 1, 0);
 }
 
+/* RFC 6429 4: a peer may keep its window shut for ever, but not on memory that has run short. */
+static bool is_hoarding(const struct sockrx_socket *socket)
+{
+	int64_t stalled_for = socket->worker->now - socket->tcp.sender.last_sent_at;
+
+	return stalled_for >= (int64_t)socket->stack->config.keepalive_ns &&
+	       ((atomic_load(&socket->outbound.pages) > 1 &&
+	         !sockbuf_may_grow(&socket->outbound)) ||
+	        (atomic_load(&socket->inbound.pages) > 1 &&
+	         tcp_is_short_of_receive_memory(socket)));
+}
+
 void tcp_on_loss_timer(struct sockrx_socket *socket)
 {
 	struct sender *sender = &socket->tcp.sender;
 	enum loss_timer timer = sender->timer;
 
 	sender->timer = TIMER_OFF;
+	tcp_update_mss(socket);
 	if (timer == TIMER_REORDER) {
-		begin_recovery(socket);
+		begin_recovery(socket, tcp_delivered(sender));
 	} else if (timer == TIMER_TAIL_PROBE) {
 		probe_tail(socket);
 	} else if (timer != TIMER_OFF && ++sender->unanswered > MAX_UNANSWERED) {
 		socket_count(socket, SOCKRX_PEERS_LOST);
+		tcp_abort(socket, -ETIMEDOUT);
+	} else if (timer == TIMER_PERSIST && is_hoarding(socket)) {
+		socket_count(socket, SOCKRX_LIMIT_STALLED);
 		tcp_abort(socket, -ETIMEDOUT);
 	} else if (timer == TIMER_PERSIST) {
 		sender->backoff++;

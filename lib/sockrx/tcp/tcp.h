@@ -14,8 +14,11 @@
 
 /* Answers a segment that has no connection. The worker owns `bucket`. */
 void tcp_listen_input(struct sockrx_worker *worker, struct bucket *bucket, struct segment *segment);
-/* Takes a segment in SYN-RECEIVED. Returns whether that established the connection. */
-bool tcp_finish_handshake(struct sockrx_socket *socket, const struct segment *segment);
+/* Whether tcp_listen_input would open a connection for this segment. */
+bool tcp_would_admit(struct sockrx *stack, const struct segment *syn);
+/* Takes an ACK inside the window, in SYN-RECEIVED. Returns whether the connection is established.
+ */
+bool tcp_finish_handshake(struct sockrx_socket *socket, const struct segment *ack);
 void tcp_send_syn_ack(struct sockrx_socket *socket);
 
 /* cookie.c */
@@ -61,6 +64,7 @@ void reassembly_report(const struct tcp *tcp, struct segment *segment);
 uint16_t tcp_window_field(const struct sockrx_socket *socket);
 bool tcp_window_is_worth_updating(const struct sockrx_socket *socket);
 bool tcp_window_is_closed(const struct sockrx_socket *socket);
+bool tcp_is_short_of_receive_memory(const struct sockrx_socket *socket);
 
 /* ack.c */
 
@@ -72,7 +76,10 @@ void tcp_sample_rtt(struct sender *sender, int64_t rtt);
 
 int64_t tcp_rto(const struct sender *sender);
 int64_t tcp_in_flight(const struct tcp *tcp);
-void tcp_detect_loss(struct sockrx_socket *socket, bool advanced);
+/* The bytes that are known to have arrived, in order or not. */
+int64_t tcp_delivered(const struct sender *sender);
+/* Follows an ACK, before which tcp_delivered gave `delivered`. */
+void tcp_detect_loss(struct sockrx_socket *socket, bool advanced, int64_t delivered);
 void tcp_resend_all(struct sender *sender);
 void tcp_arm_loss_timer(struct sockrx_socket *socket);
 void tcp_on_loss_timer(struct sockrx_socket *socket);
@@ -84,10 +91,24 @@ void cubic_grow(struct cubic *cubic, int64_t acked, uint32_t mss, int64_t now, i
 void cubic_reduce(struct cubic *cubic, int64_t in_flight, uint32_t mss);
 void cubic_restart_after_idle(struct cubic *cubic, uint32_t mss);
 
+/* hystart.c */
+
+void hystart_note_sent(struct sender *sender, struct range span, int64_t now);
+/* Takes an ACK for `bytes` new ones. Returns how many of them count towards the window's growth. */
+int64_t hystart_on_ack(struct sender *sender, int64_t ack, int64_t bytes, int64_t now);
+
+/* prr.c */
+
+void prr_begin(struct prr *prr, int64_t flight_size);
+/* `is_progress` if the ACK has advanced and shows no further loss. */
+void prr_on_ack(struct tcp *tcp, int64_t delivered, bool is_progress);
+
 /* output.c */
 
 /* Sends what the windows allow, and any ACK that is due. */
 void tcp_output(struct sockrx_socket *socket);
+/* What the peer's window lets follow `snd_nxt`. */
+struct range tcp_new_span(const struct sender *sender);
 /* Sends one segment from the start of `span`. Returns where it ended: at the start if no mbuf. */
 int64_t tcp_send_span(struct sockrx_socket *socket, struct range span);
 /* Sends a segment without payload. */
@@ -96,12 +117,14 @@ uint32_t tcp_clock(const struct sockrx_worker *worker, const struct tcp_negotiat
 
 /* mtu.c */
 
-/* The MSS that the route towards the peer allows, before options. */
-uint32_t tcp_route_mss(const struct sockrx_worker *worker, const struct tcp_flow *flow,
-                       uint16_t port);
-void tcp_reset_mss(struct sockrx_socket *socket);
-/* After a timeout, lowers the MSS if the route has narrowed or the path seems a black hole. */
-void tcp_lower_mss_on_timeout(struct sockrx_socket *socket);
+/* The MSS for a SYN-ACK. */
+uint16_t tcp_offered_mss(const struct sockrx_worker *worker, const struct tcp_flow *flow,
+                         uint16_t port);
+/* Asks for the route's MTU again. Nothing announces a change, so this comes before any sending. */
+void tcp_update_mss(struct sockrx_socket *socket);
+void tcp_forget_path_mtu(struct sockrx_socket *socket);
+/* After a timeout, lowers the MSS if the path seems to swallow large packets. */
+void tcp_suspect_black_hole(struct sockrx_socket *socket);
 void tcp_on_too_big(struct sockrx_socket *socket, const struct segment *message);
 
 /* timers.c */
@@ -119,6 +142,7 @@ void tcp_set_state(struct sockrx_socket *socket, enum tcp_state state);
 /* Ends the connection in silence, or with a reset. An `error` of 0 is an orderly end. */
 void tcp_end(struct sockrx_socket *socket, int error);
 void tcp_abort(struct sockrx_socket *socket, int error);
+void tcp_make_buffers(struct sockrx_socket *socket);
 void tcp_free_buffers(struct sockrx_socket *socket);
 /* Frees the buffers of a closed socket in TIME-WAIT, and stops counting it as a connection. */
 void tcp_shrink_to_time_wait(struct sockrx_socket *socket);

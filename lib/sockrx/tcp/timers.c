@@ -56,7 +56,7 @@ void tcp_run_timers(struct sockrx_socket *socket)
 		tcp->receiver.ack_now = true;
 	}
 	if (tcp->due.mtu <= now)
-		tcp_reset_mss(socket);
+		tcp_forget_path_mtu(socket);
 
 	if (tcp->due.expiry <= now)
 		tcp_end(socket, 0);

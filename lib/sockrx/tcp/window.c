@@ -1,17 +1,18 @@
 /* The receive window. Whatever was once inside it stays acceptable. */
 #include "sockrx/tcp/tcp.h"
 
-/*
- * The most that the window may span. Once half of the shared memory is in use, that is the one page
- * that every socket is sure of. The other half is for windows that were advertised before.
- */
+bool tcp_is_short_of_receive_memory(const struct sockrx_socket *socket)
+{
+	return tcp_has_buffers(socket) &&
+	       share_is_tight(&socket->inbound.share, socket->stack->receive_pages.limit,
+	                      socket->rcvbuf / SOCKBUF_PAGE);
+}
+
+/* The most that the window may span: if memory is short, the page that every socket is sure of. */
 static int64_t capacity(const struct sockrx_socket *socket)
 {
-	const struct slab *pages = &socket->stack->receive_pages;
-
-	if (atomic_load_explicit(&pages->used, memory_order_relaxed) >= pages->limit / 2)
-		return min64(socket->rcvbuf, SOCKBUF_PAGE);
-	return socket->rcvbuf;
+	return tcp_is_short_of_receive_memory(socket) ? min64(socket->rcvbuf, SOCKBUF_PAGE)
+	                                              : socket->rcvbuf;
 }
 
 /* RFC 9293 3.8.6.2.2: the least by which the edge may move. */

@@ -1,6 +1,12 @@
 #include "sockrx/wire/checksum.h"
 
-typedef uint32_t lanes __attribute__((vector_size(32), aligned(1), may_alias));
+#include <rte_prefetch.h>
+
+enum {
+	LINE = 64
+};
+
+typedef uint32_t lanes __attribute__((vector_size(LINE / 2), aligned(1), may_alias));
 
 static uint16_t fold(uint64_t sum)
 {
@@ -10,15 +16,32 @@ static uint16_t fold(uint64_t sum)
 	return (sum >> 16) + sum;
 }
 
-/* Adds 16-bit halves in 32-bit lanes. An mbuf holds under 64 KiB, so no lane can overflow. */
-static __rte_always_inline uint16_t sum_bytes(const uint8_t *data, uint32_t size)
+/*
+ * Adds 16-bit halves in 32-bit lanes. An mbuf holds under 64 KiB, so no lane can overflow.
+ *
+ * A packet fresh from the NIC is in no cache, and waiting for its lines costs far more than adding
+ * them. So each line that is added asks for one at `ahead`, which is wanted next.
+ */
+static __rte_always_inline uint16_t sum_bytes(const uint8_t *data, uint32_t size,
+                                              const uint8_t *ahead)
 {
 	lanes whole = {0}, high = {0};
 	uint64_t sum = 0;
 
-	for (; size >= sizeof(lanes); size -= sizeof(lanes), data += sizeof(lanes)) {
+	for (; size >= LINE; size -= LINE, data += LINE, ahead += LINE) {
+		const lanes *halves = (const lanes *)data;
+
+		rte_prefetch0(ahead);
+		whole += halves[0] + halves[1];
+		high += (halves[0] >> 16) + (halves[1] >> 16);
+	}
+	rte_prefetch0(ahead);
+	rte_prefetch0(ahead + size);
+	if (size >= sizeof(lanes)) {
 		whole += *(const lanes *)data;
 		high += *(const lanes *)data >> 16;
+		size -= sizeof(lanes);
+		data += sizeof(lanes);
 	}
 	whole += high - (high << 16);
 	for (unsigned lane = 0; lane < sizeof(lanes) / sizeof(uint32_t); lane++)
@@ -35,20 +58,21 @@ static __rte_always_inline uint16_t sum_bytes(const uint8_t *data, uint32_t size
 }
 
 #ifdef RTE_ARCH_X86
-__attribute__((target("avx2"))) static uint16_t sum_bytes_avx2(const uint8_t *data, uint32_t size)
+__attribute__((target("avx2"))) static uint16_t sum_bytes_avx2(const uint8_t *data, uint32_t size,
+                                                               const uint8_t *ahead)
 {
-	return sum_bytes(data, size);
+	return sum_bytes(data, size, ahead);
 }
 #endif
 
-static uint16_t sum_piece(const uint8_t *data, uint32_t size)
+static uint16_t sum_piece(const uint8_t *data, uint32_t size, const uint8_t *ahead)
 {
 #ifdef RTE_ARCH_X86
 	/* Sum short runs without wide vectors, which gain nothing on bare headers. */
 	if (size > 128 && __builtin_cpu_supports("avx2"))
-		return sum_bytes_avx2(data, size);
+		return sum_bytes_avx2(data, size, ahead);
 #endif
-	return sum_bytes(data, size);
+	return sum_bytes(data, size, ahead);
 }
 
 uint16_t checksum_pseudo_header(const struct tcp_flow *flow, uint8_t protocol, uint32_t length)
@@ -63,7 +87,8 @@ uint16_t checksum_pseudo_header(const struct tcp_flow *flow, uint8_t protocol, u
 	return fold(sum);
 }
 
-uint16_t checksum_chain(const struct rte_mbuf *mbuf, uint32_t offset, uint32_t length, uint16_t sum)
+uint16_t checksum_chain(const struct rte_mbuf *mbuf, uint32_t offset, uint32_t length, uint16_t sum,
+                        const struct rte_mbuf *next)
 {
 	for (uint32_t done = 0; done < length; mbuf = mbuf->next) {
 		if (offset >= mbuf->data_len) {
@@ -71,7 +96,9 @@ uint16_t checksum_chain(const struct rte_mbuf *mbuf, uint32_t offset, uint32_t l
 			continue;
 		}
 		uint32_t size = RTE_MIN(mbuf->data_len - offset, length - done);
-		uint16_t piece = sum_piece(rte_pktmbuf_mtod_offset(mbuf, uint8_t *, offset), size);
+		const struct rte_mbuf *ahead = mbuf->next ?: next ?: mbuf;
+		uint16_t piece = sum_piece(rte_pktmbuf_mtod_offset(mbuf, uint8_t *, offset), size,
+		                           rte_pktmbuf_mtod_offset(ahead, uint8_t *, offset));
 
 		sum = fold((uint64_t)sum + (done & 1 ? rte_bswap16(piece) : piece));
 		done += size;

@@ -79,9 +79,10 @@ unsigned segment_merge(struct segment *segment, struct rte_mbuf *const *packets,
 	last->data_len = segment->payload_at + segment->length;
 	for (; taken < count; taken++) {
 		struct rte_mbuf *packet = packets[taken];
+		const struct rte_mbuf *next = taken + 1 < count ? packets[taken + 1] : NULL;
 		uint32_t length = length_if_next(segment, packet);
 
-		if (!length || !checksum_is_good(segment, packet, length))
+		if (!length || !checksum_is_good(segment, packet, length, next))
 			break;
 		packet->data_off += segment->payload_at;
 		packet->data_len = length;

@@ -209,6 +209,7 @@ enum parse_result segment_parse(struct rte_mbuf *packet, struct segment *segment
 	segment->timestamps = false;
 	segment->timestamp = 0;
 	segment->too_big_mtu = 0;
+	segment->least_isn = 0;
 	segment->merged = 0;
 	if (!parse_ip(packet, 0, &datagram, &segment->flow.peer, &segment->flow.local))
 		return PARSE_FOREIGN;
@@ -243,13 +244,13 @@ bool segment_parse_local(const struct rte_mbuf *packet, struct sockrx_address *l
 	return tcp;
 }
 
-bool segment_checksum_is_good(const struct segment *segment)
+bool segment_checksum_is_good(const struct segment *segment, const struct rte_mbuf *next)
 {
 	uint32_t length = segment->payload_at + segment->length - segment->transport_at;
 	uint16_t sum = 0;
 
 	if (!segment->too_big_mtu)
-		return checksum_is_good(segment, segment->mbuf, segment->length);
+		return checksum_is_good(segment, segment->mbuf, segment->length, next);
 	if (segment->flow.local.family == AF_INET6) {
 		struct ip_layout datagram;
 		struct tcp_flow outer = {0};
@@ -257,5 +258,6 @@ bool segment_checksum_is_good(const struct segment *segment)
 		parse_ip(segment->mbuf, 0, &datagram, &outer.peer, &outer.local);
 		sum = checksum_pseudo_header(&outer, IPPROTO_ICMPV6, length);
 	}
-	return checksum_chain(segment->mbuf, segment->transport_at, length, sum) == UINT16_MAX;
+	return checksum_chain(segment->mbuf, segment->transport_at, length, sum, NULL) ==
+	       UINT16_MAX;
 }

@@ -47,6 +47,8 @@ struct segment {
 	bool timestamps;
 	struct syn_options offer;
 	uint32_t timestamp, echo;
+	uint32_t least_isn;   /* for the answer to a SYN that has ended TIME-WAIT, or 0 */
+	uint16_t ip_id;       /* if not 0, routers may fragment the IPv4 packet that is written */
 	uint32_t too_big_mtu; /* set for an ICMP message, which quotes `flow` and `sequence` */
 
 	struct rte_mbuf *mbuf; /* whoever keeps it sets this to NULL */
@@ -66,7 +68,9 @@ enum parse_result {
 };
 
 enum parse_result segment_parse(struct rte_mbuf *packet, struct segment *segment);
-bool segment_checksum_is_good(const struct segment *segment);
+
+/* `next` is the packet that will be checked after this one, or NULL. */
+bool segment_checksum_is_good(const struct segment *segment, const struct rte_mbuf *next);
 
 /* Finds only `flow.local`, and fails where segment_parse gives PARSE_FOREIGN. */
 bool segment_parse_local(const struct rte_mbuf *packet, struct sockrx_address *local);

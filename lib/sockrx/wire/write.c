@@ -52,13 +52,16 @@ static void write_options(const struct segment *segment, uint8_t *at)
 		at = put32(put32(at, segment->sack[i].start), segment->sack[i].end);
 }
 
-static void write_ipv4(const struct tcp_flow *flow, struct rte_ipv4_hdr *ip, unsigned tcp_length)
+static void write_ipv4(const struct segment *segment, struct rte_ipv4_hdr *ip, unsigned tcp_length)
 {
+	const struct tcp_flow *flow = &segment->flow;
+
 	/* RFC 6864 4.1: a datagram that cannot be fragmented needs no identification. */
 	*ip = (struct rte_ipv4_hdr){
 		.version_ihl = RTE_IPV4_VHL_DEF,
 		.total_length = rte_cpu_to_be_16(sizeof(*ip) + tcp_length),
-		.fragment_offset = RTE_BE16(RTE_IPV4_HDR_DF_FLAG),
+		.packet_id = rte_cpu_to_be_16(segment->ip_id),
+		.fragment_offset = segment->ip_id ? 0 : RTE_BE16(RTE_IPV4_HDR_DF_FLAG),
 		.time_to_live = HOP_LIMIT,
 		.next_proto_id = IPPROTO_TCP,
 	};
@@ -93,7 +96,7 @@ void segment_write(struct segment *segment, struct rte_mbuf *packet)
 	packet->pkt_len = segment->payload_at;
 	packet->port = segment->port;
 	if (flow->local.family == AF_INET)
-		write_ipv4(flow, rte_pktmbuf_mtod(packet, void *), size + segment->length);
+		write_ipv4(segment, rte_pktmbuf_mtod(packet, void *), size + segment->length);
 	else
 		write_ipv6(flow, rte_pktmbuf_mtod(packet, void *), size + segment->length);
 
@@ -115,5 +118,5 @@ void segment_seal(const struct segment *segment, struct rte_mbuf *packet)
 	uint16_t sum = checksum_pseudo_header(&segment->flow, IPPROTO_TCP, length);
 
 	tcp_header(segment, packet)->cksum =
-		~checksum_chain(packet, segment->transport_at, length, sum);
+		~checksum_chain(packet, segment->transport_at, length, sum, NULL);
 }

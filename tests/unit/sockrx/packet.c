@@ -45,7 +45,11 @@ struct sockrx_address server_address(bool ipv6)
 
 struct sockrx_address client_address(const struct peer *peer)
 {
-	return address_of(peer->ipv6 ? "2001:db8::2" : "198.18.0.2", peer->port);
+	struct sockrx_address address =
+		address_of(peer->ipv6 ? "2001:db8::2" : "198.18.0.2", peer->port);
+
+	address.ip[peer->ipv6 ? 15 : 3] += peer->host;
+	return address;
 }
 
 static uint8_t *put(uint8_t *at, uint32_t value, unsigned size)
@@ -152,7 +156,7 @@ struct rte_mbuf *packet_build(struct rte_mempool *pool, const struct peer *peer,
 	        .sent_seq = htonl(peer->isn + 1 + packet->at),
 	        .recv_ack = htonl(peer->server_isn + 1 + packet->ack),
 	        .data_off = header << 2,
-	        .tcp_flags = packet->flags | (packet->flags & (SYN | RST) ? 0 : ACK),
+	        .tcp_flags = packet->flags | (packet->flags & (SYN | RST) || packet->lacks_ack ? 0 : ACK),
 	        .rx_win = htons(packet->window == ZERO_WINDOW ? 0 : packet->window ?: UINT16_MAX),
 	};
 	pattern_fill(tcp + header, packet->at, packet->length);
@@ -228,6 +232,11 @@ bool packet_read(const struct rte_mbuf *mbuf, struct peer *peer, struct test_pac
 		read_option(at, peer, packet);
 	}
 	write_ip(expected, peer, false, IPPROTO_TCP, length);
+	packet->ip_id = peer->ipv6 ? 0 : get(ip + 4, 2);
+	if (packet->ip_id) {
+		put(put(expected + 4, packet->ip_id << 16, 4) + 2, 0, 2);
+		((struct rte_ipv4_hdr *)expected)->hdr_checksum = rte_ipv4_cksum((void *)expected);
+	}
 	return memcmp(ip, expected, ip_size(peer)) == 0 &&
 	       (peer->ipv6 ? rte_ipv6_udptcp_cksum_verify((const void *)ip, tcp)
 	                   : rte_ipv4_udptcp_cksum_verify((const void *)ip, tcp)) == 0 &&

@@ -28,6 +28,7 @@ struct peer {
 	uint16_t port;
 	uint32_t isn, server_isn;
 	struct sockrx_socket *socket;
+	uint8_t host; /* added to its address */
 };
 
 struct block {
@@ -48,7 +49,10 @@ struct test_packet {
 	unsigned sack_count;
 	struct block sack[4];
 
+	uint16_t ip_id; /* read from an IPv4 packet that may be fragmented */
+
 	/* For building only. */
+	bool lacks_ack;
 	const char *options; /* more of them, raw */
 	unsigned options_size;
 	unsigned pad_to;

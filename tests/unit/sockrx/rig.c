@@ -181,7 +181,8 @@ struct peer *rig_peer(struct tcp_rig *rig, bool ipv6)
 	struct peer *peer = &rig->peers[rig->peer_count];
 
 	/* Every stream crosses the sequence wrap early on. */
-	*peer = (struct peer){ipv6, FIRST_PORT + rig->peer_count++, UINT32_MAX - 2000, 0, NULL};
+	*peer = (struct peer){
+		.ipv6 = ipv6, .port = FIRST_PORT + rig->peer_count++, .isn = UINT32_MAX - 2000};
 	return peer;
 }
 
@@ -201,15 +202,21 @@ void rig_accept(struct tcp_rig *rig, struct peer *peer)
 	rig_forget(rig);
 }
 
-struct peer *rig_connect(struct tcp_rig *rig)
+struct peer *rig_connect_from(struct tcp_rig *rig, bool ipv6, uint8_t host)
 {
-	struct peer *peer = rig_peer(rig, false);
+	struct peer *peer = rig_peer(rig, ipv6);
 
+	peer->host = host;
 	rig_shake(rig, peer,
 	          (struct test_packet){
 			  .mss = MSS, .sack_permitted = true, .scale = true, .shift = 4});
 	rig_accept(rig, peer);
 	return peer;
+}
+
+struct peer *rig_connect(struct tcp_rig *rig)
+{
+	return rig_connect_from(rig, false, 0);
 }
 
 struct test_packet rig_poll(struct tcp_rig *rig)

@@ -55,6 +55,9 @@ void rig_accept(struct tcp_rig *rig, struct peer *peer);
 /* An accepted IPv4 connection with SACK and window scaling. */
 struct peer *rig_connect(struct tcp_rig *rig);
 
+/* The same from another host, or over IPv6, which is to the other listener. */
+struct peer *rig_connect_from(struct tcp_rig *rig, bool ipv6, uint8_t host);
+
 /* Each lets the workers finish, and returns the last packet that the stack has sent. */
 struct test_packet rig_input(struct tcp_rig *rig, struct rte_mbuf **mbufs, unsigned count);
 struct test_packet rig_burst(struct tcp_rig *rig, struct peer *peer,

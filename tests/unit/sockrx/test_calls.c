@@ -1,4 +1,7 @@
 /* The socket half's contracts. A call that wrongly slept here would hang the test. */
+#include <sys/epoll.h>
+#include <unistd.h>
+
 #include <criterion/criterion.h>
 
 #include "rig.h"
@@ -223,18 +226,89 @@ Test(stats, a_listener_keeps_the_totals_of_its_own_closed_sockets)
 Test(config, a_problem_is_named)
 {
 	struct sockrx_prefix host_bits = {AF_INET, 15, {198, 19}};
-	struct {
-		struct sockrx_listen_config known;
-		uint64_t newer;
-	} config = {.known = {.size = sizeof(config), .address = server_address(false)}};
+	struct sockrx_listen_config config = {.size = sizeof(config),
+	                                      .address = server_address(false)};
 
-	cr_assert_null(sockrx_listen_problem(&config.known));
-	config.known.allow = &host_bits;
-	config.known.allow_count = 1;
-	cr_assert(strstr(sockrx_listen_problem(&config.known), "host bits"));
-	config.known.rcvbuf = 100;
-	cr_assert(strstr(sockrx_listen_problem(&config.known), "rcvbuf"));
-	config.newer = 1;
-	cr_assert(strstr(sockrx_listen_problem(&config.known), "upgrade"));
+	cr_assert_null(sockrx_listen_problem(&config));
+	config.allow = &host_bits;
+	config.allow_count = 1;
+	cr_assert(strstr(sockrx_listen_problem(&config), "host bits"));
+	config.rcvbuf = 100;
+	cr_assert(strstr(sockrx_listen_problem(&config), "rcvbuf"));
+	config.size += 8;
+	cr_assert(strstr(sockrx_listen_problem(&config), "compile again"));
 	cr_assert(strstr(sockrx_config_problem(&(struct sockrx_config){0}), "size"));
+}
+
+static bool is_readable(int epoll)
+{
+	struct epoll_event event;
+
+	return epoll_wait(epoll, &event, 1, 0) == 1;
+}
+
+Test(descriptor, is_readable_from_an_event_until_the_poller_has_none)
+{
+	struct tcp_rig *rig = rig_start();
+	struct peer *peer = rig_connect(rig);
+	struct sockrx_poller *poller;
+	struct sockrx_event event;
+	int epoll = epoll_create1(0);
+
+	cr_assert_eq(sockrx_poller_create(rig->stack, &poller), 0);
+	sockrx_watch(peer->socket, poller, SOCKRX_READABLE, peer);
+	say(rig, peer, .length = 10);
+	cr_assert_eq(epoll_ctl(epoll, EPOLL_CTL_ADD, sockrx_poller_fd(poller),
+	                       &(struct epoll_event){.events = EPOLLIN}),
+	             0);
+	for (int64_t at = 0; at < 30; at += 10) {
+		cr_assert(is_readable(epoll) && sockrx_poller_wait(poller, &event, 1, 0) == 1);
+		cr_assert(is_readable(epoll));
+		rig_expect_bytes(peer, at, 10);
+		cr_assert(sockrx_poller_wait(poller, &event, 1, 0) == 0 && !is_readable(epoll));
+		if (at < 20)
+			say(rig, peer, .at = at + 10, .length = 10);
+	}
+	sockrx_poller_interrupt(poller);
+	cr_assert(is_readable(epoll));
+	cr_assert(sockrx_poller_wait(poller, &event, 1, 0) == 0 && !is_readable(epoll));
+	sockrx_watch(peer->socket, NULL, 0, NULL);
+	sockrx_stop(rig->stack);
+	cr_assert(is_readable(epoll));
+	close(epoll);
+	rig_finish(rig);
+}
+
+Test(gathering, pieces_leave_in_full_segments_as_far_as_they_fit)
+{
+	struct tcp_rig *rig = rig_start_with((struct sockrx_config){0},
+	                                     (struct sockrx_listen_config){.sndbuf = 4096});
+	struct peer *peer = rig_connect(rig);
+	uint8_t bytes[5000];
+	struct iovec pieces[] = {
+		{NULL, 0}, {bytes, 10}, {NULL, 0}, {bytes + 10, 3000}, {bytes + 3010, 1990}};
+	struct iovec endless[] = {{bytes, SIZE_MAX}, {bytes, 2}};
+
+	pattern_fill(bytes, 0, sizeof(bytes));
+	cr_assert_eq(sockrx_sendv(peer->socket, pieces, 1, 0), 0);
+	cr_assert_eq(sockrx_sendv(peer->socket, endless, 2, 0), -EINVAL);
+	cr_assert_eq(sockrx_sendv(peer->socket, pieces, RTE_DIM(pieces), SOCKRX_DONTWAIT), 4096);
+	rig_poll(rig);
+	cr_assert(rig->sent_count == 3 && rig->sent[0].length == MSS);
+	cr_assert_eq(sockrx_sendv(peer->socket, pieces, RTE_DIM(pieces), SOCKRX_DONTWAIT), -EAGAIN);
+	rig_finish(rig);
+}
+
+Test(pending_error, shows_before_the_last_bytes_are_read_and_stays)
+{
+	struct tcp_rig *rig = rig_start();
+	struct peer *peer = rig_connect(rig);
+
+	say(rig, peer, .length = 10);
+	cr_assert_eq(sockrx_error(peer->socket), 0);
+	say(rig, peer, .at = 10, .flags = RST);
+	cr_assert_eq(sockrx_error(peer->socket), -ECONNRESET);
+	rig_expect_bytes(peer, 0, 10);
+	cr_assert_eq(sockrx_error(peer->socket), -ECONNRESET);
+	rig_finish(rig);
 }

@@ -80,8 +80,7 @@ Test(limits, with_memory_gone_nothing_acknowledged_is_lost_and_a_reader_goes_on)
 		ends[i] = rig_fill_window(rig, &rig->peers[i], 0);
 	cr_assert_gt(rig_counter(rig, SOCKRX_DROP_MEMORY), 0);
 	cr_assert_leq(sockrx_gauge(rig->stack, SOCKRX_RECEIVE_MEMORY), (1 << 20) + STALLED * 16384);
-	cr_assert(say(rig, rig_peer(rig, false), .flags = SYN).flags & RST);
-	cr_assert_eq(rig_counter(rig, SOCKRX_REFUSED_MEMORY), 1);
+	rig_connect(rig);
 	for (int64_t at = 0, end; at < 1 << 20; at = end) {
 		end = rig_fill_window(rig, healthy, at);
 		cr_assert_geq(end - at, 8192);
@@ -101,9 +100,13 @@ Test(limits, with_send_memory_gone_a_writer_goes_on)
 	                                     (struct sockrx_listen_config){.sndbuf = 2 << 20});
 	struct peer *hog = rig_connect(rig), *other = rig_connect(rig);
 
-	rig_write(rig, hog, 0, 1 << 20);
+	static uint8_t bytes[1 << 20];
+
+	pattern_fill(bytes, 0, sizeof(bytes));
+	cr_assert_gt(sockrx_send(hog->socket, bytes, sizeof(bytes), SOCKRX_DONTWAIT), 1 << 19);
+	rig_poll(rig);
 	cr_assert_eq(sockrx_send(hog->socket, "x", 1, SOCKRX_DONTWAIT), -EAGAIN);
-	cr_assert_eq(rig_counter(rig, SOCKRX_LIMIT_SEND_MEMORY), 1);
+	cr_assert_eq(rig_counter(rig, SOCKRX_LIMIT_SEND_MEMORY), 2);
 	cr_assert_eq(rig_write(rig, other, 0, 1000).peer_port, other->port);
 	rig_finish(rig);
 }

@@ -195,11 +195,15 @@ Test(sender, too_big_is_believed_only_about_bytes_in_flight_and_to_a_floor)
 		cr_assert(rig->sent_count == 2 && rig->sent[0].length == (ipv6 ? 1340 : 1360));
 		too_big(rig, peer, 0, 68);
 		cr_assert_eq(rig->sent[0].length, ipv6 ? 1220 : 536);
+		/* Below the floor, IPv4 routers may fragment. */
+		cr_assert(ipv6 || (rig->sent[0].ip_id && rig->sent[1].ip_id > rig->sent[0].ip_id));
 		for (int i = 0; i < 11; i++) {
 			say(rig, peer, .ack = 2000);
 			rig_wait(rig, 59 * SECONDS);
 		}
 		cr_assert_eq(sockrx_get(peer->socket, SOCKRX_MSS_BYTES), ipv6 ? 1440 : 1460);
+		cr_assert_eq(rig_write(rig, peer, 2000, 1).ip_id, 0);
+		say(rig, peer, .ack = 2001);
 	}
 	rig_finish(rig);
 }
@@ -213,6 +217,71 @@ Test(sender, a_narrower_route_is_followed_after_a_timeout)
 	rig_wait(rig, 100 * MS);
 	rig->mtu = 1000;
 	cr_assert_eq(rig_wait(rig, 300 * MS).length, 960);
+	rig_finish(rig);
+}
+
+static struct sockrx_route route_with_advmss(void *context __rte_unused,
+                                             unsigned worker __rte_unused,
+                                             const struct sockrx_address *local,
+                                             const struct sockrx_address *peer __rte_unused,
+                                             uint16_t port __rte_unused)
+{
+	return (struct sockrx_route){.advmss = local->port == SERVICE_PORT ? 1200 : 0};
+}
+
+Test(sender, a_routes_advmss_is_offered_and_does_not_limit_what_is_sent)
+{
+	struct tcp_rig *rig = rig_start_with((struct sockrx_config){.route = route_with_advmss},
+	                                     (struct sockrx_listen_config){0});
+
+	cr_assert_eq(say(rig, rig_peer(rig, true), .flags = SYN, .at = -1).mss, 1200);
+	cr_assert_eq(rig_write(rig, rig_connect(rig), 0, MSS).length, MSS);
+	rig_finish(rig);
+}
+
+/* The rig fails on any packet beyond the MTU. */
+Test(sender, a_route_of_the_least_mtu_carries_data_and_sack_blocks)
+{
+	struct tcp_rig *rig = rig_start();
+
+	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
+		struct peer *peer = rig_peer(rig, ipv6);
+
+		rig->mtu = ipv6 ? 88 : 68;
+		rig_shake(rig, peer,
+		          (struct test_packet){.mss = MSS,
+		                               .scale = true,
+		                               .sack_permitted = true,
+		                               .timestamps = true});
+		cr_assert_eq(rig->last.mss, 28);
+		rig_accept(rig, peer);
+		cr_assert_eq(rig_write(rig, peer, 0, 32).length, 16);
+		for (int at = 10; at < 50; at += 10)
+			cr_assert_eq(say(rig, peer, .at = at, .length = 1).sack[0].start, at);
+		say(rig, peer, .flags = RST);
+	}
+	rig_finish(rig);
+}
+
+Test(sender, the_next_segment_follows_a_route_up_and_down_and_into_a_larger_pool)
+{
+	struct tcp_rig *rig = rig_start();
+	struct peer *peer = rig_peer(rig, false);
+	struct rte_mempool *jumbo = rte_pktmbuf_pool_create("jumbo", 63, 0, 0, 9216, SOCKET_ID_ANY);
+
+	rig->mtu = 1000;
+	rig_shake(rig, peer, (struct test_packet){.mss = 8960});
+	rig_accept(rig, peer);
+	cr_assert_eq(rig_write(rig, peer, 0, 1000).length, 40);
+	rig->mtu = 9000;
+	cr_assert_eq(rig_write(rig, peer, 1000, 2008).length, 2008);
+	say(rig, peer, .ack = 3008);
+	sockrx_offer_pool(sockrx_worker(rig->stack, 0), jumbo);
+	sockrx_offer_pool(sockrx_worker(rig->stack, 0), rig->pool);
+	cr_assert_eq(rig_write(rig, peer, 3008, 8960).length, 8960);
+	say(rig, peer, .ack = 11968);
+	rig->mtu = 500;
+	cr_assert_eq(rig_write(rig, peer, 11968, 920).length, 460);
 	rig_finish(rig);
 }
 

@@ -114,7 +114,8 @@ Test(wire, a_senseless_peer_corrupts_neither_direction_and_leaks_nothing)
 		struct peer *peer = rig_connect(rig);
 		int64_t read = 0, written = 0;
 
-		for (int turn = 0; turn < 200 && !(rig->last.flags & RST); turn++) {
+		/* A SYN-ACK belongs to another connection, which has taken over from TIME-WAIT. */
+		for (int turn = 0; turn < 200 && !(rig->last.flags & (RST | SYN)); turn++) {
 			struct test_packet packet = any_packet(&seed, &rig->last);
 
 			rig_burst(rig, peer, &packet, 1);

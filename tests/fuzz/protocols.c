@@ -10,7 +10,7 @@ static void try_iperf3(const char *text, size_t size)
 	static struct iperf3_results results;
 	struct iperf3_request request;
 	uint8_t *message;
-	uint64_t sent;
+	struct iperf3_sent sent;
 
 	iperf3_parse_results(text, size, &usual, &sent);
 	if (iperf3_parse_request(text, size, &request) != NULL)

@@ -8,6 +8,7 @@ import pytest
 from lab.namespace import Namespace
 from lab.waiting import wait_for
 
+from rig.control import answer
 from rig.hosts import HOST
 from rig.plan import ROUTER, V4, V6, mac
 from rig.served import (DISCARD, ECHO, ServingRouter, assert_same, converse, echoes, read_exactly,
@@ -219,6 +220,27 @@ def test_too_big_messages_lower_the_mss_and_linux_still_gets_its_own(router, fam
         assert "mtu 1300" in router.inside.ip(f"route get {far}")
         router.await_release()
         router.east.ip("link delete narrow")
+
+
+def test_a_routes_advmss_is_offered(router, family):
+    route = f"{family.near(0, HOST)} dev em0"
+    router.ip(f"route add {route} advmss 1200")
+    with router.connect(ECHO, family) as client:
+        assert client.getsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG) == 1200 - 12
+    router.ip(f"route delete {route}")
+    router.await_release()
+
+
+def test_a_connection_follows_its_routes_mtu_below_576_and_up_again(router):
+    route = f"{V4.near(0, HOST)} dev em0"
+    with router.connect(ECHO) as client:
+        for mtu in (300, 1400):
+            router.ip(f"route replace {route} mtu {mtu}")
+            assert echoes(client, DATA[:10_000])
+            wait_for("the MSS to follow", lambda: [mtu - 52] == [
+                one["mss_bytes"] for one in answer(router, "sockets")["sockets"]])
+    router.ip(f"route delete {route}")
+    router.await_release()
 
 
 def test_a_peer_behind_the_table_named_default_is_answered(router):

@@ -72,6 +72,15 @@ def test_iperf3_in_reverse(router, family, streams):
     assert len(end["streams"]) == streams and end["sender_tcp_congestion"] == "cubic"
 
 
+@pytest.mark.parametrize("options, size", [("--bytes 1M", MEGABYTE),
+                                           ("--bytes 1M --parallel 3", MEGABYTE),
+                                           ("--blockcount 7 --length 1000", 7000)])
+def test_iperf3_in_reverse_sends_what_was_asked_for_and_no_more(router, options, size):
+    before = router.service("iperf3")["bytes_written"]
+    assert summary(router, f"--reverse {options}")["sum_sent"]["bytes"] == size
+    assert router.service("iperf3")["bytes_written"] - before < size + 2000
+
+
 def test_iperf3_both_ways(router):
     end = summary(router, "--bidir --parallel 3 --time 1")
     assert [stream["sender"]["sender"] for stream in end["streams"]] == [True] * 3 + [False] * 3
@@ -115,7 +124,8 @@ def test_iperf3_tests_run_side_by_side(router, tmp_path):
         router.await_service("iperf3", connections=0, errors=errors)
 
 
-@pytest.mark.parametrize("options", ["--udp", "--reverse --congestion reno", "--bidir --tos 32"])
+@pytest.mark.parametrize("options", ["--affinity 0,0", "--reverse --congestion reno",
+                                     "--bidir --tos 32"])
 def test_iperf3_is_told_what_is_not_implemented(router, options):
     errors = router.service("iperf3")["errors"]
     report = json.loads(iperf3(router, f"--json {options}", check=False))

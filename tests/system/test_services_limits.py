@@ -8,11 +8,12 @@ from contextlib import ExitStack, suppress
 import pytest
 from scapy.layers.inet import IP, TCP
 
+from rig.control import answer
 from rig.frames import arriving
 from rig.hosts import HOST
 from rig.plan import ROUTER, V4
 from rig.routers import transmit
-from rig.served import ECHO, ServingRouter, echoes, service
+from rig.served import DISCARD, ECHO, ServingRouter, echoes, service
 
 
 def echo_router(**tcp):
@@ -86,3 +87,32 @@ def test_peers_that_never_read_stop_neither_other_streams_nor_forwarding():
             assert all(echoes(healthy, bytes([number]) * 10_000) for number in range(20))
             assert_forwarding(router)
         router.await_release()
+
+
+def test_80_clients_that_never_read_take_no_memory_from_another_service():
+    services = {"echo": service("echo", ECHO, rcvbuf="1M"), "other": service("echo", DISCARD)}
+    limits = {"mbufs_per_worker": 256, "receive_memory": "2M", "send_memory": "2M"}
+    with ServingRouter(services, limits) as router, ExitStack() as stack:
+        for client in [abruptly(stack.enter_context(router.connect(ECHO, rcvbuf=4096)))
+                       for _ in range(80)]:
+            client.setblocking(False)
+            with suppress(BlockingIOError):
+                for _ in range(4):
+                    client.send(bytes(1 << 16))
+        router.await_service("echo", drop_memory=bool, limit_send_memory=bool)
+        for port in (ECHO, DISCARD):
+            with router.connect(port) as client:
+                assert echoes(client, bytes(60_000 if port == DISCARD else 1000))
+        other = router.service("other")
+        assert other["drop_memory"] == other["limit_send_memory"] == 0
+
+
+def test_segments_outgrow_the_first_buffers_once_a_ports_mtu_is_raised():
+    with ServingRouter({"echo": service("echo", ECHO)}, jumbo=True) as router:
+        router.outside.ip("link set host0 mtu 9000")
+        router.west.ip("link set eth0 mtu 9000")
+        router.ip("link set em0 mtu 9000")
+        router.await_link(0, up=True)
+        with router.connect(ECHO) as client:
+            assert echoes(client, bytes(100_000))
+            assert [one["mss_bytes"] for one in answer(router, "sockets")["sockets"]] == [8948]

@@ -45,7 +45,7 @@ static int set_lro(const struct setting *setting, struct error *error)
 
 static int set_checksums(const struct setting *setting, struct error *error)
 {
-	static const char *const words[] = {"software", "trusted", NULL};
+	static const char *const words[] = {"auto", "software", "trusted", NULL};
 	int choice = value_choice("checksums", setting->value, words, error);
 
 	if (choice < 0)

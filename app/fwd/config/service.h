@@ -75,6 +75,7 @@ enum tcp_lro {
 };
 
 enum tcp_checksums {
+	CHECKSUMS_AUTO,
 	CHECKSUMS_SOFTWARE,
 	CHECKSUMS_TRUSTED,
 };

@@ -45,9 +45,11 @@ static void warn_of_idle_keys(const struct config *config, const struct service_
 static int check_protocol(const struct service_settings *service, struct error *error)
 {
 	if (service->protocol == SERVICE_UDP && service->type != SERVICE_DISCARD)
-		return error_set(error, EINVAL,
-		                 "%s runs over TCP only\n  remove the line, or set type = discard",
-		                 service_type_names[service->type]);
+		return error_set(error, EINVAL, "%s %s\n  remove the line, or set type = discard",
+		                 service_type_names[service->type],
+		                 service->type == SERVICE_IPERF3
+		                         ? "listens on TCP, and serves UDP tests from there"
+		                         : "runs over TCP only");
 	return 0;
 }
 

@@ -9,24 +9,6 @@ enum {
 	PIECES_PER_TURN = 64
 };
 
-/* Returns the bytes that the send buffer took, or else why it took none. */
-static ssize_t send_pieces(struct sockrx_socket *socket, const struct iovec *pieces, unsigned count)
-{
-	ssize_t total = 0;
-
-	for (unsigned i = 0; i < count; i++) {
-		ssize_t sent =
-			sockrx_send(socket, pieces[i].iov_base, pieces[i].iov_len, SOCKRX_DONTWAIT);
-
-		if (sent < 0)
-			return total ?: sent;
-		total += sent;
-		if ((size_t)sent < pieces[i].iov_len)
-			break;
-	}
-	return total;
-}
-
 static void serve(struct service_session *session, uint32_t events __rte_unused)
 {
 	struct iovec pieces[PIECES_PER_TURN];
@@ -34,7 +16,7 @@ static void serve(struct service_session *session, uint32_t events __rte_unused)
 	ssize_t lent = sockrx_borrow(session->socket, pieces, &count, SOCKRX_DONTWAIT), sent = lent;
 
 	if (lent > 0) {
-		sent = send_pieces(session->socket, pieces, count);
+		sent = sockrx_sendv(session->socket, pieces, count, SOCKRX_DONTWAIT);
 		sockrx_release(session->socket, RTE_MAX(sent, 0));
 	}
 	if (sent > 0 || sent == -EAGAIN)

@@ -3,6 +3,7 @@
 #include "fwd/base/clock.h"
 #include "fwd/worker/dispatch.h"
 #include "service/address.h"
+#include "service/iperf3_udp.h"
 
 /*
  * Four times what a config can use: a closed listener keeps its slot until its last connection has
@@ -12,33 +13,109 @@ enum {
 	LISTENERS_MAX = 4 * SERVICES_MAX * SERVICE_LISTENS_MAX
 };
 
+static uint64_t tx_full_drops(const struct worker_hook *hook, const struct worker *worker)
+{
+	uint64_t drops = 0;
+
+	for (unsigned port = 0; port < hook->port_count; port++)
+		drops += worker->counters[port].reasons[DROP_TX_FULL];
+	return drops;
+}
+
+static unsigned send_datagrams(const struct iperf3_udp_worker *caller, struct rte_mbuf **packets,
+                               unsigned count)
+{
+	const struct worker_hook *hook = caller->context;
+	struct worker *worker = hook->datapath->workers[caller->index];
+	uint64_t before = tx_full_drops(hook, worker);
+
+	local_send(worker, packets, count);
+	return tx_full_drops(hook, worker) - before;
+}
+
+static unsigned datagram_mtu(const struct iperf3_udp_worker *caller,
+                             const struct endpoint *local __rte_unused, const struct endpoint *peer,
+                             uint16_t origin)
+{
+	const struct worker_hook *hook = caller->context;
+
+	return local_metrics(hook->datapath->workers[caller->index], &peer->address, origin).mtu;
+}
+
+static struct iperf3_udp_worker iperf3_worker(struct worker_hook *hook,
+                                              const struct udp_entry *entry, unsigned worker,
+                                              uint64_t now)
+{
+	return (struct iperf3_udp_worker){.index = worker,
+	                                  .now = now,
+	                                  .counters = &entry->counters[worker],
+	                                  .context = hook,
+	                                  .send = send_datagrams,
+	                                  .mtu = datagram_mtu};
+}
+
+static bool take_datagram(struct worker_hook *hook, const struct udp_table *udp, unsigned worker,
+                          const struct rte_mbuf *packet, uint64_t now)
+{
+	bool verify = !(packet->ol_flags & RTE_MBUF_F_RX_L4_CKSUM_GOOD);
+
+	for (unsigned i = 0; i < udp->iperf3_count; i++) {
+		struct iperf3_udp_worker caller = iperf3_worker(hook, &udp->iperf3[i], worker, now);
+
+		if (iperf3_udp_take(udp->iperf3[i].iperf3, &caller, packet, verify))
+			return true;
+	}
+	return udp->count > 0 && udp_discard(udp, worker, packet, verify);
+}
+
+/* A packet has a good verdict here only if its NIC can be believed. */
+static void overrule_checksum(const struct worker_hook *hook, struct rte_mbuf *packet)
+{
+	if (hook->checksums == CHECKSUMS_AUTO)
+		return;
+	packet->ol_flags &= ~RTE_MBUF_F_RX_L4_CKSUM_MASK;
+	if (hook->checksums == CHECKSUMS_TRUSTED)
+		packet->ol_flags |= RTE_MBUF_F_RX_L4_CKSUM_GOOD;
+}
+
 static unsigned take(void *context, unsigned worker, struct rte_mbuf **packets, unsigned count,
                      uint64_t now)
 {
-	const struct worker_hook *hook = context;
+	struct worker_hook *hook = context;
 	const struct udp_table *udp = atomic_load_explicit(&hook->udp, memory_order_acquire);
-	uint64_t verdict = hook->trusts_checksums ? RTE_MBUF_F_RX_L4_CKSUM_GOOD
-	                                          : RTE_MBUF_F_RX_L4_CKSUM_UNKNOWN;
+	struct sockrx_worker *tcp = sockrx_worker(hook->stack, worker);
 	struct rte_mbuf *segments[LOCAL_OFFER_MAX];
 	unsigned taken = 0, left = 0;
 
 	for (unsigned i = 0; i < count; i++) {
 		struct rte_mbuf *packet = packets[i];
+		const uint64_t flags = packet->ol_flags;
 
+		overrule_checksum(hook, packet);
 		if (sockrx_owns(hook->stack, packet)) {
-			packet->ol_flags =
-				(packet->ol_flags & ~RTE_MBUF_F_RX_L4_CKSUM_MASK) | verdict;
 			segments[taken++] = packet;
-		} else if (udp != NULL &&
-		           udp_discard(udp, worker, packet, !hook->trusts_checksums)) {
+		} else if (udp != NULL && take_datagram(hook, udp, worker, packet, now)) {
 			rte_pktmbuf_free(packet);
 		} else {
+			packet->ol_flags = flags;
 			packets[left++] = packet;
 		}
 	}
-	if (taken > 0)
-		sockrx_input(sockrx_worker(hook->stack, worker), segments, taken, now);
+	if (taken > 0) {
+		/* A port whose MTU has been raised has a pool of larger mbufs. */
+		sockrx_offer_pool(tcp, segments[0]->pool);
+		sockrx_input(tcp, segments, taken, now);
+	}
 	return left;
+}
+
+static enum service_claim claim_of_udp(const struct udp_table *udp, const struct ip_packet *packet)
+{
+	enum service_claim claim = CLAIM_NONE;
+
+	for (unsigned i = 0; claim == CLAIM_NONE && i < udp->iperf3_count; i++)
+		claim = iperf3_udp_claim(udp->iperf3[i].iperf3, packet);
+	return claim != CLAIM_NONE ? claim : udp_discard_claim(udp, packet);
 }
 
 static enum service_claim claim_of_tcp(const struct worker_hook *hook, unsigned worker,
@@ -70,21 +147,32 @@ static enum service_claim claim(void *context, unsigned worker, const struct ifa
 
 	if (packet->transport.protocol != IPPROTO_UDP)
 		return claim_of_tcp(hook, worker, packet);
-	return udp != NULL ? udp_discard_claim(udp, packet) : CLAIM_NONE;
+	return udp != NULL ? claim_of_udp(udp, packet) : CLAIM_NONE;
 }
 
 static bool poll_stack(void *context, unsigned worker, uint64_t now)
 {
-	const struct worker_hook *hook = context;
+	struct worker_hook *hook = context;
+	const struct udp_table *udp = atomic_load_explicit(&hook->udp, memory_order_acquire);
+	bool worked = sockrx_poll(sockrx_worker(hook->stack, worker), now);
 
-	return sockrx_poll(sockrx_worker(hook->stack, worker), now);
+	for (unsigned i = 0; udp != NULL && i < udp->iperf3_count; i++) {
+		struct iperf3_udp_worker caller = iperf3_worker(hook, &udp->iperf3[i], worker, now);
+
+		worked |= iperf3_udp_poll(udp->iperf3[i].iperf3, &caller);
+	}
+	return worked;
 }
 
 static uint64_t deadline(void *context, unsigned worker)
 {
 	const struct worker_hook *hook = context;
+	const struct udp_table *udp = atomic_load_explicit(&hook->udp, memory_order_acquire);
+	uint64_t due = sockrx_deadline(sockrx_worker(hook->stack, worker));
 
-	return sockrx_deadline(sockrx_worker(hook->stack, worker));
+	for (unsigned i = 0; udp != NULL && i < udp->iperf3_count; i++)
+		due = RTE_MIN(due, iperf3_udp_deadline(udp->iperf3[i].iperf3, worker));
+	return due;
 }
 
 static void output(void *context, unsigned worker, struct rte_mbuf **packets, unsigned count)
@@ -101,13 +189,16 @@ static void wake(void *context, unsigned worker)
 	doorbell_ring(&hook->datapath->workers[worker]->bell);
 }
 
-static unsigned route_mtu(void *context, unsigned worker, const struct sockrx_address *peer,
-                          uint16_t port)
+static struct sockrx_route route(void *context, unsigned worker,
+                                 const struct sockrx_address *local __rte_unused,
+                                 const struct sockrx_address *peer, uint16_t port)
 {
 	const struct worker_hook *hook = context;
 	struct endpoint endpoint = endpoint_from_sockrx(*peer);
+	struct route_metrics metrics =
+		local_metrics(hook->datapath->workers[worker], &endpoint.address, port);
 
-	return local_metrics(hook->datapath->workers[worker], &endpoint.address, port).mtu;
+	return (struct sockrx_route){.mtu = metrics.mtu, .advmss = metrics.advmss};
 }
 
 /*
@@ -134,7 +225,7 @@ int hook_open(struct worker_hook *hook, const struct tcp_config *tcp, unsigned m
 		.context = hook,
 		.output = output,
 		.wake = wake,
-		.mtu = route_mtu,
+		.route = route,
 		.workers = hook->datapath->worker_count,
 		.flags = tcp->lro == LRO_OFF ? SOCKRX_NO_LRO : 0,
 		.max_listeners = LISTENERS_MAX,
@@ -152,7 +243,8 @@ int hook_open(struct worker_hook *hook, const struct tcp_config *tcp, unsigned m
 		                 "cannot start TCP: %s\n  lower the limits under [tcp]",
 		                 sockrx_config_problem(&config) ?: strerror(-result));
 	hook->calls = (struct local_service){hook, take, poll_stack, deadline, claim};
-	hook->trusts_checksums = tcp->checksums == CHECKSUMS_TRUSTED;
+	hook->checksums = tcp->checksums;
+	hook->port_count = ports;
 	return 0;
 }
 

@@ -12,7 +12,8 @@ struct worker_hook {
 	struct local_service calls;
 	struct datapath *datapath;
 	struct sockrx *stack;
-	bool trusts_checksums;
+	enum tcp_checksums checksums;
+	unsigned port_count;
 	bool is_attached;
 	struct udp_table *_Atomic udp; /* or NULL */
 };

@@ -1,4 +1,4 @@
-/* An iperf3 server for TCP tests. Unlike the stock one, it runs many at once. */
+/* An iperf3 server. Unlike the stock one, it runs many at once. */
 #include "service/iperf3.h"
 
 #include "fwd/base/clock.h"
@@ -7,8 +7,10 @@ enum {
 	TESTS_MAX = 64 /* for each reader */
 };
 
-#define PATIENCE (30 * NANOSECONDS_PER_SECOND)
 #define LAST_BYTES_PATIENCE NANOSECONDS_PER_SECOND
+#define LAST_DATAGRAMS_PATIENCE (250 * NANOSECONDS_PER_MILLISECOND)
+
+static const char too_large[] = "its datagrams need fragments, so lower --length to fit the MTU";
 
 static struct service_session *control_of(const struct iperf3_test *test)
 {
@@ -50,7 +52,7 @@ static void enter(struct iperf3_test *test, enum iperf3_phase phase)
 	test->message = NULL;
 	test->prefix_done = test->message_done = 0;
 	test->phase = phase;
-	session_set_timer(control, control->reader->now + PATIENCE);
+	session_set_timer(control, control->reader->now + IPERF3_PATIENCE);
 }
 
 /* Returns false until the message is whole, and if the test has had to end. */
@@ -86,6 +88,36 @@ static void refuse(struct service_session *control, const char *cause)
 	session_close(control);
 }
 
+static void start(struct iperf3_test *test)
+{
+	struct service_session *control = control_of(test);
+
+	enter(test, AWAITING_END);
+	send_bytes(control, (uint8_t[]){IPERF3_TEST_START, IPERF3_TEST_RUNNING}, 2);
+	iperf3_start(test, control->reader->now);
+}
+
+/* The workers take the hellos, and cannot tell a reader, so this looks every millisecond. */
+static void await_hellos(struct iperf3_test *test)
+{
+	struct service_session *control = control_of(test);
+
+	if (test->udp == NULL && iperf3_open_datagrams(test))
+		send_state(control, IPERF3_CREATE_STREAMS);
+	if (test->udp != NULL && iperf3_udp_has_all_streams(test->udp)) {
+		if (test->udp->is_too_large)
+			refuse(control, too_large);
+		else
+			start(test);
+	} else if (control->reader->now < test->waits_until) {
+		session_set_timer(control, control->reader->now + NANOSECONDS_PER_MILLISECOND);
+	} else {
+		session_fail(control, test->udp != NULL
+		                              ? "no datagram came: let UDP through to this port too"
+		                              : "refused a test: too many are running over UDP");
+	}
+}
+
 static void take_parameters(struct iperf3_test *test)
 {
 	const char *refusal;
@@ -97,26 +129,21 @@ static void take_parameters(struct iperf3_test *test)
 		refuse(control_of(test), refusal);
 		return;
 	}
-	enter(test, AWAITING_STREAMS);
-	send_state(control_of(test), IPERF3_CREATE_STREAMS);
-}
-
-static void time_the_run(struct iperf3_test *test)
-{
-	const struct iperf3_request *request = &test->request;
-	uint64_t due = test->started_at + request->omitted_seconds * NANOSECONDS_PER_SECOND;
-
-	if (!test->is_omitting)
-		due = request->seconds != 0
-		              ? due + request->seconds * NANOSECONDS_PER_SECOND + PATIENCE
-		              : 0;
-	session_set_timer(control_of(test), due);
+	if (test->request.is_udp) {
+		test->transport = &iperf3_datagrams;
+		test->waits_until = control_of(test)->reader->now + IPERF3_PATIENCE;
+		enter(test, AWAITING_HELLOS);
+		await_hellos(test);
+	} else {
+		test->transport = &iperf3_streams;
+		enter(test, AWAITING_STREAMS);
+		send_state(control_of(test), IPERF3_CREATE_STREAMS);
+	}
 }
 
 static void take_stream(struct iperf3_test *test, struct iperf3_session *stream)
 {
 	const struct iperf3_request *request = &test->request;
-	struct service_session *control = control_of(test);
 
 	if (test->phase != AWAITING_STREAMS) {
 		session_fail(&stream->session, "its test wants no more streams");
@@ -124,15 +151,10 @@ static void take_stream(struct iperf3_test *test, struct iperf3_session *stream)
 	}
 	iperf3_add_stream(test, stream);
 	if (test->stream_count <
-	    request->parallel * (request->client_sends + request->server_sends)) {
+	    request->parallel * (request->client_sends + request->server_sends))
 		enter(test, AWAITING_STREAMS);
-		return;
-	}
-	enter(test, AWAITING_END);
-	iperf3_start_streams(test, control->reader->now);
-	send_bytes(control, (uint8_t[]){IPERF3_TEST_START, IPERF3_TEST_RUNNING}, 2);
-	test->is_omitting = request->omitted_seconds > 0;
-	time_the_run(test);
+	else
+		start(test);
 }
 
 static void take_state(struct iperf3_test *test)
@@ -143,8 +165,11 @@ static void take_state(struct iperf3_test *test)
 
 	if (!gather(control, &state, sizeof(state), &done))
 		return;
-	if (state == IPERF3_TEST_END && test->phase == AWAITING_END) {
-		iperf3_stop_streams(test);
+	if (state == IPERF3_TEST_END && test->udp != NULL && test->udp->is_too_large) {
+		refuse(control, too_large);
+	} else if (state == IPERF3_TEST_END && test->phase == AWAITING_END) {
+		test->transport->stop(test);
+		test->ended_at = control->reader->now;
 		enter(test, AWAITING_RESULTS);
 		send_state(control, IPERF3_EXCHANGE_RESULTS);
 	} else if (state == IPERF3_DONE || state == IPERF3_CLIENT_TERMINATE) {
@@ -173,7 +198,7 @@ static void send_results(struct iperf3_test *test)
 
 /*
  * Waits for the bytes that were still in the client's buffers when it ended the test. They count,
- * and so does their time.
+ * and over TCP so does their time.
  */
 static void await_last_bytes(struct iperf3_test *test)
 {
@@ -181,12 +206,12 @@ static void await_last_bytes(struct iperf3_test *test)
 	uint64_t now = control->reader->now;
 	struct iperf3_results results;
 
-	if (iperf3_bytes_received(test) < test->expected_bytes && now < test->expected_until) {
+	if (!test->transport->has_received_all(test) && now < test->waits_until) {
 		session_await(control, 0);
 		session_set_timer(control, now + NANOSECONDS_PER_MILLISECOND / 4);
 		return;
 	}
-	iperf3_measure(test, clock_now(), &results);
+	iperf3_measure(test, test->udp != NULL ? test->ended_at : clock_now(), &results);
 	enter(test, AWAITING_ROOM);
 	test->message = iperf3_write_results(&test->request, &results, &test->message_size);
 	if (test->message == NULL)
@@ -200,12 +225,13 @@ static void take_results(struct iperf3_test *test)
 	if (!gather_message(test))
 		return;
 	if (!iperf3_parse_results((char *)test->message, test->message_size, &test->request,
-	                          &test->expected_bytes)) {
+	                          &test->sent)) {
 		session_fail(control_of(test), "the client's results make no sense");
 		return;
 	}
 	enter(test, AWAITING_LAST_BYTES);
-	test->expected_until = control_of(test)->reader->now + LAST_BYTES_PATIENCE;
+	test->waits_until = control_of(test)->reader->now +
+	                    (test->udp != NULL ? LAST_DATAGRAMS_PATIENCE : LAST_BYTES_PATIENCE);
 	await_last_bytes(test);
 }
 
@@ -213,12 +239,13 @@ static void serve_control(struct iperf3_test *test, uint32_t events)
 {
 	if (test->phase == AWAITING_LAST_BYTES) {
 		await_last_bytes(test);
-	} else if (events & SESSION_TIMER && test->phase == AWAITING_END && test->is_omitting) {
-		test->is_omitting = false;
-		iperf3_restart_counts(test, control_of(test)->reader->now);
-		time_the_run(test);
+	} else if (events & SESSION_TIMER && test->phase == AWAITING_HELLOS) {
+		await_hellos(test);
 	} else if (events & SESSION_TIMER) {
-		session_fail(control_of(test), "the client fell silent in the middle of a test");
+		if (test->phase != AWAITING_END ||
+		    !iperf3_on_timer(test, control_of(test)->reader->now))
+			session_fail(control_of(test),
+			             "the client fell silent in the middle of a test");
 	} else if (test->phase == AWAITING_PARAMETERS) {
 		take_parameters(test);
 	} else if (test->phase == AWAITING_RESULTS) {
@@ -273,7 +300,7 @@ static void serve(struct service_session *session, uint32_t events)
 
 static void begin(struct service_session *session)
 {
-	session_set_timer(session, session->reader->now + PATIENCE);
+	session_set_timer(session, session->reader->now + IPERF3_PATIENCE);
 }
 
 static void drop_session(struct iperf3_session *member, const struct service_session *leaving)
@@ -297,20 +324,29 @@ static void end(struct service_session *session)
 	drop_session(test->control, session);
 	for (unsigned i = 0; i < test->stream_count; i++)
 		drop_session(test->streams[i], session);
+	if (test->udp != NULL)
+		iperf3_udp_close(session->service->iperf3, test->udp);
 	free(test->message);
 	free(test);
 }
 
-static int open_service(struct service *service __rte_unused, struct error *error __rte_unused)
+static int open_service(struct service *service, struct error *error)
 {
-	iperf3_make_filler();
-	return 0;
+	iperf3_filler();
+	service->iperf3 = iperf3_udp_create(service->environment.rcu);
+	return service->iperf3 != NULL ? 0 : error_set(error, ENOMEM, "out of memory");
+}
+
+static void close_service(struct service *service)
+{
+	iperf3_udp_destroy(service->iperf3);
 }
 
 const struct service_ops iperf3_ops = {
 	.session_size = sizeof(struct iperf3_session),
 	.groups_by_peer = true,
 	.open = open_service,
+	.close = close_service,
 	.begin = begin,
 	.end = end,
 	.serve = serve,

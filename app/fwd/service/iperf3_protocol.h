@@ -5,7 +5,7 @@
  *   server:       PARAMS           STREAMS       START RUN    EXCHANGE      results DISPLAY
  *
  * A state is one byte. Parameters and results are JSON, behind a big-endian 32-bit length. Each
- * stream is a new connection that begins with the cookie.
+ * TCP stream is a new connection that begins with the cookie. iperf3_udp.h has those of UDP.
  */
 #pragma once
 
@@ -40,19 +40,33 @@ enum {
 struct iperf3_request {
 	unsigned parallel; /* streams in each direction that is used */
 	bool client_sends, server_sends;
+	bool is_udp, has_long_numbers;
 	bool wants_output;
 	unsigned seconds; /* 0: until the client has had enough */
 	unsigned omitted_seconds;
 	unsigned block;  /* bytes */
+	uint64_t blocks; /* that the streams of one direction send together; 0: no limit */
 	double bit_rate; /* of each stream; 0: no limit */
 };
+
+/* The time and number that begin a datagram. */
+static inline unsigned iperf3_stamp_bytes(bool has_long_numbers)
+{
+	return has_long_numbers ? 16 : 12;
+}
 
 /* Returns NULL, or why the test is refused. */
 const char *iperf3_parse_request(const char *text, size_t size, struct iperf3_request *request);
 
-/* Adds up the bytes that the client says it sent. Returns false if these are not results. */
+/* What the client says that it sent. */
+struct iperf3_sent {
+	uint64_t bytes;                          /* in all */
+	uint64_t datagrams[IPERF3_PARALLEL_MAX]; /* on each stream */
+};
+
+/* Returns false if these are not results. */
 bool iperf3_parse_results(const char *text, size_t size, const struct iperf3_request *request,
-                          uint64_t *sent);
+                          struct iperf3_sent *sent);
 
 struct iperf3_results {
 	double user_percent, system_percent;
@@ -61,7 +75,9 @@ struct iperf3_results {
 	struct iperf3_result {
 		bool server_sends;
 		uint64_t bytes, retransmissions;
-		double seconds;
+		uint64_t datagrams, omitted_datagrams; /* the first includes the second */
+		uint64_t lost, reordered, duplicates;
+		double seconds, jitter;
 	} streams[2 * IPERF3_PARALLEL_MAX];
 };
 

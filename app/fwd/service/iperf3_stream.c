@@ -1,4 +1,4 @@
-/* The streams of an iperf3 test: moving their bytes, and counting them. */
+/* The TCP streams of an iperf3 test: moving their bytes, and counting them. */
 #include <rte_random.h>
 
 #include "fwd/base/clock.h"
@@ -10,12 +10,13 @@
  */
 static uint64_t filler[(128 << 10) / sizeof(uint64_t)];
 
-void iperf3_make_filler(void)
+const uint8_t *iperf3_filler(void)
 {
-	if (filler[0] != 0)
-		return;
-	for (size_t i = 0; i < RTE_DIM(filler); i++)
-		filler[i] = rte_rand() | 1;
+	if (filler[0] == 0) {
+		for (size_t i = 0; i < RTE_DIM(filler); i++)
+			filler[i] = rte_rand() | 1;
+	}
+	return (const uint8_t *)filler;
 }
 
 void iperf3_add_stream(struct iperf3_test *test, struct iperf3_session *stream)
@@ -30,15 +31,55 @@ void iperf3_add_stream(struct iperf3_test *test, struct iperf3_session *stream)
 	session_await(&stream->session, 0);
 }
 
-static void send_on_the_silent(const struct iperf3_test *test)
+/* The blocks that it has begun to queue. */
+static uint64_t blocks_begun(const struct iperf3_session *stream)
 {
-	for (unsigned i = 0; i < test->stream_count; i++) {
+	return (stream->queued + stream->test->request.block - 1) / stream->test->request.block;
+}
+
+static bool knows_its_senders(const struct iperf3_test *test)
+{
+	return !test->request.client_sends || test->heard_count >= test->request.parallel;
+}
+
+/* Sends on the streams that the client does not, once it is known which those are. */
+static void allow(struct iperf3_test *test, uint64_t blocks)
+{
+	for (unsigned i = 0, senders = 0; i < test->stream_count; i++) {
 		struct iperf3_session *stream = test->streams[i];
 
-		stream->sends = !stream->was_heard;
-		if (stream->sends && test->phase == AWAITING_END)
+		stream->sends = knows_its_senders(test) && !stream->was_heard;
+		if (!stream->sends) {
+			session_await(&stream->session, SOCKRX_READABLE);
+		} else if (test->phase == AWAITING_END) {
+			stream->limit = blocks_begun(stream) +
+			                iperf3_blocks_of_stream(test, blocks, senders++);
 			session_await(&stream->session, SOCKRX_WRITABLE);
+		}
 	}
+}
+
+/* The bytes that it may still queue, as far as one call could take them. */
+static size_t bytes_allowed(const struct iperf3_session *stream)
+{
+	const uint64_t block = stream->test->request.block;
+	const uint64_t blocks = RTE_MIN(stream->limit - stream->queued / block, sizeof(filler));
+
+	return RTE_MIN(blocks * block - stream->queued % block, sizeof(filler));
+}
+
+static bool has_sent_all(const struct iperf3_test *test)
+{
+	bool all = knows_its_senders(test);
+
+	for (unsigned i = 0; i < test->stream_count; i++) {
+		const struct iperf3_session *stream = test->streams[i];
+
+		all &= !stream->sends ||
+		       (bytes_allowed(stream) == 0 &&
+		        sockrx_get(stream->session.socket, SOCKRX_UNACKED_BYTES) == 0);
+	}
+	return all;
 }
 
 /*
@@ -53,21 +94,11 @@ static void note_heard(struct iperf3_session *stream)
 		return;
 	stream->was_heard = true;
 	if (++test->heard_count == test->request.parallel)
-		send_on_the_silent(test);
-}
-
-void iperf3_start_streams(struct iperf3_test *test, uint64_t now)
-{
-	test->started_at = now;
-	iperf3_restart_counts(test, now);
-	for (unsigned i = 0; i < test->stream_count; i++)
-		session_await(&test->streams[i]->session, SOCKRX_READABLE);
-	if (!test->request.client_sends)
-		send_on_the_silent(test);
+		allow(test, test->allowance);
 }
 
 /* Sends a FIN, which frees a client that is waiting for the rest of a block. */
-void iperf3_stop_streams(const struct iperf3_test *test)
+static void stop(struct iperf3_test *test)
 {
 	for (unsigned i = 0; i < test->stream_count; i++) {
 		struct service_session *session = &test->streams[i]->session;
@@ -97,16 +128,20 @@ static void send_some(struct iperf3_session *stream)
 	double ahead = rate == 0 ? 0
 	                         : stream->queued / rate -
 	                                   seconds_between(test->started_at, session->reader->now);
+	size_t size = bytes_allowed(stream);
 	ssize_t sent;
 
+	if (size == 0) {
+		session_await(session, 0);
+		return;
+	}
 	if (ahead > 0) {
 		session_await(session, 0);
 		session_set_timer(session, session->reader->now + NANOSECONDS_PER_MILLISECOND +
 		                                   (uint64_t)(ahead * NANOSECONDS_PER_SECOND));
 		return;
 	}
-	sent = send_filler(session, rate == 0 ? sizeof(filler)
-	                                      : RTE_MIN(sizeof(filler), test->request.block));
+	sent = send_filler(session, rate == 0 ? size : RTE_MIN(size, test->request.block));
 	stream->queued += RTE_MAX(sent, 0);
 	session_await(session, sent > 0 || sent == -EAGAIN ? SOCKRX_WRITABLE : 0);
 }
@@ -137,60 +172,38 @@ static struct iperf3_result totals_of(const struct iperf3_session *stream)
 	sockrx_socket_counters(stream->session.socket, values, SOCKRX_COUNTERS);
 	return (struct iperf3_result){
 		.server_sends = stream->sends,
-		.bytes = values[SOCKRX_BYTES_RECEIVED] + values[SOCKRX_BYTES_WRITTEN],
+		.bytes = values[SOCKRX_BYTES_RECEIVED] - IPERF3_COOKIE_BYTES +
+	                 values[SOCKRX_BYTES_WRITTEN],
 		.retransmissions = values[SOCKRX_RETRANSMISSIONS],
 	};
 }
 
-void iperf3_restart_counts(struct iperf3_test *test, uint64_t now)
-{
-	test->counted_from = now;
-	getrusage(RUSAGE_SELF, &test->usage);
-	for (unsigned i = 0; i < test->stream_count; i++) {
-		struct iperf3_result totals = totals_of(test->streams[i]);
-
-		test->streams[i]->uncounted_bytes = totals.bytes;
-		test->streams[i]->uncounted_retransmissions = totals.retransmissions;
-	}
-}
-
-uint64_t iperf3_bytes_received(const struct iperf3_test *test)
+static bool has_received_all(const struct iperf3_test *test)
 {
 	uint64_t bytes = 0;
 
 	for (unsigned i = 0; i < test->stream_count; i++)
-		bytes += test->streams[i]->sends
-		                 ? 0
-		                 : totals_of(test->streams[i]).bytes - IPERF3_COOKIE_BYTES;
-	return bytes;
+		bytes += test->streams[i]->sends ? 0 : totals_of(test->streams[i]).bytes;
+	return bytes >= test->sent.bytes;
 }
 
-static double percent_used(struct timeval before, struct timeval after, double seconds)
+static unsigned total(const struct iperf3_test *test, struct iperf3_result *results)
 {
-	return 100 * (after.tv_sec - before.tv_sec + (after.tv_usec - before.tv_usec) / 1e6) /
-	       seconds;
-}
+	unsigned count = 0;
 
-void iperf3_measure(const struct iperf3_test *test, uint64_t now, struct iperf3_results *results)
-{
-	double seconds = seconds_between(test->counted_from, now + 1);
-	struct rusage usage;
-
-	getrusage(RUSAGE_SELF, &usage);
-	results->user_percent = percent_used(test->usage.ru_utime, usage.ru_utime, seconds);
-	results->system_percent = percent_used(test->usage.ru_stime, usage.ru_stime, seconds);
-	results->count = 0;
 	for (int sends = false; sends <= true; sends++) {
 		for (unsigned i = 0; i < test->stream_count; i++) {
-			const struct iperf3_session *stream = test->streams[i];
-			struct iperf3_result result = totals_of(stream);
-
-			if (stream->sends != sends)
-				continue;
-			result.bytes -= stream->uncounted_bytes;
-			result.retransmissions -= stream->uncounted_retransmissions;
-			result.seconds = seconds;
-			results->streams[results->count++] = result;
+			if (test->streams[i]->sends == sends)
+				results[count++] = totals_of(test->streams[i]);
 		}
 	}
+	return count;
 }
+
+const struct iperf3_transport iperf3_streams = {
+	.allow = allow,
+	.has_sent_all = has_sent_all,
+	.stop = stop,
+	.has_received_all = has_received_all,
+	.total = total,
+};

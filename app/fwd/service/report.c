@@ -44,6 +44,9 @@ static uint64_t sum_udp(const struct service *service, uint64_t sums[SOCKRX_COUN
 
 		datagrams += counters->datagrams;
 		sums[SOCKRX_BYTES_RECEIVED] += counters->bytes;
+		sums[SOCKRX_SEGMENTS_OUT] += counters->datagrams_sent;
+		sums[SOCKRX_BYTES_WRITTEN] += counters->bytes_sent;
+		sums[SOCKRX_BYTES_ACKED] += counters->bytes_sent;
 		sums[SOCKRX_REFUSED_NOT_ALLOWED] += counters->not_allowed;
 		sums[SOCKRX_DROP_CHECKSUM] += counters->bad_checksums;
 		sums[SOCKRX_DROP_MALFORMED] += counters->malformed;

@@ -65,6 +65,8 @@ int service_create(struct service **made, const struct service_config *config, c
 		if (result == 0)
 			result = locate_error(start_readers(service, error), path,
 			                      service_line(config, "reader_cpus"), error);
+		if (result == 0 && service->iperf3 != NULL)
+			result = make_udp_counters(service, error);
 	}
 	if (result == 0)
 		*made = service;

@@ -38,6 +38,7 @@ extern const struct service_ops discard_ops, echo_ops, file_ops, iperf3_ops, tbe
 struct service_environment {
 	struct sockrx *stack;
 	struct file_cache *file_cache;
+	struct rte_rcu_qsbr *rcu; /* of the workers */
 	unsigned workers;
 	cpu_set_t worker_cpus;
 };
@@ -45,7 +46,8 @@ struct service_environment {
 struct service {
 	struct service_settings settings;
 	struct service_environment environment;
-	struct udp_counters *udp; /* for each worker; a UDP service has nothing more */
+	struct udp_counters *udp;  /* for each worker, or NULL; a UDP service has nothing more */
+	struct iperf3_udp *iperf3; /* the UDP tests of an iperf3 service, which counts in `udp` */
 
 	const struct service_ops *ops;
 	void *state;

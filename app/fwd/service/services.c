@@ -73,6 +73,7 @@ static struct service_environment environment_of(const struct services *services
 	struct service_environment environment = {
 		.stack = services->hook.stack,
 		.file_cache = services->file_cache,
+		.rcu = services->reclaim->readers,
 		.workers = datapath->worker_count,
 	};
 
@@ -115,8 +116,9 @@ static int prepare_udp(struct services *services, struct error *error)
 			services->next_udp = calloc(1, sizeof(*services->next_udp));
 		if (services->next_udp == NULL)
 			return error_set(error, ENOMEM, "out of memory");
-		services->next_udp->entries[services->next_udp->count++] =
-			(struct udp_entry){&service->settings, service->udp};
+		udp_table_add(
+			services->next_udp,
+			(struct udp_entry){&service->settings, service->udp, service->iperf3});
 	}
 	return 0;
 }
@@ -129,7 +131,7 @@ static unsigned listeners_wanted(const struct service_list *next)
 	for (unsigned i = 0; i < next->count; i++) {
 		const struct service *service = next->members[i];
 
-		if (service->udp == NULL)
+		if (service->settings.protocol == SERVICE_TCP)
 			count += service->settings.listen_count - service->listener_count;
 	}
 	return count;
@@ -258,8 +260,12 @@ void services_each_listener(const struct services *services, listener_visitor *v
 	for (unsigned i = 0; services != NULL && i < services->running.count; i++) {
 		const struct service *service = services->running.members[i];
 
-		for (unsigned at = 0; at < service->settings.listen_count; at++)
-			visit(&service->settings.listen[at], service->udp != NULL, context);
+		for (unsigned at = 0; at < service->settings.listen_count; at++) {
+			if (service->settings.protocol == SERVICE_TCP)
+				visit(&service->settings.listen[at], false, context);
+			if (service->udp != NULL)
+				visit(&service->settings.listen[at], true, context);
+		}
 	}
 }
 
@@ -271,7 +277,7 @@ const char *services_listener(const struct services *services, const struct endp
 		const struct service_settings *settings = &service->settings;
 
 		for (unsigned at = 0; at < settings->listen_count; at++) {
-			if ((service->udp != NULL) == is_udp &&
+			if ((settings->protocol == SERVICE_UDP) == is_udp &&
 			    endpoint_overlaps(&settings->listen[at], endpoint))
 				return settings->name;
 		}

@@ -2,7 +2,7 @@
  * The services that the config names, as the control thread sees them.
  *
  *   worker: hook.c ─┬─▶ sockrx ─▶ reader.c, on its own thread ─▶ discard.c, echo.c, ...
- *                   └─▶ udp_discard.c
+ *                   └─▶ udp_discard.c, iperf3_udp.c
  *
  * Until the first service starts there is no TCP stack, and the workers have no hook to call.
  */

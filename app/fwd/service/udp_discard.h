@@ -7,21 +7,34 @@
 #include "fwd/forward/forward.h"
 #include "fwd/port/counters.h"
 
-/* One worker's. Each datagram for the service adds to exactly one of the last five. */
+/* One worker's. Each datagram that the service gets adds to exactly one of the last five. */
 struct udp_counters {
 	_Alignas(RTE_CACHE_LINE_SIZE) counter_t bytes;
+	counter_t bytes_sent, datagrams_sent;
 	counter_t datagrams;
 	counter_t not_allowed, bad_checksums, malformed, fragments;
 };
 
-/* Workers only read it. The control thread replaces it whole. */
-struct udp_table {
-	unsigned count;
-	struct udp_entry {
-		const struct service_settings *settings;
-		struct udp_counters *counters; /* for each worker */
-	} entries[SERVICES_MAX];
+struct udp_entry {
+	const struct service_settings *settings;
+	struct udp_counters *counters; /* for each worker */
+	struct iperf3_udp *iperf3;     /* or NULL */
 };
+
+/* The services that take datagrams. Workers only read it. The control thread replaces it whole. */
+struct udp_table {
+	unsigned count, iperf3_count;
+	struct udp_entry entries[SERVICES_MAX]; /* of discard services */
+	struct udp_entry iperf3[SERVICES_MAX];
+};
+
+static inline void udp_table_add(struct udp_table *table, struct udp_entry entry)
+{
+	if (entry.iperf3 != NULL)
+		table->iperf3[table->iperf3_count++] = entry;
+	else
+		table->entries[table->count++] = entry;
+}
 
 /* Counts a packet, which starts at its IP header, if it is for a service. Says whether it was. */
 bool udp_discard(const struct udp_table *table, unsigned worker, const struct rte_mbuf *packet,

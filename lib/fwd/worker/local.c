@@ -3,6 +3,7 @@
 #include "fwd/base/simd.h"
 #include "fwd/forward/egress.h"
 #include "fwd/worker/dispatch.h"
+#include "fwd/worker/nic_checksum.h"
 
 static_assert((int)DISPATCH_SLICE <= LOCAL_OFFER_MAX, "a whole slice may be for the router");
 
@@ -32,6 +33,11 @@ unsigned local_offer(struct worker *worker, unsigned port, struct rte_mbuf **fra
 		mbuf->l2_len = FRAME_IP + (frame_is_tagged(frame) ? TAG_BYTES : 0);
 		rte_pktmbuf_adj(mbuf, mbuf->l2_len);
 		packets[offered++] = mbuf;
+	}
+	for (unsigned i = 0; i < offered; i++) {
+		if (!nic_vouches_for_checksum(packets[i],
+		                              worker->ports[port].negotiated.rx_offloads))
+			packets[i]->ol_flags &= ~RTE_MBUF_F_RX_L4_CKSUM_GOOD;
 	}
 	declined = service->take(service->context, worker->index, packets, offered, worker->now);
 	counter_add(&worker->counters[port].consumed, offered - declined);

@@ -21,7 +21,7 @@ struct local_service {
 	/*
 	 * Is offered what would be punted as `local`, in single segments with sound IP headers. It
 	 * moves the packets that it does not take to the front, unchanged, and returns how many
-	 * those are.
+	 * those are. An mbuf has L4_CKSUM_GOOD only if its NIC can be believed.
 	 */
 	unsigned (*take)(void *context, unsigned worker, struct rte_mbuf **packets, unsigned count,
 	                 uint64_t now);

@@ -1,5 +1,3 @@
-#include <criterion/criterion.h>
-
 #include "path/rig.h"
 
 struct rig rig;
@@ -72,9 +70,8 @@ void rig_start(void)
 {
 	struct error error;
 
-	cr_assert_eq(
-		datapath_init(&rig.datapath, &rig.settings, rig.ports, PORTS, rig.lab.fib, &error),
-		0);
+	RTE_VERIFY(datapath_init(&rig.datapath, &rig.settings, rig.ports, PORTS, rig.lab.fib,
+	                         &error) == 0);
 	for (unsigned i = 0; i < PORTS; i++) {
 		struct iface iface = rig.lab.iface;
 

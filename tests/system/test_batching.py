@@ -14,13 +14,13 @@ from lab.waiting import PATIENCE, wait_for
 from scapy.layers.inet import TCP, UDP
 from scapy.layers.l2 import Ether
 
-from rig.frames import Frame, arriving, header
+from rig.frames import arriving, header
 from rig.hosts import attach_host
 from rig.pair import fwd_router, router_pair
 from rig.plan import ROUTER, V4
+from rig.trains import MSS, SPOILT, TRAIN, exchange, spoil, train
 from rig.transfers import BLOCK, connected, transfer
 
-MSS, TRAIN, SPOILT = 1200, 12, 5
 TUNSETIFF, IFF_TAP, IFF_NO_PI = 0x400454ca, 0x2, 0x1000
 
 
@@ -34,26 +34,6 @@ def shaped():
                                   "100gbit", "burst", burst, "limit", "1mb")
             router.sync()
         yield pair
-
-
-def train(family, source, destination, first=0, **fields):
-    """Consecutive segments, the last short and pushed."""
-    data = BLOCK[:TRAIN * MSS - 77]
-    return [arriving(header(family, destination, source, **({"id": n} if family is V4 else {}))
-                     / TCP(seq=first + n * MSS, flags="PA" if n == TRAIN - 1 else "A", **fields)
-                     / data[n * MSS:][:MSS]) for n in range(TRAIN)]
-
-
-def spoil(frames):
-    port, data = frames[SPOILT]
-    return [*frames[:SPOILT], Frame(port, data[:-1] + bytes([data[-1] ^ 1])), *frames[SPOILT + 1:]]
-
-
-def exchange(fwd, frames):
-    """Returns what came out, and in how many writes Linux got the frames."""
-    before = fwd.stats()["totals"]["merged"]
-    sent = fwd.exchange(frames, at_once=True)
-    return sent, len(frames) - (fwd.stats()["totals"]["merged"] - before)
 
 
 @pytest.mark.parametrize("port", [1, 2], ids=["cut_by_fwd", "cut_by_linux"])

@@ -5,6 +5,8 @@ import pytest
 from rig.connections import PROTOCOLS, REPLY, REQUEST, Tcp, Udp
 from rig.gateway import Gateway
 from rig.plan import FAMILIES, V4
+from rig.topologies import TOPOLOGIES
+from rig.trains import TRAIN, exchange, spoil, train
 
 pytestmark = pytest.mark.slow
 
@@ -33,3 +35,17 @@ def test_connections_are_translated_and_closed_and_flow_add_does_nothing(gateway
         gateway.assert_fast(connection)
     gateway.nft("flush chain inet filter forward")
     assert gateway.fwd.exchange([connection.frame(REPLY)]) == []
+
+
+@pytest.mark.parametrize("module_guest_pair", ["tap"], indirect=True)
+def test_merged_segments_leave_a_vlan_as_they_came_by_another(guest_pair):
+    with TOPOLOGIES["between_vlans"].built_on(guest_pair):
+        # Only Linux runs a quota.
+        guest_pair.nft("table inet slow { chain c { type filter hook forward priority 0; "
+                       "quota 1 mbytes; }; }")
+        for family in FAMILIES:
+            frames = spoil(train(family, family.new_source(), family.far(1)))
+            sent, writes = exchange(guest_pair.fwd, frames)
+            assert sent == guest_pair.linux.exchange(frames) and len(sent) == TRAIN
+            assert writes < TRAIN / 2
+        guest_pair.nft("flush ruleset")

@@ -6,6 +6,6 @@
 /* The mirror's is_twin, twin_changed and interfaces_changed. */
 bool interface_is_twin(void *router, unsigned index, const struct link *link);
 bool interface_follow_twin(void *router, unsigned index, const struct interface_view *view);
-void interface_follow_table(void *router, const struct interface_table *table);
+void interface_follow_table(void *context, const struct interface_table *table);
 
 void interfaces_poll_links(struct router *router);

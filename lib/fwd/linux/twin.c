@@ -268,7 +268,8 @@ static int adjust_adopted(struct twin *twin, struct netlink *netlink, const uint
 	struct link link;
 	int result = link_query(netlink, twin->ifindex, &link);
 
-	if (result != 0)
+	/* A bond gives its members their MAC and MTU. */
+	if (result != 0 || link.master_kind == LINK_BOND)
 		return result;
 	twin->has_old_mac = mac != NULL && memcmp(mac, link.mac, MAC_BYTES) != 0;
 	memcpy(twin->old_mac, link.mac, MAC_BYTES);

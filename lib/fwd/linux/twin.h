@@ -50,7 +50,8 @@ int twin_borrow(struct twin *twin, const struct netns *netns, struct netlink *ne
 
 /*
  * Sets the MAC and the MTU, and from then on the twin outlives fwd. A new twin needs both, and is
- * brought up. An adopted one stays up or down, and NULL or 0 leaves its MAC or MTU.
+ * brought up. An adopted one stays up or down, and NULL or 0 leaves its MAC or MTU, as
+ * does its being in a bond.
  */
 int twin_bring_up(struct twin *twin, struct netlink *netlink, const uint8_t *mac, unsigned mtu,
                   struct error *error);

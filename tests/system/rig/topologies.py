@@ -13,6 +13,8 @@ from rig.cases import CASES
 from rig.plan import FAMILIES, PORTS, ROUTER, mac
 from rig.routers import SLOW_TIMERS
 
+LOWER = 0xf1  # ends the MAC of a twin that has left its own to a macvlan
+
 
 @dataclass
 class Topology:
@@ -21,6 +23,7 @@ class Topology:
     # Lines for `ip` that make the interfaces. Whatever they add with `link add NAME` is deleted.
     links: list = field(default_factory=list)
     vlans: dict = field(default_factory=dict)  # as in Router
+    macvlans: tuple = ()  # the ports whose MAC is a macvlan's, and so not their twin's
     vrf: str = ""  # gets the routes
     ruleset: str = ""  # for nft
     # Whether fwd must forward ordinary transit itself. If not, Linux must forward all of it.
@@ -52,6 +55,11 @@ class Topology:
         is_for_all = data[0] & 1 and probe.reason in ("broadcast", "multicast")
         if port in self.vlans and (is_for_all or probe.reason == "not_ip"):
             probe = probe._replace(reason="vlan")
+        # A macvlan makes its twin promiscuous, and fwd takes only IP for the macvlan's MAC.
+        is_for_macvlan = data[:6].hex(":") == mac(port, ROUTER)
+        if port in self.macvlans and (probe.reason == "other_mac" or (
+                is_for_macvlan and probe.reason in ("vlan", "not_ip"))):
+            probe = probe._replace(reason="promiscuous")
         return probe
 
     @contextmanager
@@ -63,12 +71,15 @@ class Topology:
             self._remove(router)
 
     def _build(self, router):
-        router.inside.ip(*_without_addresses(), *self.links,
+        router.inside.ip(*_without_addresses(),
+                         *(f"link set em{port} address {mac(port, LOWER)}"
+                           for port in self.macvlans), *self.links,
                          *(f"link set {self.interface(port)} up" for port in PORTS))
         names = self.interfaces.values()
         router.inside.sysctl({f"ipv4/conf/{name}/forwarding": 1 for name in names} | {
             f"{family}/neigh/{name}/{key}": value
             for family in FAMILIES for name in names for key, value in SLOW_TIMERS.items()})
+        router.inside.sysctl({"ipv4/conf/all/arp_ignore": 1} if self.macvlans else {})
         if self.ruleset:
             router.inside.run("nft", "--file", "-", stdin=self.ruleset)
         router.vlans = self.vlans
@@ -81,7 +92,10 @@ class Topology:
         if self.ruleset:
             router.inside.run("nft", "flush ruleset")
         router.inside.ip(*(f"link delete {name}" for name in reversed(added)),
+                         *(f"link set em{port} address {mac(port, ROUTER)}"
+                           for port in self.macvlans),
                          *(f"link set em{port} up" for port in PORTS))
+        router.inside.sysctl({"ipv4/conf/all/arp_ignore": 0} if self.macvlans else {})
         router.vlans = {}
         for port in PORTS:
             if any(f"em{port} master" in line for line in self.links):  # which took it down
@@ -106,14 +120,33 @@ def on_vlans(vlans):
         for port, (twin, tag) in vlans.items()])
 
 
+def bond(name, options, *ports):
+    """Lines that make a bond. It gets the MAC of the first of its ports."""
+    return [f"link add {name} up type bond num_grat_arp 0 {options}",
+            *(f"link set em{port} {step}" for port in ports for step in ("down", f"master {name}"))]
+
+
+def macvlan(port, lower, mode="private"):
+    return f"link add top{port} link {lower} address {mac(port, ROUTER)} type macvlan mode {mode}"
+
+
+ON_MACVLANS = Topology({0: "top0", 1: "top1"}, macvlans=(0, 1),
+                       links=[macvlan(0, "em0"), macvlan(1, "em1", "bridge")])
+
+# All the levels that there can be.
+STACKED = Topology({0: "top0", 1: "top1"}, vlans={0: (0, 10), 1: (1, 20)}, macvlans=(0, 1), links=[
+    *bond("bond0", "mode balance-xor", 0), *bond("bond1", "mode active-backup", 1),
+    "link add bond0.10 link bond0 up type vlan id 10", macvlan(0, "bond0.10"),
+    "link add bond1.20 link bond1 up type vlan id 20", macvlan(1, "bond1.20", "vepa")])
+
 TOPOLOGIES = {
     "twins": Topology(),
     "from_a_vlan": on_vlans({0: (0, 10)}),
     "to_two_vlans_of_one_twin": on_vlans({1: (1, 20), 2: (1, 4094)}),
     "between_vlans": on_vlans({0: (0, 10), 1: (1, 10), 2: (2, 1)}),
-    "from_a_bond": Topology({0: "bond0"}, links=[
-        "link add bond0 type bond mode balance-xor", "link set em0 down",
-        "link set em0 master bond0"]),
+    "between_bonds": Topology({0: "bond0", 1: "bond1"}, links=[
+        *bond("bond0", "mode balance-xor", 0), *bond("bond1", "mode active-backup", 1)]),
+    "on_macvlans_on_vlans_on_bonds": STACKED,
     "behind_a_firewall": Topology(ruleset="""table inet filter {
         chain transit { type filter hook forward priority 0; udp dport 666 drop; }
     }"""),

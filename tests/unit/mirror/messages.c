@@ -88,17 +88,63 @@ void put_route(struct nlmsghdr *message, const void *item)
 	mnl_attr_nest_end(message, nest);
 }
 
+static void put_bond(struct nlmsghdr *message, const struct fake_bond *bond)
+{
+	mnl_attr_put_u8(message, IFLA_BOND_MODE, bond->mode);
+	mnl_attr_put_u8(message, IFLA_BOND_XMIT_HASH_POLICY, bond->hash_policy);
+	mnl_attr_put_u8(message, IFLA_BOND_ALL_SLAVES_ACTIVE, bond->all_slaves_active);
+	put_number(message, IFLA_BOND_ACTIVE_SLAVE, bond->active_member);
+	put_number(message, IFLA_BOND_ARP_INTERVAL, bond->arp_interval);
+	put_number(message, IFLA_BOND_ARP_VALIDATE, bond->arp_validate);
+	if (bond->aggregator != 0) {
+		struct nlattr *lacp = mnl_attr_nest_start(message, IFLA_BOND_AD_INFO);
+
+		mnl_attr_put_u16(message, IFLA_BOND_AD_INFO_AGGREGATOR, bond->aggregator);
+		mnl_attr_nest_end(message, lacp);
+	}
+}
+
+static void put_membership(struct nlmsghdr *message, const struct fake_link *link)
+{
+	struct nlattr *data;
+
+	if (link->is_in_vrf || link->is_in_bond)
+		mnl_attr_put_strz(message, IFLA_INFO_SLAVE_KIND, link->is_in_vrf ? "vrf" : "bond");
+	if (!link->is_in_bond)
+		return;
+	data = mnl_attr_nest_start(message, IFLA_INFO_SLAVE_DATA);
+	mnl_attr_put_u8(message, IFLA_BOND_SLAVE_STATE, link->is_backup);
+	mnl_attr_put_u8(message, IFLA_BOND_SLAVE_MII_STATUS, link->mii_status);
+	mnl_attr_put_u16(message, IFLA_BOND_SLAVE_QUEUE_ID, link->queue_id);
+	mnl_attr_put_u16(message, IFLA_BOND_SLAVE_AD_AGGREGATOR_ID, link->aggregator);
+	mnl_attr_nest_end(message, data);
+}
+
+static const char *kind_of(const struct fake_link *link)
+{
+	if (link->vlan != 0)
+		return "vlan";
+	if (link->macvlan_mode != 0)
+		return "macvlan";
+	return link->vrf_table != 0 ? "vrf" : link->kind ?: "tun";
+}
+
 static void put_kind(struct nlmsghdr *message, const struct fake_link *link)
 {
 	struct nlattr *info = mnl_attr_nest_start(message, IFLA_LINKINFO), *data;
 
-	mnl_attr_put_strz(message, IFLA_INFO_KIND, link->vlan != 0 ? "vlan" : link->kind ?: "tun");
+	mnl_attr_put_strz(message, IFLA_INFO_KIND, kind_of(link));
+	data = mnl_attr_nest_start(message, IFLA_INFO_DATA);
 	if (link->vlan != 0) {
-		data = mnl_attr_nest_start(message, IFLA_INFO_DATA);
 		mnl_attr_put_u16(message, IFLA_VLAN_ID, link->vlan);
 		mnl_attr_put_u16(message, IFLA_VLAN_PROTOCOL, htons(ETH_P_8021Q));
-		mnl_attr_nest_end(message, data);
 	}
+	put_number(message, IFLA_MACVLAN_MODE, link->macvlan_mode);
+	put_number(message, IFLA_VRF_TABLE, link->vrf_table);
+	if (strcmp(kind_of(link), "bond") == 0)
+		put_bond(message, &link->bond);
+	mnl_attr_nest_end(message, data);
+	put_membership(message, link);
 	mnl_attr_nest_end(message, info);
 }
 
@@ -124,7 +170,7 @@ void put_link(struct nlmsghdr *message, const void *item)
 {
 	struct ifinfomsg *header = mnl_nlmsg_put_extra_header(message, sizeof(*header));
 	const struct fake_link *link = item;
-	const uint8_t mac[ETH_ALEN] = {2, 0, 0, 0, 1, link->ifindex};
+	const uint8_t mac[ETH_ALEN] = {2, 0, 0, 0, 1, link->mac ?: link->ifindex};
 	char name[IFNAMSIZ];
 
 	header->ifi_index = link->ifindex;
@@ -163,7 +209,7 @@ void put_neighbor(struct nlmsghdr *message, const void *item)
 {
 	struct ndmsg *header = mnl_nlmsg_put_extra_header(message, sizeof(*header));
 	const struct fake_neighbor *neighbor = item;
-	const uint8_t mac[ETH_ALEN] = {2, 0, 0, 0, 0, neighbor->mac};
+	const uint8_t mac[ETH_ALEN] = {2, 0, 0, 0, neighbor->is_own_link, neighbor->mac};
 
 	*header = (struct ndmsg){.ndm_family = family_of(neighbor->address),
 	                         .ndm_ifindex = neighbor->ifindex,

@@ -29,6 +29,21 @@ struct fake_link {
 	uint32_t mtu; /* 1500, if zero */
 	uint32_t master, group;
 	bool has_xdp_program, is_down, lacks_carrier, lacks_forwarding;
+	uint8_t mac;           /* its last byte; the ifindex's, if zero */
+	uint32_t macvlan_mode; /* makes it one */
+	uint32_t vrf_table;    /* likewise */
+	bool is_in_vrf, is_in_bond;
+	struct fake_bond {
+		uint8_t mode, hash_policy;
+		uint16_t aggregator;
+		uint32_t active_member, arp_interval, arp_validate;
+		bool all_slaves_active;
+	} bond; /* if that is its kind */
+
+	/* In a bond: */
+	bool is_backup;
+	uint8_t mii_status;
+	uint16_t aggregator, queue_id;
 };
 
 struct fake_address {
@@ -41,6 +56,7 @@ struct fake_neighbor {
 	int ifindex;
 	uint8_t mac; /* its last byte, or 0 for one that has failed */
 	bool is_stale;
+	bool is_own_link; /* its MAC is that of a fake_link */
 };
 
 struct fake_object {

@@ -1,6 +1,7 @@
 #include "rig.h"
 
 #include <arpa/inet.h>
+#include <poll.h>
 #include <stdio.h>
 
 #include <rte_ether.h>
@@ -84,6 +85,16 @@ enum mirror_progress settle(void)
 		progress = mirror_work(mirror);
 	cr_assert_neq(progress, MIRROR_BUSY, "the mirror never comes to rest");
 	return progress;
+}
+
+void poll_links(void)
+{
+	uint64_t ticket = mirror_request_poll(mirror);
+
+	while (!mirror_has_polled(mirror, ticket)) {
+		poll(&(struct pollfd){.fd = mirror_fd(mirror), .events = POLLIN}, 1, -1);
+		settle();
+	}
 }
 
 void work_until(enum resync_state state)

@@ -50,6 +50,9 @@ void rig_stop(void);
 /* Takes turns until the mirror is no longer busy. */
 enum mirror_progress settle(void);
 
+/* Has the poller make one round, and settles. */
+void poll_links(void);
+
 /* Takes turns until the resync of routes is in `state`. */
 void work_until(enum resync_state state);
 

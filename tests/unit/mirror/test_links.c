@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <poll.h>
 #include <stdio.h>
 
 #include "rig.h"
@@ -41,16 +40,6 @@ static bool is_own(const char *address)
 	struct ip_prefix host = parse_prefix(address);
 
 	return prefix_set_contains(mirror->fib->own_addresses, &host.address);
-}
-
-static void poll_links(void)
-{
-	uint64_t ticket = mirror_request_poll(mirror);
-
-	while (!mirror_has_polled(mirror, ticket)) {
-		poll(&(struct pollfd){.fd = mirror_fd(mirror), .events = POLLIN}, 1, -1);
-		settle();
-	}
 }
 
 Test(links, a_twins_state_reaches_the_workers)

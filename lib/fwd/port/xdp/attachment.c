@@ -12,6 +12,9 @@ static int adjust(struct attachment *attachment, struct netlink *netlink, struct
 	const struct link *found = &attachment->found.link;
 	int result;
 
+	/* A bond gives its members their MAC and MTU. */
+	if (found->master_kind == LINK_BOND)
+		wanted = (struct link_change){0};
 	if (wanted.mac != NULL && memcmp(wanted.mac, found->mac, MAC_BYTES) == 0)
 		wanted.mac = NULL;
 	if (wanted.mtu == found->mtu)

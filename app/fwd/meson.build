@@ -34,6 +34,7 @@ app_sources = files(
   'router/remove_twins.c',
   'router/router.c',
   'router/stats.c',
+  'router/table_stats.c',
   'router/twins.c',
   'snmp/subagent.c',
 )

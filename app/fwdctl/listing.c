@@ -1,5 +1,6 @@
 #include "listing.h"
 
+#include <linux/rtnetlink.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -85,6 +86,8 @@ void print_route(json_t *route)
 		printf(" nhid %lld", number(route, "nexthop_id"));
 	if (is_single)
 		print_path(json_array_get(paths, 0));
+	if (number(route, "table") != RT_TABLE_MAIN && number(route, "table") != RT_TABLE_LOCAL)
+		printf(" table %lld", number(route, "table"));
 	if (number(route, "metric") != 0)
 		printf(" metric %lld", number(route, "metric"));
 	if (number(route, "mtu") != 0)

@@ -7,8 +7,8 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import (connections, disturbance, following, loading, machine, pacing, rest, sampling,
-                   sets, sockets, speed, tables, traffic_mixes, xdp)
+from bench import (connections, disturbance, following, loading, machine, many_tables, pacing, rest,
+                   sampling, sets, sockets, speed, tables, traffic_mixes, xdp)
 from bench.ending import after_measuring
 from bench.options import LONG_TURNS, Options, parse
 from bench.programs import CPUS
@@ -22,7 +22,8 @@ STUDIES: dict[str, Callable[[Session], Result]] = {study.__name__: study for stu
     pacing.sudden, pacing.settings, loading.overload, loading.lossless, loading.latency, rest.idle,
     disturbance.watched, disturbance.churn, tables.table, tables.failover, xdp.linux,
     traffic_mixes.blends, following.flapping, following.veths, following.unannounced,
-    speed.firewall, sets.sets, connections.connections, sampling.sampling, sockets.sockets)}
+    speed.firewall, sets.sets, connections.connections, sampling.sampling, sockets.sockets,
+    many_tables.vrfs)}
 
 
 def compare(options: Options, folder: Path, hugepages: bool) -> bool:

@@ -1,4 +1,5 @@
 /* Any notification is survived, and a resync then takes the tables back to what Linux has. */
+#include <linux/fib_rules.h>
 #include <linux/rtnetlink.h>
 #include <sanitizer/lsan_interface.h>
 #include <sched.h>
@@ -8,6 +9,8 @@
 #include "fwd/mirror/neighbor/neighbor_message.h"
 #include "fwd/mirror/route/nexthop_object.h"
 #include "fwd/mirror/route/route_message.h"
+#include "fwd/mirror/rule/rule_message.h"
+#include "fwd/mirror/rule/rule_publish.h"
 #include "input.h"
 
 enum {
@@ -92,6 +95,7 @@ static void take_message(struct input *input, struct nlmsghdr *message)
 		{RTM_NEWROUTE, 0},
 		{RTM_DELLINK, sizeof(struct ifinfomsg)},
 		{RTM_NEWNETCONF, 4},
+		{RTM_NEWRULE, sizeof(struct fib_rule_hdr)},
 	};
 	__typeof__(*kinds) kind = take_among(input, kinds);
 
@@ -104,6 +108,26 @@ static void take_message(struct input *input, struct nlmsghdr *message)
 		take_bytes(input, payload, size);
 		mnl_attr_put(message, type, size, payload);
 	}
+}
+
+/* Puts it in force among the others, as if a dump had shown it, and routes a packet. */
+static void add_rule(const struct nlmsghdr *message, enum ip_family family)
+{
+	struct rule_family *rules = &mirror->rules.families[family];
+	struct route_key key = {.family = family, .fields[ROUTE_DESTINATION] = 0x20010db8};
+	struct rule_message decoded;
+	struct ip_rule *list;
+	size_t at = rules->list.rules.count;
+
+	if (!rule_message_read(message, family, false, &decoded))
+		return;
+	REQUIRE(array_push(&rules->list.rules, decoded.rule));
+	for (list = rules->list.rules.items;
+	     at > 0 && list[at - 1].priority > decoded.rule.priority; at--)
+		list[at] = list[at - 1];
+	list[at] = decoded.rule;
+	REQUIRE(rules_publish(rules, &mirror->routes, family) == 0);
+	route_look_up(mirror->fib, fib_rules(mirror->fib, family), &key, NULL);
 }
 
 /*
@@ -124,6 +148,8 @@ static bool decode(const struct nlmsghdr *original)
 	link_read(message, &link);
 	neighbor_read(message, &neighbor);
 	nexthop_object_id(message);
+	for (int family = 0; message->nlmsg_type == RTM_NEWRULE && family < IP_FAMILIES; family++)
+		add_rule(message, family);
 	is_route = route_message_open(&decoder, message);
 	while (is_route && route_message_next(&decoder, &route))
 		continue;
@@ -154,6 +180,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 			notify_all(message);
 		settle();
 	}
+	rule_part_resync(&mirror->rules);
 	route_part_resync(&mirror->routes);
 	neighbor_part_resync(&mirror->neighbors);
 	settle();

@@ -1,11 +1,7 @@
 """The mirror follows any sequence of changes, `verify` sees if not, and memory may run out."""
 
-import ctypes
-import os
-import random
 import re
 import resource
-import socket
 from ipaddress import ip_address, ip_network
 from pathlib import Path
 
@@ -13,53 +9,11 @@ import pytest
 from lab.daemon import is_sanitized
 from lab.waiting import wait_for
 
+from rig.churn import Churn, PolicyChurn
 from rig.control import answer, fwdctl
 from rig.frames import arriving, leaving, udp
-from rig.plan import FAMILIES, V4, mac
-
-HOSTS = range(30, 34)
-OBJECTS, GROUPS = range(1, 9), range(11, 14)
-
-
-class Churn:
-    """Changes at random, on em1 and em2. Linux refuses those that make no sense at the time."""
-
-    def __init__(self, seed):
-        self.rng = random.Random(seed)
-        self.prefixes = {
-            family: [ip_network((family.far(self.rng.randrange(8, 12), self.rng.randrange(256)),
-                                 self.rng.choice(lengths)), strict=False) for _ in range(40)]
-            for family, lengths in zip(FAMILIES, ((22, 23, 24, 25, 27, 30, 32),
-                                                  (46, 47, 48, 64, 121, 126, 128)))}
-
-    def via(self, family):
-        port = self.rng.choice((1, 2))
-        return f"via {family.near(port, self.rng.choice(HOSTS))} dev em{port}"
-
-    def change(self):
-        pick = self.rng.choice
-        family, port, host = pick(FAMILIES), pick((1, 2)), pick(HOSTS)
-        route = f"{pick(self.prefixes[family])} metric {pick((1, 2, 3))}"
-        base, neighbor = 100 * family.version, f"{family.near(port, host)} dev em{port}"
-        members = "/".join(str(base + number) for number in self.rng.sample(OBJECTS, 2))
-        lines, weights = zip(
-            (f"route replace {route} {self.via(family)}", 20),
-            (f"route append {route} {self.via(family)}", 4),
-            (f"route replace {route} nexthop {self.via(family)} nexthop {self.via(family)}", 6),
-            (f"route replace {route} nhid {base + pick([*OBJECTS, *GROUPS])}", 12),
-            (f"route replace blackhole {route}", 3),
-            (f"route del {route}", 15),
-            (f"nexthop replace id {base + pick(OBJECTS)} {self.via(family)}", 12),
-            (f"nexthop replace id {base + pick(GROUPS)} group {members}", 5),
-            (f"nexthop del id {base + pick([*OBJECTS, *GROUPS])}", 2),
-            (f"neighbor replace {neighbor} lladdr {mac(pick((1, 2)), host)}", 20),
-            (f"neighbor replace {neighbor} nud none\nneighbor del {neighbor}", 2),
-            (f"address replace {family.address(port)} dev em{port}", 6),
-            (f"address del {family.address(port)} dev em{port}", 0.3),
-            (f"link set em{port} mtu {pick((1400, 1500))}", 1),
-            (f"link set em{port} down", 0.2),
-            (f"link set em{port} up", 4))
-        return self.rng.choices(lines, weights)[0]
+from rig.plan import FAMILIES, V4
+from rig.upsets import deafen
 
 
 def possible_nexthops(router, address):
@@ -97,17 +51,9 @@ def test_thousands_of_random_changes_leave_no_difference(fwd, seed, rounds):
     assert fast > 2 * rounds
 
 
-def deafen(pid):
-    """Takes a process's netlink sockets out of the group that hears of IPv4 routes."""
-    pidfd_getfd, sol_netlink, drop_membership, ipv4_routes = 438, 270, 2, 7
-    process = os.pidfd_open(pid)
-    for link in Path(f"/proc/{pid}/fd").iterdir():
-        if link.is_socket() and (copy := ctypes.CDLL(None).syscall(
-                pidfd_getfd, process, int(link.name), 0)) >= 0:
-            with socket.socket(fileno=copy) as sock:
-                if (sock.family, sock.proto) == (socket.AF_NETLINK, socket.NETLINK_ROUTE):
-                    sock.setsockopt(sol_netlink, drop_membership, ipv4_routes)
-    os.close(process)
+@pytest.mark.parametrize("seed, rounds", [(1, 8), pytest.param(2, 40, marks=pytest.mark.slow)])
+def test_random_changes_to_rules_tables_and_macvlans_leave_no_difference(fwd, seed, rounds):
+    PolicyChurn(seed).check(fwd, rounds, changes=250)
 
 
 @pytest.mark.parametrize("change, network", [

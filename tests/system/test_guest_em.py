@@ -90,7 +90,7 @@ def trunk(bench):
 
 @pytest.mark.parametrize("family", FAMILIES, ids=str)
 def test_vlans_are_routed_as_linux_routes_them(trunk, family):
-    """With a policy rule in place, the guest's Linux forwards the same frames."""
+    """With an IPsec policy in place, the guest's Linux forwards the same frames."""
     cases = [(source, target, udp(family, trunk.address(family, target), size=size,
                                   src=trunk.address(family, source)))
              for source in trunk.SEGMENTS for target in trunk.SEGMENTS if source != target

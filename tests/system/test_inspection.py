@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from rig.control import answer, fwdctl, refusal
+from rig.control import answer, refusal
 from rig.frames import arriving, udp
 from rig.pair import fwd_router
 from rig.plan import GATEWAY, HOST, ROUTER, V4, mac
@@ -92,21 +92,3 @@ def test_bad_questions_are_explained(router, words, cause):
 def test_verify_agrees(router):
     report = answer(router, "verify")
     assert report["addresses"] > 30 and report["differences"] == 0
-
-
-@pytest.mark.parametrize("versions", ["4", "6", "46"])
-def test_verify_fails_and_says_what_it_could_not_compare(router, versions):
-    def rules(verb):
-        for version in versions:
-            router.inside.run("ip", f"-{version}", "rule", verb, "fwmark", "9", "table", "9")
-        router.sync()
-
-    rules("add")
-    try:
-        text, data = (fwdctl(router.daemon.socket, *flags, "verify") for flags in ([], ["--json"]))
-    finally:
-        rules("del")
-    assert text.returncode == data.returncode == 1 and "agrees" not in text.stdout
-    for version in "46":
-        assert (f"ipv{version} was not compared, because" in text.stdout) == (version in versions)
-        assert bool(json.loads(data.stdout)["skipped"][f"ipv{version}"]) == (version in versions)

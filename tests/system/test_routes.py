@@ -156,7 +156,7 @@ def test_a_route_mtu_can_change(pair, family):
 
 def test_a_throw_route_hides_its_cover(pair, family):
     pair.ip(via(family, 1), f"route add throw {family.far(NET)}")
-    pair.check(has_no_route(family)._replace(reason="slow_route"),
+    pair.check(has_no_route(family),
                forwarded(udp(family, family.far(NET, 8)), 1))
 
 

@@ -57,16 +57,15 @@ def test_what_is_for_the_router_is_filtered_too(own_pair):
     own_pair.check(lost(udp(V4, V4.near(0, ROUTER), src=V4.far(2)), "rp_filter"))
 
 
-def test_a_way_back_by_the_table_named_default_is_left_to_linux(own_pair):
+def test_the_table_named_default_gives_a_way_back(own_pair):
     own_pair.sysctl({"ipv4/conf/em0/rp_filter": STRICT})
     route = f"{V4.network(50)} via {V4.gateway(0)} table default"
     own_pair.ip(f"route add {route}")
-    own_pair.check(forwarded(coming_from(V4.far(50)), 1, reason="slow_route"),
-                   passes(V4.near(0, HOST)))
+    own_pair.check(passes(V4.far(50)), passes(V4.near(0, HOST)), is_filtered(V4.far(51)))
     own_pair.ip(f"route delete {route}")
     own_pair.check(is_filtered(V4.far(50)))
 
 
-def test_transit_by_the_table_named_default_is_not_policed_as_having_no_route(own_pair):
+def test_transit_by_the_table_named_default_is_on_the_fast_path(own_pair):
     own_pair.ip(f"route add {V4.network(50)} via {V4.gateway(2)} table default")
-    own_pair.check(forwarded(udp(V4, V4.far(50)), 2, reason="slow_route"))
+    own_pair.check(forwarded(udp(V4, V4.far(50)), 2))

@@ -52,24 +52,6 @@ def test_ipv6_is_disabled_on_one_port(own_pair):
     assert_fast(own_pair, V4)
 
 
-def test_a_policy_rule(own_pair, family):
-    special = family.new_source()
-
-    def rule(verb):
-        for router in own_pair:
-            router.inside.run("ip", f"-{family.version}", "rule", verb, "from", special,
-                              "table", "7")
-            router.sync()
-
-    own_pair.ip(f"route add {family.default} via {family.gateway(2)} table 7")
-    rule("add")
-    assert_slow(own_pair, family,
-                forwarded(udp(family, family.far(1), src=special), 2, reason="slow_port"),
-                forwarded(udp(family, family.far(1)), 1, reason="slow_port"))
-    rule("delete")
-    own_pair.check(forwarded(udp(family, family.far(1), src=special), 1))
-
-
 def test_a_twin_in_a_bridge(own_pair):
     own_pair.ip(f"link add br0 address {mac(0, 1)} type bridge mcast_snooping 0",
                 "address flush dev em0 scope global", "link set em0 master br0", "link set br0 up",
@@ -259,6 +241,6 @@ def test_the_bypass_key_lets_transit_escape_only_what_it_names(kind):
         fwd.sync()
         assert fwd.exchange([arriving(packet)]) == [leaving(packet, 1)]
         assert "bypasses that, as configured" in fwd.daemon.ask("stats")
-        fwd.ip("rule add from 198.18.9.0/24 table 9")
+        fwd.ip("xfrm policy add src 198.18.9.0/24 dir fwd action block")
         assert (fwd.exchange([arriving(packet)]), fwd.reasons) \
             == ([], {} if fwd.xdp else {"slow_port": 1})

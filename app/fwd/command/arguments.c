@@ -1,5 +1,6 @@
 #include "command/arguments.h"
 
+#include "fwd/mirror/listing.h"
 #include "syntax/suggest.h"
 #include "syntax/value.h"
 
@@ -32,4 +33,22 @@ int find_port(const struct router *router, const char *name, struct error *error
 	}
 	return error_set(error, ENODEV, "there is no port `%.64s`%s", name,
 	                 suggestion_cure(&suggestion));
+}
+
+const struct interface_view *find_vrf(const struct mirror *mirror, const char *name,
+                                      struct error *error)
+{
+	const struct interface_table *interfaces = mirror_interfaces(mirror);
+	struct suggestion suggestion = {.word = name};
+	const struct interface_view *vrf = NULL;
+
+	while ((vrf = interface_next(interfaces, vrf, INTERFACE_VRF)) != NULL) {
+		if (strcmp(name, vrf->link.name) == 0)
+			return vrf;
+		suggestion_offer(&suggestion, vrf->link.name);
+	}
+	error_format(error, "there is no VRF `%.64s`%s", name,
+	             suggestion.best != NULL ? suggestion_cure(&suggestion)
+	                                     : "\n  `ip vrf` lists them");
+	return NULL;
 }

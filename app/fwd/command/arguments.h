@@ -17,3 +17,7 @@ int argument_address(const struct control_call *call, const char *name, struct i
 
 /* Returns the index of the port, or -ENODEV. */
 int find_port(const struct router *router, const char *name, struct error *error);
+
+/* Returns the VRF's device, or NULL. */
+const struct interface_view *find_vrf(const struct mirror *mirror, const char *name,
+                                      struct error *error);

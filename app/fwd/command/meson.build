@@ -19,4 +19,5 @@ command_sources = files(
   'rule_filter.c',
   'tables.c',
   'verify.c',
+  'way_in.c',
 )

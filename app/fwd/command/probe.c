@@ -83,20 +83,19 @@ static uint16_t transport_checksum(const uint8_t *header, unsigned size,
 	return rte_be_to_cpu_16(UINT16_MAX - sum % UINT16_MAX);
 }
 
-static void write_packet(struct rte_mbuf *mbuf, const struct fib *fib, const struct probe *probe)
+static void write_packet(struct rte_mbuf *mbuf, const struct probe *probe)
 {
 	enum ip_family family = probe->tuple.destination.family;
 	uint8_t *start = rte_pktmbuf_mtod(mbuf, uint8_t *), *frame = start, *transport;
-	const struct iface *vlan = iface_of_vlan(&fib->ifaces, probe->iface.port, probe->vlan);
 	unsigned size = probe->size - ip_fixed_header_size(family);
 	size_t checksum_at;
 
-	if (vlan != NULL) {
+	if (probe->in.vlan != 0 && !probe->skips_lower) {
 		write_be16(start + FRAME_TYPE, RTE_ETHER_TYPE_VLAN);
-		write_be16(start + TAG_CONTROL, probe->vlan);
+		write_be16(start + TAG_CONTROL, probe->in.vlan);
 		frame += TAG_BYTES;
 	}
-	memcpy(start, vlan != NULL ? vlan->mac : probe->iface.mac, MAC_BYTES);
+	memcpy(start, probe->in.mac, MAC_BYTES);
 	write_be16(frame + FRAME_TYPE, ether_type_of(family));
 	transport = family == IPV4 ? write_ipv4(frame, probe) : write_ipv6(frame, probe);
 	checksum_at = write_transport(transport, size, probe);
@@ -107,11 +106,27 @@ static void write_packet(struct rte_mbuf *mbuf, const struct fib *fib, const str
 	mbuf->data_len = mbuf->pkt_len;
 }
 
+/* The logical port that takes the packet, or NULL if it is down. A bond's is by its first member.
+ */
+static const struct iface *enter(struct forwarder *trial, const struct probe *probe)
+{
+	const struct iface *port = iface_of_port(&trial->fib->ifaces, probe->in.port);
+
+	if (port != NULL && port->port < PORTS_MAX)
+		port = forwarder_enter(trial, port->port);
+	else if (port != NULL)
+		port = port->members != 0 ? forwarder_enter(trial, __builtin_ctz(port->members))
+		                          : NULL;
+	if (port == NULL || !probe->skips_lower)
+		return port;
+	return probe->in.up ? &probe->in : NULL;
+}
+
 static void try_out(const struct router *router, const struct probe *probe,
                     struct filter_pass *pass, struct rte_mbuf *mbuf, struct probe_outcome *outcome)
 {
 	const struct local_service *service = router->datapath.workers[0]->service;
-	const struct forwarder trial = {
+	struct forwarder trial = {
 		.fib = router->fib,
 		.worker = router->fib->ifaces.workers,
 		.is_trial = true,
@@ -119,18 +134,17 @@ static void try_out(const struct router *router, const struct probe *probe,
 		.claim = service != NULL ? service->claim : NULL,
 		.claim_context = service != NULL ? service->context : NULL,
 		.trace = &outcome->trace,
+		.mark = probe->mark,
 	};
-	const uint8_t *frame;
+	const struct iface *port;
 
 	*outcome = (struct probe_outcome){.verdict = verdict_of_reason(DROP_PORT_DOWN)};
-	if (!probe->iface.up)
-		return;
 	fib_begin_reading(router->fib);
-	outcome->verdict = forward_packet(&trial, &probe->iface, mbuf);
+	port = enter(&trial, probe);
+	if (port != NULL)
+		outcome->verdict = forward_packet(&trial, port, mbuf);
 	fib_end_reading(router->fib);
-	frame = rte_pktmbuf_mtod(mbuf, const uint8_t *);
-	outcome->vlan = frame_is_tagged(frame) ? frame_vlan(frame) : 0;
-	memcpy(outcome->mac, frame, MAC_BYTES);
+	memcpy(outcome->mac, rte_pktmbuf_mtod(mbuf, const uint8_t *), MAC_BYTES);
 }
 
 int probe_run(const struct router *router, const struct probe *probe, struct probe_outcome *outcome)
@@ -145,7 +159,7 @@ int probe_run(const struct router *router, const struct probe *probe, struct pro
 		buffers->mbuf.buf_addr = buffers->buffer;
 		buffers->mbuf.data_off = RTE_PKTMBUF_HEADROOM;
 		buffers->mbuf.nb_segs = 1;
-		write_packet(&buffers->mbuf, router->fib, probe);
+		write_packet(&buffers->mbuf, probe);
 		try_out(router, probe, pass, &buffers->mbuf, outcome);
 	}
 	free(pass);

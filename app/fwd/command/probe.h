@@ -10,23 +10,23 @@ enum {
 };
 
 struct probe {
-	struct iface iface;      /* of the port */
-	uint16_t vlan;           /* or 0 */
+	struct iface in;  /* where it arrives */
+	bool skips_lower; /* it is handed straight to `in`, whose settings may then differ from the
+	                     real ones */
 	struct flow_tuple tuple; /* any ICMP has its type and code where an echo does */
 	uint8_t ttl, dscp, tcp_flags;
 	uint16_t size;
+	uint32_t mark;
 };
 
 struct probe_outcome {
 	verdict_t verdict;
 	struct firewall_trace trace;
 
-	/* If it leaves by a port: */
-	uint16_t vlan;
-	uint8_t mac[MAC_BYTES];
+	uint8_t mac[MAC_BYTES]; /* its destination, if it leaves by a port */
 };
 
-/* Fills in all but `iface` and `vlan`, from the flags of `fwdctl route get`. */
+/* Fills in all but its way in, from the flags of `fwdctl route get`. */
 int probe_read(struct probe *probe, const struct control_call *call, struct error *error);
 
 /* The caller holds the firewall. Returns 0 or -ENOMEM. Nothing is sent or counted. */

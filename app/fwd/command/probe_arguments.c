@@ -124,7 +124,8 @@ int probe_read(struct probe *probe, const struct control_call *call, struct erro
 	    read_tcp_flags(&probe->tcp_flags, argument_text(call, "flags") ?: "syn", error) ||
 	    argument_number(call, "size", PROBE_SIZE_MIN, MTU_MAX, &size, error) ||
 	    argument_number(call, "ttl", 0, UINT8_MAX, &ttl, error) ||
-	    argument_number(call, "dscp", 0, 63, &dscp, error))
+	    argument_number(call, "dscp", 0, 63, &dscp, error) ||
+	    argument_number(call, "mark", 0, UINT32_MAX, &probe->mark, error))
 		return -EINVAL;
 	probe->size = size;
 	probe->ttl = ttl;

@@ -1,74 +1,16 @@
 /*
- * What the fast path would do with one packet. Arguments: `in`, and those that probe_read() takes.
+ * What the fast path would do with one packet. Arguments: `in` or `vrf`, and those that
+ * probe_read() takes.
  */
 #include <rte_tcp.h>
 
 #include "command/arguments.h"
 #include "command/probe.h"
 #include "command/tables.h"
+#include "command/way_in.h"
 #include "router/firewall.h"
 #include "router/flows.h"
 #include "router/stats.h"
-
-/* Finds a twin or a VLAN, by its name or else by its port and id. */
-struct interface_search {
-	const char *name;
-	unsigned port, vlan;
-	bool found;
-	struct interface_view view;
-};
-
-static void consider(const struct interface_view *view, void *context)
-{
-	struct interface_search *search = context;
-
-	if (search->name != NULL
-	            ? strcmp(search->name, view->link.name) == 0
-	            : view->iface.port == search->port && view->iface.vlan == search->vlan) {
-		search->found = true;
-		search->view = *view;
-	}
-}
-
-static struct interface_search find_interface(const struct router *router,
-                                              struct interface_search search)
-{
-	const struct interface_table *table = mirror_interfaces(router->mirror);
-
-	for (size_t i = 0; i < table->count; i++) {
-		if (table->sorted[i].kind != INTERFACE_VRF &&
-		    (table->sorted[i].kind != INTERFACE_MACVLAN || search.name != NULL))
-			consider(&table->sorted[i], &search);
-	}
-	return search;
-}
-
-/* An interface by which the tables send to `address`. It is not `found` if they name none. */
-static struct interface_search interface_towards(const struct router *router,
-                                                 const struct ip_address *address)
-{
-	const struct fib *fib = router->fib;
-	const struct adjacency *adjacency = adjacency_sample(nexthop_adjacency(
-		&fib->nexthops, table_lookup(&fib->tables[address->family], address->bytes)));
-
-	if (!adjacency_has_interface(adjacency))
-		return (struct interface_search){0};
-	return find_interface(router, (struct interface_search){.port = adjacency->port,
-	                                                        .vlan = adjacency->vlan});
-}
-
-/* Where a packet from `source` belongs; or, for want of a clue, the first port that is up. */
-static struct interface_search likely_interface(const struct router *router,
-                                                const struct ip_address *source)
-{
-	struct interface_search search = interface_towards(router, source);
-
-	if (search.found)
-		return search;
-	while (search.port + 1 < router->config->port_count && !router->views[search.port].link.up)
-		search.port++;
-	return find_interface(router, search);
-}
 
 /* One packet, and all that is known of its way. */
 struct inquiry {
@@ -76,7 +18,7 @@ struct inquiry {
 	const struct firewall_report *firewall;
 	struct firewall_status status;
 	struct probe probe;
-	struct interface_view in;
+	const struct interface_view *in;
 
 	bool has_flow;
 	struct flow_report flow;
@@ -88,28 +30,16 @@ struct inquiry {
 static int choose_interface(struct inquiry *inquiry, const struct control_call *call,
                             struct error *error)
 {
-	const struct router *router = inquiry->router;
-	struct interface_search in = {.name = argument_text(call, "in")};
 	struct probe *probe = &inquiry->probe;
 
-	in = in.name != NULL ? find_interface(router, in)
-	                     : likely_interface(router, &probe->tuple.source);
-	if (!in.found) {
-		if (in.name == NULL || find_port(router, in.name, error) >= 0)
-			error_format(error,
-			             "the port's twin has gone\n  restart fwd to get it back");
+	inquiry->in = way_in_choose(inquiry->router, call, &probe->tuple.source, error);
+	if (inquiry->in == NULL)
 		return -ENODEV;
-	}
-	inquiry->in = in.view;
-	probe->vlan = in.view.link.vlan;
-	probe->iface = find_interface(router, (struct interface_search){.port = in.view.iface.port})
-	                       .view.iface;
+	probe->in = inquiry->in->iface;
 	/* Skip rp_filter: a made-up source is no reason to refuse the packet. */
-	if (argument_text(call, "from") == NULL) {
-		probe->vlan = 0;
-		probe->iface = in.view.iface;
-		probe->iface.rp_filter = RP_FILTER_OFF;
-	}
+	probe->skips_lower = argument_text(call, "from") == NULL;
+	if (probe->skips_lower)
+		probe->in.rp_filter = RP_FILTER_OFF;
 	return 0;
 }
 
@@ -119,6 +49,31 @@ static const struct ip_address *routed_destination(const struct inquiry *inquiry
 	if (inquiry->has_flow && flow_report_is_translated(&inquiry->flow, inquiry->status.needs))
 		return &inquiry->flow.tuples[!inquiry->direction].source;
 	return &inquiry->probe.tuple.destination;
+}
+
+/* The table that has answered, or 0 if ip rules have led to none. */
+static uint32_t deciding_table(const struct inquiry *inquiry)
+{
+	const struct route_trace *trace = &inquiry->outcome.trace.route;
+	const struct route_rules *rules =
+		fib_rules(inquiry->router->fib, inquiry->probe.tuple.destination.family);
+
+	if (trace->has_rule)
+		return trace->table;
+	return route_needs_rules(rules, &inquiry->in->iface) ? 0 : TABLE_ID_MAIN;
+}
+
+static json_t *ip_rule_json(const struct inquiry *inquiry)
+{
+	const struct route_trace *trace = &inquiry->outcome.trace.route;
+	const struct interface_view *vrf =
+		mirror_vrf_of_table(inquiry->router->mirror, trace->table);
+
+	if (!trace->has_rule)
+		return json_null();
+	return json_pack("{s:I, s:o?, s:o?}", "priority", (json_int_t)trace->priority, "table",
+	                 trace->table != 0 ? json_integer(trace->table) : NULL, "vrf",
+	                 vrf != NULL ? control_text(vrf->link.name) : NULL);
 }
 
 static void add_route(const struct listed_route *route, void *answer)
@@ -159,13 +114,15 @@ static json_t *connection_json(const struct inquiry *inquiry)
 static const char *listening_service(const struct inquiry *inquiry)
 {
 	const struct flow_tuple *tuple = &inquiry->probe.tuple;
+	const struct interface_view *vrf =
+		interface_vrf(mirror_interfaces(inquiry->router->mirror), inquiry->in);
 
 	if (reason_of_verdict(inquiry->outcome.verdict) != PUNT_LOCAL ||
 	    (tuple->protocol != IPPROTO_TCP && tuple->protocol != IPPROTO_UDP))
 		return NULL;
 	return services_listener(inquiry->router->services,
 	                         &(struct endpoint){tuple->destination, tuple->destination_port},
-	                         tuple->protocol == IPPROTO_UDP);
+	                         tuple->protocol == IPPROTO_UDP, vrf != NULL ? vrf->link.name : "");
 }
 
 /* Why a packet is left to Linux, or kept from its service, where its reason does not say. */
@@ -177,17 +134,25 @@ static struct cause cause_of_punt(const struct inquiry *inquiry, bool is_unserve
 	struct cause cause = {0};
 
 	if (reason == PUNT_SLOW_PORT) {
-		struct interface_search out =
-			interface_towards(inquiry->router, routed_destination(inquiry));
+		const struct interface_view *out = interface_towards(
+			inquiry->router, deciding_table(inquiry), routed_destination(inquiry));
 
-		cause = inquiry->in.slow_causes[family];
-		cause_inherit(&cause, cause_text(&out.view.slow_egress));
+		cause = inquiry->in->slow_causes[family];
+		cause_inherit(&cause, out != NULL ? cause_text(&out->slow_egress) : NULL);
 		cause_set(&cause, "another of its equal paths is left to Linux");
+	}
+	if (reason == PUNT_SLOW_ROUTE && inquiry->outcome.trace.route.has_rule) {
+		const uint32_t table = inquiry->outcome.trace.route.table;
+
+		if (table == 0)
+			cause_set(&cause, "only Linux can apply the ip rule to this packet");
+		else if (fib_table(inquiry->router->fib, family, table) == NULL)
+			cause_set(&cause, "table %u is being loaded", table);
 	}
 	if (reason != PUNT_FIREWALL && !is_unserved)
 		return cause;
 	if (is_unserved)
-		cause = inquiry->in.unserved[family];
+		cause = inquiry->in->unserved[family];
 	if (rule != NULL && inquiry->outcome.trace.action == ACTION_PUNT)
 		cause_set(&cause, "of a firewall rule: %s",
 		          rule->slow ?: "only Linux can apply it to this packet");
@@ -206,11 +171,12 @@ static json_t *verdict_json(const struct inquiry *inquiry)
 	struct cause cause;
 
 	if (verdict_is_port(outcome->verdict)) {
-		struct interface_search out = {.port = outcome->verdict, .vlan = outcome->vlan};
+		const struct interface_view *out = interface_with_id(
+			mirror_interfaces(inquiry->router->mirror), outcome->trace.out);
 
-		out = find_interface(inquiry->router, out);
 		return json_pack("{s:s, s:o, s:o}", "action", "forward", "out",
-		                 control_text(out.view.link.name), "mac", stats_mac(outcome->mac));
+		                 control_text(out != NULL ? out->link.name : ""), "mac",
+		                 stats_mac(outcome->mac));
 	}
 	service = listening_service(inquiry);
 	if (service != NULL && !(outcome->verdict & VERDICT_UNSERVED))
@@ -228,14 +194,16 @@ static json_t *answer_json(const struct inquiry *inquiry)
 	json_t *answer = json_pack(
 		"{s:s, s:s, s:o, s:n, s:o, s:o, s:o?}", "address",
 		ip_address_text(&tuple->destination).text, "from",
-		ip_address_text(&tuple->source).text, "in", control_text(inquiry->in.link.name),
+		ip_address_text(&tuple->source).text, "in", control_text(inquiry->in->link.name),
 		"route", "rule", rule_json(inquiry), "flow", connection_json(inquiry),
 		"translation",
 		inquiry->has_flow ? flow_translation_json(&inquiry->flow, inquiry->direction,
 	                                                  inquiry->status.needs)
 				  : NULL);
 
-	mirror_match_route(inquiry->router->mirror, routed_destination(inquiry), add_route, answer);
+	json_object_set_new(answer, "ip_rule", ip_rule_json(inquiry));
+	mirror_match_route(inquiry->router->mirror, deciding_table(inquiry),
+	                   routed_destination(inquiry), add_route, answer);
 	json_object_update_new(answer, verdict_json(inquiry));
 	return answer;
 }

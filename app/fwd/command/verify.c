@@ -7,10 +7,13 @@ static json_t *report_json(const struct verify_report *report)
 	for (size_t i = 0; i < RTE_MIN(report->differences, RTE_DIM(report->shown)); i++) {
 		const struct difference *difference = &report->shown[i];
 
-		json_array_append_new(shown,
-		                      json_pack("{s:s, s:s, s:s}", "address",
-		                                ip_address_text(&difference->address).text, "linux",
-		                                difference->in_linux, "fwd", difference->in_fwd));
+		json_array_append_new(
+			shown,
+			json_pack("{s:s, s:o, s:s, s:s}", "address",
+		                  ip_address_text(&difference->address).text, "packet",
+		                  difference->packet[0] != '\0' ? control_text(difference->packet)
+		                                                : json_null(),
+		                  "linux", difference->in_linux, "fwd", difference->in_fwd));
 	}
 	return json_pack("{s:I, s:I, s:I, s:o, s:{s:s?, s:s?}}", "addresses",
 	                 (json_int_t)report->addresses, "left_to_linux",

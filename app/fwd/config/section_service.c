@@ -179,6 +179,17 @@ static int set_reader_cpus(const struct setting *setting, struct error *error)
 	return value_cpus(setting->value, &settings_of(setting)->reader_cpus, error);
 }
 
+/* It need not exist yet, as it is made with `ip` on the twins. */
+static int set_vrf(const struct setting *setting, struct error *error)
+{
+	char *name = settings_of(setting)->vrf;
+
+	if (strcmp(setting->value, "default") != 0)
+		return value_interface(setting->value, name, error);
+	memset(name, 0, IFNAMSIZ);
+	return 0;
+}
+
 static const struct service_key {
 	struct key key;
 	const char *const *choices; /* for a key without a setter */
@@ -189,6 +200,7 @@ static const struct service_key {
 	{{"send", FIELD(send)}, (const char *const[]){"reference", "copy", NULL}},
 	{.key = {"listen", set_listen, .repeatable = true}},
 	{.key = {"allow", set_allow, .repeatable = true}},
+	{.key = {"vrf", set_vrf, .verbatim = true}},
 	{.key = {"path", set_path, .verbatim = true}},
 	{.key = {"rcvbuf", set_size, FIELD(rcvbuf), .range = {4, 256 << 10, 1024}}},
 	{.key = {"sndbuf", set_size, FIELD(sndbuf), .range = {4, 256 << 10, 1024}}},

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits.h>
+#include <net/if.h>
 #include <sched.h>
 #include <stdbool.h>
 
@@ -47,10 +48,11 @@ extern const char *const service_type_names[], *const service_protocol_names[],
 /* It has no pointers and its unused bytes are zero, so memcpy copies and memcmp compares. */
 struct service_settings {
 	char name[SERVICE_NAME_BYTES];
-	uint32_t type;     /* enum service_type */
-	uint32_t protocol; /* enum service_protocol */
-	uint32_t receive;  /* enum service_receive */
-	uint32_t send;     /* enum service_send */
+	char vrf[IFNAMSIZ]; /* empty for the main one */
+	uint32_t type;      /* enum service_type */
+	uint32_t protocol;  /* enum service_protocol */
+	uint32_t receive;   /* enum service_receive */
+	uint32_t send;      /* enum service_send */
 	uint32_t backlog;
 	uint32_t readers;
 	uint32_t busy_poll; /* microseconds */

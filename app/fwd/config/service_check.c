@@ -166,7 +166,9 @@ int config_check_services(const struct config *config, struct error *error)
 		for (unsigned at = 0; at < service->settings.listen_count; at++) {
 			const struct endpoint *endpoint = &service->settings.listen[at];
 
-			warn_of_foreign_address(config, endpoint, service->listen_lines[at]);
+			if (service->settings.vrf[0] == '\0')
+				warn_of_foreign_address(config, endpoint,
+				                        service->listen_lines[at]);
 			warn_of_ephemeral_port(config, endpoint, service->listen_lines[at]);
 		}
 	}

@@ -76,6 +76,35 @@ static void write_routes(FILE *out, const struct prometheus_metric *metric,
 	                field(router->fields, "tables.ipv6_routes"));
 }
 
+static void write_families(FILE *out, const char *name, struct labels labels, const json_t *counts)
+{
+	exposition_json(out, name, labels_with(labels, "family", "ipv4"), field(counts, "ipv4"));
+	exposition_json(out, name, labels_with(labels, "family", "ipv6"), field(counts, "ipv6"));
+}
+
+static void write_ip_rules(FILE *out, const struct prometheus_metric *metric,
+                           const struct subject *router)
+{
+	write_families(out, metric->name, router->labels, field(router->fields, metric->path));
+}
+
+static void write_table_routes(FILE *out, const struct prometheus_metric *metric,
+                               const struct subject *router)
+{
+	json_t *table;
+	size_t index;
+
+	json_array_foreach(field(router->fields, metric->path), index, table) {
+		short_text id;
+
+		snprintf(id, sizeof(id), "%lld", json_integer_value(field(table, "table")));
+		write_families(out, metric->name,
+		               labels_with(labels_with(router->labels, "table", id), "vrf",
+		                           json_string_value(field(table, "vrf"))),
+		               table);
+	}
+}
+
 static void write_flows(FILE *out, const struct prometheus_metric *metric,
                         const struct subject *router)
 {
@@ -202,10 +231,14 @@ static const struct prometheus_metric ROUTER_METRICS[] = {
          write_number},
 	{"fwd_diagnosis_info", "diagnosis.limit", "What limited the last second", write_info},
 	{"fwd_routes", NULL, "Routes mirrored from Linux", write_routes},
+	{"fwd_ip_rules", "tables.ip_rules", "ip rules that Linux has", write_ip_rules},
+	{"fwd_tables", "tables.kept", "Routing tables kept beside the main one", write_number},
+	{"fwd_table_routes", "tables.others", "Routes in each of the 64 largest of those tables",
+         write_table_routes},
 	{"fwd_neighbors", "tables.neighbors", "Neighbours mirrored from Linux", write_number},
 	{"fwd_next_hops", "tables.next_hops", "Next hops in use", write_number},
 	{"fwd_table_bytes", "tables.bytes", "Memory that comes and goes with routes", write_number},
-	{"fwd_resyncs_total", "tables.resyncs", "Times that all routes were read afresh",
+	{"fwd_resyncs_total", "tables.resyncs", "Times that routing tables were read afresh",
          write_number},
 	{"fwd_firewall_rules", "firewall.rules", "Rules mirrored from nftables", write_number},
 	{"fwd_firewall_slow_rules", "firewall.slow_rules", "Rules that only Linux can run",

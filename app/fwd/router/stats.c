@@ -12,6 +12,7 @@
 #include "router/flows.h"
 #include "router/interface_stats.h"
 #include "router/notices.h"
+#include "router/table_stats.h"
 
 static uint64_t sum_of_reasons(const struct port_counters *counters, bool drops)
 {
@@ -153,19 +154,6 @@ json_t *stats_polling(const struct router *router)
 	                 polling.quota, "idle", polling.spin ? "spin" : "sleep");
 }
 
-static json_t *tables_json(struct mirror_stats stats)
-{
-	json_t *object = json_object();
-
-	json_object_set_new(object, "ipv4_routes", json_integer(stats.routes[IPV4]));
-	json_object_set_new(object, "ipv6_routes", json_integer(stats.routes[IPV6]));
-	json_object_set_new(object, "neighbors", json_integer(stats.neighbors));
-	json_object_set_new(object, "next_hops", json_integer(stats.next_hops));
-	json_object_set_new(object, "bytes", json_integer(stats.bytes));
-	json_object_set_new(object, "resyncs", json_integer(stats.resyncs));
-	return object;
-}
-
 json_t *stats_snapshot(struct router *router)
 {
 	json_t *snapshot = json_object(), *ports = json_array(), *workers = json_array();
@@ -199,7 +187,7 @@ json_t *stats_snapshot(struct router *router)
 	json_object_set_new(snapshot, "diagnosis",
 	                    json_pack("{s:s, s:o}", "limit", diagnosis->limit, "text",
 	                              control_text(diagnosis->text)));
-	json_object_set_new(snapshot, "tables", tables_json(tables));
+	json_object_set_new(snapshot, "tables", table_stats_json(router->mirror, &tables));
 	json_object_set_new(snapshot, "services", services_json(router->services));
 	json_object_set_new(snapshot, "tcp", services_tcp_json(router->services));
 	json_object_set_new(snapshot, "mbufs",

@@ -33,13 +33,26 @@ static unsigned send_datagrams(const struct iperf3_udp_worker *caller, struct rt
 	return tx_full_drops(hook, worker) - before;
 }
 
-static unsigned datagram_mtu(const struct iperf3_udp_worker *caller,
-                             const struct endpoint *local __rte_unused, const struct endpoint *peer,
-                             uint16_t origin)
+static struct route_metrics metrics_of(const struct worker *worker, uint8_t protocol,
+                                       struct endpoint local, struct endpoint peer, uint16_t origin)
+{
+	const struct flow_tuple reply = {.source = local.address,
+	                                 .destination = peer.address,
+	                                 .source_port = local.port,
+	                                 .destination_port = peer.port,
+	                                 .protocol = protocol};
+
+	return local_metrics(worker, &reply, origin);
+}
+
+static unsigned datagram_mtu(const struct iperf3_udp_worker *caller, const struct endpoint *local,
+                             const struct endpoint *peer, uint16_t origin)
 {
 	const struct worker_hook *hook = caller->context;
 
-	return local_metrics(hook->datapath->workers[caller->index], &peer->address, origin).mtu;
+	return metrics_of(hook->datapath->workers[caller->index], IPPROTO_UDP, *local, *peer,
+	                  origin)
+	        .mtu;
 }
 
 static struct iperf3_udp_worker iperf3_worker(struct worker_hook *hook,
@@ -139,12 +152,16 @@ static enum service_claim claim_of_tcp(const struct worker_hook *hook, unsigned 
 	return claims[sockrx_classify(hook->stack, caller, &view, now)];
 }
 
-static enum service_claim claim(void *context, unsigned worker, const struct iface *in __rte_unused,
+static enum service_claim claim(void *context, unsigned worker, const struct iface *in,
                                 const struct ip_packet *packet)
 {
 	const struct worker_hook *hook = context;
 	const struct udp_table *udp = atomic_load_explicit(&hook->udp, memory_order_acquire);
 
+	if (service_vrf_of_arrival(hook->calls.vrfs,
+	                           &hook->datapath->workers[0]->forwarder.fib->ifaces, in,
+	                           packet) == NOT_OFFERED)
+		return CLAIM_NONE;
 	if (packet->transport.protocol != IPPROTO_UDP)
 		return claim_of_tcp(hook, worker, packet);
 	return udp != NULL ? claim_of_udp(udp, packet) : CLAIM_NONE;
@@ -189,14 +206,13 @@ static void wake(void *context, unsigned worker)
 	doorbell_ring(&hook->datapath->workers[worker]->bell);
 }
 
-static struct sockrx_route route(void *context, unsigned worker,
-                                 const struct sockrx_address *local __rte_unused,
+static struct sockrx_route route(void *context, unsigned worker, const struct sockrx_address *local,
                                  const struct sockrx_address *peer, uint16_t port)
 {
 	const struct worker_hook *hook = context;
-	struct endpoint endpoint = endpoint_from_sockrx(*peer);
 	struct route_metrics metrics =
-		local_metrics(hook->datapath->workers[worker], &endpoint.address, port);
+		metrics_of(hook->datapath->workers[worker], IPPROTO_TCP,
+	                   endpoint_from_sockrx(*local), endpoint_from_sockrx(*peer), port);
 
 	return (struct sockrx_route){.mtu = metrics.mtu, .advmss = metrics.advmss};
 }
@@ -242,7 +258,7 @@ int hook_open(struct worker_hook *hook, const struct tcp_config *tcp, unsigned m
 		return error_set(error, -result,
 		                 "cannot start TCP: %s\n  lower the limits under [tcp]",
 		                 sockrx_config_problem(&config) ?: strerror(-result));
-	hook->calls = (struct local_service){hook, take, poll_stack, deadline, claim};
+	hook->calls = (struct local_service){hook, take, poll_stack, deadline, claim, &hook->vrfs};
 	hook->checksums = tcp->checksums;
 	hook->port_count = ports;
 	return 0;
@@ -260,4 +276,5 @@ void hook_close(struct worker_hook *hook)
 	sockrx_destroy(hook->stack);
 	hook->stack = NULL;
 	free(atomic_exchange(&hook->udp, NULL));
+	free(atomic_exchange(&hook->vrfs.listeners, NULL));
 }

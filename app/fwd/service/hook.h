@@ -16,6 +16,7 @@ struct worker_hook {
 	unsigned port_count;
 	bool is_attached;
 	struct udp_table *_Atomic udp; /* or NULL */
+	struct service_vrfs vrfs;
 };
 
 /* Makes the stack, whose sockets may keep `mbufs`. `datapath` is set, and there are `ports`. */

@@ -70,6 +70,8 @@ static json_t *service_json(const struct service *service)
 	                   service_receive_names[settings->receive], "readers",
 	                   service->reader_count, "reader_cpu_seconds",
 	                   service_cpu_seconds(service));
+	json_object_set_new(object, "vrf",
+	                    settings->vrf[0] != '\0' ? json_string(settings->vrf) : json_null());
 	put(object, "connections", accepted - ended);
 	put(object, "accepted", accepted);
 	put(object, "errors", service->errors);

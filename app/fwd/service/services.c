@@ -123,6 +123,50 @@ static int prepare_udp(struct services *services, struct error *error)
 	return 0;
 }
 
+/* An iperf3 service takes both protocols. */
+static void add_vrf_listeners(struct vrf_listeners *all, const struct service *service,
+                              uint8_t slot)
+{
+	for (unsigned at = 0; at < service->settings.listen_count; at++) {
+		const struct endpoint *own = &service->settings.listen[at];
+
+		if (service->settings.protocol == SERVICE_TCP)
+			all->entries[all->count++] =
+				(struct vrf_listener){own->address, own->port, IPPROTO_TCP, slot};
+		if (service->udp != NULL)
+			all->entries[all->count++] =
+				(struct vrf_listener){own->address, own->port, IPPROTO_UDP, slot};
+	}
+}
+
+static int prepare_vrfs(struct services *services, const char *path, struct error *error)
+{
+	const size_t room = (size_t)services->next.count * 2 * SERVICE_LISTENS_MAX;
+
+	for (unsigned i = 0; i < services->next.count; i++) {
+		const struct service *service = services->next.members[i];
+		const struct service_settings *settings = &service->settings;
+		struct vrf_listeners *all = services->next_vrfs;
+		int slot;
+
+		if (settings->vrf[0] == '\0')
+			continue;
+		slot = service_vrf_slot(&services->hook.vrfs, settings->vrf);
+		if (slot < 0)
+			return error_set(
+				error, -slot,
+				"%s: services have been in %d VRFs since fwd started, and can be in no more\n"
+				"  restart fwd",
+				path, VRF_SLOTS - 1);
+		all = services->next_vrfs =
+			all ?: calloc(1, sizeof(*all) + room * sizeof(*all->entries));
+		if (all == NULL)
+			return error_set(error, ENOMEM, "out of memory");
+		add_vrf_listeners(all, service, slot);
+	}
+	return 0;
+}
+
 /* The listeners that the commit will open. Those of a service that stays are open already. */
 static unsigned listeners_wanted(const struct service_list *next)
 {
@@ -176,7 +220,8 @@ int services_prepare(struct services *services, const struct config *config, str
 	for (unsigned i = 0; result == 0 && i < config->service_count; i++)
 		result = prepare_service(services, &config->services[i], config->path, error);
 	if (result == 0)
-		result = prepare_udp(services, error);
+		result =
+			prepare_udp(services, error) ?: prepare_vrfs(services, config->path, error);
 	if (result == 0)
 		result = check_listener_room(services, config->path, error);
 	if (result != 0)
@@ -204,8 +249,22 @@ void services_cancel(struct services *services)
 	destroy_unless_staying(services, &services->next, &services->running);
 	free(services->next_udp);
 	services->next_udp = NULL;
+	free(services->next_vrfs);
+	services->next_vrfs = NULL;
 	if (!services->hook.is_attached)
 		close_stack(services);
+}
+
+/* For when no TCP listener is open whose VRF changes, so that none is reached from a wrong one. */
+static void change_vrfs(struct services *services)
+{
+	struct vrf_listeners *old =
+		atomic_exchange(&services->hook.vrfs.listeners, services->next_vrfs);
+
+	if (old != NULL || services->next_vrfs != NULL)
+		reclaim_wait(services->reclaim);
+	free(old);
+	services->next_vrfs = NULL;
 }
 
 /* Replaces the running services. The old stop first, as the new may want their addresses. */
@@ -219,6 +278,7 @@ static int change_over(struct services *services, struct error *error)
 	free(old_udp);
 	services->next_udp = NULL;
 	destroy_unless_staying(services, &services->running, &services->next);
+	change_vrfs(services);
 	services->running = services->next;
 	services->next.count = 0;
 	if (services->running.count > 0)
@@ -270,7 +330,7 @@ void services_each_listener(const struct services *services, listener_visitor *v
 }
 
 const char *services_listener(const struct services *services, const struct endpoint *endpoint,
-                              bool is_udp)
+                              bool is_udp, const char *vrf)
 {
 	for (unsigned i = 0; i < services->running.count; i++) {
 		const struct service *service = services->running.members[i];
@@ -278,6 +338,7 @@ const char *services_listener(const struct services *services, const struct endp
 
 		for (unsigned at = 0; at < settings->listen_count; at++) {
 			if ((settings->protocol == SERVICE_UDP) == is_udp &&
+			    strcmp(settings->vrf, vrf) == 0 &&
 			    endpoint_overlaps(&settings->listen[at], endpoint))
 				return settings->name;
 		}

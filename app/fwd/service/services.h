@@ -62,4 +62,4 @@ void services_each_listener(const struct services *services, listener_visitor *v
 
 /* The name of the service that listens at `endpoint`, or NULL. */
 const char *services_listener(const struct services *services, const struct endpoint *endpoint,
-                              bool is_udp);
+                              bool is_udp, const char *vrf);

@@ -23,4 +23,5 @@ struct services {
 	struct service_list running;
 	struct service_list next; /* between prepare and commit; it shares those that stay */
 	struct udp_table *next_udp;
+	struct vrf_listeners *next_vrfs;
 };

@@ -23,6 +23,18 @@ static void print_rule_and_flow(json_t *answer)
 	}
 }
 
+static void print_ip_rule(json_t *rule)
+{
+	if (!json_is_object(rule))
+		return;
+	printf("ip rule: priority %lld", number(rule, "priority"));
+	if (number(rule, "table") != 0)
+		printf(", table %lld", number(rule, "table"));
+	if (*text(rule, "vrf") != '\0')
+		printf(" of VRF %s", text(rule, "vrf"));
+	putchar('\n');
+}
+
 static void print(json_t *answer)
 {
 	const char *action = text(answer, "action");
@@ -43,6 +55,7 @@ static void print(json_t *answer)
 		printf("and is kept from the service %s\n", text(answer, "unserved"));
 	if (*text(answer, "cause") != '\0')
 		printf("because %s\n", text(answer, "cause"));
+	print_ip_rule(json_object_get(answer, "ip_rule"));
 	fputs("route: ", stdout);
 	if (json_is_object(route))
 		print_route(route);
@@ -68,7 +81,9 @@ const struct subcommand route_get_command = {
 	.words_max = 1,
 	.summary = "tell what the fast path would do with a packet, and why",
 	.flags = {{"from", 0, "ADDRESS", "its source (default: one that nobody has)"},
-                  {"in", 'i', "PORT", "the port or VLAN where it arrives (default: by the source)"},
+                  {"in", 'i', "PORT", "the interface where it arrives (default: by the source)"},
+                  {"vrf", 0, "NAME", "it arrives by an interface of this VRF"},
+                  {"mark", 0, "N", "its mark, before the firewall sets any (default: 0)"},
                   {"protocol", 0, "PROTOCOL", "tcp, udp, icmp or a number (default: tcp)"},
                   {"sport", 0, "N", "its source port (default: 49152)"},
                   {"dport", 0, "N", "its destination port (default: 9)"},

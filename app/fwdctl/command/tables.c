@@ -36,7 +36,11 @@ const struct subcommand routes_command = {
 	.words = "[PREFIX]",
 	.words_max = 1,
 	.summary = "list the routes that fwd has from Linux, or those inside a prefix",
-	.flags = {{"ipv4", '4', NULL, "only IPv4"}, {"ipv6", '6', NULL, "only IPv6"}},
+	.flags = {{"ipv4", '4', NULL, "only IPv4"},
+                  {"ipv6", '6', NULL, "only IPv6"},
+                  {"table", 't', "TABLE",
+                   "a number, local, default or all (default: main, with local)"},
+                  {"vrf", 0, "NAME", "the table of this VRF"}},
 	.example = "198.19.0.0/16",
 	.run = run_routes,
 };

@@ -17,7 +17,8 @@ static void print(json_t *report)
 	size_t index;
 
 	json_array_foreach(json_object_get(report, "shown"), index, entry) {
-		printf("%s\n  Linux: %s\n  fwd:   %s\n", text(entry, "address"),
+		printf("%s%s%s\n  Linux: %s\n  fwd:   %s\n", text(entry, "address"),
+		       *text(entry, "packet") != '\0' ? " " : "", text(entry, "packet"),
 		       text(entry, "linux"), text(entry, "fwd"));
 	}
 	json_object_foreach(json_object_get(report, "skipped"), family, entry) {

@@ -45,6 +45,8 @@ static void run_hooks(struct filter_pass *pass)
 		             inspection->count, 3);
 	if (unlikely(inspection->firewall->gaps[inspection->family] == GAP_ALL))
 		inspection_punt(inspection, UINT64_MAX, NO_SLOT);
+	if (unlikely(pass->forwarder->mark != 0))
+		field_column(inspection, FIELD_MARK)[0] = pass->forwarder->mark;
 	stage_ingress_hook(pass);
 	stage_prerouting(pass);
 	if (unlikely(inspection->in_vrf != 0))

@@ -79,6 +79,7 @@ struct forwarder {
 	claim_function *claim;    /* NULL without services */
 	void *claim_context;
 	struct firewall_trace *trace; /* or NULL; filled in for a trial */
+	uint32_t mark;                /* with which a trial's packet arrives */
 	struct hold_tickets tickets;
 	const struct iface *member; /* the twin by which a bond's packets have come in, or NULL */
 };

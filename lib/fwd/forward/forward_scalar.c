@@ -355,6 +355,7 @@ enum reason packet_check_route(struct packet *packet)
 	ip = ip_parse_frame(packet->frame, packet->length, packet->family);
 	key = route_key_of(&ip);
 	route_key_set_arrival(&key, packet->in);
+	key.fields[ROUTE_MARK] = packet->mark;
 	packet->key = &key;
 	reason = check_route(packet);
 	packet->key = NULL;

@@ -20,6 +20,7 @@ struct packet {
 	const struct route_rules *rules;
 	const struct route_key *key;
 	struct route_trace *trace; /* or NULL */
+	uint32_t mark;
 
 	uint16_t nexthop;
 	const struct adjacency *route;     /* what the nexthop leads to */
@@ -30,7 +31,8 @@ static inline struct packet packet_arriving(const struct forwarder *forwarder,
                                             const struct iface *port)
 {
 	return (struct packet){forwarder->fib, forwarder_counters(forwarder), .in = port,
-	                       .trace = forwarder->trace != NULL ? &forwarder->trace->route : NULL};
+	                       .trace = forwarder->trace != NULL ? &forwarder->trace->route : NULL,
+	                       .mark = forwarder->mark};
 }
 
 /* The Ethernet and IP headers: all that Linux checks before its prerouting hook. */

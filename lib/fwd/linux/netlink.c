@@ -191,6 +191,15 @@ int netlink_dump_filtered(struct netlink *netlink, netlink_reader *reader, void 
 	return result;
 }
 
+/* Linux notes the option when the dump begins. */
+int netlink_send_filtered(struct netlink *netlink)
+{
+	int result = set_option(netlink, NETLINK_GET_STRICT_CHK, 1) ?: netlink_send(netlink);
+
+	set_option(netlink, NETLINK_GET_STRICT_CHK, 0);
+	return result;
+}
+
 void netlink_attributes_in(const void *start, size_t size, const struct nlattr **table,
                            unsigned count)
 {

@@ -51,6 +51,7 @@ int netlink_dump_filtered(struct netlink *netlink, netlink_reader *reader, void 
 
 /* Sends the request without waiting; netlink_read() takes the answers. */
 int netlink_send(struct netlink *netlink);
+int netlink_send_filtered(struct netlink *netlink); /* a dump, as netlink_dump_filtered() */
 
 /*
  * Passes the messages of one datagram to `reader`, without blocking.

@@ -14,6 +14,7 @@
 /* Linux's route for an address. */
 struct linux_match {
 	enum route_kind kind;
+	bool is_refused;
 	struct rib_group_spec spec;
 	struct nexthop_list list;
 };
@@ -32,20 +33,22 @@ static void add_member(struct answer *answer, const struct adjacency *adjacency,
 	answer->members[at].weight += weight;
 }
 
-void answer_of_fwd(const struct fib *fib, const struct ip_address *address, struct answer *answer)
+void answer_of_fwd(const struct fib *fib, const struct question *question, struct answer *answer)
 {
 	static const enum answer_kind kinds[] = {
 		[ADJACENCY_SLOW] = ANSWER_UNKNOWN,        [ADJACENCY_NONE] = ANSWER_NO_ROUTE,
 		[ADJACENCY_BLACKHOLE] = ANSWER_BLACKHOLE, [ADJACENCY_UNRESOLVED] = ANSWER_ROUTED,
 		[ADJACENCY_NEIGHBOR] = ANSWER_ROUTED,     [ADJACENCY_GROUP] = ANSWER_ROUTED,
-		[ADJACENCY_SLOW_EGRESS] = ANSWER_UNKNOWN,
+		[ADJACENCY_SLOW_EGRESS] = ANSWER_UNKNOWN, [ADJACENCY_VRF] = ANSWER_VRF,
 	};
-	uint16_t nexthop = table_lookup(&fib->tables[address->family], address->bytes);
+	uint16_t nexthop =
+		route_look_up(fib, fib_rules(fib, question->key.family), &question->key, NULL);
 	const struct adjacency *adjacency = nexthop_adjacency(&fib->nexthops, nexthop);
 	const struct nexthop_group *group = group_of(adjacency);
 
 	answer->kind =
 		nexthop_is_own(nexthop) ? ANSWER_OWN : kinds[adjacency_sample(adjacency)->kind];
+	answer->vrf = answer->kind == ANSWER_VRF ? adjacency->vrf : 0;
 	answer->count = 0;
 	add_member(answer, adjacency, 1);
 	for (unsigned i = 0; adjacency->kind == ADJACENCY_GROUP && i < group->count; i++)
@@ -70,27 +73,19 @@ static void read_match(const struct nlmsghdr *message, void *context)
 	                                      .family = decoder.group.family};
 }
 
-static void begin_question(struct netlink *netlink, const struct ip_address *address,
-                           unsigned flags)
-{
-	struct rtmsg *request = netlink_begin(netlink, RTM_GETROUTE, 0, sizeof(*request));
-
-	request->rtm_family = ip_socket_family(address->family);
-	request->rtm_dst_len = ip_bits(address->family);
-	request->rtm_flags = flags | (address->family == IPV4 ? RTM_F_LOOKUP_TABLE : 0);
-	mnl_attr_put(netlink_message(netlink), RTA_DST, ip_bits(address->family) / 8,
-	             address->bytes);
-}
-
-static int ask_for_match(struct netlink *netlink, const struct ip_address *address,
+static int ask_for_match(struct netlink *netlink, const struct question *question,
                          struct linux_match *match)
 {
 	int result;
 
-	begin_question(netlink, address, RTM_F_FIB_MATCH);
+	question_begin(netlink, question, RTM_F_FIB_MATCH);
 	match->kind = ROUTE_OTHER;
 	match->list.count = 0;
 	result = netlink_call(netlink, read_match, match);
+	match->is_refused = result == -EXDEV || result == -ENODEV ||
+	                    (result == -EINVAL && question->may_refuse_source);
+	if (match->is_refused)
+		return 0;
 	if (result == -EINVAL)
 		match->kind = ROUTE_BLACKHOLE;
 	else if (result == -ENETUNREACH || result == -EHOSTUNREACH || result == -EACCES)
@@ -133,8 +128,10 @@ static void follow_match(struct netlink *netlink, const struct interface_table *
 		const struct interface_view *interface =
 			interface_find(interfaces, nexthop->ifindex);
 
-		if (interface == NULL || interface->kind == INTERFACE_VRF || nexthop->opaque)
+		if (interface == NULL || nexthop->opaque)
 			answer->kind = ANSWER_UNKNOWN;
+		else if (interface->kind == INTERFACE_VRF)
+			*answer = (struct answer){.kind = ANSWER_VRF, .vrf = interface->iface.vrf};
 		else
 			follow_nexthop(netlink, interface, match, nexthop, address, answer);
 	}
@@ -155,25 +152,27 @@ static void copy_answer(struct answer *to, const struct answer *from)
 }
 
 int answer_of_linux(struct netlink *netlink, const struct interface_table *interfaces,
-                    struct answer_memory *memory, const struct ip_address *address,
+                    struct answer_memory *memory, const struct question *question,
                     struct answer *answer)
 {
 	static const enum answer_kind kinds[] = {
 		[ROUTE_LOCAL] = ANSWER_OWN,           [ROUTE_BROADCAST] = ANSWER_OWN,
 		[ROUTE_BLACKHOLE] = ANSWER_BLACKHOLE, [ROUTE_REJECT] = ANSWER_NO_ROUTE,
-		[ROUTE_OTHER] = ANSWER_UNKNOWN,
+		[ROUTE_THROW] = ANSWER_NO_ROUTE,      [ROUTE_OTHER] = ANSWER_UNKNOWN,
 	};
+	const struct ip_address address = route_key_address(&question->key, ROUTE_DESTINATION);
 	struct remembered *slot;
 	struct linux_match match;
 	uint64_t route;
-	int result = ask_for_match(netlink, address, &match);
+	int result = ask_for_match(netlink, question, &match);
 
-	answer->kind = kinds[match.kind];
+	answer->kind = match.is_refused ? ANSWER_REFUSED : kinds[match.kind];
+	answer->vrf = 0;
 	answer->count = 0;
 	answer->may_mislead = false;
 	if (result != 0 || match.kind != ROUTE_UNICAST)
 		return result;
-	answer->may_mislead = address->family == IPV6 && match.spec.nexthop_id != 0;
+	answer->may_mislead = address.family == IPV6 && match.spec.nexthop_id != 0;
 	route = hash_number(hash_number(HASH_START, match.spec.nexthop_id),
 	                    match.spec.metrics.mtu << 8 | match.spec.family);
 	route = hash_bytes(route, match.list.nexthops, match.list.count * sizeof(struct nexthop));
@@ -182,7 +181,7 @@ int answer_of_linux(struct netlink *netlink, const struct interface_table *inter
 		copy_answer(answer, &slot->answer);
 		return 0;
 	}
-	follow_match(netlink, interfaces, &match, address, answer);
+	follow_match(netlink, interfaces, &match, &address, answer);
 	if (slot != NULL && !depends_on_address(&match)) {
 		slot->route = route;
 		copy_answer(&slot->answer, answer);
@@ -205,13 +204,13 @@ static void read_nexthop(const struct nlmsghdr *message, void *context)
 
 bool answer_takes_nexthop_of_linux(struct netlink *netlink,
                                    const struct interface_table *interfaces,
-                                   const struct ip_address *address, const struct answer *answer)
+                                   const struct question *question, const struct answer *answer)
 {
-	struct nexthop nexthop = {.gateway = *address};
+	struct nexthop nexthop = {.gateway = route_key_address(&question->key, ROUTE_DESTINATION)};
 	const struct interface_view *interface;
 	struct neighbor_entry neighbor;
 
-	begin_question(netlink, address, 0);
+	question_begin(netlink, question, 0);
 	if (answer->kind != ANSWER_ROUTED || netlink_call(netlink, read_nexthop, &nexthop) != 0 ||
 	    (interface = interface_find(interfaces, nexthop.ifindex)) == NULL)
 		return false;
@@ -236,7 +235,7 @@ bool answers_equal(const struct answer *a, const struct answer *b)
 			                          &b->members[k].adjacency) &&
 			          (a->count == 1 || a->members[i].weight == b->members[k].weight);
 	}
-	return a->kind == b->kind && a->count == b->count && shared == a->count;
+	return a->kind == b->kind && a->vrf == b->vrf && a->count == b->count && shared == a->count;
 }
 
 void answer_describe(const struct answer *answer, char *text, size_t size)
@@ -246,6 +245,8 @@ void answer_describe(const struct answer *answer, char *text, size_t size)
 		[ANSWER_OWN] = "local",
 		[ANSWER_NO_ROUTE] = "unreachable",
 		[ANSWER_BLACKHOLE] = "blackhole",
+		[ANSWER_VRF] = "a route to a VRF's device",
+		[ANSWER_REFUSED] = "no answer",
 		[ANSWER_ROUTED] = "unresolved",
 	};
 	size_t used = 0;

@@ -1,21 +1,24 @@
-/* What becomes of packets for one address, asked of the workers' tables and of Linux. */
+/* What becomes of packets of one kind, asked of the workers' tables and of Linux. */
 #pragma once
 
-#include "fwd/mirror/link/interface_table.h"
+#include "fwd/mirror/question.h"
 #include "fwd/mirror/route/nexthop.h"
-#include "fwd/table/fib.h"
 
 enum answer_kind {
 	ANSWER_UNKNOWN, /* fwd leaves it to Linux; or Linux has a route that fwd cannot follow */
 	ANSWER_OWN,
 	ANSWER_NO_ROUTE,
 	ANSWER_BLACKHOLE,
-	ANSWER_ROUTED, /* by the members, or by none yet */
+	ANSWER_VRF,     /* a lookup in the VRF `vrf` follows */
+	ANSWER_REFUSED, /* Linux does not say, as it may dislike the source, or lacks the interface
+	                 */
+	ANSWER_ROUTED,  /* by the members, or by none yet */
 };
 
 struct answer {
 	enum answer_kind kind;
 	bool may_mislead; /* see answer_takes_nexthop_of_linux() */
+	uint16_t vrf;
 	unsigned count;
 	struct group_member
 		members[GROUP_MEMBERS_MAX]; /* those that can send; without identities */
@@ -29,11 +32,11 @@ struct answer_memory {
 	} slots[64];
 };
 
-void answer_of_fwd(const struct fib *fib, const struct ip_address *address, struct answer *answer);
+void answer_of_fwd(const struct fib *fib, const struct question *question, struct answer *answer);
 
 /* It shares with the mirror only the decoding of messages, and the list of interfaces. */
 int answer_of_linux(struct netlink *netlink, const struct interface_table *interfaces,
-                    struct answer_memory *memory, const struct ip_address *address,
+                    struct answer_memory *memory, const struct question *question,
                     struct answer *answer);
 
 /*
@@ -43,7 +46,7 @@ int answer_of_linux(struct netlink *netlink, const struct interface_table *inter
  */
 bool answer_takes_nexthop_of_linux(struct netlink *netlink,
                                    const struct interface_table *interfaces,
-                                   const struct ip_address *address, const struct answer *answer);
+                                   const struct question *question, const struct answer *answer);
 
 bool answers_equal(const struct answer *a, const struct answer *b);
 void answer_describe(const struct answer *answer, char *text, size_t size);

@@ -69,7 +69,7 @@ struct traced_hop mirror_trace_hop(const struct mirror *mirror, struct gateway_c
 	struct cached_gateway *cached = &cache->slots[hash % GATEWAY_CACHE_SLOTS];
 	struct route_search search = {.mirror = mirror, .departure = departure};
 
-	mirror_match_route(mirror, &departure->destination, search_route, &search);
+	mirror_match_route(mirror, TABLE_ID_MAIN, &departure->destination, search_route, &search);
 	if (search.hop.is_found)
 		return search.hop;
 	/* An ip rule or a VRF chose another table. */
@@ -90,6 +90,6 @@ unsigned mirror_prefix_length(const struct mirror *mirror, const struct ip_addre
 {
 	unsigned length = 0;
 
-	mirror_match_route(mirror, address, note_length, &length);
+	mirror_match_route(mirror, TABLE_ID_MAIN, address, note_length, &length);
 	return length;
 }

@@ -1,6 +1,7 @@
 #include "fwd/mirror/listing.h"
 
 #include "fwd/mirror/mirror_parts.h"
+#include "fwd/mirror/route/choice.h"
 
 static const char *name_of(const struct mirror *mirror, int ifindex)
 {
@@ -36,7 +37,8 @@ static const char *kind_of(const struct rib_route *route)
 	static const char *const kinds[] = {
 		[ROUTE_UNICAST] = "unicast",     [ROUTE_LOCAL] = "local",
 		[ROUTE_BROADCAST] = "broadcast", [ROUTE_BLACKHOLE] = "blackhole",
-		[ROUTE_REJECT] = "reject",       [ROUTE_OTHER] = "other",
+		[ROUTE_REJECT] = "reject",       [ROUTE_THROW] = "throw",
+		[ROUTE_OTHER] = "other",
 	};
 	const struct rib_group *group = route->group;
 
@@ -53,13 +55,14 @@ static bool are_siblings(const struct rib_route *a, const struct rib_route *b)
 
 /* IPv6's siblings are shown as the one route that they make. Returns the route after them. */
 static const struct rib_route *describe(const struct mirror *mirror, const struct rib_route *first,
-                                        struct listed_route *listed,
+                                        const struct rib_route *best, struct listed_route *listed,
                                         struct listed_nexthop *nexthops)
 {
-	const struct rib_route *best = select_best(&mirror->routes.selection, &listed->prefix),
-			       *route = first;
+	const struct rib_route *route = first;
 
-	*listed = (struct listed_route){.prefix = listed->prefix,
+	*listed = (struct listed_route){.table = first->in_local_table ? TABLE_ID_LOCAL
+	                                                               : listed->table,
+	                                .prefix = listed->prefix,
 	                                .kind = kind_of(first),
 	                                .metric = first->metric,
 	                                .nexthops = nexthops};
@@ -80,18 +83,30 @@ static const struct rib_route *describe(const struct mirror *mirror, const struc
 	return route;
 }
 
-static void visit_prefix(const struct mirror *mirror, const struct ip_prefix *prefix,
-                         bool selected_only, route_visitor *visit, void *context)
+static void visit_prefix(const struct mirror *mirror, const struct route_table *table,
+                         const struct ip_prefix *prefix, bool selected_only, route_visitor *visit,
+                         void *context)
 {
+	const struct rib_route *route = rib_routes(&table->rib, prefix),
+			       *best = choice_first_alive(route);
 	struct listed_nexthop nexthops[GROUP_MEMBERS_MAX];
-	struct listed_route listed = {.prefix = *prefix};
 
-	for (const struct rib_route *route = rib_routes(&mirror->routes.selection.rib, prefix);
-	     route != NULL;) {
-		route = describe(mirror, route, &listed, nexthops);
+	while (route != NULL) {
+		struct listed_route listed = {.table = table->id, .prefix = *prefix};
+
+		route = describe(mirror, route, best, &listed, nexthops);
 		if (listed.selected || !selected_only)
 			visit(&listed, context);
 	}
+}
+
+static const struct route_table *kept_table(const struct mirror *mirror, uint32_t id,
+                                            enum ip_family family)
+{
+	const struct route_table *table =
+		route_table_find(&mirror->routes.selection.tables, id, family);
+
+	return table != NULL && !table->is_dropped ? table : NULL;
 }
 
 bool mirror_list_routes(const struct mirror *mirror, struct route_cursor *cursor, unsigned limit,
@@ -104,21 +119,71 @@ bool mirror_list_routes(const struct mirror *mirror, struct route_cursor *cursor
 		return false;
 	*prefix = ip_prefix_of(&prefix->address, prefix->length);
 	for (; limit > 0; limit--) {
-		visit_prefix(mirror, prefix, false, visit, context);
-		if (!rib_next(&mirror->routes.selection.rib, prefix))
+		const enum ip_family family = prefix->address.family;
+		const struct route_table *table = kept_table(mirror, cursor->table, family);
+
+		if (table != NULL)
+			visit_prefix(mirror, table, prefix, false, visit, context);
+		if (table != NULL && prefix_tree_next(&table->rib.tree, prefix))
+			continue;
+		if (family == IPV6)
 			return false;
+		*prefix = (struct ip_prefix){.address.family = IPV6};
 	}
 	return true;
 }
 
-bool mirror_match_route(const struct mirror *mirror, const struct ip_address *address,
+bool mirror_keeps_table(const struct mirror *mirror, uint32_t id)
+{
+	return kept_table(mirror, id, IPV4) != NULL || kept_table(mirror, id, IPV6) != NULL;
+}
+
+static bool is_kept(const struct route_table *table)
+{
+	return !table->is_dropped;
+}
+
+bool mirror_next_table(const struct mirror *mirror, uint32_t after, struct listed_table *listed)
+{
+	struct table_cursor cursor = table_cursor_at(after, IPV6);
+
+	table_cursor_leave(&cursor);
+	if (route_tables_seek(&mirror->routes.selection.tables, &cursor, is_kept) == NULL)
+		return false;
+	*listed = (struct listed_table){.id = cursor.table, .is_loaded = true};
+	for (int family = 0; family < IP_FAMILIES; family++) {
+		const struct route_table *table = kept_table(mirror, listed->id, family);
+
+		if (table == NULL)
+			continue;
+		listed->routes[family] = table->rib.route_count;
+		listed->is_loaded &= route_table_is_loaded(table);
+	}
+	return true;
+}
+
+const struct interface_view *mirror_vrf_of_table(const struct mirror *mirror, uint32_t table)
+{
+	const struct interface_table *interfaces = &mirror->links.interfaces;
+
+	for (size_t i = 0; i < interfaces->count; i++) {
+		const struct iface *iface = &interfaces->sorted[i].iface;
+
+		if (iface->is_vrf && iface->vrf_table == table)
+			return &interfaces->sorted[i];
+	}
+	return NULL;
+}
+
+bool mirror_match_route(const struct mirror *mirror, uint32_t id, const struct ip_address *address,
                         route_visitor *visit, void *context)
 {
+	const struct route_table *table = kept_table(mirror, id, address->family);
 	struct ip_prefix prefix;
 
-	if (select_match(&mirror->routes.selection, address, &prefix) == NULL)
+	if (table == NULL || choice_match(table, address, &prefix) == NULL)
 		return false;
-	visit_prefix(mirror, &prefix, true, visit, context);
+	visit_prefix(mirror, table, &prefix, true, visit, context);
 	return true;
 }
 

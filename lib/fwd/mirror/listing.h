@@ -18,8 +18,10 @@ struct listed_nexthop {
 };
 
 struct listed_route {
+	uint32_t table; /* the routes of `local` are listed with the main table's */
 	struct ip_prefix prefix;
-	/* "unicast", "local", "broadcast", "blackhole", "reject", or "other": left to Linux. */
+	/* "unicast", "local", "broadcast", "blackhole", "reject", "throw", or "other": left to
+	 * Linux. */
 	const char *kind;
 	bool selected; /* it is the one that counts for its prefix */
 	uint32_t metric;
@@ -36,8 +38,16 @@ struct listed_neighbor {
 	bool stale;
 };
 
-/* Both start zeroed. */
+/* A table that the mirror keeps beside the main one, with both families. */
+struct listed_table {
+	uint32_t id;
+	size_t routes[IP_FAMILIES];
+	bool is_loaded;
+};
+
+/* Both start zeroed, but for the table. */
 struct route_cursor {
+	uint32_t table;
 	struct ip_prefix next;
 };
 
@@ -54,8 +64,16 @@ bool mirror_list_routes(const struct mirror *mirror, struct route_cursor *cursor
 bool mirror_list_neighbors(const struct mirror *mirror, struct neighbor_cursor *cursor,
                            unsigned limit, neighbor_visitor *visit, void *context);
 
-/* Visits the route that decides for `address`. Returns false if there is none. */
-bool mirror_match_route(const struct mirror *mirror, const struct ip_address *address,
+bool mirror_keeps_table(const struct mirror *mirror, uint32_t id);
+
+/* Gives the next table after the one with this id, which may be the main one; or returns false. */
+bool mirror_next_table(const struct mirror *mirror, uint32_t after, struct listed_table *listed);
+
+/* The VRF device that has this table, or NULL. */
+const struct interface_view *mirror_vrf_of_table(const struct mirror *mirror, uint32_t table);
+
+/* Visits the table's route that decides for `address`. Returns false if there is none. */
+bool mirror_match_route(const struct mirror *mirror, uint32_t id, const struct ip_address *address,
                         route_visitor *visit, void *context);
 
 /* The followed interfaces, until the mirror's next turn. */

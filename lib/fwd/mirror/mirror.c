@@ -30,6 +30,9 @@ static int open_parts(struct mirror *mirror, const struct link_settings *setting
 		result = route_part_open(&mirror->routes, netns, mirror->fib, interfaces,
 		                         &mirror->neighbors.table, epoll_fd);
 	if (result == 0)
+		result = rule_part_open(&mirror->rules, netns, interfaces, &mirror->routes,
+		                        settings->bypass & 1 << BYPASS_RULES, epoll_fd);
+	if (result == 0)
 		result = nft_part_open(&mirror->nft, netns, mirror->fib, bypasses_firewall,
 		                       epoll_fd);
 	if (result == 0)
@@ -69,6 +72,7 @@ void mirror_destroy(struct mirror *mirror)
 	netlink_close(&mirror->connections);
 	conntrack_part_close(&mirror->conntrack);
 	nft_part_close(&mirror->nft);
+	rule_part_close(&mirror->rules);
 	route_part_close(&mirror->routes);
 	neighbor_part_close(&mirror->neighbors);
 	link_part_close(&mirror->links);
@@ -112,7 +116,23 @@ static void pass_on_links(struct mirror *mirror)
 		neighbor_part_resync(&mirror->neighbors);
 	if (changes.any)
 		route_part_follow_links(&mirror->routes, changes);
+	rule_part_follow_links(&mirror->rules, changes);
 	nft_part_follow_links(&mirror->nft, &mirror->links.interfaces, changes.any);
+}
+
+/* Returns whether the causes, which have had their step, need another. */
+static bool pass_on_rules(struct mirror *mirror)
+{
+	rule_part_follow_tables(&mirror->rules);
+	for (int family = 0; family < IP_FAMILIES; family++) {
+		const struct rule_family *rules = &mirror->rules.families[family];
+
+		cause_part_follow_rules(
+			&mirror->causes, family,
+			(struct rule_findings){rules->error,
+		                               mirror->rules.is_bypassed && rules->is_custom});
+	}
+	return !cause_part_is_settled(&mirror->causes);
 }
 
 /* Returns whether the links, which have had their step, need another. */
@@ -131,8 +151,8 @@ static bool is_settled(const struct mirror *mirror)
 {
 	return cause_part_is_settled(&mirror->causes) && link_part_is_settled(&mirror->links) &&
 	       neighbor_part_is_settled(&mirror->neighbors) &&
-	       route_part_is_settled(&mirror->routes) && nft_part_is_settled(&mirror->nft) &&
-	       conntrack_part_is_settled(&mirror->conntrack);
+	       route_part_is_settled(&mirror->routes) && rule_part_is_settled(&mirror->rules) &&
+	       nft_part_is_settled(&mirror->nft) && conntrack_part_is_settled(&mirror->conntrack);
 }
 
 enum mirror_progress mirror_work(struct mirror *mirror)
@@ -145,11 +165,13 @@ enum mirror_progress mirror_work(struct mirror *mirror)
 	is_busy |= link_part_step(&mirror->links);
 	pass_on_links(mirror);
 	nft_part_acknowledge(&mirror->nft);
+	is_busy |= rule_part_step(&mirror->rules);
 	is_busy |= neighbor_part_step(&mirror->neighbors);
 	if (route_part_step(&mirror->routes))
 		is_busy = true;
 	else if (route_part_is_settled(&mirror->routes))
 		is_busy |= link_part_follow_routes(&mirror->links);
+	is_busy |= pass_on_rules(mirror);
 	is_busy |= pass_on_memory(mirror);
 	conntrack_part_step(&mirror->conntrack);
 	if (is_busy)
@@ -204,6 +226,7 @@ void mirror_tick(struct mirror *mirror)
 	cause_part_tick(&mirror->causes);
 	link_part_tick(&mirror->links);
 	route_part_tick(&mirror->routes); /* marks the neighbours that are in use */
+	rule_part_tick(&mirror->rules);
 	neighbor_part_tick(&mirror->neighbors);
 	if (mirror->connections.socket != NULL)
 		connections_refresh(&mirror->connections, mirror->fib);
@@ -212,17 +235,24 @@ void mirror_tick(struct mirror *mirror)
 struct mirror_stats mirror_stats(const struct mirror *mirror)
 {
 	const struct neighbor_table *neighbors = &mirror->neighbors.table;
-	const struct rib *rib = &mirror->routes.selection.rib;
+	const struct route_tables *tables = &mirror->routes.selection.tables;
 	struct mirror_stats stats = {
 		.next_hops = nexthop_count(&mirror->fib->nexthops),
-		.bytes = rib_bytes(rib),
 		.resyncs = mirror->routes.resync.completed,
 	};
 
 	for (int family = 0; family < IP_FAMILIES; family++) {
-		stats.routes[family] = rib->route_counts[family];
+		stats.ip_rules[family] = mirror->rules.families[family].count_in_linux;
 		stats.bypassed[family] = cause_text(&mirror->links.bypassed[family]);
-		stats.bytes += table_bytes(&mirror->fib->tables[family]);
+		stats.bytes += table_bytes(fib_table(mirror->fib, family, TABLE_ID_LOCAL));
+	}
+	for (size_t at = 0; at < tables->sorted.count; at++) {
+		const struct route_table *table = tables->sorted.items[at];
+		const struct table *compiled = fib_table(mirror->fib, table->family, table->id);
+
+		stats.routes[table->family] += table->rib.route_count;
+		stats.bytes +=
+			rib_bytes(&table->rib) + (compiled != NULL ? table_bytes(compiled) : 0);
 	}
 	for (size_t at = 0; at < neighbors->sorted.count; at++)
 		stats.neighbors += neighbors->sorted.items[at]->resolved;

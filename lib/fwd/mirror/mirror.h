@@ -1,7 +1,7 @@
 /*
- * Follows Linux's links, routes, neighbours and nftables over netlink, into the tables that workers
- * read. For the control thread. It works in short turns, so that a large table holds up nothing
- * else.
+ * Follows Linux's links, routes, rules, neighbours and nftables over netlink, into the tables that
+ * workers read. For the control thread. It works in short turns, so that a large table holds up
+ * nothing else.
  *
  * Each subfolder is a part with netlink sockets of its own, and with the same entry points:
  *   open        subscribes, and asks for a first resync. The part is zeroed. Returns 0 or -errno
@@ -19,7 +19,8 @@
 struct mirror;
 
 struct mirror_stats {
-	size_t routes[IP_FAMILIES];
+	size_t routes[IP_FAMILIES]; /* of all tables */
+	size_t ip_rules[IP_FAMILIES];
 	size_t neighbors, next_hops;
 	size_t bytes;
 	uint64_t resyncs;

@@ -7,6 +7,7 @@
 #include "fwd/mirror/neighbor/neighbor_part.h"
 #include "fwd/mirror/nft/nft_part.h"
 #include "fwd/mirror/route/route_part.h"
+#include "fwd/mirror/rule/rule_part.h"
 
 struct mirror {
 	const struct netns *netns;
@@ -18,6 +19,7 @@ struct mirror {
 	struct link_part links;
 	struct neighbor_part neighbors;
 	struct route_part routes;
+	struct rule_part rules;
 	struct nft_part nft;
 	struct conntrack_part conntrack;
 

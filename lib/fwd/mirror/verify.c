@@ -3,13 +3,14 @@
 #include <errno.h>
 #include <linux/rtnetlink.h>
 
-#include "fwd/mirror/answer.h"
 #include "fwd/mirror/mirror_parts.h"
 #include "fwd/mirror/neighbor/neighbor_message.h"
 #include "fwd/mirror/route/route_message.h"
+#include "fwd/mirror/viewpoint.h"
 
 enum {
 	PREFIXES_PER_STEP = 256,
+	PREFIXES_SAMPLED = 32, /* by a viewpoint that does not take all */
 	SUSPECTS_MAX = 4096,
 	/* Linux may just be a change ahead, so a difference must be seen in this many steps. */
 	STRIKES = 5,
@@ -28,10 +29,13 @@ struct verification {
 	int result; /* of the first question that Linux did not answer */
 
 	enum stage stage;
+	struct viewpoints viewpoints;
+	size_t viewpoint,
+		walked; /* the index of the present one, and how many prefixes it has had */
 	struct ip_prefix cursor;
 	size_t suspect_count;
 	struct suspect {
-		struct ip_address address;
+		struct question question;
 		unsigned strikes;
 	} suspects[SUSPECTS_MAX];
 
@@ -40,64 +44,74 @@ struct verification {
 	struct netlink questions, dump;
 };
 
-static bool agrees(struct verification *run, const struct ip_address *address, bool afresh)
+static bool agrees(struct verification *run, const struct question *question, bool afresh)
 {
 	const struct route_selection *selection = &run->mirror->routes.selection;
 	int result;
 
-	answer_of_fwd(selection->fib, address, &run->in_fwd);
+	answer_of_fwd(selection->fib, question, &run->in_fwd);
 	if (run->in_fwd.kind == ANSWER_UNKNOWN)
 		return true;
 	result = answer_of_linux(&run->questions, selection->interfaces,
-	                         afresh ? NULL : &run->memory, address, &run->in_linux);
+	                         afresh ? NULL : &run->memory, question, &run->in_linux);
 	if (run->result == 0)
 		run->result = result;
-	return answers_equal(&run->in_fwd, &run->in_linux) ||
+	return run->in_linux.kind == ANSWER_REFUSED ||
+	       answers_equal(&run->in_fwd, &run->in_linux) ||
 	       (run->in_linux.may_mislead &&
-	        answer_takes_nexthop_of_linux(&run->questions, selection->interfaces, address,
+	        answer_takes_nexthop_of_linux(&run->questions, selection->interfaces, question,
 	                                      &run->in_fwd));
 }
 
-/* For the address that was last asked about. */
-static void record(struct verification *run, const struct ip_address *address)
+/* For the question that was last asked. */
+static void record(struct verification *run, const struct question *question)
 {
 	struct difference *shown = &run->report.shown[run->report.differences];
 
 	if (run->report.differences++ >= DIFFERENCES_SHOWN)
 		return;
-	shown->address = *address;
+	shown->address = route_key_address(&question->key, ROUTE_DESTINATION);
+	if (fib_rules(run->mirror->fib, question->key.family) != NULL)
+		question_describe(question, &run->mirror->links.interfaces, shown->packet,
+		                  sizeof(shown->packet));
 	answer_describe(&run->in_linux, shown->in_linux, sizeof(shown->in_linux));
 	answer_describe(&run->in_fwd, shown->in_fwd, sizeof(shown->in_fwd));
 }
 
-static void compare_at(struct verification *run, const struct ip_address *address)
+static void compare_at(struct verification *run, const struct viewpoint *viewpoint,
+                       const struct ip_address *address)
 {
 	struct ip_prefix host = ip_host_prefix(address);
+	struct question question = viewpoint->question;
 
-	if (select_is_reserved(&host) || run->report.skipped[address->family] != NULL)
-		return;
 	/* Passes over a host with a path MTU, which is no part of the route that Linux names. */
-	if (path_mtu_find(&run->mirror->routes.selection.path_mtus, address) != 0)
+	if (select_is_reserved(&host) ||
+	    path_mtu_find(&run->mirror->routes.selection.path_mtus, address) != 0)
 		return;
+	route_key_set_address(&question.key, ROUTE_DESTINATION, address->bytes);
+	if (!agrees(run, &question, false) && !agrees(run, &question, true)) {
+		if (run->suspect_count < SUSPECTS_MAX)
+			run->suspects[run->suspect_count++] = (struct suspect){question, 1};
+		else
+			record(run, &question);
+	} else if (run->in_fwd.kind == ANSWER_UNKNOWN) {
+		run->report.left_to_linux++;
+	} else if (run->in_linux.kind == ANSWER_REFUSED) {
+		return;
+	}
 	run->report.addresses++;
-	if (agrees(run, address, false) || agrees(run, address, true))
-		run->report.left_to_linux += run->in_fwd.kind == ANSWER_UNKNOWN;
-	else if (run->suspect_count < SUSPECTS_MAX)
-		run->suspects[run->suspect_count++] = (struct suspect){*address, 1};
-	else
-		record(run, address);
 }
 
 static void try_suspects(struct verification *run)
 {
 	for (size_t at = run->suspect_count; at-- > 0;) {
 		struct suspect *suspect = &run->suspects[at];
-		bool is_cleared = agrees(run, &suspect->address, true);
+		bool is_cleared = agrees(run, &suspect->question, true);
 
 		if (!is_cleared && ++suspect->strikes < STRIKES)
 			continue;
 		if (!is_cleared)
-			record(run, &suspect->address);
+			record(run, &suspect->question);
 		*suspect = run->suspects[--run->suspect_count];
 	}
 }
@@ -117,49 +131,85 @@ static bool address_past(const struct ip_prefix *prefix, struct ip_address *past
 }
 
 /* Its end is left for the prefix that comes `next`, if that begins there. */
-static void compare_edges(struct verification *run, const struct ip_prefix *prefix,
-                          const struct ip_prefix *next)
+static void compare_edges(struct verification *run, const struct viewpoint *viewpoint,
+                          const struct ip_prefix *prefix, const struct ip_prefix *next)
 {
 	struct ip_address past;
 
-	compare_at(run, &prefix->address);
+	compare_at(run, viewpoint, &prefix->address);
 	if (address_past(prefix, &past) && memcmp(&past, &next->address, sizeof(past)) != 0)
-		compare_at(run, &past);
+		compare_at(run, viewpoint, &past);
+}
+
+/* Returns false once the viewpoint has had its last prefix. */
+static bool compare_next_prefix(struct verification *run, const struct viewpoint *viewpoint)
+{
+	const enum ip_family family = viewpoint->question.key.family;
+	const struct table *table = fib_table(run->mirror->fib, family, viewpoint->table);
+	struct ip_prefix prefix;
+	bool has_more;
+
+	if (run->walked++ == 0) {
+		run->cursor = (struct ip_prefix){.address.family = family};
+		if (viewpoint->to.length > 0)
+			compare_edges(run, viewpoint, &viewpoint->to, &viewpoint->to);
+	}
+	prefix = run->cursor;
+	has_more = table != NULL && (viewpoint->takes_all || run->walked < PREFIXES_SAMPLED) &&
+	           table_next(table, &run->cursor);
+	compare_edges(run, viewpoint, &prefix, has_more ? &run->cursor : &prefix);
+	return has_more;
 }
 
 static bool walk_own_prefixes(struct verification *run)
 {
-	const struct fib *fib = run->mirror->fib;
-
 	for (unsigned count = 0; count < PREFIXES_PER_STEP; count++) {
-		struct ip_prefix prefix = run->cursor;
-		bool is_last = !table_next(&fib->tables[prefix.address.family], &run->cursor);
-
-		if (is_last)
-			run->cursor = (struct ip_prefix){.address.family = IPV6};
-		compare_edges(run, &prefix, &run->cursor);
-		if (is_last && prefix.address.family == IPV6)
+		if (run->viewpoint == run->viewpoints.sorted.count)
 			return true;
+		if (!compare_next_prefix(run, &run->viewpoints.sorted.items[run->viewpoint])) {
+			run->viewpoint++;
+			run->walked = 0;
+		}
 	}
 	return false;
+}
+
+static uint32_t table_of_interface(const struct verification *run, int ifindex)
+{
+	const struct interface_view *view = interface_find(&run->mirror->links.interfaces, ifindex);
+
+	return view != NULL && view->iface.vrf != 0 ? view->iface.vrf_table : TABLE_ID_MAIN;
 }
 
 static void compare_dumped(const struct nlmsghdr *message, void *context)
 {
 	struct verification *run = context;
+	const struct viewpoint *viewpoint;
+	const struct table *table;
 	struct route_message route;
 	struct neighbor_entry neighbor;
 	struct ip_prefix prefix;
+	uint32_t id;
 
-	if (message->nlmsg_type == RTM_NEWROUTE && route_message_open(&route, message) &&
-	    (route.table == RT_TABLE_MAIN || route.table == RT_TABLE_LOCAL))
+	if (message->nlmsg_type == RTM_NEWROUTE && route_message_open(&route, message)) {
 		prefix = route.prefix;
-	else if (message->nlmsg_type == RTM_NEWNEIGH && neighbor_read(message, &neighbor))
+		id = route.table;
+	} else if (message->nlmsg_type == RTM_NEWNEIGH && neighbor_read(message, &neighbor)) {
 		prefix = ip_host_prefix(&neighbor.address);
-	else
+		id = table_of_interface(run, neighbor.ifindex);
+	} else {
 		return;
-	if (fib_get(run->mirror->fib, &prefix) == NEXTHOP_NONE)
-		compare_edges(run, &prefix, &prefix);
+	}
+	/* A route that is missing from `default` would leave workers without rules. */
+	viewpoint = viewpoint_of_table(&run->viewpoints, id, prefix.address.family);
+	if (viewpoint == NULL && id == RT_TABLE_DEFAULT)
+		viewpoint =
+			viewpoint_of_table(&run->viewpoints, TABLE_ID_MAIN, prefix.address.family);
+	if (viewpoint == NULL)
+		return;
+	table = fib_table(run->mirror->fib, prefix.address.family, id);
+	if (table == NULL || table_get(table, &prefix) == NEXTHOP_NONE)
+		compare_edges(run, viewpoint, &prefix, &prefix);
 }
 
 static int enter_next_stage(struct verification *run)
@@ -191,30 +241,42 @@ int verify_step(struct verification *run, struct error *error)
 	return run->stage != STAGE_SUSPECTS || run->suspect_count > 0;
 }
 
+static const char *reason_to_skip(const struct mirror *mirror, enum ip_family family)
+{
+	const struct rule_family *rules = &mirror->rules.families[family];
+
+	if (mirror->routes.resync.families[family].is_untrusted)
+		return "memory for routes has run out";
+	if (rules->error != 0)
+		return "the ip rules could not be followed";
+	return mirror->rules.is_bypassed && rules->is_custom
+	               ? "the namespace has its own ip rules, which fwd is told to bypass"
+	               : NULL;
+}
+
+static int prepare(struct verification *run, const struct mirror *mirror)
+{
+	run->mirror = mirror;
+	for (int family = 0; family < IP_FAMILIES; family++) {
+		run->report.skipped[family] = reason_to_skip(mirror, family);
+		if (run->report.skipped[family] == NULL &&
+		    !viewpoints_add(&run->viewpoints, &mirror->rules, family))
+			return -ENOMEM;
+	}
+	return netlink_open(&run->questions, mirror->netns, NETLINK_ROUTE)
+	               ?: netlink_open(&run->dump, mirror->netns, NETLINK_ROUTE);
+}
+
 struct verification *verify_begin(const struct mirror *mirror, struct error *error)
 {
 	struct verification *run = calloc(1, sizeof(*run));
-	int result =
-		run == NULL ? -ENOMEM : netlink_open(&run->questions, mirror->netns, NETLINK_ROUTE);
+	int result = run != NULL ? prepare(run, mirror) : -ENOMEM;
 
 	if (result == 0)
-		result = netlink_open(&run->dump, mirror->netns, NETLINK_ROUTE);
-	if (result != 0) {
-		verify_end(run);
-		error_format(error, "cannot ask Linux for its routes: %s", strerror(-result));
-		return NULL;
-	}
-	run->mirror = mirror;
-	/* Skips a family that has rules, which would have Linux answer from other tables. */
-	for (int family = 0; family < IP_FAMILIES; family++)
-		run->report.skipped[family] =
-			mirror->routes.resync.families[family].is_untrusted
-				? "memory for routes has run out"
-			: namespace_cause_among(&mirror->causes.causes, family,
-		                                1 << BYPASS_RULES) != NULL
-				? "the namespace has its own ip rules"
-				: NULL;
-	return run;
+		return run;
+	verify_end(run);
+	error_format(error, "cannot ask Linux for its routes: %s", strerror(-result));
+	return NULL;
 }
 
 const struct verify_report *verify_report(const struct verification *run)
@@ -228,5 +290,6 @@ void verify_end(struct verification *run)
 		return;
 	netlink_close(&run->questions);
 	netlink_close(&run->dump);
+	free(run->viewpoints.sorted.items);
 	free(run);
 }

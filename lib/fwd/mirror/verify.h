@@ -3,7 +3,7 @@
  *
  * A longest-prefix search changes its answer only where a prefix begins or has just ended. So to
  * ask both sides at those addresses, for every prefix of either, is to compare them at every
- * address.
+ * address. Under ip rules that is done for each table, with a packet that reaches it.
  */
 #pragma once
 
@@ -15,6 +15,7 @@ enum {
 
 struct difference {
 	struct ip_address address;
+	char packet[160]; /* all else that was asked, if there are ip rules; or empty */
 	char in_linux[160], in_fwd[160];
 };
 

@@ -188,6 +188,9 @@ static __rte_noinline void look_up_for_fib(struct inspection *inspection, unsign
 	begin_route(inspection, &route, &room, is_source);
 	route.common.fields[ROUTE_IIF] = LOOPBACK_IFINDEX;
 	route.common.unknown = ROUTE_TRANSPORT_BITS | 1 << ROUTE_FIRST_WORD | 1 << ROUTE_OIF;
+	/* Newer kernels look IPv6 up in a way that passes over no route. */
+	if (inspection->family == IPV6)
+		route.common.unknown |= ROUTE_PASSING_BIT;
 	if (names_in && is_source && inspection->place == PLACE_FORWARD)
 		route.common.unknown |= 1 << ROUTE_IIF;
 	if (flags & NFTA_FIB_F_OIF)

@@ -47,7 +47,7 @@ static void add_port(struct route_test **end, struct port_selector port, unsigne
 /* Those that are the same for a whole slice come first, as they cost least. */
 static void add_tests(struct route_test **end, const struct ip_rule *rule, enum ip_family family)
 {
-	const unsigned tos_shift = family == IPV4 ? 16 : 20;
+	const unsigned tos_shift = route_tos_shift(family);
 
 	if (rule->never_matches) {
 		add_number(end, ROUTE_VRF, UINT32_MAX);
@@ -148,6 +148,7 @@ int route_rules_compile(const struct ip_rule *rules, size_t count, enum ip_famil
 		for (const struct route_test *test = rule->tests; test < end; test++)
 			fields |= 1u << test->field;
 		list->fields |= fields;
+		list->match_vrf_as_iif |= rules[at].iif_is_vrf;
 		list->has_vrfs |= rules[at].is_l3mdev;
 		list->read_transport |=
 			fields & ROUTE_TRANSPORT_BITS && rules[at].iif != LOOPBACK_IFINDEX;

@@ -213,7 +213,12 @@ static inline void walk_table(struct column_walk *walk, const struct route_rule 
 	                        : packets & column_in_range(found, count,
 	                                                    (struct word_range){UINT32_MAX, 0,
 	                                                                        NEXTHOP_THROW})) {
-		if (route_is_passed_over(walk->fib, rule, found[i]))
+		if (!route_is_passed_over(walk->fib, rule, found[i]))
+			continue;
+		if (unlikely(walk->route->common.unknown & ROUTE_PASSING_BIT) &&
+		    found[i] != NEXTHOP_NONE)
+			found[i] = NEXTHOP_SLOW;
+		else
 			packets &= ~(UINT64_C(1) << i);
 	}
 	for (size_t first = 0; first < count; first += LANES)

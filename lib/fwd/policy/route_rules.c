@@ -130,7 +130,10 @@ static uint16_t try_table(struct rule_walk *walk, const struct route_rule *rule,
 	walk->has_missed_local |= id == TABLE_ID_LOCAL && nexthop == NEXTHOP_NONE;
 	if (id == TABLE_ID_MAIN && nexthop_is_own(nexthop) && !walk->has_missed_local)
 		return NEXTHOP_SLOW;
-	return route_is_passed_over(walk->fib, rule, nexthop) ? NEXTHOP_NONE : nexthop;
+	if (!route_is_passed_over(walk->fib, rule, nexthop))
+		return nexthop;
+	return nexthop != NEXTHOP_NONE && walk->key->unknown & ROUTE_PASSING_BIT ? NEXTHOP_SLOW
+	                                                                         : NEXTHOP_NONE;
 }
 
 uint16_t route_look_up(const struct fib *fib, const struct route_rules *rules,

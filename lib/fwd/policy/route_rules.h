@@ -23,6 +23,8 @@ enum route_field {
 	ROUTE_FIELDS,
 
 	ROUTE_TRANSPORT_BITS = 1 << ROUTE_PROTOCOL | 1 << ROUTE_PORTS,
+	/* Among the unknown fields: whether a `throw` or a suppressed route is passed over. */
+	ROUTE_PASSING_BIT = 1 << ROUTE_FIELDS,
 };
 
 /* What Linux calls a flow: all that a lookup may depend on. */
@@ -53,10 +55,12 @@ struct route_rule {
 };
 
 struct route_rules {
-	uint32_t fields;      /* a bit for each that some rule reads */
-	bool has_vrfs;        /* there is an l3mdev rule */
-	bool concern_transit; /* outside VRFs, it may get another answer than the main table's */
-	bool read_transport;  /* Linux looks at the protocol and ports of what it receives */
+	uint32_t fields;       /* a bit for each that some rule reads */
+	bool has_vrfs;         /* there is an l3mdev rule */
+	bool concern_transit;  /* outside VRFs, it may get another answer than the main table's */
+	bool read_transport;   /* Linux looks at the protocol and ports of what it receives */
+	bool match_vrf_as_iif; /* which they do for what arrives in it, but not for what is sent in
+	                          it */
 	size_t count;
 	struct route_rule rules[];
 };
@@ -97,6 +101,12 @@ static inline bool route_is_passed_over(const struct fib *fib, const struct rout
 	return nexthop == NEXTHOP_NONE || nexthop == NEXTHOP_THROW ||
 	       (rule->suppress_length != SUPPRESSES_NOTHING &&
 	        nexthop_is_suppressed(&fib->nexthops, nexthop, rule->suppress_length));
+}
+
+/* Where the TOS byte lies in ROUTE_FIRST_WORD. */
+static inline unsigned route_tos_shift(enum ip_family family)
+{
+	return family == IPV4 ? 16 : 20;
 }
 
 /* The key of a packet's headers, with no mark, interface or VRF. */

@@ -17,6 +17,7 @@ struct route_rules;
 
 /* Linux's ids. */
 enum {
+	TABLE_ID_DEFAULT = 253,
 	TABLE_ID_MAIN = 254,
 	TABLE_ID_LOCAL = 255,
 };
@@ -33,7 +34,7 @@ struct fib {
 	/* The tables `local` and `main` as one, with the destinations that are never routed. */
 	struct table tables[IP_FAMILIES];
 
-	/* While Linux has other than its own ip rules: those, and each table that they reach. */
+	/* Linux's ip rules, unless they are the stock ones, and each table that they reach. */
 	const struct route_rules *_Atomic rules[IP_FAMILIES]; /* from malloc(), or NULL */
 	struct table_map other_tables[IP_FAMILIES];           /* `local` is one of them */
 

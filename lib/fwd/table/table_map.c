@@ -29,18 +29,19 @@ struct table *table_map_find(const struct table_map *map, uint32_t id)
 /* A copy of `old` with one more table, and without the removed ones. NULL on failure. */
 static struct table_list *list_with(const struct table_list *old, uint32_t id, struct table *table)
 {
-	size_t count = old != NULL ? old->count : 0;
+	size_t count = old != NULL ? old->count : 0, at;
 	struct table_list *list = malloc(sizeof(*list) + (count + 1) * sizeof(*list->entries));
 
 	if (list == NULL)
 		return NULL;
-	list->count = 1;
-	list->entries[0] = (struct table_list_entry){id, table};
+	list->count = 0;
 	for (size_t i = 0; i < count; i++) {
 		if (old->entries[i].table != NULL)
 			list->entries[list->count++] = old->entries[i];
 	}
-	qsort(list->entries, list->count, sizeof(*list->entries), compare_ids);
+	for (at = list->count++; at > 0 && list->entries[at - 1].id > id; at--)
+		list->entries[at] = list->entries[at - 1];
+	list->entries[at] = (struct table_list_entry){id, table};
 	return list;
 }
 

@@ -1,12 +1,15 @@
 /*
  * Lets services of fwd's own take packets that are addressed to the router, and answer them.
- * Packets here begin at their IP header, and an mbuf's `port` is the index of a port.
+ * Packets here begin at their IP header. An mbuf's `port` is its **origin**, which a reply must
+ * repeat: the index of a port, and in the high byte the slot of the VRF (see service_vrf.h).
  */
 #pragma once
 
 #include <rte_mbuf.h>
 
 #include "fwd/forward/forward.h"
+#include "fwd/table/flow_tuple.h"
+#include "fwd/worker/service_vrf.h"
 
 struct worker;
 
@@ -34,6 +37,8 @@ struct local_service {
 
 	/* Tells the firewall what `take` would make of a packet. */
 	claim_function *claim;
+
+	struct service_vrfs *vrfs; /* or NULL, if all is in the main VRF */
 };
 
 /* Offers a service the frames for the router that came in by `port`. Returns how many are left. */
@@ -41,12 +46,12 @@ unsigned local_offer(struct worker *worker, unsigned port, struct rte_mbuf **fra
                      unsigned count);
 
 /*
- * Routes single-segment packets out, from within one of the service's calls. `port` is the one by
- * which the peer was heard. Linux sends those for which only it knows, or can find, the way.
+ * Routes single-segment packets out, from within one of the service's calls. Linux sends those for
+ * which only it knows, or can find, the way.
  * From `take` this enters dispatch_slice() a second time, but no deeper: a reply is never `local`.
  */
 void local_send(struct worker *worker, struct rte_mbuf **packets, unsigned count);
 
-/* Those of the route to `peer`. The MTU is always set: by `port`, if the way out is not known. */
-struct route_metrics local_metrics(const struct worker *worker, const struct ip_address *peer,
-                                   unsigned port);
+/* Those of a reply's route. The MTU is always set: by the port, if the way out is not known. */
+struct route_metrics local_metrics(const struct worker *worker, const struct flow_tuple *reply,
+                                   unsigned origin);

@@ -8,5 +8,6 @@ libfwd_sources += files(
   'pacer.c',
   'rest.c',
   'sampler.c',
+  'service_vrf.c',
   'worker.c',
 )

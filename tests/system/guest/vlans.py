@@ -52,19 +52,16 @@ class Trunk(ExitStack):
         port, vlan = segment
         return tagged(frames.leaving(packet, port, mac(vlan or port, HOST), nic_mac(port)), vlan)
 
-    def _rule(self, verb):
-        self.bench.guest.run("\n".join(
-            f"ip -n router -{family.version} rule {verb} from {family.network(9)} table 9"
-            for family in FAMILIES))
-        self.bench.fwdctl("sync")
+    def _policy(self, verb):
+        self.bench.ip(f"xfrm policy {verb} src {V4.network(9)} dir fwd")
 
     @contextmanager
     def left_to_linux(self):
-        self._rule("add")
+        self._policy("add")
         try:
             yield
         finally:
-            self._rule("del")
+            self._policy("del")
 
     def _punts(self):
         punts = self.bench.stats()["totals"]["punts"]

@@ -1,9 +1,13 @@
 """Restarting fwd, and keeping traffic going meanwhile or through any other change."""
 
+import ctypes
+import os
 import select
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import Path
 from threading import Event
 
 from lab.daemon import Daemon
@@ -63,3 +67,16 @@ def drain(fwd, frames):
     for frame in set(frames):
         wait_for("the queue to empty", partial(has_arrived, frame))
     return fwd.exchange([])
+
+
+def deafen(pid):
+    """Takes a process's netlink sockets out of the group that hears of IPv4 routes."""
+    pidfd_getfd, sol_netlink, drop_membership, ipv4_routes = 438, 270, 2, 7
+    process = os.pidfd_open(pid)
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        if link.is_socket() and (copy := ctypes.CDLL(None).syscall(
+                pidfd_getfd, process, int(link.name), 0)) >= 0:
+            with socket.socket(fileno=copy) as sock:
+                if (sock.family, sock.proto) == (socket.AF_NETLINK, socket.NETLINK_ROUTE):
+                    sock.setsockopt(sol_netlink, drop_membership, ipv4_routes)
+    os.close(process)

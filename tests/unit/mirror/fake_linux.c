@@ -24,8 +24,9 @@ struct fake_linux fake_linux = {.entries_per_part = 20};
 /* What tells an entry from others of its kind. It has no padding. */
 struct entry_key {
 	struct ip_prefix prefix;
-	uint8_t table, tos;
-	uint32_t id; /* an ifindex, an object's id or a route's metric */
+	uint16_t tos;
+	uint32_t table;
+	uint32_t id; /* an ifindex, an object's id, a route's metric or a rule's priority */
 };
 
 struct stored_entry {
@@ -46,7 +47,7 @@ static struct fake_socket {
 	struct fake_dump {
 		uint16_t type; /* of its entries, or 0 if none is running */
 		uint8_t family;
-		uint32_t sequence, ifindex;
+		uint32_t sequence, ifindex, table;
 		size_t next;
 	} dump;
 } sockets[DESCRIPTORS_MAX];
@@ -98,6 +99,8 @@ static int group_of_message(const struct nlmsghdr *message)
 		return is_ipv4 ? RTNLGRP_IPV4_IFADDR : RTNLGRP_IPV6_IFADDR;
 	case RTM_NEWROUTE:
 		return is_ipv4 ? RTNLGRP_IPV4_ROUTE : RTNLGRP_IPV6_ROUTE;
+	case RTM_NEWRULE:
+		return is_ipv4 ? RTNLGRP_IPV4_RULE : RTNLGRP_IPV6_RULE;
 	case RTM_NEWNEIGH:
 		return RTNLGRP_NEIGH;
 	default:
@@ -172,7 +175,7 @@ static void unstore(struct stored_entry *entry)
 
 static struct entry_key key_of_route(const struct fake_route *route)
 {
-	return (struct entry_key){parse_prefix(route->prefix), route->table, route->tos,
+	return (struct entry_key){parse_prefix(route->prefix), route->tos, route->table,
 	                          route->metric};
 }
 
@@ -270,6 +273,28 @@ void linux_delete_object(uint32_t id)
 	unstore(find(RTM_NEWNEXTHOP, (struct entry_key){.id = id}));
 }
 
+static struct entry_key key_of_rule(const struct fake_rule *rule)
+{
+	return (struct entry_key){.prefix.address.family = rule->is_ipv6, .id = rule->priority};
+}
+
+void linux_add_rule(struct fake_rule rule)
+{
+	struct stored_entry *rules, added;
+	size_t at = stores[RTM_NEWRULE].count;
+
+	store(NULL, key_of_rule(&rule), build(RTM_NEWRULE, put_rule, &rule));
+	rules = stores[RTM_NEWRULE].items;
+	for (added = rules[at]; at > 0 && rules[at - 1].key.id > rule.priority; at--)
+		rules[at] = rules[at - 1];
+	rules[at] = added;
+}
+
+void linux_delete_rule(struct fake_rule rule)
+{
+	unstore(find(RTM_NEWRULE, key_of_rule(&rule)));
+}
+
 void linux_overflow(int group)
 {
 	for (int fd = 0; fd < DESCRIPTORS_MAX; fd++)
@@ -303,6 +328,7 @@ static void make_dump_part(struct fake_socket *socket)
 		const struct stored_entry *entry = &stores[dump->type].items[dump->next++];
 
 		if ((dump->family != AF_UNSPEC && dump->family != family_in(entry->message)) ||
+		    (dump->table != 0 && dump->table != entry->key.table) ||
 		    (dump->ifindex != 0 && dump->ifindex != entry->key.id))
 			continue;
 		memcpy(part + size, entry->message, entry->message->nlmsg_len);
@@ -330,12 +356,20 @@ static int begin_dump(struct fake_socket *socket, const struct nlmsghdr *request
 		fake_linux.last_route_dump_family = family_in(request);
 		fake_linux.route_dump_error = 0;
 	}
-	if (error != 0 || type == RTM_GETRULE)
-		return error ?: -EOPNOTSUPP;
+	if (type == RTM_GETRULE)
+		error = fake_linux.rule_dump_error;
+	if (error != 0)
+		return error;
 	/* RTM_GET comes two after RTM_NEW. */
 	socket->dump = (struct fake_dump){type - 2, family_in(request), request->nlmsg_seq};
 	if (type == RTM_GETADDR && socket->is_strict)
 		socket->dump.ifindex = address->ifa_index;
+	if (type == RTM_GETROUTE && socket->is_strict) {
+		const struct nlattr *attributes[RTA_TABLE + 1];
+
+		netlink_attributes(request, sizeof(struct rtmsg), attributes, RTE_DIM(attributes));
+		socket->dump.table = netlink_u32(attributes[RTA_TABLE], 0);
+	}
 	make_dump_part(socket);
 	return 0;
 }

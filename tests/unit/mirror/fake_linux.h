@@ -1,7 +1,7 @@
 /*
- * A stand-in for Linux's side of rtnetlink. It keeps links, addresses, neighbours, nexthop objects
- * and routes, answers requests about them, and announces their changes. It draws no conclusions: a
- * test deletes the routes of a link that goes down itself.
+ * A stand-in for Linux's side of rtnetlink. It keeps links, addresses, neighbours, nexthop objects,
+ * routes and ip rules, answers requests about them, and announces their changes. It draws no
+ * conclusions: a test deletes the routes of a link that goes down itself.
  *
  * Its dumps behave like Linux's. Each part is made while the one before is read, and is resumed by
  * counting, so that a deletion can make it skip an entry.
@@ -15,6 +15,8 @@ struct fake_linux {
 	bool is_silent;            /* changes are not announced */
 	int route_dump_error;      /* with which the next dump of routes is refused, or 0 */
 	const char *only_kind;     /* of link that can be made, or NULL for all */
+
+	int rule_dump_error; /* the same for rules, until it is cleared */
 
 	/* Counts, which tests may clear. The first two go by the type of the request. */
 	unsigned dumps[RTM_MAX], queries[RTM_MAX];
@@ -37,6 +39,8 @@ void linux_set_neighbor(struct fake_neighbor neighbor);
 void linux_delete_neighbor(struct fake_neighbor neighbor);
 void linux_set_object(struct fake_object object);
 void linux_delete_object(uint32_t id);
+void linux_add_rule(struct fake_rule rule);
+void linux_delete_rule(struct fake_rule rule);
 
 /* Announces that a link has left its bridge, which Linux does with an RTM_DELLINK. */
 void linux_release_from_bridge(int ifindex);

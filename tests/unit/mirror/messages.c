@@ -1,6 +1,7 @@
 #include "messages.h"
 
 #include <arpa/inet.h>
+#include <linux/fib_rules.h>
 #include <linux/if.h>
 #include <linux/if_ether.h>
 #include <linux/ip.h>
@@ -64,9 +65,10 @@ void put_route(struct nlmsghdr *message, const void *item)
 	*header = (struct rtmsg){.rtm_family = family_of(route->prefix),
 	                         .rtm_dst_len = parse_prefix(route->prefix).length,
 	                         .rtm_tos = route->tos,
-	                         .rtm_table = route->table ?: RT_TABLE_MAIN,
+	                         .rtm_table = RT_TABLE_COMPAT,
 	                         .rtm_scope = route->scope,
 	                         .rtm_type = route->type ?: RTN_UNICAST};
+	put_number(message, RTA_TABLE, route->table ?: RT_TABLE_MAIN);
 	put_ip(message, RTA_DST, route->prefix);
 	put_ip(message, RTA_PREFSRC, route->source);
 	put_number(message, RTA_PRIORITY, route->metric);
@@ -237,4 +239,27 @@ void put_object(struct nlmsghdr *message, const void *item)
 	if (members[0].id != 0)
 		mnl_attr_put(message, NHA_GROUP, (1 + (members[1].id != 0)) * sizeof(*members),
 		             members);
+}
+
+void put_rule(struct nlmsghdr *message, const void *item)
+{
+	struct fib_rule_hdr *header = mnl_nlmsg_put_extra_header(message, sizeof(*header));
+	const struct fake_rule *rule = item;
+
+	*header = (struct fib_rule_hdr){.family = rule->is_ipv6 ? AF_INET6 : AF_INET,
+	                                .action = rule->action ?: FR_ACT_TO_TBL,
+	                                .flags = rule->flags};
+	put_number(message, FRA_TABLE, rule->table);
+	put_number(message, FRA_PRIORITY, rule->priority);
+	put_number(message, FRA_GOTO, rule->target);
+	put_number(message, FRA_FWMARK, rule->mark);
+	put_number(message, FRA_FWMASK, rule->mark != 0 ? UINT32_MAX : 0);
+	mnl_attr_put_u32(message, FRA_SUPPRESS_PREFIXLEN,
+	                 rule->suppresses ? rule->suppress_length : UINT32_MAX);
+	if (rule->is_l3mdev)
+		mnl_attr_put_u8(message, FRA_L3MDEV, 1);
+	if (rule->iif != NULL)
+		mnl_attr_put_strz(message, FRA_IIFNAME, rule->iif);
+	if (rule->other_attribute != 0)
+		mnl_attr_put_u32(message, rule->other_attribute, 1);
 }

@@ -14,8 +14,8 @@ struct fake_route {
 		uint8_t extra_weight;
 	} to, also; /* `also` makes it a multipath route */
 	uint32_t nexthop_id, metric, mtu, advmss;
-	uint8_t table; /* main, if zero */
-	uint8_t type;  /* unicast, if zero */
+	uint32_t table; /* main, if zero */
+	uint8_t type;   /* unicast, if zero */
 	uint8_t scope, tos;
 	const char *source;
 };
@@ -46,6 +46,18 @@ struct fake_link {
 	uint16_t aggregator, queue_id;
 };
 
+struct fake_rule {
+	uint32_t priority; /* tells it from the others of its family */
+	uint32_t table, target, mark;
+	bool is_ipv6, is_l3mdev;
+	uint8_t action; /* a lookup, if zero */
+	uint32_t flags;
+	const char *iif;
+	bool suppresses;
+	uint32_t suppress_length;
+	uint16_t other_attribute; /* is added, with four bytes */
+};
+
 struct fake_address {
 	const char *prefix; /* the address, with its subnet's length */
 	int ifindex;
@@ -71,4 +83,4 @@ struct ip_prefix parse_prefix(const char *text);
 
 /* Each adds a header and attributes to an empty message. `item` is of the type that it names. */
 typedef void message_builder(struct nlmsghdr *message, const void *item);
-message_builder put_route, put_link, put_address, put_neighbor, put_object;
+message_builder put_route, put_link, put_address, put_neighbor, put_object, put_rule;

@@ -63,6 +63,11 @@ void rig_start(void)
 	add_subnet(EM1, "198.18.1.", 24);
 	add_subnet(EM0, "2001:db8:0::", 64);
 	add_subnet(EM1, "2001:db8:1::", 64);
+	for (int family = 0; family < IP_FAMILIES; family++) {
+		linux_add_rule(RULE(0, RT_TABLE_LOCAL, .is_ipv6 = family));
+		linux_add_rule(RULE(32766, RT_TABLE_MAIN, .is_ipv6 = family));
+	}
+	linux_add_rule(RULE(32767, RT_TABLE_DEFAULT));
 	mirror = mirror_create(&netns, fib_create(1), &settings, client, &error);
 	cr_assert_not_null(mirror, "%s", error.text);
 	mirror_load(mirror);
@@ -118,19 +123,24 @@ void add_host_routes(const char *first, unsigned count, struct fake_nexthop to)
 	}
 }
 
-const char *verdict_for(const char *address)
+const char *verdict_of(const char *address, uint32_t mark, int ifindex)
 {
 	static const char *const kinds[] = {
 		[ANSWER_UNKNOWN] = "linux",     [ANSWER_OWN] = "local",
 		[ANSWER_NO_ROUTE] = "no route", [ANSWER_BLACKHOLE] = "blackhole",
-		[ANSWER_ROUTED] = "unresolved",
+		[ANSWER_ROUTED] = "unresolved", [ANSWER_VRF] = "vrf",
 	};
 	struct ip_prefix host = parse_prefix(address);
+	struct question question = question_for(&host.address);
 	static char text[256];
 	struct answer answer;
 	FILE *out;
 
-	answer_of_fwd(mirror->fib, &host.address, &answer);
+	question.key.fields[ROUTE_MARK] = mark;
+	if (ifindex != 0)
+		route_key_set_arrival(&question.key,
+		                      &interface_find(&mirror->links.interfaces, ifindex)->iface);
+	answer_of_fwd(mirror->fib, &question, &answer);
 	if (answer.count == 0)
 		return kinds[answer.kind];
 	out = fmemopen(text, sizeof(text), "w");

@@ -39,6 +39,7 @@ enum {
 #define ROUTE(...) ((struct fake_route){__VA_ARGS__})
 #define LINK(...) ((struct fake_link){__VA_ARGS__})
 #define NEIGHBOR(...) ((struct fake_neighbor){__VA_ARGS__})
+#define RULE(...) ((struct fake_rule){__VA_ARGS__})
 #define OBJECT(...) ((struct fake_object){__VA_ARGS__})
 
 extern struct mirror *mirror;
@@ -62,8 +63,14 @@ void add_host_routes(const char *first, unsigned count, struct fake_nexthop to);
 /*
  * What the workers' tables do with a packet: "no route", "local", "blackhole", "linux",
  * "unresolved", or each nexthop as "PORT:HOST", with "*WEIGHT" and "/MTU" unless 1 and 1500.
+ * It has this mark, and comes in by this interface, or is the router's own if that is 0.
  */
-const char *verdict_for(const char *address);
+const char *verdict_of(const char *address, uint32_t mark, int ifindex);
+
+static inline const char *verdict_for(const char *address)
+{
+	return verdict_of(address, 0, 0);
+}
 
 #define assert_verdict_now(address, wanted) \
 	cr_assert_str_eq(verdict_for(address), wanted, "%s: %s, and not %s", address, \

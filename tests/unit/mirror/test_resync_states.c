@@ -45,7 +45,7 @@ Test(resync_states, a_wanted_family_goes_through_each_state_once)
 	cr_assert(resync_is_busy(&resync) && !resync_is_settled(&resync));
 	begin_dump();
 	cr_assert_eq(resync_begin_turn(&resync), RESYNC_DUMPING);
-	cr_assert(resync.families[IPV6].is_covered && !resync.families[IPV4].is_covered);
+	cr_assert(resync.families[IPV6].main.is_covered && !resync.families[IPV4].main.is_covered);
 	resync_dump_ended(&resync, true);
 	cr_assert_eq(resync_begin_turn(&resync), RESYNC_CATCHING_UP);
 	resync_caught_up(&resync);
@@ -59,7 +59,7 @@ Test(resync_states, a_family_joins_while_draining_only_at_the_start_of_a_turn)
 	resync_want(&resync, IPV4);
 	resync_begin_turn(&resync);
 	resync_want(&resync, IPV6);
-	cr_assert(!resync.families[IPV6].is_covered);
+	cr_assert(!resync.families[IPV6].main.is_covered);
 	cr_assert_eq(run(true), RESYNC_IDLE);
 	cr_assert(resync_is_settled(&resync));
 }
@@ -73,12 +73,12 @@ Test(resync_states, a_wish_during_a_dump_spoils_it_and_brings_another)
 	resync_want(&resync, IPV4);
 	resync_dump_ended(&resync, true);
 	resync_caught_up(&resync);
-	cr_assert(!resync_sweeps(&resync, IPV4, &unseen) && unseen.stale);
+	cr_assert(!resync_sweeps(&resync.families[IPV4].main, &unseen) && unseen.stale);
 	resync_swept(&resync);
 	begin_dump();
 	resync_dump_ended(&resync, true);
 	resync_caught_up(&resync);
-	cr_assert(resync_sweeps(&resync, IPV4, &unseen));
+	cr_assert(resync_sweeps(&resync.families[IPV4].main, &unseen));
 }
 
 Test(resync_states, gaps_do_no_harm_if_no_route_is_unseen_and_none_was_lost)
@@ -117,7 +117,7 @@ Test(resync_states, trust_returns_only_with_a_whole_dump_that_had_memory_through
 	resync_note_out_of_memory(&resync, IPV6);
 	cr_assert_eq(resync.state, RESYNC_BACKING_OFF);
 	begin_dump();
-	cr_assert(!resync.families[IPV4].is_covered);
+	cr_assert(!resync.families[IPV4].main.is_covered);
 	resync_note_out_of_memory(&resync, IPV6);
 	cr_assert_eq(finish(true), RESYNC_BACKING_OFF);
 	cr_assert_eq(run(false), RESYNC_BACKING_OFF);
@@ -138,7 +138,7 @@ Test(resync_states, a_stale_route_never_passes_for_seen_as_generations_wrap)
 		resync_dump_ended(&resync, false);
 		resync_caught_up(&resync);
 		unseen.stale = false;
-		cr_assert(!resync_sweeps(&resync, IPV4, &unseen) && unseen.stale);
+		cr_assert(!resync_sweeps(&resync.families[IPV4].main, &unseen) && unseen.stale);
 		resync_swept(&resync);
 	}
 }

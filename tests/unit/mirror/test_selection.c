@@ -96,7 +96,7 @@ Test(selection, only_the_default_table_counts_beside_main_and_local)
 	linux_add_route(ROUTE(NETWORK, VIA(1, 2), .table = 100), 0);
 	assert_verdict(HOST, "no route");
 	linux_add_route(ROUTE(NETWORK, VIA(1, 2), .table = RT_TABLE_DEFAULT), 0);
-	assert_verdict(HOST, "linux");
+	assert_verdict(HOST, "1:2");
 	linux_delete_route(ROUTE(NETWORK, VIA(1, 2), .table = RT_TABLE_DEFAULT));
 	assert_verdict(HOST, "no route");
 }

@@ -222,7 +222,7 @@ Test(stacks, a_route_to_a_vrfs_device_leads_into_it_unless_it_has_an_mtu)
 	linux_add_route(ROUTE("198.19.2.0/24", {NULL, RED}, .mtu = 1400), 0);
 	cr_assert_eq(adjacency_for("198.19.1.7")->kind, ADJACENCY_VRF);
 	cr_assert_eq(adjacency_for("198.19.1.7")->vrf, iface_of(RED)->vrf);
-	cr_assert_eq(adjacency_for("198.19.1.7")->max_frame, 2014);
+	cr_assert_eq(adjacency_for("198.19.1.7")->max_frame, 0, "no frame may leave by it as it is");
 	cr_assert_eq(adjacency_for("198.19.2.7")->kind, ADJACENCY_SLOW);
 }
 

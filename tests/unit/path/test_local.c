@@ -68,6 +68,7 @@ Test(local, a_link_local_peer_on_a_vlan_is_left_to_linux)
 	struct rte_mbuf *link_local = with_tag(lab_packet(&rig.lab, scoped), 10);
 	struct rte_mbuf *frames[] = {with_tag(lab_packet(&rig.lab, global), 10), link_local};
 
+	lab_vlan(&rig.lab, 10, *iface_of_port(&rig.lab.fib->ifaces, 1));
 	cr_assert_eq(local_offer(rig.datapath.workers[0], 1, frames, 2), 1);
 	cr_assert(frames[0] == link_local && frame_is_tagged(frame_of(link_local)));
 	cr_assert_eq(rig.worker->counters[1].consumed, 1);
@@ -127,7 +128,8 @@ Test(local, a_reply_with_no_way_out_is_counted)
 
 Test(local, the_mtu_is_the_routes_or_else_the_ports)
 {
-	struct ip_address far = address("198.18.9.9"), unresolved = address("198.18.1.8");
+	struct flow_tuple far = {.destination = address("198.18.9.9")},
+			  unresolved = {.destination = address("198.18.1.8")};
 
 	cr_assert_eq(local_metrics(rig.worker, &far, 0).mtu, 9000);
 	cr_assert_eq(local_metrics(rig.worker, &unresolved, 0).mtu, 1400);

@@ -2,15 +2,13 @@
 
 #include <errno.h>
 #include <linux/netfilter/nfnetlink.h>
-#include <linux/rtnetlink.h>
 #include <linux/xfrm.h>
 #include <stdlib.h>
 
 static const struct {
 	int protocol;
-	int groups[3];
+	int groups[2];
 } subsystems[SUBSYSTEMS] = {
-	[SUBSYSTEM_ROUTE] = {NETLINK_ROUTE, {RTNLGRP_IPV4_RULE, RTNLGRP_IPV6_RULE}},
 	[SUBSYSTEM_NETFILTER] = {NETLINK_NETFILTER, {NFNLGRP_NFTABLES}},
 	[SUBSYSTEM_XFRM] = {NETLINK_XFRM, {XFRMNLGRP_POLICY}},
 };
@@ -23,7 +21,6 @@ int cause_part_open(struct cause_part *part, const struct netns *netns, const st
 		.fib = fib,
 		.bpf_watcher = bpf_watcher,
 		.bypasses_firewall = bypasses_firewall,
-		.route = &part->requests[SUBSYSTEM_ROUTE],
 		.netfilter = &part->requests[SUBSYSTEM_NETFILTER],
 		.xfrm = &part->requests[SUBSYSTEM_XFRM],
 	};
@@ -37,7 +34,7 @@ int cause_part_open(struct cause_part *part, const struct netns *netns, const st
 			result = netlink_listen(&part->notifications[i], netns, protocol,
 			                        subsystems[i].groups, epoll_fd);
 		/* A kernel without the subsystem has nothing of it to follow. */
-		if (result != 0 && (result != -EPROTONOSUPPORT || i == SUBSYSTEM_ROUTE))
+		if (result != 0 && result != -EPROTONOSUPPORT)
 			return result;
 	}
 	return 0;
@@ -82,6 +79,16 @@ void cause_part_tick(struct cause_part *part)
 bool cause_part_is_settled(const struct cause_part *part)
 {
 	return !part->is_outdated;
+}
+
+void cause_part_follow_rules(struct cause_part *part, enum ip_family family,
+                             struct rule_findings findings)
+{
+	struct rule_findings *last = &part->causes.rules[family];
+
+	if (last->error != findings.error || last->are_bypassed != findings.are_bypassed)
+		cause_part_resync(part);
+	*last = findings;
 }
 
 void cause_part_follow_ruleset(struct cause_part *part, const struct ruleset_findings *findings)

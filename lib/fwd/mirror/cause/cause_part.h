@@ -1,5 +1,5 @@
 /*
- * The mirror's part for what sends a whole family through Linux: ip rules, IPsec, and the
+ * The mirror's part for what sends a whole family through Linux: IPsec, and the ip rules and
  * firewalls that fwd cannot run.
  * Any notification about these has all checks of namespace.h run again.
  * ../mirror.h describes the entry points that all parts have.
@@ -9,7 +9,6 @@
 #include "fwd/mirror/cause/namespace.h"
 
 enum cause_subsystem {
-	SUBSYSTEM_ROUTE,
 	SUBSYSTEM_NETFILTER,
 	SUBSYSTEM_XFRM,
 	SUBSYSTEMS
@@ -34,3 +33,5 @@ void cause_part_tick(struct cause_part *part);
 bool cause_part_is_settled(const struct cause_part *part);
 
 void cause_part_follow_ruleset(struct cause_part *part, const struct ruleset_findings *findings);
+void cause_part_follow_rules(struct cause_part *part, enum ip_family family,
+                             struct rule_findings findings);

@@ -33,13 +33,21 @@ struct finding {
 	bool has_nat_chain[IP_FAMILIES]; /* even an empty one keeps translations going */
 };
 
+/* What the part for ip rules has found of one family. */
+struct rule_findings {
+	int error;         /* an errno, or 0 */
+	bool are_bypassed; /* there are others than the stock ones, and fwd is told to ignore them
+	                    */
+};
+
 struct namespace_causes {
 	const struct netns *netns;
 	const struct fib *fib;
-	/* The last two are closed where the kernel lacks the subsystem. */
-	struct netlink *route, *netfilter, *xfrm;
+	/* Closed where the kernel lacks the subsystem. */
+	struct netlink *netfilter, *xfrm;
 	bool bypasses_firewall;
 	struct ruleset_findings ruleset; /* zeroed if it does */
+	struct rule_findings rules[IP_FAMILIES];
 
 	struct finding findings[NAMESPACE_CHECKS];
 	bool has_run;           /* the findings are not just zeroed */

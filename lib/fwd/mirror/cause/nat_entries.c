@@ -13,6 +13,7 @@
 #include <linux/netfilter/nfnetlink_conntrack.h>
 
 #include "fwd/mirror/cause/checks.h"
+#include "fwd/policy/route_rules.h"
 
 struct nat_search {
 	const struct fib *fib;
@@ -25,6 +26,7 @@ static bool is_own(const struct nat_search *search, const struct nlattr *tuple, 
 {
 	const struct nlattr *parts[CTA_TUPLE_IP + 1], *ip[CTA_IP_V6_DST + 1];
 	unsigned type = (search->family == IPV4 ? CTA_IP_V4_SRC : CTA_IP_V6_SRC) + !source;
+	const struct route_rules *rules;
 	struct ip_address address;
 	const void *bytes;
 	uint16_t nexthop;
@@ -36,8 +38,10 @@ static bool is_own(const struct nat_search *search, const struct nlattr *tuple, 
 		return false;
 	address = ip_address_of(search->family, bytes);
 	nexthop = table_lookup(&search->fib->tables[search->family], address.bytes);
-	return nexthop == NEXTHOP_LOCAL ||
-	       nexthop == NEXTHOP_MARTIAN; /* loopback addresses are among the martians */
+	rules = fib_rules(search->fib, search->family);
+	/* Loopback addresses are among the martians. Any other may be a host's in some VRF. */
+	return nexthop == NEXTHOP_MARTIAN ||
+	       (nexthop == NEXTHOP_LOCAL && (rules == NULL || !rules->has_vrfs));
 }
 
 /* What the router starts itself, or takes without a change of destination, is never transit. */

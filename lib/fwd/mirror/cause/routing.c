@@ -1,60 +1,22 @@
-/* What makes Linux route a packet by more than its main table: rules, IPsec and a sysctl. */
+/* What makes Linux route a packet otherwise than the fast path would: rules, IPsec and a sysctl. */
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/fib_rules.h>
-#include <linux/rtnetlink.h>
 #include <linux/xfrm.h>
 #include <unistd.h>
 
 #include "fwd/mirror/cause/checks.h"
 
-struct rule_count {
-	unsigned stock, other;
-};
-
-static bool selects_everything(const struct nlmsghdr *message, const struct fib_rule_hdr *rule)
-{
-	const struct nlattr *attribute;
-
-	mnl_attr_for_each(attribute, message, sizeof(*rule)) {
-		uint16_t type = mnl_attr_get_type(attribute);
-		bool is_unset =
-			type == FRA_SUPPRESS_PREFIXLEN && netlink_u32(attribute, 0) == UINT32_MAX;
-
-		if (type != FRA_TABLE && type != FRA_PRIORITY && type != FRA_PROTOCOL && !is_unset)
-			return false;
-	}
-	return rule->dst_len == 0 && rule->src_len == 0 && rule->tos == 0 && rule->flags == 0;
-}
-
-/* Linux starts with rules that try the tables local, main and, for IPv4, default, in that order. */
-static void count_rule(const struct nlmsghdr *message, void *context)
-{
-	static const uint8_t stock[] = {RT_TABLE_LOCAL, RT_TABLE_MAIN, RT_TABLE_DEFAULT};
-	const struct fib_rule_hdr *rule = netlink_header(message, sizeof(*rule));
-	struct rule_count *count = context;
-
-	if (rule != NULL && count->stock < sizeof(stock) && rule->table == stock[count->stock] &&
-	    rule->action == FR_ACT_TO_TBL && selects_everything(message, rule))
-		count->stock++;
-	else
-		count->other++;
-}
-
+/* The fast path follows ip rules. The operator's own are a finding only so that a bypass is shown.
+ */
 int check_rules(struct namespace_causes *causes, struct finding *finding)
 {
 	for (int family = 0; family < IP_FAMILIES; family++) {
-		struct fib_rule_hdr *request =
-			netlink_begin(causes->route, RTM_GETRULE, NLM_F_DUMP, sizeof(*request));
-		struct rule_count count = {0};
-		int result;
+		const struct rule_findings *rules = &causes->rules[family];
 
-		request->family = ip_socket_family(family);
-		result = netlink_call(causes->route, count_rule, &count);
-		/* A kernel that is built without rules refuses the request. */
-		if (result != 0 && result != -EOPNOTSUPP && result != -EAFNOSUPPORT)
-			return result;
-		if (result == 0 && (count.other > 0 || count.stock < 2))
+		if (rules->error != 0)
+			cause_set(&finding->causes[family],
+			          "the ip rules could not be followed: %s", strerror(rules->error));
+		if (rules->are_bypassed)
 			cause_set(&finding->causes[family], "the namespace has its own ip rules");
 	}
 	return 0;

@@ -25,23 +25,13 @@ bool route_is_same(struct rib_route *route, const void *other)
 
 struct rib_route *rib_routes(const struct rib *rib, const struct ip_prefix *prefix)
 {
-	return prefix_tree_get(&rib->trees[prefix->address.family], prefix).pointer;
-}
-
-bool rib_next(const struct rib *rib, struct ip_prefix *cursor)
-{
-	enum ip_family family = cursor->address.family;
-
-	if (prefix_tree_next(&rib->trees[family], cursor))
-		return true;
-	*cursor = (struct ip_prefix){.address.family = IPV6};
-	return family == IPV4;
+	return prefix_tree_get(&rib->tree, prefix).pointer;
 }
 
 /* Can fail only for a prefix that has no routes yet. */
 static int set_routes(struct rib *rib, const struct ip_prefix *prefix, struct rib_route *first)
 {
-	struct prefix_tree *tree = &rib->trees[prefix->address.family];
+	struct prefix_tree *tree = &rib->tree;
 	int result = prefix_tree_put(tree, prefix, (union tree_value){.pointer = first});
 
 	if (first == NULL)
@@ -92,7 +82,7 @@ int rib_add(struct rib *rib, const struct ip_prefix *prefix, const struct rib_ro
 	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the union hides that the tree has it. */
 	rib_group_hold(route->group);
 	rib_group_release(former);
-	rib->route_counts[prefix->address.family] += is_new;
+	rib->route_count += is_new;
 	return 0;
 }
 
@@ -114,34 +104,27 @@ void rib_remove_if(struct rib *rib, const struct ip_prefix *prefix, route_filter
 		free(route);
 		removed++;
 	}
-	rib->route_counts[prefix->address.family] -= removed;
+	rib->route_count -= removed;
 	if (removed > 0)
 		set_routes(rib, prefix, first);
 }
 
-void rib_clear(struct rib *rib)
+void rib_clear(struct rib *rib, enum ip_family family)
 {
-	for (int family = 0; family < IP_FAMILIES; family++) {
-		struct ip_prefix prefix = {.address.family = family};
+	struct ip_prefix prefix = {.address.family = family};
 
-		do {
-			for (struct rib_route *route = rib_routes(rib, &prefix), *next;
-			     route != NULL; route = next) {
-				next = route->next;
-				free(route);
-			}
-		} while (prefix_tree_next(&rib->trees[family], &prefix));
-		prefix_tree_clear(&rib->trees[family]);
-		rib->route_counts[family] = 0;
-	}
+	do {
+		for (struct rib_route *route = rib_routes(rib, &prefix), *next; route != NULL;
+		     route = next) {
+			next = route->next;
+			free(route);
+		}
+	} while (prefix_tree_next(&rib->tree, &prefix));
+	prefix_tree_clear(&rib->tree);
+	rib->route_count = 0;
 }
 
 size_t rib_bytes(const struct rib *rib)
 {
-	size_t bytes = 0;
-
-	for (int family = 0; family < IP_FAMILIES; family++)
-		bytes += rib->trees[family].bytes +
-		         rib->route_counts[family] * sizeof(struct rib_route);
-	return bytes;
+	return rib->tree.bytes + rib->route_count * sizeof(struct rib_route);
 }

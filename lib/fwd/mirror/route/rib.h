@@ -1,12 +1,13 @@
-/* Linux's local and main tables: for each prefix, all its routes, in the order Linux tries them. */
+/* One table's routes of one family: for each prefix, all its routes, in the order Linux tries them.
+ */
 #pragma once
 
 #include "fwd/mirror/route/rib_route.h"
 #include "fwd/table/prefix_tree.h"
 
 struct rib {
-	struct prefix_tree trees[IP_FAMILIES];
-	size_t route_counts[IP_FAMILIES];
+	struct prefix_tree tree;
+	size_t route_count;
 };
 
 /* Where a route goes among those of its own rank. */
@@ -20,9 +21,6 @@ typedef bool route_filter(struct rib_route *route, const void *context);
 
 struct rib_route *rib_routes(const struct rib *rib, const struct ip_prefix *prefix);
 
-/* Moves on to the next prefix, from IPv4's of length 0 to IPv6's last; or returns false. */
-bool rib_next(const struct rib *rib, struct ip_prefix *cursor);
-
 /*
  * Adds a copy of `route`, or updates the one of the same rank and identity. 0 or -ENOMEM. The copy
  * has a use of the group.
@@ -34,7 +32,7 @@ void rib_remove_if(struct rib *rib, const struct ip_prefix *prefix, route_filter
                    const void *context);
 
 /* Leaves the groups to rib_group_table_clear(). */
-void rib_clear(struct rib *rib);
+void rib_clear(struct rib *rib, enum ip_family family);
 size_t rib_bytes(const struct rib *rib);
 
 /* Negative, zero or positive as Linux tries `a` before, along with or after `b`. */

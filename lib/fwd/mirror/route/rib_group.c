@@ -282,6 +282,17 @@ bool rib_groups_have_orphans(const struct rib_group_table *table)
 	return false;
 }
 
+bool rib_groups_have_dead(const struct rib_group_table *table)
+{
+	const struct rib_group *group;
+
+	LIST_FOREACH(group, &table->all, of_table) {
+		if (!group->alive)
+			return true;
+	}
+	return false;
+}
+
 bool rib_groups_have_flagged_nexthops(const struct rib_group_table *table)
 {
 	const struct rib_group *group;

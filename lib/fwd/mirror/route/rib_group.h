@@ -19,6 +19,8 @@ struct rib_group_spec {
 	uint8_t family; /* of the packets */
 	/* Linux shows a route to a blackhole object as a blackhole route, which it may also be. */
 	bool shown_as_blackhole;
+	uint16_t length_mark; /* 1 more than the length of its routes if a rule may suppress them,
+	                         or 0 */
 	uint16_t nexthop_count;
 	const struct nexthop *nexthops;
 };
@@ -93,6 +95,7 @@ void rib_groups_lose_objects_on(struct rib_group_table *table, int ifindex);
 void rib_groups_retry(struct rib_group_table *table);
 
 bool rib_groups_have_orphans(const struct rib_group_table *table);
+bool rib_groups_have_dead(const struct rib_group_table *table);
 bool rib_groups_have_flagged_nexthops(const struct rib_group_table *table);
 
 /* rib_group_publish.c: derives a group's adjacency, `alive` and `connected` from the state. */

@@ -62,10 +62,7 @@ static struct adjacency adjacency_of(const struct rib_nexthop *member, bool read
 	struct adjacency adjacency = interface_adjacency(interface);
 
 	if (interface->kind == INTERFACE_VRF)
-		adjacency = (struct adjacency){.kind = ADJACENCY_VRF,
-		                               .vrf = interface->iface.vrf,
-		                               .max_frame = RTE_ETHER_HDR_LEN +
-		                                            link_mtu(link, spec->family, 0)};
+		adjacency = (struct adjacency){.kind = ADJACENCY_VRF, .vrf = interface->iface.vrf};
 	adjacency.metrics = spec->metrics;
 	if (!ready || member->neighbor == NULL)
 		return adjacency;
@@ -151,6 +148,9 @@ void rib_group_publish(struct rib_group *group)
 	set_choice(group, is_known);
 	if (group->fib_nexthop == NEXTHOP_NONE)
 		return;
+	/* No rule suppresses a blackhole, and a group that is not known may be one. */
+	nexthop_set_length(nexthops, group->fib_nexthop,
+	                   is_known && group->member_count > 0 ? group->spec.length_mark - 1 : -1);
 	for (unsigned i = 0; is_known && i < group->member_count; i++) {
 		enum rib_nexthop_state state = rib_nexthop_state(&group->members[i]);
 

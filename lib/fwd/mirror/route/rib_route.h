@@ -9,6 +9,7 @@ enum route_kind {
 	ROUTE_BROADCAST,
 	ROUTE_BLACKHOLE,
 	ROUTE_REJECT,
+	ROUTE_THROW,
 	ROUTE_OTHER, /* only Linux can follow it */
 };
 

@@ -72,6 +72,8 @@ static enum route_kind kind_of_type(uint8_t type)
 	case RTN_UNREACHABLE:
 	case RTN_PROHIBIT:
 		return ROUTE_REJECT;
+	case RTN_THROW:
+		return ROUTE_THROW;
 	default:
 		return ROUTE_OTHER;
 	}

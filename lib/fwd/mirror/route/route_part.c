@@ -1,8 +1,10 @@
 #include "fwd/mirror/route/route_part.h"
 
+#include <errno.h>
 #include <linux/rtnetlink.h>
 
 #include "fwd/linux/sysctl.h"
+#include "fwd/mirror/route/reached_tables.h"
 
 enum {
 	PREFIXES_PER_STEP = 2048,
@@ -30,7 +32,9 @@ int route_part_open(struct route_part *part, const struct netns *netns, struct f
 	struct route_selection *selection = &part->selection;
 
 	part->netns = netns;
-	selection_init(selection, fib, interfaces, neighbors, &part->requests);
+	if (selection_init(selection, fib, &part->resync, interfaces, neighbors, &part->requests) !=
+	    0)
+		return -ENOMEM;
 	part->deletions =
 		(struct silent_deletions){.selection = selection, .resync = &part->resync};
 	part->objects_at_once.groups = part->objects_in_order.groups = &selection->groups;
@@ -98,17 +102,50 @@ static void handle(const struct nlmsghdr *message, void *context)
 	silent_deletions_handle(&part->deletions, message);
 }
 
-static void request_dump(struct route_part *part)
+static bool is_covered(const struct route_table *table)
 {
-	const struct resync_family *families = part->resync.families;
+	return table->scope->is_covered;
+}
+
+/* Asks for the next covered table that no dump of its whole family has shown, or ends DUMPING. */
+static void request_table(struct route_part *part)
+{
+	const struct route_table *table;
+	struct rtmsg *request;
+
+	do {
+		table = route_tables_seek(&part->selection.tables, &part->dump_cursor, is_covered);
+		if (table == NULL) {
+			resync_dump_ended(&part->resync, part->dump_is_whole);
+			return;
+		}
+		table_cursor_leave(&part->dump_cursor);
+	} while (part->resync.families[table->family].main.is_covered);
+	request = netlink_begin(&part->dump, RTM_GETROUTE, NLM_F_DUMP, sizeof(*request));
+	request->rtm_family = ip_socket_family(table->family);
+	mnl_attr_put_u32(netlink_message(&part->dump), RTA_TABLE, table->id);
+	if (netlink_send_filtered(&part->dump) != 0)
+		resync_dump_ended(&part->resync, false);
+}
+
+static void begin_dumps(struct route_part *part)
+{
+	const bool ipv4 = part->resync.families[IPV4].main.is_covered,
+		   ipv6 = part->resync.families[IPV6].main.is_covered;
 	struct rtmsg *request;
 
 	wait_for_linux(part);
 	part->reserve = part->reserve ?: malloc(RESERVE_BYTES);
 	part->dumped = (struct dump_position){0};
+	part->dump_cursor = table_cursor_at(TABLE_ID_MAIN, IPV4);
+	part->dump_is_whole = true;
+	if (!ipv4 && !ipv6) {
+		request_table(part);
+		return;
+	}
 	request = netlink_begin(&part->dump, RTM_GETROUTE, NLM_F_DUMP, sizeof(*request));
-	if (families[IPV4].is_covered != families[IPV6].is_covered)
-		request->rtm_family = families[IPV4].is_covered ? AF_INET : AF_INET6;
+	if (ipv4 != ipv6)
+		request->rtm_family = ipv4 ? AF_INET : AF_INET6;
 	if (netlink_send(&part->dump) != 0)
 		resync_dump_ended(&part->resync, false);
 }
@@ -122,6 +159,7 @@ static void note_removal(const struct nlmsghdr *message, void *may_remove)
 static void read_dump_part(struct route_part *part)
 {
 	const struct dump_position *position = &part->dumped;
+	const struct route_table *table;
 	bool may_remove = false;
 	int result;
 
@@ -133,10 +171,17 @@ static void read_dump_part(struct route_part *part)
 	if (may_remove)
 		wait_for_linux(part);
 	result = netlink_read(&part->dump, route_update_dumped, part);
-	if (result <= 0)
-		resync_dump_ended(&part->resync, result == 0 && !part->dump.interrupted);
-	else if (position->table == RT_TABLE_MAIN || position->table == RT_TABLE_LOCAL)
-		resync_note_boundary(&part->resync, &position->prefix,
+	if (result <= 0) {
+		/* Linux has no table that has never had a route. */
+		part->dump_is_whole &=
+			(result == 0 || result == -ENOENT) && !part->dump.interrupted;
+		request_table(part);
+		return;
+	}
+	table = route_table_find(&part->selection.tables, position->table,
+	                         position->prefix.address.family);
+	if (table != NULL && is_covered(table))
+		resync_note_boundary(&part->resync, table->scope, &position->prefix,
 		                     position->table == RT_TABLE_LOCAL);
 }
 
@@ -162,36 +207,30 @@ static bool follow_routes(struct route_part *part)
 	return true;
 }
 
-static bool has_gone(struct rib_route *route, const void *context)
+static bool has_gone(struct rib_route *route, const void *scope)
 {
-	struct route_part *part = (struct route_part *)context;
-
-	return resync_sweeps(&part->resync, part->sweep_cursor.address.family, route);
+	return resync_sweeps((struct resync_scope *)scope, route);
 }
 
-/* Returns true once it has passed the last prefix of the covered families. */
+/* Returns true once it has passed the last prefix of the covered tables. */
 static bool sweep(struct route_part *part)
 {
 	struct route_selection *selection = &part->selection;
-	struct ip_prefix *cursor = &part->sweep_cursor;
-	bool has_more = true;
+	struct table_cursor *cursor = &part->sweep_cursor;
+	struct route_table *table = NULL;
 
-	for (unsigned count = 0; has_more && count < PREFIXES_PER_STEP; count++) {
-		selection->rebuilding = part->resync.families[cursor->address.family].is_untrusted;
-		rib_remove_if(&selection->rib, cursor, has_gone, part);
-		select_prefix(selection, cursor);
-		has_more = rib_next(&selection->rib, cursor) &&
-		           part->resync.families[cursor->address.family].is_covered;
+	for (unsigned count = 0; count < PREFIXES_PER_STEP; count++) {
+		table = table ?: route_tables_seek(&selection->tables, cursor, is_covered);
+		if (table == NULL)
+			return true;
+		rib_remove_if(&table->rib, &cursor->prefix, has_gone, table->scope);
+		selection->rebuilding = part->resync.families[table->family].is_untrusted;
+		select_prefix(selection, table, &cursor->prefix);
+		selection->rebuilding = false;
+		if (!table_cursor_advance(cursor, table))
+			table = NULL;
 	}
-	selection->rebuilding = false;
-	return !has_more;
-}
-
-/* The table `default` has no routes if a dump of it, even one with gaps, showed none. */
-static void sweep_default_table(struct route_part *part)
-{
-	if (part->default_table_generation != part->resync.families[IPV4].generation)
-		select_default_table(&part->selection, false);
+	return false;
 }
 
 /* Tells the resync of what the groups and the selection have met. */
@@ -225,22 +264,21 @@ static void advance_resync(struct route_part *part, enum resync_state state, boo
 
 	if (state == RESYNC_DRAINING && is_caught_up) {
 		resync_drained(resync);
-		request_dump(part);
+		begin_dumps(part);
 	} else if (state == RESYNC_CATCHING_UP && is_caught_up) {
 		resync_caught_up(resync);
-		part->sweep_cursor = (struct ip_prefix){
-			.address.family = resync->families[IPV4].is_covered ? IPV4 : IPV6};
+		part->sweep_cursor = table_cursor_at(TABLE_ID_MAIN, IPV4);
 	} else if (state == RESYNC_SWEEPING && sweep(part)) {
-		sweep_default_table(part);
 		report_to_resync(part, false);
 		resync_swept(resync);
+		reach_publish_loaded(&part->selection);
 	}
 }
 
 static bool has_work(const struct route_part *part)
 {
 	return resync_is_busy(&part->resync) || part->deletions.suspects.count > 0 ||
-	       select_has_work(&part->selection);
+	       walk_has_work(&part->walk, &part->selection);
 }
 
 bool route_part_step(struct route_part *part)
@@ -249,7 +287,8 @@ bool route_part_step(struct route_part *part)
 	enum resync_state state = resync_begin_turn(&part->resync);
 
 	is_caught_up = follow_routes(part);
-	select_work(&part->selection, PREFIXES_PER_STEP);
+	part->has_marked |=
+		walk_step(&part->walk, &part->selection, &part->resync, PREFIXES_PER_STEP);
 	advance_resync(part, state, is_caught_up);
 	report_to_resync(part, is_caught_up);
 	return !objects_caught_up || !is_caught_up || has_work(part);
@@ -262,6 +301,7 @@ void route_part_tick(struct route_part *part)
 	read_flow_fields(part);
 	rib_groups_retry(&part->selection.groups);
 	rib_groups_mark_neighbors(&part->selection.groups);
+	walk_tick(&part->selection);
 	resync_tick(&part->resync);
 	if (path_mtus_poll(&part->path_mtu_watch, part->netns, &part->requests, &path_mtus))
 		select_path_mtus(&part->selection, path_mtus);
@@ -285,9 +325,10 @@ void route_part_follow_links(struct route_part *part, struct link_changes change
 void route_part_follow_neighbor(void *context, struct neighbor_entry *neighbor)
 {
 	struct route_selection *selection = &((struct route_part *)context)->selection;
-	struct ip_prefix host = ip_host_prefix(&neighbor->address);
+	const struct ip_address address = neighbor->address;
+	const int ifindex = neighbor->ifindex;
 
 	rib_groups_publish_through(neighbor);
 	neighbor_let_go(selection->neighbors, neighbor);
-	select_prefix(selection, &host);
+	select_neighbor(selection, &address, ifindex);
 }

@@ -3,7 +3,8 @@
  * ../mirror.h describes the entry points that all parts have.
  *
  * route_update.c applies Linux's messages to the RIB, and select.h derives the tables from that.
- * silent_deletion.h and resync.h make up for what Linux does not announce.
+ * silent_deletion.h and resync.h make up for what Linux does not announce. reached_tables.h
+ * says which tables there are.
  */
 #pragma once
 
@@ -11,6 +12,7 @@
 #include "fwd/mirror/link/link_changes.h"
 #include "fwd/mirror/route/object_watch.h"
 #include "fwd/mirror/route/silent_deletion.h"
+#include "fwd/mirror/route/walk.h"
 
 /* The route that the dump showed last. */
 struct dump_position {
@@ -22,15 +24,18 @@ struct dump_position {
 struct route_part {
 	struct route_selection selection;
 	struct resync resync;
+	bool has_marked; /* a table's `marked_length` has risen; for the owner to clear */
 
 	const struct netns *netns;
 	struct silent_deletions deletions;
 	struct object_watch objects_at_once, objects_in_order;
 	struct path_mtu_watch path_mtu_watch;
 	void *reserve; /* given up when memory runs out, so that the rest of fwd can go on */
-	uint8_t default_table_generation; /* in which that table last had a route */
+	struct table_walk walk;
+	struct table_cursor dump_cursor; /* the next table that may need a dump of its own */
+	bool dump_is_whole;              /* so far */
 	struct dump_position dumped;
-	struct ip_prefix sweep_cursor;
+	struct table_cursor sweep_cursor;
 
 	struct netlink requests, dump;
 	struct subscription notifications; /* of routes, and of all that deletes them in silence */

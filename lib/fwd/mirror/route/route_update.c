@@ -4,10 +4,10 @@
 #include "fwd/mirror/route/route_part.h"
 
 /* Makes way for `route`, which NLM_F_REPLACE has put in the place of one of its rank. */
-static void remove_replaced(struct route_part *part, const struct ip_prefix *prefix,
-                            const struct rib_route *route)
+static void remove_replaced(struct route_part *part, struct route_table *table,
+                            const struct ip_prefix *prefix, const struct rib_route *route)
 {
-	struct rib *rib = &part->selection.rib;
+	struct rib *rib = &table->rib;
 	unsigned rivals = 0, siblings = 0;
 
 	for (struct rib_route *old = rib_routes(rib, prefix); old != NULL; old = old->next) {
@@ -21,7 +21,7 @@ static void remove_replaced(struct route_part *part, const struct ip_prefix *pre
 	/* The message does not say which of these unlike routes has gone, so Linux gets all. */
 	for (struct rib_route *old = rib_routes(rib, prefix); old != NULL; old = old->next)
 		old->stale |= route_is_of_rank(old, route);
-	resync_want(&part->resync, prefix->address.family);
+	resync_want_scope(&part->resync, table->scope);
 }
 
 /*
@@ -41,8 +41,9 @@ static bool is_worth_keeping(const struct route_part *part, const struct ip_pref
 	return interface != NULL && interface->kind == INTERFACE_TWIN;
 }
 
-static void add_route(struct route_part *part, const struct route_message *decoder,
-                      struct rib_route *route, enum placement placement)
+static void add_route(struct route_part *part, struct route_table *table,
+                      const struct route_message *decoder, struct rib_route *route,
+                      enum placement placement)
 {
 	struct route_selection *selection = &part->selection;
 	enum ip_family family = decoder->prefix.address.family;
@@ -54,84 +55,73 @@ static void add_route(struct route_part *part, const struct route_message *decod
 		selection->starved[family] = true;
 		return;
 	}
-	route->generation = part->resync.families[family].generation;
+	route->generation = table->scope->generation;
 	route->group = needs_group ? rib_group_acquire(&selection->groups, &decoder->group) : NULL;
 	if ((needs_group && route->group == NULL) ||
-	    rib_add(&selection->rib, &decoder->prefix, route, placement) != 0)
+	    rib_add(&table->rib, &decoder->prefix, route, placement) != 0)
 		selection->starved[family] = true;
 	else
-		silent_deletions_watch(&part->deletions, decoder, route, true);
+		silent_deletions_watch(&part->deletions, table, decoder, route);
 	rib_group_release(route->group);
 }
 
-static bool is_mirrored(const struct route_message *decoder)
+/* NULL for a table that no rule reaches. */
+static struct route_table *table_of(const struct route_part *part, uint32_t id,
+                                    const struct ip_prefix *prefix)
 {
-	return decoder->table == RT_TABLE_MAIN || decoder->table == RT_TABLE_LOCAL;
+	struct route_table *table =
+		route_table_find(&part->selection.tables, id, prefix->address.family);
+
+	return table != NULL && !table->is_dropped ? table : NULL;
 }
 
-static bool is_in_default_table(const struct route_message *decoder)
-{
-	return decoder->table == RT_TABLE_DEFAULT && decoder->prefix.address.family == IPV4;
-}
-
-/* Of that table, the mirror keeps only whether it has any route. */
-static void add_to_default_table(struct route_part *part, struct route_message *decoder)
-{
-	struct rib_route route;
-
-	while (route_message_next(decoder, &route))
-		silent_deletions_watch(&part->deletions, decoder, &route, false);
-	select_default_table(&part->selection, true);
-	part->default_table_generation = part->resync.families[IPV4].generation;
-}
-
-static void apply_addition(struct route_part *part, struct route_message *decoder, uint16_t flags)
+static void apply_addition(struct route_part *part, struct route_table *table,
+                           struct route_message *decoder, uint16_t flags)
 {
 	bool replaces = flags & NLM_F_REPLACE;
 	struct rib_route route;
 
 	for (; route_message_next(decoder, &route); replaces = false) {
 		if (replaces)
-			remove_replaced(part, &decoder->prefix, &route);
-		add_route(part, decoder, &route, flags & NLM_F_APPEND ? PLACE_LAST : PLACE_FIRST);
+			remove_replaced(part, table, &decoder->prefix, &route);
+		add_route(part, table, decoder, &route,
+		          flags & NLM_F_APPEND ? PLACE_LAST : PLACE_FIRST);
 	}
 }
 
-static void apply_deletion(struct route_part *part, struct route_message *decoder)
+static void apply_deletion(struct route_part *part, struct route_table *table,
+                           struct route_message *decoder)
 {
 	struct rib_route route;
 
 	while (route_message_next(decoder, &route))
-		rib_remove_if(&part->selection.rib, &decoder->prefix, route_is_same, &route);
-	resync_note_deletion(&part->resync, &decoder->prefix, decoder->table == RT_TABLE_LOCAL);
+		rib_remove_if(&table->rib, &decoder->prefix, route_is_same, &route);
+	resync_note_deletion(&part->resync, table->scope, &decoder->prefix,
+	                     decoder->table == RT_TABLE_LOCAL);
 }
 
-static bool is_at(const struct dump_position *position, const struct ip_prefix *prefix)
+static bool is_at(const struct dump_position *position, const struct route_message *decoder)
 {
-	return memcmp(&position->prefix, prefix, sizeof(*prefix)) == 0;
+	return position->table == decoder->table &&
+	       memcmp(&position->prefix, &decoder->prefix, sizeof(decoder->prefix)) == 0;
 }
 
 void route_update_notified(const struct nlmsghdr *message, void *context)
 {
-	bool is_deletion = message->nlmsg_type == RTM_DELROUTE;
 	struct route_part *part = context;
 	struct route_message decoder;
+	struct route_table *table;
 
-	if (!route_message_open(&decoder, message))
+	if (!route_message_open(&decoder, message) ||
+	    (table = table_of(part, decoder.table, &decoder.prefix)) == NULL)
 		return;
-	if (is_in_default_table(&decoder) && is_deletion)
-		resync_want(&part->resync, IPV4); /* only a dump tells whether any route is left */
-	else if (is_in_default_table(&decoder))
-		add_to_default_table(part, &decoder);
-	if (!is_mirrored(&decoder))
-		return;
-	if (is_deletion)
-		apply_deletion(part, &decoder);
+	if (message->nlmsg_type == RTM_DELROUTE)
+		apply_deletion(part, table, &decoder);
 	else
-		apply_addition(part, &decoder, message->nlmsg_flags);
-	select_prefix(&part->selection, &decoder.prefix);
+		apply_addition(part, table, &decoder, message->nlmsg_flags);
+	select_prefix(&part->selection, table, &decoder.prefix);
 	part->dumped.was_selected |=
-		part->resync.state == RESYNC_DUMPING && is_at(&part->dumped, &decoder.prefix);
+		part->resync.state == RESYNC_DUMPING && is_at(&part->dumped, &decoder);
 }
 
 /*
@@ -143,18 +133,20 @@ void route_update_dumped(const struct nlmsghdr *message, void *context)
 	struct route_part *part = context;
 	struct dump_position *position = &part->dumped;
 	struct route_message decoder;
+	struct route_table *table;
 	struct rib_route route;
 
 	if (message->nlmsg_type != RTM_NEWROUTE || !route_message_open(&decoder, message))
 		return;
-	if (position->was_selected && !is_at(position, &decoder.prefix)) {
-		select_prefix(&part->selection, &position->prefix);
+	if (position->was_selected && !is_at(position, &decoder)) {
+		table = table_of(part, position->table, &position->prefix);
+		if (table != NULL)
+			select_prefix(&part->selection, table, &position->prefix);
 		position->was_selected = false;
 	}
 	position->prefix = decoder.prefix;
 	position->table = decoder.table;
-	if (is_in_default_table(&decoder))
-		add_to_default_table(part, &decoder);
-	while (is_mirrored(&decoder) && route_message_next(&decoder, &route))
-		add_route(part, &decoder, &route, PLACE_AS_DUMPED);
+	table = table_of(part, decoder.table, &decoder.prefix);
+	while (table != NULL && table->scope->is_covered && route_message_next(&decoder, &route))
+		add_route(part, table, &decoder, &route, PLACE_AS_DUMPED);
 }

@@ -36,45 +36,51 @@ void silent_deletions_destroy(struct silent_deletions *deletions)
 }
 
 static void watch(struct silent_deletions *deletions, struct dependency dependency,
-                  const struct ip_prefix *prefix)
+                  const struct route_table *table, const struct ip_prefix *prefix)
 {
 	struct route_selection *selection = deletions->selection;
 
-	if (!dependents_add(&deletions->index, &selection->rib, dependency, prefix))
+	if (!dependents_add(&deletions->index, &selection->tables, dependency, table->id, prefix))
 		selection->starved[dependency.family] = true;
 }
 
-void silent_deletions_watch(struct silent_deletions *deletions, const struct route_message *decoder,
-                            const struct rib_route *route, bool is_held)
+void silent_deletions_watch(struct silent_deletions *deletions, const struct route_table *table,
+                            const struct route_message *decoder, const struct rib_route *route)
 {
-	const struct ip_prefix *prefix = is_held ? &decoder->prefix : NULL;
-	enum ip_family family = decoder->prefix.address.family;
-
 	for (unsigned i = 0; i < decoder->list.count; i++) {
 		if (decoder->list.nexthops[i].ifindex != 0)
-			watch(deletions, on_interface(family, decoder->list.nexthops[i].ifindex),
-			      prefix);
+			watch(deletions,
+			      on_interface(table->family, decoder->list.nexthops[i].ifindex), table,
+			      &decoder->prefix);
 	}
 	if (route->has_source)
-		watch(deletions, on_source(decoder->source), prefix);
-	if (decoder->group.nexthop_id != 0 && (!is_held || route->kind != ROUTE_UNICAST))
-		watch(deletions, on_any_object(family), NULL);
+		watch(deletions, on_source(decoder->source), table, &decoder->prefix);
+	if (decoder->group.nexthop_id != 0 && route->kind != ROUTE_UNICAST)
+		watch(deletions, on_any_object(table->family), table, NULL);
 }
 
 static bool may_have_routes(const struct silent_deletions *deletions, struct dependents *dependents)
 {
-	return dependents->are_many || dependents_prune(dependents, &deletions->selection->rib) > 0;
+	return dependents_prune(dependents, &deletions->selection->tables) > 0;
 }
 
-/* Resyncs if any route may have this dependency. The dump lists again those that remain. */
+/* For an entry that is left after pruning. */
+static struct route_table *table_at(const struct silent_deletions *deletions,
+                                    const struct dependents *dependents, size_t at)
+{
+	return route_table_find(&deletions->selection->tables, dependents->listed.items[at].table,
+	                        dependents->dependency.family);
+}
+
+/* Resyncs the tables in which a route may have this dependency. Their dumps list those again. */
 static void resync_if_needed(struct silent_deletions *deletions, struct dependency dependency)
 {
 	struct dependents *dependents = dependents_find(&deletions->index, dependency);
 
 	if (dependents == NULL)
 		return;
-	if (may_have_routes(deletions, dependents))
-		resync_want(deletions->resync, dependency.family);
+	for (size_t i = dependents_prune(dependents, &deletions->selection->tables); i-- > 0;)
+		resync_want_scope(deletions->resync, table_at(deletions, dependents, i)->scope);
 	dependents_remove(&deletions->index, dependents);
 }
 
@@ -133,6 +139,7 @@ static bool has_multipath_through(const struct rib_route *first, int ifindex)
 
 struct interface_loss {
 	struct resync *resync;
+	const struct route_table *table;
 	const struct ip_prefix *prefix;
 	int ifindex;
 	bool is_removed; /* and not just down */
@@ -144,7 +151,7 @@ static bool goes_with_interface(struct rib_route *route, const void *context)
 
 	if (route->ifindex != loss->ifindex || (route->outlives_link_down && !loss->is_removed))
 		return false;
-	resync_note_deletion(loss->resync, loss->prefix, route->in_local_table);
+	resync_note_deletion(loss->resync, loss->table->scope, loss->prefix, route->in_local_table);
 	return true;
 }
 
@@ -156,23 +163,28 @@ static void lose_interface(struct silent_deletions *deletions, struct dependency
                            bool is_removed)
 {
 	struct dependents *dependents = dependents_find(&deletions->index, dependency);
-	struct interface_loss loss = {deletions->resync, NULL, (int)dependency.id, is_removed};
-	struct rib *rib = &deletions->selection->rib;
+	struct interface_loss loss = {deletions->resync, NULL, NULL, (int)dependency.id,
+	                              is_removed};
 
 	if (dependents == NULL)
 		return;
-	if (dependents->are_many)
-		resync_want(deletions->resync, dependency.family);
-	for (size_t i = 0; i < dependents->prefixes.count; i++) {
-		loss.prefix = &dependents->prefixes.items[i];
-		if (has_multipath_through(rib_routes(rib, loss.prefix), loss.ifindex)) {
-			resync_want(deletions->resync, dependency.family);
+	if (dependents->are_many) {
+		resync_if_needed(deletions, dependency);
+		return;
+	}
+	for (size_t i = dependents_prune(dependents, &deletions->selection->tables); i-- > 0;) {
+		struct route_table *table = table_at(deletions, dependents, i);
+
+		loss.table = table;
+		loss.prefix = &dependents->listed.items[i].prefix;
+		if (has_multipath_through(rib_routes(&table->rib, loss.prefix), loss.ifindex)) {
+			resync_want_scope(deletions->resync, table->scope);
 			continue;
 		}
-		rib_remove_if(rib, loss.prefix, goes_with_interface, &loss);
-		select_prefix(deletions->selection, loss.prefix);
+		rib_remove_if(&table->rib, loss.prefix, goes_with_interface, &loss);
+		select_prefix(deletions->selection, table, loss.prefix);
 	}
-	if (is_removed || dependents_prune(dependents, rib) == 0)
+	if (is_removed || !may_have_routes(deletions, dependents))
 		dependents_remove(&deletions->index, dependents);
 }
 
@@ -186,16 +198,46 @@ static bool is_in_vrf(const struct nlmsghdr *message)
 	return netlink_says(info[IFLA_INFO_SLAVE_KIND], "vrf");
 }
 
+/*
+ * For an interface that is down, as one is for a moment when it joins or leaves a VRF. The routes
+ * that would outlive that are then gone too. No message says which VRF it was in before, but routes
+ * outside the main table are a sign of one.
+ */
+static void check_for_vrf_change(struct silent_deletions *deletions, struct dependency dependency,
+                                 bool in_vrf)
+{
+	struct dependents *dependents = dependents_find(&deletions->index, dependency);
+	bool may_have_changed = in_vrf;
+
+	if (dependents == NULL)
+		return;
+	for (size_t i = dependents_prune(dependents, &deletions->selection->tables); i-- > 0;)
+		may_have_changed |= dependents->listed.items[i].table != TABLE_ID_MAIN;
+	if (may_have_changed)
+		resync_if_needed(deletions, dependency);
+}
+
 static void lose_objects(struct silent_deletions *deletions)
 {
 	for (int family = 0; family < IP_FAMILIES; family++)
 		resync_if_needed(deletions, on_any_object(family));
 }
 
+static void lose_link(struct silent_deletions *deletions, int ifindex, bool is_removed)
+{
+	for (int family = 0; family < IP_FAMILIES; family++) {
+		/* Blackholes and their objects hang on the loopback, and not all of them say so. */
+		if (ifindex == LOOPBACK_IFINDEX)
+			resync_want(deletions->resync, family);
+		else
+			lose_interface(deletions, on_interface(family, ifindex), is_removed);
+	}
+	lose_objects(deletions);
+	resync_note_lost_link(deletions->resync);
+}
+
 static void handle_link(struct silent_deletions *deletions, const struct nlmsghdr *message)
 {
-	static const struct ip_prefix link_local = {{IPV6, {0xfe, 0x80}}, 64},
-				      multicast = {{IPV6, {0xff}}, 8};
 	const struct ifinfomsg *link = netlink_header(message, sizeof(*link));
 	bool is_removed = message->nlmsg_type == RTM_DELLINK;
 
@@ -207,24 +249,12 @@ static void handle_link(struct silent_deletions *deletions, const struct nlmsghd
 			lose_objects(deletions);
 		return;
 	}
-	/* Joining a VRF takes an interface down for a moment, if it is not down already. */
-	for (int family = 0; family < IP_FAMILIES && is_in_vrf(message); family++)
-		suspect(deletions, on_interface(family, link->ifi_index));
 	/* Linux marks every flag as changed when it announces a new interface. */
-	if (!is_removed && (!(link->ifi_change & IFF_UP) || link->ifi_change == ~0u))
-		return;
-	for (int family = 0; family < IP_FAMILIES; family++) {
-		/* Blackholes and their objects hang on the loopback, and not all of them say so. */
-		if (link->ifi_index == LOOPBACK_IFINDEX)
-			resync_want(deletions->resync, family);
-		else
-			lose_interface(deletions, on_interface(family, link->ifi_index),
-			               is_removed);
-	}
-	lose_objects(deletions);
-	/* The RIB may not hold these two routes of the interface, but a dump counts them. */
-	resync_note_deletion(deletions->resync, &link_local, false);
-	resync_note_deletion(deletions->resync, &multicast, true);
+	if (is_removed || (link->ifi_change & IFF_UP && link->ifi_change != ~0u))
+		lose_link(deletions, link->ifi_index, is_removed);
+	for (int family = 0; family < IP_FAMILIES; family++)
+		check_for_vrf_change(deletions, on_interface(family, link->ifi_index),
+		                     is_in_vrf(message));
 }
 
 static void handle_lost_address(struct silent_deletions *deletions, const struct nlmsghdr *message)

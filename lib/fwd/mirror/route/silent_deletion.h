@@ -5,11 +5,12 @@
  * - An interface goes down or is removed, and Linux deletes its routes. The mirror removes them
  *   likewise, or resyncs if they are many or have several nexthops.
  *
- * After the other events, the mirror resyncs if it still has a route that Linux may have deleted:
+ * After the other events, the mirror resyncs each table that still has a route that Linux may have
+ * deleted:
  * - An IPv4 address goes, and with it the routes that have it as their source. An interface's last
  *   address takes all its IPv4 routes along.
  * - IPv6 stops on an interface, by disable_ipv6 or an MTU under 1280, and its IPv6 routes go.
- * - An interface joins a VRF, and all its routes go.
+ * - An interface joins or leaves a VRF, and all its routes go, also those of its own addresses.
  * - A nexthop object goes, or its link loses the carrier, and the object's routes go.
  *
  * Linux does announce the end of an interface's IPv6 routes, unless skip_notify_on_dev_down is set.
@@ -35,9 +36,9 @@ struct silent_deletions {
 
 void silent_deletions_destroy(struct silent_deletions *deletions);
 
-/* Notes what the decoder's last route depends on. `is_held` says that it is in the RIB. */
-void silent_deletions_watch(struct silent_deletions *deletions, const struct route_message *decoder,
-                            const struct rib_route *route, bool is_held);
+/* Notes what the decoder's last route depends on. */
+void silent_deletions_watch(struct silent_deletions *deletions, const struct route_table *table,
+                            const struct route_message *decoder, const struct rib_route *route);
 
 /* For notifications of links, addresses and nexthop objects. It ignores others. */
 void silent_deletions_handle(struct silent_deletions *deletions, const struct nlmsghdr *message);

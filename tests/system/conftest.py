@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import ExitStack
 from pathlib import Path
@@ -39,6 +40,12 @@ def pytest_collection_modifyitems(items):
     """So that no process is left with a long batch when the others have finished."""
     ranks = {batch: rank for rank, batch in enumerate(LONGEST_BATCHES)}
     items.sort(key=lambda item: ranks.get(batch_of(item.nodeid), len(ranks)))
+
+
+def pytest_collection_finish():
+    """Scapy's packets are cycles, and each collection of them would also scan all of Scapy."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -57,8 +57,10 @@ class Connection:
         """`ip` and `fields` override those of the two headers."""
         source, destination = ((self.client, self.server) if direction == REQUEST
                                else reversed(ends_of(self.delivered)))
-        return (header(self.family, destination.address, source.address, **dict(ip))
-                / self._transport(direction, source.port, destination.port, payload, fields))
+        packet = header(self.family, destination.address, source.address, **dict(ip))
+        packet.add_payload(  # `/` would copy both
+            self._transport(direction, source.port, destination.port, payload, fields))
+        return packet
 
     def frame(self, direction, packet=None, **keywords):
         return arriving(self.packet(direction, **keywords) if packet is None else packet,

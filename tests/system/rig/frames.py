@@ -58,12 +58,17 @@ def header(family, dst, src=None, ttl=64, **fields):
     return IPv6(src=src, dst=dst, hlim=ttl, **fields)
 
 
+def _pattern(size):
+    return (bytes(range(251)) * (size // 251 + 1))[:max(size, 0)]
+
+
 def udp(family, dst, size=100, sport=4000, dport=5000, **fields):
     """An IP packet of `size` bytes, whose payload shows any byte that is out of place."""
-    packet = header(family, dst, **fields) / UDP(sport=sport, dport=dport)
+    packet = header(family, dst, **fields)
+    packet.add_payload(UDP(sport=sport, dport=dport))  # `/` would copy both
     # Scapy finds a length by building the packet, which is most of what many tests spend.
     headers = len(packet) if "options" in fields else 28 if family is V4 else 48
-    packet.add_payload(bytes(n % 251 for n in range(size - headers)))
+    packet.add_payload(_pattern(size - headers))
     return packet
 
 
@@ -81,6 +86,9 @@ def _macs(dst, src):
 
 
 def framed(packet, port, dst, src):
+    # No field holds a range or a random value. Told so, Scapy does not copy each layer to build it.
+    for layer in packet.iterpayloads():
+        layer.explicit = 1
     ethertype = IPV4 if isinstance(packet, IP) else IPV6
     return Frame(port, _macs(dst, src) + ethertype + bytes(packet))
 

@@ -30,13 +30,19 @@ static inline void naive_set(struct naive *naive, struct ip_prefix prefix, uint1
 	}
 }
 
+/* Without memcmp(), whose calls under ASan would take most of the tests' time. */
 static inline bool naive_contains(const struct ip_prefix *prefix, const struct ip_address *address)
 {
-	unsigned whole = prefix->length / 8, bits = prefix->length % 8;
+	for (unsigned bit = 0; bit < prefix->length; bit += 64) {
+		uint64_t ours, theirs;
 
-	return memcmp(prefix->address.bytes, address->bytes, whole) == 0 &&
-	       (bits == 0 ||
-	        (prefix->address.bytes[whole] ^ address->bytes[whole]) >> (8 - bits) == 0);
+		memcpy(&ours, &prefix->address.bytes[bit / 8], sizeof(ours));
+		memcpy(&theirs, &address->bytes[bit / 8], sizeof(theirs));
+		if (ours != theirs)
+			return bit + __builtin_clzll(__builtin_bswap64(ours ^ theirs)) >=
+			       prefix->length;
+	}
+	return true;
 }
 
 static inline uint16_t naive_lookup(const struct naive *naive, const struct ip_address *address)

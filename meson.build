@@ -31,6 +31,9 @@ add_project_arguments(
     ['-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2'] : [],
   get_option('fuzz') ? ['-fsanitize=fuzzer-no-link'] : [],
   language: 'c')
+if get_option('b_sanitize') != 'none'
+  add_project_arguments('-I' + meson.project_source_root() / 'tests/include', language: 'c')
+endif
 add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
 
 dpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system')

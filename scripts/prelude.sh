@@ -11,6 +11,10 @@ python=(env -C "$caller" "PYTHONPATH=$PWD/scripts" /usr/bin/python3 -P -m)
 # A run under sudo should leave no root-owned caches among the sources.
 export PYTHONDONTWRITEBYTECODE=1
 
+# Goes before a compiler or a linter: on huge pages they take fewer page faults.
+# shellcheck disable=SC2034 # the scripts use it
+on_huge_pages=(env GLIBC_TUNABLES=glibc.malloc.hugetlb=1)
+
 step() {
 	printf '\n== %s\n' "$*"
 }

@@ -16,7 +16,9 @@ variant_flags = [
   cc.get_supported_arguments('-mtune-ctrl=^inter_unit_moves_to_vec'),
 ]
 if get_option('b_sanitize') != 'none'
-  # Call the sanitizer's checks: inlined into the unrolled stages, they take minutes to compile.
+  # Call the sanitizer's checks, and neither unroll nor force inlining: otherwise the stages take
+  # minutes to compile.
+  variant_flags += ['-Og', '-Dalways_inline=unused']
   variant_flags += ['-g1', cc.get_id() == 'gcc' ? '--param=asan-instrumentation-with-call-threshold=0'
                                                 : '-fsanitize-address-outline-instrumentation']
 endif

@@ -45,7 +45,8 @@ def sources(tmp_path_factory):
         if (TOP / name).exists():
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(TOP / name, copy / name)
-    run("env", "--chdir", copy, "DEB_BUILD_OPTIONS=noautodbgsym", "dpkg-buildpackage",
+    run("env", "--chdir", copy, "--unset=CFLAGS", "--unset=CPPFLAGS",
+        "DEB_BUILD_OPTIONS=noautodbgsym", "dpkg-buildpackage",
         "--build=binary", "--no-sign", patience=1200)
     return copy
 

@@ -126,3 +126,19 @@ def test_a_vlan_follows_its_interface(trunk):
     trunk.bench.ip("link del em0.10")
     assert trunk.exchange(frames) == ([], {"vlan": 2})
     assert trunk.bench.fwdctl("verify").startswith("fwd agrees")
+
+
+def test_the_nics_filter_lets_a_macvlans_mac_in_and_its_twin_has_its_speed(bench):
+    virtual, router, target = "00:00:5e:00:01:07", addresses(0, 1)[0], addresses(1, 2)[0]
+    assert bench.guest.run("ip netns exec router cat /sys/class/net/em0/speed").strip() == "1000"
+    bench.ip(f"link add vrrp link em0 address {virtual} up type macvlan")
+    bench.hosts[0].ip(f"neighbor replace {router} lladdr {virtual} dev eth0")
+    bench.await_ping(target)
+    before = bench.stats()
+    assert bench.ping(target)
+    after = bench.stats()
+    assert after["macvlans"][0]["received"] > before["macvlans"][0]["received"]
+    assert after["totals"]["punts"]["promiscuous"] == before["totals"]["punts"]["promiscuous"]
+    bench.hosts[0].ip(f"neighbor delete {router} dev eth0")
+    bench.ip("link delete vrrp")
+    bench.await_crossing()

@@ -6,7 +6,7 @@ all of them. To compare another with Linux on every kind of packet, add it to TO
 
 import re
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rig import plan
 from rig.cases import CASES
@@ -130,14 +130,28 @@ def macvlan(port, lower, mode="private"):
     return f"link add top{port} link {lower} address {mac(port, ROUTER)} type macvlan mode {mode}"
 
 
+def in_a_vrf(topology):
+    """Its ip rule stays, and Linux checks sources in full from a namespace's first rule on."""
+    return replace(
+        topology, vrf="red", leaves_traces=True,
+        links=[*topology.links, "link add red up type vrf table 1000",
+               *(f"link set {topology.interface(port)} master red" for port in PORTS)],
+        lost_cases=("ipv4_from_what_linux_allows_directed_broadcast",
+                    "ipv6_to_subnet_router_anycast"),
+        # Linux looks for the sender on whichever of the VRF's links has the first fe80::/64.
+        unpredictable_cases=("ipv6_from_link_local",))
+
+
 ON_MACVLANS = Topology({0: "top0", 1: "top1"}, macvlans=(0, 1),
                        links=[macvlan(0, "em0"), macvlan(1, "em1", "bridge")])
 
+VLANS_ON_BONDS = [
+    *bond("bond0", "mode balance-xor", 0), "link add bond0.10 link bond0 up type vlan id 10",
+    *bond("bond1", "mode active-backup", 1), "link add bond1.20 link bond1 up type vlan id 20"]
+
 # All the levels that there can be.
 STACKED = Topology({0: "top0", 1: "top1"}, vlans={0: (0, 10), 1: (1, 20)}, macvlans=(0, 1), links=[
-    *bond("bond0", "mode balance-xor", 0), *bond("bond1", "mode active-backup", 1),
-    "link add bond0.10 link bond0 up type vlan id 10", macvlan(0, "bond0.10"),
-    "link add bond1.20 link bond1 up type vlan id 20", macvlan(1, "bond1.20", "vepa")])
+    *VLANS_ON_BONDS, macvlan(0, "bond0.10"), macvlan(1, "bond1.20", "vepa")])
 
 TOPOLOGIES = {
     "twins": Topology(),
@@ -150,13 +164,13 @@ TOPOLOGIES = {
     "behind_a_firewall": Topology(ruleset="""table inet filter {
         chain transit { type filter hook forward priority 0; udp dport 666 drop; }
     }"""),
-    # Its ip rule stays, and Linux checks sources in full from a namespace's first rule on.
-    "in_a_vrf": Topology(
-        vrf="red", is_fast=False, leaves_traces=True,
-        links=["link add red up type vrf table 1000",
-               *(f"link set em{port} master red" for port in PORTS)],
-        lost_cases=("ipv4_from_what_linux_allows_directed_broadcast",
-                    "ipv6_to_subnet_router_anycast"),
-        # Linux looks for the sender on whichever of the VRF's links has the first fe80::/64.
-        unpredictable_cases=("ipv6_from_link_local",)),
+    "in_a_vrf": in_a_vrf(Topology()),
+    # Transit passes only if it has met prerouting by its interface, and then by the VRF's device.
+    "on_vlans_on_bonds_in_a_vrf_behind_a_firewall": in_a_vrf(Topology(
+        {0: "bond0.10", 1: "bond1.20"}, VLANS_ON_BONDS, STACKED.vlans, ruleset="""table inet t {
+        chain early { type filter hook prerouting priority 0;
+            iifname "bond0.10" meta mark set 1; iifname "red" meta mark 1 meta mark set 2; }
+        chain transit { type filter hook forward priority 0; policy drop;
+            iifname "red" meta mark 2 oifname { "bond0.10", "bond1.20", "em2" } accept; }
+    }""")),
 }

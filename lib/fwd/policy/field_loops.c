@@ -127,6 +127,8 @@ static uint32_t ipv6_address_type(const struct fib *fib, const struct ip_address
 	const bool is_ordinary = address->bytes[IP_ADDRESS_BYTES - 1] != 0 &&
 	                         read_word(address->bytes) != 0 &&
 	                         !ipv6_is_link_local(address->bytes);
+	const struct prefix_set *own =
+		atomic_load_explicit(&fib->own_addresses, memory_order_acquire);
 	const struct adjacency *route;
 
 	if (nexthop == NEXTHOP_NONE)
@@ -134,9 +136,11 @@ static uint32_t ipv6_address_type(const struct fib *fib, const struct ip_address
 	if (nexthop == NEXTHOP_BLACKHOLE)
 		return RTN_BLACKHOLE;
 	if (nexthop == NEXTHOP_LOCAL && on == NULL && is_ordinary &&
-	    prefix_set_contains(atomic_load_explicit(&fib->own_addresses, memory_order_acquire),
-	                        address))
+	    prefix_set_contains(own, address))
 		return RTN_LOCAL;
+	/* The given interface's own address is local, even if an ip rule routes it elsewhere. */
+	if (on != NULL && fib_rules(fib, IPV6) != NULL && prefix_set_contains(own, address))
+		return FIELD_UNKNOWN;
 	if (!is_ordinary || nexthop < NEXTHOP_FIRST_TAKEN)
 		return FIELD_UNKNOWN;
 	route = nexthop_adjacency(&fib->nexthops, nexthop);

@@ -78,9 +78,9 @@ def test_fwdctl_and_the_stats_know_each_vrfs_table(pair):
 
 @pytest.mark.parametrize("seed", seeds(range(2)))
 def test_random_rules_and_leaks_among_vrfs(pair, seed):
-    forwarded, by_linux = Policy(seed, is_tame=seed % 2 == 0, vrfs=vrfs.TABLES).check(
-        pair, steps=2, packets=160)
-    assert by_linux < forwarded
+    is_tame = seed % 2 == 0
+    forwarded, fast = Policy(seed, is_tame, vrfs.TABLES).check(pair, steps=2, packets=160)
+    assert fast == forwarded > 0 if is_tame else fast <= forwarded
 
 
 def test_nothing_crosses_while_an_interface_changes_its_vrf(guest, pair):

@@ -12,6 +12,7 @@ TABLES = (7, 100, 1000, 4_000_000_000)
 PORT_NUMBERS = (22, 53, 80, 443, 1024, 40000)
 MARKS = (1, 2, 3, 0x100, 0x102)
 NETWORKS = range(1, 8)
+REASSEMBLY_TIMEOUTS = ("11/1", "3/1")
 
 
 def ip_of(router, family, lines):
@@ -190,19 +191,21 @@ class Policy:
         pair.nft("flush ruleset")
 
     def _compare(self, pair, packets):
-        """Returns how many packets plain Linux forwarded, and how many Linux did behind fwd."""
+        """Returns how many packets plain Linux forwarded, and how many the fast path did."""
         frames = [packet.frame() for packet in packets]
         wanted = _outcome(pair.linux.exchange(frames))
-        before = pair.fwd.inside.forwarded()
+        by_linux, fast = pair.fwd.inside.forwarded(), _fast_packets(pair.fwd)
         seen = _outcome(pair.fwd.exchange(frames, True))
-        assert_same(f"fwd differs from Linux; it counted {dict(pair.fwd.reasons)}", seen, wanted)
+        counted = f"it counted {dict(pair.fwd.reasons)}"
+        assert_same(f"fwd differs from Linux; {counted}", seen, wanted)
+        assert not self.is_tame or pair.fwd.inside.forwarded() == by_linux, \
+            f"Linux forwarded some behind fwd; {counted}"
         assert pair.fwd.daemon.ask("verify").startswith("fwd agrees")
-        return (sum(meaning(frame) == frame for frame in wanted),
-                pair.fwd.inside.forwarded() - before)
+        return sum(meaning(frame) == frame for frame in wanted), _fast_packets(pair.fwd) - fast
 
     def check(self, pair, steps=3, packets=300):
         """Returns what _compare() does, summed over the steps."""
-        forwarded = by_linux = 0
+        forwarded = fast = 0
         try:
             self._begin(pair)
             for step in range(steps):
@@ -210,22 +213,26 @@ class Policy:
                                             *self._change_rules(family, 4 if step else 6)]
                                    for family in FAMILIES})
                 counts = self._compare(pair, self._packets(packets))
-                assert counts[1] == 0 or not self.is_tame, \
-                    f"Linux forwarded {counts[1]} behind fwd, which counted {pair.fwd.reasons}"
-                forwarded, by_linux = forwarded + counts[0], by_linux + counts[1]
+                forwarded, fast = forwarded + counts[0], fast + counts[1]
         except Exception as error:
             error.add_note("\n".join(self.log))
             raise
         finally:
             self._end(pair)
-        return forwarded, by_linux
+        return forwarded, fast
+
+
+def _fast_packets(fwd):
+    totals = fwd.at_rest()["totals"]
+    return totals["sent"] - totals["from_linux"]
 
 
 def _outcome(frames):
     """Without what depends on time: Linux sends few errors to one address, and solicits once."""
     def is_steady(gist):
         if isinstance(gist, Icmp):
-            return any(ip_address(gist.to) in family.sources for family in FAMILIES)
+            return gist.kind not in REASSEMBLY_TIMEOUTS and any(
+                ip_address(gist.to) in family.sources for family in FAMILIES)
         return not isinstance(gist, Solicitation)
 
     return [comparable(frame) for frame in frames if is_steady(meaning(frame))]

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from bench.following import HOP, control_seconds
 from bench.frames import gateway
 from bench.hosts import Hosts
-from bench.result import Cell, Result, Target
+from bench.result import Result, Target
 from bench.session import Session
 from bench.tables import add_neighbors, megabytes, route_count
 from lab.waiting import LabError
@@ -32,8 +32,11 @@ def routes_of(table: int, rng: random.Random) -> list[str]:
             for family, prefix in prefixes]
 
 
-def load_tables(session: Session, count: int) -> dict[str, Cell]:
-    """Linux has the routes before anything leads to them, so fwd has to read each table."""
+def load_tables(session: Session, count: int) -> tuple[dict[str, float], str]:
+    """Linux has the routes before anything leads to them, so fwd has to read each table.
+
+    Returns the figures, and what led to the tables.
+    """
     rng, tables = random.Random(session.options.seed), range(FIRST_TABLE, FIRST_TABLE + count)
     with ExitStack() as stack:
         hosts = Hosts(stack, session)
@@ -52,20 +55,21 @@ def load_tables(session: Session, count: int) -> dict[str, Cell]:
         hosts.fwd.sync()
         if route_count(hosts) - routes < count * ROUTES:
             raise LabError("fwd has not loaded every table")
-        return {"tables": count, "reached by": "VRFs" if are_vrfs else "rules",
-                "routes": count * ROUTES, "MB": megabytes(hosts.fwd) - before,
-                "fwd's CPU, ms": 1000 * (control_seconds(hosts) - used)}
+        row = {"tables": count, "routes": count * ROUTES, "MB": megabytes(hosts.fwd) - before,
+               "fwd's CPU, ms": 1000 * (control_seconds(hosts) - used)}
+    return row, "VRFs" if are_vrfs else "rules"
 
 
 def vrfs(session: Session) -> Result:
-    few, many = (load_tables(session, max(1, int(count * session.options.scale)))
-                 for count in (100, 1000))
-    growth = float(many["fwd's CPU, ms"]) / float(few["fwd's CPU, ms"])
+    (few, _), (many, way) = (load_tables(session, max(1, int(count * session.options.scale)))
+                             for count in (100, 1000))
+    growth = many["fwd's CPU, ms"] / few["fwd's CPU, ms"]
     return Result(
         "Many tables", f"Each has {ROUTES // 2} routes of each family. On a kernel without VRFs, "
         "an ip rule for each table stands in for its VRF. MB is the growth of fwd's peak resident "
-        "memory", [few, many], has_own_ports=True, turns="one run for each number",
+        "memory", [{**row, "reached by": way} for row in (few, many)], has_own_ports=True,
+        turns="one run for each number",
         targets=[Target("1,000 tables of 100 routes take under 100 MB", f"{many['MB']:.0f} MB",
-                        float(many["MB"]) < 100),
+                        many["MB"] < 100),
                  Target("ten times the tables cost at most 12.5 times the CPU",
                         f"{growth:.1f} times", growth <= 12.5)])

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import shlex
 import signal
 
 import pytest
@@ -10,6 +11,7 @@ from lab.namespace import run
 
 from guest.bench import Bench
 from guest.machine import Guest
+from rig.snmp import COLUMNS, snmp_command, snmpd_command
 
 pytestmark = pytest.mark.slow
 
@@ -72,6 +74,17 @@ def test_from_meson_install(sources, tmp_path):
                                          meson install --quiet -C {build}""", "/usr/local")
 
 
+def assert_snmp_starts_at_a_reload(guest):
+    """Linux does not know the NIC's speed, so that can come only from fwd-snmp."""
+    snmpd = shlex.join(snmpd_command(guest.folder, "/var/agentx/master"))
+    index = guest.run("echo '[snmp]' >>/etc/fwd/fwd.conf; systemctl reload fwd\n"
+                      "ip -n router link set lo up; ip -n router link show em0").partition(":")[0]
+    get = shlex.join(snmp_command(guest.folder, "snmpget", f"{COLUMNS['ifHighSpeed']}.{index}"))
+    guest.start(f"exec ip netns exec router {snmpd}").await_log("NET-SNMP version")
+    guest.wait_for("em0's speed", lambda: guest.run(f"ip netns exec router {get}").endswith(
+        "1000\n"))
+
+
 def test_under_systemd_it_waits_to_be_started_and_then_routes_in_its_sandbox(sources):
     with Guest(nics=("e1000", "e1000e")) as guest:
         bench = Bench(guest, "em.conf")
@@ -90,5 +103,6 @@ def test_under_systemd_it_waits_to_be_started_and_then_routes_in_its_sandbox(sou
         assert "em1" in guest.run(f"cp {bench.config} /etc/fwd/fwd.conf\n"
                                   "systemctl start fwd || journalctl --unit fwd\nfwdctl ports")
         bench.await_crossing()
-        assert guest.run("systemctl reload fwd; systemctl stop fwd\n"
+        assert_snmp_starts_at_a_reload(guest)
+        assert guest.run("systemctl stop fwd\n"
                          "systemctl show --value -p Result fwd").split() == ["success"]

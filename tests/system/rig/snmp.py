@@ -37,9 +37,12 @@ def snmpd(namespace, folder, agentx):
         yield process
 
 
+def snmp_command(folder, tool, *names):
+    return [*_net_snmp(folder, tool), "-v2c", "-cpublic", "-Oqv", "-t10", SNMP_ADDRESS, *names]
+
+
 def snmp(namespace, folder, tool, *names):
-    return namespace.run(*_net_snmp(folder, tool), "-v2c", "-cpublic", "-Oqv", "-t10",
-                         SNMP_ADDRESS, *names).replace('"', "").splitlines()
+    return namespace.run(*snmp_command(folder, tool, *names)).replace('"', "").splitlines()
 
 
 def snmpget(namespace, folder, index, *columns):

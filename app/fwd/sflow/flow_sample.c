@@ -37,6 +37,7 @@ static struct sflow_output output_for(enum reason reason)
 	case PUNT_NEIGHBOR_DISCOVERY:
 	case PUNT_ROUTING_PROTOCOL:
 	case PUNT_CONNECTION:
+	case PUNT_TUNNEL:
 	case PUNT_LOCAL:
 	case PUNT_BROADCAST:
 		return (struct sflow_output){.kind = OUTPUT_ROUTER};

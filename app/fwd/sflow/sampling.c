@@ -12,7 +12,7 @@
 #define FLUSH_PERIOD (200 * NANOSECONDS_PER_MILLISECOND)
 
 /* Over this many samples a second, a ring might fill between the control loop's usual turns. */
-#define LEISURELY_SAMPLES (SAMPLE_RING_SLOTS / 4 * 1000.0 / MIRROR_POLL_MILLISECONDS)
+#define LEISURELY_SAMPLES (SAMPLE_RING_SLOTS / 4.0 * 1000 / MIRROR_POLL_MILLISECONDS)
 
 struct sampled_port {
 	struct backoff backoff;

@@ -87,6 +87,15 @@ def test_the_next_hop_is_the_path_that_the_packet_took(router, collector):
             for flow in collector.await_flows(60)} == left
 
 
+def test_the_next_hop_is_that_of_the_table_which_an_ip_rule_chose(router, collector):
+    router.ip(f"route add default via {V4.gateway(2)} table 7", f"rule add from {SOURCE} table 7")
+    try:
+        flow, = sampled(router, collector, [arriving(udp(V4, V4.far(1), src=SOURCE))])
+    finally:
+        router.ip("rule delete table 7", "route flush table 7")
+    assert (flow.output, flow.next_hop, flow.masks) == (router.ifindexes[2], V4.gateway(2), (0, 0))
+
+
 def test_a_macvlan_is_named_in_place_of_its_port(router, collector):
     mac = "02:00:00:00:77:01"
     router.ip(f"link add virtual link em0 address {mac} up type macvlan mode bridge",

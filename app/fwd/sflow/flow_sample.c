@@ -69,7 +69,7 @@ bool sample_is_discarded(const struct sample *sample)
 	       output_for(reason_of_verdict(sample->verdict)).kind == OUTPUT_DISCARDED;
 }
 
-/* The topmost of the ifaces on a twin that has this VLAN, which may be 0, and this MAC. */
+/* The topmost of the ifaces on a twin or bond that has this VLAN, which may be 0, and this MAC. */
 static const struct iface *iface_on(const struct iface_table *ifaces, const struct iface *twin,
                                     unsigned vlan, const uint8_t *mac)
 {
@@ -79,44 +79,46 @@ static const struct iface *iface_on(const struct iface_table *ifaces, const stru
 	return iface_of_mac(ifaces, lower, mac) ?: lower;
 }
 
-static void describe_departure(const struct sample *sample, struct sample_tables *tables,
-                               struct sflow_flow *flow)
+static uint32_t table_of(const struct iface *iface)
 {
-	const struct iface *twin = iface_of_port(tables->ifaces, sample->verdict);
-	struct departure departure = {.mac = sample->ethernet,
-	                              .destination =
-	                                      ip_address_of(sample->family, sample->destination)};
+	return iface->vrf_table ?: TABLE_ID_MAIN;
+}
+
+static void describe_departure(const struct sample *sample, struct sample_tables *tables,
+                               const struct iface *in, struct sflow_flow *flow)
+{
+	const struct iface *port = iface_of_port(tables->ifaces, sample->verdict), *out;
 	struct traced_hop hop;
 	struct ip_packet packet;
 
-	if (twin == NULL)
+	if (port == NULL)
 		return;
 	flow->out_vlan = frame_is_tagged(sample->ethernet) ? frame_vlan(sample->ethernet) : 0;
-	flow->output.value =
-		iface_on(tables->ifaces, twin, flow->out_vlan, sample->ethernet + MAC_BYTES)
-			->ifindex;
-	departure.ifindex = (int)flow->output.value;
-	hop = mirror_trace_hop(tables->mirror, &tables->gateways, &departure);
+	out = iface_on(tables->ifaces, port, flow->out_vlan, sample->ethernet + MAC_BYTES);
+	hop = mirror_trace_hop(
+		tables->mirror, &tables->gateways,
+		&(struct departure){(int)out->ifindex, table_of(out), sample->ethernet,
+	                            ip_address_of(sample->family, sample->destination)});
+	flow->output.value = out->ifindex;
 	flow->has_next_hop = hop.is_found;
 	flow->next_hop = hop.address;
 	flow->destination_mask = hop.prefix_length;
-	if (hop.is_main && sample_parse(sample, &packet)) {
+	if (hop.has_route && sample_parse(sample, &packet)) {
 		const struct ip_address source = ip_address_of(packet.family, packet.source);
 
-		flow->source_mask = mirror_prefix_length(tables->mirror, &source);
+		flow->source_mask = mirror_prefix_length(tables->mirror, table_of(in), &source);
 	}
 }
 
 bool sample_describe(const struct sample *sample, struct sample_tables *tables,
                      struct sflow_flow *flow)
 {
-	const struct iface *twin = iface_of_port(tables->ifaces, sample->port);
+	const struct iface *twin = iface_of_port(tables->ifaces, sample->port), *in = twin;
 
 	if (twin == NULL)
 		return false;
 	*flow = (struct sflow_flow){
 		.source = twin->ifindex,
-		.input = twin->ifindex,
 		.rate = sample->rate,
 		.header = sample->header,
 		.header_length = sample->header_length,
@@ -127,10 +129,10 @@ bool sample_describe(const struct sample *sample, struct sample_tables *tables,
 		flow->in_priority = sample->header[TAG_CONTROL] >> 5;
 	}
 	if (sample->header_length >= FRAME_IP)
-		flow->input =
-			iface_on(tables->ifaces, twin, flow->in_vlan, sample->header)->ifindex;
+		in = iface_on(tables->ifaces, twin, flow->in_vlan, sample->header);
+	flow->input = in->ifindex;
 	if (verdict_is_port(sample->verdict))
-		describe_departure(sample, tables, flow);
+		describe_departure(sample, tables, in, flow);
 	else
 		flow->output = output_for(reason_of_verdict(sample->verdict));
 	return true;

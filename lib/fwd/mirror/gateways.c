@@ -69,10 +69,11 @@ struct traced_hop mirror_trace_hop(const struct mirror *mirror, struct gateway_c
 	struct cached_gateway *cached = &cache->slots[hash % GATEWAY_CACHE_SLOTS];
 	struct route_search search = {.mirror = mirror, .departure = departure};
 
-	mirror_match_route(mirror, TABLE_ID_MAIN, &departure->destination, search_route, &search);
+	mirror_match_route(mirror, departure->table, &departure->destination, search_route,
+	                   &search);
 	if (search.hop.is_found)
 		return search.hop;
-	/* An ip rule or a VRF chose another table. */
+	/* Another table had the route: an ip rule chose it, or it leaks from a VRF. */
 	if (was_sent_to_address(mirror, departure, &departure->destination))
 		return (struct traced_hop){.is_found = true, .address = departure->destination};
 	if (cached->ifindex != departure->ifindex || cached->family != family ||
@@ -86,10 +87,11 @@ static void note_length(const struct listed_route *route, void *length)
 	*(unsigned *)length = route->prefix.length;
 }
 
-unsigned mirror_prefix_length(const struct mirror *mirror, const struct ip_address *address)
+unsigned mirror_prefix_length(const struct mirror *mirror, uint32_t table,
+                              const struct ip_address *address)
 {
 	unsigned length = 0;
 
-	mirror_match_route(mirror, TABLE_ID_MAIN, address, note_length, &length);
+	mirror_match_route(mirror, table, address, note_length, &length);
 	return length;
 }

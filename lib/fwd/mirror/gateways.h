@@ -23,6 +23,7 @@ struct gateway_cache {
 
 struct departure {
 	int ifindex;
+	uint32_t table; /* that of the interface's VRF, or the main one */
 	const uint8_t *mac;
 	struct ip_address destination;
 };
@@ -30,12 +31,13 @@ struct departure {
 struct traced_hop {
 	bool is_found;
 	struct ip_address address; /* a gateway, or the destination if that is on the link */
-	bool is_main;              /* the main table's route leads there */
+	bool has_route;            /* in that table */
 	uint8_t prefix_length;     /* of that route */
 };
 
 struct traced_hop mirror_trace_hop(const struct mirror *mirror, struct gateway_cache *cache,
                                    const struct departure *departure);
 
-/* The length of the main table's best prefix for the address, or 0. */
-unsigned mirror_prefix_length(const struct mirror *mirror, const struct ip_address *address);
+/* The length of the table's best prefix for the address, or 0. */
+unsigned mirror_prefix_length(const struct mirror *mirror, uint32_t table,
+                              const struct ip_address *address);

@@ -227,24 +227,35 @@ union tree_value prefix_tree_get(const struct prefix_tree *tree, const struct ip
 	}
 }
 
+/* If it finds an entry, it sets `*length` to that of its prefix. */
 static const union tree_value *match_below(const struct branch *branch, unsigned depth,
-                                           const struct ip_prefix *prefix)
+                                           const struct ip_prefix *prefix, unsigned *length)
 {
 	unsigned byte = prefix->address.bytes[depth], bits = prefix->length - 8 * depth;
 	const struct branch *child = bits > 8 ? branch_child(branch, byte) : NULL;
 	const union tree_value *entry =
-		child != NULL ? match_below(child, depth + 1, prefix) : NULL;
+		child != NULL ? match_below(child, depth + 1, prefix, length) : NULL;
 
-	for (bits = bits > 8 ? 8 : bits; entry == NULL && bits > 0; bits--)
+	for (bits = bits > 8 ? 8 : bits; entry == NULL && bits > 0; bits--) {
 		entry = find(branch, prefix_key(byte, bits));
+		*length = 8 * depth + bits;
+	}
 	return entry;
 }
 
 union tree_value prefix_tree_match(const struct prefix_tree *tree, const struct ip_prefix *prefix)
 {
-	const union tree_value *entry = match_below(&tree->root, 0, prefix);
+	unsigned length;
+	const union tree_value *entry = match_below(&tree->root, 0, prefix, &length);
 
 	return entry != NULL ? *entry : tree->everything;
+}
+
+unsigned prefix_tree_match_length(const struct prefix_tree *tree, const struct ip_prefix *prefix)
+{
+	unsigned length = 0;
+
+	return match_below(&tree->root, 0, prefix, &length) != NULL ? length : 0;
 }
 
 static int put_below(struct prefix_tree *tree, struct branch *branch, unsigned depth,

@@ -98,6 +98,9 @@ union tree_value prefix_tree_get(const struct prefix_tree *tree, const struct ip
 /* The value of the longest prefix that covers `prefix`, which may be `prefix` itself. */
 union tree_value prefix_tree_match(const struct prefix_tree *tree, const struct ip_prefix *prefix);
 
+/* The length of that prefix, or 0 if there is none. */
+unsigned prefix_tree_match_length(const struct prefix_tree *tree, const struct ip_prefix *prefix);
+
 /*
  * Adds, changes or removes a value. Only adding can fail, with -ENOMEM and no change.
  * Removal leaves empty branches for prefix_tree_prune(), so that the owner can free `compiled`.

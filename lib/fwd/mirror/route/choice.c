@@ -37,7 +37,8 @@ const struct rib_route *choice_match(const struct route_table *table,
 	struct ip_prefix host = ip_host_prefix(address);
 	bool claimed = prefix_tree_match(&table->claimed, &host).number != 0;
 
-	for (int length = host.length; length >= 0; length--) {
+	for (int length = (int)prefix_tree_match_length(&table->rib.tree, &host); length >= 0;
+	     length--) {
 		const struct rib_route *route;
 
 		*prefix = ip_prefix_of(address, length);

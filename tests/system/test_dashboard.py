@@ -96,6 +96,8 @@ def test_the_kpps_shown_add_up_to_the_generators_count_and_outlast_a_reload(page
             "Chart.getChart(document.querySelector('#total canvas')).data.datasets"
             ".find(line => line.label === 'out').data.at(-1))]")
         assert float(shown.replace(",", "")) == pytest.approx(newest, abs=1)
+        wait_for("the top talkers", lambda: "udp/443" in page.texts(
+            "#talkers [data-ranking=ports] li:first-child [data-field=name]"))
         network.generator.stop_traffic()
         await_silence()
         for _ in ("live", "reloaded"):
@@ -210,6 +212,17 @@ def test_a_slow_port_is_marked(page, router, url):
     assert "left to Linux" in page.field("#total", "notices")
     router.inside.run(*"tc qdisc delete dev em1 root".split())
     await_port(page, 1, GREEN, "")
+
+
+def test_a_macvlan_and_another_table_get_their_cards(page, router, url):
+    page.open(url)
+    assert page.texts("#network h2") == []
+    router.ip("link add vrrp0 link em0 up type macvlan mode private",
+              "route add blackhole 198.19.250.0/24 table 9", "rule add to 198.19.250.0/24 table 9")
+    wait_for("both", lambda: page.marks("#network .name").keys() == {"vrrp0", "table 9"})
+    assert page.field("#interfaces", "about") == "macvlan on em0"
+    assert page.field("#routing", "figure") == "1 IPv4 · 0 IPv6"
+    router.ip("link delete vrrp0", "route flush table 9", "rule delete table 9")
 
 
 def test_an_outage_is_plain_and_leaves_a_break_in_the_lines(page, router, url):

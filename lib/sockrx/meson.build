@@ -8,9 +8,9 @@ sockrx_sources = files(
   'calls/send.c', 'calls/stats.c',
   'driver/classify.c', 'driver/create.c', 'driver/handoff.c', 'driver/input.c', 'driver/poll.c',
   'stack/flows.c', 'stack/listener.c', 'stack/stack.c', 'stack/watch.c', 'stack/worker.c',
-  'tcp/ack.c', 'tcp/cookie.c', 'tcp/cubic.c', 'tcp/flush.c', 'tcp/handshake.c', 'tcp/hystart.c',
-  'tcp/input.c', 'tcp/lifetime.c', 'tcp/mtu.c', 'tcp/output.c', 'tcp/prr.c', 'tcp/reassembly.c',
-  'tcp/receive.c', 'tcp/recovery.c', 'tcp/timers.c', 'tcp/window.c',
+  'tcp/ack.c', 'tcp/cookie.c', 'tcp/cubic.c', 'tcp/deferred.c', 'tcp/flush.c', 'tcp/handshake.c',
+  'tcp/hystart.c', 'tcp/input.c', 'tcp/lifetime.c', 'tcp/mtu.c', 'tcp/output.c', 'tcp/prr.c',
+  'tcp/reassembly.c', 'tcp/receive.c', 'tcp/recovery.c', 'tcp/timers.c', 'tcp/window.c',
   'wire/checksum.c', 'wire/merge.c', 'wire/parse.c', 'wire/write.c')
 
 # Programs of this project link statically. Others get a shared library, which exports only

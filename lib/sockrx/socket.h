@@ -82,7 +82,7 @@ enum sockrx_flag {
 
 /*
  * Copies up to `size` queued bytes into `buffer`, taking the socket's lock once. Bytes that arrived
- * before a failure are read before it is reported.
+ * before a failure are read before it is reported. The rest of `buffer` may be overwritten too.
  *
  * Returns the bytes copied, 0 at end of stream or if `size` is 0, or a failure.
  */
@@ -151,7 +151,8 @@ struct sockrx_address sockrx_local_address(const struct sockrx_socket *socket);
 struct sockrx_address sockrx_peer_address(const struct sockrx_socket *socket);
 
 enum sockrx_events {
-	SOCKRX_READABLE = 1, /* recv, borrow or accept would not wait */
+	SOCKRX_READABLE =
+		1, /* recv, borrow or accept would not wait, unless a checksum proves wrong */
 	SOCKRX_WRITABLE = 2, /* half of what last held up a send has drained */
 	SOCKRX_FAILED = 4,   /* reported whatever was asked for */
 };

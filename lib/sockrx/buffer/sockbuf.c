@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "sockrx/socket.h"
+#include "sockrx/wire/checksum.h"
 
 /* Caller's memory that is being sent. It takes a page, so one limit covers both ways to send. */
 struct reference {
@@ -64,10 +65,27 @@ static void append(struct sockbuf *buffer, enum slice_kind kind, void *owner, co
 	buffer->appended += size;
 }
 
-void sockbuf_append_mbuf(struct sockbuf *buffer, struct rte_mbuf *mbuf)
+void sockbuf_append_part(struct sockbuf *buffer, struct rte_mbuf *mbuf, uint32_t offset,
+                         uint32_t size)
 {
-	append(buffer, SLICE_MBUF, mbuf, rte_pktmbuf_mtod(mbuf, void *), mbuf->data_len);
+	append(buffer, SLICE_MBUF, mbuf, rte_pktmbuf_mtod_offset(mbuf, void *, offset), size);
 	buffer->mbufs++;
+}
+
+void sockbuf_append_unchecked(struct sockbuf *buffer, struct rte_mbuf *mbuf, uint32_t offset,
+                              uint32_t size, uint16_t header_sum)
+{
+	append(buffer, SLICE_UNCHECKED, mbuf, rte_pktmbuf_mtod_offset(mbuf, void *, offset), size);
+	buffer->last_block->slices[buffer->last_index].header_sum = header_sum;
+	buffer->mbufs++;
+}
+
+bool slice_is_sound(const struct sockbuf_slice *slice)
+{
+	uint32_t length = atomic_load_explicit(&slice->length, memory_order_relaxed);
+
+	return slice->kind != SLICE_UNCHECKED ||
+	       checksum_bytes(slice->data, length, slice->header_sum) == UINT16_MAX;
 }
 
 static void *take_page(struct sockbuf *buffer, uint32_t max_pages)
@@ -161,8 +179,9 @@ static void free_slice(struct sockbuf *buffer, struct sockbuf_slice *slice, uint
 {
 	struct reference *reference = slice->owner;
 
-	switch (slice->kind) {
+	switch ((enum slice_kind)slice->kind) {
 	case SLICE_MBUF:
+	case SLICE_UNCHECKED:
 		mbuf_batch_add(batch, slice->owner);
 		buffer->mbufs--;
 		return;

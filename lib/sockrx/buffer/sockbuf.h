@@ -27,6 +27,7 @@ enum {
 
 enum slice_kind {
 	SLICE_MBUF,
+	SLICE_UNCHECKED, /* an mbuf whose checksum was not verified when it was queued */
 	SLICE_PAGE,
 	SLICE_REFERENCE
 };
@@ -35,7 +36,8 @@ struct sockbuf_slice {
 	const uint8_t *data;
 	void *owner;
 	_Atomic uint32_t length;
-	enum slice_kind kind;
+	uint16_t kind;       /* enum slice_kind */
+	uint16_t header_sum; /* of SLICE_UNCHECKED: what its bytes must complete */
 };
 
 struct slice_block {
@@ -58,6 +60,9 @@ struct sockbuf {
 	int64_t appended;
 
 	_Atomic int64_t tail __rte_cache_aligned;
+	/* Of received bytes; see tcp/deferred.c. `tail` falls to `checked` when a repair begins. */
+	_Atomic int64_t checked;
+	_Atomic uint32_t repairs;
 
 	struct cursor freed __rte_cache_aligned;
 	_Atomic uint32_t pages;
@@ -86,7 +91,14 @@ void sockbuf_init(struct sockbuf *buffer, struct slab *pages, struct share share
 /* Frees everything, once producer and consumer are gone. Returns the mbufs freed. */
 unsigned sockbuf_fini(struct sockbuf *buffer, struct mbuf_batch *batch);
 
-void sockbuf_append_mbuf(struct sockbuf *buffer, struct rte_mbuf *mbuf);
+/* These take an mbuf, of which `size` bytes from `offset` on are the stream's. */
+void sockbuf_append_part(struct sockbuf *buffer, struct rte_mbuf *mbuf, uint32_t offset,
+                         uint32_t size);
+void sockbuf_append_unchecked(struct sockbuf *buffer, struct rte_mbuf *mbuf, uint32_t offset,
+                              uint32_t size, uint16_t header_sum);
+
+/* False only for a SLICE_UNCHECKED with a wrong checksum. */
+bool slice_is_sound(const struct sockbuf_slice *slice);
 
 /*
  * These two need pages, of which the buffer may hold `max_pages` if its share allows. Its first

@@ -54,6 +54,8 @@ static const struct {
 	[SOCKRX_DROP_ICMP] = {"drop_icmp", "Too-big messages that changed nothing"},
 	[SOCKRX_LIMIT_STALLED] = {"limit_stalled",
                                   "Peers reset for not reading while memory was short"},
+	[SOCKRX_CHECKS_DEFERRED] = {"checks_deferred",
+                                    "Segments whose checksum was left to the reader"},
 };
 
 static const char *const GAUGES[SOCKRX_GAUGES] = {

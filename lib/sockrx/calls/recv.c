@@ -4,6 +4,7 @@
  */
 #include "sockrx/buffer/copy.h"
 #include "sockrx/stack/connection.h"
+#include "sockrx/wire/line_sum.h"
 
 enum {
 	PIECES = 64
@@ -39,7 +40,7 @@ static bool has_wanted(const void *subject)
 static int64_t await_bytes(struct sockrx_socket *socket, int64_t size, int64_t deadline)
 {
 	int64_t head = socket->reader.cursor.position;
-	int64_t queued = atomic_load(&socket->inbound.tail) - head;
+	int64_t queued = socket_readable_end(socket) - head;
 
 	if (queued >= size)
 		return queued;
@@ -51,7 +52,7 @@ static int64_t await_bytes(struct sockrx_socket *socket, int64_t size, int64_t d
 	int error = atomic_load(&socket->error);
 	bool ended = atomic_load(&socket->ended) & (ENDED_BY_PEER | ENDED_READING);
 
-	queued = atomic_load(&socket->inbound.tail) - head;
+	queued = socket_readable_end(socket) - head;
 	if (queued || ended)
 		return queued;
 	return error ?: -EAGAIN;
@@ -92,7 +93,76 @@ static void copy_stream(struct cursor *cursor, int64_t limit, uint8_t *to)
 	}
 }
 
-/* The same, but drops the buffer's lock around each copy, and accounts for each mbuf under it. */
+/* Copies the piece if there is a `to`, and returns whether all of its slice is right. */
+static bool copy_if_sound(const struct sockbuf_slice *slice, uint8_t *to, const struct iovec *piece,
+                          const struct iovec *end)
+{
+	if (to && slice->kind == SLICE_UNCHECKED &&
+	    piece->iov_len == atomic_load_explicit(&slice->length, memory_order_relaxed))
+		return sum_fold((uint64_t)slice->header_sum + copy_and_sum_piece(to, piece, end)) ==
+		       UINT16_MAX;
+	if (to)
+		copy_piece(to, piece, end);
+	return slice_is_sound(slice);
+}
+
+/* Returns `limit`, or else where the first slice with a wrong checksum begins. */
+static int64_t copy_and_check(struct cursor *cursor, int64_t limit, uint8_t *to)
+{
+	while (cursor->position < limit) {
+		const struct sockbuf_slice *slices[PIECES];
+		struct iovec pieces[PIECES];
+		int64_t position = cursor->position;
+		unsigned count = 0;
+
+		for (; count < PIECES && gather(cursor, limit, &pieces[count], 1); count++)
+			slices[count] = cursor_slice(cursor);
+		for (unsigned i = 0; i < count; i++) {
+			if (!copy_if_sound(slices[i], to, &pieces[i], pieces + count))
+				return position;
+			position += pieces[i].iov_len;
+			to = to ? to + pieces[i].iov_len : NULL;
+		}
+	}
+	return limit;
+}
+
+/*
+ * Passes the bytes up to `limit`, and copies them if there is a `to`. The worker may have left
+ * their checksums to the reader (tcp/deferred.c). Fails if not all are right: wait for bytes anew
+ * then.
+ */
+static bool pass_checked(struct sockrx_socket *socket, struct cursor *cursor, int64_t limit,
+                         uint8_t *to)
+{
+	const struct sockbuf *buffer = &socket->inbound;
+	uint32_t repairs = atomic_load(&buffer->repairs);
+	int64_t start = cursor->position;
+
+	if (limit > atomic_load(&buffer->tail))
+		return false;
+	int64_t checked = min64(atomic_load(&buffer->checked), limit);
+
+	if (to)
+		copy_stream(cursor, checked, to);
+	if (checked == limit)
+		return true;
+	cursor_skip_to(cursor, checked);
+	int64_t sound = copy_and_check(cursor, limit, to ? to + (cursor->position - start) : NULL);
+
+	rte_smp_rmb();
+	if (atomic_load(&buffer->repairs) != repairs)
+		return false;
+	if (sound == limit)
+		return true;
+	atomic_store(&socket->reader.unsound_at, sound);
+	atomic_store(&socket->reader.awaited_repair, repairs + 1);
+	worker_request(socket, REQUEST_CHECK);
+	return false;
+}
+
+/* Like copy_stream, but drops the buffer's lock around each copy, and accounts for each mbuf under
+ * it. */
 static void copy_generic(struct sockrx_socket *socket, struct cursor *cursor, int64_t room,
                          uint8_t *to, bool peek)
 {
@@ -128,13 +198,13 @@ ssize_t sockrx_recv(struct sockrx_socket *socket, void *buffer, size_t size, int
 		return -EINVAL;
 	if (size == 0)
 		return 0;
-	int64_t deadline = read_deadline(socket, flags), done = 0, queued;
+	int64_t deadline = read_deadline(socket, flags), done = 0, queued = 0;
 	bool peek = flags & SOCKRX_PEEK;
 
 	if (!lock_out_readers(socket, deadline))
 		return -EAGAIN;
 	counter_add(&socket->reader.reads, 1);
-	do {
+	for (bool wants_more = true; wants_more;) {
 		struct cursor cursor = socket->reader.cursor;
 		int64_t room = size - done, start = cursor.position;
 
@@ -143,14 +213,35 @@ ssize_t sockrx_recv(struct sockrx_socket *socket, void *buffer, size_t size, int
 			break;
 		if (socket->generic)
 			copy_generic(socket, &cursor, room, (uint8_t *)buffer + done, peek);
-		else
-			copy_stream(&cursor, start + min64(queued, room), (uint8_t *)buffer + done);
+		else if (!pass_checked(socket, &cursor, start + min64(queued, room),
+		                       (uint8_t *)buffer + done))
+			continue;
 		done += cursor.position - start;
 		if (!peek)
 			consume_to(socket, &cursor);
-	} while (flags & SOCKRX_WAITALL && !peek && done < (int64_t)size);
+		wants_more = flags & SOCKRX_WAITALL && !peek && done < (int64_t)size;
+	}
 	timed_lock_release(&socket->reader.lock);
 	return done ?: queued;
+}
+
+/* Gives the pieces that can be lent, or returns as await_bytes does if there are none. */
+static int64_t gather_loan(struct sockrx_socket *socket, struct iovec *pieces, unsigned *count,
+                           unsigned capacity, int64_t deadline)
+{
+	for (;;) {
+		int64_t queued = await_bytes(socket, atomic_load(&socket->low_water), deadline);
+		struct cursor start = socket->reader.cursor, end = start;
+
+		if (queued <= 0)
+			return queued;
+		unsigned gathered = gather(&end, start.position + queued, pieces, capacity);
+
+		if (pass_checked(socket, &start, end.position, NULL)) {
+			*count = gathered;
+			return end.position - socket->reader.cursor.position;
+		}
+	}
 }
 
 ssize_t sockrx_borrow(struct sockrx_socket *socket, struct iovec *pieces, unsigned *count,
@@ -165,17 +256,13 @@ ssize_t sockrx_borrow(struct sockrx_socket *socket, struct iovec *pieces, unsign
 	if (!lock_out_readers(socket, deadline))
 		return -EAGAIN;
 	counter_add(&socket->reader.reads, 1);
-	int64_t queued = await_bytes(socket, atomic_load(&socket->low_water), deadline);
+	int64_t lent = gather_loan(socket, pieces, count, capacity, deadline);
 
-	if (queued <= 0) {
+	if (lent > 0)
+		socket->reader.lent = lent;
+	else
 		timed_lock_release(&socket->reader.lock);
-		return queued;
-	}
-	struct cursor cursor = socket->reader.cursor;
-
-	*count = gather(&cursor, cursor.position + queued, pieces, capacity);
-	socket->reader.lent = cursor.position - socket->reader.cursor.position;
-	return socket->reader.lent;
+	return lent;
 }
 
 int sockrx_release(struct sockrx_socket *socket, size_t size)

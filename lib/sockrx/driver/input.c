@@ -34,6 +34,16 @@ static bool has_lro(const struct sockrx_worker *worker)
 static bool merge_and_input(struct sockrx_socket *socket, struct segment *segment,
                             struct remainder *rest)
 {
+	int deferred = has_lro(socket->worker)
+	                       ? tcp_defer(socket, segment, rest->packets, rest->count)
+	                       : -1;
+
+	if (deferred >= 0) {
+		rest->packets += deferred;
+		rest->count -= deferred;
+		return true;
+	}
+	tcp_check_deferred(socket);
 	if (has_lro(socket->worker) && tcp_expects(socket, segment)) {
 		unsigned taken = segment_merge(segment, rest->packets, rest->count);
 

@@ -59,6 +59,9 @@ struct sockrx_socket {
 		/* What the worker reads is kept apart from what changes during a read. */
 		_Atomic int64_t head __rte_cache_aligned;
 		_Atomic int64_t wanted;
+		/* Where it has found a wrong checksum, and the repair that will mend that. */
+		_Atomic int64_t unsound_at;
+		_Atomic uint32_t awaited_repair;
 	} reader;
 
 	struct {
@@ -102,6 +105,16 @@ static inline void socket_add(struct sockrx_socket *socket, enum sockrx_counter 
 static inline void socket_count(struct sockrx_socket *socket, enum sockrx_counter counter)
 {
 	socket_add(socket, counter, 1);
+}
+
+/* How far a read may go. */
+static inline int64_t socket_readable_end(const struct sockrx_socket *socket)
+{
+	uint32_t repairs = atomic_load(&socket->inbound.repairs);
+
+	return atomic_load(&socket->reader.awaited_repair) == repairs + 1
+	               ? atomic_load(&socket->reader.unsound_at)
+	               : atomic_load(&socket->inbound.tail);
 }
 
 /* Counts mbufs that the socket has begun, or ceased, to keep between calls. */

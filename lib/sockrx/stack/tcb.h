@@ -45,6 +45,12 @@ struct reassembly {
 	struct ranges ranges;
 };
 
+/* Of checksums that are left to the reader; see tcp/deferred.c. */
+struct deferral {
+	int64_t awaited; /* the reader must get this far by `due.check` */
+	int64_t pause, paused_until;
+};
+
 struct receiver {
 	int64_t rcv_nxt;
 	int64_t last_ack_sent; /* the last `rcv_nxt` that the peer was told */
@@ -57,6 +63,7 @@ struct receiver {
 	uint32_t ts_recent; /* the peer's timestamp, to echo (RFC 7323) */
 	int64_t ts_recent_at;
 	struct range duplicate; /* to report once (RFC 2883) */
+	struct deferral deferral;
 	struct reassembly reassembly;
 };
 
@@ -140,7 +147,7 @@ struct tcp {
 	int64_t last_received_at, challenge_after;
 	uint32_t keepalives;
 	struct {
-		int64_t loss, ack, resume, mtu, expiry;
+		int64_t loss, ack, check, resume, mtu, expiry;
 	} due;
 	struct receiver receiver;
 	struct sender sender;

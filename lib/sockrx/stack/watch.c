@@ -16,7 +16,7 @@ uint32_t listener_bit(const struct sockrx_listener *listener)
 
 bool socket_readable_at(const struct sockrx_socket *socket, int64_t position)
 {
-	return atomic_load(&socket->inbound.tail) >= position || atomic_load(&socket->error) ||
+	return socket_readable_end(socket) >= position || atomic_load(&socket->error) ||
 	       atomic_load(&socket->ended) & (ENDED_BY_PEER | ENDED_READING) ||
 	       atomic_load(&socket->stalled_at) > atomic_load(&socket->reader.head);
 }

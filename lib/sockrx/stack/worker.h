@@ -11,6 +11,7 @@ enum socket_request {
 	REQUEST_FIN = 2,
 	REQUEST_ABORT = 4,
 	REQUEST_CLOSE = 8,
+	REQUEST_CHECK = 16, /* the reader has found a wrong checksum */
 };
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): a cache line for each writer */

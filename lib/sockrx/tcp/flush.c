@@ -10,6 +10,9 @@ void tcp_handle_requests(struct sockrx_socket *socket, uint32_t requests)
 
 	worker_mark_dirty(socket);
 	tcp_reclaim(socket);
+	tcp_follow_reader(socket);
+	if (requests & (REQUEST_CHECK | REQUEST_CLOSE))
+		tcp_check_deferred(socket);
 	if (!sender->closing)
 		sender->end = atomic_load(&socket->outbound.tail);
 	if (requests & (REQUEST_FIN | REQUEST_CLOSE))
@@ -21,7 +24,7 @@ void tcp_handle_requests(struct sockrx_socket *socket, uint32_t requests)
 	}
 	/* RFC 2525 2.17: reset if the socket is closed on unread bytes, which are then lost. */
 	if (requests & REQUEST_ABORT ||
-	    (!socket->held && socket->inbound.freed.position < socket->inbound.appended))
+	    (!socket->held && socket->inbound.freed.position < tcp_checked_end(socket)))
 		tcp_abort(socket, -ECONNABORTED);
 }
 
@@ -47,7 +50,7 @@ static void report_to_callers(struct sockrx_socket *socket)
 	                &socket->worker->to_free);
 	publish_if_changed(&socket->acked, acked);
 	if (receiver->short_of_memory || tcp_window_is_closed(socket))
-		publish_if_changed(&socket->stalled_at, socket->inbound.appended);
+		publish_if_changed(&socket->stalled_at, tcp_checked_end(socket));
 	receiver->short_of_memory = false;
 	publish_statistic(&socket->stat_rtt, sender->srtt);
 	publish_statistic(&socket->stat_cwnd, sender->cubic.cwnd);

@@ -33,6 +33,7 @@ struct sockrx_socket *tcp_create(struct sockrx_worker *worker, struct sockrx_lis
 	tcp->negotiated = *negotiated;
 	tcp->sender.last_sent_at = tcp->last_received_at = tcp->receiver.ts_recent_at = worker->now;
 	tcp->due.loss = tcp->due.ack = tcp->due.resume = tcp->due.mtu = tcp->due.expiry = NEVER;
+	tcp->due.check = NEVER;
 	tcp->receiver.rcv_wnd_end = min64(socket->rcvbuf, UINT16_MAX);
 	tcp->receiver.fin_at = NEVER;
 	tcp_set_state(socket, STATE_SYN_RECEIVED);
@@ -51,6 +52,7 @@ void tcp_end(struct sockrx_socket *socket, int error)
 {
 	if (tcp_state(socket) == STATE_CLOSED)
 		return;
+	tcp_check_deferred(socket);
 	/* Publish first: a reader that sees the failure must already see the bytes before it. */
 	tcp_publish(socket);
 	if (error)

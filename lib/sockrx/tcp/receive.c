@@ -22,10 +22,12 @@ static bool is_worth_pinning(const struct sockbuf *buffer, uint32_t size)
 	       !sockbuf_page_is_sparse(buffer);
 }
 
-static bool may_pin(struct sockrx_socket *socket)
+bool tcp_may_pin(struct sockrx_socket *socket, uint32_t size)
 {
 	const struct sockrx_worker *worker = socket->worker;
 
+	if (!is_worth_pinning(&socket->inbound, size))
+		return false;
 	/* The last eighth is left for reassembly, which cannot copy instead. */
 	if (share_allows(&socket->mbuf_share, worker->mbuf_limit - worker->mbuf_limit / 8))
 		return true;
@@ -39,7 +41,14 @@ static void deliver(struct sockrx_socket *socket, struct rte_mbuf *mbuf, bool sa
 	struct sockbuf *buffer = &socket->inbound;
 	struct receiver *receiver = &socket->tcp.receiver;
 
-	if (!is_worth_pinning(buffer, mbuf->data_len) || !may_pin(socket)) {
+	if (unlikely(receiver->rcv_nxt < buffer->appended)) {
+		tcp_repair(socket, mbuf);
+		if (!mbuf->data_len) {
+			mbuf_batch_add(&socket->worker->to_free, mbuf);
+			return;
+		}
+	}
+	if (!tcp_may_pin(socket, mbuf->data_len)) {
 		/* Cap the pages. Each is over half full, so this many hold any window. */
 		uint32_t max_pages = 3 * (socket->rcvbuf / SOCKBUF_PAGE) + 4;
 		size_t copied = sockbuf_append_copy(buffer, rte_pktmbuf_mtod(mbuf, void *),
@@ -56,7 +65,7 @@ static void deliver(struct sockrx_socket *socket, struct rte_mbuf *mbuf, bool sa
 		}
 	}
 	if (mbuf->data_len) {
-		sockbuf_append_mbuf(buffer, mbuf);
+		sockbuf_append_part(buffer, mbuf, 0, mbuf->data_len);
 		socket_pin(socket, 1);
 	} else {
 		mbuf_batch_add(&socket->worker->to_free, mbuf);
@@ -108,7 +117,7 @@ static void take_fin(struct sockrx_socket *socket)
 }
 
 /* RFC 5681 4.2: acknowledge every second full segment. Tiny ones do not count as full. */
-static void schedule_ack(struct sockrx_socket *socket)
+void tcp_schedule_ack(struct sockrx_socket *socket)
 {
 	struct tcp *tcp = &socket->tcp;
 	struct receiver *receiver = &tcp->receiver;
@@ -167,7 +176,7 @@ void tcp_receive(struct sockrx_socket *socket, struct segment *segment, int64_t 
 		for (struct rte_mbuf *mbuf;
 		     receiver->reassembly.first && (mbuf = reassembly_take(socket));)
 			deliver(socket, mbuf, true);
-		schedule_ack(socket);
+		tcp_schedule_ack(socket);
 	} else if (segment->length && start < receiver->rcv_nxt) {
 		socket_count(socket, SOCKRX_DROP_DUPLICATE);
 	} else if (segment->length) {
@@ -186,19 +195,23 @@ void tcp_receive(struct sockrx_socket *socket, struct segment *segment, int64_t 
 static void publish_tail(struct sockrx_socket *socket)
 {
 	struct sockbuf *buffer = &socket->inbound;
-	int64_t added =
-		buffer->appended - atomic_load_explicit(&buffer->tail, memory_order_relaxed);
+	int64_t checked = tcp_checked_end(socket);
+	int64_t added = checked - atomic_load_explicit(&buffer->checked, memory_order_relaxed);
+	int64_t tail = socket->tcp.due.check != NEVER ? buffer->appended : checked;
 
-	if (!added)
+	if (added) {
+		atomic_store_explicit(&buffer->checked, checked, memory_order_release);
+		socket_add(socket, SOCKRX_BYTES_RECEIVED, added);
+	}
+	if (tail == atomic_load_explicit(&buffer->tail, memory_order_relaxed))
 		return;
 	if (socket->generic) {
 		timed_lock_acquire(&socket->buffer_lock, NEVER);
 		socket_count(socket, SOCKRX_WORKER_LOCKS);
 	}
-	atomic_store(&buffer->tail, buffer->appended);
+	atomic_store(&buffer->tail, tail);
 	if (socket->generic)
 		timed_lock_release(&socket->buffer_lock);
-	socket_add(socket, SOCKRX_BYTES_RECEIVED, added);
 	socket_count(socket, SOCKRX_APPENDS);
 }
 

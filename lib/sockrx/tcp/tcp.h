@@ -49,6 +49,25 @@ void tcp_publish(struct sockrx_socket *socket);
 /* Frees what the reader has finished with. */
 void tcp_reclaim(struct sockrx_socket *socket);
 
+/* Whether the socket may keep another mbuf for this many bytes, as opposed to copying them. */
+bool tcp_may_pin(struct sockrx_socket *socket, uint32_t size);
+void tcp_schedule_ack(struct sockrx_socket *socket);
+
+/* deferred.c */
+
+/*
+ * Queues a checked segment, and unchecked the packets that continue it. Returns how many those
+ * were, or -1 if it has taken nothing. tcp_check_deferred must then come before tcp_input.
+ */
+int tcp_defer(struct sockrx_socket *socket, struct segment *segment,
+              struct rte_mbuf *const *packets, unsigned count);
+/* Counts as received what tcp_reclaim has freed, as the reader has checked it. */
+void tcp_follow_reader(struct sockrx_socket *socket);
+void tcp_check_deferred(struct sockrx_socket *socket);
+void tcp_on_check_timer(struct sockrx_socket *socket);
+/* Copies an mbuf that starts at `rcv_nxt` over bytes that failed their check, and trims it. */
+void tcp_repair(struct sockrx_socket *socket, struct rte_mbuf *mbuf);
+
 /* reassembly.c */
 
 /* Takes a single mbuf of payload, to keep or to free. */
@@ -162,6 +181,12 @@ static inline bool tcp_has_buffers(const struct sockrx_socket *socket)
 static inline enum tcp_state tcp_state(const struct sockrx_socket *socket)
 {
 	return atomic_load_explicit(&socket->tcp.state, memory_order_relaxed);
+}
+
+/* The end of the bytes that are known to be right. */
+static inline int64_t tcp_checked_end(const struct sockrx_socket *socket)
+{
+	return min64(socket->tcp.receiver.rcv_nxt, socket->tcp.receiver.fin_at);
 }
 
 /* Where a segment without payload must be for the peer to take it, even if its window shrank. */

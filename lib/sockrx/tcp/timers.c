@@ -51,6 +51,8 @@ void tcp_run_timers(struct sockrx_socket *socket)
 	worker_mark_dirty(socket);
 	if (tcp->due.resume <= now)
 		tcp->due.resume = NEVER;
+	if (tcp->due.check <= now)
+		tcp_on_check_timer(socket);
 	if (tcp->due.ack <= now) {
 		tcp->due.ack = NEVER;
 		tcp->receiver.ack_now = true;
@@ -74,6 +76,6 @@ void tcp_set_alarm(struct sockrx_socket *socket)
 	int64_t at =
 		min64(min64(tcp->due.loss, tcp->due.ack), min64(tcp->due.resume, tcp->due.mtu));
 
-	at = min64(at, min64(tcp->due.expiry, keepalive_due(socket)));
+	at = min64(min64(at, tcp->due.check), min64(tcp->due.expiry, keepalive_due(socket)));
 	alarms_set_by(&socket->worker->alarms, &socket->alarm, at);
 }

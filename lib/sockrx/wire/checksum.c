@@ -2,59 +2,24 @@
 
 #include <rte_prefetch.h>
 
-enum {
-	LINE = 64
-};
-
-typedef uint32_t lanes __attribute__((vector_size(LINE / 2), aligned(1), may_alias));
-
-static uint16_t fold(uint64_t sum)
-{
-	sum = (sum >> 32) + (uint32_t)sum;
-	sum = (sum >> 16) + (uint16_t)sum;
-	sum = (sum >> 16) + (uint16_t)sum;
-	return (sum >> 16) + sum;
-}
+#include "sockrx/wire/line_sum.h"
 
 /*
- * Adds 16-bit halves in 32-bit lanes. An mbuf holds under 64 KiB, so no lane can overflow.
- *
  * A packet fresh from the NIC is in no cache, and waiting for its lines costs far more than adding
  * them. So each line that is added asks for one at `ahead`, which is wanted next.
  */
 static __rte_always_inline uint16_t sum_bytes(const uint8_t *data, uint32_t size,
                                               const uint8_t *ahead)
 {
-	lanes whole = {0}, high = {0};
-	uint64_t sum = 0;
+	struct line_sum lines = {{0}, {0}};
 
 	for (; size >= LINE; size -= LINE, data += LINE, ahead += LINE) {
-		const lanes *halves = (const lanes *)data;
-
 		rte_prefetch0(ahead);
-		whole += halves[0] + halves[1];
-		high += (halves[0] >> 16) + (halves[1] >> 16);
+		line_sum_add(&lines, (const half_line *)data);
 	}
 	rte_prefetch0(ahead);
 	rte_prefetch0(ahead + size);
-	if (size >= sizeof(lanes)) {
-		whole += *(const lanes *)data;
-		high += *(const lanes *)data >> 16;
-		size -= sizeof(lanes);
-		data += sizeof(lanes);
-	}
-	whole += high - (high << 16);
-	for (unsigned lane = 0; lane < sizeof(lanes) / sizeof(uint32_t); lane++)
-		sum += whole[lane];
-	for (; size >= 2; size -= 2, data += 2) {
-		uint16_t word;
-
-		memcpy(&word, data, sizeof(word));
-		sum += word;
-	}
-	if (size)
-		sum += rte_cpu_to_be_16(*data << 8);
-	return fold(sum);
+	return sum_fold(line_sum_total(&lines) + line_sum_of_rest(data, size));
 }
 
 #ifdef RTE_ARCH_X86
@@ -84,7 +49,7 @@ uint16_t checksum_pseudo_header(const struct tcp_flow *flow, uint8_t protocol, u
 	memcpy(words + 4, flow->peer.ip, sizeof(flow->peer.ip));
 	for (unsigned i = 0; i < RTE_DIM(words); i++)
 		sum += words[i];
-	return fold(sum);
+	return sum_fold(sum);
 }
 
 uint16_t checksum_chain(const struct rte_mbuf *mbuf, uint32_t offset, uint32_t length, uint16_t sum,
@@ -100,9 +65,28 @@ uint16_t checksum_chain(const struct rte_mbuf *mbuf, uint32_t offset, uint32_t l
 		uint16_t piece = sum_piece(rte_pktmbuf_mtod_offset(mbuf, uint8_t *, offset), size,
 		                           rte_pktmbuf_mtod_offset(ahead, uint8_t *, offset));
 
-		sum = fold((uint64_t)sum + (done & 1 ? rte_bswap16(piece) : piece));
+		sum = sum_fold((uint64_t)sum + (done & 1 ? rte_bswap16(piece) : piece));
 		done += size;
 		offset = 0;
 	}
 	return sum;
+}
+
+uint16_t checksum_bytes(const void *data, uint32_t size, uint16_t sum)
+{
+	return sum_fold((uint64_t)sum + sum_piece(data, size, data));
+}
+
+uint16_t checksum_of_headers(const struct segment *segment, const struct rte_mbuf *packet,
+                             uint32_t payload)
+{
+	const uint8_t *header = rte_pktmbuf_mtod_offset(packet, uint8_t *, segment->transport_at);
+	uint32_t size = segment->payload_at - segment->transport_at;
+	uint64_t sum = checksum_pseudo_header(&segment->flow, IPPROTO_TCP, size + payload);
+
+	for (uint32_t at = 0, word; at < size; at += sizeof(word)) {
+		memcpy(&word, header + at, sizeof(word));
+		sum += word;
+	}
+	return sum_fold(sum);
 }

@@ -14,6 +14,14 @@ uint16_t checksum_pseudo_header(const struct tcp_flow *flow, uint8_t protocol, u
 uint16_t checksum_chain(const struct rte_mbuf *mbuf, uint32_t offset, uint32_t length, uint16_t sum,
                         const struct rte_mbuf *next);
 
+/* Adds fewer than 64 KiB, which should be in the cache, to `sum`. */
+uint16_t checksum_bytes(const void *data, uint32_t size, uint16_t sum);
+
+/* All that the checksum covers but the payload, of one mbuf with headers like those of `segment`.
+ */
+uint16_t checksum_of_headers(const struct segment *segment, const struct rte_mbuf *packet,
+                             uint32_t payload);
+
 /* For a TCP packet with headers like those of `segment`, and `payload` bytes behind them. */
 static inline bool checksum_is_good(const struct segment *segment, const struct rte_mbuf *packet,
                                     uint32_t payload, const struct rte_mbuf *next)

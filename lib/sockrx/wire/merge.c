@@ -10,7 +10,7 @@ enum {
 	PORTS = 4
 };
 
-static bool may_lead(const struct segment *segment)
+bool segment_may_lead(const struct segment *segment)
 {
 	uint32_t options = segment->payload_at - flow_header_size(&segment->flow);
 
@@ -49,8 +49,7 @@ static bool continues(const struct rte_tcp_hdr *lead, const struct rte_tcp_hdr *
 	       (!has_options || memcmp(tcp + 1, lead + 1, TIMESTAMP_SPACE) == 0);
 }
 
-/* The length of the packet's payload if it comes next, or else 0. */
-static uint32_t length_if_next(const struct segment *segment, const struct rte_mbuf *packet)
+uint32_t segment_length_if_next(const struct segment *segment, const struct rte_mbuf *packet)
 {
 	const void *lead = rte_pktmbuf_mtod(segment->mbuf, const void *);
 	const void *ip = rte_pktmbuf_mtod(packet, const void *);
@@ -74,13 +73,13 @@ unsigned segment_merge(struct segment *segment, struct rte_mbuf *const *packets,
 	struct rte_mbuf *last = segment->mbuf;
 	unsigned taken = 0;
 
-	if (count == 0 || !may_lead(segment))
+	if (count == 0 || !segment_may_lead(segment))
 		return 0;
 	last->data_len = segment->payload_at + segment->length;
 	for (; taken < count; taken++) {
 		struct rte_mbuf *packet = packets[taken];
 		const struct rte_mbuf *next = taken + 1 < count ? packets[taken + 1] : NULL;
-		uint32_t length = length_if_next(segment, packet);
+		uint32_t length = segment_length_if_next(segment, packet);
 
 		if (!length || !checksum_is_good(segment, packet, length, next))
 			break;

@@ -75,6 +75,12 @@ bool segment_checksum_is_good(const struct segment *segment, const struct rte_mb
 /* Finds only `flow.local`, and fails where segment_parse gives PARSE_FOREIGN. */
 bool segment_parse_local(const struct rte_mbuf *packet, struct sockrx_address *local);
 
+/* Whether it is data with headers so plain that other packets can be compared with them. */
+bool segment_may_lead(const struct segment *segment);
+
+/* The length of the packet's payload if it continues such a segment, or else 0. */
+uint32_t segment_length_if_next(const struct segment *segment, const struct rte_mbuf *packet);
+
 /* Chains on the payloads of the first packets, while they continue it. Returns how many did. */
 unsigned segment_merge(struct segment *segment, struct rte_mbuf *const *packets, unsigned count);
 

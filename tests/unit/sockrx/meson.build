@@ -5,8 +5,8 @@ sockrx_packets = declare_dependency(
 
 sockrx_rig = static_library('sockrx_rig', 'client.c', 'rig.c', dependencies: libsockrx)
 
-foreach name : ['calls', 'classify', 'congestion', 'handshake', 'limits', 'merge', 'sender',
-                'shares', 'simulation', 'states', 'stream', 'threads', 'wire']
+foreach name : ['calls', 'classify', 'congestion', 'deferred', 'handshake', 'limits', 'merge',
+                'sender', 'shares', 'simulation', 'states', 'stream', 'threads', 'wire']
   test('sockrx_' + name,
     executable('test_' + name, 'test_@0@.c'.format(name),
       link_with: sockrx_rig,

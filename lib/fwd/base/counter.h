@@ -6,9 +6,8 @@
 
 typedef _Atomic uint64_t counter_t;
 
-/* For the counter's one writer, so it needs no locked instruction. */
-static inline void counter_add(counter_t *counter, uint64_t amount)
+/* For the counter's one writer, so it needs no lock. C's atomics would take three instructions. */
+static inline void counter_add(counter_t *counter, uint64_t amount) /* NOLINT: it is written */
 {
-	atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + amount,
-	                      memory_order_relaxed);
+	__asm__ volatile("addq %1, %0" : "+m"(*(uint64_t *)counter) : "er"(amount));
 }

@@ -324,6 +324,56 @@ static __rte_always_inline lanes_t lanes_min(lanes_t a, lanes_t b)
 #endif
 }
 
+/* Takes a vector for each lane, and gives each lane the least value of its vector. */
+static __rte_always_inline lanes_t lanes_least_of_each(const lanes_t vectors[LANES])
+{
+#if LANES == 8
+#define INTERLEAVE(half, a, b) (lanes_t) _mm256_unpack##half((__m256i)(a), (__m256i)(b))
+#else
+#define INTERLEAVE(half, a, b) (lanes_t) _mm_unpack##half((__m128i)(a), (__m128i)(b))
+#endif
+	lanes_t pairs[LANES / 2], fours[LANES / 4];
+
+#pragma GCC unroll 4
+	for (size_t at = 0; at < LANES; at += 2)
+		pairs[at / 2] = lanes_min(INTERLEAVE(lo_epi32, vectors[at], vectors[at + 1]),
+		                          INTERLEAVE(hi_epi32, vectors[at], vectors[at + 1]));
+#pragma GCC unroll 2
+	for (size_t at = 0; at < LANES / 2; at += 2)
+		fours[at / 2] = lanes_min(INTERLEAVE(lo_epi64, pairs[at], pairs[at + 1]),
+		                          INTERLEAVE(hi_epi64, pairs[at], pairs[at + 1]));
+#undef INTERLEAVE
+#if LANES == 8
+	return lanes_min(
+		(lanes_t)_mm256_blend_epi32((__m256i)fours[0], (__m256i)fours[1], 0xf0),
+		(lanes_t)_mm256_permute2x128_si256((__m256i)fours[0], (__m256i)fours[1], 0x21));
+#else
+	return fours[0];
+#endif
+}
+
+/* Stores a pointer for each lane: to the item of that index, in an array of items of 2^shift bytes.
+ */
+static __rte_always_inline void lanes_store_addresses(void *to, uintptr_t array, lanes_t indexes,
+                                                      unsigned shift)
+{
+	typedef wide_lanes_t __attribute__((aligned(8), may_alias)) pointers_t;
+#if LANES == 8
+	const wide_lanes_t low = (wide_lanes_t)_mm256_cvtepu32_epi64(
+				   _mm256_castsi256_si128((__m256i)indexes)),
+			   high = (wide_lanes_t)_mm256_cvtepu32_epi64(
+				   _mm256_extracti128_si256((__m256i)indexes, 1));
+#else
+	const wide_lanes_t low = (wide_lanes_t)_mm_cvtepu32_epi64((__m128i)indexes),
+			   high = (wide_lanes_t)_mm_unpackhi_epi32((__m128i)indexes,
+	                                                           _mm_setzero_si128());
+#endif
+
+	((pointers_t *)to)[0] = (low << shift) + array;
+	((pointers_t *)to)[1] = (high << shift) + array;
+	__asm__("" : "+m"(*(pointers_t(*)[2])to)); /* or GCC extracts each lane, which is slower */
+}
+
 /* The whole products of the lanes 0, 2, 4 and so on. */
 static __rte_always_inline wide_lanes_t lanes_multiply_evens(lanes_t a, lanes_t b)
 {
@@ -384,4 +434,20 @@ static inline uint32_t column_sum(const uint32_t *column, size_t count, uint64_t
 	for (size_t i = 0; i < LANES; i++)
 		sum += sums[i];
 	return sum;
+}
+
+/* Whether the first `count` values of a column are all the same. */
+static __rte_always_inline bool column_is_uniform(const uint32_t *column, size_t count)
+{
+	const size_t whole = count / LANES * LANES;
+	lanes_t differences = {0};
+	uint32_t last_differences = 0;
+
+	if (column[0] != column[count - 1])
+		return false;
+	for (size_t first = 0; first < whole; first += LANES)
+		differences |= LANES_AT(column, first) ^ column[0];
+	for (size_t i = whole; i < count; i++)
+		last_differences |= column[i] ^ column[0];
+	return !lanes_any(differences | last_differences);
 }

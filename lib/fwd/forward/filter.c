@@ -71,6 +71,7 @@ static __rte_always_inline bool find_plain(struct filter_pass *pass, struct fram
 	const struct fib *fib = pass->forwarder->fib;
 	struct columns columns;
 
+	columns.fields = pass->inspection.columns;
 	if (!stage_parse(&columns, frames, fib, pass->port, FETCH_TURNS, tolerance))
 		return false;
 	stage_ingress(&columns, frames, pass->forwarder, pass->port);

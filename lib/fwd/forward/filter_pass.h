@@ -16,8 +16,9 @@ struct filter_pass {
 	uint64_t entered;   /* as in struct columns */
 	uint64_t fragments; /* first and later ones */
 	uint64_t for_linux; /* Linux does something with them even if the firewall drops them */
-	bool has_padding, needs_rules, has_rp_filter; /* any of the plain ones */
-	column_t destinations;                        /* theirs, as in struct columns */
+	bool has_padding, needs_rules, has_rp_filter;        /* any of the plain ones */
+	bool may_have_fragments, may_have_suspect_transport; /* any at all; the latter by the NIC */
+	column_t destinations;                               /* theirs, as in struct columns */
 
 	/* What routing has found. Each of the others has its verdict, unless the firewall drops it.
 	 */
@@ -27,7 +28,8 @@ struct filter_pass {
 	uint64_t local;     /* Linux would run its input hook */
 	uint64_t discarded; /* by a blackhole, say */
 	const struct adjacency *routes[COLUMN_LENGTH]; /* as in struct packet, unless direct */
-	column_t ways_out;                             /* each one's adjacency_iface_id() */
+	const struct adjacency *sole_way; /* if the direct ones share it, and have their verdicts */
+	column_t ways_out;                /* each one's adjacency_iface_id() */
 	uint64_t bonded; /* the firewall has judged them for their lane of `members` */
 	uint8_t members[COLUMN_LENGTH];
 

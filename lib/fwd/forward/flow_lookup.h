@@ -47,19 +47,14 @@ static __rte_always_inline lanes_t hash_lanes(const struct inspection *inspectio
 	return hash ^ hash >> 15;
 }
 
-/* The number in the first slot that has the tag, or else any flow's. */
-static __rte_always_inline uint32_t probe_bucket(const struct flow_bucket *bucket, uint32_t tag,
-                                                 uint32_t number_mask)
+/* Without its tag, a slot that has it is the least: a flow's number. */
+static __rte_always_inline lanes_t untag_slots(const struct flow_bucket *bucket, uint32_t tag)
 {
-	unsigned matches = 1 << (FLOW_BUCKET_SLOTS - 1);
+	const lanes_t slots = LANES_AT(bucket->slots, 0) ^ tag;
 
-#pragma GCC unroll 2
-	for (size_t first = 0; first < FLOW_BUCKET_SLOTS; first += LANES)
-		matches |= lanes_signs((lanes_t)((LANES_AT(bucket->slots, first) & ~number_mask) ==
-		                                 tag))
-		           << first;
-	return atomic_load_explicit(&bucket->slots[__builtin_ctz(matches)], memory_order_acquire) &
-	       number_mask;
+	return LANES == FLOW_BUCKET_SLOTS
+	               ? slots
+	               : lanes_min(slots, LANES_AT(bucket->slots, FLOW_BUCKET_SLOTS - LANES) ^ tag);
 }
 
 /* The four words at `offset` in each flow of a vector, as they lie. */
@@ -163,9 +158,9 @@ static __rte_always_inline uint64_t fetch_buckets(const struct filter_pass *pass
 		LANES_AT(places->homes, first) =
 			(hashes & index.bucket_mask) * sizeof(struct flow_bucket);
 		LANES_AT(places->tags, first) = (hashes | FLOW_SLOT_TAKEN) & ~index.number_mask;
-		others |= (lanes_signs(find_unsound(&pass->inspection, first)) |
-		           find_suspect_checksums(slice, first))
-		          << first;
+		others |= lanes_signs(find_unsound(&pass->inspection, first)) << first;
+		if (pass->may_have_suspect_transport)
+			others |= find_suspect_checksums(slice, first) << first;
 #pragma GCC unroll 8
 		for (size_t lane = 0; lane < LANES; lane++)
 			__builtin_prefetch((const uint8_t *)index.buckets +
@@ -181,21 +176,57 @@ static __rte_always_inline void fetch_flows(struct flow_columns *columns, enum i
 {
 	const uint8_t *const buckets = (const uint8_t *)places->index.buckets;
 	const uint32_t number_mask = places->index.number_mask;
-	uint8_t *const flows = columns->table->flows;
+	const uintptr_t flows = (uintptr_t)columns->table->flows;
+	lanes_t slots[LANES], numbers;
 
 #pragma GCC unroll 8
+	for (size_t lane = 0; lane < LANES; lane++)
+		slots[lane] = untag_slots((const void *)(buckets + places->homes[first + lane]),
+		                          places->tags[first + lane]);
+	atomic_signal_fence(memory_order_acquire);
+	numbers = lanes_least_of_each(slots);
+	numbers &= (lanes_t)((numbers & ~number_mask) == 0);
+	LANES_AT(columns->numbers, first) = numbers;
+	lanes_store_addresses(&columns->flows[first], flows, numbers,
+	                      __builtin_ctz(flow_bytes(family)));
+#pragma GCC unroll 8
 	for (size_t lane = 0; lane < LANES; lane++) {
-		const size_t i = first + lane;
-		const uint32_t number = probe_bucket((const void *)(buckets + places->homes[i]),
-		                                     places->tags[i], number_mask);
-		struct flow *flow = (struct flow *)(flows + number * flow_bytes(family));
-
-		columns->numbers[i] = number;
-		columns->flows[i] = flow;
-		__builtin_prefetch(flow);
+		__builtin_prefetch(columns->flows[first + lane]);
 		if (family == IPV6)
-			__builtin_prefetch(&flow_as_ipv6(flow)->arrives);
+			__builtin_prefetch(&flow_as_ipv6(columns->flows[first + lane])->arrives);
 	}
+}
+
+static __rte_always_inline void store_ipv6(struct flow_columns *columns, size_t first,
+                                           size_t offset, column_t *address)
+{
+	lanes_t words[ROW_WORDS];
+
+	read_flows(columns, first, offset, words);
+#pragma GCC unroll 4
+	for (size_t word = 0; word < ROW_WORDS; word++)
+		LANES_AT(address[word], first) = lanes_reverse_bytes(words[word]);
+}
+
+/* Fills in what a vector's packets leave with, and returns those whose flows are translated. */
+static __rte_always_inline uint64_t read_translations(struct flow_columns *columns, size_t first,
+                                                      enum ip_family family)
+{
+	lanes_t words[ROW_WORDS];
+
+	read_flows(columns, first, offsetof(struct flow, ip_delta), words);
+	LANES_AT(columns->deltas, first) = lanes_reverse_bytes(words[0]);
+	LANES_AT(columns->ports, first) = lanes_reverse_bytes(words[3]);
+	if (family == IPV4) {
+		LANES_AT(columns->sources[0], first) = lanes_reverse_bytes(words[1]);
+		LANES_AT(columns->destinations[0], first) = lanes_reverse_bytes(words[2]);
+	} else {
+		store_ipv6(columns, first, offsetof(struct flow_ipv6, leaves.source),
+		           columns->sources);
+		store_ipv6(columns, first, offsetof(struct flow_ipv6, leaves.destination),
+		           columns->destinations);
+	}
+	return lanes_signs((lanes_t)(words[0] != 0)) << first;
 }
 
 /* Returns a vector's lanes of `packets` whose flow is theirs and open, and gives them its state. */
@@ -265,7 +296,8 @@ static __rte_always_inline uint64_t look_up_flows(struct filter_pass *pass, enum
 {
 	const size_t count = pass->inspection.count;
 	struct flow_places places;
-	uint64_t hits = 0;
+	const bool translates = pass->inspection.program->needs.translates;
+	uint64_t hits = 0, translated = 0;
 
 	packets &= ~(fetch_buckets(pass, family, &places) | pass->fragments |
 	             -(uint64_t)pass->inspection.is_trial);
@@ -278,7 +310,11 @@ static __rte_always_inline uint64_t look_up_flows(struct filter_pass *pass, enum
 
 			use_flows(pass, lanes, first - FLOWS_AHEAD);
 			hits |= (uint64_t)lanes << (first - FLOWS_AHEAD);
+			if (translates)
+				translated |= read_translations(&pass->flows, first - FLOWS_AHEAD,
+				                                family);
 		}
 	}
+	pass->flows.masks.translated = hits & translated;
 	return hits;
 }

@@ -7,43 +7,6 @@
 #include "fwd/forward/flow_lookup.h"
 #include "fwd/forward/stage_rewrite.h"
 
-static __rte_always_inline void store_ipv6(struct flow_columns *columns, size_t first,
-                                           size_t offset, column_t *address)
-{
-	lanes_t words[ROW_WORDS];
-
-	read_flows(columns, first, offset, words);
-#pragma GCC unroll 4
-	for (size_t word = 0; word < ROW_WORDS; word++)
-		LANES_AT(address[word], first) = lanes_reverse_bytes(words[word]);
-}
-
-/* Fills in what the packets leave with, and returns those whose flows are translated. */
-static __rte_always_inline uint64_t read_translations(struct flow_columns *columns, size_t count,
-                                                      enum ip_family family)
-{
-	uint64_t unchanged = 0;
-
-	for (size_t first = 0; first < count; first += LANES) {
-		lanes_t words[ROW_WORDS];
-
-		read_flows(columns, first, offsetof(struct flow, ip_delta), words);
-		unchanged |= lanes_signs((lanes_t)(words[0] == 0)) << first;
-		LANES_AT(columns->deltas, first) = lanes_reverse_bytes(words[0]);
-		LANES_AT(columns->ports, first) = lanes_reverse_bytes(words[3]);
-		if (family == IPV4) {
-			LANES_AT(columns->sources[0], first) = lanes_reverse_bytes(words[1]);
-			LANES_AT(columns->destinations[0], first) = lanes_reverse_bytes(words[2]);
-		} else {
-			store_ipv6(columns, first, offsetof(struct flow_ipv6, leaves.source),
-			           columns->sources);
-			store_ipv6(columns, first, offsetof(struct flow_ipv6, leaves.destination),
-			           columns->destinations);
-		}
-	}
-	return ~unchanged;
-}
-
 /* Takes the chosen bits of each lane from `from`. Returns those that it has changed. */
 static inline lanes_t patch_lanes(uint32_t *column, const uint32_t *from, size_t first,
                                   lanes_t chosen)
@@ -198,21 +161,23 @@ static inline void mend_words(const struct filter_pass *pass, struct mended_word
  * as its flow does, so one store writes all that.
  */
 static __rte_always_inline void write_ipv4_rows(const struct filter_pass *pass, uint64_t packets,
-                                                const struct mended_words *mended, bool is_udp)
+                                                const struct mended_words *mended, bool is_udp,
+                                                bool has_sole_way)
 {
 	const struct inspection *inspection = &pass->inspection;
 	verdict_t *verdicts = pass->slice.verdicts;
+	const row_t macs = has_sole_way ? row_at(pass->sole_way, 0) : (row_t){0};
 
 	FOR_EACH_BIT(i, packets) {
-		const struct adjacency *adjacency = inspection->adjacencies[i];
 		const struct flow *flow = pass->flows.flows[i];
 		uint8_t *frame = inspection->headers[i] - FRAME_IP;
 		loose_uint16_t *tcp_checksum =
 			(loose_uint16_t *)(frame + IPV4_PAYLOAD +
 		                           offsetof(struct rte_tcp_hdr, cksum));
 
-		verdicts[i] = adjacency->port;
-		memcpy(frame, adjacency, FRAME_TYPE);
+		if (!has_sole_way)
+			verdicts[i] = inspection->adjacencies[i]->port;
+		write_macs(frame, has_sole_way ? macs : row_at(inspection->adjacencies[i], 0));
 		row_store(frame + IPV4_TTL,
 		          row_with_first_word(row_at(flow, offsetof(struct flow, ip_delta)),
 		                              mended->ttls[i]));
@@ -235,8 +200,13 @@ static __rte_always_inline void translate_frames(const struct filter_pass *pass,
 
 	if (family == IPV4 && is_direct) {
 		mend_words(pass, &mended);
-		write_ipv4_rows(pass, udp, &mended, true);
-		write_ipv4_rows(pass, tcp, &mended, false);
+		if (pass->sole_way != NULL) {
+			write_ipv4_rows(pass, udp, &mended, true, true);
+			write_ipv4_rows(pass, tcp, &mended, false, true);
+		} else {
+			write_ipv4_rows(pass, udp, &mended, true, false);
+			write_ipv4_rows(pass, tcp, &mended, false, false);
+		}
 	} else {
 		write_translations(pass, udp, family, IPPROTO_UDP, is_direct);
 		write_translations(pass, tcp, family, IPPROTO_TCP, is_direct);

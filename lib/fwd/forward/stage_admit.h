@@ -17,6 +17,8 @@ static void begin_pass(struct filter_pass *pass, const struct firewall *firewall
 	pass->outgoing = pass->transit = pass->direct = pass->local = pass->discarded = 0;
 	pass->ins.count = pass->bonded = 0;
 	pass->flows.masks.tracked = 0;
+	pass->may_have_fragments = pass->may_have_suspect_transport = true;
+	pass->sole_way = NULL;
 	inspection->fib = pass->forwarder->fib;
 	inspection->firewall = firewall;
 	inspection->program = firewall->programs[family] ?: &no_chains;
@@ -64,6 +66,11 @@ static __rte_always_inline void admit_plain(struct filter_pass *pass, const stru
 	if (frames.shape.family == IPV6)
 		pass->plain &= ~lanes_outside(columns->destinations, count,
 		                              (struct word_range){0xff, 1, 0xfd});
+	if (frames.shape.family == IPV4)
+		inspection->filled[0] = first_lanes(3) << IPV4_TTL_FIELD |
+		                        first_lanes(ROW_WORDS) << FIELD_TRANSPORT;
+	pass->may_have_fragments = columns->has_fragments;
+	pass->may_have_suspect_transport = columns->has_suspect_transport;
 	for (size_t i = 0; i < count; i++)
 		inspection->headers[i] = frame_at(frames, i) + FRAME_IP;
 	for (size_t first = 0; first < count; first += LANES)
@@ -92,6 +99,9 @@ static uint64_t admit_exceptions(struct filter_pass *pass)
 		else
 			others |= bit_of(i);
 	}
+	/* An exception's headers may lie elsewhere than the parse stage has read. */
+	if (inspection->live != pass->plain)
+		inspection->filled[0] = 0;
 	for (size_t i = count; i % LANES != 0; i++) {
 		inspection->headers[i] = inspection->headers[0];
 		inspection->lengths[i] = UINT16_MAX;
@@ -99,44 +109,44 @@ static uint64_t admit_exceptions(struct filter_pass *pass)
 	return others;
 }
 
-/* The packets in which the transport header may not follow the fixed IP header. */
-static __rte_always_inline uint64_t find_protocols(struct inspection *inspection,
-                                                   enum ip_family family)
+/* As if each transport header followed the fixed IP header. */
+static __rte_always_inline void find_protocols(struct inspection *inspection, enum ip_family family)
 {
 	const uint32_t *words =
 		field_column(inspection, family == IPV4 ? IPV4_TTL_FIELD : IPV6_TTL_FIELD);
-	const uint32_t *fragment_words = inspection->columns[FIELD_NETWORK + 1];
 	const uint32_t header_bytes = ip_fixed_header_size(family);
+	const size_t count = inspection->count;
 	lanes_t least = lanes_of(UINT16_MAX);
-	uint64_t unusual = 0;
 
-	for (size_t first = 0; first < inspection->count; first += LANES) {
-		lanes_t protocol = LANES_AT(words, first) >> (family == IPV4 ? 16 : 8) & 0xff;
-
-		LANES_AT(inspection->columns[FIELD_PROTOCOL], first) = protocol;
+	for (size_t first = 0; first < count; first += LANES) {
+		LANES_AT(inspection->columns[FIELD_PROTOCOL], first) =
+			LANES_AT(words, first) >> (family == IPV4 ? 16 : 8) & 0xff;
 		LANES_AT(inspection->transport_offsets, first) = lanes_of(header_bytes);
 		least = lanes_min(least, LANES_AT(inspection->lengths, first));
-		/* Of IPv6's extension headers, hop-by-hop makes an exception, and the rest are
-		 * close. */
-		unusual |=
-			lanes_signs(family == IPV4
-		                            ? -(LANES_AT(fragment_words, first) &
-		                                (RTE_IPV4_HDR_MF_FLAG | RTE_IPV4_HDR_OFFSET_MASK))
-		                            : (lanes_t)(protocol - IPPROTO_ROUTING <=
-		                                        IPPROTO_DSTOPTS - IPPROTO_ROUTING))
-			<< first;
 	}
 	inspection->filled[0] |= bit_of(FIELD_PROTOCOL);
 	inspection->least_transport = lanes_least(least) - header_bytes;
-	return unusual;
 }
 
 static void find_transport_headers(struct filter_pass *pass)
 {
 	struct inspection *inspection = &pass->inspection;
-	uint64_t unusual = inspection->family == IPV4 ? find_protocols(inspection, IPV4)
-	                                              : find_protocols(inspection, IPV6);
+	const struct word_range whole = {RTE_IPV4_HDR_MF_FLAG | RTE_IPV4_HDR_OFFSET_MASK, 0, 0};
+	/* Of IPv6's extension headers, hop-by-hop makes an exception, and the rest are close. */
+	const struct word_range extensions = {UINT8_MAX, IPPROTO_ROUTING,
+	                                      IPPROTO_DSTOPTS - IPPROTO_ROUTING};
+	uint64_t unusual = 0;
 
+	if (inspection->family == IPV6) {
+		find_protocols(inspection, IPV6);
+		unusual = column_in_range(inspection->columns[FIELD_PROTOCOL], inspection->count,
+		                          extensions);
+	} else {
+		find_protocols(inspection, IPV4);
+		if (pass->may_have_fragments)
+			unusual = lanes_outside(field_column(inspection, FIELD_NETWORK + 1),
+			                        inspection->count, whole);
+	}
 	FOR_EACH_BIT(i, inspection->live & (unusual | ~pass->plain))
 		filter_pass_parse(pass, i);
 }

@@ -46,6 +46,7 @@ static __rte_always_inline void track_transit(struct filter_pass *pass, enum ip_
 	struct inspection *inspection = &pass->inspection;
 	struct flow_columns *columns = &pass->flows;
 	struct flow_masks *masks = &columns->masks;
+	uint64_t hits = 0;
 
 	columns->table = inspection->program->needs.hides_deletions
 	                         ? NULL
@@ -57,7 +58,7 @@ static __rte_always_inline void track_transit(struct filter_pass *pass, enum ip_
 		field_column(inspection, address_field(family, true));
 		field_column(inspection, address_field(family, false));
 		field_column(inspection, FIELD_TRANSPORT);
-		masks->found = masks->carried = look_up_flows(pass, family, masks->tracked);
+		masks->found = masks->carried = hits = look_up_flows(pass, family, masks->tracked);
 	}
 	FOR_EACH_BIT(i, masks->tracked & ~masks->found)
 		flow_pass_track(pass, i);
@@ -67,9 +68,10 @@ static __rte_always_inline void track_transit(struct filter_pass *pass, enum ip_
 		return;
 	FOR_EACH_BIT(i, inspection->program->reads_ct_mark ? masks->carried : 0)
 		field_column(inspection, FIELD_CT_MARK)[i] = flow_columns_entry(columns, i)->mark;
-	if (inspection->program->needs.translates && masks->carried != 0)
-		masks->translated =
-			masks->carried & read_translations(columns, inspection->count, family);
+	for (size_t first = 0; inspection->program->needs.translates && masks->carried != hits &&
+	                       first < inspection->count;
+	     first += LANES)
+		masks->translated |= masks->carried & read_translations(columns, first, family);
 }
 
 /* Priority -200. */

@@ -12,6 +12,7 @@
 #include <netinet/in.h>
 
 #include "fwd/forward/columns.h"
+#include "fwd/policy/field.h"
 #include "fwd/table/table_column.h"
 
 /* The bits that are not as expected, in one packet or in any of several. */
@@ -134,6 +135,27 @@ static __rte_always_inline lanes_t parse_ipv6(struct columns *columns, size_t fi
 	return padding;
 }
 
+/* Fills one vector of the firewall's fields, from the TTL to the end of the transport's row. */
+static __rte_always_inline void parse_fields(column_t *fields, size_t first, const lanes_t words[4],
+                                             struct rte_mbuf *const *packets, size_t offset)
+{
+	lanes_t transport[4];
+	row_t rows[LANES];
+
+#pragma GCC unroll 8
+	for (size_t i = 0; i < LANES; i++)
+		rows[i] = row_at(packets[i], offset + IPV4_PAYLOAD);
+	rows_transpose(rows, transport);
+#pragma GCC unroll 4
+	for (size_t word = 0; word < 4; word++) {
+		LANES_AT(fields[FIELD_TRANSPORT + word], first) =
+			lanes_reverse_bytes(transport[word]);
+		if (word > 0)
+			LANES_AT(fields[IPV4_TTL_FIELD + word - 1], first) =
+				lanes_reverse_bytes(words[word]);
+	}
+}
+
 /* The packets that have made a slice fail is_as_expected(). */
 static __rte_always_inline uint64_t find_mismatches(struct frames frames, struct mismatch expected)
 {
@@ -161,7 +183,9 @@ static __rte_always_inline bool stage_parse(struct columns *columns, struct fram
 	const size_t offset = frame_offset(frames), tag = tag_bytes(frames.shape);
 	const struct table *table = &fib->tables[frames.shape.family];
 	const bool prefetches = atomic_load_explicit(&table->is_large, memory_order_relaxed);
+	column_t *const fields = is_ipv4 ? columns->fields : NULL;
 	lanes_t padding = {0};
+	row_t fragments = {0};
 	struct mismatch all = {0};
 	uint64_t mismatches;
 
@@ -177,6 +201,9 @@ static __rte_always_inline bool stage_parse(struct columns *columns, struct fram
 
 			all.frame = row_accumulate(all.frame, one.frame);
 			all.mbuf = row_accumulate(all.mbuf, one.mbuf);
+			if (fields != NULL)
+				fragments = row_accumulate(
+					fragments, row_at(packets[i], offset + IPV4_TTL - 4));
 			rows[i] = is_ipv4 ? ipv4_row(packets[i], offset)
 			                  : ipv6_row(packets[i], offset);
 		}
@@ -185,11 +212,22 @@ static __rte_always_inline bool stage_parse(struct columns *columns, struct fram
 			padding |= parse_ipv4(columns, first, words, tag);
 		else
 			padding |= parse_ipv6(columns, first, words, tag);
+		if (fields != NULL)
+			parse_fields(fields, first, words, packets, offset);
 		if (prefetches && first / LANES % turns == 0)
 			table_prefetch(table, frames.shape.family, words[is_ipv4 ? 3 : 2]);
 	}
 	columns->has_padding = lanes_any(padding);
 	columns->needs_checksums = is_ipv4 && !checksums_are_good(all);
+	columns->has_fragments =
+		fields == NULL ||
+		!row_is_zero(
+			fragments &
+			row_of((uint32_t)RTE_BE16(RTE_IPV4_HDR_MF_FLAG | RTE_IPV4_HDR_OFFSET_MASK)
+	                               << 16,
+	                       0));
+	columns->has_suspect_transport =
+		!row_is_zero(all.mbuf & mbuf_row(0, 0, RTE_MBUF_F_RX_L4_CKSUM_BAD));
 	if (likely(is_as_expected(all, frames)))
 		return true;
 	mismatches = find_mismatches(frames, expected);

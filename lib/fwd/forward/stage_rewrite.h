@@ -19,27 +19,16 @@ static inline void decrement_ttl(enum ip_family family, uint8_t *frame)
 		frame[IPV6_HOP_LIMIT]--;
 }
 
+static __rte_always_inline void write_macs(uint8_t *frame, row_t addresses)
+{
+	row_store(frame, ROW_TAKE_WORDS(addresses, row_at(frame, 0), 1 << 3));
+}
+
 static __rte_always_inline void rewrite_frame(uint8_t *frame, enum ip_family family,
                                               row_t addresses)
 {
-	row_store(frame, ROW_TAKE_WORDS(addresses, row_at(frame, 0), 1 << 3));
+	write_macs(frame, addresses);
 	decrement_ttl(family, frame);
-}
-
-static __rte_always_inline bool have_one_nexthop(const struct columns *columns, struct slice slice)
-{
-	const uint32_t *nexthops = columns->nexthops;
-	const size_t whole = slice.count / LANES * LANES;
-	lanes_t differences = {0};
-	uint32_t last_differences = 0;
-
-	if (nexthops[0] != nexthops[slice.count - 1])
-		return false;
-	for (size_t first = 0; first < whole; first += LANES)
-		differences |= LANES_AT(nexthops, first) ^ nexthops[0];
-	for (size_t i = whole; i < slice.count; i++)
-		last_differences |= nexthops[i] ^ nexthops[0];
-	return !lanes_any(differences | last_differences);
 }
 
 /*
@@ -216,7 +205,7 @@ static __rte_always_inline void stage_rewrite(const struct columns *columns, str
 	uint64_t others = slice_mask(frames.slice);
 
 	if (!frames.shape.tagged) {
-		others = have_one_nexthop(columns, frames.slice)
+		others = column_is_uniform(columns->nexthops, frames.slice.count)
 		                 ? rewrite_alike(columns, frames, nexthops)
 		                 : rewrite_each(columns, frames, nexthops);
 		if (others != 0)

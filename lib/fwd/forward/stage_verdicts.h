@@ -64,6 +64,34 @@ static __rte_noinline void route_pass_by_rules(struct filter_pass *pass, uint64_
 		nexthops[i] = NEXTHOP_SLOW;
 }
 
+/* Fills `adjacencies`, and gives `ways_out` their adjacency_plain_word(). */
+static __rte_always_inline void read_adjacencies(struct filter_pass *pass, const uint32_t *nexthops)
+{
+	struct inspection *inspection = &pass->inspection;
+	const struct nexthop_table *table = &inspection->fib->nexthops;
+	const size_t count = inspection->count;
+
+	if (pass->plain == first_lanes(count) && column_is_uniform(nexthops, count)) {
+		const struct adjacency *adjacency = nexthop_adjacency(table, nexthops[0]);
+		const uint32_t word = adjacency_plain_word(adjacency);
+
+		for (size_t i = 0; i < COLUMN_LENGTH; i++) {
+			inspection->adjacencies[i] = adjacency;
+			pass->ways_out[i] = word;
+		}
+		memset(pass->slice.verdicts, adjacency->port, count);
+		pass->sole_way = adjacency;
+		return;
+	}
+#pragma GCC unroll 4
+	for (size_t i = 0; i < count; i++) {
+		const struct adjacency *adjacency = nexthop_adjacency(table, nexthops[i]);
+
+		inspection->adjacencies[i] = adjacency;
+		pass->ways_out[i] = adjacency_plain_word(adjacency);
+	}
+}
+
 /*
  * Each adjacency is read once, so a packet leaves by the interface for which it was judged.
  * Punted packets are routed too, as that tells whether they are of a class that must not starve.
@@ -71,7 +99,6 @@ static __rte_noinline void route_pass_by_rules(struct filter_pass *pass, uint64_
 static inline void stage_route_once(struct filter_pass *pass)
 {
 	struct inspection *inspection = &pass->inspection;
-	const struct nexthop_table *table = &inspection->fib->nexthops;
 	const size_t count = inspection->count;
 	uint64_t undropped, too_long = 0;
 	column_t nexthops;
@@ -83,13 +110,7 @@ static inline void stage_route_once(struct filter_pass *pass)
 			route_pass_by_rules(pass, undropped & pass->plain, nexthops);
 		else
 			inspection_route(inspection, false, nexthops);
-#pragma GCC unroll 4
-		for (size_t i = 0; i < count; i++) {
-			const struct adjacency *adjacency = nexthop_adjacency(table, nexthops[i]);
-
-			inspection->adjacencies[i] = adjacency;
-			pass->ways_out[i] = adjacency_plain_word(adjacency);
-		}
+		read_adjacencies(pass, nexthops);
 		for (size_t first = 0; first < count; first += LANES) {
 			const lanes_t words = LANES_AT(pass->ways_out, first);
 

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "fwd/base/hash.h"
 #include "fwd/policy/classify.h"
 #include "fwd/policy/matches.h"
 
@@ -111,31 +112,64 @@ static inline bool have_one_key(struct inspection *inspection, const struct step
 	                              keys[__builtin_ctzll(lanes)])) == 0;
 }
 
+/* For a lane whose key is one word. Slice after slice has the same few, so they are remembered. */
+static inline const struct map_answer *answer_of_map(struct inspection *inspection,
+                                                     const struct step *step, size_t lane)
+{
+	const struct set_step *lookup = &inspection->program->set_steps.items[step->index];
+	const uint32_t key = inspection->columns[lookup->keys[0]][lane];
+	struct map_answer *answer =
+		&inspection->map_answers[hash_scramble(key + (uintptr_t)step) % MAP_ANSWERS];
+	column_t verdicts[1];
+
+	if (likely(answer->step == step && answer->key == key &&
+	           answer->serial == inspection->firewall->serial && !lookup->has_timeouts))
+		return answer;
+	verdicts[0][lane] = 0;
+	answer->is_found = look_up(inspection, step, UINT64_C(1) << lane, verdicts) != 0;
+	*answer = (struct map_answer){step, inspection->firewall->serial, key, verdicts[0][lane],
+	                              answer->is_found};
+	return answer;
+}
+
+/* Returns those of the packets that go on with the rule. */
+static inline uint64_t give_map_verdict(struct chain_call *call, uint32_t verdict, uint64_t packets,
+                                        uint32_t slot)
+{
+	if (verdict == ACTION_CONTINUE)
+		return packets;
+	if (packets != 0)
+		give_verdict(call, resolve_verdict(call->inspection->program, verdict), packets,
+		             slot);
+	return 0;
+}
+
 /* Gives one verdict after another to all its packets. Returns those that go on with this rule. */
 static __rte_noinline uint64_t run_verdict_map(struct chain_call *call, const struct step *step,
                                                uint64_t packets, uint32_t slot)
 {
 	struct inspection *inspection = call->inspection;
 	const size_t count = inspection_lanes(inspection, step->subject);
-	column_t verdicts[1] = {0};
 	const uint64_t asking = lanes_for(inspection, step->subject, packets);
-	const bool is_uniform = have_one_key(inspection, step, asking);
-	uint64_t pending =
-		look_up(inspection, step, is_uniform ? asking & -asking : asking, verdicts);
+	column_t verdicts[1];
 	uint64_t going_on = 0;
 
-	while (pending != 0) {
-		uint32_t verdict = verdicts[0][__builtin_ctzll(pending)];
-		uint64_t lanes =
-			is_uniform ? asking : column_equal(verdicts[0], count, verdict) & pending;
-		uint64_t alike = packets_of(inspection, step->subject, lanes) & packets;
+	if (have_one_key(inspection, step, asking)) {
+		const struct map_answer *answer =
+			answer_of_map(inspection, step, __builtin_ctzll(asking));
+
+		return answer->is_found ? give_map_verdict(call, answer->verdict, packets, slot)
+		                        : 0;
+	}
+	memset(verdicts, 0, sizeof(verdicts));
+	for (uint64_t pending = look_up(inspection, step, asking, verdicts); pending != 0;) {
+		const uint32_t verdict = verdicts[0][__builtin_ctzll(pending)];
+		const uint64_t lanes = column_equal(verdicts[0], count, verdict) & pending;
 
 		pending &= ~lanes;
-		if (verdict == ACTION_CONTINUE)
-			going_on |= alike;
-		else if (alike != 0)
-			give_verdict(call, resolve_verdict(inspection->program, verdict), alike,
-			             slot);
+		going_on |= give_map_verdict(call, verdict,
+		                             packets_of(inspection, step->subject, lanes) & packets,
+		                             slot);
 	}
 	return going_on;
 }

@@ -50,10 +50,10 @@ static __rte_always_inline void fill_rows(struct inspection *inspection, unsigne
 	inspection->filled[0] |= first_lanes(ROW_WORDS) << first_field;
 }
 
-/* An IPv4 header is one word and a row, and an IPv6 header two words and two rows. */
+/* Two words are read alone, and the rest by rows. IPv4's row begins with the second once more. */
 static void fill_fixed(struct inspection *inspection, unsigned number)
 {
-	const unsigned lone_words = inspection->family == IPV4 ? 1 : 2;
+	const unsigned lone_words = 2, first_row = inspection->family == IPV4 ? 1 : lone_words;
 	uint32_t *column = inspection->columns[number];
 
 	if (number < lone_words) {
@@ -62,7 +62,7 @@ static void fill_fixed(struct inspection *inspection, unsigned number)
 			column[i] = __builtin_bswap32(
 				read_word(inspection->headers[i] + sizeof(uint32_t) * number));
 	} else if (number < FIELD_TRANSPORT) {
-		number -= (number - lone_words) % ROW_WORDS;
+		number -= (number - first_row) % ROW_WORDS;
 		fill_rows(inspection, number, sizeof(uint32_t) * number, NULL);
 	} else if (number < FIELD_PROTOCOL) {
 		fill_rows(inspection, FIELD_TRANSPORT, 0, inspection->transport_offsets);

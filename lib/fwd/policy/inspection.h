@@ -15,6 +15,7 @@
 
 enum {
 	IFACE_ANSWERS = 256,
+	MAP_ANSWERS = 32,
 	TALLIES_MAX = 8192, /* packets that would need more are punted */
 
 	/* As a transport offset it leaves no bytes, and its low half is safe to read at. */
@@ -50,6 +51,14 @@ struct iface_answer {
 	uint32_t ifindex, group;
 	char name[IFACE_NAME_BYTES];
 	bool matches;
+};
+
+/* What a verdict map gave for a key of one word in an earlier slice. */
+struct map_answer {
+	const struct step *step;
+	uint64_t serial;
+	uint32_t key, verdict;
+	bool is_found;
 };
 
 struct inspection {
@@ -92,7 +101,9 @@ struct inspection {
 	uint64_t filled[FIELDS_MAX / 64]; /* a bit for each column */
 	column_t columns[FIELDS_MAX];
 
-	struct iface_answer answers[IFACE_ANSWERS]; /* these alone outlast the slice */
+	/* These alone outlast the slice. */
+	struct iface_answer answers[IFACE_ANSWERS];
+	struct map_answer map_answers[MAP_ANSWERS];
 
 	size_t tally_count;
 	struct tally tallies[TALLIES_MAX];

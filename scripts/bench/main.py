@@ -21,9 +21,9 @@ STUDIES: dict[str, Callable[[Session], Result]] = {study.__name__: study for stu
     speed.versus, speed.burst, speed.frames, speed.workers, speed.blackhole, pacing.polling,
     pacing.sudden, pacing.settings, loading.overload, loading.lossless, loading.latency, rest.idle,
     disturbance.watched, disturbance.churn, tables.table, tables.failover, xdp.linux,
-    traffic_mixes.blends, following.flapping, following.veths, following.unannounced,
-    speed.firewall, sets.sets, connections.connections, sampling.sampling, sockets.sockets,
-    many_tables.vrfs)}
+    traffic_mixes.blends, traffic_mixes.topologies, following.flapping, following.veths,
+    following.unannounced, speed.firewall, sets.sets, connections.connections, sampling.sampling,
+    sockets.sockets, many_tables.vrfs)}
 
 
 def compare(options: Options, folder: Path, hugepages: bool) -> bool:

@@ -23,6 +23,7 @@ STUDIES = {
     "burst": ("the rate at each burst from 1 to 512", ANY),
     "frames": ("the rate at frame sizes from 64 to 1518 bytes", OFFERING),
     "workers": ("one worker against two, or against each number up to --cpus", (SIMULATED, WIRED)),
+    "topologies": ("a bond, a VRF, ip rules and a macvlan against plain", (SIMULATED,)),
     "blends": ("both families, bad packets, ECMP, rp_filter and VLANs against plain", (SIMULATED,)),
     "blackhole": ("discarding against forwarding", (SIMULATED,)),
     "polling": ("the cap of hz × descriptors, predicted and measured", (SIMULATED,)),

@@ -1,13 +1,14 @@
-"""The study of what traffic that is not all plain costs, beside the same traffic when it is."""
+"""The studies of what traffic that is not plain costs, beside the same traffic when it is."""
 
 from statistics import harmonic_mean, median
 
-from bench.result import Result, Target
+from bench.result import Cell, Result, Target
 from bench.session import Session, median_ratio
 from lab.daemon import BUILD
 from lab.namespace import run
 
 KEPT = 0.7
+TOPOLOGY_KEPT = 0.85
 PLAIN_FOR = {"dual": ("small4", "small6"), "bad4": ("small4",), "ecmp4": ("full4",),
              "strict4": ("full4",)}
 
@@ -36,4 +37,27 @@ def blends(session: Session) -> Result:
         result.rows.append({"traffic": name, "plain": median(plain), "mixed": median(mixed),
                             "kept": kept})
         result.targets.append(Target(f"{name} keeps {KEPT:.0%}", f"{kept:.0%}", kept >= KEPT))
+    return result
+
+
+def topologies(session: Session) -> Result:
+    rates: dict[tuple[str, str], list[float]] = {}
+    for line in run("taskset", "--cpu-list", str(session.options.cpus[-1]),
+                    BUILD / "tests/bench/topology/topology-bench",
+                    str(session.options.rounds)).splitlines():
+        family, mpps, setup = line.split(maxsplit=2)
+        rates.setdefault((setup, family), []).append(float(mpps))
+    result = Result("Bonds, VRFs, ip rules and macvlans against plain",
+                    "Mpps of one worker between two ports in memory, with 16 routes in each table, "
+                    "and the share of the plain rate", has_own_ports=True)
+    for setup in dict.fromkeys(setup for setup, _ in rates):
+        row: dict[str, Cell] = {"with": setup}
+        for family in ("IPv4", "IPv6"):
+            kept = median_ratio(rates[setup, family], rates["plain", family])
+            row |= {family: median(rates[setup, family]), f"{family} kept": kept}
+            result.rounds[f"{setup} {family}"] = rates[setup, family]
+            if setup in ("a bond", "a VRF", "eight rules"):
+                result.targets.append(Target(f"{family} with {setup} keeps {TOPOLOGY_KEPT:.0%}",
+                                             f"{kept:.0%}", kept >= TOPOLOGY_KEPT))
+        result.rows.append(row)
     return result

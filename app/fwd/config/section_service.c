@@ -246,7 +246,7 @@ static int set_any(const struct setting *setting, struct error *error)
 
 static struct key key_at(unsigned index)
 {
-	struct key key = keys[index].key;
+	struct key key = index < SERVICE_KEYS_MAX ? keys[index].key : (struct key){0};
 
 	key.set = set_any;
 	return key;

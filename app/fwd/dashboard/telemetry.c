@@ -7,6 +7,8 @@
 #include <rte_common.h>
 #include <rte_telemetry.h>
 
+#include "fwd/base/dpdk_versions.h"
+
 /*
  * The publisher is a global under a lock: DPDK gives a command no context, and can neither
  * unregister one nor end its threads.
@@ -34,12 +36,12 @@ static struct rte_tel_data *new_container(json_t *value)
 		return container;
 	}
 	rte_tel_data_start_array(container,
-	                         json_is_string(first) ? RTE_TEL_STRING_VAL : RTE_TEL_U64_VAL);
+	                         json_is_string(first) ? RTE_TEL_STRING_VAL : RTE_TEL_UINT_VAL);
 	json_array_foreach(value, i, item) {
 		if (json_is_string(item))
 			rte_tel_data_add_array_string(container, json_string_value(item));
 		else
-			rte_tel_data_add_array_u64(container, json_integer_value(item));
+			rte_tel_data_add_array_uint(container, json_integer_value(item));
 	}
 	return container;
 }
@@ -51,7 +53,7 @@ static void add_field(struct rte_tel_data *dictionary, const char *name, json_t 
 	number_text text;
 
 	if (json_is_integer(value)) {
-		rte_tel_data_add_dict_u64(dictionary, name, json_integer_value(value));
+		rte_tel_data_add_dict_uint(dictionary, name, json_integer_value(value));
 	} else if (json_is_boolean(value)) {
 		rte_tel_data_add_dict_int(dictionary, name, json_is_true(value));
 	} else if (json_is_string(value)) {

@@ -4,6 +4,7 @@ libfwd_sources += files(
   'pool.c',
   'port.c',
   'probe.c',
+  'queue_drops.c',
   'quirks.c',
 )
 subdir('xdp')

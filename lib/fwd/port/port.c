@@ -8,6 +8,7 @@
 
 #include "fwd/base/log.h"
 #include "fwd/port/probe.h"
+#include "fwd/port/queue_drops.h"
 
 /* net_tap reports its peer's MAC as its own, and two ends of one link must differ. */
 static void choose_mac(struct port *port, const char *devargs)
@@ -305,8 +306,8 @@ struct device_counters port_device_counters(const struct port *port)
 		device = af_xdp_stats(port->xdp);
 	else
 		rte_eth_stats_get(port->ethdev, &device);
-	for (unsigned i = 0; port->quirks->drops_by_queue && i < RTE_DIM(device.q_errors); i++)
-		device.imissed += device.q_errors[i];
+	if (port->quirks->drops_by_queue)
+		device.imissed += queue_drops_sum(port->ethdev, port->negotiated.rx_queues);
 	return (struct device_counters){
 		.missed = device.imissed,
 		.rx_errors = device.ierrors,

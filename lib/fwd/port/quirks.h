@@ -16,7 +16,7 @@ struct quirks {
 	bool checks_in_software;    /* asked for any checksum, it adds up all of every packet */
 	bool judges_transport; /* asked to check TCP and UDP, it does no more than give a verdict */
 	bool counts_crc;       /* in its byte counters */
-	bool drops_by_queue;   /* it can spare other queues when one is full; see q_errors */
+	bool drops_by_queue;   /* it can spare other queues when one is full; see queue_drops.h */
 	bool sends_pause_frames;  /* after every start, until told not to */
 	bool has_spare_tx_queues; /* they need no receive queue beside them */
 };

@@ -132,8 +132,7 @@ static pthread_t start_serving(struct echo_server *server)
 		        "listen");
 		sockrx_watch_listener(server->listeners[i], server->poller, server->listeners[i]);
 	}
-	require(rte_ctrl_thread_create(&thread, "echo", NULL, serve, server) == 0,
-	        "start a thread");
+	require(pthread_create(&thread, NULL, serve, server) == 0, "start a thread");
 	return thread;
 }
 

@@ -180,9 +180,9 @@ int rte_eth_stats_get(uint16_t port_id, struct rte_eth_stats *stats)
 	for (unsigned queue = 0; queue < QUEUES; queue++) {
 		volatile struct counters *counters = &nic.panel->counters[port_id][queue];
 
-		stats->ipackets += stats->q_ipackets[queue] = counters->received;
-		stats->opackets += stats->q_opackets[queue] = counters->sent;
-		stats->imissed += stats->q_errors[queue] = counters->missed;
+		stats->ipackets += counters->received;
+		stats->opackets += counters->sent;
+		stats->imissed += counters->missed;
 	}
 	stats->ibytes = stats->ipackets * length;
 	stats->obytes = stats->opackets * length;

@@ -164,10 +164,13 @@ Test(negotiate, checksums_are_left_to_a_device_that_checks_them_for_free)
 
 Test(negotiate, frames_may_come_at_the_devices_top_speed_whatever_the_link_says)
 {
-	struct rte_eth_link slow = {RTE_ETH_SPEED_NUM_1G, .link_status = RTE_ETH_LINK_UP},
-			    fast = {RTE_ETH_SPEED_NUM_25G, .link_status = RTE_ETH_LINK_UP},
-			    unknown = {RTE_ETH_SPEED_NUM_UNKNOWN, .link_status = RTE_ETH_LINK_UP},
-			    down = {RTE_ETH_SPEED_NUM_10M};
+	struct rte_eth_link slow = {.link_speed = RTE_ETH_SPEED_NUM_1G,
+	                            .link_status = RTE_ETH_LINK_UP},
+			    fast = {.link_speed = RTE_ETH_SPEED_NUM_25G,
+	                            .link_status = RTE_ETH_LINK_UP},
+			    unknown = {.link_speed = RTE_ETH_SPEED_NUM_UNKNOWN,
+	                               .link_status = RTE_ETH_LINK_UP},
+			    down = {.link_speed = RTE_ETH_SPEED_NUM_10M};
 	struct rte_eth_dev_info device = ixgbe;
 	struct port_negotiated negotiated = agree(&device, (struct port_request){.workers = 1});
 

@@ -239,6 +239,26 @@ int rte_eth_stats_get(uint16_t port, struct rte_eth_stats *stats)
 	return LOCKED(port, *stats = nics[port].stats);
 }
 
+/* By name it knows only the drops of each queue, whose number is their id. */
+int rte_eth_xstats_get_id_by_name(uint16_t port, const char *name, uint64_t *id)
+{
+	for (*id = 0; *id < RTE_MIN(nics[port].rx_count, RTE_DIM(nics->queue_drops)); ++*id) {
+		char known[RTE_ETH_XSTATS_NAME_SIZE];
+
+		snprintf(known, sizeof(known), "rx_q%" PRIu64 "_errors", *id);
+		if (strcmp(name, known) == 0)
+			return 0;
+	}
+	return -EINVAL;
+}
+
+int rte_eth_xstats_get_by_id(uint16_t port, const uint64_t *ids, uint64_t *values, unsigned count)
+{
+	for (unsigned i = 0; i < count; i++)
+		(void)LOCKED(port, values[i] = nics[port].queue_drops[ids[i]]);
+	return count;
+}
+
 int rte_eth_link_get(uint16_t port __rte_unused, struct rte_eth_link *link __rte_unused)
 {
 	DEMAND(false, "asking for the link in this way can wait for 9 s");
@@ -250,8 +270,10 @@ int rte_eth_link_get_nowait(uint16_t port, struct rte_eth_link *link)
 	DEMAND(nics[port].started, "asking a stopped port for its link sets the link up again");
 	*link = (struct rte_eth_link){0};
 	if (wire_has_light(&nics[port]))
-		*link = (struct rte_eth_link){RTE_ETH_SPEED_NUM_10G, RTE_ETH_LINK_FULL_DUPLEX,
-		                              RTE_ETH_LINK_AUTONEG, RTE_ETH_LINK_UP};
+		*link = (struct rte_eth_link){.link_speed = RTE_ETH_SPEED_NUM_10G,
+		                              .link_duplex = RTE_ETH_LINK_FULL_DUPLEX,
+		                              .link_autoneg = RTE_ETH_LINK_AUTONEG,
+		                              .link_status = RTE_ETH_LINK_UP};
 	return 0;
 }
 

@@ -56,6 +56,7 @@ struct nic {
 	struct rte_ether_addr mac;
 	bool promiscuous, all_multicast;
 	struct rte_eth_stats stats;
+	uint64_t queue_drops[16]; /* rx_qN_errors; not in `imissed` */
 };
 
 /* Ends the program unless the condition holds. */

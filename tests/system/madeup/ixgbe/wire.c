@@ -70,8 +70,8 @@ static struct verdict classify(const struct rte_ether_hdr *frame)
 	} else if (frame->ether_type == RTE_BE16(RTE_ETHER_TYPE_IPV6)) {
 		uint32_t addresses[8];
 
-		memcpy(addresses, ipv6->src_addr, sizeof(ipv6->src_addr));
-		memcpy(addresses + 4, ipv6->dst_addr, sizeof(ipv6->dst_addr));
+		memcpy(addresses, &ipv6->src_addr, sizeof(ipv6->src_addr));
+		memcpy(addresses + 4, &ipv6->dst_addr, sizeof(ipv6->dst_addr));
 		verdict.type = RTE_PTYPE_L2_ETHER | RTE_PTYPE_L3_IPV6;
 		verdict.hash = rte_jhash_32b(addresses, RTE_DIM(addresses), 0);
 		classify_transport(&verdict, ipv6->proto, ipv6 + 1);
@@ -89,7 +89,7 @@ static void store(struct nic *nic, const struct rte_ether_hdr *frame, size_t len
 	struct rte_mbuf *buffer = rings_next_buffer(ring);
 
 	if (buffer == NULL) {
-		++*(ring->drops_when_full ? &nic->stats.q_errors[queue] : &nic->stats.imissed);
+		++*(ring->drops_when_full ? &nic->queue_drops[queue] : &nic->stats.imissed);
 		return;
 	}
 	memcpy(rte_pktmbuf_mtod(buffer, void *), frame, length);

@@ -120,34 +120,35 @@ static bool is_same_connection(const struct batched_frame *one, const struct bat
 /* Cutting counts the identification up. A socket does not mind one that stays, with DF set. */
 static bool continues_ipv4(const struct batched_frame *last, const struct batched_frame *next)
 {
-	const struct rte_ipv4_hdr *old = ipv4_of(last), *new = ipv4_of(next);
-	const uint16_t step = rte_be_to_cpu_16(new->packet_id) - rte_be_to_cpu_16(old->packet_id);
+	const struct rte_ipv4_hdr *earlier = ipv4_of(last), *later = ipv4_of(next);
+	const uint16_t step =
+		rte_be_to_cpu_16(later->packet_id) - rte_be_to_cpu_16(earlier->packet_id);
 
-	return new->type_of_service == old->type_of_service &&new->fragment_offset ==
-	               old->fragment_offset &&new->time_to_live == old->time_to_live &&
+	return later->type_of_service == earlier->type_of_service &&
+	       later->fragment_offset == earlier->fragment_offset &&
+	       later->time_to_live == earlier->time_to_live &&
 	       (step == 1 || (next->frame->reason == PUNT_CONNECTION &&
-	                      new->fragment_offset == rte_cpu_to_be_16(RTE_IPV4_HDR_DF_FLAG)));
+	                      later->fragment_offset == rte_cpu_to_be_16(RTE_IPV4_HDR_DF_FLAG)));
 }
 
 static bool continues_ipv6(const struct batched_frame *last, const struct batched_frame *next)
 {
-	const struct rte_ipv6_hdr *old = (const void *)(last->frame->bytes + last->ip),
-				  *new = (const void *)(next->frame->bytes + next->ip);
+	const struct rte_ipv6_hdr *earlier = (const void *)(last->frame->bytes + last->ip),
+				  *later = (const void *)(next->frame->bytes + next->ip);
 
-	return new->vtc_flow == old->vtc_flow &&new->hop_limits == old->hop_limits;
+	return later->vtc_flow == earlier->vtc_flow && later->hop_limits == earlier->hop_limits;
 }
 
 static bool continues_tcp(const struct batched_frame *last, const struct batched_frame *next)
 {
-	const struct rte_tcp_hdr *old = tcp_of(last), *new = tcp_of(next);
+	const struct rte_tcp_hdr *earlier = tcp_of(last), *later = tcp_of(next);
 
-	return rte_be_to_cpu_32(new->sent_seq) ==
-	               rte_be_to_cpu_32(old->sent_seq) + payload_bytes(last) &&
-	       new->recv_ack == old->recv_ack &&new->data_off == old->data_off &&
-	       (new->tcp_flags & ~RTE_TCP_PSH_FLAG) == old->tcp_flags &&new->rx_win ==
-	               old->rx_win &&new->tcp_urp ==
-	               old->tcp_urp &&memcmp(new + 1, old + 1,
-	                                     last->payload - last->tcp - sizeof(*old)) == 0;
+	return rte_be_to_cpu_32(later->sent_seq) ==
+	               rte_be_to_cpu_32(earlier->sent_seq) + payload_bytes(last) &&
+	       later->recv_ack == earlier->recv_ack && later->data_off == earlier->data_off &&
+	       (later->tcp_flags & ~RTE_TCP_PSH_FLAG) == earlier->tcp_flags &&
+	       later->rx_win == earlier->rx_win && later->tcp_urp == earlier->tcp_urp &&
+	       memcmp(later + 1, earlier + 1, last->payload - last->tcp - sizeof(*earlier)) == 0;
 }
 
 /* Only the last segment of a run may be shorter than the first, or be pushed. */

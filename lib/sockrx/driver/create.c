@@ -112,8 +112,9 @@ static bool create_workers(struct sockrx *stack)
 		worker->inbox_limit = count > 1 ? min64(share / 4, MAX_INBOX) : 0;
 		worker->mbuf_limit = share - worker->inbox_limit;
 		worker->alarms.heap = calloc(stack->sockets.capacity + 1, sizeof(void *));
-		worker->listener_mbufs = calloc(stack->config.max_listeners, sizeof(int32_t));
-		worker->peer_mbufs = calloc(PEER_SLOTS, sizeof(int32_t));
+		worker->listener_mbufs =
+			calloc(stack->config.max_listeners, sizeof(*worker->listener_mbufs));
+		worker->peer_mbufs = calloc(PEER_SLOTS, sizeof(*worker->peer_mbufs));
 		if (!worker->alarms.heap || !worker->listener_mbufs || !worker->peer_mbufs)
 			return false;
 		sockrx_offer_pool(worker, stack->config.pool);

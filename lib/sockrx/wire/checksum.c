@@ -55,7 +55,7 @@ uint16_t checksum_pseudo_header(const struct tcp_flow *flow, uint8_t protocol, u
 uint16_t checksum_chain(const struct rte_mbuf *mbuf, uint32_t offset, uint32_t length, uint16_t sum,
                         const struct rte_mbuf *next)
 {
-	for (uint32_t done = 0; done < length; mbuf = mbuf->next) {
+	for (uint32_t done = 0; mbuf && done < length; mbuf = mbuf->next) {
 		if (offset >= mbuf->data_len) {
 			offset -= mbuf->data_len;
 			continue;

@@ -67,19 +67,19 @@ static struct queued_frame *next_segment(struct sender *sender, unsigned size)
 	write_be16(frame->bytes + FRAME_TYPE, RTE_ETHER_TYPE_VLAN);
 	write_be16(frame->bytes + ip - 2, ether_type_of(sender->family));
 	if (sender->family == IPV4)
-		*(struct rte_ipv4_hdr *)(frame->bytes + ip) = (struct rte_ipv4_hdr){
-			.version_ihl = RTE_IPV4_VHL_DEF,
-			.total_length = htons(length - ip),
-			.packet_id = htons(sender->identification++),
-			.fragment_offset = htons(RTE_IPV4_HDR_DF_FLAG),
-			.time_to_live = 64,
-			.next_proto_id = IPPROTO_TCP};
+		*(struct rte_ipv4_hdr *)(frame->bytes + ip) =
+			(struct rte_ipv4_hdr){.version_ihl = RTE_IPV4_VHL_DEF,
+		                              .total_length = htons(length - ip),
+		                              .packet_id = htons(sender->identification++),
+		                              .fragment_offset = htons(RTE_IPV4_HDR_DF_FLAG),
+		                              .time_to_live = 64,
+		                              .next_proto_id = IPPROTO_TCP};
 	else
 		*(struct rte_ipv6_hdr *)(frame->bytes + ip) =
 			(struct rte_ipv6_hdr){htonl(6 << 28), htons(length - tcp), IPPROTO_TCP, 64};
-	*(struct rte_tcp_hdr *)(frame->bytes + tcp) =
-		(struct rte_tcp_hdr){htons(sender->port), htons(22), htonl(sender->sequence), 1,
-	                             TCP_BYTES / 4 << 4, RTE_TCP_ACK_FLAG, 512};
+	*(struct rte_tcp_hdr *)(frame->bytes + tcp) = (struct rte_tcp_hdr){
+		htons(sender->port), htons(22), htonl(sender->sequence), 1, TCP_BYTES / 4 << 4,
+		RTE_TCP_ACK_FLAG,    512};
 	sender->sequence += size;
 	set_checksums(sender, frame);
 	frame_queue_push(&queue, frame);
@@ -199,7 +199,8 @@ Test(batching, any_mix_of_segments_comes_back_the_same)
 		for (; batch.count < MERGE_BATCH; frames++) {
 			struct sender *sender = &random_among(&random, senders);
 			struct queued_frame *frame = next_segment(
-				sender, random_one_in(&random, 10) ? random_below(&random, 2 * mss) : mss);
+				sender,
+				random_one_in(&random, 10) ? random_below(&random, 2 * mss) : mss);
 
 			if (random_one_in(&random, 10))
 				damage(&random, sender, frame);
@@ -239,6 +240,7 @@ Test(batching, a_large_frame_that_cannot_be_cut_is_one_giant)
 	for (size_t at = 0; at < RTE_DIM(headers); at++) {
 		cutter.header = headers[at];
 		cutter_begin(&cutter, 20000);
-		cr_assert(cutter_next(&cutter, out) == QUEUED_FRAME_MAX && !cutter_has_more(&cutter));
+		cr_assert(cutter_next(&cutter, out) == QUEUED_FRAME_MAX &&
+		          !cutter_has_more(&cutter));
 	}
 }

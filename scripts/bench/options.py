@@ -47,6 +47,7 @@ STUDIES = {
     "sets": ("loading and changing a set of 100,000 and of 1,000,000 addresses", (SIMULATED,)),
     "connections": ("rate, CPU and memory of 25,000 and 250,000 new connections", (SIMULATED,)),
     "sockets": ("bulk TCP to and from the router's own Linux, over namespaces", (SIMULATED,)),
+    "iperf3": ("the rate at which a worker serves iperf3's UDP tests, in memory", (SIMULATED,)),
     "linux": ("plain Linux beside fwd with XDP ports, over veth pairs", (SIMULATED,)),
 }
 LONG_TURNS = ("polling", "lossless", "sudden", "settings", "churn")

@@ -3,7 +3,6 @@
  * if it gets loss, reordering, jitter or pace wrong. The stream runs at 2 Mpps on a virtual clock.
  * Only the worker's CPU time counts. Its checksums are in software.
  */
-#include <inttypes.h>
 #include <stdio.h>
 
 #include "udp_rig.h"
@@ -63,6 +62,12 @@ static void require(bool holds, const char *what)
 	}
 }
 
+static void report(const char *direction, enum ip_family family, unsigned length, double rate)
+{
+	printf("%s IPv%d %u bytes %.3f Mpps\n", direction, family == IPV4 ? 4 : 6, length,
+	       rate / 1e6);
+}
+
 static void receive(enum ip_family family, unsigned length, unsigned batches)
 {
 	struct iperf3_udp_test *test =
@@ -93,11 +98,7 @@ static void receive(enum ip_family family, unsigned length, unsigned batches)
 	require(stream->reordered == place / PERIOD && stream->duplicates == place / PERIOD,
 	        "the reordering");
 	require((stream->jitter + 8) / 16 == JITTER_MICROSECONDS * MICROSECOND, "the jitter");
-	printf("receives IPv%d %4u bytes: %5.2f Mpps; %" PRIu64 " of %" PRIu64 " lost, %" PRIu64
-	       " out of order, jitter %.1f us\n",
-	       family == IPV4 ? 4 : 6, length, place / seconds / 1e6,
-	       stream->highest - stream->received, place, (uint64_t)stream->reordered,
-	       stream->jitter / 16.0 / MICROSECOND);
+	report("receives", family, length, place / seconds);
 	iperf3_udp_close(udp_rig.udp, test);
 }
 
@@ -108,7 +109,7 @@ static void transmit(enum ip_family family, unsigned length, unsigned batches)
 		family, (struct iperf3_udp_plan){
 				.outbound = 1, .length = length, .bit_rate = 8 * length * rate});
 	const struct fake_port *out = &rig.fakes[PORT_OUT];
-	uint64_t number = 0, began = 0, ended = 0;
+	uint64_t number = 0;
 	double seconds = 0;
 
 	require(udp_rig_hello(family, 1000), "the hello");
@@ -123,14 +124,10 @@ static void transmit(enum ip_family family, unsigned length, unsigned batches)
 
 			require(datagram.number == ++number && datagram.length == length,
 			        "the numbers");
-			began = began ?: datagram.sent_at;
-			ended = datagram.sent_at;
 		}
 		require(rig_collect(PORT_OUT) == BATCH, "the pace");
 	}
-	printf("sends    IPv%d %4u bytes: %5.2f Mpps; %" PRIu64 " in order, over %.1f ms\n",
-	       family == IPV4 ? 4 : 6, length, number / seconds / 1e6, number,
-	       (ended - began) / 1e6);
+	report("sends", family, length, number / seconds);
 	iperf3_udp_close(udp_rig.udp, test);
 }
 

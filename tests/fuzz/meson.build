@@ -4,6 +4,7 @@ foreach name, needs : {
   'conntrack': [libfwd],
   'control': [libapp],
   'frames': [path_lab],
+  'iperf3_udp': [udp_rig],
   'netlink': [libfwd],
   'nftables': [libfwd],
   'protocols': [libservice],

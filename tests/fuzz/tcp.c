@@ -87,6 +87,25 @@ static void deliver(struct scene *scene)
 	}
 }
 
+/* A burst of plain data, long enough for the worker to leave its checksums to the reader. */
+static void deliver_run(struct input *input, struct scene *scene, struct talk *talk)
+{
+	const unsigned length = MSS - take8(input) * 4, spoilt = take8(input) % (2 * BURST);
+
+	deliver(scene);
+	for (; scene->count < BURST - length % 16; talk->next += length) {
+		struct rte_mbuf *packet = packet_build(scene->rig->pool, talk->peer,
+		                                       &(struct test_packet){.at = talk->next,
+		                                                             .ack = talk->heard,
+		                                                             .length = length});
+
+		if (scene->count == spoilt)
+			rte_pktmbuf_mtod(packet, uint8_t *)[packet->data_len - 1 - take8(input)] ^=
+				1;
+		scene->burst[scene->count++] = packet;
+	}
+}
+
 static void call(struct input *input, struct talk *talk)
 {
 	struct sockrx_socket *socket = talk->peer->socket;
@@ -122,6 +141,8 @@ static void step(struct input *input, struct scene *scene)
 	else if (choice < 168)
 		scene->burst[scene->count++] = packet_build_too_big(
 			rig->pool, talk->peer, talk->heard - take8(input), take16(input));
+	else if (choice < 176)
+		deliver_run(input, scene, talk);
 	else if (choice < 200)
 		rig_wait(rig, MS << take8(input) % 17);
 	else if (talk->peer->socket != NULL)
@@ -148,7 +169,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	                                       .max_connections = 4,
 	                                       .max_half_open = 2,
 	                                       .max_mbufs = settings & 2 ? 128 : 0},
-			(struct sockrx_listen_config){.rcvbuf = 16 << 10,
+			(struct sockrx_listen_config){.rcvbuf = (settings & 8 ? 128 : 16) << 10,
 	                                              .sndbuf = 16 << 10,
 	                                              .receive = settings >> 2 & 1}),
 	};

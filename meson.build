@@ -38,6 +38,7 @@ add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
 
 dpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
 bpf = dependency('libbpf', version: '>= 1.0')
+xdp = dependency('libxdp', version: '>= 1.3', include_type: 'system')
 kmod = dependency('libkmod')
 mnl = dependency('libmnl')
 inih = dependency('inih')

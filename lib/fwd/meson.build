@@ -1,4 +1,4 @@
-libfwd_dependencies = [dpdk, bpf, kmod, mnl, threads, cc.find_library('m')]
+libfwd_dependencies = [dpdk, bpf, xdp, kmod, mnl, threads, cc.find_library('m')]
 libfwd_includes = include_directories('..')
 
 libfwd_sources = []

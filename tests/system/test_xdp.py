@@ -12,11 +12,12 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from lab.daemon import BUILD, FWD, Daemon
+from lab.daemon import FWD, Daemon
 from lab.namespace import Namespace
 from lab.process import Process
 from lab.waiting import PATIENCE, wait_for
 
+from rig import bpf
 from rig.control import fwdctl
 from rig.frames import arriving, udp
 from rig.pair import fwd_router
@@ -27,7 +28,7 @@ from rig.served import ECHO, ServingRouter, assert_same, echoes, read_all, servi
 
 SIDES = (0, 1)
 PING_INTERVAL, LONGEST_GAP = 0.005, 0.2
-FOREIGN_PROGRAM = BUILD / "lib/fwd/port/xdp/stub.bpf.o"
+FILL_RING_OFFSET = 0x100000000  # XDP_UMEM_PGOFF_FILL_RING
 
 
 class Standing(ExitStack):
@@ -59,9 +60,20 @@ class Standing(ExitStack):
         self.callback(daemon.stop)
         return daemon
 
+    def _links(self):
+        return json.loads(self.linux.run("ip", "-json", "link"))
+
+    def programs(self):
+        """The id of each interface's XDP program."""
+        return {link["ifname"]: link["xdp"]["prog"]["id"] for link in self._links()
+                if "xdp" in link}
+
+    def remove_twins(self, fwd, check=True):
+        return self.linux.run(FWD, "--remove-twins", "--config", fwd.config, check=check)
+
     def state(self):
-        links = [{key: link.get(key) for key in ("ifname", "flags", "mtu", "address", "xdp")}
-                 for link in json.loads(self.linux.run("ip", "-json", "link"))]
+        links = [{key: link.get(key) for key in ("ifname", "flags", "mtu", "address")}
+                 for link in self._links()]
         with self.linux.entered():
             sysctls = [Path("/proc/sys/net", name).read_text()
                        for name in switches(["eth0", "eth1"])]
@@ -132,7 +144,7 @@ def test_traffic_outlasts_a_start_a_kill_a_second_start_and_a_stop(standing):
         wait_for("more pings", lambda: len(answered()) > count + 20)
 
     standing.turn_forwarding_on()
-    before = standing.state()
+    before, programs = standing.state(), []
     command = ["ping", "-n", "-i", str(PING_INTERVAL), V4.near(1, HOST)]
     with Process(standing.west, command, standing.folder / "ping.log") as ping, \
             Transfer(standing) as transfer:
@@ -140,8 +152,12 @@ def test_traffic_outlasts_a_start_a_kill_a_second_start_and_a_stop(standing):
         for how, status in ((signal.SIGKILL, -signal.SIGKILL), (signal.SIGTERM, 0)):
             with standing.fwd() as fwd:
                 flow(accelerated=True)
+                programs.append(standing.programs())
                 assert fwd.stop(how) == status
             flow(accelerated=False)
+            programs.append(standing.programs())
+    # Intel's drivers reset the link when a program comes, goes, or on some kernels is replaced.
+    assert programs[0].keys() == {"eth0", "eth1"} and programs == [programs[0]] * 4
     assert_same(transfer.received, bytes(transfer.sent))
     numbers = sorted(answered())
     lost_in_a_row = max(later - earlier - 1 for earlier, later in zip(numbers, numbers[1:]))
@@ -149,7 +165,7 @@ def test_traffic_outlasts_a_start_a_kill_a_second_start_and_a_stop(standing):
     assert standing.state()[:3] == before[:3]
 
 
-def test_a_stop_leaves_linux_routing_and_nothing_attached(standing, family):
+def test_a_stop_leaves_linux_routing(standing, family):
     links, _, _, features = standing.state()
     routes = {"route": [f"blackhole {V4.network(10)}",
                         f"{V4.network(11)} via {V4.near(1, HOST)} dev wan"]}
@@ -180,7 +196,7 @@ def test_linuxs_own_traffic_does_not_wait_for_fwd(standing, family):
 
 
 def attach_foreign_program(standing):
-    standing.linux.ip(f"link set eth1 xdp object {FOREIGN_PROGRAM} section xdp")
+    standing.enter_context(bpf.dispatching_in_xdp(standing.linux, "eth1", "someone_elses"))
 
 
 @pytest.mark.parametrize("prepare, changes, complaint", [
@@ -201,11 +217,11 @@ def attach_foreign_program(standing):
 def test_a_refusal_leaves_the_interfaces_as_they_were(standing, prepare, changes, complaint):
     if prepare:
         prepare(standing)
-    before = standing.state()
+    before = standing.state(), standing.programs()
     fwd = standing.fwd(port_lan={"mtu": 1400}, **changes)
     assert fwd.wait() == 1
     assert re.search(complaint, fwd.log()), fwd.log()
-    assert standing.state() == before
+    assert (standing.state(), standing.programs()) == before
 
 
 def test_the_doctor_finds_another_program(standing):
@@ -215,6 +231,65 @@ def test_the_doctor_finds_another_program(standing):
     report = standing.linux.run(FWD, "--doctor", "--config", fwd.config, check=False)
     assert "port lan: eth0 stays with Linux's veth driver, and has 1 queue" in report
     assert "ip link set eth1 xdp off" in report
+
+
+def test_a_failed_start_neither_attaches_nor_removes_a_program(standing):
+    bad = {"dashboard": {"listen": f"{V4.far(9)}:80"}}
+    trace = standing.folder / "trace"
+    assert standing.fwd(["strace", "-o", trace, "-e", "trace=sendto"], **bad).wait() == 1
+    assert "RTM_SETLINK" in trace.read_text() and "IFLA_XDP" not in trace.read_text()
+    with standing.fwd():
+        programs = standing.programs()
+    assert standing.fwd(**bad).wait() == 1
+    assert standing.programs() == programs != {}
+
+
+def test_another_releases_program_is_used_as_it_is(standing):
+    with bpf.dispatching_in_xdp(standing.linux, "eth0", "fwd_dispatch"):
+        found = standing.programs()["eth0"]
+        with standing.fwd() as fwd:
+            wait_for("fwd to forward", lambda: standing.is_accelerated(V4))
+            assert standing.programs()["eth0"] == found
+            fwd.stop(signal.SIGKILL)
+        assert not standing.is_accelerated(V4)
+
+
+def test_remove_twins_takes_off_fwds_programs_and_no_other(standing):
+    standing.linux.ip("link add eth2 up type veth peer name far2")
+    with standing.fwd(port_dmz={"device": "xdp:eth2"}) as fwd:
+        programs = standing.programs()
+        standing.remove_twins(fwd, check=False)
+        assert standing.programs() == programs
+    with standing.fwd() as fwd:
+        assert "eth2 is no longer a port, and keeps fwd's XDP program" in fwd.log()
+    report = standing.linux.run(FWD, "--doctor", "--config", fwd.config)
+    assert "eth0 has fwd's XDP program already" in report
+    standing.linux.ip("link set eth1 xdp off", "link set eth2 down", "link set eth2 name spare")
+    attach_foreign_program(standing)
+    assert re.findall("removed the XDP program from (.*)", standing.remove_twins(fwd)) \
+        == ["eth0", "spare"]
+    assert standing.programs().keys() == {"eth1"}
+
+
+def test_linux_takes_over_a_port_whose_program_is_replaced(standing):
+    with standing.fwd() as fwd:
+        standing.linux.ip("link set eth1 xdp off")
+        standing.enter_context(bpf.passing_in_xdp(standing.linux, "eth1"))
+        theirs = standing.programs()["eth1"]
+        fwd.await_log("has lost fwd's XDP program")
+        fwd.sync()
+        before = standing.linux.forwarded()
+        standing.ping(V4.near(1, HOST))
+        assert standing.linux.forwarded() >= before + 6
+    assert standing.programs()["eth1"] == theirs
+
+
+def test_sockets_are_bound_without_need_wakeup(standing):
+    """With that flag, a full ring stops a zero-copy queue. A veth cannot show it."""
+    trace = standing.folder / "trace"
+    standing.fwd(["strace", "-o", trace, "-e", "trace=bind"],
+                 dashboard={"listen": f"{V4.far(9)}:80"}).wait()
+    assert re.findall(r"sxdp_flags=([^,]*)", trace.read_text()) == ["0", "0"]
 
 
 def test_a_promiscuous_interface_stays_so(standing):
@@ -276,14 +351,33 @@ def test_the_largest_frame_crosses(family):
         assert fwd.inside.forwarded() == 0
 
 
-def test_a_full_ring_is_counted_as_missed():
-    with fwd_router(xdp=True, sections={"port em0": {"rx_descriptors": 64}}) as fwd:
+def buffers_in_fill_rings(pid):
+    """A ring begins with its producer's index, and the consumer's is its next word that is set."""
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        for fields in map(str.split, Path(f"/proc/{pid}/maps").read_text().splitlines()):
+            if int(fields[2], 16) == FILL_RING_OFFSET and fields[-1].startswith("socket:"):
+                head = os.pread(memory.fileno(), 192, int(fields[0].split("-")[0], 16))
+                produced, *rest = struct.unpack("48I", head)
+                yield produced - next(filter(None, rest), 0)
+
+
+def test_a_full_ring_costs_only_transit_and_is_counted_as_missed():
+    with fwd_router(xdp=True, sections={"port em0": {"rx_descriptors": 2048}}) as fwd, \
+            fwd.inside.open_socket(kind=socket.SOCK_DGRAM) as server:
+        server.bind((V4.near(0, ROUTER), 5000))
+        server.settimeout(PATIENCE)
+        transit = arriving(udp(V4, V4.far(1))).data
+        own = arriving(udp(V4, V4.near(0, ROUTER), dport=5000)).data
         with fwd.daemon.paused():
-            for _ in range(100):
-                fwd.wire(0).send(arriving(udp(V4, V4.far(1))).data)
-        fwd.at_rest()
-        wait_for("all to be counted", lambda: fwd.port_stats(0)["missed"] == 36
-                 and fwd.port_stats(0)["received"] == 64)
+            for _ in range(21):
+                for frame in [transit] * 100 + [own]:
+                    fwd.wire(0).send(frame)
+                server.recv(2048)
+            # In zero-copy mode, these are the buffers in which Linux's frames would arrive.
+            wait_for("a NIC's ring of buffers to be left",
+                     lambda: min(buffers_in_fill_rings(fwd.daemon.pid)) == 512)
+        wait_for("all to be counted", lambda: fwd.port_stats(0)["missed"] == 52
+                 and fwd.port_stats(0)["received"] == 2048)
 
 
 def test_an_idle_worker_waits_on_its_sockets():

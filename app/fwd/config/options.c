@@ -31,7 +31,7 @@ static const struct flag {
 	{"--make-netns", NULL, MAKE_NETNS,
          .help = "create the config's netns if missing, then exit"},
 	{"--remove-twins", NULL, REMOVE_TWINS,
-         .help = "delete the twins and routes that fwd has left, then exit"},
+         .help = "delete fwd's twins, XDP programs and routes, then exit"},
 	{"--cpus", "LIST", OVERRIDE, "fwd", "cpus", "run a worker on each, as in 1,4-7"},
 	{"--socket", "PATH", OVERRIDE, "fwd", "socket", "the control socket, for fwdctl"},
 	{"--variant", "NAME", OVERRIDE, "fwd", "variant", "auto, scalar, baseline or avx2"},

@@ -123,9 +123,9 @@ bool interface_follow_twin(void *context, unsigned index, const struct interface
 		port_set_mac(port, view->link.mac);
 		port_set_promiscuous(port, view->link.promiscuous);
 	} else {
-		log_warning("%s: the twin has gone, so the port is out of use\n"
+		log_warning("%s: the twin has gone%s, so the port is out of use\n"
 		            "  restart fwd to get it back",
-		            port->name);
+		            port->name, port->xdp != NULL ? ", or has lost fwd's XDP program" : "");
 	}
 	router->views[index] = *view;
 	if (router->twins[index].borrowed)
@@ -136,10 +136,11 @@ bool interface_follow_twin(void *context, unsigned index, const struct interface
 void interfaces_poll_links(struct router *router)
 {
 	for (unsigned i = 0; i < router->config->port_count; i++) {
-		bool has_link = port_has_link(&router->ports[i]);
+		bool has_link;
 
 		if (router->twins[i].borrowed)
 			continue;
+		has_link = port_has_link(&router->ports[i]);
 		twin_follow_speed(&router->twins[i], &router->netlink, router->ports[i].speed);
 		if (!twin_follow_link(&router->twins[i], &router->netlink, has_link))
 			continue;

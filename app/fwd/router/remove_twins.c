@@ -1,6 +1,7 @@
 #include "router/remove_twins.h"
 
 #include "fwd/linux/capabilities.h"
+#include "fwd/port/xdp/dispatcher.h"
 #include "router/twins.h"
 
 struct removal {
@@ -10,6 +11,12 @@ struct removal {
 	struct record record;
 	struct twin twins[RECORD_INTERFACES_MAX];
 	unsigned twin_count;
+	/* The interfaces that have fwd's XDP program. */
+	struct borrowed {
+		struct link link;
+		struct twin twin;
+	} borrowed[RECORD_INTERFACES_MAX];
+	unsigned borrowed_count;
 };
 
 /* Opens every twin before any is deleted, so that no fwd can start on them meanwhile. */
@@ -36,6 +43,47 @@ static int claim_twins(struct removal *removal, struct error *error)
 	return 0;
 }
 
+/* Borrows each interface as an fwd would, which fails if one is running there. */
+static int claim_xdp_interfaces(struct removal *removal, struct error *error)
+{
+	const struct record_owner *owner = &removal->record.owner;
+	int result = 0;
+
+	for (unsigned i = 0; result == 0 && i < owner->interface_count; i++) {
+		struct borrowed *next = &removal->borrowed[removal->borrowed_count];
+		const struct borrowed *same = removal->borrowed;
+
+		if (!twins_find_dispatcher(&removal->netns, &removal->netlink,
+		                           &owner->interfaces[i], &next->link))
+			continue;
+		while (same->link.ifindex != next->link.ifindex)
+			same++;
+		if (same != next)
+			continue;
+		removal->borrowed_count++;
+		result = twin_borrow(&next->twin, &removal->netns, &removal->netlink, &next->link,
+		                     &(int){0}, error);
+	}
+	return result;
+}
+
+static int detach_programs(struct removal *removal, struct error *error)
+{
+	for (unsigned i = 0; i < removal->borrowed_count; i++) {
+		const struct link *link = &removal->borrowed[i].link;
+		int result = dispatcher_detach(&removal->netns, link->ifindex, link->xdp_program);
+
+		if (result != 0)
+			return error_set(error, -result,
+			                 "cannot remove the XDP program from %s: %s\n"
+			                 "  try: %sip link set %s xdp off",
+			                 link->name, strerror(-result),
+			                 netns_command_prefix(&removal->netns).text, link->name);
+		printf("removed the XDP program from %s\n", link->name);
+	}
+	return 0;
+}
+
 static int delete_twins(struct removal *removal, struct error *error)
 {
 	for (struct twin *twin = removal->twins; twin < removal->twins + removal->twin_count;
@@ -54,8 +102,9 @@ static int remove_in_namespace(struct removal *removal, struct error *error)
 {
 	struct provision_changes changes = {0};
 	int result = claim_twins(removal, error)
+	                     ?: claim_xdp_interfaces(removal, error)
 	                     ?: provision_remove(&removal->record, &changes, error)
-	                     ?: delete_twins(removal, error);
+	                     ?: delete_twins(removal, error) ?: detach_programs(removal, error);
 
 	if (result == 0)
 		printf("twins: %u removed; addresses: %zu; neighbours: %zu; routes: %zu\n",
@@ -63,6 +112,8 @@ static int remove_in_namespace(struct removal *removal, struct error *error)
 		       changes.routes.removed);
 	for (unsigned i = 0; i < removal->twin_count; i++)
 		twin_close(&removal->twins[i], &removal->netlink, false);
+	for (unsigned i = 0; i < removal->borrowed_count; i++)
+		twin_close(&removal->borrowed[i].twin, &removal->netlink, false);
 	return result;
 }
 
@@ -74,6 +125,9 @@ int remove_twins(const struct config *config, struct error *error)
 	if ((capabilities_of(0) & CAPABILITY(CAP_NET_ADMIN)) == 0)
 		return error_set(error, EPERM,
 		                 "removing twins needs CAP_NET_ADMIN\n  run fwd as root");
+	if (config_has_xdp(config) && (capabilities_of(0) & CAPABILITY(CAP_SYS_ADMIN)) == 0)
+		return error_set(error, EPERM,
+		                 "removing XDP programs needs CAP_SYS_ADMIN\n  run fwd as root");
 	if (!netns_exists(config->netns)) {
 		printf("there is no namespace %s, and so nothing to remove\n", config->netns);
 		return 0;

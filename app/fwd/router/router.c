@@ -46,9 +46,7 @@ static int open_ports(struct router *router, struct error *error)
 			.tx_descriptors = port->tx_descriptors,
 			.workers = router->settings.worker_count,
 		};
-		struct af_xdp_site site = {&router->netns, port->interface,
-		                           router->attachments[i].found.queues,
-		                           router->attachments[i].inlet};
+		struct af_xdp_site site = {&router->netns, &router->attachments[i].found};
 		int result = port->is_xdp ? port_open_xdp(&router->ports[i], port->name, site,
 		                                          request, error)
 		                          : port_open(&router->ports[i], port->name, port->device,
@@ -70,7 +68,7 @@ static int join_steering(struct router *router, unsigned index, struct error *er
 
 	for (unsigned queue = 0; result == 0 && queue < port->negotiated.rx_queues; queue++)
 		result = steering_set_socket(router->attachments[index].steering, queue,
-		                             port->xdp->sockets[queue]);
+		                             xdp_socket_fd(port->xdp->sockets[queue]));
 	if (result != 0)
 		return error_set(error, -result, "cannot give the XDP program its sockets: %s",
 		                 strerror(-result));
@@ -202,6 +200,22 @@ static int start_dashboard(struct router *router, struct error *error)
 }
 
 /*
+ * An interface's first XDP program may reset its NIC, and so may undoing that. So this is the last
+ * step that can fail: a start that fails over and over must not keep a link down.
+ */
+static int attach_steering(struct router *router, struct error *error)
+{
+	for (unsigned i = 0; i < router->config->port_count; i++) {
+		struct steering *steering = router->attachments[i].steering;
+		int result = steering != NULL ? steering_attach(steering, error) : 0;
+
+		if (result != 0)
+			return router_blame_port(router, i, result, error);
+	}
+	return 0;
+}
+
+/*
  * Sends XDP ports' traffic to the workers. It comes last, so that a slow start costs no packet:
  * Linux has forwarded by itself until now.
  */
@@ -268,7 +282,7 @@ struct router *router_start(const struct config *config, const struct options *o
 {
 	static int (*const later_steps[])(struct router *, struct error *) = {
 		open_ports,     start_ports,       prepare_workers, begin_provision, start_mirror,
-		start_services, start_punt_thread, start_dashboard, exports_start,
+		start_services, start_punt_thread, start_dashboard, exports_start, attach_steering,
 	};
 	struct router *router = aligned_alloc(_Alignof(struct router), sizeof(*router));
 	int result;

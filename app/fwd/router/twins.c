@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "fwd/base/log.h"
+#include "fwd/port/xdp/dispatcher.h"
 
 static int open_record(struct record *record, const struct config *config,
                        const struct netns *netns, struct error *error)
@@ -81,7 +82,29 @@ static int turn_forwarding_on(struct router *router, struct error *error)
 	return result;
 }
 
-/* Keeps in the record only those earlier ports whose twins are still there, and logs them. */
+bool twins_find_dispatcher(const struct netns *netns, struct netlink *netlink,
+                           const struct record_interface *interface, struct link *link)
+{
+	struct nic nic;
+
+	if (interface->ifindex != 0 && link_query(netlink, interface->ifindex, link) == 0 &&
+	    dispatcher_find(link) == 0)
+		return true;
+	nic_describe(netns, interface->name, &nic);
+	*link = nic.link;
+	return nic.has_dispatcher;
+}
+
+static bool is_twin(const struct router *router, int ifindex)
+{
+	for (unsigned i = 0; i < router->config->port_count; i++) {
+		if (router->twins[i].ifindex == ifindex)
+			return true;
+	}
+	return false;
+}
+
+/* Keeps in the record only those earlier ports of which something is left, and logs them. */
 static void review_earlier_ports(struct router *router)
 {
 	struct record_owner *owner = &router->record.owner;
@@ -94,6 +117,12 @@ static void review_earlier_ports(struct router *router)
 			         "  to delete it, run: %sip link delete %s",
 			         owner->interfaces[i].name,
 			         netns_command_prefix(&router->netns).text, left.name);
+		else if (twins_find_dispatcher(&router->netns, &router->netlink,
+		                               &owner->interfaces[i], &left) &&
+		         !is_twin(router, left.ifindex))
+			log_info("%s is no longer a port, and keeps fwd's XDP program, which passes everything\n"
+			         "  to remove it, run: %sip link set %s xdp off",
+			         left.name, netns_command_prefix(&router->netns).text, left.name);
 		else
 			owner->interfaces[i] = owner->interfaces[--owner->interface_count];
 	}

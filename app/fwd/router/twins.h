@@ -16,3 +16,7 @@ int twins_bring_up(struct router *router, unsigned index, struct error *error);
 
 /* Closes the ports too. With `undo`, all is left as it was before twins_open(). */
 void twins_close(struct router *router, bool undo);
+
+/* Whether a present or earlier port's interface, under whatever name, has fwd's XDP program. */
+bool twins_find_dispatcher(const struct netns *netns, struct netlink *netlink,
+                           const struct record_interface *interface, struct link *link);

@@ -99,16 +99,6 @@ int netns_open(struct netns *netns, const char *name, struct error *error)
 	                 name, strerror(-result));
 }
 
-int netns_open_private(struct netns *netns)
-{
-	*netns = (struct netns){.fd = -1, .is_other = true};
-	netns->home_fd = open(OWN_NAMESPACE, O_RDONLY | O_CLOEXEC);
-	if (netns->home_fd < 0 || unshare(CLONE_NEWNET) != 0)
-		return -errno;
-	netns->fd = leave(netns, open(OWN_NAMESPACE, O_RDONLY | O_CLOEXEC));
-	return netns->fd < 0 ? netns->fd : 0;
-}
-
 void netns_close(struct netns *netns, bool undo)
 {
 	if (!netns->is_other)

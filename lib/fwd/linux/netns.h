@@ -33,9 +33,6 @@ struct netns_id {
 /* Opens the namespace that `ip netns` knows as `name`, creating it if missing. NULL is our own. */
 int netns_open(struct netns *netns, const char *name, struct error *error);
 
-/* Makes one that has no name, and ends when it is closed. Returns 0 or -errno. */
-int netns_open_private(struct netns *netns);
-
 bool netns_exists(const char *name);
 
 /* Returns 0 or -errno. It needs Linux 5.14. */

@@ -127,17 +127,17 @@ int port_negotiate(const struct port_request *request, const struct rte_eth_dev_
 void port_negotiate_xdp(const struct port_request *request, unsigned queues,
                         struct port_negotiated *negotiated)
 {
-	const struct rte_eth_desc_lim ring = {.nb_max = 2048}; /* all that the driver fills */
+	const struct rte_eth_desc_lim ring = {.nb_max = 4096};
 
 	*negotiated = (struct port_negotiated){
 		.rx_queues = queues, .tx_queues = queues, .max_mtu = XDP_MTU_MAX};
 	if (request->rx_queues != 0)
 		announce(negotiated, "rx_queues", request->rx_queues, queues,
 		         "it is the interface's own; ethtool -L changes it");
-	negotiated->rx_descriptors = negotiated->tx_descriptors =
+	negotiated->rx_descriptors =
 		fit_ring(negotiated, "rx_descriptors", request->rx_descriptors, &ring, 1, true);
-	announce(negotiated, "tx_descriptors", request->tx_descriptors, negotiated->tx_descriptors,
-	         "an XDP port's rings are of one size");
+	negotiated->tx_descriptors =
+		fit_ring(negotiated, "tx_descriptors", request->tx_descriptors, &ring, 1, true);
 }
 
 uint32_t port_fastest_megabits(const struct port_negotiated *negotiated,

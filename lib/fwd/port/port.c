@@ -60,17 +60,17 @@ int port_open(struct port *port, const char *name, const char *devargs, struct p
 int port_open_xdp(struct port *port, const char *name, struct af_xdp_site site,
                   struct port_request request, struct error *error)
 {
-	int result = af_xdp_open(&port->xdp, site, error);
-
-	if (result != 0)
-		return result;
 	snprintf(port->name, sizeof(port->name), "%s", name);
-	port_negotiate_xdp(&request, site.queues, &port->negotiated);
+	port_negotiate_xdp(&request, site.nic->queues, &port->negotiated);
 	if (port->negotiated.adjustments[0] != '\0')
 		log_info("%s: %s", name, port->negotiated.adjustments);
-	port->ethdev = port->xdp->first_ethdev;
+	port->xdp = af_xdp_create(site, port->negotiated.rx_descriptors,
+	                          port->negotiated.tx_descriptors);
+	if (port->xdp == NULL)
+		return error_set(error, ENOMEM, "out of memory");
+	port->ethdev = RTE_MAX_ETHPORTS;
 	port->node = rte_socket_id_by_idx(0);
-	port->driver = "net_af_xdp";
+	port->driver = "af_xdp";
 	port->quirks = quirks_of(port->driver);
 	port->is_virtual = port->shares_tx = true;
 	return 0;
@@ -104,8 +104,9 @@ static unsigned all_tx_queues(const struct port *port)
 
 unsigned port_descriptors(const struct port *port)
 {
-	return port->negotiated.rx_queues *
-	               (port->xdp != NULL ? AF_XDP_STASH : port->negotiated.rx_descriptors) +
+	if (port->xdp != NULL)
+		return port->negotiated.rx_queues * xdp_socket_mbufs(port->xdp->rings);
+	return port->negotiated.rx_queues * port->negotiated.rx_descriptors +
 	       all_tx_queues(port) * port->negotiated.tx_descriptors;
 }
 
@@ -204,7 +205,7 @@ static int read_link(struct port *port, struct rte_eth_link *link)
 
 static int start_xdp(struct port *port, struct rte_mempool *pool, struct error *error)
 {
-	int result = af_xdp_start(port->xdp, pool, port->negotiated.rx_descriptors, error);
+	int result = af_xdp_start(port->xdp, pool, error);
 
 	port->pool = pool;
 	port->mtu = port->negotiated.max_mtu;

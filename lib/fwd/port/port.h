@@ -22,7 +22,7 @@ struct port {
 	atomic_bool running;
 	bool shares_tx; /* it may have fewer transmit queues than there are workers */
 	uint16_t ethdev;
-	struct af_xdp *xdp; /* or NULL. If set, `ethdev` is the first of one for each queue */
+	struct af_xdp *xdp; /* or NULL. If set, DPDK has no `ethdev` for it */
 	struct rte_mempool *pool;
 	struct port_negotiated negotiated;
 

@@ -26,17 +26,6 @@ static inline bool port_is_running(const struct port *port)
 	return atomic_load_explicit(&port->running, memory_order_acquire);
 }
 
-/* One of a port's queues, as DPDK numbers it. */
-struct ring {
-	uint16_t ethdev, queue;
-};
-
-static inline struct ring port_ring(const struct port *port, unsigned queue)
-{
-	return port->xdp != NULL ? (struct ring){port->ethdev + queue, 0}
-	                         : (struct ring){port->ethdev, queue};
-}
-
 static inline unsigned take_spare(struct rx_queue *queue, struct rte_mbuf **packets,
                                   unsigned wanted)
 {
@@ -52,12 +41,15 @@ static inline unsigned take_spare(struct rx_queue *queue, struct rte_mbuf **pack
 static inline unsigned port_receive(struct rx_queue *queue, struct rte_mbuf **packets,
                                     unsigned wanted)
 {
-	struct ring ring = port_ring(queue->port, queue->id);
-	unsigned count = unlikely(queue->spare_count > 0) ? take_spare(queue, packets, wanted) : 0;
+	const uint16_t ethdev = queue->port->ethdev, id = queue->id;
+	unsigned count;
 
+	if (unlikely(queue->port->xdp != NULL))
+		return xdp_socket_receive(queue->port->xdp->sockets[id], packets, wanted);
+	count = unlikely(queue->spare_count > 0) ? take_spare(queue, packets, wanted) : 0;
 	while (wanted - count >= RX_GRAIN) {
 		unsigned asked = RTE_ALIGN_FLOOR(wanted - count, RX_GRAIN);
-		unsigned got = rte_eth_rx_burst(ring.ethdev, ring.queue, &packets[count], asked);
+		unsigned got = rte_eth_rx_burst(ethdev, id, &packets[count], asked);
 
 		count += got;
 		if (got < RTE_MIN(asked, (unsigned)RX_CALL_MAX))
@@ -65,7 +57,7 @@ static inline unsigned port_receive(struct rx_queue *queue, struct rte_mbuf **pa
 	}
 	if (unlikely(count < wanted)) {
 		queue->spare_count =
-			rte_eth_rx_burst(ring.ethdev, ring.queue, queue->spare, RX_GRAIN);
+			rte_eth_rx_burst(ethdev, id, queue->spare, RX_GRAIN);
 		count += take_spare(queue, &packets[count], wanted - count);
 	}
 	return count;
@@ -79,14 +71,13 @@ static inline unsigned port_transmit(struct port *port, unsigned worker, struct 
                                      unsigned count)
 {
 	unsigned queue, sent;
-	struct ring ring;
 
 	if (likely(!port->shares_tx))
 		return rte_eth_tx_burst(port->ethdev, worker, packets, count);
 	queue = worker % port->negotiated.tx_queues;
-	ring = port_ring(port, queue);
 	rte_spinlock_lock(&port->tx_locks[queue].spinlock);
-	sent = rte_eth_tx_burst(ring.ethdev, ring.queue, packets, count);
+	sent = port->xdp != NULL ? xdp_socket_transmit(port->xdp->sockets[queue], packets, count)
+	                         : rte_eth_tx_burst(port->ethdev, queue, packets, count);
 	rte_spinlock_unlock(&port->tx_locks[queue].spinlock);
 	return sent;
 }

@@ -59,14 +59,14 @@ int attachment_begin(struct attachment *attachment, struct twin *twin, const str
 	int result = nic_describe(netns, interface, &attachment->found);
 
 	if (result != 0)
-		return error_set(error, -result, "cannot ask Linux about %s: %s", interface,
+		return error_set(error, -result, "cannot ask Linux about %s: %s\n  run fwd as root", interface,
 		                 strerror(-result));
 	result = nic_check(&attachment->found, wanted.mtu ?: link->mtu, error)
 	                 ?: twin_borrow(twin, netns, netlink, link, &attachment->inlet, error)
 	                 ?: adjust(attachment, netlink, wanted, error);
 	if (result != 0)
 		return result;
-	attachment->steering = steering_attach(netns, link->ifindex, attachment->inlet, error);
+	attachment->steering = steering_create(netns, link->ifindex, link->xdp_program, attachment->inlet, error);
 	if (attachment->steering == NULL)
 		return -EIO;
 	return stop_stripping(attachment, netns, error);
@@ -76,10 +76,12 @@ void attachment_end(struct attachment *attachment, const struct netns *netns,
                     struct netlink *netlink, bool undo)
 {
 	const struct link *found = &attachment->found.link;
+	struct link now; /* it may have been renamed */
 
-	steering_destroy(attachment->steering);
-	if (attachment->stopped_stripping)
-		nic_set_tag_stripping(netns, found->name, true);
+	steering_destroy(attachment->steering, undo);
+	if (attachment->stopped_stripping && link_query(netlink, found->ifindex, &now) == 0 &&
+	    now.exists)
+		nic_set_tag_stripping(netns, now.name, true);
 	if (undo && found->exists)
 		link_change(netlink, found->ifindex, attachment->undo);
 	*attachment = (struct attachment){0};

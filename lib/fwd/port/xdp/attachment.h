@@ -10,7 +10,7 @@
 
 struct attachment {
 	int earlier_ifindex;       /* the interface that an earlier fwd used for this port, or 0 */
-	struct steering *steering; /* NULL unless it is attached */
+	struct steering *steering; /* or NULL */
 	struct nic found;
 	int inlet; /* the TAP by which punted frames enter Linux */
 	struct link_change undo;
@@ -18,7 +18,7 @@ struct attachment {
 };
 
 /*
- * Attaches the steering, which as yet passes everything, and gives the interface what `wanted` has.
+ * Creates the steering, which the caller is to attach, and gives the interface what `wanted` has.
  * It brings it up, unless an earlier fwd did and the operator has set it down since. `attachment`
  * is zeroed but for `earlier_ifindex`, and needs ending even after a failure.
  */

@@ -11,6 +11,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "fwd/port/xdp/dispatcher.h"
 #include "fwd/port/xdp/maps.h"
 
 static int ethtool(const struct netns *netns, const char *name, void *command)
@@ -40,14 +41,25 @@ static void ask_driver(const struct netns *netns, const char *name, struct nic *
 {
 	struct ethtool_channels channels = {.cmd = ETHTOOL_GCHANNELS};
 	struct ethtool_drvinfo driver = {.cmd = ETHTOOL_GDRVINFO};
+	struct ethtool_ringparam rings = {.cmd = ETHTOOL_GRINGPARAM};
 	struct ethtool_value flags = {.cmd = ETHTOOL_GFLAGS};
 
 	ethtool(netns, name, &channels);
+	ethtool(netns, name, &rings);
 	ethtool(netns, name, &driver);
 	ethtool(netns, name, &flags);
 	nic->queues = channels.combined_count + channels.rx_count ?: 1;
+	nic->rx_ring = rings.rx_pending;
 	nic->strips_tags = flags.data & ETH_FLAG_RXVLAN;
 	snprintf(nic->driver, sizeof(nic->driver), "%s", driver.driver);
+}
+
+static int look_at_program(struct nic *nic)
+{
+	int result = dispatcher_find(&nic->link);
+
+	nic->has_dispatcher = result == 0;
+	return result == -ENOENT ? 0 : result;
 }
 
 int nic_describe(const struct netns *netns, const char *name, struct nic *nic)
@@ -64,7 +76,7 @@ int nic_describe(const struct netns *netns, const char *name, struct nic *nic)
 	netlink_close(&netlink);
 	snprintf(nic->link.name, sizeof(nic->link.name), "%s", name);
 	ask_driver(netns, name, nic);
-	return result == -ENODEV ? 0 : result;
+	return result == -ENODEV ? 0 : result ?: look_at_program(nic);
 }
 
 int nic_check(const struct nic *nic, unsigned mtu, struct error *error)
@@ -80,7 +92,7 @@ int nic_check(const struct nic *nic, unsigned mtu, struct error *error)
 		return error_set(
 			error, ENOTSUP,
 			"%s is not Ethernet\n  leave it out, and Linux will forward for it", name);
-	if (nic->link.xdp_program != 0)
+	if (nic->link.xdp_program != 0 && !nic->has_dispatcher)
 		return error_set(
 			error, EBUSY,
 			"another XDP program, with id %u, is attached to %s\n"

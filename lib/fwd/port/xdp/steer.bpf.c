@@ -1,6 +1,7 @@
 /*
  * Runs in the kernel. fwd_steer picks out transit and the services' packets for the workers, and
- * fwd_reenter gives Linux those that they punt.
+ * fwd_reenter gives Linux those that they punt. fwd_dispatch, which dispatcher.h describes, is the
+ * one that is attached to the interface.
  *
  * Steering is never needed for a right answer: what goes to a worker is checked there in full, and
  * what goes to Linux is forwarded there. So whatever is in doubt is passed.
@@ -29,6 +30,13 @@ enum {
 	EXTENSION_UNIT = 8, /* RFC 8200 4: each header is a multiple of this many bytes */
 	EXTENSIONS_MAX = 4, /* RFC 8200 4.1: hop-by-hop, destination, routing, destination */
 };
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u32);
+} slot SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_XSKMAP);
@@ -230,6 +238,13 @@ int fwd_steer(struct xdp_md *context)
 	return XDP_PASS;
 }
 /* NOLINTEND(performance-no-int-to-ptr) */
+
+SEC("xdp")
+int fwd_dispatch(struct xdp_md *context)
+{
+	bpf_tail_call(context, &slot, 0);
+	return XDP_PASS;
+}
 
 SEC("tc")
 int fwd_reenter(struct __sk_buff *frame __attribute__((unused)))

@@ -1,7 +1,6 @@
 #include "fwd/port/xdp/steering.h"
 
 #include <errno.h>
-#include <linux/if_link.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -11,6 +10,7 @@
 #include <bpf/libbpf.h>
 
 #include "fwd/base/ip.h"
+#include "fwd/port/xdp/dispatcher.h"
 
 static const _Alignas(8) unsigned char compiled[] = {
 #include "fwd/port/xdp/steer.bytes"
@@ -18,8 +18,10 @@ static const _Alignas(8) unsigned char compiled[] = {
 
 struct steering {
 	struct bpf_object *object;
+	const struct netns *netns;
 	int ifindex, inlet;
-	int link_fd;
+	uint32_t dispatcher_id;
+	int found_slot_fd;   /* of a dispatcher that an earlier fwd has left, or -1 */
 	uint32_t generation; /* the value of each of `locals` that is still wanted */
 	uint8_t *flows;      /* the map of that name, or NULL */
 };
@@ -54,7 +56,9 @@ static int load(struct steering *steering, struct error *error)
 	result = steering->object != NULL ? bpf_object__load(steering->object) : -errno;
 	if (result == 0)
 		result = map_flows(steering);
-	if (result == 0)
+	if (result == 0 && steering->dispatcher_id != 0)
+		result = steering->found_slot_fd = dispatcher_open_slot(steering->dispatcher_id);
+	if (result >= 0)
 		return 0;
 	return error_set(error, -result, "Linux would not load the XDP program: %s\n  %s",
 	                 strerror(-result),
@@ -63,7 +67,7 @@ static int load(struct steering *steering, struct error *error)
 	                         : "use Linux 5.11 or later, built with CONFIG_XDP_SOCKETS");
 }
 
-static int attach_inlet(void *context)
+static int add_inlet_filter(void *context)
 {
 	const struct steering *steering = context;
 	LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = steering->inlet, .attach_point = BPF_TC_INGRESS);
@@ -72,27 +76,50 @@ static int attach_inlet(void *context)
 	return bpf_tc_hook_create(&hook) ?: bpf_tc_attach(&hook, &filter);
 }
 
-/* Linux's generic mode would run the program on punted packets too, and so steer them for ever. */
-static int attach_interface(void *context)
+static int attach_inlet(struct steering *steering, struct error *error)
 {
-	struct steering *steering = context;
-	LIBBPF_OPTS(bpf_link_create_opts, options, .flags = XDP_FLAGS_DRV_MODE);
-
-	steering->link_fd = bpf_link_create(program_fd(steering, "fwd_steer"), steering->ifindex,
-	                                    BPF_XDP, &options);
-	return steering->link_fd < 0 ? steering->link_fd : 0;
-}
-
-static int attach(struct steering *steering, const struct netns *netns, struct error *error)
-{
-	int result = netns_run(netns, attach_inlet, steering);
+	int result = netns_run(steering->netns, add_inlet_filter, steering);
 
 	if (result != 0)
 		return error_set(error, -result,
 		                 "Linux would not take the tc program for punted packets: %s\n"
 		                 "  load the modules sch_ingress and cls_bpf",
 		                 strerror(-result));
-	result = netns_run(netns, attach_interface, steering);
+	return 0;
+}
+
+struct steering *steering_create(const struct netns *netns, int ifindex, uint32_t dispatcher_id,
+                                 int inlet, struct error *error)
+{
+	struct steering *steering = malloc(sizeof(*steering));
+
+	if (steering == NULL) {
+		error_format(error, "out of memory");
+		return NULL;
+	}
+	*steering = (struct steering){.netns = netns,
+	                              .ifindex = ifindex,
+	                              .inlet = inlet,
+	                              .dispatcher_id = dispatcher_id,
+	                              .found_slot_fd = -1};
+	if (load(steering, error) == 0 && attach_inlet(steering, error) == 0)
+		return steering;
+	steering_destroy(steering, false);
+	return NULL;
+}
+
+static int slot_fd(const struct steering *steering)
+{
+	return steering->found_slot_fd >= 0 ? steering->found_slot_fd : map_fd(steering, "slot");
+}
+
+static int attach_dispatcher(struct steering *steering, struct error *error)
+{
+	struct bpf_prog_info info = {0};
+	int fd = program_fd(steering, "fwd_dispatch");
+	int result = bpf_obj_get_info_by_fd(fd, &info, &(uint32_t){sizeof(info)})
+	                     ?: dispatcher_attach(steering->netns, steering->ifindex, fd);
+
 	if (result == -EBUSY || result == -EEXIST)
 		return error_set(error, EBUSY,
 		                 "another XDP program is attached to it\n"
@@ -104,38 +131,37 @@ static int attach(struct steering *steering, const struct netns *netns, struct e
 			"  lower its MTU (for a veth, also the peer's), and turn off LRO;\n"
 			"  if the driver has no XDP of its own, as e1000e has not, bind the NIC to DPDK",
 			strerror(-result));
+	steering->dispatcher_id = info.id;
 	return 0;
 }
 
-struct steering *steering_attach(const struct netns *netns, int ifindex, int inlet,
-                                 struct error *error)
+int steering_attach(struct steering *steering, struct error *error)
 {
-	struct steering *steering = malloc(sizeof(*steering));
+	int fd = program_fd(steering, "fwd_steer");
+	int result = bpf_map_update_elem(slot_fd(steering), &(uint32_t){0}, &fd, BPF_ANY);
 
-	if (steering == NULL) {
-		error_format(error, "out of memory");
-		return NULL;
-	}
-	*steering = (struct steering){.ifindex = ifindex, .inlet = inlet, .link_fd = -1};
-	if (load(steering, error) == 0 && attach(steering, netns, error) == 0)
-		return steering;
-	steering_destroy(steering);
-	return NULL;
+	if (result != 0)
+		return error_set(error, -result,
+		                 "the XDP program on its interface cannot run this fwd's: %s\n"
+		                 "  remove it with: ip link set INTERFACE xdp off",
+		                 strerror(-result));
+	return steering->dispatcher_id == 0 ? attach_dispatcher(steering, error) : 0;
 }
 
 void steering_detach(struct steering *steering)
 {
-	if (steering == NULL || steering->link_fd < 0)
-		return;
-	close(steering->link_fd);
-	steering->link_fd = -1;
+	if (steering != NULL)
+		bpf_map_delete_elem(slot_fd(steering), &(uint32_t){0});
 }
 
-void steering_destroy(struct steering *steering)
+void steering_destroy(struct steering *steering, bool undo)
 {
 	if (steering == NULL)
 		return;
-	steering_detach(steering);
+	if (steering->found_slot_fd >= 0)
+		close(steering->found_slot_fd);
+	else if (undo && steering->dispatcher_id != 0)
+		dispatcher_detach(steering->netns, steering->ifindex, steering->dispatcher_id);
 	if (steering->flows != NULL)
 		munmap(steering->flows, 1 << STEER_FLOW_BITS);
 	bpf_object__close(steering->object);
@@ -144,10 +170,7 @@ void steering_destroy(struct steering *steering)
 
 uint32_t steering_program_id(const struct steering *steering)
 {
-	struct bpf_prog_info info = {0};
-
-	bpf_obj_get_info_by_fd(program_fd(steering, "fwd_steer"), &info, &(uint32_t){sizeof(info)});
-	return info.id;
+	return steering->dispatcher_id;
 }
 
 int steering_set_socket(struct steering *steering, unsigned queue, int fd)

@@ -1,6 +1,6 @@
 /*
- * The programs of steer.bpf.c on one interface. They are attached only through descriptors, so
- * however fwd ends, Linux has all the traffic again at once. For the control thread.
+ * The programs of steer.bpf.c on one interface. Only the dispatcher outlives fwd, so however fwd
+ * ends, Linux has all the traffic again at once. For the control thread.
  */
 #pragma once
 
@@ -15,17 +15,26 @@
 struct steering;
 
 /*
- * Attaches the programs, which pass everything until steering_follow(). Frames written to the TAP
- * `inlet` then enter Linux as if by `ifindex`. Returns NULL with an error, having changed nothing.
+ * Loads the programs, and leaves the interface as it is. `dispatcher_id` names the dispatcher that
+ * it has, or is 0. Frames written to the TAP `inlet` will enter Linux as if by `ifindex`. Returns
+ * NULL with an error.
  */
-struct steering *steering_attach(const struct netns *netns, int ifindex, int inlet,
-                                 struct error *error);
+struct steering *steering_create(const struct netns *netns, int ifindex, uint32_t dispatcher_id,
+                                 int inlet, struct error *error);
 
-/* Gives Linux all the traffic for good. The next two take NULL. */
+/*
+ * Has the interface run them, and they pass everything until steering_follow(). An interface without
+ * a dispatcher gets one, which may reset its NIC.
+ */
+int steering_attach(struct steering *steering, struct error *error);
+
+/* Gives Linux all the traffic for good. This and the next take NULL. */
 void steering_detach(struct steering *steering);
-void steering_destroy(struct steering *steering);
 
-/* The id by which Linux shows the XDP program on its interface. */
+/* With `undo`, it also removes a dispatcher that steering_attach() has put there. */
+void steering_destroy(struct steering *steering, bool undo);
+
+/* The id by which Linux shows the XDP program on its interface, or 0 while that is to have none. */
 uint32_t steering_program_id(const struct steering *steering);
 
 int steering_set_socket(struct steering *steering, unsigned queue, int fd);

@@ -1,6 +1,5 @@
 """A reload applies all that it can of a good file, and nothing of a bad one."""
 
-import json
 import os
 import select
 import signal
@@ -12,10 +11,10 @@ import pytest
 from lab.waiting import PATIENCE, wait_for
 
 from rig.control import answer, background, fwdctl, refusal
-from rig.frames import arriving, leaving, udp
+from rig.frames import arriving, leaving, udp, unfragmentable
 from rig.pair import fwd_router
-from rig.plan import V4, V6, mac
-from rig.reload import reload, tally, write
+from rig.plan import ROUTER, V4, V6, mac
+from rig.reload import partial_reload, reload, tally, write
 from rig.routers import FwdRouter
 
 
@@ -28,14 +27,6 @@ def state(fwd):
 def routes_to(fwd, prefix):
     family = "-6" if ":" in str(prefix) else "-4"
     return " ".join(fwd.inside.run("ip", family, "route", "show", str(prefix)).split())
-
-
-def partial_reload(fwd, **changes):
-    """The report of a reload that must fail, although it applies what it can."""
-    write(fwd, **changes)
-    result = fwdctl(fwd.daemon.socket, "--json", "reload")
-    assert result.returncode == 1 and "is in force" in result.stderr
-    return json.loads(result.stdout)
 
 
 @contextmanager
@@ -192,10 +183,10 @@ def test_a_file_that_is_gone_or_garbled_is_refused(fwd):
 
 def test_what_needs_a_restart_is_named_each_time_and_the_rest_is_applied(fwd):
     for _ in range(2):
-        report = partial_reload(fwd, port_em1={"rx_descriptors": 512}, punt={"local": 5},
+        report = partial_reload(fwd, port_em1={"rx_descriptors": 512}, fwd={"max_flows": 5},
                                 poll={"burst": 8},
                                 routes={"route": f"blackhole {V4.network(5)}"})
-        assert sorted(report["needs_restart"]) == ["[port em1] rx_descriptors", "[punt] local"]
+        assert sorted(report["needs_restart"]) == ["[fwd] max_flows", "[port em1] rx_descriptors"]
     assert (fwd.stats()["polling"]["burst"], fwd.port_stats(1)["rx_descriptors"]) == (8, 1024)
     assert "blackhole" in routes_to(fwd, V4.network(5))
     assert reload(fwd)["needs_restart"] == []
@@ -207,14 +198,152 @@ def test_a_port_whose_twin_has_gone_needs_a_restart():
         assert partial_reload(fwd)["needs_restart"] == ["[port em2], whose twin has gone"]
 
 
-def test_routes_wait_for_the_restart_that_a_new_port_needs(fwd):
-    write(fwd, port_em3={"device": "net_null0", "address": V4.address(3)},
-          routes={"route": f"{V4.network(5)} via {V4.gateway(3)}"})
-    result = fwdctl(fwd.daemon.socket, "reload")
-    text = result.stdout
-    assert result.returncode == 1 and text.startswith("applied only part of ")
-    assert "needs a restart: [port em3]\n" in text and "needs a restart: any address" in text
-    assert routes_to(fwd, V4.network(5)) == ""
+def test_only_what_uses_a_new_port_waits_for_its_restart(fwd, family):
+    """Network 6 is to move to the new port, and so is the subnet of network 9's gateway."""
+    def via(network, port):
+        return f"{family.network(network)} via {family.gateway(port)}"
+
+    reload(fwd, port_em2={"address": family.address(4)},
+           routes={"route": [via(6, 1), via(8, 1), via(9, 4)]})
+    for counts in ("routes: 1 added, 0 changed, 1 removed", "nothing has changed"):
+        write(fwd, port_em3={"device": "net_null0", "address": [family.address(3),
+                                                                family.address(4)]},
+              routes={"route": [via(5, 3), via(6, 3), via(7, 1), via(9, 4)],
+                      "neighbor": f"{family.gateway(3)} lladdr {mac(3, ROUTER)}"})
+        result = fwdctl(fwd.daemon.socket, "reload")
+        assert (result.returncode, result.stdout.splitlines()) == (1, [
+            f"applied only part of {fwd.daemon.config}", counts, "needs a restart: [port em3]",
+            "needs a restart: the addresses, neighbours and routes that use em3"])
+        assert [routes_to(fwd, family.network(network)).split()[4:5] for network in range(5, 10)] \
+            == [[], ["em1"], ["em1"], [], ["em2"]]
+
+
+def test_a_port_that_the_file_renames_keeps_its_entries_until_the_restart(fwd, family):
+    route = f"{family.network(5)} via {family.gateway(4)}"
+    keys = {"port_em2": {"address": family.address(4)}}
+    reload(fwd, routes={"route": route}, **keys)
+    write(fwd, routes={"route": [route, f"blackhole {family.network(6)}"]}, **keys)
+    fwd.daemon.config.write_text(fwd.daemon.config.read_text().replace("em2", "wan"))
+    assert "routes: 1 added, 0 changed, 0 removed" in fwdctl(fwd.daemon.socket, "reload").stdout
+    assert "dev em2" in routes_to(fwd, family.network(5))
+
+
+def test_a_new_netns_holds_back_only_routes_by_other_interfaces(fwd):
+    report = partial_reload(fwd, fwd={"netns": fwd.outside.name}, port_em2={
+        "address": V4.address(4)}, routes={"route": [f"{V4.network(5)} via {V4.gateway(4)}",
+                                                     f"{V4.network(6)} dev wire0"]})
+    assert report["needs_restart"] == ["[fwd] netns", "the routes by interfaces that are not ports"]
+    assert (report["addresses"], report["routes"]) == (tally(added=1), tally(added=1))
+
+
+def test_a_renamed_twin_keeps_its_ports_name_in_the_file(family):
+    def keys(subnet):
+        return {"port_em2": {"address": family.address(subnet), "mtu": 1400 + subnet},
+                "routes": {"route": f"{family.network(5)} via {family.gateway(subnet)} dev em2",
+                           "neighbor": f"{family.gateway(subnet)} lladdr {mac(3, ROUTER)} dev em2"}}
+
+    with FwdRouter() as fwd:
+        reload(fwd, **keys(4))
+        fwd.ip("link set em2 down", "link set em2 name uplink", "link set uplink up",
+               "link add em2 up type veth peer name other")
+        reload(fwd, **keys(4))
+        report = reload(fwd, **keys(4))
+        assert [report[kind] for kind in ("addresses", "neighbors", "routes")] == [tally()] * 3
+        assert reload(fwd, **keys(6))["addresses"] == tally(added=1, removed=1)
+        assert f"via {family.gateway(6)} dev uplink" in routes_to(fwd, family.network(5))
+        shown = fwd.inside.run("ip", "address", "show", "uplink")
+        assert "mtu 1406" in shown and family.address(4) not in shown
+        assert "cannot" not in fwd.daemon.log()
+
+
+def test_a_punt_rate_changes_and_changes_back(fwd):
+    frames = [arriving(udp(V4, V4.near(0, ROUTER)))] * 200
+    assert reload(fwd, punt={"local": 1})["applied"] == ["[punt] local = 1"]
+    fwd.exchange(frames, at_once=True)
+    assert fwd.reasons["excess_local"] > 150
+    write(fwd)
+    assert "applied: [punt] local = 1000000\n" in fwd.daemon.ask("reload")
+    fwd.exchange(frames, at_once=True)
+    assert fwd.reasons == {"local": 200}
+
+
+@pytest.mark.parametrize("kind, block, unblock", [
+    ("firewall", ["nft", "table ip t { chain c { type filter hook forward priority 0; drop; }; }"],
+     ["nft", "flush ruleset"]),
+    ("rules", "ip rule add blackhole iif em0".split(), "ip rule delete iif em0".split()),
+    ("ipsec", f"ip xfrm policy add dst {V4.far(1)} dir fwd action block".split(),
+     "ip xfrm policy flush".split()),
+    ("tc", "tc qdisc add dev em1 root pfifo limit 10".split(),
+     "tc qdisc delete dev em1 root".split()),
+], ids=["firewall", "rules", "ipsec", "tc"])
+def test_a_bypass_comes_and_goes(fwd, kind, block, unblock):
+    frame = arriving(udp(V4, V4.far(1)))
+    fwd.inside.run(*block)
+    try:
+        for value, escapes in [(kind, True), ("none", False)] * 2:
+            assert reload(fwd, fwd={"bypass": value})["applied"] == [f"[fwd] bypass = {value}"]
+            assert ((len(fwd.exchange([frame])), fwd.reasons) == (1, {})) == escapes
+            fwd.sync()
+            assert bool(fwd.stats()["bypassed"]["ipv4"]) == escapes
+        if kind == "firewall":
+            assert (fwd.exchange([frame]), fwd.reasons) == ([], {"firewall": 1})
+    finally:
+        fwd.inside.run(*unblock)
+    fwd.sync()
+    assert (len(fwd.exchange([frame])), fwd.reasons) == (1, {})
+
+
+def test_a_firewall_that_was_bypassed_at_the_start_comes_into_force():
+    frame = arriving(udp(V4, V4.far(1)))
+    with fwd_router(sections={"fwd": {"bypass": "firewall"}}) as fwd:
+        fwd.inside.run("nft", "table netdev t { chain c { "
+                       "type filter hook ingress device em0 priority 0; drop; }; }")
+        reload(fwd, fwd={"bypass": "none"})
+        assert fwd.exchange([frame]) == []
+        fwd.sync()
+        assert (fwd.exchange([frame]), fwd.reasons) == ([], {"firewall": 1})
+
+
+@pytest.mark.parametrize("ports, mtu", [("jumbo", 9000), ("xdp", 3000)])
+def test_a_larger_mtu_is_in_force_when_the_reload_returns(ports, mtu):
+    frame = arriving(unfragmentable(V4, V4.far(1), mtu))
+    with fwd_router(**{ports: True}) as fwd:
+        report = reload(fwd, port_em0={"mtu": mtu}, port_em1={"mtu": mtu})
+        assert sorted(report["applied"]) == [f"[port em{port}] mtu = {mtu}" for port in (0, 1)]
+        assert [port["mtu"] for port in fwd.stats()["ports"]] == [mtu, mtu, 1500]
+        assert ([len(seen.data) for seen in fwd.exchange([frame])], fwd.reasons) == ([14 + mtu], {})
+        fwd.daemon.config.write_text(fwd.daemon.config.read_text().replace("mtu =", "#"))
+        answer(fwd, "reload")
+        assert fwd.port_stats(0)["mtu"] == (mtu if fwd.xdp else 1500)
+
+
+def test_an_mtu_that_a_port_cannot_carry_changes_nothing(fwd):
+    write(fwd, port_em0={"mtu": 1400}, port_em1={"mtu": 9000})
+    assert "net_tap, cannot carry an MTU of 9000" in refusal(fwd, "reload")
+    report = partial_reload(fwd, port_em0={"mtu": 1400},
+                            port_em1={"mtu": 9000, "device": "net_pcap0,iface=nic0"})
+    assert (report["applied"], report["needs_restart"]) \
+        == (["[port em0] mtu = 1400"], ["[port em1] device", "[port em1] mtu"])
+
+
+def test_an_mtu_for_whose_buffers_there_is_no_memory_is_listed_as_failed():
+    launcher = ["sh", "-c", 'exec "$0" --no-huge -m 96 -- "$@"']
+    with FwdRouter(jumbo=True, launcher=launcher) as fwd:
+        report = partial_reload(fwd, port_em0={"mtu": 9000}, port_em1={"mtu": 1400})
+        assert report["applied"] == ["[port em1] mtu = 1400"]
+        assert report["failed"][0].startswith("[port em0] mtu = 9000: the port did not start")
+        assert "mtu 1500" in fwd.inside.run("ip", "link", "show", "em0")
+
+
+def test_ipv6_addresses_come_with_the_mtu_that_they_need():
+    with FwdRouter() as fwd:
+        reload(fwd, port_em2={"mtu": 1000})
+        keys = {"mtu": 1500, "address": V6.address(4)}
+        write(fwd, port_em2=keys, routes={"route": f"{V4.network(5)} dev absent"})
+        assert "nothing has changed" in refusal(fwd, "reload")
+        assert "mtu 1000" in fwd.inside.run("ip", "link", "show", "em2")
+        assert reload(fwd, port_em2=keys)["addresses"] == tally(added=1)
+        assert fwd.port_stats(2)["mtu"] == 1500
 
 
 def test_a_route_that_linux_will_not_take_back_fails_the_reload_until_it_does(family):
@@ -233,10 +362,10 @@ def test_a_route_that_linux_will_not_take_back_fails_the_reload_until_it_does(fa
 
 def test_sighup_does_not_log_a_success_for_part_of_a_file():
     with FwdRouter() as fwd:
-        write(fwd, punt={"local": 5})
+        write(fwd, fwd={"max_flows": 5})
         os.kill(fwd.daemon.pid, signal.SIGHUP)
         fwd.daemon.await_log("applied only part of")
-        assert "needs a restart: [punt] local" in fwd.daemon.log()
+        assert "needs a restart: [fwd] max_flows" in fwd.daemon.log()
         assert "reloaded" not in fwd.daemon.log()
 
 

@@ -7,7 +7,7 @@ import pytest
 from rig.control import answer, refusal
 from rig.hosts import HOST
 from rig.plan import ROUTER, V4, V6
-from rig.reload import reload, tally, write
+from rig.reload import partial_reload, reload, tally, write
 from rig.served import ECHO, FILE, ServingRouter, echoes, read_all, service
 
 SECOND = 7007
@@ -55,10 +55,18 @@ def test_the_first_service_can_come_with_a_reload():
             assert echoes(client)
 
 
+def test_a_change_to_tcp_waits_for_a_restart_and_a_new_service_does_not(router):
+    for tcp, name in ({"max_connections": 5}, "[tcp]"), ({"mbufs_per_worker": 64},
+                                                         "[tcp] mbufs_per_worker"):
+        report = partial_reload(router, service_second=service("echo", SECOND), tcp=tcp)
+        assert report["needs_restart"] == [name] and router.tcp()["limits"]["connections"] > 5
+        with router.connect(SECOND) as client:
+            assert echoes(client)
+
+
 @pytest.mark.parametrize("changes, cause", [
     ({"service_file": service("file", FILE, path="/nonexistent")}, "cannot find /nonexistent"),
     ({"service_twice": service("discard", ECHO)}, "already listens"),
-    ({"tcp": {"max_connections": 5}}, "[tcp] cannot change"),
 ])
 def test_a_refused_reload_changes_no_service(router, changes, cause):
     with router.connect(ECHO) as client:

@@ -35,6 +35,10 @@ int batch_link_index(struct request_batch *batch, const char name[IFNAMSIZ])
 	struct batch_link *link;
 	struct ifreq request;
 
+	for (link = batch->twins.links; link < batch->twins.links + batch->twins.count; link++) {
+		if (memcmp(link->name, name, IFNAMSIZ) == 0)
+			return link->index;
+	}
 	for (link = batch->links; link < batch->links + BATCH_LINKS; link++) {
 		if (memcmp(link->name, name, IFNAMSIZ) == 0)
 			return link->index;
@@ -46,6 +50,23 @@ int batch_link_index(struct request_batch *batch, const char name[IFNAMSIZ])
 	memcpy(link->name, name, IFNAMSIZ);
 	link->index = request.ifr_ifindex;
 	return link->index;
+}
+
+bool batch_link_name(struct request_batch *batch, int index, char name[IFNAMSIZ])
+{
+	struct ifreq request = {.ifr_ifindex = index};
+
+	for (unsigned i = 0; i < batch->twins.count; i++) {
+		if (batch->twins.links[i].index == index) {
+			memcpy(name, batch->twins.links[i].name, IFNAMSIZ);
+			return true;
+		}
+	}
+	if (ioctl(netlink_fd(&batch->netlink), SIOCGIFNAME, &request) != 0)
+		return false;
+	memcpy(name, request.ifr_name, IFNAMSIZ);
+	/* One that has taken a twin's former name is not that twin. */
+	return batch_link_index(batch, name) == index;
 }
 
 struct nlmsghdr *batch_begin(struct request_batch *batch, uint16_t type, uint16_t flags,

@@ -3,6 +3,7 @@
 
 #include <net/if.h>
 
+#include "fwd/base/bounds.h"
 #include "fwd/linux/netlink.h"
 
 enum {
@@ -13,14 +14,23 @@ enum {
 /* `tag` is the request's; `code` is a -errno, and `words` are Linux's own. */
 typedef void batch_listener(uint32_t tag, int code, const char *words, void *context);
 
+struct batch_link {
+	char name[IFNAMSIZ];
+	int index;
+};
+
+/* Twins by the names that entries have for them, which hold also after a rename in Linux. */
+struct twin_names {
+	struct batch_link links[PORTS_MAX];
+	unsigned count;
+};
+
 struct request_batch {
 	struct netlink netlink;
+	struct twin_names twins; /* none at first */
 	batch_listener *refused; /* may be NULL */
 	void *context;
-	struct batch_link {
-		char name[IFNAMSIZ];
-		int index;
-	} links[BATCH_LINKS];
+	struct batch_link links[BATCH_LINKS];
 	unsigned links_seen;
 	unsigned count;
 	size_t used;
@@ -32,6 +42,9 @@ void batch_close(struct request_batch *batch);
 
 /* The index of the interface, or 0 if there is none. `name` is padded with zeros. */
 int batch_link_index(struct request_batch *batch, const char name[IFNAMSIZ]);
+
+/* The other way. Returns false if no name leads to that interface. */
+bool batch_link_name(struct request_batch *batch, int index, char name[IFNAMSIZ]);
 
 /* Starts a request, which counts only once it is committed. A commit may send the batch. */
 struct nlmsghdr *batch_begin(struct request_batch *batch, uint16_t type, uint16_t flags,

@@ -14,6 +14,7 @@
 
 #include <sys/types.h>
 
+#include "apply/batch.h"
 #include "apply/record_entries.h"
 
 #define RECORD_FOLDER "/run/fwd"
@@ -46,6 +47,8 @@ struct record {
 	bool is_in_use; /* a running fwd has a file that this one would inherit */
 	struct netns_id id;
 	struct record_owner owner;
+	struct twin_names
+		twins; /* for updates, and kept up to date by the caller. It is not written */
 	ARRAY(struct record_file) files;
 	size_t committed_count; /* the first so many are from before the update */
 };

@@ -1,7 +1,6 @@
 #include "apply/survey.h"
 
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "apply/difference.h"
@@ -23,12 +22,10 @@ static bool read_key(struct request_batch *batch, int ifindex, const struct nlat
 {
 	enum ip_family family = socket_family == AF_INET ? IPV4 : IPV6;
 	const void *bytes = netlink_payload(attribute, ip_bits(family) / 8);
-	struct ifreq request = {.ifr_ifindex = ifindex};
 
 	if ((socket_family != AF_INET && socket_family != AF_INET6) || bytes == NULL ||
-	    ioctl(netlink_fd(&batch->netlink), SIOCGIFNAME, &request) != 0)
+	    !batch_link_name(batch, ifindex, device))
 		return false;
-	memcpy(device, request.ifr_name, IFNAMSIZ);
 	*address = ip_address_of(family, bytes);
 	return true;
 }

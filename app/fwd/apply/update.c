@@ -17,6 +17,7 @@
 #include "apply/request.h"
 #include "apply/survey.h"
 #include "fwd/base/log.h"
+#include "fwd/linux/link.h"
 #include "fwd/linux/sysctl.h"
 
 struct update {
@@ -62,12 +63,15 @@ static void plan_routes(struct update *update)
 }
 
 /* Keeps Linux from deleting, with an IPv4 address, the later ones on its subnet. */
-static void promote_secondaries(const struct netns *netns, const char *twin)
+static void promote_secondaries(const struct loader *loader, const char *device)
 {
+	struct link twin = {0};
 	char name[64];
 
-	snprintf(name, sizeof(name), "ipv4/conf/%s/promote_secondaries", twin);
-	if (sysctl_write(netns, name, 1) != 0)
+	link_query(&loader->batch->netlink, batch_link_index(loader->batch, device), &twin);
+	snprintf(name, sizeof(name), "ipv4/conf/%s/promote_secondaries",
+	         twin.exists ? twin.name : device);
+	if (sysctl_write(loader->record->netns, name, 1) != 0)
 		log_warning("cannot turn on net/%s", name);
 }
 
@@ -84,7 +88,7 @@ static size_t request_old_addresses(struct update *update, enum entry_difference
 		    difference_of_address(address, update->fresh) != difference)
 			continue;
 		if (address->prefix.address.family == IPV4)
-			promote_secondaries(update->loader.record->netns, address->device);
+			promote_secondaries(&update->loader, address->device);
 		request_address(update->loader.batch, request, address, i);
 		count++;
 	}
@@ -173,6 +177,7 @@ static int survey(struct update *update, const struct netns *netns)
 
 	if (result != 0)
 		return result;
+	batch->twins = update->loader.record->twins;
 	update->loader.batch = batch;
 	update->owned = undo_log_new(update->old);
 	if (update->owned == NULL)

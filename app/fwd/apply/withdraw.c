@@ -54,6 +54,7 @@ static int withdraw(const struct provision *provision, const struct undo_log *ch
 		undo_log_free(owned);
 		return result;
 	}
+	batch->twins = record->twins;
 	result = survey_owned_routes(provision, owned, batch);
 	for (size_t i = 0; result == 0 && i < provision->routes.count; i++) {
 		if (chosen->routes[i] != ENTRY_ADDED)

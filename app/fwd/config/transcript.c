@@ -44,3 +44,15 @@ void transcript_free(struct transcript *transcript)
 	free(transcript->lines.items);
 	*transcript = (struct transcript){0};
 }
+
+const char *transcript_value(const struct transcript *transcript, const char *section,
+                             const char *key)
+{
+	for (size_t i = 0; i < transcript->lines.count; i++) {
+		const struct transcript_line *line = &transcript->lines.items[i];
+
+		if (strcmp(line->section, section) == 0 && strcmp(line->key, key) == 0)
+			return line->value;
+	}
+	return NULL;
+}

@@ -27,3 +27,7 @@ int transcript_add_section(struct transcript *transcript, const char *kind, cons
 int transcript_add_key(struct transcript *transcript, const char *key, const char *value,
                        struct error *error);
 void transcript_free(struct transcript *transcript);
+
+/* The first value of the key, or NULL. */
+const char *transcript_value(const struct transcript *transcript, const char *section,
+                             const char *key);

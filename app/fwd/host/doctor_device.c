@@ -180,9 +180,11 @@ void doctor_examine_xdp(struct doctor *doctor, const struct port_config *port)
 	}
 	doctor_find(doctor, FINDING_OK, "%s stays with Linux's %s driver, and has %u queue%s",
 	            port->interface, nic.driver, nic.queues, nic.queues == 1 ? "" : "s");
-	doctor_find(doctor, FINDING_OK, "%s %s", port->interface,
-	            nic.has_dispatcher ? "has fwd's XDP program already, so a start keeps its link"
-	                               : "gets fwd's XDP program at the first start, for which some drivers reset the link");
+	doctor_find(
+		doctor, FINDING_OK, "%s %s", port->interface,
+		nic.has_dispatcher
+			? "has fwd's XDP program already, so a start keeps its link"
+			: "gets fwd's XDP program at the first start, for which some drivers reset the link");
 	if (strcmp(nic.driver, "veth") == 0)
 		doctor_find(
 			doctor, FINDING_WARNING,

@@ -54,7 +54,9 @@ static unsigned xdp_descriptors(const struct config *config, const struct port_c
 
 	plan_describe_nic(config, port, &nic);
 	return RTE_MIN(nic.queues, STEER_QUEUES_MAX) *
-	       xdp_socket_mbufs((struct xdp_rings){ring_at_most(port->rx_descriptors), ring_at_most(port->tx_descriptors), nic.rx_ring});
+	       xdp_socket_mbufs((struct xdp_rings){ring_at_most(port->rx_descriptors),
+	                                           ring_at_most(port->tx_descriptors),
+	                                           nic.rx_ring});
 }
 
 /* An upper bound, as the devices have not yet said how many queues they have. */

@@ -18,7 +18,6 @@
 #include "syntax/suggest.h"
 
 enum {
-	IPV6_MTU_MIN = 1280, /* RFC 8200 5 */
 	IPV6_CONNECTED_METRIC = 256,
 	WARNINGS_MAX = 10,
 };

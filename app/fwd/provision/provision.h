@@ -14,7 +14,8 @@
 #include "fwd/linux/netns.h"
 
 enum {
-	ROUTE_FILES_MAX = 4096
+	ROUTE_FILES_MAX = 4096,
+	IPV6_MTU_MIN = 1280, /* RFC 8200 5 */
 };
 
 /* Where an entry was written. The path is borrowed. */

@@ -3,25 +3,38 @@
 #include <stdio.h>
 #include <string.h>
 
+#include <rte_common.h>
+
 #include "control/socket.h"
 
-static bool is_reloaded(const char *kind)
+static bool is_reloaded(const struct transcript_line *line)
 {
-	return strcmp(kind, "poll") == 0 || strcmp(kind, "routes") == 0 ||
-	       strcmp(kind, "service") == 0 || strcmp(kind, "tcp") == 0 ||
-	       strcmp(kind, "sflow") == 0 || strcmp(kind, "snmp") == 0;
+	static const struct {
+		const char *kind, *key; /* NULL for all keys */
+	} reloaded[] = {
+		{"fwd", "bypass"}, {"port", "mtu"},  {"poll", NULL},
+		{"punt", NULL},    {"routes", NULL}, {"service", NULL},
+		{"tcp", NULL},     {"sflow", NULL},  {"snmp", NULL},
+	};
+
+	for (size_t i = 0; i < RTE_DIM(reloaded); i++) {
+		if (strcmp(line->kind, reloaded[i].kind) == 0 &&
+		    strcmp(line->key, reloaded[i].key ?: line->key) == 0)
+			return true;
+	}
+	return false;
 }
 
 /* Gives each section that needs a restart an object, with an array of values for each key. */
 static json_t *settings_of(const struct transcript *transcript)
 {
-	json_t *sections = json_object();
+	json_t *sections = json_pack("{s:{}}", "fwd"); /* without keys, it may be left out */
 
 	for (size_t i = 0; i < transcript->lines.count; i++) {
 		const struct transcript_line *line = &transcript->lines.items[i];
 		json_t *keys;
 
-		if (is_reloaded(line->kind))
+		if (is_reloaded(line))
 			continue;
 		if (json_object_get(sections, line->section) == NULL)
 			json_object_set_new_nocheck(sections, line->section, json_object());
@@ -81,20 +94,23 @@ json_t *needs_restart_list(const struct config *running, const struct config *fr
 	return list;
 }
 
-static bool has_same_twin(const struct port_config *a, const struct port_config *b)
+bool have_same_netns(const struct config *a, const struct config *b)
 {
-	return strcmp(a->name, b->name) == 0 && strcmp(a->interface, b->interface) == 0 &&
-	       a->is_xdp == b->is_xdp;
+	return strcmp(a->netns ?: "", b->netns ?: "") == 0;
 }
 
-bool twins_are_the_same(const struct config *running, const struct config *fresh)
+/* A DPDK port's twin moves with fwd. An XDP port's belongs to the namespace. */
+const struct port_config *port_with_same_twin(const struct config *config, unsigned index,
+                                              const struct config *other)
 {
-	unsigned shared = 0;
+	const struct port_config *port = &config->ports[index];
 
-	for (unsigned i = 0; i < running->port_count; i++) {
-		for (unsigned j = 0; j < fresh->port_count; j++)
-			shared += has_same_twin(&running->ports[i], &fresh->ports[j]);
+	if (port->is_xdp && !have_same_netns(config, other))
+		return NULL;
+	for (unsigned i = 0; i < other->port_count; i++) {
+		if (strcmp(port->interface, other->ports[i].interface) == 0 &&
+		    port->is_xdp == other->ports[i].is_xdp)
+			return &other->ports[i];
 	}
-	return shared == running->port_count && shared == fresh->port_count &&
-	       strcmp(running->netns ?: "", fresh->netns ?: "") == 0;
+	return NULL;
 }

@@ -5,8 +5,11 @@
 
 #include "config/config.h"
 
-/* Returns an array of names such as "[port em0] mtu", or "[port em9]" for a whole section. */
+/* Returns an array of names such as "[port em0] mac", or "[port em9]" for a whole section. */
 json_t *needs_restart_list(const struct config *running, const struct config *fresh);
 
-/* Whether `fresh` means the same twins in the same namespace, so that its routes fit them. */
-bool twins_are_the_same(const struct config *running, const struct config *fresh);
+bool have_same_netns(const struct config *a, const struct config *b);
+
+/* The port of `other` that means the same twin as the port of `config` at `index`, or NULL. */
+const struct port_config *port_with_same_twin(const struct config *config, unsigned index,
+                                              const struct config *other);

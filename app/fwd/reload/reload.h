@@ -10,7 +10,8 @@
 #include <jansson.h>
 #include <pthread.h>
 
-#include "router/router.h"
+#include "reload/mtu.h"
+#include "reload/waiting.h"
 
 /* Starts zeroed, but for the first two. */
 struct reload {
@@ -19,7 +20,8 @@ struct reload {
 	enum {
 		RELOAD_IDLE,
 		RELOAD_READING,
-		RELOAD_PROVISIONING
+		RELOAD_PROVISIONING,
+		RELOAD_SETTLING, /* ports are restarting for a new MTU */
 	} phase;
 	pthread_t thread;
 	uint64_t wanted, begun, ended; /* readings are numbered from 1 */
@@ -29,6 +31,11 @@ struct reload {
 	int result;
 	struct error error;
 	struct provision_changes changes;
+	struct waiting_entries waiting;
+
+	struct mtu_changes mtus;
+	json_t *draft;             /* of the report, while ports settle */
+	struct reload_lists lists; /* in the draft */
 
 	/* Of the last reading that ended. */
 	json_t *report; /* NULL if it was refused */

@@ -241,6 +241,7 @@ static void free_tables(struct router *router)
 /* All routes stay if Linux is to go on using them: with keep_twins, or on an XDP port. */
 static void end_provision(struct router *router, bool failed)
 {
+	twins_list_in_record(router);
 	if (router->update != NULL)
 		update_abort(router->update);
 	else if (!failed && router->config->keep_twins == 0 && !config_has_xdp(router->config))
@@ -281,8 +282,9 @@ struct router *router_start(const struct config *config, const struct options *o
                             struct error *error)
 {
 	static int (*const later_steps[])(struct router *, struct error *) = {
-		open_ports,     start_ports,       prepare_workers, begin_provision, start_mirror,
-		start_services, start_punt_thread, start_dashboard, exports_start, attach_steering,
+		open_ports,    start_ports,     prepare_workers,   begin_provision,
+		start_mirror,  start_services,  start_punt_thread, start_dashboard,
+		exports_start, attach_steering,
 	};
 	struct router *router = aligned_alloc(_Alignof(struct router), sizeof(*router));
 	int result;

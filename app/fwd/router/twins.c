@@ -120,9 +120,10 @@ static void review_earlier_ports(struct router *router)
 		else if (twins_find_dispatcher(&router->netns, &router->netlink,
 		                               &owner->interfaces[i], &left) &&
 		         !is_twin(router, left.ifindex))
-			log_info("%s is no longer a port, and keeps fwd's XDP program, which passes everything\n"
-			         "  to remove it, run: %sip link set %s xdp off",
-			         left.name, netns_command_prefix(&router->netns).text, left.name);
+			log_info(
+				"%s is no longer a port, and keeps fwd's XDP program, which passes everything\n"
+				"  to remove it, run: %sip link set %s xdp off",
+				left.name, netns_command_prefix(&router->netns).text, left.name);
 		else
 			owner->interfaces[i] = owner->interfaces[--owner->interface_count];
 	}
@@ -171,6 +172,20 @@ int twins_bring_up(struct router *router, unsigned index, struct error *error)
 		twin_follow_speed(twin, &router->netlink, port->speed);
 	return twin_bring_up(twin, &router->netlink, sets_mac ? port->mac : NULL,
 	                     sets_mtu ? wanted->mtu : 0, error);
+}
+
+void twins_list_in_record(struct router *router)
+{
+	struct twin_names *twins = &router->record.twins;
+
+	twins->count = 0;
+	for (unsigned i = 0; i < router->config->port_count; i++) {
+		struct batch_link *link = &twins->links[twins->count];
+
+		memcpy(link->name, router->config->ports[i].interface, IFNAMSIZ);
+		link->index = router->twins[i].ifindex;
+		twins->count += router->views[i].link.exists;
+	}
 }
 
 void twins_close(struct router *router, bool undo)

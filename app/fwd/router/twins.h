@@ -14,6 +14,9 @@ int twins_open(struct router *router, struct error *error);
 /* Gives the twin of a DPDK port, which has been started, its MAC and MTU. */
 int twins_bring_up(struct router *router, unsigned index, struct error *error);
 
+/* Tells the record which twins exist now, so that an update finds them under any name. */
+void twins_list_in_record(struct router *router);
+
 /* Closes the ports too. With `undo`, all is left as it was before twins_open(). */
 void twins_close(struct router *router, bool undo);
 

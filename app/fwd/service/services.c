@@ -38,11 +38,12 @@ static void destroy_unless_staying(struct services *services, struct service_lis
 static int open_stack(struct services *services, const struct config *config, struct error *error)
 {
 	services->tcp = config->tcp;
+	services->tcp.mbufs_per_worker = services->mbufs_per_worker; /* the pools are made */
 	services->file_cache = file_cache_create(config->tcp.file_cache);
 	if (services->file_cache == NULL)
 		return error_set(error, ENOMEM, "out of memory\n  lower file_cache under [tcp]");
-	return hook_open(&services->hook, &config->tcp, services->socket_mbufs, config->port_count,
-	                 error);
+	return hook_open(&services->hook, &services->tcp, services->socket_mbufs,
+	                 config->port_count, error);
 }
 
 static void close_stack(struct services *services)
@@ -55,13 +56,6 @@ static void close_stack(struct services *services)
 static int prepare_stack(struct services *services, const struct config *config,
                          struct error *error)
 {
-	if (config->tcp.mbufs_per_worker != services->mbufs_per_worker ||
-	    (services->hook.is_attached &&
-	     memcmp(&config->tcp, &services->tcp, sizeof(config->tcp)) != 0))
-		return error_set(error, EBUSY,
-		                 "%s: [tcp] cannot change while fwd runs\n"
-		                 "  put it back as it was, or restart fwd",
-		                 config->path);
 	if (services->hook.is_attached || config->service_count == 0)
 		return 0;
 	return open_stack(services, config, error);
@@ -242,6 +236,17 @@ struct service_changes services_pending(const struct services *services)
 	}
 	changes.removed = services->running.count + changes.added - services->next.count;
 	return changes;
+}
+
+const char *services_tcp_needing_restart(const struct services *services,
+                                         const struct tcp_config *wanted)
+{
+	struct tcp_config rest = *wanted;
+
+	rest.mbufs_per_worker = services->mbufs_per_worker;
+	if (services->hook.is_attached && memcmp(&rest, &services->tcp, sizeof(rest)) != 0)
+		return "[tcp]";
+	return wanted->mbufs_per_worker != rest.mbufs_per_worker ? "[tcp] mbufs_per_worker" : NULL;
 }
 
 void services_cancel(struct services *services)

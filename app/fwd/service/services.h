@@ -39,6 +39,10 @@ void services_destroy(struct services *services);
 int services_prepare(struct services *services, const struct config *config, struct error *error);
 struct service_changes services_pending(const struct services *services);
 
+/* Names what of `wanted` cannot be in force, or is NULL. The first service fixes all of [tcp]. */
+const char *services_tcp_needing_restart(const struct services *services,
+                                         const struct tcp_config *wanted);
+
 /*
  * A service whose settings are the same carries on. Any other loses its connections. It fails only
  * if memory has run out since the preparation; the next commit then opens the missing listeners.

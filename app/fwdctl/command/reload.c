@@ -28,6 +28,10 @@ static void print(json_t *report)
 		       number(value, "changed"), number(value, "removed"));
 		has_changed = true;
 	}
+	json_array_foreach(json_object_get(report, "applied"), index, value) {
+		printf("applied: %s\n", json_string_value(value));
+		has_changed = true;
+	}
 	if (!has_changed)
 		puts("nothing has changed");
 	json_array_foreach(json_object_get(report, "needs_restart"), index, value) {

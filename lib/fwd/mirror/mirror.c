@@ -82,6 +82,44 @@ void mirror_destroy(struct mirror *mirror)
 	free(mirror);
 }
 
+unsigned mirror_bypass(const struct mirror *mirror)
+{
+	return mirror->links.settings.bypass;
+}
+
+static int set_firewall_bypass(struct mirror *mirror, bool is_bypassed)
+{
+	int result;
+
+	if (is_bypassed) {
+		result = cause_part_bypass_firewall(&mirror->causes, true, mirror->epoll_fd);
+		if (result == 0)
+			nft_part_stop(&mirror->nft);
+		return result;
+	}
+	result = nft_part_start(&mirror->nft, mirror->netns, mirror->fib, &mirror->links.interfaces,
+	                        mirror->epoll_fd);
+	return result ?: cause_part_bypass_firewall(&mirror->causes, false, mirror->epoll_fd);
+}
+
+int mirror_set_bypass(struct mirror *mirror, unsigned bypass, struct error *error)
+{
+	int result = (bypass ^ mirror_bypass(mirror)) & 1 << BYPASS_FIREWALL
+	                     ? set_firewall_bypass(mirror, bypass & 1 << BYPASS_FIREWALL)
+	                     : 0;
+
+	if (result != 0)
+		return error_set(
+			error, -result,
+			"cannot follow nftables over netlink: %s\n  reload again, or restart fwd",
+			strerror(-result));
+	mirror->rules.is_bypassed = bypass & 1 << BYPASS_RULES;
+	rule_part_resync(&mirror->rules);
+	mirror->links.settings.bypass = bypass;
+	link_part_follow_causes(&mirror->links);
+	return 0;
+}
+
 int mirror_fd(const struct mirror *mirror)
 {
 	return mirror->epoll_fd;

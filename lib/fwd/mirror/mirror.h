@@ -33,6 +33,13 @@ struct mirror *mirror_create(const struct netns *netns, struct fib *fib,
                              struct error *error);
 void mirror_destroy(struct mirror *mirror);
 
+/*
+ * The `bypass` of its settings. A change is in the tables once the mirror is no longer busy, and
+ * what a ruleset may concern is punted until that has been compiled. A failure changes nothing.
+ */
+unsigned mirror_bypass(const struct mirror *mirror);
+int mirror_set_bypass(struct mirror *mirror, unsigned bypass, struct error *error);
+
 /* Readable when Linux has sent a notification. */
 int mirror_fd(const struct mirror *mirror);
 

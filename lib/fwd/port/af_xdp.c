@@ -34,8 +34,9 @@ int af_xdp_start(struct af_xdp *device, struct rte_mempool *pool, struct error *
 				error, -result,
 				"cannot open an AF_XDP socket on queue %u of %s: %s\n  %s", queue,
 				nic->link.name, strerror(-result),
-				result == -EBUSY ? "stop the program that has one there"
-						 : "run fwd as root, or with CAP_NET_RAW and CAP_IPC_LOCK");
+				result == -EBUSY
+					? "stop the program that has one there"
+					: "run fwd as root, or with CAP_NET_RAW and CAP_IPC_LOCK");
 	}
 	return 0;
 }

@@ -56,8 +56,7 @@ static inline unsigned port_receive(struct rx_queue *queue, struct rte_mbuf **pa
 			return count;
 	}
 	if (unlikely(count < wanted)) {
-		queue->spare_count =
-			rte_eth_rx_burst(ethdev, id, queue->spare, RX_GRAIN);
+		queue->spare_count = rte_eth_rx_burst(ethdev, id, queue->spare, RX_GRAIN);
 		count += take_spare(queue, &packets[count], wanted - count);
 	}
 	return count;

@@ -6,10 +6,11 @@
 
 struct policer {
 	_Alignas(64) _Atomic uint64_t paid_until; /* when all that was admitted fits the rate */
-	uint64_t cost;                            /* of one packet, in clock ticks */
-	uint64_t credit;
+	_Atomic uint64_t cost;                    /* of one packet, in clock ticks */
+	_Atomic uint64_t credit;
 };
 
+/* May be called again while workers use it, and then allows a whole burst afresh. */
 void policer_init(struct policer *policer, uint32_t rate, uint64_t ticks_per_second);
 
 /* How many of `count` packets may pass at `now`. */

@@ -33,12 +33,16 @@ struct punt_exchange *punt_exchange_create(unsigned workers, unsigned ports,
 	for (unsigned worker = 0; worker < workers; worker++)
 		exchange->to_linux[worker][CLASS_CONNECTION].large =
 			&exchange->connection_spaces[worker];
-	for (unsigned port = 0; port < ports; port++) {
-		for (int class = 0; class < PUNT_CLASSES; class ++)
-			policer_init(&exchange->policers[port][class], rates[class],
-			             ticks_per_second);
-	}
+	for (int class = 0; class < PUNT_CLASSES; class ++)
+		punt_exchange_set_rate(exchange, class, rates[class], ticks_per_second);
 	return exchange;
+}
+
+void punt_exchange_set_rate(struct punt_exchange *exchange, enum punt_class class, uint32_t rate,
+                            uint64_t ticks_per_second)
+{
+	for (unsigned port = 0; port < exchange->ports; port++)
+		policer_init(&exchange->policers[port][class], rate, ticks_per_second);
 }
 
 void punt_exchange_destroy(struct punt_exchange *exchange)

@@ -43,3 +43,7 @@ struct punt_exchange *punt_exchange_create(unsigned workers, unsigned ports,
                                            const uint32_t rates[PUNT_CLASSES],
                                            uint64_t ticks_per_second);
 void punt_exchange_destroy(struct punt_exchange *exchange);
+
+/* For each port. Workers may be running. */
+void punt_exchange_set_rate(struct punt_exchange *exchange, enum punt_class class, uint32_t rate,
+                            uint64_t ticks_per_second);

@@ -40,6 +40,21 @@ int cause_part_open(struct cause_part *part, const struct netns *netns, const st
 	return 0;
 }
 
+int cause_part_bypass_firewall(struct cause_part *part, bool is_bypassed, int epoll_fd)
+{
+	struct netlink *notifications = &part->notifications[SUBSYSTEM_NETFILTER];
+	int result = 0;
+
+	if (is_bypassed && part->requests[SUBSYSTEM_NETFILTER].socket != NULL)
+		result = netlink_listen(notifications, part->causes.netns, NETLINK_NETFILTER,
+		                        subsystems[SUBSYSTEM_NETFILTER].groups, epoll_fd);
+	part->causes.bypasses_firewall = is_bypassed && result == 0;
+	if (!part->causes.bypasses_firewall)
+		netlink_close(notifications);
+	cause_part_resync(part);
+	return result;
+}
+
 void cause_part_close(struct cause_part *part)
 {
 	for (int i = 0; i < SUBSYSTEMS; i++) {

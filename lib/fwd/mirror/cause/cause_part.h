@@ -32,6 +32,9 @@ void cause_part_poll(struct cause_part *part);
 void cause_part_tick(struct cause_part *part);
 bool cause_part_is_settled(const struct cause_part *part);
 
+/* Returns 0, or -errno having changed nothing. Ending the bypass cannot fail. */
+int cause_part_bypass_firewall(struct cause_part *part, bool is_bypassed, int epoll_fd);
+
 void cause_part_follow_ruleset(struct cause_part *part, const struct ruleset_findings *findings);
 void cause_part_follow_rules(struct cause_part *part, enum ip_family family,
                              struct rule_findings findings);

@@ -38,7 +38,7 @@ int nft_part_open(struct nft_part *part, const struct netns *netns, struct fib *
  ?: nft_watchdog_open(&part->watchdog, netns, &part->follower.state.gate, part->wake_fd);
 	if (result != -EPROTONOSUPPORT)
 		return result;
-	nft_part_close(part);
+	nft_part_stop(part);
 	return 0;
 }
 
@@ -48,10 +48,8 @@ static void close_if_open(int fd)
 		close(fd);
 }
 
-void nft_part_close(struct nft_part *part)
+static void end_threads(struct nft_part *part)
 {
-	if (!part->is_following)
-		return;
 	nft_watchdog_close(&part->watchdog);
 	if (part->has_thread) {
 		pthread_mutex_lock(&part->lock);
@@ -60,6 +58,14 @@ void nft_part_close(struct nft_part *part)
 		eventfd_write(part->wake_fd, 1);
 		pthread_join(part->thread, NULL);
 	}
+	part->has_thread = false;
+}
+
+void nft_part_close(struct nft_part *part)
+{
+	if (!part->is_following)
+		return;
+	end_threads(part);
 	nft_follower_close(&part->follower);
 	close_if_open(part->wake_fd);
 	close_if_open(part->answer_fd);
@@ -67,6 +73,49 @@ void nft_part_close(struct nft_part *part)
 	free(part->devices.all.items);
 	free(part->mailbox.devices.all.items);
 	part->is_following = false;
+}
+
+/* Keeps the tickets, and the numbers by which workers and captures tell firewalls apart. */
+static void clear(struct nft_part *part)
+{
+	const struct nft_requests requests = {.sync = part->mailbox.requests.sync,
+	                                      .counts = part->mailbox.requests.counts};
+	const uint64_t firewalls = part->follower.state.firewalls,
+		       compilations = part->follower.state.compilations;
+
+	memset(part, 0, sizeof(*part));
+	part->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	part->done = part->mailbox.requests = requests;
+	part->follower.state.firewalls = firewalls;
+	part->follower.state.compilations = part->mailbox.status.compilations = compilations;
+	part->changed = true;
+}
+
+void nft_part_stop(struct nft_part *part)
+{
+	struct fib *fib = part->follower.state.fib;
+
+	if (part->is_following && fib != NULL) {
+		end_threads(part);
+		fib->firewall = NULL;
+		reclaim_wait(&fib->reclaim);
+	}
+	nft_part_close(part);
+	clear(part);
+}
+
+int nft_part_start(struct nft_part *part, const struct netns *netns, struct fib *fib,
+                   const struct interface_table *interfaces, int epoll_fd)
+{
+	int result = nft_part_open(part, netns, fib, false, epoll_fd);
+
+	if (result != 0) {
+		nft_part_stop(part);
+		return result;
+	}
+	nft_part_follow_links(part, interfaces, true);
+	nft_part_poll(part);
+	return 0;
 }
 
 /* Takes one step of the follower. Returns as that does, or -1 if the part is being closed. */

@@ -52,6 +52,15 @@ bool nft_part_step(struct nft_part *part);
 void nft_part_poll(struct nft_part *part);
 bool nft_part_is_settled(const struct nft_part *part);
 
+/*
+ * These begin and end the following while workers run. After the start, all packets are punted
+ * until the ruleset has been read. It returns 0, or -errno having changed nothing. The stop waits
+ * for the thread's present step, and for the workers.
+ */
+int nft_part_start(struct nft_part *part, const struct netns *netns, struct fib *fib,
+                   const struct interface_table *interfaces, int epoll_fd);
+void nft_part_stop(struct nft_part *part);
+
 /* The other parts have acted on `findings`. All packets are punted until then. */
 void nft_part_acknowledge(struct nft_part *part);
 

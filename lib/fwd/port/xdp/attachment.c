@@ -59,14 +59,15 @@ int attachment_begin(struct attachment *attachment, struct twin *twin, const str
 	int result = nic_describe(netns, interface, &attachment->found);
 
 	if (result != 0)
-		return error_set(error, -result, "cannot ask Linux about %s: %s\n  run fwd as root", interface,
-		                 strerror(-result));
+		return error_set(error, -result, "cannot ask Linux about %s: %s\n  run fwd as root",
+		                 interface, strerror(-result));
 	result = nic_check(&attachment->found, wanted.mtu ?: link->mtu, error)
 	                 ?: twin_borrow(twin, netns, netlink, link, &attachment->inlet, error)
 	                 ?: adjust(attachment, netlink, wanted, error);
 	if (result != 0)
 		return result;
-	attachment->steering = steering_create(netns, link->ifindex, link->xdp_program, attachment->inlet, error);
+	attachment->steering =
+		steering_create(netns, link->ifindex, link->xdp_program, attachment->inlet, error);
 	if (attachment->steering == NULL)
 		return -EIO;
 	return stop_stripping(attachment, netns, error);

@@ -27,7 +27,8 @@ static int find_array(uint32_t program_id, uint32_t *map_id) /* NOLINT: Linux wr
 	return strcmp(program.name, "fwd_dispatch") == 0 && program.nr_map_ids == 1 ? 0 : -ENOENT;
 }
 
-/* Does not open the array: after a close Linux empties it, perhaps when it has been filled again. */
+/* Does not open the array: after a close Linux empties it, perhaps when it has been filled again.
+ */
 int dispatcher_find(const struct link *link)
 {
 	return link->xdp_program != 0 ? find_array(link->xdp_program, &(uint32_t){0}) : -ENOENT;

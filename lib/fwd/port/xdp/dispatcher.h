@@ -22,7 +22,8 @@ int dispatcher_find(const struct link *link);
 /* Returns a descriptor of the array of the dispatcher with this id, or -errno. */
 int dispatcher_open_slot(uint32_t program_id);
 
-/* Attaches the program `fd`, unless the interface has one. Returns 0 or -errno, as does the next. */
+/* Attaches the program `fd`, unless the interface has one. Returns 0 or -errno, as does the next.
+ */
 int dispatcher_attach(const struct netns *netns, int ifindex, int fd);
 
 /* Detaches the program with this id, and never another that has taken its place. */

@@ -9,8 +9,8 @@
 struct nic {
 	struct link link;
 	char driver[32];
-	unsigned queues; /* that it receives on */
-	unsigned rx_ring; /* the descriptors of each, or 0 if the driver does not say */
+	unsigned queues;     /* that it receives on */
+	unsigned rx_ring;    /* the descriptors of each, or 0 if the driver does not say */
 	bool has_dispatcher; /* its XDP program is one that an fwd has left */
 	bool is_ethernet;
 	bool strips_tags; /* VLAN tags, before an XDP program can see them */

@@ -118,8 +118,8 @@ static void free_completed(struct xdp_socket *socket)
 
 	while ((count = xsk_ring_cons__peek(&socket->completions, BURST_MAX, &index)) > 0) {
 		for (unsigned i = 0; i < count; i++)
-			sent[i] = mbuf_at(socket, *xsk_ring_cons__comp_addr(&socket->completions,
-			                                                    index + i));
+			sent[i] = mbuf_at(
+				socket, *xsk_ring_cons__comp_addr(&socket->completions, index + i));
 		xsk_ring_cons__release(&socket->completions, count);
 		rte_pktmbuf_free_bulk(sent, count);
 		socket->tx_room += count;
@@ -154,9 +154,9 @@ unsigned xdp_socket_transmit(struct xdp_socket *socket, struct rte_mbuf **packet
 		if (packet == NULL)
 			break;
 		xsk_ring_prod__reserve(&socket->tx, 1, &index);
-		*xsk_ring_prod__tx_desc(&socket->tx, index) = (struct xdp_desc){
-			.addr = rte_pktmbuf_mtod(packet, char *) - socket->pages,
-			.len = packet->data_len};
+		*xsk_ring_prod__tx_desc(&socket->tx, index) =
+			(struct xdp_desc){.addr = rte_pktmbuf_mtod(packet, char *) - socket->pages,
+		                          .len = packet->data_len};
 		bytes += packet->data_len;
 	}
 	xsk_ring_prod__submit(&socket->tx, taken);

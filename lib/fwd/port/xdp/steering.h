@@ -23,8 +23,8 @@ struct steering *steering_create(const struct netns *netns, int ifindex, uint32_
                                  int inlet, struct error *error);
 
 /*
- * Has the interface run them, and they pass everything until steering_follow(). An interface without
- * a dispatcher gets one, which may reset its NIC.
+ * Has the interface run them, and they pass everything until steering_follow(). An interface
+ * without a dispatcher gets one, which may reset its NIC.
  */
 int steering_attach(struct steering *steering, struct error *error);
 

@@ -138,7 +138,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--frame-size", type=within(64, 1518), default=64, metavar="BYTES", help="default: 64")
     add("--fwd", type=program, default=FWD, metavar="FILE", help="default: this tree's build")
     add("--baseline", type=program, metavar="FILE",
-        help="another fwd, which versus, table and sockets measure beside the first")
+        help="another fwd, which versus, table, sockets and linux measure beside the first")
     add("--no-rivals", action="store_true", help="leave out testpmd and l3fwd")
     ports = parser.add_mutually_exclusive_group().add_argument
     ports("--memif", action="store_true", help="over memif, with a generator on another CPU")

@@ -48,13 +48,16 @@ class Veths:
         self._sender.connect((SINK, 9))
         self.near.run("ping", "-c", "1", "-w", "10", FAR)
 
-    def start_fwd(self) -> Daemon:
+    def start_fwd(self, binary: Path | None = None) -> Daemon:
         options = self._session.options
         return self._stack.enter_context(Daemon(
             self.router, Path(tempfile.mkdtemp(dir=self._session.folder)),
             {"fwd": {"cpus": options.cpus[-1]},
              **{f"port {name}": {"device": f"xdp:{name}"} for name in self._ports}},
-            binary=options.fwd))
+            binary=binary or options.fwd))
+
+    def remove_programs(self) -> None:
+        self.router.ip(*(f"link set {name} xdp off" for name in self._ports))
 
     def _delivered(self) -> int:
         return int(re.findall(r"eth0: *\d+ +(\d+)", self.far.proc("dev"))[0])
@@ -98,17 +101,22 @@ def longest_gap(veths: Veths, folder: Path) -> float:
 
 def linux(session: Session) -> Result:
     seconds, rounds = 10 * session.options.seconds, (session.options.rounds + 2) // 3
+    programs = {"fwd": session.options.fwd}
+    if session.options.baseline:
+        programs["baseline"] = session.options.baseline
     figures: dict[tuple[str, str], list[tuple[float, float]]] = {
-        (offer, router): [] for offer in OFFERS for router in ("Linux", "fwd")}
+        (offer, router): [] for offer in OFFERS for router in ("Linux", *programs)}
     with ExitStack() as stack:
         veths = Veths(stack, session)
         for _ in range(rounds):
             for offer, pps in OFFERS.items():
                 figures[offer, "Linux"].append(veths.load(pps, seconds))
-            fwd = veths.start_fwd()
-            for offer, pps in OFFERS.items():
-                figures[offer, "fwd"].append(veths.load(pps, seconds, fwd))
-            fwd.stop()
+            for name, binary in programs.items():
+                fwd = veths.start_fwd(binary)
+                for offer, pps in OFFERS.items():
+                    figures[offer, name].append(veths.load(pps, seconds, fwd))
+                fwd.stop()
+                veths.remove_programs()
         gap = longest_gap(veths, session.folder)
     result = Result(
         "Plain Linux beside XDP ports",
@@ -125,4 +133,9 @@ def linux(session: Session) -> Result:
                             "fwd, kpps": median(rates), "Linux, CPU µs": median(linux_costs),
                             "fwd, CPU µs": median(costs),
                             "CPU, fwd/Linux": median_ratio(costs, linux_costs)})
+        if "baseline" in programs:
+            old_rates, old_costs = ([figure[part] for figure in figures[offer, "baseline"]]
+                                    for part in (0, 1))
+            result.rows[-1] |= {"kpps, fwd/baseline": median_ratio(rates, old_rates),
+                                "CPU, fwd/baseline": median_ratio(costs, old_costs)}
     return result

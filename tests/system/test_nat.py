@@ -194,6 +194,12 @@ def test_a_bad_checksum_opens_nothing_and_is_never_mended(gateway, family, proto
         assert bytes(packet) != frame.data[14:]
 
 
+def insert_header(packet, extension):
+    transport = packet.payload
+    packet.remove_payload()
+    packet.add_payload(extension / transport)
+
+
 def test_odd_packets_of_a_fast_connection_are_treated_as_in_linux(gateway, family):
     for protocol in (Tcp, Udp):
         connection = gateway.offload(protocol(family))
@@ -202,7 +208,7 @@ def test_odd_packets_of_a_fast_connection_are_treated_as_in_linux(gateway, famil
             if family is V4:
                 packet.options = b"\1\1\1\1"
             else:
-                packet.payload = IPv6ExtHdrDestOpt() / packet.payload
+                insert_header(packet, IPv6ExtHdrDestOpt())
             frame = connection.frame(direction, payload=b"")
             assert len(gateway.send(connection.frame(direction, packet)).frames) == 1
             assert len(gateway.send(Frame(frame.port, frame.data + bytes(18))).frames) == 1
@@ -218,7 +224,7 @@ def test_fragments_are_left_to_linux(gateway, family):
     for direction in BOTH:
         packet = connection.packet(direction, bytes(2000))
         if family is V6:
-            packet.payload = IPv6ExtHdrFragment(id=7) / packet.payload
+            insert_header(packet, IPv6ExtHdrFragment(id=7))
         pieces = fragment(packet, 1200) if family is V4 else fragment6(packet, 1280)
         first, last = (gateway.send(connection.frame(direction, piece)) for piece in pieces)
         assert (len(first.frames), first.by_linux, len(last.frames), last.by_linux) == (0, 1, 2, 1)

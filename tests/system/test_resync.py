@@ -113,7 +113,7 @@ def test_routes_beyond_the_last_hop_are_punted_until_there_is_room(fwd):
     last = udp(V6, str(addresses[-1]))
     fwd.ip(*(neighbor(V6.near(1, 20 + n), 1, mac(1, 20)) for n in range(16)),
            *change("add", range(66000)))
-    assert "no room for more than 65527 next hops" in fwd.daemon.log()
+    assert "no room for more than 65526 next hops" in fwd.daemon.log()
     assert fwd.exchange([arriving(last)]) == [leaving(last, 1, mac(1, 20))]
     assert fwd.reasons == {"slow_route": 1}
     fwd.ip(*change("delete", range(10000)))

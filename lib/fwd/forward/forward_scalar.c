@@ -37,13 +37,14 @@ static bool enter_upper(struct packet *packet)
 	const uint8_t *frame = packet->frame;
 	const unsigned tag =
 		packet->length >= TAG_BYTES + FRAME_IP && frame_is_tagged(frame) ? TAG_BYTES : 0;
-	const struct iface *in =
-		tag != 0 ? iface_of_vlan(ifaces, packet->in->port, frame_vlan(frame)) : packet->in;
+	const struct iface *in = packet->in;
 
-	if (in == NULL)
-		return false;
-	if (tag != 0)
+	if (tag != 0) {
+		in = iface_of_vlan(ifaces, in->port, frame_vlan(frame));
+		if (in == NULL)
+			return false;
 		count_arrival(packet, in, tag);
+	}
 	in = iface_of_mac(ifaces, in, frame);
 	if (in == NULL || in == packet->in)
 		return false;

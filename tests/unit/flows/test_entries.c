@@ -328,7 +328,8 @@ Test(entries, a_zero_window_shortens_tcps_life_until_another_segment_follows)
 	/* Linux has seen a segment since it last told its timeout, but an earlier one. */
 	mirror.now += 20 * SECOND;
 	flow(FLOW_ORIGINAL)->used_at = flow(FLOW_REPLY)->used_at = mirror.now;
-	table->entries[1].zero_window_at = flow(FLOW_REPLY)->packets = 7;
+	table->entries[1].zero_window_at = 7;
+	flow(FLOW_REPLY)->packets = 7;
 	cr_assert(asks_after(40 * SECOND));
 	entry.timeout -= 50;
 	tell(entry, SOURCE_ANSWER);

@@ -30,34 +30,48 @@ static __rte_always_inline bool quotes_a_packet(const struct ip_packet *packet)
 	       icmp[0] == ICMP_PARAMETERPROB;
 }
 
+/* A table, since a branch would be mispredicted wherever TCP and UDP are mixed. */
+static __rte_always_inline bool protocol_has_ports(uint8_t protocol)
+{
+	static const bool has_ports[UINT8_MAX + 1] = {
+		[IPPROTO_TCP] = true, [IPPROTO_UDP] = true, [IPPROTO_SCTP] = true};
+
+	return has_ports[protocol];
+}
+
 /* Both ports as they lie, or 0. A fragment has none here, so that it stays with the others. */
 static __rte_always_inline uint32_t flow_ports(const struct ip_packet *packet)
 {
 	const uint8_t *ports = ip_transport(packet, PORT_PAIR_BYTES);
-	uint8_t protocol = packet->transport.protocol;
 
 	if (ports == NULL || packet->transport.is_fragment)
 		return 0;
-	return protocol == IPPROTO_TCP || protocol == IPPROTO_UDP || protocol == IPPROTO_SCTP
-	               ? read_word(ports)
-	               : 0;
+	return protocol_has_ports(packet->transport.protocol) ? read_word(ports) : 0;
 }
 
 static inline uint32_t mix_address(uint32_t hash, const uint8_t *address, enum ip_family family)
 {
 	if (family == IPV4)
 		return _mm_crc32_u32(hash, read_word(address));
-	hash = _mm_crc32_u64(hash, *(const loose_uint64_t *)address);
-	return _mm_crc32_u64(hash, *(const loose_uint64_t *)(address + 8));
+	/* A sum, since hosts that number their subnets and themselves alike would cancel in a XOR.
+	 */
+	return _mm_crc32_u64(hash, *(const loose_uint64_t *)address +
+	                                   *(const loose_uint64_t *)(address + 8));
 }
 
 /* With `reversed`, the hash is that of the packets that go the other way. */
 static __rte_always_inline uint32_t hash_fields(const struct ip_packet *packet, unsigned fields,
                                                 bool reversed)
 {
+	const unsigned both = FLOW_SOURCE | FLOW_DESTINATION;
 	enum ip_family family = packet->family;
 	uint32_t hash = 0;
 
+	/* IPv4's addresses lie side by side, and one step gives what two would. */
+	if (family == IPV4 && !reversed && (fields & both) == both) {
+		hash = _mm_crc32_u64(hash, *(const loose_uint64_t *)packet->source);
+		fields &= ~both;
+	}
 	if (fields & FLOW_SOURCE)
 		hash = mix_address(hash, reversed ? packet->destination : packet->source, family);
 	if (fields & FLOW_DESTINATION)
@@ -93,18 +107,40 @@ static __rte_noinline __rte_unused uint32_t flow_hash_any(const uint8_t *frame, 
 	return hash_fields(&quoted, fields, true);
 }
 
-/* For an untagged frame whose IP header is sound. Only the common protocols are done inline. */
+/* Whether ports follow the fixed IP header, and it is no fragment. */
+static __rte_always_inline bool has_plain_ports(const uint8_t *frame, enum ip_family family)
+{
+	const uint16_t fragment_bits = RTE_IPV4_HDR_MF_FLAG | RTE_IPV4_HDR_OFFSET_MASK;
+
+	if (family == IPV6)
+		return protocol_has_ports(frame[IPV6_NEXT_HEADER]) &&
+		       read_be16(frame + IPV6_LENGTH) >= PORT_PAIR_BYTES;
+	return protocol_has_ports(frame[IPV4_PROTOCOL]) && frame[FRAME_IP] == RTE_IPV4_VHL_DEF &&
+	       (read_be16(frame + IPV4_FRAGMENT) & fragment_bits) == 0 &&
+	       read_be16(frame + IPV4_LENGTH) >= sizeof(struct rte_ipv4_hdr) + PORT_PAIR_BYTES;
+}
+
+/* For an untagged frame that has those. */
+static __rte_always_inline uint32_t flow_hash_plain(const uint8_t *frame, enum ip_family family,
+                                                    unsigned fields)
+{
+	const struct ip_packet packet = {
+		.family = family,
+		.header = frame + FRAME_IP,
+		.source = frame + (family == IPV4 ? IPV4_SOURCE : IPV6_SOURCE),
+		.destination = frame + (family == IPV4 ? IPV4_DESTINATION : IPV6_DESTINATION),
+		.transport = {ip_fixed_header_size(family), PORT_PAIR_BYTES, IPPROTO_TCP,
+	                      frame[family == IPV4 ? IPV4_PROTOCOL : IPV6_NEXT_HEADER]},
+	};
+
+	return hash_fields(&packet, fields, false);
+}
+
+/* For an untagged frame whose IP header is sound. */
 static __rte_always_inline uint32_t flow_hash(const uint8_t *frame, unsigned length,
                                               enum ip_family family, unsigned fields)
 {
-	const uint8_t protocol = frame[family == IPV4 ? IPV4_PROTOCOL : IPV6_NEXT_HEADER];
-
-	if (unlikely(family == IPV4
-	                     ? protocol == IPPROTO_ICMP
-	                     : protocol == IPPROTO_ICMPV6 || ipv6_is_extension_header(protocol)))
-		return flow_hash_any(frame, length, family, fields);
-
-	const struct ip_packet packet = ip_parse_frame(frame, length, family);
-
-	return hash_fields(&packet, fields, false);
+	return likely(has_plain_ports(frame, family))
+	               ? flow_hash_plain(frame, family, fields)
+	               : flow_hash_any(frame, length, family, fields);
 }

@@ -80,14 +80,6 @@ static inline uint64_t sharing_verdict(const verdict_t verdicts[SLICE], verdict_
 	return mask;
 }
 
-static __rte_always_inline void choose_members(const _Atomic uint8_t *buckets,
-                                               enum bond_policy policy, struct rte_mbuf **packets,
-                                               unsigned count, uint8_t *members)
-{
-	for (unsigned i = 0; i < count; i++)
-		members[i] = bond_choose_for(buckets, policy, packets[i]);
-}
-
 static __rte_noinline void transmit_on_bond(struct worker *worker, unsigned from, unsigned to,
                                             struct rte_mbuf **packets, unsigned count)
 {
@@ -105,9 +97,9 @@ static __rte_noinline void transmit_on_bond(struct worker *worker, unsigned from
 		return;
 	}
 	if (bond->policy == BOND_LAYER3_4)
-		choose_members(buckets, BOND_LAYER3_4, packets, count, members);
+		bond_choose_each(buckets, BOND_LAYER3_4, packets, count, members);
 	else
-		choose_members(buckets, bond->policy, packets, count, members);
+		bond_choose_each(buckets, bond->policy, packets, count, members);
 	for (uint64_t pending = first_lanes(count); pending != 0;) {
 		const uint8_t member = members[__builtin_ctzll(pending)];
 		const uint64_t alike = sharing_verdict(members, member) & pending;

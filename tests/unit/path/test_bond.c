@@ -1,7 +1,9 @@
 /* A bond of the ports 1 and 2, on a real worker. */
 #include <criterion/criterion.h>
 
+#include "fwd/forward/bond.h"
 #include "path/rig.h"
+#include "support/random.h"
 
 enum {
 	BOND = PORTS_MAX,
@@ -69,6 +71,51 @@ Test(bond, flows_spread_and_a_member_that_goes_moves_only_its_own)
 	cr_assert_eq(count_of(after, 0) + count_of(after, 2), FLOWS);
 	for (unsigned flow = 0; flow < FLOWS; flow++)
 		cr_assert(before[flow] == 1 || after[flow] == before[flow]);
+}
+
+/* Of one kind but for a few, so that most are hashed in runs. */
+static struct rte_mbuf *draw_packet(struct random *random, unsigned kind)
+{
+	static const uint8_t protocols[] = {IPPROTO_TCP,  IPPROTO_UDP, IPPROTO_SCTP,
+	                                    IPPROTO_ICMP, IPPROTO_GRE, 64 + IPPROTO_TCP};
+	const unsigned own = random_one_in(random, 50) ? random_below(random, 4) : kind;
+	struct rte_mbuf *packet = lab_packet(
+		&rig.lab,
+		(struct packet_spec){
+			.to = own % 2 ? "2001:db8:100::1" : "198.19.9.1",
+			.protocol =
+				protocols[random_below(random, random_one_in(random, 30) ? 6 : 2)],
+			.source_port = random_next(random),
+			.fragment = own % 2 == 0 && random_one_in(random, 50)
+	                                    ? 1 << random_below(random, 15)
+	                                    : 0,
+			.options = own % 2 == 0 && random_one_in(random, 50)});
+
+	return own / 2 ? with_tag(packet, 1 + random_below(random, 4000)) : packet;
+}
+
+Test(bond, a_packet_takes_the_same_member_alone_as_in_a_burst)
+{
+	const _Atomic uint8_t *buckets = rig.lab.fib->ifaces.buckets[BOND - PORTS_MAX];
+	struct random random = random_seeded(1);
+
+	set_bond(BOND_LAYER3_4, 0x7);
+	for (unsigned round = 0; round < 400; round++) {
+		const size_t count = 1 + random_below(&random, COLUMN_LENGTH);
+		struct rte_mbuf *packets[COLUMN_LENGTH];
+		uint8_t members[COLUMN_LENGTH], alone;
+
+		for (size_t i = 0; i < count; i++)
+			packets[i] = draw_packet(&random, round % 4);
+		bond_choose_each(buckets, BOND_LAYER3_4, packets, count, members);
+		for (size_t i = 0; i < count; i++) {
+			bond_choose_each(buckets, BOND_LAYER3_4, &packets[i], 1, &alone);
+			if (members[i] != alone)
+				cr_assert_fail("packet %zu of round %u has changed member", i,
+				               round);
+		}
+		rte_pktmbuf_free_bulk(packets, count);
+	}
 }
 
 Test(bond, a_policy_that_reads_no_ports_keeps_two_hosts_on_one_member)

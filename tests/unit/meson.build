@@ -11,7 +11,8 @@ foreach name, sources : {
            'path/test_frame_queue.c', 'path/test_local.c', 'path/test_pacing.c',
            'path/test_polling.c', 'path/test_reason.c', 'path/test_variants.c',
            'path/test_hold.c', 'path/test_iface.c', 'path/test_parse.c',
-           'path/test_worker.c', 'path/test_bond.c', 'path/random_rules.c'],
+           'path/test_worker.c', 'path/test_bond.c', 'path/random_rules.c',
+           'path/test_route_column.c'],
   'punt': ['punt/test_batching.c'],
   'port': ['port/test_negotiate.c'],
 }

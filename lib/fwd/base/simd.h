@@ -181,6 +181,22 @@ static __rte_always_inline lanes_t lanes_of_mask(uint64_t mask, size_t first)
 	return (lanes_t)((lanes_of(mask >> first) & bits) == bits);
 }
 
+/* The same for a vector of bytes, where `first` is a multiple of its size. */
+static __rte_always_inline lanes_t bytes_of_mask(uint64_t mask, size_t first)
+{
+	typedef uint8_t bytes_t __attribute__((vector_size(sizeof(lanes_t))));
+	const uint64_t powers = 0x8040201008040201, ones = 0x0101010101010101;
+#if LANES == 8
+	const wide_lanes_t picks = {0, ones, 2 * ones, 3 * ones};
+#else
+	const wide_lanes_t picks = {0, ones};
+#endif
+	const bytes_t bits = (bytes_t)lanes_of_row(row_of(powers, powers));
+
+	return (lanes_t)(((bytes_t)lanes_shuffle_bytes(lanes_of(mask >> first), (lanes_t)picks) &
+	                  bits) == bits);
+}
+
 /* A bit for each of eight aligned values that equals `value`. */
 static __rte_always_inline unsigned simd_equal_32x8(const void *values, uint32_t value)
 {

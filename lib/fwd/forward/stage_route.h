@@ -66,6 +66,9 @@ static __rte_noinline __rte_unused void route_by_rules(struct columns *columns,
 	const struct route_rules *rules = columns->rules;
 	const uint32_t fields = rules != NULL ? rules->fields : 0;
 	const size_t count = frames.slice.count, offset = frame_offset(frames);
+	const uint32_t address_bits = first_lanes(IP_ADDRESS_WORDS);
+	const bool is_ipv4 = frames.shape.family == IPV4;
+	const bool checks_sources = is_ipv4 && columns->has_rp_filter;
 	uint64_t packets = plain_packets(columns, frames.slice);
 	struct route_columns route;
 
@@ -73,15 +76,20 @@ static __rte_noinline __rte_unused void route_by_rules(struct columns *columns,
 	route.to = (struct ipv6_destinations){columns->destinations, columns->destinations_more,
 	                                      (void *const *)frames.slice.packets,
 	                                      offset + IPV6_DESTINATION};
-	if (frames.shape.family == IPV4) {
-		column_reverse_bytes(route_columns_add(&route, ROUTE_SOURCE), columns->sources,
-		                     count);
-		column_reverse_bytes(route_columns_add(&route, ROUTE_DESTINATION),
-		                     columns->destinations, count);
-	} else {
-		if (fields & first_lanes(IP_ADDRESS_WORDS) << ROUTE_SOURCE)
+	if (fields & address_bits << ROUTE_SOURCE || checks_sources) {
+		if (is_ipv4)
+			column_reverse_bytes(route_columns_add(&route, ROUTE_SOURCE),
+			                     columns->sources, count);
+		else
 			read_addresses(&route, ROUTE_SOURCE, frames.slice, offset + IPV6_SOURCE);
-		read_addresses(&route, ROUTE_DESTINATION, frames.slice, offset + IPV6_DESTINATION);
+	}
+	if (fields & address_bits << ROUTE_DESTINATION || checks_sources) {
+		if (is_ipv4)
+			column_reverse_bytes(route_columns_add(&route, ROUTE_DESTINATION),
+			                     columns->destinations, count);
+		else
+			read_addresses(&route, ROUTE_DESTINATION, frames.slice,
+			               offset + IPV6_DESTINATION);
 	}
 	if (fields >> ROUTE_FIRST_WORD & 1)
 		read_words(&route, ROUTE_FIRST_WORD, frames.slice, offset + FRAME_IP);
@@ -89,7 +97,7 @@ static __rte_noinline __rte_unused void route_by_rules(struct columns *columns,
 		packets &= read_transport(&route, columns, frames);
 	route_columns_set_arrivals(&route, arrivals_of(columns), packets);
 	route_column(fib, rules, &route, packets, columns->nexthops);
-	if (frames.shape.family == IPV4 && columns->has_rp_filter)
+	if (checks_sources)
 		make_exceptions(columns,
 		                find_filtered_sources(fib, rules, &route, arrivals_of(columns),
 		                                      columns->nexthops, packets));

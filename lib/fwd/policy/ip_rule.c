@@ -13,7 +13,7 @@ enum {
 static void add_test(struct route_test **end, enum route_field field, struct word_range range)
 {
 	if (range.mask != 0)
-		*(*end)++ = (struct route_test){field, range};
+		*(*end)++ = (struct route_test){field, NOT_SHARED, range};
 }
 
 static void add_bits(struct route_test **end, enum route_field field, uint32_t value, uint32_t mask)
@@ -124,24 +124,48 @@ static struct route_rule compile_action(const struct ip_rule *rules, size_t coun
 	};
 }
 
+/* Numbers the tests that come again within a few rules. */
+static void share_tests(struct route_test *tests, size_t count)
+{
+	const size_t reach = 2L * RULE_TESTS_MAX;
+	unsigned numbers = NOT_SHARED + 1;
+
+	for (size_t at = 0; at < count; at++) {
+		struct route_test *test = &tests[at];
+
+		for (struct route_test *earlier = test - RTE_MIN(at, reach); earlier < test;
+		     earlier++) {
+			if (earlier->field != test->field ||
+			    memcmp(&earlier->range, &test->range, sizeof(test->range)) != 0)
+				continue;
+			if (earlier->shared == NOT_SHARED && numbers < SHARED_TESTS_MAX)
+				earlier->shared = numbers++;
+			test->shared = earlier->shared;
+		}
+	}
+}
+
 int route_rules_compile(const struct ip_rule *rules, size_t count, enum ip_family family,
                         struct route_rules **compiled)
 {
 	struct route_rules *list =
 		calloc(1, sizeof(*list) + count * (sizeof(struct route_rule) +
 	                                           sizeof(struct route_test[RULE_TESTS_MAX])));
-	struct route_test *end;
+	struct route_test *tests, *end;
 
 	*compiled = NULL;
 	if (list == NULL)
 		return -ENOMEM;
 	list->count = count;
-	end = (struct route_test *)&list->rules[count];
+	tests = end = (struct route_test *)&list->rules[count];
 	for (size_t at = 0; at < count; at++) {
 		struct route_rule *rule = &list->rules[at];
 		uint32_t fields = 0;
 
 		*rule = compile_action(rules, count, at);
+		if (at > 0 && rule->table != TABLE_ID_OF_VRF && rule->table == rule[-1].table &&
+		    rule->suppress_length == rule[-1].suppress_length)
+			rule->same_lookups = rule[-1].same_lookups + 1;
 		rule->tests = end;
 		add_tests(&end, &rules[at], family);
 		rule->tests_end = end;
@@ -153,6 +177,7 @@ int route_rules_compile(const struct ip_rule *rules, size_t count, enum ip_famil
 		list->read_transport |=
 			fields & ROUTE_TRANSPORT_BITS && rules[at].iif != LOOPBACK_IFINDEX;
 	}
+	share_tests(tests, end - tests);
 	list->concern_transit = concern_transit(list, rules);
 	if (count == 2 && !list->concern_transit)
 		free(list);

@@ -1,14 +1,15 @@
 /*
  * route_look_up() for up to 64 packets at once. It is compiled for each instruction set.
  *
- * A rule's tests narrow a mask, and its table is looked up for the packets that are left. The table
- * `local` is never looked at: a filter finds the few packets that may be in it, and they are given
- * NEXTHOP_SLOW, for the caller to look up singly.
+ * A rule's tests narrow a mask, and the packets that are left are its table's share. When the rules
+ * have dealt all packets out, the shares are looked up together. Those that find no route go on
+ * with the next rule, in another round. The table `local` is never looked at: a filter finds the
+ * few packets that may be in it, and they are given NEXTHOP_SLOW, for the caller to look up singly.
  */
 #pragma once
 
 #include "fwd/policy/route_rules.h"
-#include "fwd/table/table_column.h"
+#include "fwd/table/table_shares.h"
 
 struct route_columns {
 	size_t count;
@@ -18,13 +19,18 @@ struct route_columns {
 	column_t room[ROUTE_FIELDS];
 };
 
-/* The caller adds the destination's columns, `to`, and those that the rules read. */
+_Static_assert(sizeof(uint32_t[ROUTE_FIELDS]) % sizeof(row_t) == 0, "they are cleared in rows");
+
+/* The caller adds `to`, and the columns that the rules read. */
 static inline void route_columns_begin(struct route_columns *route, enum ip_family family,
                                        size_t count)
 {
 	route->count = count;
-	route->common = (struct route_key){.family = family};
-	memset(route->columns, 0, sizeof(route->columns));
+	route->common.family = family;
+	route->common.unknown = 0;
+	/* GCC makes `rep stos` of a memset(), which takes far longer to start. */
+	simd_fill_bytes((uint8_t *)route->common.fields, 0, sizeof(route->common.fields));
+	simd_fill_bytes((uint8_t *)route->columns, 0, sizeof(route->columns));
 }
 
 /* A column of its own for a field, for the caller to fill. */
@@ -84,53 +90,40 @@ static inline uint64_t route_field_in_range(const struct route_columns *route, u
 {
 	if (route->columns[field] == NULL)
 		return word_is_in_range(route->common.fields[field], range) ? UINT64_MAX : 0;
+	if (range.span == 0)
+		return column_masked_equal(route->columns[field], route->count, range.mask,
+		                           range.low);
 	return column_in_range(route->columns[field], route->count, range);
 }
 
-/* Those whose address, from its first word, may be reserved as route_look_up() has it. */
-static inline uint64_t may_be_reserved(const uint32_t *first_words, size_t count,
-                                       enum ip_family family)
+/* Sets the top bit of each lane if route_look_up() may call an address with that octet reserved. */
+static __rte_always_inline lanes_t lanes_reserved(lanes_t octets, enum ip_family family)
+{
+	return (octets - 1) | ((family == IPV4 ? 223 : 0xfd) - octets) |
+	       (family == IPV4 ? (lanes_t)(octets == IN_LOOPBACKNET) : octets);
+}
+
+/* Those whose address may be reserved. Its first octet is `shift` bits up in its column's word. */
+static __rte_always_inline uint64_t find_reserved(const uint32_t *words, unsigned shift,
+                                                  size_t count, enum ip_family family)
 {
 	uint64_t found = 0;
+	lanes_t any = {0};
 
-	for (size_t first = 0; first < count; first += LANES) {
-		const lanes_t octet = LANES_AT(first_words, first) >> 24;
-
-		found |= lanes_signs((octet - 1) | ((family == IPV4 ? 223 : 0xfd) - octet) |
-		                     (family == IPV4 ? (lanes_t)(octet == IN_LOOPBACKNET) : octet))
+	for (size_t first = 0; first < count; first += LANES)
+		any |= lanes_reserved(LANES_AT(words, first) >> shift & UINT8_MAX, family);
+	for (size_t first = 0; unlikely(lanes_signs(any) != 0) && first < count; first += LANES)
+		found |= lanes_signs(lanes_reserved(LANES_AT(words, first) >> shift & UINT8_MAX,
+		                                    family))
 		         << first;
-	}
 	return found;
 }
 
-/* Looks the `packets` up, and gives their lanes of `found`. Other lanes get anything. */
-static __rte_noinline __rte_unused void look_up_some(const struct route_columns *route,
-                                                     const struct table *table, uint64_t packets,
-                                                     uint32_t *found)
+/* The same from the first big-endian word of each address. */
+static inline uint64_t may_be_reserved(const uint32_t *first_words, size_t count,
+                                       enum ip_family family)
 {
-	const bool is_ipv4 = route->common.family == IPV4;
-	const bool are_few = 2 * (size_t)__builtin_popcountll(packets) < route->count;
-	struct ipv6_destinations to = route->to;
-	column_t firsts, seconds, nexthops;
-	void *bases[COLUMN_LENGTH];
-	size_t count = are_few ? 0 : route->count;
-
-	FOR_EACH_BIT(i, are_few ? packets : 0) {
-		if (!is_ipv4) {
-			seconds[count] = to.second[i];
-			bases[count] = to.bases[i];
-		}
-		firsts[count++] = to.first[i];
-	}
-	if (are_few)
-		to = (struct ipv6_destinations){firsts, seconds, bases, to.offset};
-	if (is_ipv4)
-		table_lookup_ipv4(table, to.first, are_few ? nexthops : found, count);
-	else
-		table_lookup_ipv6(table, to, are_few ? nexthops : found, count);
-	count = 0;
-	FOR_EACH_BIT(i, are_few ? packets : 0)
-		found[i] = nexthops[count++];
+	return find_reserved(first_words, 24, count, family);
 }
 
 /* Those of the packets whose destination may be in the table `local`. */
@@ -143,15 +136,16 @@ static inline uint64_t may_be_local(const struct fib *fib, const struct route_co
 	if (route->common.family == IPV4)
 		return own_sources_find(&fib->own_sources, route->to.first, route->count, packets);
 	if (likely(atomic_load_explicit(&fib->local_ipv6_ranges, memory_order_relaxed) == 0)) {
-		column_reverse_bytes(words,
-		                     route->columns[ROUTE_DESTINATION + IP_ADDRESS_WORDS - 1],
-		                     route->count);
+#pragma GCC unroll 8
+		for (size_t i = 0; i < route->count; i++)
+			words[i] = read_word(column_address(&route->to, i) + IP_ADDRESS_BYTES -
+			                     sizeof(uint32_t));
 		return own_sources_find(&fib->local_ipv6, words, route->count, packets);
 	}
 	local = fib_table(fib, IPV6, TABLE_ID_LOCAL);
 	if (local == NULL)
 		return packets;
-	look_up_some(route, local, packets, words);
+	table_lookup_column(local, &route->to, words, route->count);
 	return packets & ~column_equal(words, route->count, NEXTHOP_NONE);
 }
 
@@ -162,17 +156,43 @@ struct column_walk {
 	uint32_t *nexthops;
 	uint64_t pending; /* they meet the next rule */
 
-	/* The packets that have taken a goto, and the rules at which they go on. */
+	uint64_t tested; /* a bit for each shared test that has been made */
+	uint64_t results[SHARED_TESTS_MAX];
+
+	/* The lookups that are still to be made, and their rules. */
+	struct table_shares shares;
+	const struct route_rule *rules[SHARES_MAX];
+
+	/* The packets that have taken a goto or found no route, and the rules at which they go on.
+	 */
 	size_t jump_count;
 	uint64_t jumpers[COLUMN_LENGTH];
-	uint32_t targets[COLUMN_LENGTH];
+	const struct route_rule *targets[COLUMN_LENGTH];
 };
+
+static inline void walk_jump(struct column_walk *walk, uint64_t packets,
+                             const struct route_rule *target)
+{
+	walk->pending &= ~packets;
+	walk->jumpers[walk->jump_count] = packets;
+	walk->targets[walk->jump_count++] = target;
+}
 
 static inline void walk_decide(struct column_walk *walk, uint64_t packets, uint32_t nexthop)
 {
 	walk->pending &= ~packets;
 	FOR_EACH_BIT(i, packets)
 		walk->nexthops[i] = nexthop;
+}
+
+/* Rules often have a test in common, such as the first word of their IPv6 prefixes. */
+static inline uint64_t walk_test(struct column_walk *walk, const struct route_test *test)
+{
+	if (walk->tested >> test->shared & 1)
+		return walk->results[test->shared];
+	walk->tested |= (UINT64_C(1) << test->shared) & ~(UINT64_C(1) << NOT_SHARED);
+	return walk->results[test->shared] =
+	               route_field_in_range(walk->route, test->field, test->range);
 }
 
 static inline uint64_t walk_match(struct column_walk *walk, const struct route_rule *rule)
@@ -186,19 +206,71 @@ static inline uint64_t walk_match(struct column_walk *walk, const struct route_r
 		if (unlikely(unknown >> test->field & 1))
 			is_known = false;
 		else
-			passing &= route_field_in_range(walk->route, test->field, test->range);
+			passing &= walk_test(walk, test);
 	}
 	if (unlikely(!is_known))
 		walk_decide(walk, passing, NEXTHOP_SLOW);
 	return walk->pending & (rule->is_inverted ? ~passing : passing);
 }
 
+/* Sends those of the packets on to the next rule whose routes this one passes over. */
+static __rte_noinline __rte_unused void
+walk_pass_over(struct column_walk *walk, const struct route_rule *rule, uint64_t packets)
+{
+	uint32_t *nexthops = walk->nexthops;
+	uint64_t passed = 0;
+
+	FOR_EACH_BIT(i, packets) {
+		if (!route_is_passed_over(walk->fib, rule, nexthops[i]))
+			continue;
+		if (unlikely(walk->route->common.unknown & ROUTE_PASSING_BIT) &&
+		    nexthops[i] != NEXTHOP_NONE)
+			nexthops[i] = NEXTHOP_SLOW;
+		else
+			passed |= UINT64_C(1) << i;
+	}
+	if (passed != 0)
+		walk_jump(walk, passed, rule + 1);
+}
+
+static __rte_noinline __rte_unused void walk_look_up(struct column_walk *walk)
+{
+	const struct word_range no_route = {UINT32_MAX, NEXTHOP_NONE, NEXTHOP_THROW};
+	struct table_shares *shares = &walk->shares;
+	const size_t count = walk->route->count;
+	uint32_t *nexthops = walk->nexthops;
+	uint64_t all = 0, doubtful;
+	column_t found;
+
+	for (size_t share = 0; share < shares->count; share++)
+		all |= shares->packets[share];
+	if (likely(all == first_lanes(count))) {
+		table_lookup_shares(shares, &walk->route->to, nexthops, count);
+	} else {
+		table_lookup_shares(shares, &walk->route->to, found, count);
+		for (size_t first = 0; first < count; first += LANES)
+			LANES_AT(nexthops, first) ^=
+				(LANES_AT(nexthops, first) ^ LANES_AT(found, first)) &
+				lanes_of_mask(all, first);
+	}
+	doubtful = column_in_range(nexthops, count, no_route);
+	for (size_t share = 0; share < shares->count; share++) {
+		const struct route_rule *rule = walk->rules[share];
+		const uint64_t packets =
+			shares->packets[share] &
+			(rule->suppress_length == SUPPRESSES_NOTHING ? doubtful : UINT64_MAX);
+
+		if (packets != 0)
+			walk_pass_over(walk, rule, packets);
+	}
+	shares->count = 0;
+}
+
 static inline void walk_table(struct column_walk *walk, const struct route_rule *rule, uint32_t id,
                               uint64_t packets)
 {
 	const struct table *table = fib_table(walk->fib, walk->route->common.family, id);
-	const size_t count = walk->route->count;
-	column_t found;
+	struct table_shares *shares = &walk->shares;
 
 	if (unlikely(table == NULL)) {
 		walk_decide(walk, id != TABLE_ID_OF_VRF ? packets : 0, NEXTHOP_SLOW);
@@ -207,40 +279,40 @@ static inline void walk_table(struct column_walk *walk, const struct route_rule 
 	/* It has none of these packets, once it is known to be whole. */
 	if (id == TABLE_ID_LOCAL)
 		return;
-	look_up_some(walk->route, table, packets, found);
-	FOR_EACH_BIT(i, rule->suppress_length != SUPPRESSES_NOTHING
-	                        ? packets
-	                        : packets & column_in_range(found, count,
-	                                                    (struct word_range){UINT32_MAX, 0,
-	                                                                        NEXTHOP_THROW})) {
-		if (!route_is_passed_over(walk->fib, rule, found[i]))
-			continue;
-		if (unlikely(walk->route->common.unknown & ROUTE_PASSING_BIT) &&
-		    found[i] != NEXTHOP_NONE)
-			found[i] = NEXTHOP_SLOW;
-		else
-			packets &= ~(UINT64_C(1) << i);
-	}
-	for (size_t first = 0; first < count; first += LANES)
-		LANES_AT(walk->nexthops, first) ^=
-			(LANES_AT(walk->nexthops, first) ^ LANES_AT(found, first)) &
-			lanes_of_mask(packets, first);
+	if (unlikely(shares->count == SHARES_MAX))
+		walk_look_up(walk);
 	walk->pending &= ~packets;
+	walk->rules[shares->count] = rule;
+	shares->tables[shares->count] = table;
+	shares->packets[shares->count++] = packets;
 }
 
-static inline void walk_rule(struct column_walk *walk, const struct route_rule *rule,
-                             uint64_t packets)
+/* Consecutive rules that make the same lookup need only one share, which is the last one's. */
+static inline bool walk_join_share(struct column_walk *walk, const struct route_rule *rule,
+                                   uint64_t packets)
+{
+	const size_t last = walk->shares.count - 1;
+
+	if (rule->same_lookups == 0 || walk->shares.count == 0 ||
+	    walk->rules[last] < rule - rule->same_lookups)
+		return false;
+	walk->pending &= ~packets;
+	walk->rules[last] = rule;
+	walk->shares.packets[last] |= packets;
+	return true;
+}
+
+static inline void walk_rule(struct column_walk *walk, const struct route_rules *rules,
+                             const struct route_rule *rule, uint64_t packets)
 {
 	const struct route_columns *route = walk->route;
 	const uint32_t *vrf_tables = route->columns[ROUTE_VRF_TABLE];
 
 	if (unlikely(rule->target != 0)) {
-		walk->jumpers[walk->jump_count] = packets;
-		walk->targets[walk->jump_count++] = rule->target;
-		walk->pending &= ~packets;
+		walk_jump(walk, packets, &rules->rules[rule->target]);
 	} else if (unlikely(rule->verdict != NEXTHOP_NONE)) {
 		walk_decide(walk, packets, rule->verdict);
-	} else {
+	} else if (!walk_join_share(walk, rule, packets)) {
 		while (packets != 0) {
 			uint32_t id = rule->table ?: route->common.fields[ROUTE_VRF_TABLE];
 			uint64_t alike = packets;
@@ -255,7 +327,7 @@ static inline void walk_rule(struct column_walk *walk, const struct route_rule *
 	}
 }
 
-static inline void walk_land_jumps(struct column_walk *walk, size_t rule)
+static inline void walk_land_jumps(struct column_walk *walk, const struct route_rule *rule)
 {
 	for (size_t at = walk->jump_count; at-- > 0;) {
 		if (walk->targets[at] != rule)
@@ -264,6 +336,35 @@ static inline void walk_land_jumps(struct column_walk *walk, size_t rule)
 		walk->jumpers[at] = walk->jumpers[--walk->jump_count];
 		walk->targets[at] = walk->targets[walk->jump_count];
 	}
+}
+
+/* The first rule at which some jumper goes on. It lands those. */
+static inline const struct route_rule *walk_resume(struct column_walk *walk)
+{
+	const struct route_rule *rule = walk->targets[0];
+
+	for (size_t at = 1; at < walk->jump_count; at++)
+		rule = RTE_MIN(rule, walk->targets[at]);
+	walk_land_jumps(walk, rule);
+	return rule;
+}
+
+/* One round down the rules. Afterwards every packet has a nexthop, or is among the jumpers. */
+static __rte_always_inline void
+walk_rules(struct column_walk *walk, const struct route_rules *rules, const struct route_rule *rule)
+{
+	const struct route_rule *end = rules->rules + rules->count;
+
+	for (; rule < end && (walk->pending | walk->jump_count) != 0; rule++) {
+		const uint64_t matching = walk_match(walk, rule);
+
+		if (matching != 0)
+			walk_rule(walk, rules, rule, matching);
+		walk_land_jumps(walk, rule + 1);
+	}
+	walk_decide(walk, walk->pending, NEXTHOP_NONE);
+	if (walk->shares.count != 0)
+		walk_look_up(walk);
 }
 
 /*
@@ -284,21 +385,17 @@ static __rte_noinline __rte_unused uint64_t route_column(const struct fib *fib,
 	if (unlikely(rules == NULL || packets == 0))
 		return left;
 	left &= may_be_local(fib, route, packets) |
-	        may_be_reserved(route->columns[ROUTE_DESTINATION], route->count,
-	                        route->common.family) |
+	        (route->common.family == IPV4
+	                 ? find_reserved(route->to.first, 0, route->count, IPV4)
+	                 : find_reserved(route->to.first, 0, route->count, IPV6)) |
 	        (rules->has_vrfs ? 0 : ~route_field_in_range(route, ROUTE_VRF, no_vrf));
 	walk.fib = fib;
 	walk.route = route;
 	walk.nexthops = nexthops;
 	walk.pending = packets & ~left;
-	walk.jump_count = 0;
-	for (size_t at = 0; at < rules->count && (walk.pending | walk.jump_count) != 0; at++) {
-		uint64_t matching = walk_match(&walk, &rules->rules[at]);
-
-		if (matching != 0)
-			walk_rule(&walk, &rules->rules[at], matching);
-		walk_land_jumps(&walk, at + 1);
-	}
-	walk_decide(&walk, walk.pending, NEXTHOP_NONE);
+	walk.tested = walk.jump_count = walk.shares.count = 0;
+	for (const struct route_rule *first = rules->rules; first != NULL;
+	     first = walk.jump_count != 0 ? walk_resume(&walk) : NULL)
+		walk_rules(&walk, rules, first);
 	return left;
 }

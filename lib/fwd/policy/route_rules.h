@@ -34,8 +34,14 @@ struct route_key {
 	uint32_t fields[ROUTE_FIELDS];
 };
 
+enum {
+	NOT_SHARED,
+	SHARED_TESTS_MAX = 64,
+};
+
 struct route_test {
-	uint32_t field;
+	uint16_t field;
+	uint16_t shared; /* equal tests have the same number, or NOT_SHARED */
 	struct word_range range;
 };
 
@@ -50,7 +56,8 @@ struct route_rule {
 	uint16_t verdict; /* a fixed nexthop; NEXTHOP_NONE for a lookup or a goto */
 	int16_t suppress_length;
 	uint32_t table;
-	uint32_t target; /* of a goto: the index of a later rule, or the count. Otherwise 0 */
+	uint32_t same_lookups; /* how many rules just before it make this very lookup */
+	uint32_t target;       /* of a goto: the index of a later rule, or the count. Otherwise 0 */
 	uint32_t priority;
 };
 

@@ -17,6 +17,7 @@ static_assert(sizeof(struct btree_inner) == NODE_BYTES, "a node is one cache lin
 int btree_pool_init(struct btree_pool *pool, struct reclaim *reclaim)
 {
 	pool->reclaim = reclaim;
+	pool->seed = arc4random();
 	pool->lists = sparse_map(LISTS_BYTES, PROT_READ | PROT_WRITE, MADV_NOHUGEPAGE);
 	return node_pool_init(&pool->nodes) == 0 && pool->lists != NULL ? 0 : -ENOMEM;
 }

@@ -73,6 +73,7 @@ struct btree_pool {
 	struct node_pool nodes;
 	struct reclaim *reclaim;
 	struct range_list *lists; /* working space, so that only nodes can run out */
+	uint32_t seed; /* of every IPv6 hash, so that a slice is hashed once for all tables */
 };
 
 /* The B-trees of one table. */

@@ -2,6 +2,11 @@
 
 #include <sys/mman.h>
 
+enum {
+	/* The first tables get the quicker form. A thousand VRFs must stay small. */
+	OTHER_ARRAYS_MAX = 32,
+};
+
 struct fib *fib_create(unsigned readers)
 {
 	struct fib *fib = mmap(NULL, sizeof(*fib), PROT_READ | PROT_WRITE,
@@ -57,8 +62,11 @@ void fib_set_rules(struct fib *fib, enum ip_family family, const struct route_ru
 
 struct table *fib_add_table(struct fib *fib, enum ip_family family, uint32_t id)
 {
-	return table_map_add(&fib->other_tables[family], id,
-	                     family == IPV4 ? TABLE_IPV4 : TABLE_IPV6, &fib->btree_pool);
+	struct table_map *map = &fib->other_tables[family];
+	const bool gets_array = id != TABLE_ID_LOCAL && map->arrays < OTHER_ARRAYS_MAX;
+	const enum table_kind ipv4_kind = gets_array ? TABLE_IPV4_SPARSE : TABLE_IPV4;
+
+	return table_map_add(map, id, family == IPV4 ? ipv4_kind : TABLE_IPV6, &fib->btree_pool);
 }
 
 static struct table *table_of(const struct fib *fib, enum ip_family family, uint32_t id)

@@ -1,6 +1,7 @@
 #include "fwd/table/ipv4_array.h"
 
 #include <errno.h>
+#include <linux/mman.h>
 #include <sys/mman.h>
 
 enum {
@@ -8,17 +9,28 @@ enum {
 	LEVELS_BYTES = IPV4_ARRAY_SLOTS * sizeof(uint32_t),
 };
 
-int ipv4_array_init(struct ipv4_array *array)
+int ipv4_array_init(struct ipv4_array *array, bool has_huge_pages)
 {
 	uint8_t *both =
 		sparse_map(NEXTHOPS_BYTES + LEVELS_BYTES, PROT_READ | PROT_WRITE, MADV_NOHUGEPAGE);
 
 	if (both == NULL)
 		return -ENOMEM;
-	madvise(both, NEXTHOPS_BYTES, MADV_HUGEPAGE);
+	/* Small pages are all mapped to the zero page now, or workers would fault on each. */
+	madvise(both, NEXTHOPS_BYTES, has_huge_pages ? MADV_HUGEPAGE : MADV_POPULATE_READ);
+	array->has_huge_pages = has_huge_pages;
 	array->nexthops = (void *)both;
 	array->levels = (void *)(both + NEXTHOPS_BYTES);
 	return 0;
+}
+
+void ipv4_array_take_huge_pages(struct ipv4_array *array)
+{
+	if (array->has_huge_pages)
+		return;
+	array->has_huge_pages = true;
+	madvise((void *)array->nexthops, NEXTHOPS_BYTES, MADV_HUGEPAGE);
+	madvise((void *)array->nexthops, NEXTHOPS_BYTES, MADV_COLLAPSE);
 }
 
 static void unmap(__rte_unused void *owner, void *both)

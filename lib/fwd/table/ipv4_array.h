@@ -23,10 +23,14 @@ struct ipv4_array {
 	_Atomic uint16_t *nexthops;
 	_Atomic uint32_t *levels;
 	_Atomic uint16_t short_nexthops[BRANCH_BYTES];
+	bool has_huge_pages;
 };
 
 /* `array` is zeroed, and stays so on -ENOMEM. */
-int ipv4_array_init(struct ipv4_array *array);
+int ipv4_array_init(struct ipv4_array *array, bool has_huge_pages);
+
+/* Huge pages spare lookups their TLB misses, but a single route then takes 2 MiB, not 4 KiB. */
+void ipv4_array_take_huge_pages(struct ipv4_array *array);
 
 /* Unmaps the arrays after a grace period. */
 void ipv4_array_destroy(struct ipv4_array *array, struct reclaim *reclaim);

@@ -35,7 +35,7 @@ static size_t buckets_for(size_t keys)
 }
 
 /* Returns NULL if memory has run out. */
-static struct bucket_array *make_array(size_t keys)
+static struct bucket_array *make_array(size_t keys, uint32_t seed)
 {
 	struct bucket_array *array = aligned_alloc(_Alignof(struct bucket_array), sizeof(*array));
 	size_t bytes;
@@ -43,7 +43,7 @@ static struct bucket_array *make_array(size_t keys)
 	if (array == NULL)
 		return NULL;
 	*array = (struct bucket_array){
-		.seed = arc4random(),
+		.seed = seed,
 		.shift = 32 - __builtin_ctzl(buckets_for(keys)),
 		.taken = 1,
 	};
@@ -144,7 +144,7 @@ static bool needs_successor(const struct bucket_array *array)
 static void begin_successor(struct ipv6_hash *hash, size_t keys)
 {
 	free_array(NULL, hash->successor);
-	hash->successor = make_array(keys);
+	hash->successor = make_array(keys, hash->current->seed);
 	hash->cursor = (struct ip_prefix){.address.family = IPV6};
 }
 
@@ -161,10 +161,10 @@ static unsigned advance_successor(struct ipv6_hash *hash, struct prefix_tree *tr
 	return 1;
 }
 
-int ipv6_hash_init(struct ipv6_hash *hash, struct reclaim *reclaim)
+int ipv6_hash_init(struct ipv6_hash *hash, uint32_t seed, struct reclaim *reclaim)
 {
 	hash->reclaim = reclaim;
-	hash->current = make_array(0);
+	hash->current = make_array(0, seed);
 	return hash->current != NULL ? 0 : -ENOMEM;
 }
 

@@ -50,7 +50,7 @@ struct ipv6_hash {
 };
 
 /* `hash` is zeroed. Returns 0 or -ENOMEM. */
-int ipv6_hash_init(struct ipv6_hash *hash, struct reclaim *reclaim);
+int ipv6_hash_init(struct ipv6_hash *hash, uint32_t seed, struct reclaim *reclaim);
 
 /* Frees the buckets after a grace period. */
 void ipv6_hash_destroy(struct ipv6_hash *hash);
@@ -63,15 +63,21 @@ void ipv6_hash_rebuild(struct ipv6_hash *hash, struct prefix_tree *tree);
 size_t ipv6_hash_bytes(const struct ipv6_hash *hash);
 
 /*
- * The offset in bytes of each key's bucket. Both rounds are needed: with less, about one seed in
- * fifty crowds consecutive /32s into few buckets. The constants are Chris Wellons's lowbias32.
+ * Both rounds are needed: with less, about one seed in fifty crowds consecutive /32s into few
+ * buckets. The constants are Chris Wellons's lowbias32.
  */
+static __rte_always_inline lanes_t bucket_hashes(uint32_t seed, lanes_t keys)
+{
+	const lanes_t mixed = (keys ^ keys >> 16 ^ seed) * 0x7feb352du;
+
+	return (mixed ^ mixed >> 15) * 0x846ca68bu;
+}
+
+/* The offset in bytes of each key's bucket. */
 static __rte_always_inline lanes_t bucket_offsets(const struct bucket_array *array, lanes_t keys)
 {
-	lanes_t mixed = (keys ^ keys >> 16 ^ array->seed) * 0x7feb352du;
-
-	mixed = (mixed ^ mixed >> 15) * 0x846ca68bu;
-	return (mixed >> array->shift) * (uint32_t)sizeof(struct hash_bucket);
+	return (bucket_hashes(array->seed, keys) >> array->shift) *
+	       (uint32_t)sizeof(struct hash_bucket);
 }
 
 static inline struct hash_bucket *bucket_of(const struct bucket_array *array, uint32_t key)

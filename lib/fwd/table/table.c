@@ -5,9 +5,9 @@
 int table_init(struct table *table, enum table_kind kind, struct btree_pool *pool)
 {
 	*table = (struct table){.kind = kind, .btrees = {.nodes = pool->nodes.base, .pool = pool}};
-	if (kind == TABLE_IPV4_ARRAY)
-		return ipv4_array_init(&table->array);
-	return kind == TABLE_IPV6 ? ipv6_hash_init(&table->hash, pool->reclaim) : 0;
+	if (kind == TABLE_IPV4_ARRAY || kind == TABLE_IPV4_SPARSE)
+		return ipv4_array_init(&table->array, kind == TABLE_IPV4_ARRAY);
+	return kind == TABLE_IPV6 ? ipv6_hash_init(&table->hash, pool->seed, pool->reclaim) : 0;
 }
 
 void table_destroy(struct table *table)
@@ -41,7 +41,7 @@ static int compile(struct table *table, const struct ip_prefix *prefix)
 	struct btree_set *btrees = &table->btrees;
 	int result;
 
-	if (table->kind == TABLE_IPV4_ARRAY)
+	if (table_has_array(table))
 		return ipv4_array_update(&table->array, btrees, &table->tree, prefix);
 	if (is_in_short_tree(table, prefix)) {
 		btree_begin_cover_change(btrees);
@@ -60,6 +60,8 @@ static void note_size(struct table *table)
 
 	if (table->is_large != is_large)
 		table->is_large = is_large;
+	if (is_large && table_has_array(table))
+		ipv4_array_take_huge_pages(&table->array);
 }
 
 int table_set(struct table *table, const struct ip_prefix *prefix, uint16_t nexthop)
@@ -90,7 +92,7 @@ void table_hold(struct table *table)
 
 int table_release(struct table *table)
 {
-	int result = table->kind == TABLE_IPV4_ARRAY
+	int result = table_has_array(table)
 	                     ? ipv4_array_rebuild(&table->array, &table->btrees, &table->tree)
 	                     : trie_rebuild(&table->trie, &table->btrees, &table->tree);
 
@@ -127,7 +129,7 @@ static uint16_t look_up_once(const struct table *table, const uint8_t *address)
 	const uint8_t *nodes = table->btrees.nodes;
 	uint16_t nexthop;
 
-	if (table->kind == TABLE_IPV4_ARRAY)
+	if (table_has_array(table))
 		return ipv4_array_lookup(&table->array, nodes, address);
 	if (table->kind == TABLE_IPV4)
 		return trie_lookup(&table->trie, nodes, address);

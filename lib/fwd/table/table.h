@@ -7,6 +7,7 @@
  * The prefixes themselves are in `tree`, which only the control thread reads. From it each change
  * is compiled into what workers read, which depends on the table's kind:
  *   TABLE_IPV4_ARRAY  ipv4_array.h: one load for most lookups, and up to 32 MiB for any table
+ *   TABLE_IPV4_SPARSE the same on small pages, until it is large: about 4 KiB for each route
  *   TABLE_IPV4        trie.h: a few kilobytes for a few dozen routes, and right for any number
  *   TABLE_IPV6        the same trie, with ipv6_hash.h to skip its first 32 bits. Prefixes of /24
  *                     and shorter would span too many keys, and have a tree and trie of their own
@@ -19,6 +20,7 @@
 
 enum table_kind {
 	TABLE_IPV4_ARRAY,
+	TABLE_IPV4_SPARSE,
 	TABLE_IPV4,
 	TABLE_IPV6,
 };
@@ -36,6 +38,11 @@ struct table {
 	struct prefix_tree tree, short_tree;
 	bool is_held;
 };
+
+static inline bool table_has_array(const struct table *table)
+{
+	return table->array.nexthops != NULL;
+}
 
 /* Returns 0, or -ENOMEM with nothing to destroy. */
 int table_init(struct table *table, enum table_kind kind, struct btree_pool *pool);

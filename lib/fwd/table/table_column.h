@@ -199,7 +199,7 @@ OUT_OF_LINE void table_finish_ipv4(const struct table *table, uint32_t version,
 {
 	const struct ipv4_array *array = &table->array;
 
-	if (table->kind == TABLE_IPV4_ARRAY) {
+	if (table_has_array(table)) {
 		FOR_EACH_BIT(i, column_within(nexthops, count, NEXTHOP_DEEPER, NEXTHOP_DEEPER))
 			nexthops[i] = ipv4_array_deeper(array, table->btrees.nodes,
 			                                (const uint8_t *)&addresses[i]);
@@ -216,6 +216,15 @@ OUT_OF_LINE void table_finish_ipv4(const struct table *table, uint32_t version,
 		nexthops[i] = table_lookup(table, (const uint8_t *)&addresses[i]);
 }
 
+/* ipv4_array_slot() of each address. */
+static __rte_always_inline void column_array_slots(uint32_t *slots, const uint32_t *addresses,
+                                                   size_t count)
+{
+	for (size_t first = 0; first < count; first += LANES)
+		LANES_AT(slots, first) =
+			lanes_pick_bytes(LANES_AT(addresses, first), 2, 1, 0, ZERO_BYTE);
+}
+
 static __rte_always_inline void table_lookup_ipv4(const struct table *table,
                                                   const uint32_t *addresses, uint32_t *nexthops,
                                                   size_t count)
@@ -226,9 +235,7 @@ static __rte_always_inline void table_lookup_ipv4(const struct table *table,
 
 	column_pad(nexthops, count);
 	if (likely(array != NULL)) {
-		for (size_t first = 0; first < count; first += LANES)
-			LANES_AT(slots, first) =
-				lanes_pick_bytes(LANES_AT(addresses, first), 2, 1, 0, ZERO_BYTE);
+		column_array_slots(slots, addresses, count);
 #pragma GCC unroll 8
 		for (size_t i = 0; i < count; i++)
 			nexthops[i] = atomic_load_explicit(&array[slots[i]], memory_order_acquire);

@@ -2,86 +2,74 @@
 
 #include <stdlib.h>
 
-static int compare_ids(const void *left, const void *right)
+static size_t slot_count(const struct table_slots *all)
 {
-	const struct table_list_entry *a = left, *b = right;
-
-	return (a->id > b->id) - (a->id < b->id);
-}
-
-static struct table_list_entry *find(const struct table_map *map, uint32_t id)
-{
-	struct table_list *list = atomic_load_explicit(&map->list, memory_order_acquire);
-	struct table_list_entry wanted = {.id = id};
-
-	if (list == NULL)
-		return NULL;
-	return bsearch(&wanted, list->entries, list->count, sizeof(wanted), compare_ids);
-}
-
-struct table *table_map_find(const struct table_map *map, uint32_t id)
-{
-	const struct table_list_entry *entry = find(map, id);
-
-	return entry != NULL ? atomic_load_explicit(&entry->table, memory_order_acquire) : NULL;
+	return all != NULL ? all->mask + 1 : 0;
 }
 
 /* A copy of `old` with one more table, and without the removed ones. NULL on failure. */
-static struct table_list *list_with(const struct table_list *old, uint32_t id, struct table *table)
+static struct table_slots *slots_with(const struct table_slots *old, uint32_t id,
+                                      struct table *table)
 {
-	size_t count = old != NULL ? old->count : 0, at;
-	struct table_list *list = malloc(sizeof(*list) + (count + 1) * sizeof(*list->entries));
+	struct table_slots *all;
+	uint32_t count = 1;
 
-	if (list == NULL)
+	for (size_t at = 0; at < slot_count(old); at++)
+		count += old->slots[at].table != NULL;
+	count = rte_align32pow2(2 * count);
+	all = calloc(1, sizeof(*all) + count * sizeof(*all->slots));
+	if (all == NULL)
 		return NULL;
-	list->count = 0;
-	for (size_t i = 0; i < count; i++) {
-		if (old->entries[i].table != NULL)
-			list->entries[list->count++] = old->entries[i];
+	all->mask = count - 1;
+	for (size_t at = 0; at < slot_count(old); at++) {
+		if (old->slots[at].table != NULL)
+			*table_slot_for(all, old->slots[at].id) = old->slots[at];
 	}
-	for (at = list->count++; at > 0 && list->entries[at - 1].id > id; at--)
-		list->entries[at] = list->entries[at - 1];
-	list->entries[at] = (struct table_list_entry){id, table};
-	return list;
+	*table_slot_for(all, id) = (struct table_slot){id, true, table};
+	return all;
 }
 
 struct table *table_map_add(struct table_map *map, uint32_t id, enum table_kind kind,
                             struct btree_pool *pool)
 {
 	struct table *table = table_map_find(map, id);
-	struct table_list *list;
+	struct table_slots *all;
 
 	if (table != NULL)
 		return table;
 	table = aligned_alloc(_Alignof(struct table), sizeof(*table));
-	list = list_with(map->list, id, table);
-	if (table == NULL || list == NULL || table_init(table, kind, pool) != 0) {
+	all = slots_with(map->current, id, table);
+	if (table == NULL || all == NULL || table_init(table, kind, pool) != 0) {
 		free(table);
-		free(list);
+		free(all);
 		return NULL;
 	}
-	reclaim_defer(pool->reclaim, NULL, NULL, atomic_exchange(&map->list, list));
+	reclaim_defer(pool->reclaim, NULL, NULL, atomic_exchange(&map->current, all));
+	map->arrays += table_has_array(table);
 	return table;
 }
 
 void table_map_remove(struct table_map *map, uint32_t id)
 {
-	struct table_list_entry *entry = find(map, id);
-	struct table *table = entry != NULL ? atomic_exchange(&entry->table, NULL) : NULL;
+	struct table *table = table_map_find(map, id);
 
 	if (table == NULL)
 		return;
+	table_slot_for(map->current, id)->table = NULL;
+	map->arrays -= table_has_array(table);
 	table_destroy(table);
 	reclaim_defer(table->btrees.pool->reclaim, NULL, NULL, table);
 }
 
 void table_map_clear(struct table_map *map, struct reclaim *reclaim)
 {
-	const struct table_list *list = map->list;
+	const struct table_slots *all = map->current;
 
-	if (list == NULL)
+	if (all == NULL)
 		return;
-	for (size_t i = 0; i < list->count; i++)
-		table_map_remove(map, list->entries[i].id);
-	reclaim_defer(reclaim, NULL, NULL, atomic_exchange(&map->list, NULL));
+	for (size_t at = 0; at < slot_count(all); at++) {
+		if (all->slots[at].table != NULL)
+			table_map_remove(map, all->slots[at].id);
+	}
+	reclaim_defer(reclaim, NULL, NULL, atomic_exchange(&map->current, NULL));
 }

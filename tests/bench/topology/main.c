@@ -12,7 +12,7 @@
 enum {
 	SETUPS_MAX = 8,
 	WARMING_ROUNDS = 200,
-	TIMED_ROUNDS = 4000,
+	TIMED_ROUNDS = 1000,
 };
 
 static struct lab lab;

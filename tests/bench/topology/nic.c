@@ -7,7 +7,7 @@
 enum {
 	RING = 512,
 	BATCH = 32,
-	FLOWS = 1024,
+	FLOWS = 8192, /* too many for a branch predictor to learn */
 	HEAD = 64,
 	MBUFS = 8191,
 };
@@ -90,13 +90,24 @@ static void draw_frame(struct lab *lab, struct random *random, enum ip_family fa
 	rte_pktmbuf_free(packet);
 }
 
+/* Without the flag and hugepages, each mbuf gets a page, and all compete for a few cache sets. */
+static struct rte_mempool *create_pool(void)
+{
+	struct rte_mempool *pool = rte_mempool_create(
+		"nic", MBUFS, sizeof(struct rte_mbuf) + RTE_MBUF_DEFAULT_BUF_SIZE,
+		RTE_MEMPOOL_CACHE_MAX_SIZE, sizeof(struct rte_pktmbuf_pool_private),
+		rte_pktmbuf_pool_init, NULL, rte_pktmbuf_init, NULL, SOCKET_ID_ANY,
+		RTE_MEMPOOL_F_NO_IOVA_CONTIG);
+
+	RTE_VERIFY(pool != NULL);
+	return pool;
+}
+
 void nic_open(struct lab *lab, struct port ports[NIC_PORTS])
 {
 	struct random random = random_seeded(1);
 
-	nic.pool = rte_pktmbuf_pool_create("nic", MBUFS, RTE_MEMPOOL_CACHE_MAX_SIZE, 0,
-	                                   RTE_MBUF_DEFAULT_BUF_SIZE, SOCKET_ID_ANY);
-	RTE_VERIFY(nic.pool != NULL);
+	nic.pool = create_pool();
 	for (int family = 0; family < IP_FAMILIES; family++) {
 		for (unsigned flow = 0; flow < FLOWS; flow++)
 			draw_frame(lab, &random, family, nic.frames[family][flow]);

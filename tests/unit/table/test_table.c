@@ -6,7 +6,7 @@
 TestSuite(table, .init = rig_open, .fini = rig_close);
 
 static const struct terrain all_ipv4 = {"0.0.0.0/0", 32}, all_ipv6 = {"::/0", 128};
-static const enum table_kind ipv4_kinds[] = {TABLE_IPV4_ARRAY, TABLE_IPV4};
+static const enum table_kind ipv4_kinds[] = {TABLE_IPV4_ARRAY, TABLE_IPV4_SPARSE, TABLE_IPV4};
 
 static struct naive naive;
 
@@ -86,6 +86,7 @@ static void load_while_held(enum table_kind kind, struct terrain terrain)
 Test(table, a_table_that_was_loaded_while_held_equals_a_naive_search)
 {
 	load_while_held(TABLE_IPV4_ARRAY, all_ipv4);
+	load_while_held(TABLE_IPV4_SPARSE, all_ipv4);
 	load_while_held(TABLE_IPV4, all_ipv4);
 	load_while_held(TABLE_IPV6, all_ipv6);
 	load_while_held(TABLE_IPV6, (struct terrain){"::/0", 36});

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bench import rulesets, workload
-from bench.machine import helper_seconds, resident_bytes, stolen_seconds, thread_seconds_named
+from bench.machine import helper_seconds, processor_seconds, resident_bytes, thread_seconds_named
 from bench.panel import MISSED, RECEIVED, SENT, Counts, Offer
 from bench.result import Result, Target
 from bench.session import Session
@@ -44,7 +44,8 @@ def lost(counts: Counts, port: int) -> int:
 
 def kept_off(testbed: Testbed) -> float:
     """The seconds in which the worker could not run, for other tasks or for the hypervisor."""
-    return thread_seconds_named(testbed.fwd, "worker", 1) + stolen_seconds(testbed.program.cpus[0])
+    return (thread_seconds_named(testbed.fwd, "worker", 1)
+            + processor_seconds(testbed.program.cpus[0]).stolen)
 
 
 def establish(testbed: Testbed) -> None:

@@ -12,8 +12,8 @@ from statistics import median
 from bench.frames import gateway
 from bench.netlink import Netlink, route
 from bench.panel import RECEIVED, SENT, Offer
-from bench.result import Result, Target
-from bench.session import Session, median_ratio
+from bench.result import Result, Target, median_ratio
+from bench.session import Session
 from bench.testbed import Testbed, Trial
 from lab.network import DASHBOARD_PORT
 from lab.waiting import LabError
@@ -54,10 +54,10 @@ def compared(result: Result, calm: list[Trial], disturbed: list[Trial]) -> float
     """Adds the row, and returns the share of the rate that is lost."""
     result.rounds = {name: [trial.steady.mpps() for trial in trials]
                      for name, trials in (("calm", calm), ("disturbed", disturbed))}
-    kept = median_ratio(result.rounds["disturbed"], result.rounds["calm"])
+    kept = median_ratio(result.rounds["disturbed"], result.rounds["calm"], scale=100)
     result.rows.append({**{name: median(some) for name, some in result.rounds.items()},
-                        "kept %": 100 * kept})
-    return 1 - kept
+                        "kept %": kept})
+    return 1 - kept / 100
 
 
 def watched(session: Session) -> Result:
@@ -100,7 +100,8 @@ def churn(session: Session) -> Result:
     lost = sum(max(trial.whole.total(RECEIVED) - trial.whole.total(SENT), 0) for trial in disturbed)
     inspected = sum(trial.whole.samples() for trial in disturbed)
     result = Result("Route churn", f"Mpps of full4, amid {rate:,.0f} changes a second. Each of "
-                    f"{inspected:,} inspected packets took its old or its new next hop",
+                    f"{inspected:,} inspected packets took its old or its new next hop. "
+                    f"{lost} packets were lost",
                     turns=f"{len(calm)} pairs of {session.options.seconds} s")
     cost = compared(result, calm, disturbed)
     result.targets = [Target("no packet is lost", f"{lost} were", lost == 0),

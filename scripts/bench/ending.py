@@ -1,8 +1,9 @@
 """How the measuring commands end."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
+from bench.result import Result
 from lab.waiting import LabError
 
 
@@ -15,12 +16,15 @@ def after_checking(parse: Callable[[], object]) -> int:
     return 0
 
 
-def after_measuring(command: str, meets_targets: Callable[[], bool]) -> int:
-    """0 if every target was met, 3 if one was missed, 1 if it could not run."""
+def after_measuring(command: str, measure: Callable[[], Collection[Result]]) -> int:
+    """1 if it could not run, 4 if a result is in doubt, 3 if a target was missed, and else 0."""
     try:
-        return 0 if meets_targets() else 3
+        results = measure()
     except (LabError, OSError) as error:
         print(f"{command}: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
+    if any(result.doubts for result in results):
+        return 4
+    return 0 if all(target.met for result in results for target in result.targets) else 3

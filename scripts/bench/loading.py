@@ -7,8 +7,8 @@ from operator import add
 from statistics import median
 
 from bench.panel import MISSED, RECEIVED, SENT, Offer, evenly
-from bench.result import Plot, Result, Target
-from bench.session import Session, median_ratio
+from bench.result import Plot, Result, Target, median_ratio
+from bench.session import Session
 from bench.testbed import Testbed
 
 LOADS = (0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0)
@@ -25,24 +25,32 @@ def overload(session: Session) -> Result:
 
     load = session.workload()
     with session.running(session.rivals(load)) as testbeds:
-        capacity = {testbeds[label]: 1e6 * median(some)
-                    for label, some in session.rounds(testbeds, session.capacity).items()}
+        saturated = session.rounds(testbeds, session.capacity)
+        session.check_rates(load.name, saturated)
+        capacity = {testbeds[label]: 1e6 * median(some) for label, some in saturated.items()}
         rates = session.sweep(testbeds, LOADS, output)
         with testbeds["fwd"].turn():
-            others = flood_one_port(testbeds["fwd"], 4 * capacity[testbeds["fwd"]],
-                                    session.options.rounds * session.options.seconds)
+            delay, lost, offered = flood_one_port(testbeds["fwd"], 4 * capacity[testbeds["fwd"]],
+                                                  session.options.rounds * session.options.seconds)
     result = Result("Output under overload",
-                    f"Mpps of {load.name}; each program is offered multiples of its own capacity",
+                    f"Mpps of {load.name}; each program is offered multiples of its own capacity. "
+                    "With one port at four times capacity, fwdctl stats answered within "
+                    f"{delay:.1f} ms, and the other port lost {lost:,} of {offered:,} packets",
                     plot=Plot(list(testbeds), "Mpps forwarded"))
     for times in LOADS:
         result.add({"offer / capacity": times}, {label: rates[label, times] for label in testbeds})
     kept = min(median_ratio(rates["fwd", 4.0], rates["fwd", times]) for times in LOADS)
     result.targets = [Target("at four times capacity, output is within 5% of its peak",
-                             f"{kept:.1%} of it", kept >= 0.95), *others]
+                             f"{kept:.1%} of it", kept >= 0.95),
+                      Target("with one port at that load, fwdctl stats answers within 100 ms",
+                             f"the slowest took {delay:.1f} ms", delay < 100),
+                      Target(f"the other port, at {QUIET_PPS // 1000} kpps, loses nothing",
+                             f"{lost:,} of {offered:,} lost", lost == 0 < offered)]
     return result
 
 
-def flood_one_port(testbed: Testbed, pps: float, seconds: float) -> list[Target]:
+def flood_one_port(testbed: Testbed, pps: float, seconds: float) -> tuple[float, int, int]:
+    """Returns fwdctl's slowest answer in ms, and the packets that the other port lost and got."""
     def keep_asking(duration: float) -> None:
         end = time.monotonic() + duration
         while (start := time.monotonic()) < end or not delays:
@@ -55,10 +63,7 @@ def flood_one_port(testbed: Testbed, pps: float, seconds: float) -> list[Target]
     recipe = testbed.program.workload.recipe
     if not recipe.full and not recipe.bad_share:  # then port 0 sends all that port 1 takes, alone
         lost = offered - whole.total(SENT, 0)
-    return [Target("with one port at that load, fwdctl stats answers within 100 ms",
-                   f"the slowest of {len(delays)} took {max(delays):.1f} ms", max(delays) < 100),
-            Target(f"the other port, at {QUIET_PPS // 1000} kpps, loses nothing",
-                   f"{lost:,} of {offered:,} lost", lost == 0 < offered)]
+    return max(delays), lost, offered
 
 
 def lossless(session: Session) -> Result:

@@ -7,27 +7,38 @@ import re
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from bench.programs import CPUS
 from lab.daemon import FWD, TOP
 from lab.namespace import LIBC, run
+from lab.napi import threads
 from lab.process import Process
 
 HUGEPAGES = Path("/sys/kernel/mm/hugepages/hugepages-2048kB")
 
 
+def commit() -> str:
+    """The last that changed more than documents, so that writing figures does not outdate them."""
+    def git(*words: str) -> str:
+        return run("git", "-c", f"safe.directory={TOP}", "-C", TOP, *words,
+                   "--", ":!docs", ":!*.md", check=False).strip()
+
+    return (git("log", "-1", "--format=%h")
+            + "-dirty" * bool(git("status", "--porcelain", "--untracked-files=no")))
+
+
 def describe(fwd: Path) -> dict[str, str]:
     cpu = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
-    commit = (run("git", "-c", f"safe.directory={TOP}", "-C", TOP, "describe", "--always",
-                  "--dirty", check=False).strip() if fwd == FWD and (TOP / ".git").exists() else "")
+    source = commit() if fwd == FWD and (TOP / ".git").exists() else ""
     return {
         "processor": f"{cpu['model name']} (family {cpu['cpu family']}, model {cpu['model']})",
         "cpus": f"{len(CPUS)}{' virtual' if 'hypervisor' in cpu['flags'].split() else ''} CPUs",
         "kernel": f"Linux {platform.release()}",
         "dpdk": f"DPDK {run('pkg-config', '--modversion', 'libdpdk').strip()}",
-        "fwd": f"{run(fwd, '--version').strip()} {commit}".strip(),
+        "fwd": f"{run(fwd, '--version').strip()} {source}".strip(),
     }
 
 
@@ -59,10 +70,44 @@ def thread_seconds_named(process: Process, name: str, column: int = 0) -> float:
                if name in (task / "comm").read_text())
 
 
-def stolen_seconds(cpu: int) -> float:
-    """For how long the hypervisor has kept the CPU from this machine."""
-    ticks = re.findall(rf"^cpu{cpu}(?: \d+){{7}} (\d+)", Path("/proc/stat").read_text(), re.M)
-    return int(ticks[0]) / os.sysconf("SC_CLK_TCK")
+def thread_state(thread: int) -> str:
+    """As `ps` shows it: R for one that runs or is ready to."""
+    return Path(f"/proc/{thread}/stat").read_text().rpartition(") ")[2][0]
+
+
+class ThreadSeconds(NamedTuple):
+    running: float
+    queued: float
+
+
+def ready_threads(process: Process) -> set[int]:
+    ready = set()
+    for thread in threads(process.pid):
+        with suppress(FileNotFoundError, ProcessLookupError):  # it has ended
+            if thread_state(thread) == "R":
+                ready.add(thread)
+    return ready
+
+
+def seconds_by_thread(process: Process) -> dict[int, ThreadSeconds]:
+    found = {}
+    for thread in threads(process.pid):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            running, queued, _ = Path(f"/proc/{thread}/schedstat").read_text().split()
+            found[thread] = ThreadSeconds(int(running) / 1e9, int(queued) / 1e9)
+    return found
+
+
+class ProcessorSeconds(NamedTuple):
+    user: float
+    stolen: float  # in which the hypervisor kept the CPU from this machine
+
+
+def processor_seconds(cpu: int | str = "") -> ProcessorSeconds:
+    """Of one CPU, or of all together."""
+    line, = re.findall(rf"^cpu{cpu} (.*)", Path("/proc/stat").read_text(), re.MULTILINE)
+    seconds = [int(ticks) / os.sysconf("SC_CLK_TCK") for ticks in line.split()]
+    return ProcessorSeconds(seconds[0] + seconds[1], seconds[7])
 
 
 def _pages(name: str) -> int:

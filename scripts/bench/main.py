@@ -4,11 +4,13 @@ import os
 import signal
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 
 from bench import (connections, disturbance, following, iperf3, loading, machine, many_tables,
                    pacing, rest, sampling, sets, sockets, speed, tables, traffic_mixes, xdp)
+from bench.doubts import Usage, about_machine, about_spreads, about_workers
 from bench.ending import after_measuring
 from bench.options import LONG_TURNS, Options, parse
 from bench.programs import CPUS
@@ -16,6 +18,7 @@ from bench.report import Report
 from bench.result import Result
 from bench.session import Session
 from bench.workload import RECIPES
+from lab.daemon import TOP
 
 STUDIES: dict[str, Callable[[Session], Result]] = {study.__name__: study for study in (
     speed.versus, speed.burst, speed.frames, speed.workers, speed.blackhole, pacing.polling,
@@ -26,17 +29,27 @@ STUDIES: dict[str, Callable[[Session], Result]] = {study.__name__: study for stu
     sockets.sockets, iperf3.iperf3, many_tables.vrfs)}
 
 
-def compare(options: Options, folder: Path, hugepages: bool) -> bool:
-    """Returns whether every target was met."""
-    report = Report(options, hugepages)
+def compare(options: Options, folder: Path, hugepages: bool, top: Path = TOP) -> list[Result]:
+    """With --docs, it writes to the manual under `top`."""
+    report = Report(options, hugepages, top)
     for name in options.studies:
         session = Session(options.with_long_turns() if name in LONG_TURNS else options, folder,
                           hugepages)
-        report.add(name, STUDIES[name](session), session)
+        began, usage = time.monotonic(), Usage.now()
+        result = STUDIES[name](session)
+        result.doubts += [*about_machine(usage, Usage.now()), *about_workers(session.absences),
+                          *session.doubts, *about_spreads(result)]
+        report.add(name, result, session)
+        print(f"compare: {name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
     if report.verified:
         print(f"All {report.verified:,} inspected packets were right.")
     print(f"The results are in {options.output}")
-    return all(target.met for result in report.results.values() for target in result.targets)
+    if doubted := [name for name, result in report.results.items() if result.doubts]:
+        print(f"compare: do not trust the figures of {', '.join(doubted)}"
+              f"{', which were not written to docs/' * options.docs}\n"
+              "  stop other work on the machine, or give more --rounds, and run them again",
+              file=sys.stderr)
+    return list(report.results.values())
 
 
 def interrupt(*_: object) -> None:
@@ -50,7 +63,7 @@ def handle_signals(handler: Callable[..., None]) -> None:
         signal.signal(number, handler)
 
 
-def prepare_and_compare(options: Options) -> bool:
+def prepare_and_compare(options: Options) -> list[Result]:
     full = "firewall" in options.studies or any(
         RECIPES[name].full for name
         in options.workloads[:None if "versus" in options.studies else 1])

@@ -14,12 +14,13 @@ from bench.workload import RECIPES, WITH_RULESETS
 from lab.daemon import BUILD, FWD
 
 SIMULATED, MEMIF, WIRED = "the simulated NIC", "memif", "--ports"
+DEFAULT_BURST, DEFAULT_DESCRIPTORS = 64, 1024  # fwd's own
 
 # What each study shows, and the ports on which it can run.
 ANY, OFFERING = (SIMULATED, MEMIF, WIRED), (SIMULATED, MEMIF)
 STUDIES = {
     "versus": ("fwd beside testpmd and l3fwd, on each workload", ANY),
-    "firewall": ("the same on the workloads that have a ruleset", (SIMULATED,)),
+    "firewall": ("the same, and plain Linux, on the workloads that have a ruleset", (SIMULATED,)),
     "burst": ("the rate at each burst from 1 to 512", ANY),
     "frames": ("the rate at frame sizes from 64 to 1518 bytes", OFFERING),
     "workers": ("one worker against two, or against each number up to --cpus", (SIMULATED, WIRED)),
@@ -124,9 +125,12 @@ def make_parser() -> argparse.ArgumentParser:
             f"  {'all':13}all that the ports allow",
             f"Turns are six times as long, and fewer, in: {', '.join(LONG_TURNS)}.", "",
             "workloads:", *(f"  {name:13}{recipe.about}" for name, recipe in RECIPES.items()), "",
-            "It exits with 1 if a packet was forwarded wrongly, and 3 if fwd missed a target."]))
+            "It exits with 1 if a packet was forwarded wrongly, 3 if fwd missed a target, and 4 if",
+            "the machine was disturbed or a result is impossible."]))
     add = parser.add_argument
-    add("studies", nargs="*", metavar="STUDY", help="see below; default: versus")
+    add("studies", nargs="*", metavar="STUDY",
+        help="see below. Default: versus, and on the simulated NIC also firewall, "
+             "unless --workload, --frame-size, --fwd or --baseline is given")
     add("--workload", dest="workloads", action="append", choices=RECIPES, metavar="NAME",
         help="see below; repeatable. Default: the first five. Sweeps take the first given")
     add("--table", type=Path, metavar="FILE",
@@ -139,32 +143,38 @@ def make_parser() -> argparse.ArgumentParser:
     add("--fwd", type=program, default=FWD, metavar="FILE", help="default: this tree's build")
     add("--baseline", type=program, metavar="FILE",
         help="another fwd, which versus, table, sockets and linux measure beside the first")
-    add("--no-rivals", action="store_true", help="leave out testpmd and l3fwd")
+    add("--no-rivals", action="store_true", help="leave out testpmd, l3fwd and Linux")
     ports = parser.add_mutually_exclusive_group().add_argument
     ports("--memif", action="store_true", help="over memif, with a generator on another CPU")
     ports("--ports", nargs=2, default=[], metavar="DEVICE",
           help="on two PCI addresses or DPDK devices, fed by a generator of yours")
     add("--cpus", type=cpu_list, default=CPUS[-1:], metavar="LIST",
         help="a worker runs on each; default: the last CPU")
-    add("--burst", type=int, choices=[1 << n for n in range(3, 9)], default=32, metavar="N",
-        help="a power of two from 8 to 256; default: 32, as in l3fwd")
-    add("--descriptors", type=int, choices=[1 << n for n in range(6, 13)], default=512,
-        metavar="N", help="of each ring, a power of two from 64 to 4096; default: 512")
+    add("--burst", type=int, choices=[1 << n for n in range(3, 9)], default=DEFAULT_BURST,
+        metavar="N", help=f"a power of two from 8 to 256; default: {DEFAULT_BURST}, as in fwd")
+    add("--descriptors", type=int, choices=[1 << n for n in range(6, 13)],
+        default=DEFAULT_DESCRIPTORS, metavar="N", help="of each ring, a power of two from 64 to "
+        f"4096; default: {DEFAULT_DESCRIPTORS}, as in fwd")
     add("--no-huge", action="store_true", help="reserve no hugepages")
     add("--rounds", type=within(1, 1000), metavar="N", help="default: 21, or 3 with --ports")
     add("--seconds", type=within(0.01, 600, float), metavar="S",
         help="of each turn; default: 0.04, or 2 with --ports")
     add("--output", type=Path, default=BUILD / "compare", metavar="FOLDER",
         help="for report.md, results.json and the plots; default: build/compare")
-    add("--docs", action="store_true", help="also refresh the studies' tables and plots in docs/")
+    add("--docs", action="store_true",
+        help="also refresh the manual's tables and plots, of the studies that can be trusted")
     return parser
 
 
-def parse() -> Options:
+def parse(arguments: list[str] | None = None) -> Options:
     parser = make_parser()
-    options = Options(**vars(parser.parse_intermixed_args()))
+    options = Options(**vars(parser.parse_intermixed_args(arguments)))
     possible = [name for name, (_, media) in STUDIES.items() if options.medium in media]
-    options.studies = possible if "all" in options.studies else options.studies or ["versus"]
+    # Another fwd may be too old to have a firewall.
+    is_usual = (options.medium == SIMULATED and not options.workloads and options.frame_size == 64
+                and options.fwd == FWD and not options.baseline)
+    options.studies = (possible if "all" in options.studies
+                       else options.studies or ["versus"] + ["firewall"] * is_usual)
     for name in options.studies:
         if name not in possible:
             parser.error(f"no study '{name}' runs on {options.medium}: "

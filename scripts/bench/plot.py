@@ -11,7 +11,8 @@ from bench.result import Plot, Result
 
 INK, FAINT, GRID = "#1f2933", "#6b7785", "#e4e8ec"
 # A program keeps its colour from plot to plot. They stay distinct to colour-blind eyes.
-COLOURS = {"fwd": "#0b63ce", "l3fwd": "#e8830c", "testpmd-mac": "#8793a1", "testpmd-io": "#b9c2cc"}
+COLOURS = {"fwd": "#0b63ce", "l3fwd": "#e8830c", "testpmd-mac": "#8793a1", "testpmd-io": "#b9c2cc",
+           "Linux": "#8e4ec6"}
 OTHER_COLOURS = ["#0b63ce", "#12a594", "#8e4ec6", "#e8830c"]
 STYLE = {
     "svg.fonttype": "none", "svg.hashsalt": "fwd", "font.size": 10,
@@ -75,7 +76,7 @@ def draw(result: Result, plot: Plot, caption: str, path: Path) -> None:
             draw_lines(axes, table, colours, plot)
         axes.set(xlabel=next(iter(table)), ylabel=plot.unit)
         figure.text(0.02, 0.93, result.title, fontsize=13, fontweight="bold")
-        figure.legend(loc="upper left", bbox_to_anchor=(0.008, 0.92), ncol=5, fontsize=9,
+        figure.legend(loc="upper left", bbox_to_anchor=(0.008, 0.92), ncol=6, fontsize=9,
                       columnspacing=1.4, handlelength=1.6)
         figure.text(0.02, 0.02, caption[0].upper() + caption[1:], fontsize=8, color=FAINT)
         figure.savefig(path, metadata={"Date": None, "Creator": None})

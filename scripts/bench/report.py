@@ -1,14 +1,15 @@
 """The files that a run leaves, and the parts of docs/ that it refreshes."""
 
 import json
-import shutil
-from dataclasses import asdict
+import sys
+from dataclasses import replace
+from pathlib import Path
 
 from bench import machine
-from bench.options import MEMIF, SIMULATED, WIRED, Options
-from bench.pages import DOCS, publish
+from bench.options import MEMIF, SIMULATED, WIRED, Options, parse
+from bench.pages import Manual, Run
 from bench.plot import draw
-from bench.result import Result, markdown
+from bench.result import Result, as_json, figures, markdown
 from bench.session import Session
 
 
@@ -29,11 +30,19 @@ def method(options: Options, hugepages: bool) -> dict[str, str]:
     }
 
 
+def departures(options: Options, hugepages: bool) -> list[str]:
+    """From the default method. The ports are none, as each kind has tables of its own."""
+    usual = replace(parse([]), memif=options.memif, cpus=options.cpus[-1:])
+    return [fact for fact in method(options, hugepages).values()
+            if fact not in method(usual, hugepages=True).values()]
+
+
 class Report:
     """The files are complete after each study, so a run that is cut short keeps what it found."""
 
-    def __init__(self, options: Options, hugepages: bool) -> None:
-        self._options = options
+    def __init__(self, options: Options, hugepages: bool, top: Path) -> None:
+        self._options, self._top = options, top
+        self._departures = departures(options, hugepages)
         self._about = {"machine": machine.describe(options.fwd),
                        "method": method(options, hugepages)}
         self._text = "".join(f"- {name.title()}: {'; '.join(facts.values())}\n"
@@ -59,16 +68,17 @@ class Report:
         (output / "report.md").write_text(self._text)
         (output / "results.json").write_text(json.dumps(
             {**self._about, "verified_packets": self.verified,
-             "studies": {study: asdict(found) for study, found in self.results.items()}},
+             "studies": {study: as_json(found) for study, found in self.results.items()}},
             indent=1, ensure_ascii=False))
-        if self._options.docs:
+        if self._options.docs and not result.doubts:
             self._publish(name, result)
 
     def _publish(self, name: str, result: Result) -> None:
-        part = f"{name}-memif" if self._options.memif else name
-        conditions = "; ".join(self._about["machine"].values())
-        if not result.has_own_ports:
-            conditions += ". Unless stated: " + "; ".join(self._about["method"].values())
+        part, manual = f"{name}-memif" if self._options.memif else name, Manual(self._top)
         picture = f"![{result.title}](plots/{part}.svg)\n\n" if result.plot else ""
-        if publish(f"compare {part}", picture + markdown(result), conditions) and result.plot:
-            shutil.copyfile(self._options.output / f"{name}.svg", DOCS / f"plots/{part}.svg")
+        run = Run.on(self._about["machine"], () if result.has_own_ports else self._departures)
+        if not manual.publish(f"compare {part}", f"\n{picture}{figures(result)}", run):
+            print(f"compare: no page in docs/ has a place for {part}", file=sys.stderr)
+        elif result.plot:
+            draw(result, result.plot, self._about["method"]["ports"],
+                 manual.docs / f"plots/{part}.svg")

@@ -7,12 +7,11 @@ from statistics import median
 
 from bench.hosts import PING_INTERVAL, Hosts
 from bench.machine import cpu_seconds
+from bench.options import DEFAULT_BURST, DEFAULT_DESCRIPTORS
 from bench.result import Cell, Result, Target
 from bench.session import Session
 from lab.process import Process
 from lab.waiting import LabError
-
-DEFAULT_BURST, DEFAULT_DESCRIPTORS = 64, 1024
 
 
 def cpu_percent(process: Process, seconds: float) -> float:

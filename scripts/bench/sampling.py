@@ -1,10 +1,11 @@
 """What sFlow's sampling costs a saturated worker."""
 
 import socket
+from functools import partial
 from statistics import median
 
-from bench.result import Result, Target
-from bench.session import Session, median_ratio
+from bench.result import Result, Target, median_ratio
+from bench.session import Session
 from bench.testbed import Testbed
 from lab.daemon import config_text
 
@@ -44,20 +45,16 @@ def sampling(session: Session) -> Result:
             testbeds["fwd"].turn():
         collector.bind(("127.0.0.1", 0))
         fwd = Reloader(testbeds["fwd"], collector)
-        order = list(fwd.settings)
-        rates: dict[str, list[float]] = {name: [] for name in order}
-        for _ in range(session.options.rounds):
-            order.reverse()
-            for name in order:
-                rates[name].append(fwd.capacity(session, name))
-    kept = {name: median_ratio(some, rates[OFF]) for name, some in rates.items()}
+        rates = session.interleave({name: partial(fwd.capacity, session, name)
+                                    for name in fwd.settings})
+    kept = {name: median_ratio(some, rates[OFF], scale=100) for name, some in rates.items()}
     taken = {name: round(fwd.packets[name] / samples) if samples else None
              for name, samples in fwd.samples.items()}
-    cost, achieved = 1 - kept[STEADY], taken[STEADY]
+    cost, achieved = 1 - kept[STEADY] / 100, taken[STEADY]
     return Result(
         "Sampling for sFlow", f"Mpps of {load.name}, with a collector on the loopback. "
         f"For {STEADY}, max_samples is raised, so that fwd does not back off",
-        [{"sampling": name, "fwd": median(some), "kept %": 100 * kept[name],
+        [{"sampling": name, "fwd": median(some), "kept %": kept[name],
           "packets a sample": taken[name]} for name, some in rates.items()],
         targets=[Target(f"sampling {STEADY} costs under 2%", f"{cost:.1%}", cost < 0.02),
                  Target("that many are sampled, to within 5%", f"1 in {achieved}",

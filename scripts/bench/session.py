@@ -1,14 +1,14 @@
 """What every study needs: workloads, programs on their testbeds, and interleaved rounds."""
 
-import statistics
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from bench import machine, workload
+from bench import doubts, machine, workload
 from bench.frames import PORTS
-from bench.options import Options
+from bench.options import SIMULATED, Options
 from bench.panel import Offer
 from bench.programs import ProgramUnderTest, l3fwd_lookups
 from bench.testbed import MemifTestbed, Testbed, WiredTestbed
@@ -20,16 +20,13 @@ Point = TypeVar("Point")
 Figure = TypeVar("Figure")
 
 
-def median_ratio(these: list[float], those: list[float]) -> float:
-    """The median of the ratios within each round, which cancels drift in the machine's speed."""
-    return statistics.median(this / that for this, that in zip(these, those))
-
-
 class Session:
     def __init__(self, options: Options, folder: Path, hugepages: bool) -> None:
         self.options, self.folder, self.hugepages = options, folder, hugepages
         self.verified = 0
         self.cycles_per_second = 0
+        self.doubts: list[str] = []
+        self.absences: list[tuple[str, list[doubts.Absence]]] = []
 
     def workload(self, name: str | None = None, frame_size: int | None = None,
                  leeway: int = 1) -> Workload:
@@ -82,21 +79,34 @@ class Session:
             yield testbeds
         self.verified += sum(testbed.verified for testbed in testbeds.values())
         self.cycles_per_second = max(each.panel.cycles_per_second for each in testbeds.values())
+        self.absences += [(f"{each.program.name} on {each.program.workload.name}", each.absences)
+                          for each in testbeds.values()]
+
+    def check_rates(self, where: str, rates: Mapping[str, list[float]]) -> None:
+        self.doubts += doubts.about_rates(where, rates, self.options.medium != SIMULATED)
 
     def cycles(self, mpps: float) -> float:
         """The TSC cycles that a saturated program spends on each packet."""
         return len(self.options.cpus) * self.cycles_per_second / mpps / 1e6
 
-    def rounds(self, testbeds: Mapping[Key, Testbed], measure: Callable[[Testbed], Figure]
-               ) -> dict[Key, list[Figure]]:
-        figures: dict[Key, list[Figure]] = {key: [] for key in testbeds}
-        order = list(testbeds.items())
+    def interleave(self, turns: Mapping[Key, Callable[[], Figure]]) -> dict[Key, list[Figure]]:
+        figures: dict[Key, list[Figure]] = {key: [] for key in turns}
+        order = list(turns.items())
         for _ in range(self.options.rounds):
             order.reverse()  # so that a drift in the machine's speed favours nobody
-            for key, testbed in order:
-                with testbed.turn():
-                    figures[key].append(measure(testbed))
+            for key, turn in order:
+                figures[key].append(turn())
         return figures
+
+    def rounds(self, testbeds: Mapping[Key, Testbed], measure: Callable[[Testbed], Figure],
+               others: Mapping[Key, Callable[[], Figure]] = {}) -> dict[Key, list[Figure]]:
+        """The `others` have no testbed, and take their turns after those that have."""
+        def turn(testbed: Testbed) -> Figure:
+            with testbed.turn():
+                return measure(testbed)
+
+        return self.interleave({**{key: partial(turn, each) for key, each in testbeds.items()},
+                                **others})
 
     def sweep(self, testbeds: Mapping[Key, Testbed], points: Sequence[Point],
               measure: Callable[[Testbed, Point], Figure]) -> dict[tuple[Key, Point], list[Figure]]:
@@ -109,6 +119,7 @@ class Session:
         """Mpps over both ports, with rings that never run empty."""
         return testbed.trial(Offer(), self.options.seconds).steady.mpps(testbed.program.handled)
 
-    def capacities(self, programs: Mapping[Key, ProgramUnderTest]) -> dict[Key, list[float]]:
+    def capacities(self, programs: Mapping[Key, ProgramUnderTest],
+                   others: Mapping[Key, Callable[[], float]] = {}) -> dict[Key, list[float]]:
         with self.running(programs) as testbeds:
-            return self.rounds(testbeds, self.capacity)
+            return self.rounds(testbeds, self.capacity, others)

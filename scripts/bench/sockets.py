@@ -9,8 +9,8 @@ from statistics import median
 
 from bench.hosts import Hosts
 from bench.machine import thread_seconds_named
-from bench.result import Result, Target
-from bench.session import Session, median_ratio
+from bench.result import Result, Target, median_ratio
+from bench.session import Session
 from lab.waiting import PATIENCE, wait_for
 
 ROUTER, HZ, CHUNK = "198.18.0.1", 1000, 1 << 18

@@ -1,14 +1,20 @@
 """Studies of how much a saturated program forwards."""
 
+import sys
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from statistics import median
 
+from bench.options import SIMULATED
 from bench.panel import line_rate
-from bench.programs import CPUS, l3fwd_lookups
-from bench.result import Cell, Plot, Result, Target
-from bench.session import Session, median_ratio
+from bench.plain_linux import PlainLinux
+from bench.programs import CPUS, ProgramUnderTest, l3fwd_lookups
+from bench.result import Cell, Plot, Result, Target, median_ratio
+from bench.session import Session
 from bench.testbed import Testbed
-from bench.workload import WITH_RULESETS
+from bench.workload import WITH_RULESETS, Workload
+from lab.napi import NoNapiThread
 
 BURSTS = [1 << n for n in range(10)]
 APART = "fwd, a port each"
@@ -16,11 +22,34 @@ FRAME_SIZES = [64, 128, 256, 512, 1024, 1518]
 SHARE_OF_L3FWD = {"edge4": 0.85, "acl4": 1.0, "nat4": 1.8}
 
 
-def beside_rivals(session: Session, title: str, workloads: list[str]) -> Result:
+def beside_linux(session: Session, programs: dict[str, ProgramUnderTest], load: Workload
+                 ) -> dict[str, list[float]]:
+    others = {}
+    with ExitStack() as stack:
+        try:
+            linux = PlainLinux(stack, load, session.options.cpus[-1])
+        except NoNapiThread as error:
+            print(f"compare: leaving Linux out: {error}", file=sys.stderr)
+        else:
+            session.verified += linux.verified
+            others["Linux"] = partial(linux.capacity, session.options.seconds)
+        rates = session.capacities(programs, others)
+    return rates
+
+
+def cycles_above(session: Session, rates: list[float], floors: list[float]) -> float | None:
+    """None where a generator holds both to one rate, so that the difference is only chance."""
+    cycles = median(session.cycles(rate) - session.cycles(floor)
+                    for rate, floor in zip(rates, floors))
+    return cycles if cycles >= 0 or session.options.medium == SIMULATED else None
+
+
+def beside_rivals(session: Session, title: str, workloads: list[str], with_linux: bool = False
+                  ) -> Result:
     options = session.options
     result = Result(title, "Mpps; ratios within a round; TSC cycles a packet above testpmd-io",
-                    plot=Plot(["fwd", "baseline", "l3fwd", "testpmd-mac", "testpmd-io"], "Mpps",
-                              bars=True))
+                    plot=Plot(["fwd", "baseline", "l3fwd", "testpmd-mac", "testpmd-io", "Linux"],
+                              "Mpps", bars=True))
     for name in workloads:
         load = session.workload(name)
         lookups = [f"l3fwd-{lookup}" for lookup in l3fwd_lookups(load)]
@@ -29,17 +58,19 @@ def beside_rivals(session: Session, title: str, workloads: list[str]) -> Result:
         if options.baseline:
             programs["baseline"] = replace(programs["fwd"], name="fwd-baseline",
                                            binary=options.baseline)
-        rates = session.capacities(programs)
+        rates = (beside_linux(session, programs, load) if with_linux
+                 else session.capacities(programs))
+        session.check_rates(name, rates)
         result.rounds |= {f"{name} {program}": some for program, some in rates.items()}
         if rivals:
             rates["l3fwd"] = max((rates[lookup] for lookup in lookups), key=median)
         row: dict[str, Cell] = {"workload": name, "routes": load.route_count}
         row |= {program: median(rates[program]) for program
-                in ("testpmd-io", "testpmd-mac", "l3fwd", "baseline", "fwd") if program in rates}
+                in ("testpmd-io", "testpmd-mac", "l3fwd", "Linux", "baseline", "fwd")
+                if program in rates}
         row |= {f"fwd/{other}": median_ratio(rates["fwd"], rates[other])
-                for other in ("baseline", "l3fwd", "testpmd-io") if other in rates}
-        row |= {f"{program} cycles": median(session.cycles(rate) - session.cycles(floor) for
-                                            rate, floor in zip(rates[program], rates["testpmd-io"]))
+                for other in ("baseline", "l3fwd", "testpmd-io", "Linux") if other in rates}
+        row |= {f"{program} cycles": cycles_above(session, rates[program], rates["testpmd-io"])
                 for program in ("l3fwd", "fwd") if rivals}
         result.rows.append(row)
     return result
@@ -50,8 +81,11 @@ def versus(session: Session) -> Result:
 
 
 def firewall(session: Session) -> Result:
-    chosen = [name for name in session.options.workloads if name in WITH_RULESETS]
-    result = beside_rivals(session, "Saturated rate with a ruleset", chosen or WITH_RULESETS)
+    options = session.options
+    chosen = [name for name in options.workloads if name in WITH_RULESETS]
+    # Linux is measured on one CPU, so it can stand only beside one worker.
+    result = beside_rivals(session, "Saturated rate with a ruleset", chosen or WITH_RULESETS,
+                           with_linux=not options.no_rivals and len(options.cpus) == 1)
     for row in result.rows:
         name, ratio = str(row["workload"]), row.get("fwd/l3fwd")
         if name in SHARE_OF_L3FWD and isinstance(ratio, float):
@@ -72,8 +106,8 @@ def burst(session: Session) -> Result:
     gain = median_ratio(rates[64], rates[1])
     return Result(
         "Saturated rate by burst", f"Mpps of {load.name}, with burst changed by fwdctl set",
-        [{"burst": size, "fwd": median(some), "cycles a packet": session.cycles(median(some))}
-         for size, some in rates.items()],
+        [{"burst": size, "fwd": median(some), "cycles a packet": session.cycles(median(some)),
+          "over burst 1": median_ratio(some, rates[1])} for size, some in rates.items()],
         Plot(["fwd"], "Mpps", log_x=True),
         [Target("burst 64 is at least twice as fast as burst 1", f"{gain:.1f} times", gain >= 2)],
         {f"burst {size}": some for size, some in rates.items()})
@@ -87,6 +121,9 @@ def frames(session: Session) -> Result:
     for size in FRAME_SIZES:
         rates = session.capacities(session.rivals(session.workload(frame_size=size)))
         result.add({"frame bytes": size, "10G line rate": line_rate(size) / 1e6}, rates)
+        result.rows[-1] |= {f"fwd/{other}": median_ratio(rates["fwd"], rates[other])
+                            for other in rates if other != "fwd"}
+        session.check_rates(f"{size}-byte frames", rates)
     return result
 
 
@@ -104,6 +141,8 @@ def workers(session: Session) -> Result:
                     plot=Plot(list(rivals), "Mpps", bars=True))
     for count in counts:
         result.add({"workers": count}, {label: rates[count, label] for label in rivals})
+        session.check_rates(f"{count} of the CPUs",
+                            {label: rates[count, label] for label in rivals if label != APART})
         result.rows[-1]["fwd's gain"] = median_ratio(rates[count, "fwd"], rates[1, "fwd"])
     if len(cpus) > 1:
         gain = median_ratio(rates[2, APART], rates[1, APART])

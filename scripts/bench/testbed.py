@@ -9,8 +9,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from bench.doubts import Absence
 from bench.frames import PORTS
-from bench.machine import cpu_seconds
+from bench.machine import cpu_seconds, processor_seconds, ready_threads, seconds_by_thread
 from bench.panel import MISSED, RECEIVED, SENT, SILENCE, Counts, Offer, Panel
 from bench.programs import CPUS, ProgramUnderTest, fwd_config, l3fwd_command, testpmd_command
 from bench.whole_frames import WholeFrames
@@ -56,6 +57,7 @@ class Testbed:
         self.panel = Panel(self.folder / "panel", watch_only=not self.can_offer)
         self.processes: list[Process] = []
         self.verified = 0
+        self.absences: list[Absence] = []  # one for each trial
         self._running, self._paused = ExitStack(), ExitStack()
 
     def _environment(self, preload: bool) -> list[str]:
@@ -160,25 +162,47 @@ class Testbed:
     def _come_to_rest(self) -> None:
         def still() -> bool:
             before = self.panel.read()
+            then, ready = seconds_by_thread(program), ready_threads(program)
             time.sleep(0.01)
-            change = self.panel.read() - before
-            return self._alive() and not any(map(change.total, (RECEIVED, MISSED, SENT)))
+            now, change = seconds_by_thread(program), self.panel.read() - before
+            # A thread that is kept from its CPU is still too, but may have packets in hand.
+            starved = any(now[thread].running == then[thread].running
+                          for thread in ready & now.keys() & then.keys())
+            return (self._alive() and not starved
+                    and not any(map(change.total, (RECEIVED, MISSED, SENT))))
 
+        program = self.processes[-1]
         self.panel.offer(SILENCE)
         wait_for(f"{self.program.name} to empty its rings", still)
+
+    @contextmanager
+    def _noting_absence(self) -> Iterator[None]:
+        """The thread that runs most is taken for a worker."""
+        def stolen() -> float:
+            return sum(processor_seconds(cpu).stolen for cpu in self.program.cpus)
+
+        before, taken, began = seconds_by_thread(self.processes[-1]), stolen(), time.monotonic()
+        yield
+        after, seconds = seconds_by_thread(self.processes[-1]), time.monotonic() - began
+        _, queued = max((after[thread].running - before[thread].running,
+                         after[thread].queued - before[thread].queued)
+                        for thread in before.keys() & after.keys())
+        self.absences.append(Absence(queued / seconds,
+                                     (stolen() - taken) / len(self.program.cpus) / seconds))
 
     def trial(self, offer: Offer, seconds: float,
               meanwhile: Callable[[float], None] = time.sleep) -> Trial:
         """Call it during a turn. Raises LabError if any sampled packet was forwarded wrongly."""
         start = self.panel.read()
-        self.panel.offer(offer)
-        time.sleep(WARM_UP)
-        warm, used = self.panel.read(), cpu_seconds(self.processes[-1])
-        meanwhile(seconds)
-        # Wait for a first packet: a busy machine may not run the program in a short turn.
-        wait_for(f"{self.program.name} to handle a packet in its turn", lambda: self._alive()
-                 and (self.panel.read() - warm).total(self.program.handled))
-        steady, used = self.panel.read() - warm, cpu_seconds(self.processes[-1]) - used
+        with self._noting_absence():
+            self.panel.offer(offer)
+            time.sleep(WARM_UP)
+            warm, used = self.panel.read(), cpu_seconds(self.processes[-1])
+            meanwhile(seconds)
+            # Wait for a first packet: a busy machine may not run the program in a short turn.
+            wait_for(f"{self.program.name} to handle a packet in its turn", lambda: self._alive()
+                     and (self.panel.read() - warm).total(self.program.handled))
+            steady, used = self.panel.read() - warm, cpu_seconds(self.processes[-1]) - used
         self._come_to_rest()
         whole = self.panel.read() - start
         self._verify(whole)

@@ -2,8 +2,8 @@
 
 from statistics import harmonic_mean, median
 
-from bench.result import Cell, Result, Target
-from bench.session import Session, median_ratio
+from bench.result import Cell, Result, Target, median_ratio
+from bench.session import Session
 from lab.daemon import BUILD
 from lab.namespace import run
 
@@ -49,7 +49,8 @@ def topologies(session: Session) -> Result:
         rates.setdefault((setup, family), []).append(float(mpps))
     result = Result("Bonds, VRFs, ip rules and macvlans against plain",
                     "Mpps of one worker between two ports in memory, with 16 routes in each table, "
-                    "and the share of the plain rate", has_own_ports=True)
+                    "and the share of the plain rate", has_own_ports=True,
+                    turns=f"{session.options.rounds} interleaved rounds")
     for setup in dict.fromkeys(setup for setup, _ in rates):
         row: dict[str, Cell] = {"with": setup}
         for family in ("IPv4", "IPv6"):

@@ -72,15 +72,23 @@ class WholeFrames:
             yield (PORT_MACS[port] + HOP_MACS[port]
                    + datagram(self._family, self._packets[index].arrives, index, TTL))
 
-    def _leaving(self) -> Iterator[bytes]:
-        for index, (_, flow, hop, passes) in enumerate(self._packets):
-            frame = (HOP_MACS[hop] + PORT_MACS[hop % 2]
-                     + datagram(self._family, flow, index, TTL - 1))
-            yield frame.ljust(SLOT[self._family] - 1, b"\0") + bytes((hop | BAD * (not passes),))
+    def _forwarded(self, index: int) -> bytes:
+        _, flow, hop, _ = self._packets[index]
+        return HOP_MACS[hop] + PORT_MACS[hop % 2] + datagram(self._family, flow, index, TTL - 1)
+
+    def leaving(self, port: int) -> Iterator[bytes | None]:
+        """What must leave for each of the port's frames."""
+        for index in range(port * self.per_port, (port + 1) * self.per_port):
+            yield self._forwarded(index) if self._packets[index].passes else None
+
+    def _verdicts(self) -> Iterator[bytes]:
+        for index, (_, _, hop, passes) in enumerate(self._packets):
+            yield (self._forwarded(index).ljust(SLOT[self._family] - 1, b"\0")
+                   + bytes((hop | BAD * (not passes),)))
 
     def file(self) -> bytes:
         templates = [next(self.frames(port))[:HEAD].ljust(HEAD, b"\0") * 4 for port in PORTS]
         header = struct.pack("=IB??57x", self.per_port, HOPS - 1, False, True)
         arriving = (frame.ljust(SLOT[self._family], b"\0")
                     for port in PORTS for frame in self.frames(port))
-        return b"".join([*templates, header, *arriving, *self._leaving()])
+        return b"".join([*templates, header, *arriving, *self._verdicts()])

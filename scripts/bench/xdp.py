@@ -9,8 +9,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
-from bench.result import Result, Target
-from bench.session import Session, median_ratio
+from bench.result import Result, Target, median_ratio
+from bench.session import Session
 from lab.daemon import Daemon
 from lab.namespace import Namespace
 from lab.napi import thread_napi, thread_seconds, threads, unique_name
@@ -121,7 +121,9 @@ def linux(session: Session) -> Result:
     result = Result(
         "Plain Linux beside XDP ports",
         "Virtual veth pairs, in copy mode, with 64-byte frames in trains of 64. Each router has "
-        "one CPU, and is charged for the ingress veth's NAPI thread and for all its own threads",
+        "one CPU, and is charged for the ingress veth's NAPI thread and for all its own threads. "
+        "While fwd was started, killed, started and stopped, the longest gap in a ping was "
+        f"{gap:.0f} ms",
         turns=f"{rounds} interleaved rounds of {seconds:g} s", has_own_ports=True,
         targets=[Target(f"a start, SIGKILL, a start and SIGTERM leave no gap over {LONGEST_GAP_MS} "
                         "ms in a ping", f"{gap:.0f} ms at most", gap <= LONGEST_GAP_MS)])

@@ -1,5 +1,6 @@
 """Puts Linux's receive work for a veth in a thread, so that its CPU time can be told apart."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -8,21 +9,31 @@ from lab.waiting import LabError
 
 
 def unique_name(namespace: Namespace) -> str:
-    """For an interface there. Its name is all that tells its thread from the machine's others."""
+    """For an interface there. It tells its thread from those of tests that run meanwhile."""
     return "n" + namespace.name.split("-")[2]
+
+
+class NoNapiThread(LabError):
+    pass
+
+
+def _napi_threads(interface: str) -> set[int]:
+    return {int(pid) for pid, name in (line.split(maxsplit=1) for line
+                                       in run("ps", "-e", "-o", "pid=,comm=").splitlines())
+            if name.startswith(f"napi/{interface}-")}
 
 
 def thread_napi(namespace: Namespace, interface: str, cpu: int) -> int:
     """Returns the thread's id."""
+    others = _napi_threads(interface)
     namespace.run("ethtool", "--offload", interface, "gro", "on")
     run("ip", "netns", "exec", namespace.name, "tee", f"/sys/class/net/{interface}/threaded",
         stdin="1")
-    for line in run("ps", "-e", "-o", "pid=,comm=").splitlines():
-        pid, name = line.split(maxsplit=1)
-        if name.startswith(f"napi/{interface}-"):
-            run("taskset", "--cpu-list", "--pid", str(cpu), pid)
-            return int(pid)
-    raise LabError("Linux made no NAPI thread for a veth\n  use Linux 5.13 or later")
+    for thread in sorted(_napi_threads(interface) - others):
+        os.sched_setaffinity(thread, [cpu])
+        return thread
+    raise NoNapiThread("no NAPI thread is to be seen for a veth\n"
+                       "  use Linux 5.13 or later, and no container that hides its threads")
 
 
 def threads(pid: int) -> list[int]:

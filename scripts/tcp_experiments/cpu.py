@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 from statistics import median
 
-from bench.result import Result, Target
+from bench.result import Result, Target, median_ratio
 from lab.namespace import run
 from lab.waiting import LabError
 from tcp_experiments.link import Link, over_link, to_fwd, to_linux
-from tcp_experiments.rounds import READER_CPU, WORKER_CPU, Effort, interleave, ratio
+from tcp_experiments.rounds import READER_CPU, WORKER_CPU, Effort, interleave
 
 LINUX = "Linux"
 
@@ -71,12 +71,13 @@ def cpu_per_byte(effort: Effort) -> Result:
     whole = {name: [cost.whole for cost in rounds] for name, rounds in costs.items()}
     own = {name: [cost.own for cost in rounds] for name, rounds in costs.items()}
     for name in costs:
-        share = ratio(own[name], whole[LINUX])
+        share = median_ratio(own[name], whole[LINUX])
         result.rounds |= {f"{name}, with driver": whole[name], f"{name}, without": own[name]}
         result.rows.append({
             "receiver": name, "Gb/s": median(cost.gigabits for cost in costs[name]),
             "with driver": median(whole[name]), "without": median(own[name]),
-            "with, over Linux": ratio(whole[name], whole[LINUX]), "without, over Linux": share})
+            "with, over Linux": median_ratio(whole[name], whole[LINUX]),
+            "without, over Linux": share})
         if name != LINUX:
             result.targets.append(Target(f"half of Linux's without the driver, for {name}",
                                          f"{share:.2f}", share <= 0.5))

@@ -7,9 +7,9 @@ from dataclasses import replace
 from itertools import product
 from statistics import median
 
-from bench.result import Cell, Result, Target
+from bench.result import Cell, Result, Target, median_ratio
 from tcp_experiments.feed import ARENAS, CACHE, KIB, MEMORY, Rates, Trial, from_feed, measure
-from tcp_experiments.rounds import READER_CPU, WORKER_CPU, Effort, ratio
+from tcp_experiments.rounds import READER_CPU, WORKER_CPU, Effort
 
 MTUS = (1500, 9000)
 BUFFERS = {f"{size}K": size * KIB for size in (64, 96, 128, 192, 256, 512, 1024)}
@@ -28,8 +28,8 @@ def beside(method: str, trials: list[Trial]) -> list[Trial]:
 
 
 def over(method: str, rates: Rates, *trials: Trial) -> float:
-    return ratio((rate for trial in trials for rate in rates[trial]),
-                 (rate for trial in trials for rate in rates[replace(trial, method=method)]))
+    return median_ratio((rate for trial in trials for rate in rates[trial]),
+                        (rate for trial in trials for rate in rates[replace(trial, method=method)]))
 
 
 def sweep(mtu: int, source: str, lro: bool = True) -> list[Trial]:
@@ -96,9 +96,10 @@ def placement(effort: Effort) -> Result:
     for place, trial in places.items():
         result.rows.append({
             "reader on": place, "trusted, Gb/s": median(rates[trial]),
-            "over another CPU": ratio(rates[trial], rates[sleeper]),
-            "software over trusted": ratio(rates[replace(trial, checksum=True)], rates[trial])})
-    share = ratio(rates[replace(sleeper, checksum=True)], rates[sleeper])
+            "over another CPU": median_ratio(rates[trial], rates[sleeper]),
+            "software over trusted": median_ratio(rates[replace(trial, checksum=True)],
+                                                  rates[trial])})
+    share = median_ratio(rates[replace(sleeper, checksum=True)], rates[sleeper])
     result.targets.append(Target("0.75 of the trusted rate with software checksums, on another CPU",
                                  f"{share:.2f}", share >= 0.75))
     return result
@@ -112,7 +113,7 @@ def large_buffer(effort: Effort) -> Result:
         for source in ARENAS:
             trials = sweep(mtu, source)
             rates = measure(result, trials, effort)
-            shares.append(min(ratio(rates[trials[-1]], rates[trial]) for trial in trials))
+            shares.append(min(median_ratio(rates[trials[-1]], rates[trial]) for trial in trials))
             result.rows.append({
                 "MTU": mtu, "bytes in": source,
                 **{name: median(rates[trial]) for name, trial in zip(BUFFERS, trials)},
@@ -136,7 +137,7 @@ def against_bare_copy(effort: Effort) -> Result:
         readers = {"spinning": spins, "sleeping": replace(spins, spin=0),
                    "sleeping to 64K": replace(spins, spin=0, low_water=64 * KIB)}
         rates = measure(result, [copy, *readers.values()], effort)
-        shares = {name: ratio(rates[trial], rates[copy]) for name, trial in readers.items()}
+        shares = {name: median_ratio(rates[trial], rates[copy]) for name, trial in readers.items()}
         row: dict[str, Cell] = {"MTU": mtu, "bytes in": source, "copy, Gb/s": median(rates[copy])}
         result.rows.append(row | shares)
         worst.append(shares["spinning"])
@@ -153,6 +154,6 @@ def send_by_reference(effort: Effort) -> Result:
         chained = replace(flat, chained=True)
         rates = measure(result, [copy, flat, chained], effort)
         result.rows.append({"MTU": mtu, "file in": source, "copy, Gb/s": median(rates[copy]),
-                            "reference": ratio(rates[flat], rates[copy]),
-                            "reference, chained": ratio(rates[chained], rates[copy])})
+                            "reference": median_ratio(rates[flat], rates[copy]),
+                            "reference, chained": median_ratio(rates[chained], rates[copy])})
     return result

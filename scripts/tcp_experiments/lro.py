@@ -4,9 +4,9 @@ from functools import partial
 from itertools import product
 from statistics import median
 
-from bench.result import Result, Target
+from bench.result import Result, Target, median_ratio
 from tcp_experiments.link import over_link, to_fwd
-from tcp_experiments.rounds import READER_CPU, WORKER_CPU, Effort, interleave, ratio
+from tcp_experiments.rounds import READER_CPU, WORKER_CPU, Effort, interleave
 
 HZ = 2000
 PACE = "1G"
@@ -43,7 +43,7 @@ def lro_against_none(effort: Effort) -> Result:
             result.rounds |= {f"{place}, {lro}, {name}": figures[name] for name in figures}
             result.rows.append({"reader on": place, "LRO": lro,
                                 **{name: median(figures[name]) for name in figures}})
-        gain = {name: ratio(off[name], on[name]) for name in on}
+        gain = {name: median_ratio(off[name], on[name]) for name in on}
         result.rows.append({"reader on": place, "LRO": "off over on", **gain})
         result.targets += [
             Target(f"5× fewer reads on {place}", f"{gain['reads/MB']:.1f}×", gain["reads/MB"] >= 5),

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from statistics import median
 from typing import TypeVar
 
 Case = TypeVar("Case", bound=Hashable)
@@ -44,7 +43,3 @@ def collect(turns: Iterable[tuple[Case, Sample]]) -> dict[Case, list[Sample]]:
 def interleave(cases: Sequence[Case], rounds: int,
                measure: Callable[[Case], Sample]) -> dict[Case, list[Sample]]:
     return collect((case, measure(case)) for case in schedule(cases, rounds))
-
-
-def ratio(above: Iterable[float], below: Iterable[float]) -> float:
-    return median(one / other for one, other in zip(above, below, strict=True))

@@ -5,10 +5,10 @@ from functools import partial
 from itertools import product
 from statistics import median
 
-from bench.result import Result, Target
+from bench.result import Result, Target, median_ratio
 from lab.waiting import LabError
 from tcp_experiments.link import SERVER, Link, over_link, to_fwd, to_linux
-from tcp_experiments.rounds import Effort, interleave, ratio
+from tcp_experiments.rounds import Effort, interleave
 
 STALL_MS = 200  # the shortest retransmission timeout
 COLLAPSE = 0.8
@@ -34,7 +34,7 @@ def tbench(effort: Effort) -> Result:
     result.rounds = {f"{server}, {clients}": rounds for (clients, server), rounds in rates.items()}
     result.rows = [{"clients": clients, "fwd, MB/s": median(rates[clients, "fwd"]),
                     "Linux, MB/s": median(rates[clients, "Linux"]),
-                    "fwd over Linux": ratio(rates[clients, "fwd"], rates[clients, "Linux"]),
+                    "fwd over Linux": median_ratio(rates[clients, "fwd"], rates[clients, "Linux"]),
                     "fwd's slowest, ms": slowest[clients, "fwd"],
                     "Linux's slowest, ms": slowest[clients, "Linux"]}
                    for clients in effort.tbench_clients]

@@ -1,26 +1,32 @@
 """scripts/compare reports in the promised shape, and catches wrong forwarding. Never its speed."""
 
 import json
+import math
 import os
 import signal
 import socket
+import subprocess
+import tempfile
 import threading
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
-from bench import machine, prefixes, workload
-from bench.options import STUDIES
-from bench.pages import replace_part
+from bench import doubts, machine, main, prefixes, workload
+from bench.options import STUDIES, parse
 from bench.panel import Offer
+from bench.plain_linux import PlainLinux
 from bench.programs import ProgramUnderTest
+from bench.result import read_table
 from bench.session import Session
 from bench.testbed import Testbed
 from lab.daemon import FWD, TOP
 from lab.namespace import run
 from lab.waiting import LabError
+from rig.manual import copy_manual, part
 from rig.routers import CPUS
 from scapy.utils import RawPcapReader
 
@@ -31,10 +37,19 @@ PROGRAMS = ("fwd", "l3fwd", "testpmd-io", "testpmd-mac")
 slow = pytest.mark.slow
 
 
-def compare(namespace, output, *arguments):
-    """Returns results.json. Status 3 is a missed target, which says only that we are loaded."""
-    namespace.run("sh", "-c", '"$@" || [ $? = 3 ]', "sh", COMPARE, *BRIEFLY, "--output", output,
-                  *arguments)
+def compare_by_script(namespace, output, *arguments):
+    """Returns results.json. Status 3 and 4 say only that the machine is loaded."""
+    namespace.run("sh", "-c", '"$@" || case $? in 3 | 4) ;; *) exit 1; esac', "sh", COMPARE,
+                  *BRIEFLY, "--output", output, *arguments)
+    return json.loads((output / "results.json").read_text())
+
+
+def compare(output, *arguments):
+    """The same without the seconds that the script takes to start. --docs writes under `output`."""
+    output.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="fwd-") as folder:
+        main.compare(parse([*BRIEFLY, *map(str, ("--output", output, *arguments))]), Path(folder),
+                     hugepages=False, top=output)
     return json.loads((output / "results.json").read_text())
 
 
@@ -56,17 +71,50 @@ def table(tmp_path):
 @slow
 def test_the_comparison_writes_a_table_json_and_a_plot(namespace, tmp_path, table):
     hugepages = Path("/proc/sys/vm/nr_hugepages").read_text()
-    results = compare(namespace, tmp_path, "--workload", "mixed", "--workload", "full4",
-                      "--table", table, "--baseline", FWD)
+    results = compare_by_script(namespace, tmp_path, "--workload", "full4", "--table", table,
+                                "--baseline", FWD)
     assert_all_forwarded(results)
-    rows = results["studies"]["versus"]["rows"]
-    assert [(row["workload"], row["routes"]) for row in rows] == [("mixed", 32), ("full4", 192)]
-    assert rows[0]["fwd/baseline"] == pytest.approx(rows[0]["fwd"] / rows[0]["baseline"])
+    row, = results["studies"]["versus"]["rows"]
+    assert (row["workload"], row["routes"]) == ("full4", 192)
+    assert row["fwd/baseline"] == pytest.approx(row["fwd"] / row["baseline"])
     report, plot = (tmp_path / "report.md").read_text(), tmp_path / "versus.svg"
     for text in (report, "".join(ElementTree.parse(plot).getroot().itertext())):
         for word in (results["machine"]["processor"], "not a wire", *PROGRAMS):
             assert word in text
     assert Path("/proc/sys/vm/nr_hugepages").read_text() == hugepages
+
+
+@slow
+def test_a_disturbed_study_leaves_the_manual_alone(tmp_path, capsys):
+    copy_manual(tmp_path)
+    with subprocess.Popen(["taskset", "--cpu-list", str(CPUS[-1]), "timeout", "300", "sh", "-c",
+                           "while :; do :; done"]) as hog:
+        try:
+            results = compare(tmp_path, "--no-rivals", "--workload", "small4", "--seconds", "0.1",
+                              "--docs")
+        finally:
+            hog.terminate()
+    assert any("fwd on small4 waited behind other tasks" in doubt
+               for doubt in results["studies"]["versus"]["doubts"])
+    assert "NOT TO BE TRUSTED" in (tmp_path / "report.md").read_text()
+    assert "versus, which were not written to docs/" in capsys.readouterr().err
+    for name in ("README.md", "docs/performance.md", "docs/runs.json", "docs/plots/versus.svg"):
+        assert (tmp_path / name).read_text() == (TOP / name).read_text()
+
+
+@slow
+def test_a_trusted_study_gives_the_manual_its_table_and_no_targets(tmp_path, monkeypatch):
+    monkeypatch.setattr(doubts, "MOST_TAKEN", math.inf)  # as the tests' machine is seldom quiet
+    results = compare(copy_manual(tmp_path), "versus", "burst", "--no-rivals", "--workload",
+                      "mixed", "--rounds", "2", "--seconds", "0.01", "--docs")
+    text = part(tmp_path / "docs/tuning.md", "compare burst")
+    assert [row["burst"] for row in read_table(text)] == [str(2**n) for n in range(10)]
+    assert "±" in read_table(text)[-1]["over burst 1"]
+    target, = results["studies"]["burst"]["targets"]
+    assert target["claim"] in (tmp_path / "report.md").read_text() and target["claim"] not in text
+    assert "mixed" in (tmp_path / "docs/plots/versus.svg").read_text()
+    runs = part(tmp_path / "docs/performance.md", "runs")
+    assert results["machine"]["fwd"] in runs and "no hugepages" in runs
 
 
 @slow
@@ -77,16 +125,17 @@ def test_hugepages_are_reserved_for_as_many_programs_as_run(tmp_path):
     before = (machine.HUGEPAGES / "nr_hugepages").read_text()
     load = workload.make("small4", tmp_path, 1, None, 64)
     session = Session(SimpleNamespace(ports=None, memif=False), tmp_path, hugepages=True)
-    with session.running({name: ProgramUnderTest(name, load, CPUS[-1:], 32, 512)
+    with session.running({name: ProgramUnderTest(name, load, CPUS[-1:], 64, 512)
                           for name in ("l3fwd-fib", "l3fwd-lpm", "testpmd-io", "fwd")}) as testbeds:
         assert all(testbed.hugepages and testbed.verified for testbed in testbeds.values())
     assert (machine.HUGEPAGES / "nr_hugepages").read_text() == before
 
 
-@slow
+@pytest.mark.long
 def test_every_sweep_fills_its_table(namespace, tmp_path):
     sweeps = [name for name in STUDIES if name not in ("versus", "firewall")]
-    studies = compare(namespace, tmp_path, *sweeps, "--no-rivals", "--seconds", "0.01")["studies"]
+    studies = compare_by_script(namespace, tmp_path, *sweeps, "--no-rivals", "--seconds",
+                                "0.01")["studies"]
     assert list(studies) == sweeps
     for name, study in studies.items():
         assert len({tuple(row) for row in study["rows"]}) == 1, name
@@ -96,16 +145,44 @@ def test_every_sweep_fills_its_table(namespace, tmp_path):
     assert met["what the cap loses is the port's missed count"]
 
 
-@slow
-def test_every_ruleset_is_verified_beside_its_rival(namespace, tmp_path):
-    study = compare(namespace, tmp_path, "firewall")["studies"]["firewall"]
+@pytest.mark.long
+def test_the_default_run_verifies_every_workload_beside_its_rivals(namespace, tmp_path):
+    results = compare_by_script(namespace, tmp_path)
+    assert_all_forwarded(results)
+    study = results["studies"]["firewall"]
     assert [row["workload"] for row in study["rows"]] == workload.WITH_RULESETS
-    assert all(row[program] > 0 for row in study["rows"] for program in PROGRAMS)
+    assert all(row[program] > 0 for row in study["rows"] for program in (*PROGRAMS, "Linux"))
     assert len(study["targets"]) == 3
 
 
 @slow
-def test_an_fwd_that_escapes_the_firewall_fails_the_run(namespace, tmp_path):
+def test_fwd_is_verified_on_every_ruleset(tmp_path):
+    rows = compare(tmp_path, "firewall", "--no-rivals")["studies"]["firewall"]["rows"]
+    assert [row["workload"] for row in rows if row["fwd"] > 0] == workload.WITH_RULESETS
+
+
+@slow
+def test_a_ruleset_is_measured_beside_its_rivals_and_linux(tmp_path):
+    study = compare(tmp_path, "firewall", "--workload", "nat4")["studies"]["firewall"]
+    (row,), (_,) = study["rows"], study["targets"]
+    assert all(row[program] > 0 for program in (*PROGRAMS, "Linux"))
+    assert row["fwd/Linux"] == pytest.approx(row["fwd"] / row["Linux"])
+
+
+@slow
+@pytest.mark.parametrize("name, complaint", [("nat4", "Linux forwarded wrongly on nat4"),
+                                             ("edge6", "Linux sent .* of edge6 in place of")])
+def test_a_linux_without_the_ruleset_fails_the_run(tmp_path, name, complaint):
+    load = workload.make(name, tmp_path, 1, 0.01, 64)
+    load.policy = replace(load.policy, ruleset="")
+    with ExitStack() as stack, pytest.raises(LabError, match=complaint):
+        linux = PlainLinux(stack, load, CPUS[-1])
+        for _ in range(100):  # a turn on a loaded machine may have too few packets to tell
+            linux.capacity(0.05)
+
+
+@slow
+def test_an_fwd_that_escapes_the_firewall_fails_the_run(tmp_path):
     faulty = tmp_path / "faulty"
     faulty.write_text(f"""#!/bin/sh
 [ "$1" != --config ] || sed -i '/^.fwd.$/a bypass = firewall' "$2"
@@ -113,7 +190,7 @@ exec {FWD} "$@"
 """)
     faulty.chmod(0o755)
     with pytest.raises(LabError, match="fwd forwarded wrongly on acl4"):
-        compare(namespace, tmp_path, "--fwd", faulty, "--no-rivals", "--workload", "acl4")
+        compare(tmp_path, "--fwd", faulty, "--no-rivals", "--workload", "acl4")
 
 
 @slow
@@ -130,8 +207,8 @@ def test_a_turn_lasts_until_the_program_has_run(tmp_path):
 
 @slow
 @pytest.mark.skipif(len(CPUS) < 2, reason="the memif generator needs a CPU of its own")
-def test_over_memif(namespace, tmp_path):
-    results = compare(namespace, tmp_path, "--memif", "--workload", "small6", "--seconds", "0.2")
+def test_over_memif(tmp_path):
+    results = compare(tmp_path, "--memif", "--workload", "small6", "--seconds", "0.2")
     assert_all_forwarded(results)
     assert "memif" in results["method"]["ports"]
 
@@ -169,8 +246,8 @@ def test_on_a_users_ports_with_an_outside_generator(namespace, tmp_path):
                      f"link set nic{port} up")
     captures = workload.make("small4", tmp_path, 1, None, 64).write_captures(tmp_path)
     with outside_generator(namespace, captures):
-        results = compare(namespace, tmp_path / "out", "--seconds", "0.3", "--ports",
-                          "net_af_packet0,iface=nic0", "net_af_packet1,iface=nic1")
+        results = compare_by_script(namespace, tmp_path / "out", "--seconds", "0.3", "--ports",
+                                    "net_af_packet0,iface=nic0", "net_af_packet1,iface=nic1")
     assert_all_forwarded(results)
     for capture in captures:
         assert (tmp_path / "out" / capture.name).read_bytes() == capture.read_bytes()
@@ -182,7 +259,7 @@ def test_on_a_users_ports_with_an_outside_generator(namespace, tmp_path):
     ("/^198.19.3.0/s/198.18.1.2/198.18.1.4/", r"fwd forwarded wrongly on small4: \d+ of \d+"),
     ("s,^198.19.3.0.*,blackhole 198.19.3.0/24,", r"fwd received \d+ packets .* sent only"),
 ], ids=["wrong_port", "wrong_neighbor", "dropped"])
-def test_one_wrong_route_fails_the_run(namespace, tmp_path, edit, complaint):
+def test_one_wrong_route_fails_the_run(tmp_path, edit, complaint):
     faulty = tmp_path / "faulty"
     faulty.write_text(f"""#!/bin/sh
 [ "$1" != --config ] || sed -i '{edit}' "$(dirname "$2")/routes"
@@ -190,7 +267,7 @@ exec {FWD} "$@"
 """)
     faulty.chmod(0o755)
     with pytest.raises(LabError, match=complaint):
-        compare(namespace, tmp_path, "--fwd", faulty, "--no-rivals", "--workload", "small4")
+        compare(tmp_path, "--fwd", faulty, "--no-rivals", "--workload", "small4")
     assert not (tmp_path / "results.json").exists()
 
 
@@ -205,9 +282,15 @@ exec {FWD} "$@"
     ("--cpus 1000", "CPU 1000 is not online"),
     ("--ports net_null0 net_null0", "two different devices"),
 ])
-def test_bad_options_are_refused(arguments, complaint):
-    with pytest.raises(LabError, match=complaint):
-        run(COMPARE, *arguments.split())
+def test_bad_options_are_refused(arguments, complaint, capsys):
+    with pytest.raises(SystemExit):
+        parse(arguments.split())
+    assert complaint in capsys.readouterr().err
+
+
+def test_the_script_refuses_them_too():
+    with pytest.raises(LabError, match="no study 'quickest'"):
+        run(COMPARE, "quickest")
 
 
 def test_a_prefix_file_is_filtered_and_its_faults_are_placed(tmp_path):
@@ -220,9 +303,3 @@ def test_a_prefix_file_is_filtered_and_its_faults_are_placed(tmp_path):
     path.write_text("100.64.0.0/10\n100.300.0.0/16\n")
     with pytest.raises(LabError, match="table:2: 100.300.0.0/16 is not a prefix"):
         prefixes.from_file(4, path)
-
-
-def test_refreshing_a_page_replaces_only_its_own_part():
-    page = "a\n<!-- compare x -->\n{}<!-- end -->\n<!-- compare x-memif -->\nold\n<!-- end -->\n"
-    assert replace_part(page.format("old\n"), "compare x", "\\1 new\n") \
-        == page.format("\\1 new\n")

@@ -55,6 +55,8 @@ libfwd_sources += files(
   'nft/state.c',
   'nft/watchdog.c',
   'nft/xt.c',
+  'nft/xt_match.c',
+  'nft/xt_target.c',
   'question.c',
   'route/choice.c',
   'route/dependents.c',

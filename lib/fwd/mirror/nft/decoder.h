@@ -36,7 +36,7 @@ int decode_rule(struct rule_decoder *decoder, const struct nlattr *list);
 /* By the expression's name alone. An unknown one may. */
 bool decoder_may_use_conntrack(const char *name);
 
-/* The rest is for expression.c and xt.c. */
+/* The rest is for expression.c and the xt files. */
 void decoder_emit(struct rule_decoder *decoder, struct expression expression);
 void decoder_emit_unsupported(struct rule_decoder *decoder, const char *name,
                               bool may_use_conntrack);

@@ -9,7 +9,7 @@
 #include "fwd/base/simd.h"
 #include "fwd/forward/forward.h"
 #include "fwd/packet/headers.h"
-#include "fwd/policy/route_column.h"
+#include "fwd/policy/route_keys.h"
 
 /* The length of an exception. No adjacency can send so much, so it needs no test of its own. */
 #define EXCEPTION UINT32_MAX

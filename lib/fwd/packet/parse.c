@@ -1,9 +1,5 @@
 #include "fwd/packet/parse.h"
 
-enum {
-	EXTENSION_UNIT = 8, /* RFC 8200 4: each header is a multiple of this many bytes */
-};
-
 struct transport ipv6_walk_extension_headers(const uint8_t *header, unsigned size)
 {
 	struct transport transport = {.protocol = ((const struct rte_ipv6_hdr *)header)->proto};

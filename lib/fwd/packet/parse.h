@@ -12,6 +12,10 @@
 
 #include "fwd/packet/headers.h"
 
+enum {
+	EXTENSION_UNIT = 8, /* RFC 8200 4: each header is a multiple of this many bytes */
+};
+
 /* What comes after the IP headers. */
 struct transport {
 	uint16_t offset; /* from the IP header */

@@ -4,10 +4,6 @@
 #include "fwd/packet/parse.h"
 #include "fwd/policy/inspection.h"
 
-enum {
-	EXTENSION_UNIT = 8,
-};
-
 static uint32_t big_endian_at(const void *bytes)
 {
 	return __builtin_bswap32(read_word(bytes));

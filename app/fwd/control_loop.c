@@ -122,6 +122,7 @@ void control_loop_run(struct router *router, struct control_socket *control, int
 		if (timer_fires(&loop.hooks, now) || waits[1].revents != 0)
 			mirror_poll(router->mirror);
 		expecting = reload_work(&context.reload);
+		port_states_work(router);
 		/*
 		 * Run between reading and answering, so that `sync` covers all that came before it.
 		 */
@@ -132,6 +133,7 @@ void control_loop_run(struct router *router, struct control_socket *control, int
 		expecting |= control_socket_answer(control, now, commands_run, &context);
 		if (dashboard_wants_snapshot(router->dashboard))
 			dashboard_publish(router->dashboard, stats_snapshot(router));
+		expecting |= port_states_are_busy(router);
 		expecting |= reclaim_poll(&router->fib->reclaim);
 		timeout = milliseconds_to_wait(&loop, expecting);
 		/* Wait again after a signal from net_tap, which needs no turn. */

@@ -31,6 +31,7 @@ app_sources = files(
   'router/locals.c',
   'router/monitor.c',
   'router/notices.c',
+  'router/port_state.c',
   'router/remove_twins.c',
   'router/router.c',
   'router/stats.c',

@@ -7,25 +7,17 @@
 #include "protocol/control.h"
 
 const struct subcommand *const commands[] = {
-	&top_command,
-	&netstat_command,
-	&talkers_command,
-	&stats_command,
-	&ports_command,
-	&routes_command,
-	&neighbors_command,
-	&firewall_command,
-	&flows_command,
-	&sockets_command,
-	&route_get_command,
-	&capture_command,
-	&set_command,
-	&reload_command,
-	&sync_command,
-	&verify_command,
-	&help_command,
-	&complete_command,
-	NULL,
+	&top_command,      &netstat_command,
+	&talkers_command,  &stats_command,
+	&mark_command,     &ports_command,
+	&xstats_command,   &optics_command,
+	&routes_command,   &neighbors_command,
+	&firewall_command, &flows_command,
+	&sockets_command,  &route_get_command,
+	&capture_command,  &set_command,
+	&reload_command,   &sync_command,
+	&verify_command,   &help_command,
+	&complete_command, NULL,
 };
 
 const struct command_flag common_flags[] = {

@@ -39,9 +39,10 @@ struct subcommand {
 };
 
 extern const struct subcommand capture_command, complete_command, firewall_command, flows_command,
-	help_command, neighbors_command, netstat_command, ports_command, reload_command,
-	route_get_command, routes_command, set_command, sockets_command, stats_command,
-	sync_command, talkers_command, top_command, verify_command;
+	help_command, mark_command, neighbors_command, netstat_command, optics_command,
+	ports_command, reload_command, route_get_command, routes_command, set_command,
+	sockets_command, stats_command, sync_command, talkers_command, top_command, verify_command,
+	xstats_command;
 
 /* Ends with NULL. */
 extern const struct subcommand *const commands[];

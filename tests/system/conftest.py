@@ -16,7 +16,7 @@ from rig.plan import FAMILIES  # noqa: E402
 from rig.routers import CPUS  # noqa: E402
 
 SHARED_GUEST = "the shared guest"
-OWN_GUEST = ("test_guest_em.py", "test_guest_igb.py")
+OWN_GUEST = ("test_guest_em.py", "test_guest_igb.py", "test_guest_virtual_nics.py")
 LONGEST_BATCHES = (SHARED_GUEST, "test_installed.py", "test_guest_em.py", "test_routes.py")
 
 

@@ -1,10 +1,13 @@
 """What --doctor finds on made-up machines, and that a failed start says the same."""
 
 import re
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from lab.daemon import FWD, TOP, config_text
+from lab.namespace import run
 
 from madeup.sysfs import BRIDGE, CPUS, DISK, Sysfs
 
@@ -43,6 +46,29 @@ class Patient(Sysfs):
                 *(finding for finding in found if finding.startswith(("warning", "error"))),
                 "not started, and nothing was changed"])
         return found
+
+    def replace(self, real):
+        """Returns an empty folder, which fwd sees in place of `real`."""
+        folder = self.folder / Path(real).name
+        folder.mkdir()
+        self.launcher = [*self.launcher, "sh", "-c",
+                         f'mount --bind {folder} {real} && exec "$@"', "sh"]
+        return folder
+
+    def keep_plugins(self, *names):
+        real, = Path(run("pkg-config", "--variable=libdir", "libdpdk").strip()).glob("dpdk/pmds-*")
+        folder = self.replace(real)
+        for name in names:
+            shutil.copy(next(real.glob(f"librte_net_{name}.so.*.*")), folder)
+
+    def make_firmware_folder(self):
+        """Not every machine has /lib/firmware, so it is laid over /usr/lib."""
+        layer = self.folder / "layer"
+        (layer / "firmware").mkdir(parents=True)
+        self.launcher = [*self.launcher, "sh", "-c",
+                         f"mount -t overlay -o lowerdir={layer}:/usr/lib overlay /usr/lib && "
+                         'exec "$@"', "sh"]
+        return self.replace("/lib/firmware")
 
     def only(self, severity, *eal):
         found = [finding for finding in self.findings(*eal) if finding.startswith(severity)]
@@ -165,6 +191,87 @@ def test_nor_is_a_disk_that_a_slip_of_the_finger_names(machine):
     machine.add_device(NIC, "nvme", kind=DISK)
     error = machine.only("error")
     assert "not a network device" in error and "--bind" not in error
+
+
+@pytest.mark.parametrize("driver", ["mlx5_core", "mlx4_core", "mana"])
+def test_a_shared_nic_that_carries_the_default_route_is_refused(machine, driver):
+    add_uplink(machine, "default via 198.18.0.2")
+    machine.add_device(NIC, driver, interface="eno1", up=True)
+    error = machine.only("error")
+    assert f"{NIC} is eno1, which carries this machine's default route" in error
+    assert error.endswith("device = xdp:eno1")
+
+
+@pytest.mark.parametrize("driver", ["mlx5_core", "e1000e"])
+def test_so_is_one_by_which_the_machine_has_an_address_until_that_is_gone(machine, driver):
+    add_uplink(machine, "default via 198.18.1.2")
+    machine.add_device(NIC, driver, interface="eno1", up=True)
+    error = machine.only("error")
+    assert "eno1, by which this machine has the address 198.18.0.1" in error
+    assert "--bind" not in error
+    machine.namespace.ip("address flush dev eno1 scope global")
+    assert not any("the address" in finding for finding in machine.findings())
+
+
+@pytest.mark.parametrize("device", [
+    "net_af_xdp0,iface=eno1", "net_tap0,iface=tap0,remote=eno1", "net_vdev_netvsc0,iface=eno1",
+    "auxiliary:mlx5_core.sf.2"])
+def test_so_is_any_other_device_that_would_take_the_uplinks_traffic(machine, device):
+    add_uplink(machine, "default via 198.18.0.2")
+    machine.write("bus/auxiliary/devices/mlx5_core.sf.2/net/eno1/flags", "0x1003")
+    machine.sections["port em0"]["device"] = device
+    assert "is eno1, which carries this machine's default route" in machine.only("error")
+    machine.namespace.ip("address flush dev eno1")
+    assert not any(finding.startswith("error") for finding in machine.findings())
+
+
+def test_a_shared_nic_needs_its_verbs_driver(machine):
+    machine.add_device(NIC, "mlx5_core")
+    shutil.rmtree(machine.root / f"bus/pci/devices/{NIC}/infiniband_verbs")
+    assert machine.only("error").endswith("modprobe --all ib_uverbs mlx5_ib")
+
+
+@pytest.mark.parametrize("ids, package", [((0x8086, 0x1593), r"librte-net-ice\d\d"),
+                                          ((0x15b3, 0x1017), r"librte-net-mlx5-\d\d")])
+def test_a_driver_that_is_not_installed_gets_its_package_before_any_binding(machine, ids, package):
+    machine.keep_plugins("e1000", "ixgbe")
+    machine.add_device(NIC, "other", ids=ids)
+    error = machine.only("error")
+    assert "no installed DPDK driver takes {}, whose PCI id is {:04x}:{:04x}".format(NIC, *ids) \
+        in error
+    assert re.search(f"apt-get install .*{package}", error) and "ixgbe" not in error
+
+
+def test_a_nic_that_dpdk_has_no_driver_for_is_left_to_xdp_or_to_the_operators_own(machine):
+    machine.keep_plugins("ixgbe")
+    machine.add_device(NIC, ids=(0x10ec, 0x8139))
+    assert machine.only("error").endswith("device = xdp:INTERFACE")
+    assert not any(finding.startswith("error") for finding in machine.findings("-d", "own", "--"))
+
+
+@pytest.mark.parametrize("cure", ["intel/ice/ddp/ice.pkg", "updates/intel/ice/ddp/ice.pkg.xz",
+                                  "intel/ice/ddp/ice-0123456789abcdef.pkg", None])
+def test_ice_needs_its_firmware_file_or_safe_mode(machine, cure):
+    firmware = machine.make_firmware_folder()
+    machine.add_device(NIC, ids=(0x8086, 0x1593))
+    assert "net_ice needs /lib/firmware/intel/ice/ddp/ice.pkg" in machine.only("error")
+    if cure:
+        (firmware / cure).parent.mkdir(parents=True)
+        (firmware / cure).touch()
+    else:
+        machine.sections["port em0"]["device"] += ",safe-mode-support=1"
+    assert not any(finding.startswith("error") for finding in machine.findings())
+
+
+def test_the_hugepages_needed_cover_both_of_vmxnet3s_receive_rings(machine):
+    def needed(ids):
+        machine.write(f"bus/pci/devices/{NIC}/vendor", hex(ids[0]))
+        machine.write(f"bus/pci/devices/{NIC}/device", hex(ids[1]))
+        return int(re.search(r"(\d+) MiB needed", "".join(machine.findings()))[1])
+
+    machine.add_device(NIC)
+    machine.sections["port em0"]["rx_descriptors"] = 4096
+    assert needed((0x15ad, 0x07b0)) >= needed((0x8086, 0x10fb)) + 4096 * 2048 // 2**20
 
 
 def test_uio_cannot_work_behind_a_translating_iommu(machine):

@@ -120,6 +120,7 @@ def test_netstat_without_an_interval_gives_totals(fwd):
 
 @pytest.mark.parametrize("typed, offers", [
     (["s"], {"stats", "set", "sockets", "sync"}), (["--j"], {"--json"}),
+    (["xstats", ""], {"em0", "em1", "em2"}), (["stats", "--si"], {"--since-mark"}),
     (["ta"], {"talkers"}), (["talkers", "--l"], {"--limit"}),
     (["help", "net"], {"netstat"}), (["set", "h"], {"hz"}),
     (["netstat", "-I", ""], {"em0", "em1", "em2"}),

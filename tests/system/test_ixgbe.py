@@ -1,82 +1,19 @@
 """The real fwd on a model of ixgbe, which ends it at the first thing the driver would punish."""
 
 import signal
-from contextlib import contextmanager
 
 import pytest
-from lab.daemon import BUILD, FWD, TOP
+from lab.daemon import FWD, TOP
 from lab.process import Process
 from lab.waiting import wait_for
 
-from madeup.sysfs import Sysfs
 from rig.cases import CASES, SETUP
-from rig.frames import Frame, arriving, leaving, udp
+from rig.frames import Frame, arriving, udp
+from rig.ixgbe import ixgbe_router
+from rig.modelled import launcher
 from rig.pair import Pair
-from rig.plan import FAMILIES, PORTS, V4, mac
-from rig.routers import CPUS, FwdRouter, LinuxRouter, transmit
-
-MODEL = BUILD / "tests/system/madeup/ixgbe/ixgbe.so"
-
-
-def address(port):
-    return f"0000:05:00.{port}"
-
-
-def launcher(folder):
-    assert MODEL.exists(), f"build {MODEL}: without it fwd would look for a real NIC"
-    sysfs = Sysfs(folder)
-    for port in PORTS:
-        sysfs.add_device(address(port), group=f"900{port}")
-    # ASan wants to be loaded first, and trips over its own signal stack in a cancelled thread.
-    return [*sysfs.launcher, "env", f"LD_PRELOAD={MODEL}",
-            "ASAN_OPTIONS=verify_asan_link_order=0:use_sigaltstack=0"]
-
-
-class IxgbeRouter(FwdRouter):
-    def _device(self, port):
-        return {"device": address(port)}
-
-    def _make_ports(self):
-        if "launcher" not in self.launch:
-            self.launch["launcher"] = launcher(self.folder)
-        super()._make_ports()
-
-    def send(self, frames):
-        """For frames that may never reach fwd."""
-        for port, data in frames:
-            transmit(self._wires[port], data)
-
-    def wire_has_light(self, port):
-        return "LOWER_UP" in self.outside.ip(f"link show wire{port}")
-
-    def assert_forwards(self, count=1, size=100, dst=None):
-        packets = [udp(family, family.far(1), size=size, sport=1000 + flow)
-                   for flow in range(count) for family in FAMILIES]
-        before = self.inside.forwarded()
-        seen = self.exchange([arriving(packet, dst=dst) for packet in packets])
-        assert sorted(seen) == sorted(leaving(packet, 1) for packet in packets)
-        assert self.inside.forwarded() == before
-
-    def assert_filters(self, frame):
-        """The NIC itself keeps `frame` from fwd: only the two packets behind it arrive."""
-        before = self.at_rest()["totals"]["received"]
-        self.send([frame])
-        packets = [udp(family, family.far(2)) for family in FAMILIES]
-        own = self.port_stats(0)["mac"]
-        assert len(self.exchange([arriving(packet, dst=own) for packet in packets])) == 2
-        assert self.at_rest()["totals"]["received"] == before + 2
-
-
-@contextmanager
-def ixgbe_router(workers=min(2, len(CPUS)), **settings):
-    with IxgbeRouter(workers=workers, **settings) as router:
-        try:
-            yield router
-            router.at_rest()
-            assert router.daemon.stop() == 0
-            assert router.daemon.log().count("is closed") >= len(PORTS)
-        finally:
-            print(router.daemon.log())
+from rig.plan import V4, mac
+from rig.routers import CPUS, LinuxRouter, transmit
 
 
 @pytest.fixture
@@ -104,6 +41,25 @@ def test_rss_feeds_every_worker(router):
     stats = router.stats()
     assert [(port["rx_queues"], port["tx_queues"]) for port in stats["ports"]] == [(2, 2)] * 3
     assert all(worker["received"] >= 20 for worker in stats["workers"])
+
+
+@pytest.mark.skipif(len(CPUS) < 2, reason="needs 2 CPUs")
+def test_a_busy_queue_does_not_mute_its_sleeping_neighbour(router):
+    """The model ends fwd if a packet comes for a worker that waits on a masked interrupt."""
+    def worker_of(frame):
+        before = router.stats()["workers"][0]["received"]
+        router.exchange([frame])
+        return int(router.stats()["workers"][0]["received"] == before)
+
+    frames = [arriving(udp(V4, V4.far(1), sport=1000 + flow)) for flow in range(16)]
+    for_worker = {worker_of(frame): frame for frame in frames}
+    before = router.at_rest()["totals"]["received"]
+    for quiet in (0, 1):
+        for _ in range(100):  # for longer than the quiet worker takes to fall asleep
+            router.send([for_worker[1 - quiet]])
+            router.sync()
+        router.send([for_worker[quiet]])
+    assert router.at_rest(before + 202)["totals"]["received"] == before + 202
 
 
 @pytest.mark.parametrize("burst", [1, 3, 33, 512])

@@ -14,7 +14,7 @@ foreach name, sources : {
            'path/test_worker.c', 'path/test_bond.c', 'path/random_rules.c',
            'path/test_route_column.c'],
   'punt': ['punt/test_batching.c'],
-  'port': ['port/test_negotiate.c'],
+  'port': ['port/test_negotiate.c', 'port/test_optics.c'],
 }
   test(name,
     executable('test_' + name, sources,

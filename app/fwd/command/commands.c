@@ -4,11 +4,14 @@
 #include "fwd/base/log.h"
 #include "router/stats.h"
 
-static json_t *command_stats(struct command_context *context,
-                             struct control_call *call __rte_unused,
-                             struct error *error __rte_unused)
+static json_t *command_stats(struct command_context *context, struct control_call *call,
+                             struct error *error)
 {
-	return stats_snapshot(context->router);
+	json_t *stats = stats_snapshot(context->router);
+
+	if (argument_text(call, "since-mark") == NULL)
+		return stats;
+	return mark_subtract_stats(&context->mark, stats, error);
 }
 
 static json_t *command_sync(struct command_context *context, struct control_call *call,
@@ -18,7 +21,8 @@ static json_t *command_sync(struct command_context *context, struct control_call
 
 	if (call->ticket == 0)
 		call->ticket = mirror_request_poll(router->mirror);
-	if (router->progress != MIRROR_IN_STEP || !mirror_has_polled(router->mirror, call->ticket))
+	if (router->progress != MIRROR_IN_STEP ||
+	    !mirror_has_polled(router->mirror, call->ticket) || !port_states_are_settled(router))
 		return NULL;
 	return json_object();
 }
@@ -99,6 +103,8 @@ static const struct {
 	{"sockets", command_sockets}, {"stats", command_stats},
 	{"sync", command_sync},       {"verify", command_verify},
 	{"talkers", command_talkers}, {"interfaces", command_interfaces},
+	{"mark", command_mark},       {"optics", command_optics},
+	{"xstats", command_xstats},
 };
 
 json_t *commands_run(void *context, struct control_call *call, struct error *error)

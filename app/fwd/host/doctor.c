@@ -1,5 +1,4 @@
 #include <stdarg.h>
-#include <string.h>
 
 #include "fwd/base/log.h"
 #include "host/doctor_parts.h"
@@ -32,7 +31,8 @@ static void sum_up(const struct doctor *doctor)
 unsigned doctor_examine(const struct config *config, const struct options *options,
                         enum doctor_audience audience)
 {
-	struct doctor doctor = {config, plan_make(config, options), audience, .subject = ""};
+	struct doctor doctor = {config, options, plan_make(config, options), audience,
+	                        .subject = ""};
 	struct pci_device bypasser = {0};
 	bool has_nics = false;
 
@@ -47,12 +47,11 @@ unsigned doctor_examine(const struct config *config, const struct options *optio
 			continue;
 		}
 		if (!port->is_pci) {
-			doctor_find(&doctor, FINDING_OK, "%.*s is not on PCI, and needs no binding",
-			            (int)strcspn(port->device, ","), port->device);
+			doctor_examine_other_device(&doctor, port->device);
 			continue;
 		}
 		device = pci_describe(port->device);
-		doctor_examine_device(&doctor, &device);
+		doctor_examine_device(&doctor, &device, port->device);
 		if (device.is_nic)
 			doctor_examine_placement(&doctor, &device);
 		if (pci_bypasses_iommu(&device))

@@ -1,12 +1,13 @@
 /*
  * A port's device: its driver, the IOMMU, and XDP. No finding here may advise taking from Linux a
- * device that carries its default route, or that is no NIC: whoever pasted the command would lose
- * the machine.
+ * device that carries its default route or an address, or that is no NIC: whoever pasted the
+ * command would lose the machine.
  */
 #include <string.h>
 
 #include "config/device.h"
 #include "host/doctor_parts.h"
+#include "host/interface_use.h"
 
 #define LIST_NICS "list the NICs with: dpdk-devbind.py --status-dev net"
 
@@ -58,12 +59,14 @@ static bool examine_group(struct doctor *doctor, const struct pci_device *device
 
 	for (size_t i = 0; i < members.gl_pathc; i++) {
 		struct pci_device sibling = pci_describe(basename(members.gl_pathv[i]));
+		struct pci_interfaces interfaces;
 		bool is_uplink;
 
 		if (sibling.is_bridge || sibling.holder == PCI_UNBOUND ||
 		    sibling.holder == PCI_VFIO || strcmp(sibling.address, device->address) == 0)
 			continue;
-		is_uplink = pci_interfaces(&sibling).uplink[0] != '\0';
+		interfaces = pci_interfaces(&sibling);
+		is_uplink = interfaces.uplink[0] != '\0';
 		/* Skip another port of ours, which gets a finding of its own. */
 		if (is_configured(doctor->config, &sibling) && sibling.holder == PCI_KERNEL &&
 		    sibling.is_nic && !is_uplink)
@@ -71,7 +74,7 @@ static bool examine_group(struct doctor *doctor, const struct pci_device *device
 		APPEND(&names, "%s%s (%s%s)", names.text[0] != '\0' ? ", " : "", sibling.address,
 		       sibling.driver.text, is_uplink ? ", with the default route" : "");
 		append_bind_command(&command, &sibling);
-		spare &= sibling.is_nic && !is_uplink;
+		spare &= sibling.is_nic && !is_uplink && interfaces.addressed[0] == '\0';
 	}
 	globfree(&members);
 	if (names.text[0] != '\0')
@@ -113,7 +116,14 @@ static void examine_unready(struct doctor *doctor, const struct pci_device *devi
 		return;
 	}
 	examine_iommu(doctor, device);
-	if (device->holder == PCI_KERNEL)
+	if (interfaces.addressed[0] != '\0')
+		doctor_find(
+			doctor, FINDING_ERROR,
+			"%s is %s, by which this machine has the address %s\n"
+			"  if nobody reaches it there, remove the address, and run the doctor again",
+			device->address, interfaces.addressed,
+			interface_use(interfaces.addressed).address.text);
+	else if (device->holder == PCI_KERNEL)
 		doctor_find(doctor, FINDING_ERROR,
 		            "%s is still bound to the kernel's %s driver\n  bind it with: %s",
 		            device->address, device->driver.text, bind_command(device).text);
@@ -147,7 +157,27 @@ static void examine_bound(struct doctor *doctor, const struct pci_device *device
 		            device->address, device->group.text);
 }
 
-void doctor_examine_device(struct doctor *doctor, const struct pci_device *device)
+/* Its driver shares the device with DPDK, but a started port gets all that is sent to its MAC. */
+static void examine_bifurcated(struct doctor *doctor, const struct pci_device *device)
+{
+	struct pci_interfaces interfaces = pci_interfaces(device);
+	const char *used = interfaces.uplink[0] != '\0' ? interfaces.uplink : interfaces.addressed;
+
+	if (used[0] != '\0' && !doctor_examine_takeover(doctor, device->address, used))
+		return;
+	if (sysfs_exists(PCI_DEVICES "/%s/infiniband_verbs", device->address))
+		doctor_find(doctor, FINDING_OK, "%s stays bound to %s, which shares it with DPDK",
+		            device->address, device->driver.text);
+	else
+		doctor_find(doctor, FINDING_ERROR,
+		            "%s has no verbs device, through which DPDK would reach it\n"
+		            "  load the drivers with: modprobe --all ib_uverbs %.*s_ib",
+		            device->address, (int)strcspn(device->driver.text, "_"),
+		            device->driver.text);
+}
+
+void doctor_examine_device(struct doctor *doctor, const struct pci_device *device,
+                           const char *devargs)
 {
 	if (!device->exists)
 		doctor_find(doctor, FINDING_ERROR,
@@ -155,9 +185,10 @@ void doctor_examine_device(struct doctor *doctor, const struct pci_device *devic
 	else if (!device->is_nic)
 		doctor_find(doctor, FINDING_ERROR, "%s is not a network device\n  " LIST_NICS,
 		            device->address);
+	else if (!doctor_examine_driver(doctor, device, devargs))
+		return;
 	else if (device->holder == PCI_BIFURCATED)
-		doctor_find(doctor, FINDING_OK, "%s stays bound to %s, which shares it with DPDK",
-		            device->address, device->driver.text);
+		examine_bifurcated(doctor, device);
 	else if (device->holder == PCI_VFIO || device->holder == PCI_UIO)
 		examine_bound(doctor, device);
 	else

@@ -15,6 +15,7 @@ enum severity {
 
 struct doctor {
 	const struct config *config;
+	const struct options *options;
 	struct plan plan;
 	enum doctor_audience audience;
 	char subject[PATH_MAX + 64]; /* what the next findings are about: "fwd.conf:12: port em0" */
@@ -25,7 +26,17 @@ struct doctor {
 void doctor_find(struct doctor *doctor, enum severity severity, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
-void doctor_examine_device(struct doctor *doctor, const struct pci_device *device);
+void doctor_examine_device(struct doctor *doctor, const struct pci_device *device,
+                           const char *devargs);
+void doctor_examine_other_device(struct doctor *doctor, const char *devargs);
+
+/* Returns false if DPDK has no driver for the device. */
+bool doctor_examine_driver(struct doctor *doctor, const struct pci_device *device,
+                           const char *devargs);
+
+/* For a device that takes all that arrives on `interface`. Returns whether Linux can spare that. */
+bool doctor_examine_takeover(struct doctor *doctor, const char *device, const char *interface);
+
 void doctor_examine_placement(struct doctor *doctor, const struct pci_device *device);
 void doctor_examine_xdp(struct doctor *doctor, const struct port_config *port);
 void doctor_examine_cpus(struct doctor *doctor, bool has_nics);

@@ -64,11 +64,14 @@ bool dpdk_peers_answer(void)
 
 /*
  * Messages to drop. The EAL tries MSI-X even on a chip that has none, such as the 82540EM, and
- * polling needs no interrupts.
+ * polling needs no interrupts. virtio is asked for RSS only to make it empty its rings, and fwd has
+ * its own message for a configuration that is refused.
  */
 static const char *const harmless[] = {
 	"Error enabling MSI-X interrupts",
 	"Error disabling MSI-X interrupts",
+	"RSS support requested but not supported by the device",
+	" dev_configure = -95",
 };
 
 static void log_line(const char *line, size_t length)

@@ -1,13 +1,15 @@
 host_sources = files(
-  'default_route.c',
   'doctor.c',
   'doctor_cpus.c',
   'doctor_device.c',
+  'doctor_driver.c',
   'doctor_memory.c',
   'dpdk.c',
+  'interface_use.c',
   'notify.c',
   'pci.c',
   'plan.c',
+  'pmd.c',
   'privileges.c',
   'sysfs.c',
 )

@@ -7,7 +7,7 @@
 
 #include <rte_common.h>
 
-#include "host/default_route.h"
+#include "host/interface_use.h"
 
 enum {
 	CLASS_NETWORK = 0x02,
@@ -49,6 +49,8 @@ struct pci_device pci_describe(const char *devargs)
 	class = sysfs_number(0, PCI_DEVICES "/%s/class", address);
 	device.is_nic = class >> 16 == CLASS_NETWORK;
 	device.is_bridge = class >> 8 == SUBCLASS_PCI_BRIDGE;
+	device.vendor = sysfs_number(0, PCI_DEVICES "/%s/vendor", address);
+	device.model = sysfs_number(0, PCI_DEVICES "/%s/device", address);
 	node = sysfs_number(0, PCI_DEVICES "/%s/numa_node", address);
 	device.node = node >= 0 && node < RTE_MAX_NUMA_NODES ? node : 0;
 	device.driver = sysfs_link(PCI_DEVICES "/%s/driver", address);
@@ -67,8 +69,11 @@ struct pci_interfaces pci_interfaces(const struct pci_device *device)
 
 		for (size_t i = 0; i < paths.gl_pathc; i++) {
 			const char *name = basename(paths.gl_pathv[i]);
+			struct interface_use use = interface_use(name);
 
-			if (default_route_uses(name))
+			if (use.address.text[0] != '\0')
+				snprintf(found.addressed, sizeof(found.addressed), "%s", name);
+			if (use.carries_default)
 				snprintf(found.uplink, sizeof(found.uplink), "%s", name);
 			if (sysfs_number(0, "%s/flags", paths.gl_pathv[i]) & IFF_UP)
 				snprintf(found.up, sizeof(found.up), "%s", name);

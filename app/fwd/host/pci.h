@@ -2,6 +2,7 @@
 #pragma once
 
 #include <net/if.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "host/sysfs.h"
@@ -19,6 +20,7 @@ enum pci_holder {
 struct pci_device {
 	char address[32];
 	bool exists, is_nic, is_bridge;
+	uint16_t vendor, model; /* its PCI id */
 	unsigned node;
 	enum pci_holder holder;
 	struct sysfs_text driver;
@@ -27,8 +29,9 @@ struct pci_device {
 
 /* The Linux interfaces of a device that the kernel has. */
 struct pci_interfaces {
-	char uplink[IFNAMSIZ]; /* one that carries a default route, or "" */
-	char up[IFNAMSIZ];     /* one that is up, or "" */
+	char uplink[IFNAMSIZ];    /* one that carries a default route, or "" */
+	char addressed[IFNAMSIZ]; /* one by which the machine has an address, or "" */
+	char up[IFNAMSIZ];        /* one that is up, or "" */
 };
 
 /* Takes an address, with or without arguments after a comma. */

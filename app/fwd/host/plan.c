@@ -5,7 +5,8 @@
 
 #include "fwd/port/af_xdp.h"
 #include "fwd/port/pool.h"
-#include "host/pci.h"
+#include "fwd/port/quirks.h"
+#include "host/pmd.h"
 
 enum {
 	MEBIBYTE = 1 << 20,
@@ -59,6 +60,14 @@ static unsigned xdp_descriptors(const struct config *config, const struct port_c
 	                                           nic.rx_ring});
 }
 
+static unsigned rings_per_queue(const struct port_config *port)
+{
+	struct pci_device device =
+		port->is_pci ? pci_describe(port->device) : (struct pci_device){0};
+
+	return quirks_of(pmd_find(&device).name)->fills_two_rings ? 2 : 1;
+}
+
 /* An upper bound, as the devices have not yet said how many queues they have. */
 static unsigned mbufs_per_pool(const struct config *config, unsigned workers)
 {
@@ -71,7 +80,8 @@ static unsigned mbufs_per_pool(const struct config *config, unsigned workers)
 		if (port->is_xdp)
 			descriptors += xdp_descriptors(config, port);
 		else
-			descriptors += rx_queues * ring_at_most(port->rx_descriptors) +
+			descriptors += rx_queues * rings_per_queue(port) *
+			                       ring_at_most(port->rx_descriptors) +
 			               (RTE_MAX(rx_queues, workers) + 1) *
 			                       ring_at_most(port->tx_descriptors);
 	}

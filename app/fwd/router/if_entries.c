@@ -66,7 +66,7 @@ static struct if_entry entry_of(const struct link *link)
 
 static struct if_entry port_entry(struct router *router, const struct interface_view *view)
 {
-	const struct port *port = &router->ports[view->iface.port];
+	struct port *port = &router->ports[view->iface.port];
 	struct if_entry entry = entry_of(&view->link);
 	struct port_counters counters;
 	struct device_counters device;

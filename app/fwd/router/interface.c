@@ -1,69 +1,8 @@
 #include "router/interface.h"
 
 #include "fwd/base/log.h"
+#include "fwd/linux/multicast.h"
 #include "fwd/linux/tap_identity.h"
-
-static void withdraw_from_workers(struct router *router, struct port *port)
-{
-	port->running = false;
-	reclaim_wait(&router->fib->reclaim);
-}
-
-/* Restarts the port with a new MTU. If that fails, it runs with the old one if it can. */
-static int restart(struct router *router, struct port *port, unsigned mtu, struct error *error)
-{
-	struct error second;
-	int result;
-
-	withdraw_from_workers(router, port);
-	result = port_start(port, &router->pools, mtu, error);
-	if (result != 0 && port_start(port, &router->pools, port->mtu, &second) != 0)
-		log_warning("%s: the port is out of use until its twin is next brought up: %s",
-		            port->name, second.text);
-	else
-		datapath_watch_port(&router->datapath, port);
-	return result;
-}
-
-/*
- * A virtual port runs on while its twin is down, as stopping it would upset its peer for good.
- *
- * A larger MTU always takes a restart. em would accept a small rise while running, but then hands
- * over the pieces of an oversized frame as if each were a packet.
- */
-static int carry_state(struct router *router, struct port *port, bool up, unsigned mtu,
-                       struct error *error)
-{
-	bool wanted = up || port->is_virtual;
-
-	if (mtu > port->negotiated.max_mtu)
-		return error_set(error, ERANGE, "the port carries at most %u",
-		                 port->negotiated.max_mtu);
-	if (wanted && (!port->running || mtu > port->mtu))
-		return restart(router, port, mtu, error);
-	if (!wanted && port->running) {
-		withdraw_from_workers(router, port);
-		port_stop(port);
-	}
-	return 0;
-}
-
-/* Returns false if the port cannot follow, and the twin has been given its old MTU again. */
-static bool follow_state(struct router *router, unsigned index, const struct interface_view *view)
-{
-	struct port *port = &router->ports[index];
-	const struct interface_view *before = &router->views[index];
-	unsigned old = before->link.exists ? RTE_MIN(before->link.mtu, port->mtu) : port->mtu;
-	unsigned mtu = view->link.exists ? view->link.mtu : old;
-	struct error error;
-
-	if (carry_state(router, port, view->link.exists && view->link.up, mtu, &error) == 0 ||
-	    mtu <= old)
-		return true;
-	log_warning("%s: keeping MTU %u in place of %u: %s", port->name, old, mtu, error.text);
-	return link_change(&router->netlink, router->twins[index].ifindex,
-	                   (struct link_change){.mtu = old}) != 0;
-}
 
 static bool takes_frames_from(const struct interface_view *view, const struct iface *twin)
 {
@@ -92,6 +31,20 @@ static void steer(struct router *router, const struct interface_table *table, un
 	free(macs.items);
 }
 
+static void follow_vlans(struct router *router, const struct interface_table *table, unsigned index)
+{
+	const struct iface *twin = &router->views[index].iface;
+	struct vlan_set vlans = {0};
+
+	for (size_t i = 0; i < table->count; i++) {
+		const struct interface_view *view = &table->sorted[i];
+
+		if (view->kind == INTERFACE_VLAN && takes_frames_from(view, twin))
+			vlan_set_add(&vlans, view->iface.vlan);
+	}
+	port_set_vlans(&router->ports[index], &vlans);
+}
+
 void interface_follow_table(void *context, const struct interface_table *table)
 {
 	struct router *router = context;
@@ -99,6 +52,8 @@ void interface_follow_table(void *context, const struct interface_table *table)
 	for (unsigned i = 0; router->steers && i < router->config->port_count; i++) {
 		if (router->twins[i].borrowed)
 			steer(router, table, i);
+		else if (router->ports[i].quirks->filters_vlans)
+			follow_vlans(router, table, i);
 	}
 }
 
@@ -117,7 +72,7 @@ bool interface_follow_twin(void *context, unsigned index, const struct interface
 	struct router *router = context;
 	struct port *port = &router->ports[index];
 
-	if (!follow_state(router, index, view))
+	if (!port_state_follow(router, index, &view->link))
 		return false;
 	if (view->link.exists) {
 		port_set_mac(port, view->link.mac);
@@ -133,19 +88,61 @@ bool interface_follow_twin(void *context, unsigned index, const struct interface
 	return true;
 }
 
+void interface_poll_link(struct router *router, unsigned index)
+{
+	struct port *port = &router->ports[index];
+	struct twin *twin = &router->twins[index];
+	bool has_link;
+
+	/* A twin keeps its carrier through a restart, and so its neighbours and routes. */
+	if (port->is_busy || twin->borrowed)
+		return;
+	has_link = port_has_link(port);
+	twin_follow_speed(twin, &router->netlink, port->speed);
+	if (!twin_follow_link(twin, &router->netlink, has_link))
+		return;
+	log_info("%s: link is %s", port->name, has_link ? "up" : "down");
+	/* Asking for the link makes Linux act on its carrier now, not within a second. */
+	link_query(&router->netlink, twin->ifindex, &(struct link){0});
+}
+
+struct group_lists {
+	const struct router *router;
+	size_t counts[PORTS_MAX]; /* which may be more than fit */
+	struct rte_ether_addr groups[PORTS_MAX][FILTER_GROUPS_MAX];
+};
+
+static void take_group(int ifindex, const uint8_t mac[MAC_BYTES], void *context)
+{
+	struct group_lists *lists = context;
+
+	for (unsigned i = 0; i < lists->router->config->port_count; i++) {
+		if (lists->router->twins[i].ifindex == ifindex &&
+		    lists->counts[i]++ < FILTER_GROUPS_MAX)
+			memcpy(&lists->groups[i][lists->counts[i] - 1], mac, MAC_BYTES);
+	}
+}
+
+/* An untrusted virtual function is refused all-multicast, and told that it worked. */
+static void follow_groups(struct router *router)
+{
+	struct group_lists lists = {.router = router};
+	bool is_read = false;
+
+	for (unsigned i = 0; i < router->config->port_count; i++) {
+		if (router->ports[i].quirks->multicast_slots == 0)
+			continue;
+		if (!is_read && multicast_list(&router->netns, take_group, &lists) != 0)
+			return;
+		is_read = true;
+		port_set_groups(&router->ports[i], lists.groups[i], lists.counts[i]);
+	}
+}
+
 void interfaces_poll_links(struct router *router)
 {
-	for (unsigned i = 0; i < router->config->port_count; i++) {
-		bool has_link;
-
-		if (router->twins[i].borrowed)
-			continue;
-		has_link = port_has_link(&router->ports[i]);
-		twin_follow_speed(&router->twins[i], &router->netlink, router->ports[i].speed);
-		if (!twin_follow_link(&router->twins[i], &router->netlink, has_link))
-			continue;
-		log_info("%s: link is %s", router->ports[i].name, has_link ? "up" : "down");
-		/* Asking for the link makes Linux act on its carrier now, not within a second. */
-		link_query(&router->netlink, router->twins[i].ifindex, &(struct link){0});
-	}
+	port_run_timers();
+	for (unsigned i = 0; i < router->config->port_count; i++)
+		interface_poll_link(router, i);
+	follow_groups(router);
 }

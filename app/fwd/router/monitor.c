@@ -19,7 +19,7 @@ struct port_counters monitor_port_counters(const struct router *router, unsigned
 static void sample_port(struct router *router, unsigned index)
 {
 	struct monitor *monitor = &router->monitor;
-	const struct port *port = &router->ports[index];
+	struct port *port = &router->ports[index];
 	const struct interface_view *view = &router->views[index];
 	struct port_counters now = monitor_port_counters(router, index),
 			     *before = &monitor->counters[index];
@@ -31,7 +31,7 @@ static void sample_port(struct router *router, unsigned index)
 		.rx_queues = port->negotiated.rx_queues,
 		.rx_descriptors = port->negotiated.rx_descriptors,
 		.received = now.received - before->received,
-		/* Never below zero: restarting a port may clear its counters. */
+		/* Never below zero, whatever a driver says. */
 		.missed = device.missed - RTE_MIN(device.missed, monitor->missed[index]),
 		.sent = now.sent - before->sent,
 		.visits = now.visits - before->visits,

@@ -99,6 +99,28 @@ static int start_ports(struct router *router, struct error *error)
 	return 0;
 }
 
+/* A driver may take more mbufs than its rings have descriptors, and leave none to forward with. */
+static int check_pools(struct router *router, struct error *error)
+{
+	unsigned tx_descriptors = 0, needed;
+
+	for (unsigned i = 0; i < router->config->port_count; i++) {
+		const struct port_negotiated *rings = &router->ports[i].negotiated;
+
+		if (router->ports[i].xdp == NULL)
+			tx_descriptors += rings->tx_queues * rings->tx_descriptors;
+	}
+	needed = pool_mbufs_in_flight(tx_descriptors, router->settings.worker_count);
+	for (unsigned i = 0; i < router->config->port_count; i++) {
+		const struct port *port = &router->ports[i];
+		int result = port->started ? port_check_pool(port, needed, error) : 0;
+
+		if (result != 0)
+			return router_blame_port(router, i, result, error);
+	}
+	return 0;
+}
+
 static int prepare_workers(struct router *router, struct error *error)
 {
 	const struct config *config = router->config;
@@ -130,6 +152,17 @@ static void commit_provision(struct router *router)
 	provision_free(&router->inherited);
 	while (mirror_work(router->mirror) == MIRROR_BUSY)
 		reclaim_poll(&router->fib->reclaim);
+}
+
+/* An adopted twin may be down, or have a larger MTU than its port was started with. */
+static void await_ports(struct router *router)
+{
+	for (;;) {
+		port_states_work(router);
+		if (mirror_work(router->mirror) != MIRROR_BUSY && port_states_are_settled(router))
+			return;
+		usleep(1000);
+	}
 }
 
 static void addresses_may_differ(void *router)
@@ -267,6 +300,7 @@ static void take_down(struct router *router, bool failed)
 	if (router->reloaded != NULL)
 		config_free(router->reloaded);
 	free(router->reloaded);
+	port_states_stop(router);
 	twins_close(router, failed);
 	datapath_destroy(&router->datapath);
 	free_tables(router);
@@ -282,9 +316,9 @@ struct router *router_start(const struct config *config, const struct options *o
                             struct error *error)
 {
 	static int (*const later_steps[])(struct router *, struct error *) = {
-		open_ports,    start_ports,     prepare_workers,   begin_provision,
-		start_mirror,  start_services,  start_punt_thread, start_dashboard,
-		exports_start, attach_steering,
+		open_ports,      start_ports,   check_pools,     prepare_workers,
+		begin_provision, start_mirror,  start_services,  start_punt_thread,
+		start_dashboard, exports_start, attach_steering,
 	};
 	struct router *router = aligned_alloc(_Alignof(struct router), sizeof(*router));
 	int result;
@@ -315,6 +349,7 @@ struct router *router_start(const struct config *config, const struct options *o
 		return NULL;
 	}
 	commit_provision(router);
+	await_ports(router);
 	monitor_sample(router);
 	datapath_start(&router->datapath);
 	start_steering(router);

@@ -10,6 +10,7 @@
 #include "fwd/worker/datapath.h"
 #include "router/exports.h"
 #include "router/monitor.h"
+#include "router/port_state.h"
 #include "service/services.h"
 
 struct router {
@@ -35,6 +36,7 @@ struct router {
 
 	struct pool_set pools;
 	struct port ports[PORTS_MAX];
+	struct port_state port_states[PORTS_MAX];
 	struct datapath_settings settings;
 	struct datapath datapath;
 	struct punt_thread punt;

@@ -85,10 +85,10 @@ static json_t *xdp_json(const struct router *router, unsigned index)
 	                 (json_int_t)steering_passed(router->attachments[index].steering));
 }
 
-static json_t *port_json(const struct router *router, unsigned index,
+static json_t *port_json(struct router *router, unsigned index,
                          const struct port_counters *counters)
 {
-	const struct port *port = &router->ports[index];
+	struct port *port = &router->ports[index];
 	const struct interface_view *view = &router->views[index];
 	const struct interface_table *table = mirror_interfaces(router->mirror);
 	struct device_counters device = port_device_counters(port);

@@ -79,10 +79,10 @@ static void offer_from_firewall(const struct line *line, const char *typed, cons
 	json_decref(page);
 }
 
-static int offer_values(const struct line *line, const char *typed)
+/* `kind` is what the help calls the value. */
+static int offer_values(const struct line *line, const char *kind, const char *typed)
 {
 	struct control_request request = {.command = "stats", .timeout = TIMEOUT_SHORT};
-	const char *kind = line->awaiting->value;
 	struct error error;
 	json_t *stats;
 
@@ -185,13 +185,16 @@ static int run(const struct invocation *invocation)
 	for (; word[1] != NULL; word++)
 		read_word(&line, *word);
 	if (line.awaiting != NULL)
-		return offer_values(&line, strcmp(*word, "=") != 0 ? *word : "");
+		return offer_values(&line, line.awaiting->value,
+		                    strcmp(*word, "=") != 0 ? *word : "");
 	if (**word == '-' && line.command != NULL)
 		offer_flags(*word, line.command->flags);
 	if (**word == '-')
 		offer_flags(*word, common_flags);
 	else if (line.wants_command)
 		offer_commands(&line, *word);
+	else if (strcmp(line.command->words ?: "", "PORT") == 0)
+		offer_values(&line, "PORT", *word);
 	else
 		offer_each(*word, line.command->choices);
 	return EXIT_SUCCESS;

@@ -80,6 +80,8 @@ static void print_stats(json_t *stats)
 	printf("fwd %s, up %.0f s, %s variant, %s hugepages\n\n", text(stats, "version"),
 	       real(stats, "uptime_seconds"), text(stats, "variant"),
 	       truth(stats, "hugepages") ? "with" : "without");
+	if (json_object_get(stats, "mark_seconds") != NULL)
+		printf("counted in the %.0f s since the mark\n\n", real(stats, "mark_seconds"));
 	print_ports(ports);
 	print_reasons(ports, "punts", "punted to Linux");
 	print_reasons(ports, "drops", "dropped");
@@ -104,11 +106,26 @@ static void print_stats(json_t *stats)
 
 static int run(const struct invocation *invocation)
 {
-	return client_show(invocation, (struct control_request){.command = "stats"}, print_stats);
+	struct control_request request = {.command = "stats",
+	                                  .arguments = client_flags(invocation)};
+
+	return client_show(invocation, request, print_stats);
+}
+
+static int run_mark(const struct invocation *invocation)
+{
+	return client_show(invocation, (struct control_request){.command = "mark"}, NULL);
 }
 
 const struct subcommand stats_command = {
 	.name = "stats",
 	.summary = "show counters, reasons, load, and what limits forwarding",
+	.flags = {{"since-mark", 'm', NULL, "count from the last `fwdctl mark`"}},
 	.run = run,
+};
+
+const struct subcommand mark_command = {
+	.name = "mark",
+	.summary = "note the counters, for --since-mark; it resets none",
+	.run = run_mark,
 };

@@ -9,6 +9,7 @@ libfwd_sources += files(
   'link.c',
   'link_kind.c',
   'link_survey.c',
+  'multicast.c',
   'netfilter_links.c',
   'netlink.c',
   'netns.c',

@@ -55,7 +55,8 @@ static void fit_queues(const struct port_request *request, const struct rte_eth_
                        const struct quirks *quirks, struct port_negotiated *negotiated)
 {
 	bool has_rss = (device->flow_type_rss_offloads & wanted_rss) != 0;
-	bool spreads = has_rss || (request->is_virtual && request->rx_queues != 0);
+	bool spreads = has_rss || quirks->spreads_without_rss ||
+	               (request->is_virtual && request->rx_queues != 0);
 	/* Without RSS, use queues only in pairs: a lone one may lose all, as the 82540EM's does. */
 	bool paired = !has_rss || quirks->queues_in_pairs;
 	unsigned asked = request->rx_queues != 0 ? request->rx_queues : request->workers;
@@ -64,13 +65,19 @@ static void fit_queues(const struct port_request *request, const struct rte_eth_
 	negotiated->rx_queues = RTE_MAX(RTE_MIN(asked, most), 1u);
 	negotiated->tx_queues = RTE_MIN(paired ? negotiated->rx_queues : request->workers,
 	                                RTE_MAX(device->max_tx_queues, 1u));
+	if (quirks->queues_power_of_two) {
+		negotiated->rx_queues = rte_align32prevpow2(negotiated->rx_queues);
+		negotiated->tx_queues = rte_align32prevpow2(negotiated->tx_queues);
+	}
 	negotiated->has_linux_queue = quirks->has_spare_tx_queues && !paired &&
 	                              negotiated->tx_queues < device->max_tx_queues;
 	negotiated->rss_types =
 		negotiated->rx_queues > 1 ? device->flow_type_rss_offloads & wanted_rss : 0;
 	if (request->rx_queues != 0)
 		announce(negotiated, "rx_queues", asked, negotiated->rx_queues,
-		         spreads ? "the port has no more" : "the port has no RSS");
+		         !spreads                       ? "the port has no RSS"
+		         : negotiated->rx_queues < most ? "the port takes a power of two"
+		                                        : "the port has no more");
 }
 
 /* Some drivers leave max_mtu at 65535, and then only max_rx_pktlen tells the truth. */
@@ -115,12 +122,15 @@ int port_negotiate(const struct port_request *request, const struct rte_eth_dev_
 	if (quirks->judges_transport)
 		negotiated->rx_offloads |= device->rx_offload_capa & (RTE_ETH_RX_OFFLOAD_TCP_CKSUM |
 		                                                      RTE_ETH_RX_OFFLOAD_UDP_CKSUM);
+	if (quirks->filters_vlans)
+		negotiated->rx_offloads |= device->rx_offload_capa & RTE_ETH_RX_OFFLOAD_VLAN_FILTER;
 	fit_queues(request, device, quirks, negotiated);
 	negotiated->rx_descriptors =
 		fit_ring(negotiated, "rx_descriptors", request->rx_descriptors,
-	                 &device->rx_desc_lim, 1, quirks->rx_ring_power_of_two);
-	negotiated->tx_descriptors = fit_ring(negotiated, "tx_descriptors", request->tx_descriptors,
-	                                      &device->tx_desc_lim, quirks->tx_ring_step, false);
+	                 &device->rx_desc_lim, quirks->rx_ring_step, quirks->rx_ring_power_of_two);
+	negotiated->tx_descriptors =
+		fit_ring(negotiated, "tx_descriptors", request->tx_descriptors,
+	                 &device->tx_desc_lim, quirks->tx_ring_step, quirks->tx_ring_power_of_two);
 	return 0;
 }
 

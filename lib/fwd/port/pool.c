@@ -1,5 +1,6 @@
 #include "fwd/port/pool.h"
 
+#include <pthread.h>
 #include <stdio.h>
 
 #include <rte_errno.h>
@@ -16,9 +17,14 @@ enum {
 	DRIVER_STASH = 2048,   /* what virtual drivers hold beyond their descriptors */
 };
 
+unsigned pool_mbufs_in_flight(unsigned tx_descriptors, unsigned workers)
+{
+	return tx_descriptors + workers * (BURST_MAX + 2 * CACHE_SIZE);
+}
+
 unsigned pool_mbufs_needed(unsigned descriptors, unsigned workers)
 {
-	return descriptors + workers * (BURST_MAX + 2 * CACHE_SIZE) + CACHE_SIZE + DRIVER_STASH;
+	return pool_mbufs_in_flight(descriptors, workers) + CACHE_SIZE + DRIVER_STASH;
 }
 
 static unsigned buffer_size(enum pool_kind kind)
@@ -77,11 +83,11 @@ static struct rte_mempool *create(const char *name, unsigned mbufs, enum pool_ki
 	return rte_pktmbuf_pool_create(name, mbufs, CACHE_SIZE, 0, buffer_size(kind), node);
 }
 
-struct rte_mempool *pool_get(struct pool_set *set, unsigned node, enum pool_kind kind,
-                             struct error *error)
+static struct rte_mempool *find_or_create(struct pool_set *set, unsigned node, enum pool_kind kind,
+                                          struct error *error)
 {
 	static const char *const names[POOL_KINDS] = {"standard", "jumbo", "pages"};
-	struct rte_mempool **pool = &set->pools[node][kind];
+	struct rte_mempool *_Atomic *pool = &set->pools[node][kind];
 	size_t mebibytes = (pool_bytes(set->mbufs, kind) >> 20) + 1;
 	char name[RTE_MEMPOOL_NAMESIZE];
 
@@ -99,6 +105,18 @@ struct rte_mempool *pool_get(struct pool_set *set, unsigned node, enum pool_kind
 	if (*pool != NULL)
 		log_warning("using another node's memory, which is slower: %s", error->text);
 	return *pool;
+}
+
+struct rte_mempool *pool_get(struct pool_set *set, unsigned node, enum pool_kind kind,
+                             struct error *error)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	struct rte_mempool *pool;
+
+	pthread_mutex_lock(&lock);
+	pool = find_or_create(set, node, kind, error);
+	pthread_mutex_unlock(&lock);
+	return pool;
 }
 
 void pool_set_count(const struct pool_set *set, unsigned *total, unsigned *in_use)

@@ -18,11 +18,14 @@ enum pool_kind {
 
 struct pool_set {
 	unsigned mbufs; /* in each pool */
-	struct rte_mempool *pools[RTE_MAX_NUMA_NODES][POOL_KINDS];
+	struct rte_mempool *_Atomic pools[RTE_MAX_NUMA_NODES][POOL_KINDS];
 };
 
 /* The mbufs that one pool needs, given the descriptors of all receive and transmit rings. */
 unsigned pool_mbufs_needed(unsigned descriptors, unsigned workers);
+
+/* The part of those that must be left once the receive rings are full. */
+unsigned pool_mbufs_in_flight(unsigned tx_descriptors, unsigned workers);
 
 /* The memory of such a pool. */
 size_t pool_bytes(unsigned mbufs, enum pool_kind kind);
@@ -30,7 +33,7 @@ size_t pool_bytes(unsigned mbufs, enum pool_kind kind);
 /* For a DPDK port. */
 enum pool_kind pool_kind_for(unsigned mtu);
 
-/* The pool for a port on `node`. Returns NULL, with an error, if memory is short. */
+/* The pool for a port on `node`; for any thread. Returns NULL and an error if memory is short. */
 struct rte_mempool *pool_get(struct pool_set *set, unsigned node, enum pool_kind kind,
                              struct error *error);
 

@@ -38,7 +38,7 @@ class Bench:
         self.guest.run(f"dpdk-devbind.py --bind {driver} {' '.join(self.devices)}")
 
     def fwd(self, options=""):
-        return self.guest.start(f"exec {FWD} --config {self.config} {options}")
+        return self.guest.start(f"exec {FWD} {options} --config {self.config}")
 
     def start(self, options=""):
         self.daemon = self.fwd(options)
@@ -53,8 +53,11 @@ class Bench:
     def fwdctl(self, words):
         return self.guest.run(f"{FWDCTL} {words}")
 
+    def answer(self, words):
+        return json.loads(self.fwdctl(f"--json {words}"))
+
     def stats(self):
-        return json.loads(self.fwdctl("--json stats"))
+        return self.answer("stats")
 
     def ping(self, target, *options, source=0):
         """Whether the target answered, with the bytes that were sent."""

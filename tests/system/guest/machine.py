@@ -25,6 +25,7 @@ from guest.remote import Caller
 
 HERE = Path(__file__).parent
 PATIENCE = 300  # emulation is slow, and far slower on a loaded machine
+VIRTIO_QUEUES = 4
 BOOT_MODULES = ("virtio_pci", "9pnet_virtio", "9p", "overlay")
 KERNEL_OPTIONS = (
     "console=ttyS0 quiet panic=-1 intel_iommu=on tsc=reliable no_timer_check",
@@ -61,8 +62,11 @@ def _initramfs(folder, kernel):
 
 def _nic(index, model):
     """The 82540EM is plain PCI. The others get a root port each, and so an IOMMU group."""
-    cable = ["-netdev", f"tap,id=cable{index},ifname=wire{index},script=no,downscript=no,"
-             "vnet_hdr=off"]
+    tap = "vnet_hdr=off"
+    if model == "virtio-net-pci":
+        model += f",disable-legacy=on,iommu_platform=on,mq=on,vectors={2 * VIRTIO_QUEUES + 2}"
+        tap += f",queues={VIRTIO_QUEUES}"
+    cable = ["-netdev", f"tap,id=cable{index},ifname=wire{index},script=no,downscript=no,{tap}"]
     device = f"{model},id=nic{index},netdev=cable{index},mac={nic_mac(index)},romfile="
     if model == "e1000":
         return [*cable, "-device", f"{device},addr={0x10 + index:x}"]

@@ -71,6 +71,14 @@ class Trunk(ExitStack):
         data, vlan = receive(self._wires[port])
         return tagged(Frame(port, data), vlan)
 
+    def assert_crosses(self, sent, wanted):
+        """For ports with several queues, where a marker could overtake the frame."""
+        before = self._punts()
+        self._wires[sent.port].send(sent.data)
+        while self._receive(wanted.port) != wanted:
+            pass
+        assert self._punts() == before
+
     def exchange(self, sent):
         """Returns the frames that came for our hosts, and why any were punted."""
         before, came = self._punts(), []

@@ -39,11 +39,15 @@ class Sysfs:
         self.write(f"{folder}/nr_hugepages", free + taken)
 
     def add_device(self, address, driver="vfio-pci", group="9001", kind=NIC, node=-1,
-                   interface=None, up=False):
+                   interface=None, up=False, ids=(0x8086, 0x10fb)):
         """No real machine has a group so high, so no real process can be found to hold it."""
         folder = f"bus/pci/devices/{address}"
         self.write(f"{folder}/class", kind)
         self.write(f"{folder}/numa_node", node)
+        for name, number in zip(("vendor", "device"), ids):
+            self.write(f"{folder}/{name}", f"{number:#06x}")
+        if driver == "mlx5_core":
+            self.write(f"{folder}/infiniband_verbs/uverbs0/dev", "231:192")
         if driver:
             self.link(f"{folder}/driver", f"bus/pci/drivers/{driver}")
         if group:

@@ -1,7 +1,6 @@
 #include <criterion/criterion.h>
 
-#include "fwd/port/negotiate.h"
-#include "fwd/port/quirks.h"
+#include "fwd/port/port.h"
 
 /* What the drivers advertise in DPDK 22.11. */
 static const struct rte_eth_dev_info em = {
@@ -41,6 +40,26 @@ static const struct rte_eth_dev_info memif = {
 	.max_tx_queues = 255,
 	.max_mtu = UINT16_MAX,
 	.max_rx_pktlen = 1518,
+};
+
+static const struct rte_eth_dev_info virtio = {
+	.driver_name = "net_virtio",
+	.max_rx_queues = 4,
+	.max_tx_queues = 4,
+	.max_mtu = 9698,
+	.max_rx_pktlen = 9728,
+	.rx_desc_lim = {32768, 32, 1},
+	.tx_desc_lim = {32768, 32, 1},
+};
+static const struct rte_eth_dev_info vmxnet3 = {
+	.driver_name = "net_vmxnet3",
+	.max_rx_queues = 16,
+	.max_tx_queues = 8,
+	.max_mtu = 9000,
+	.max_rx_pktlen = 16384,
+	.flow_type_rss_offloads = RTE_ETH_RSS_IPV4 | RTE_ETH_RSS_IPV6,
+	.rx_desc_lim = {4096, 128, 1},
+	.tx_desc_lim = {4096, 512, 1},
 };
 
 static struct port_negotiated agree(const struct rte_eth_dev_info *device,
@@ -99,6 +118,58 @@ Test(negotiate, virtual_ports_get_their_queues_in_pairs)
 	                   (struct port_request){.workers = 4, .rx_queues = 2, .is_virtual = true});
 	cr_assert(negotiated.rx_queues == 2 && negotiated.tx_queues == 2 &&
 	          negotiated.rss_types == 0);
+}
+
+Test(negotiate, virtio_gets_a_pair_of_queues_for_each_worker_with_or_without_rss)
+{
+	struct rte_eth_dev_info with_rss = virtio;
+	struct port_negotiated three = agree(&virtio, (struct port_request){.workers = 3});
+
+	cr_assert(three.rx_queues == 3 && three.tx_queues == 3 && three.rss_types == 0);
+	cr_assert_eq(agree(&virtio, (struct port_request){.workers = 6}).rx_queues, 4);
+	/* Its host would fill a receive queue for each transmit queue, polled or not. */
+	with_rss.flow_type_rss_offloads = RTE_ETH_RSS_IP;
+	cr_assert_eq(
+		agree(&with_rss, (struct port_request){.workers = 3, .rx_queues = 1}).tx_queues, 1);
+}
+
+Test(negotiate, vmxnet3_gets_a_power_of_two_of_queues)
+{
+	struct port_negotiated unasked = agree(&vmxnet3, (struct port_request){.workers = 3});
+	struct port_negotiated asked =
+		agree(&vmxnet3, (struct port_request){.workers = 4, .rx_queues = 7});
+
+	cr_assert(unasked.rx_queues == 2 && unasked.tx_queues == 2);
+	cr_assert_str_eq(asked.adjustments,
+	                 "rx_queues is 4, not 7 (the port takes a power of two)");
+}
+
+Test(negotiate, the_pool_covers_both_of_vmxnet3s_receive_rings)
+{
+	struct port port = {
+		.quirks = quirks_of("net_vmxnet3"),
+		.negotiated = agree(&vmxnet3,
+	                            (struct port_request){.workers = 2, .rx_descriptors = 4096}),
+	};
+
+	cr_assert_eq(port_descriptors(&port), 2 * (2 * 4096 + 1024));
+}
+
+Test(negotiate, a_driver_that_refuses_or_rounds_other_rings_gets_powers_of_two)
+{
+	static const char *const drivers[] = {"net_ena", "mlx5_pci", "net_mlx4", "net_bnxt"};
+	struct rte_eth_dev_info device = ixgbe;
+
+	for (size_t i = 0; i < RTE_DIM(drivers); i++) {
+		struct port_negotiated negotiated;
+
+		device.driver_name = drivers[i];
+		negotiated = agree(&device, (struct port_request){.workers = 1,
+		                                                  .rx_descriptors = 2056,
+		                                                  .tx_descriptors = 600});
+		cr_expect(negotiated.rx_descriptors == 4096 && negotiated.tx_descriptors == 1024,
+		          "%s", drivers[i]);
+	}
 }
 
 Test(negotiate, rings_are_fitted_and_the_change_announced)

@@ -13,22 +13,14 @@ static const uint64_t rss_types =
 	RTE_ETH_RSS_IPV6 | RTE_ETH_RSS_NONFRAG_IPV6_TCP | RTE_ETH_RSS_NONFRAG_IPV6_UDP |
 	RTE_ETH_RSS_IPV6_EX | RTE_ETH_RSS_IPV6_TCP_EX | RTE_ETH_RSS_IPV6_UDP_EX;
 static const uint64_t rx_offloads = RTE_ETH_RX_OFFLOAD_CHECKSUM | RTE_ETH_RX_OFFLOAD_SCATTER |
-                                    RTE_ETH_RX_OFFLOAD_RSS_HASH | RTE_ETH_RX_OFFLOAD_TCP_LRO;
+                                    RTE_ETH_RX_OFFLOAD_RSS_HASH | RTE_ETH_RX_OFFLOAD_TCP_LRO |
+                                    RTE_ETH_RX_OFFLOAD_VLAN_FILTER;
 static const uint64_t tx_offloads = RTE_ETH_TX_OFFLOAD_IPV4_CKSUM | RTE_ETH_TX_OFFLOAD_TCP_CKSUM |
                                     RTE_ETH_TX_OFFLOAD_UDP_CKSUM | RTE_ETH_TX_OFFLOAD_TCP_TSO |
                                     RTE_ETH_TX_OFFLOAD_MULTI_SEGS;
 
-static struct nic nics[NICS_MAX];
+struct nic nics[NICS_MAX];
 static unsigned nic_count;
-
-/* Does something to what the chip's side shares, and gives 0. */
-#define LOCKED(port, action) \
-	({ \
-		pthread_mutex_lock(&nics[port].lock); \
-		action; \
-		pthread_mutex_unlock(&nics[port].lock); \
-		0; \
-	})
 
 /* The real EAL is left no PCI device to look for. */
 int rte_eal_init(int argc, char **argv)
@@ -41,8 +33,10 @@ int rte_eal_init(int argc, char **argv)
 		if (strcmp(argv[i], "--allow") != 0)
 			continue;
 		*nic = (struct nic){.id = nic_count,
-		                    .mac = {{0x02, 0x82, 0x59, 0x90, 0, nic_count}},
+		                    .driver = driver_chosen(),
+		                    .own_mac = {{0x02, 0x82, 0x59, 0x90, 0, nic_count}},
 		                    .lock = PTHREAD_MUTEX_INITIALIZER};
+		nic->mac = nic->own_mac;
 		snprintf(nic->address, sizeof(nic->address), "%s", argv[i + 1]);
 		argv[i] = argv[i + 1] = "--no-pci";
 		nic_count++;
@@ -61,10 +55,10 @@ int rte_eth_dev_get_port_by_name(const char *name, uint16_t *port)
 	return -ENODEV;
 }
 
-int rte_eth_dev_info_get(uint16_t port __rte_unused, struct rte_eth_dev_info *info)
+int rte_eth_dev_info_get(uint16_t port, struct rte_eth_dev_info *info)
 {
 	*info = (struct rte_eth_dev_info){
-		.driver_name = "net_ixgbe",
+		.driver_name = nics[port].driver->name,
 		.min_mtu = RTE_ETHER_MIN_MTU,
 		.max_mtu = FRAME_MAX - OVERHEAD,
 		.max_rx_pktlen = FRAME_MAX,
@@ -125,6 +119,12 @@ int rte_eth_dev_set_mtu(uint16_t port, uint16_t mtu)
 	return LOCKED(port, nics[port].mtu = mtu);
 }
 
+/* The physical functions of Intel's older chips, unless they are told to drop. */
+static bool waits_for_a_full_queue(const struct nic *nic)
+{
+	return nic->driver->sends_pause_frames || strcmp(nic->driver->name, "net_ixgbe") == 0;
+}
+
 static int set_up_ring(struct nic *nic, struct ring **ring, unsigned size, unsigned step)
 {
 	if (nic->started)
@@ -151,7 +151,8 @@ int rte_eth_rx_queue_setup(uint16_t port, uint16_t queue, uint16_t size, unsigne
 	DEMAND(rte_is_power_of_2(size), "a ring of %u turns vector receive off", size);
 	nic->rx[queue]->pool = pool;
 	nic->rx[queue]->drops_when_full = conf != NULL && conf->rx_drop_en;
-	DEMAND(nic->rx_count == 1 || nic->rx[queue]->drops_when_full,
+	DEMAND(nic->rx_count == 1 || nic->rx[queue]->drops_when_full ||
+	               !waits_for_a_full_queue(nic),
 	       "one full queue would stall all");
 	return 0;
 }
@@ -176,7 +177,12 @@ int rte_eth_dev_start(uint16_t port)
 	}
 	DEMAND(fits_buffers(nic, nic->mtu),
 	       "scatter would make chains, which vector transmit cannot send");
+	if (nic->mtu > RTE_ETHER_MTU && switch_is_on(nic, "no_jumbo"))
+		return -ENOMEM;
+	driver_stall(nic);
+	nic->interrupt_mask = UINT16_MAX;
 	rings_start(nic);
+	driver_start(nic);
 	rte_eth_fp_ops[port] = (struct rte_eth_fp_ops){
 		.rx_pkt_burst = rings_receive,
 		.tx_pkt_burst = rings_transmit,
@@ -194,8 +200,9 @@ int rte_eth_dev_stop(uint16_t port)
 
 	if (!nic->started)
 		return 0;
-	wire_set_laser(nic, false);
+	wire_set_laser(nic, nic->driver->keeps_link);
 	LOCKED(port, nic->started = false);
+	driver_stop(nic);
 	rings_stop(nic);
 	return 0;
 }
@@ -221,6 +228,8 @@ int rte_eth_dev_default_mac_addr_set(uint16_t port, struct rte_ether_addr *mac)
 
 int rte_eth_promiscuous_enable(uint16_t port)
 {
+	if (nics[port].driver->is_untrusted_vf)
+		return -ENOTSUP;
 	return LOCKED(port, nics[port].promiscuous = true);
 }
 
@@ -231,7 +240,7 @@ int rte_eth_promiscuous_disable(uint16_t port)
 
 int rte_eth_allmulticast_enable(uint16_t port)
 {
-	return LOCKED(port, nics[port].all_multicast = true);
+	return LOCKED(port, nics[port].all_multicast = !nics[port].driver->is_untrusted_vf);
 }
 
 int rte_eth_stats_get(uint16_t port, struct rte_eth_stats *stats)
@@ -268,7 +277,7 @@ int rte_eth_link_get_nowait(uint16_t port, struct rte_eth_link *link)
 {
 	DEMAND(rte_lcore_id() == rte_get_main_lcore(), "a worker asked for the link");
 	DEMAND(nics[port].started, "asking a stopped port for its link sets the link up again");
-	*link = (struct rte_eth_link){0};
+	LOCKED(port, *link = (struct rte_eth_link){0});
 	if (wire_has_light(&nics[port]))
 		*link = (struct rte_eth_link){.link_speed = RTE_ETH_SPEED_NUM_10G,
 		                              .link_duplex = RTE_ETH_LINK_FULL_DUPLEX,
@@ -297,14 +306,17 @@ int rte_eth_dev_rx_intr_ctl_q(uint16_t port, uint16_t queue, int epoll_fd, int o
 	return rte_epoll_ctl(epoll_fd, EPOLL_CTL_ADD, ring->interrupt_fd, &ring->interrupt);
 }
 
+/* These two change bit `queue` of the mask, but that queue interrupts on vector `queue` + 1. */
 int rte_eth_dev_rx_intr_enable(uint16_t port, uint16_t queue)
 {
 	nics[port].rx[queue]->interrupt_armed = true;
+	nics[port].interrupt_mask |= 1 << queue;
 	return 0;
 }
 
 int rte_eth_dev_rx_intr_disable(uint16_t port, uint16_t queue)
 {
 	nics[port].rx[queue]->interrupt_armed = false;
+	nics[port].interrupt_mask &= ~(1 << queue);
 	return 0;
 }

@@ -19,6 +19,7 @@ void rings_start(struct nic *nic)
 
 		for (unsigned i = 0; i < ring->size; i++)
 			ring->slots[i] = new_buffer(ring);
+		ring->vector = queue + 1;
 		ring->interrupt_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
 	}
 }
@@ -56,8 +57,12 @@ struct rte_mbuf *rings_next_buffer(struct ring *ring)
 
 void rings_complete(struct ring *ring)
 {
+	bool fires = ring->nic->conf.intr_conf.rxq && ring->nic->interrupt_mask >> ring->vector & 1;
+
 	ring->filled++;
-	if (ring->interrupt_armed)
+	DEMAND(fires || !ring->interrupt_armed,
+	       "a worker sleeps on a packet, as the next queue's worker has masked its interrupt");
+	if (fires)
 		eventfd_write(ring->interrupt_fd, 1);
 }
 

@@ -21,6 +21,15 @@ struct verdict {
 	uint64_t flags;
 };
 
+static bool has_joined(const struct nic *nic, const struct rte_ether_addr *group)
+{
+	for (unsigned i = 0; i < nic->group_count; i++) {
+		if (rte_is_same_ether_addr(group, &nic->groups[i]))
+			return true;
+	}
+	return false;
+}
+
 static bool passes_filters(struct nic *nic, const struct rte_ether_hdr *frame, size_t length)
 {
 	unsigned tag = frame->ether_type == RTE_BE16(RTE_ETHER_TYPE_VLAN) ? RTE_VLAN_HLEN : 0;
@@ -29,10 +38,14 @@ static bool passes_filters(struct nic *nic, const struct rte_ether_hdr *frame, s
 		nic->stats.ierrors++;
 		return false;
 	}
+	if (tag != 0 && nic->driver->is_untrusted_vf &&
+	    !nic->vlans[rte_be_to_cpu_16(((const struct rte_vlan_hdr *)(frame + 1))->vlan_tci) &
+	                RTE_ETHER_MAX_VLAN_ID])
+		return false;
 	if (nic->promiscuous || rte_is_broadcast_ether_addr(&frame->dst_addr))
 		return true;
 	if (rte_is_multicast_ether_addr(&frame->dst_addr))
-		return nic->all_multicast;
+		return nic->all_multicast || has_joined(nic, &frame->dst_addr);
 	return rte_is_same_ether_addr(&frame->dst_addr, &nic->mac);
 }
 
@@ -89,6 +102,10 @@ static void store(struct nic *nic, const struct rte_ether_hdr *frame, size_t len
 	struct rte_mbuf *buffer = rings_next_buffer(ring);
 
 	if (buffer == NULL) {
+		nic->pause_frames += nic->flow_control != RTE_ETH_FC_NONE;
+		if (ring->drops_when_full && nic->driver->maps_queue_counters &&
+		    !nic->is_mapped[queue])
+			return;
 		++*(ring->drops_when_full ? &nic->queue_drops[queue] : &nic->stats.imissed);
 		return;
 	}
@@ -119,7 +136,7 @@ static void *receive(void *argument)
 			continue;
 		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
 		pthread_mutex_lock(&nic->lock);
-		if (nic->started && passes_filters(nic, &frame.header, length))
+		if (nic->started && !nic->is_dead && passes_filters(nic, &frame.header, length))
 			store(nic, &frame.header, length);
 		pthread_mutex_unlock(&nic->lock);
 		pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, NULL);

@@ -1,4 +1,4 @@
-#include "host/default_route.h"
+#include "host/interface_use.h"
 
 #include <linux/rtnetlink.h>
 #include <net/if.h>
@@ -6,14 +6,14 @@
 #include <string.h>
 
 #include "fwd/base/array.h"
-#include "fwd/linux/netlink.h"
+#include "fwd/linux/addresses.h"
 #include "host/sysfs.h"
 
 /* An interface, and the bonds, bridges and VLANs on top of it. */
 struct interface_stack {
 	ARRAY(unsigned) ifindexes;
 	bool is_incomplete; /* memory ran out */
-	bool carries_default;
+	struct interface_use use;
 };
 
 static bool stack_has(const struct interface_stack *stack, unsigned ifindex)
@@ -57,17 +57,29 @@ static void read_route(const struct nlmsghdr *message, void *context)
 	if (route == NULL || route->rtm_dst_len != 0)
 		return;
 	netlink_attributes(message, sizeof(*route), attributes, RTA_MAX + 1);
-	stack->carries_default |= stack_has(stack, netlink_u32(attributes[RTA_OIF], 0));
+	stack->use.carries_default |= stack_has(stack, netlink_u32(attributes[RTA_OIF], 0));
 	hop = netlink_payload(attributes[RTA_MULTIPATH], sizeof(*hop));
 	if (hop == NULL)
 		return;
 	for (int left = mnl_attr_get_payload_len(attributes[RTA_MULTIPATH]);
 	     left >= (int)sizeof(*hop) && RTNH_OK(hop, left);
 	     left -= RTNH_ALIGN(hop->rtnh_len), hop = RTNH_NEXT(hop))
-		stack->carries_default |= stack_has(stack, hop->rtnh_ifindex);
+		stack->use.carries_default |= stack_has(stack, hop->rtnh_ifindex);
 }
 
-bool default_route_uses(const char *interface)
+static void read_address(const struct nlmsghdr *message, void *context)
+{
+	const struct ifaddrmsg *header = netlink_header(message, sizeof(*header));
+	struct interface_stack *stack = context;
+	struct interface_address address;
+
+	if (header != NULL && header->ifa_scope < RT_SCOPE_LINK &&
+	    address_read(message, &address) && stack_has(stack, address.ifindex) &&
+	    stack->use.address.text[0] == '\0')
+		stack->use.address = ip_address_text(&address.own);
+}
+
+struct interface_use interface_use(const char *interface)
 {
 	const struct netns own = {.fd = -1, .home_fd = -1};
 	struct netlink netlink = {0};
@@ -80,8 +92,11 @@ bool default_route_uses(const char *interface)
 	if (result == 0) {
 		netlink_begin(&netlink, RTM_GETROUTE, NLM_F_DUMP, sizeof(struct rtmsg));
 		result = netlink_call(&netlink, read_route, &stack);
+		netlink_begin(&netlink, RTM_GETADDR, NLM_F_DUMP, sizeof(struct ifaddrmsg));
+		result = result ?: netlink_call(&netlink, read_address, &stack);
 		netlink_close(&netlink);
 	}
 	free(stack.ifindexes.items);
-	return result != 0 || stack.is_incomplete || stack.carries_default;
+	stack.use.carries_default |= result != 0 || stack.is_incomplete;
+	return stack.use;
 }

@@ -25,14 +25,16 @@ class Usage(NamedTuple):
     """Seconds, summed over the machine's CPUs."""
 
     total: float
-    others: float  # in user mode only, as the kernel's threads also work for the benchmark
+    others: float  # all but ours, with the kernel's threads
+    others_in_user_mode: float
     stolen: float
 
     @staticmethod
     def now() -> "Usage":
         """A child counts as another program until it has ended."""
         own, spent = os.times(), processor_seconds()
-        return Usage(time.monotonic() * (os.cpu_count() or 1),
+        total = time.monotonic() * (os.cpu_count() or 1)
+        return Usage(total, total - spent.idle - spent.stolen - sum(own[:4]),
                      spent.user - own.user - own.children_user, spent.stolen)
 
 
@@ -44,9 +46,14 @@ class Absence(NamedTuple):
 
 
 def about_machine(before: Usage, after: Usage) -> list[str]:
-    total, others, stolen = (new - old for new, old in zip(after, before))
+    """Either measure of other programs can be too high on a quiet machine, so the lower counts.
+
+    The kernel's threads also work for the benchmark. And user time is sampled at the kernel's tick,
+    with which a worker's own ticks can fall in step.
+    """
+    total, *others, stolen = (new - old for new, old in zip(after, before))
     return [f"{who} took {taken / total:.0%} of the machine's CPU time"
-            for who, taken in (("other programs", others), ("the hypervisor", stolen))
+            for who, taken in (("other programs", min(others)), ("the hypervisor", stolen))
             if taken > MOST_TAKEN * total]
 
 

@@ -99,7 +99,8 @@ def seconds_by_thread(process: Process) -> dict[int, ThreadSeconds]:
 
 
 class ProcessorSeconds(NamedTuple):
-    user: float
+    user: float  # sampled at each tick
+    idle: float
     stolen: float  # in which the hypervisor kept the CPU from this machine
 
 
@@ -107,7 +108,7 @@ def processor_seconds(cpu: int | str = "") -> ProcessorSeconds:
     """Of one CPU, or of all together."""
     line, = re.findall(rf"^cpu{cpu} (.*)", Path("/proc/stat").read_text(), re.MULTILINE)
     seconds = [int(ticks) / os.sysconf("SC_CLK_TCK") for ticks in line.split()]
-    return ProcessorSeconds(seconds[0] + seconds[1], seconds[7])
+    return ProcessorSeconds(seconds[0] + seconds[1], seconds[3] + seconds[4], seconds[7])
 
 
 def _pages(name: str) -> int:

@@ -68,7 +68,8 @@ def cell_text(cell: Cell) -> str:
     if isinstance(cell, float):
         size = abs(cell)
         decimals = 0 if size >= 100 or size == 0 else 1 if size >= 10 else 2 if size >= 0.1 else 3
-        if isinstance(cell, Ratio) and cell.rounds > 1:
+        if isinstance(cell, Ratio) and cell.spread:
+            decimals = max(decimals, 1)
             return f"{cell:,.{decimals}f} ±{cell.spread:,.{decimals}f}"
         return f"{cell:,.{decimals}f}"
     return f"{cell:,}" if isinstance(cell, int) else cell or "-"

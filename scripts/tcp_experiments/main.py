@@ -3,8 +3,10 @@
 import json
 import signal
 import sys
+import time
 from dataclasses import asdict
 
+from bench.doubts import Usage, about_machine
 from bench.ending import after_measuring
 from bench.machine import describe
 from bench.pages import Manual, Run
@@ -17,7 +19,7 @@ from tcp_experiments.rounds import FULL, QUICK
 
 
 def run_all(options: Options) -> list[Result]:
-    """Returns the results that are to be held to their targets."""
+    """Returns the results that decide the exit status."""
     effort, machine = QUICK if options.quick else FULL, describe(FWD)
     report = [f"# TCP experiments\n\n{'; '.join(machine.values())}.\n"]
     results: dict[str, dict[str, object]] = {}
@@ -26,7 +28,10 @@ def run_all(options: Options) -> list[Result]:
     print(report[0], flush=True)
     for name in options.experiments:
         experiment = EXPERIMENTS[name]
+        began, usage = time.monotonic(), Usage.now()
         result = experiment.run(effort)
+        result.doubts += about_machine(usage, Usage.now())
+        print(f"tcp-experiments: {name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
         if options.quick:
             result.title += ": one short round, not to be quoted"
         else:
@@ -36,7 +41,7 @@ def run_all(options: Options) -> list[Result]:
         text = markdown(result)
         if experiment.original:
             text += f"\nOn FreeBSD: {experiment.original}.\n"
-        if options.docs:
+        if options.docs and not result.doubts:
             Manual().publish(f"tcp-experiments {name}", finding, Run.on(machine))
         report.append(f"## {result.title}\n\n{text}")
         print(report[-1], flush=True)

@@ -25,7 +25,8 @@ def parse() -> Options:
         description="Redoes the FreeBSD experiments that sockrx's design came from.",
         epilog="\n".join([
             "experiments:", *(f"  {name:11}{one.about}" for name, one in EXPERIMENTS.items()), "",
-            "It exits with 1 if one could not run, and 3 if a target was missed."]))
+            "It exits with 1 if one could not run, 3 if a target was missed, and 4 if other work",
+            "disturbed the machine. --docs leaves out an experiment that was disturbed."]))
     parser.add_argument("experiments", nargs="*", metavar="EXPERIMENT",
                         help="see below; default: all, which takes about five minutes")
     purpose = parser.add_mutually_exclusive_group()

@@ -35,6 +35,9 @@ BRIEFLY = ("--no-huge", "--rounds", "1", "--seconds", "0.02", "--scale", "0.01")
 PROGRAMS = ("fwd", "l3fwd", "testpmd-io", "testpmd-mac")
 
 slow = pytest.mark.slow
+alone_or_with_rivals = pytest.mark.parametrize("only", [
+    pytest.param(["--no-rivals"], id="alone"),
+    pytest.param([], id="with_rivals", marks=pytest.mark.long)])
 
 
 def compare_by_script(namespace, output, *arguments):
@@ -53,10 +56,10 @@ def compare(output, *arguments):
     return json.loads((output / "results.json").read_text())
 
 
-def assert_all_forwarded(results):
+def assert_all_forwarded(results, only_fwd=False):
     assert results["verified_packets"] > 0
     for row in results["studies"]["versus"]["rows"]:
-        assert all(row[program] > 0 for program in PROGRAMS), row
+        assert all(row[program] > 0 for program in (["fwd"] if only_fwd else PROGRAMS)), row
 
 
 @pytest.fixture
@@ -207,9 +210,10 @@ def test_a_turn_lasts_until_the_program_has_run(tmp_path):
 
 @slow
 @pytest.mark.skipif(len(CPUS) < 2, reason="the memif generator needs a CPU of its own")
-def test_over_memif(tmp_path):
-    results = compare(tmp_path, "--memif", "--workload", "small6", "--seconds", "0.2")
-    assert_all_forwarded(results)
+@alone_or_with_rivals
+def test_over_memif(tmp_path, only):
+    results = compare(tmp_path, "--memif", "--workload", "small6", "--seconds", "0.2", *only)
+    assert_all_forwarded(results, bool(only))
     assert "memif" in results["method"]["ports"]
 
 
@@ -239,16 +243,17 @@ def outside_generator(namespace, captures):
 
 
 @slow
-def test_on_a_users_ports_with_an_outside_generator(namespace, tmp_path):
+@alone_or_with_rivals
+def test_on_a_users_ports_with_an_outside_generator(namespace, tmp_path, only):
     namespace.silence()
     for port in (0, 1):
         namespace.ip(f"link add wire{port} up type veth peer name nic{port}",
                      f"link set nic{port} up")
     captures = workload.make("small4", tmp_path, 1, None, 64).write_captures(tmp_path)
     with outside_generator(namespace, captures):
-        results = compare_by_script(namespace, tmp_path / "out", "--seconds", "0.3", "--ports",
-                                    "net_af_packet0,iface=nic0", "net_af_packet1,iface=nic1")
-    assert_all_forwarded(results)
+        results = compare_by_script(namespace, tmp_path / "out", "--seconds", "0.3", *only,
+                                    "--ports", *(f"net_af_packet{n},iface=nic{n}" for n in (0, 1)))
+    assert_all_forwarded(results, bool(only))
     for capture in captures:
         assert (tmp_path / "out" / capture.name).read_bytes() == capture.read_bytes()
 

@@ -59,9 +59,10 @@ def test_no_router_is_faster_than_testpmds_io_mode(rate, generator_limits, is_do
 
 
 def test_cpu_time_that_others_take_is_doubted():
-    start = Usage(1000, 500, 50)
-    assert not doubts.about_machine(start, Usage(1100, 505, 55))
-    assert doubts.about_machine(start, Usage(1100, 540, 70)) == [
+    start = Usage(1000, 500, 400, 50)
+    assert not doubts.about_machine(start, Usage(1100, 550, 405, 55))  # the kernel's threads
+    assert not doubts.about_machine(start, Usage(1100, 505, 450, 55))  # a worker in step with ticks
+    assert doubts.about_machine(start, Usage(1100, 550, 440, 70)) == [
         "other programs took 40% of the machine's CPU time",
         "the hypervisor took 20% of the machine's CPU time"]
 
@@ -147,10 +148,11 @@ def test_a_table_keeps_its_commit_until_it_is_measured_again(top):
 def test_the_headline_has_the_worst_ratio(top):
     for study, shares in {"versus": {"small4": 1, "small6": 0.9, "mixed": 0.7},
                           "firewall": {"acl6": 0.5, "nat4": 2}}.items():
-        rows = [{"workload": name, "fwd": 9.0, "fwd/l3fwd": median_ratio([share] * 2, [1] * 2)}
-                for name, share in shares.items()]
+        rows = [{"workload": name, "fwd": 9.0,
+                 "fwd/l3fwd": median_ratio([mid - 0.1, mid + 0.1], [1, 1])}
+                for name, mid in shares.items()]
         Manual(top).publish(f"compare {study}", "\n" + figures(Result("", "", rows)), NEW)
     assert [list(row.values()) for row in read_table(part(top / "README.md", "headline"))] == [
-        ["IPv4, small table", "9.00", "1.00 ±0.00"],
-        ["IPv6, 1,000 rules (the worst ratio of 5)", "9.00", "0.50 ±0.00"],
-        ["NAT of 65,536 connections", "9.00", "2.00 ±0.00"]]
+        ["IPv4, small table", "9.00", "1.00 ±0.05"],
+        ["IPv6, 1,000 rules (the worst ratio of 5)", "9.00", "0.50 ±0.05"],
+        ["NAT of 65,536 connections", "9.00", "2.00 ±0.05"]]

@@ -11,7 +11,7 @@ from bench.prefixes import BITS, Routes
 from bench.whole_frames import WholeFrames
 from lab.traffic import write_capture
 
-SMALL_FLOWS, FULL_FLOWS = 1 << 13, 1 << 20
+FEWEST_FLOWS, MOST_FLOWS, FLOWS_PER_ROUTE = 1 << 13, 1 << 20, 16
 
 Table = Path | float  # a file of prefixes, or the scale of a generated table
 Target = tuple[int, int]  # an address and its hop
@@ -136,9 +136,10 @@ def make(name: str, folder: Path, seed: int, table: Table, frame_size: int,
         return of_scenario(name, folder, recipe.scenario(family, some, scale, rng))
     streams = {family: targets(family, some, rng) for family, some in routes.items()}
     traffic = Traffic(frame_size, max(recipe.paths, leeway))
+    enough = 1 << (FLOWS_PER_ROUTE * sum(map(len, routes.values()))).bit_length()
+    flows = min(max(enough, FEWEST_FLOWS), MOST_FLOWS)
     for port in PORTS:
-        for family in rng.choices(recipe.families,
-                                  k=(FULL_FLOWS if recipe.full else SMALL_FLOWS) // 2):
+        for family in rng.choices(recipe.families, k=flows // len(PORTS)):
             stream = streams[family]
             address, hop = next(stream) if recipe.full else beyond(1 - port, stream)
             traffic.add(address, hop | (IPV6 if family == 6 else 0)

@@ -8,6 +8,7 @@ foreach name, needs : {
   'netlink': [libfwd],
   'nftables': [libfwd],
   'protocols': [libservice],
+  'rulesets': [firewall_rig],
   'tcp': [sockrx_packets, declare_dependency(link_with: sockrx_rig)],
 }
   if get_option('fuzz')

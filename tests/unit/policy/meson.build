@@ -16,8 +16,14 @@ test('set',
     dependencies: [criterion, libfwd]),
   timeout: 600)
 
-test('policy',
-  executable('test_policy', 'firewall_rig.c', 'reference.c', 'test_hooks.c', 'test_programs.c',
+firewall_rig = declare_dependency(
+  link_with: static_library('firewall_rig', 'firewall_rig.c', 'random_ruleset.c', 'reference.c',
     c_args: '-Wno-missing-field-initializers',
-    dependencies: [criterion, path_lab]),
+    dependencies: path_lab),
+  dependencies: path_lab)
+
+test('policy',
+  executable('test_policy', 'test_hooks.c', 'test_programs.c',
+    c_args: '-Wno-missing-field-initializers',
+    dependencies: [criterion, firewall_rig]),
   timeout: 600)

@@ -204,3 +204,23 @@ bool reference_hook(struct reference_packet *packet, enum chain_hook hook)
 	}
 	return true;
 }
+
+verdict_t reference_verdict(const struct rte_mbuf *frame, struct rule_totals *counters)
+{
+	struct reference_packet packet = {.counters = counters};
+	const struct fib *fib = rig.lab.fib;
+	unsigned port;
+
+	reference_begin(&packet, frame);
+	port = nexthop_adjacency(&fib->nexthops,
+	                         table_lookup(&fib->tables[packet.family],
+	                                      frame_of(frame) + destination_offset(packet.family)))
+	               ->port;
+	if (!reference_hook(&packet, CHAIN_PREROUTING))
+		return verdict_of_reason(DROP_FIREWALL);
+	packet.ip[(packet.family == IPV4 ? IPV4_TTL : IPV6_HOP_LIMIT) - FRAME_IP]--;
+	packet.out = iface_of_port(&fib->ifaces, port);
+	return reference_hook(&packet, CHAIN_FORWARD) && reference_hook(&packet, CHAIN_POSTROUTING)
+	               ? port
+	               : verdict_of_reason(DROP_FIREWALL);
+}

@@ -21,3 +21,6 @@ bool reference_step(struct reference_packet *packet, const struct expression *ex
 
 /* Runs the hook's base chains, which must be in their order. Returns whether all accept. */
 bool reference_hook(struct reference_packet *packet, enum chain_hook hook);
+
+/* For a frame that is forwarded without the ruleset. Adds to `counters`, which go by slot. */
+verdict_t reference_verdict(const struct rte_mbuf *frame, struct rule_totals *counters);

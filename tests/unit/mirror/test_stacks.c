@@ -105,6 +105,18 @@ Test(stacks, lacp_sends_by_the_active_members_of_the_active_aggregator_that_are_
 	cr_assert_eq(iface_of(BOND)->members, 0);
 }
 
+Test(stacks, what_leaves_by_a_bond_without_senders_is_punted_though_it_has_carrier)
+{
+	make_bond((struct fake_bond){BOND_MODE_8023AD, .aggregator = 1});
+	linux_set_link(LINK(VLAN, .lower = BOND, .vlan = 5));
+	route_by(VLAN);
+	cr_assert_eq(adjacency_for("198.19.1.7")->kind, ADJACENCY_NEIGHBOR);
+	set_bond((struct fake_bond){BOND_MODE_8023AD, .aggregator = 2});
+	cr_assert_eq(adjacency_for("198.19.1.7")->kind, ADJACENCY_UNRESOLVED);
+	linux_set_link(MEMBER(EM1, .aggregator = 2));
+	cr_assert_eq(adjacency_for("198.19.1.7")->kind, ADJACENCY_NEIGHBOR);
+}
+
 Test(stacks, one_poll_finds_a_new_aggregator_among_a_thousand_vlans)
 {
 	make_bond((struct fake_bond){BOND_MODE_8023AD, .aggregator = 1});
@@ -222,7 +234,8 @@ Test(stacks, a_route_to_a_vrfs_device_leads_into_it_unless_it_has_an_mtu)
 	linux_add_route(ROUTE("198.19.2.0/24", {NULL, RED}, .mtu = 1400), 0);
 	cr_assert_eq(adjacency_for("198.19.1.7")->kind, ADJACENCY_VRF);
 	cr_assert_eq(adjacency_for("198.19.1.7")->vrf, iface_of(RED)->vrf);
-	cr_assert_eq(adjacency_for("198.19.1.7")->max_frame, 0, "no frame may leave by it as it is");
+	cr_assert_eq(adjacency_for("198.19.1.7")->max_frame, 0,
+	             "no frame may leave by it as it is");
 	cr_assert_eq(adjacency_for("198.19.2.7")->kind, ADJACENCY_SLOW);
 }
 

@@ -59,6 +59,14 @@ struct interface_view *interface_bond(const struct interface_table *table,
 	return view->kind == INTERFACE_TWIN ? master_of_kind(table, view, INTERFACE_BOND) : NULL;
 }
 
+const struct interface_view *interface_bond_below(const struct interface_table *table,
+                                                  const struct interface_view *view)
+{
+	while (view != NULL && view->kind != INTERFACE_BOND)
+		view = interface_lower(table, view);
+	return view;
+}
+
 struct interface_view *interface_vrf(const struct interface_table *table,
                                      const struct interface_view *view)
 {
@@ -72,6 +80,13 @@ const struct interface_view *interface_member(const struct interface_table *tabl
 		table->twins[port] != 0 ? interface_find(table, table->twins[port]) : NULL;
 
 	return twin != NULL && twin->link.master == bond->link.ifindex ? twin : NULL;
+}
+
+bool interface_can_send(const struct interface_table *table, const struct interface_view *view)
+{
+	const struct interface_view *bond = interface_bond_below(table, view);
+
+	return view->link.carrier && (bond == NULL || bond->iface.members != 0);
 }
 
 bool interface_bridges_to(const struct interface_table *table, const struct interface_view *view,

@@ -66,9 +66,16 @@ struct interface_view *interface_bond(const struct interface_table *table,
 struct interface_view *interface_vrf(const struct interface_table *table,
                                      const struct interface_view *view);
 
+/* The bond that an interface is, or is stacked on; or NULL. */
+const struct interface_view *interface_bond_below(const struct interface_table *table,
+                                                  const struct interface_view *view);
+
 /* A port's twin, if that is a member of `bond`; or NULL. */
 const struct interface_view *interface_member(const struct interface_table *table,
                                               const struct interface_view *bond, unsigned port);
+
+/* Whether it has carrier, and any bond below it a member to send by. */
+bool interface_can_send(const struct interface_table *table, const struct interface_view *view);
 
 /* Whether Linux hands what `view` sends to this MAC to another macvlan, and not to the wire. */
 bool interface_bridges_to(const struct interface_table *table, const struct interface_view *view,

@@ -48,7 +48,8 @@ enum rib_nexthop_state rib_nexthop_state(const struct rib_nexthop *member)
 	if (interface->kind == INTERFACE_VRF)
 		return is_plain_way_into_vrf(member, interface) ? RIB_NEXTHOP_READY
 		                                                : RIB_NEXTHOP_FOREIGN;
-	return member->neighbor != NULL && member->neighbor->resolved && link->carrier
+	return member->neighbor != NULL && member->neighbor->resolved &&
+	                       interface_can_send(member->group->table->interfaces, interface)
 	               ? RIB_NEXTHOP_READY
 	               : RIB_NEXTHOP_UNRESOLVED;
 }

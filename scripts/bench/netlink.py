@@ -39,15 +39,18 @@ def _netfilter_message(kind: int, family: int, attributes: bytes = b"") -> bytes
     return struct.pack("IHHII", 16 + len(body), kind, REQUEST, 0, 0) + body
 
 
-def element(kind: int, table: str, name: str, address: str) -> bytes:
-    """The transaction that adds or deletes an address in a set of an `ip` table."""
-    elements = _attribute(1, socket.inet_aton(address))
-    for level in (1, 1, 3):  # the key, the element, and the list of elements
-        elements = _attribute(level | NESTED, elements)
+def elements(kind: int, table: str, name: str, keys: Sequence[bytes]) -> bytes:
+    """The transaction that adds or deletes keys in a set of an `ip` table."""
+    listed = b"".join(_attribute(1 | NESTED, _attribute(1 | NESTED, _attribute(1, key)))
+                      for key in keys)  # each an element, with a key, with a value
     names = _attribute(1, f"{table}\0".encode()) + _attribute(2, f"{name}\0".encode())
     return (_netfilter_message(BATCH_BEGIN, 0)
-            + _netfilter_message(kind, NFPROTO_IPV4, names + elements)
+            + _netfilter_message(kind, NFPROTO_IPV4, names + _attribute(3 | NESTED, listed))
             + _netfilter_message(BATCH_END, 0))
+
+
+def element(kind: int, table: str, name: str, address: str) -> bytes:
+    return elements(kind, table, name, [socket.inet_aton(address)])
 
 
 class Netlink(socket.socket):

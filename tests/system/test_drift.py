@@ -1,19 +1,16 @@
 """The mirror follows any sequence of changes, `verify` sees if not, and memory may run out."""
 
 import re
-import resource
 from ipaddress import ip_address, ip_network
-from pathlib import Path
 
 import pytest
-from lab.daemon import is_sanitized
 from lab.waiting import wait_for
 
 from rig.churn import Churn, PolicyChurn
 from rig.control import answer, fwdctl
 from rig.frames import arriving, leaving, udp
 from rig.plan import FAMILIES, V4
-from rig.upsets import deafen
+from rig.upsets import cap_memory, deafen
 
 
 def possible_nexthops(router, address):
@@ -70,12 +67,8 @@ def test_routes_that_memory_cannot_hold_are_punted_and_never_sent_by_their_cover
     def exchange():
         return fwd.exchange([arriving(packet) for packet in packets])
 
-    if is_sanitized():
-        pytest.skip("the sanitizers cannot run under a memory cap")
     fwd.ip(f"route add 198.19.0.0/16 via {V4.gateway(2)}")
-    status = Path(f"/proc/{fwd.daemon.pid}/status").read_text()
-    in_use = int(re.search(r"VmData:\s*(\d+)", status)[1]) << 10
-    resource.prlimit(fwd.daemon.pid, resource.RLIMIT_DATA, (in_use, resource.RLIM_INFINITY))
+    give_memory_back = cap_memory(fwd.daemon.pid)
     hosts = [V4.far(network, host) for network in range(3, 256) for host in range(0, 256, 2)]
     fwd.inside.ip(*(f"route add {host} via {V4.gateway(1)}" for host in hosts))
     fwd.daemon.await_log("memory")
@@ -83,7 +76,7 @@ def test_routes_that_memory_cannot_hold_are_punted_and_never_sent_by_their_cover
     wanted = [leaving(packet, 1) for packet in packets]
     assert exchange() == wanted and fwd.reasons == {"slow_port": len(packets)}
     assert "memory for routes has run out" in fwd.daemon.ask("stats")
-    resource.prlimit(fwd.daemon.pid, resource.RLIMIT_DATA, (resource.RLIM_INFINITY,) * 2)
+    give_memory_back()
     wait_for("the fast path", lambda: fwd.port_stats(0)["slow_path"]["ipv4"] is None)
     assert exchange() == wanted and not fwd.reasons
     assert answer(fwd, "verify")["differences"] == 0

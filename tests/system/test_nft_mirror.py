@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from bench.netlink import NEWSETELEM, Netlink, elements
 from lab.process import Process
 from lab.waiting import wait_for
 
@@ -15,6 +16,7 @@ from rig.frames import arriving, udp
 from rig.pair import fwd_router
 from rig.plan import V4
 from rig.probes import assert_told
+from rig.upsets import cap_memory
 
 NETLINK_NETFILTER, NFTABLES_GROUPS = 12, 1 << 6
 FORWARD = "chain forward { type filter hook forward priority 0; %s; }"
@@ -160,3 +162,52 @@ def test_a_ruleset_beyond_the_limits_is_left_to_linux_with_a_cause(fwd):
     assert fwd.reasons == {"slow_port": 2}
     nft(fwd, "delete counter ip many c0")
     assert dropped_among(fwd, 9, 10) == {9}
+
+
+def assert_judged_by_linux(fwd, notice):
+    """Port 9 is still dropped and port 8 still passes, but neither on a worker."""
+    wait_for("the notice", lambda: any(notice in told for told in fwd.stats()["notices"]))
+    assert notice in fwd.daemon.log()
+    assert [frame.data[36:38] for frame in fwd.exchange([to_port(9), to_port(8)])] == [b"\0\x08"]
+    assert fwd.reasons in ({"slow_port": 2}, {"slow_rule": 2})
+
+
+@pytest.mark.parametrize("change, notice", [
+    ("add rule ip t forward udp dport 7 udp sport {} counter drop", "the nftables ruleset"),
+    pytest.param("add element ip t s {{ {} }}", "its elements", marks=pytest.mark.long)],
+    ids=["rules", "elements"])
+def test_what_memory_cannot_hold_is_left_to_linux_until_there_is_more(change, notice):
+    with fwd_router() as fwd:
+        nft(fwd, "table ip t { set s { type inet_service; elements = { 9 }; }; "
+            f"{FORWARD % 'udp dport @s drop'}; }}")
+        assert dropped_among(fwd, 8, 9) == {9}
+        give_memory_back = cap_memory(fwd.daemon.pid)
+        if "element" in change:
+            nft(fwd, change.format(", ".join(map(str, range(100, 60000)))))
+        else:
+            nft(fwd, "\n".join(map(change.format, range(3000))))
+        assert_judged_by_linux(fwd, f"memory for {notice} has run out")
+        give_memory_back()
+        wait_for("the fast path", lambda: not fwd.stats()["notices"])
+        assert dropped_among(fwd, 8, 9) == {9}
+
+
+@pytest.mark.long
+def test_the_element_past_the_limit_leaves_its_set_to_linux(fwd):
+    def add(first, count):
+        """Each key is a source and a destination port, and none has port 8."""
+        netlink.apply([elements(NEWSETELEM, "t", "s", [
+            struct.pack("!H2xH2x", key % 65536, 9 + key // 65536)
+            for key in range(first, first + count)])])
+
+    limit, batch = 4_194_304, 2048
+    nft(fwd, "table ip t { set s { type inet_service . inet_service; }; "
+        f"{FORWARD % 'udp sport . udp dport @s drop'}; }}")
+    with Netlink(fwd.inside, NETLINK_NETFILTER) as netlink:
+        for first in range(0, limit, batch):
+            add(first, batch)
+            if first % 65536 == 0:
+                fwd.sync()
+        assert dropped_among(fwd, 8, 9, 72, 73) == {9, 72}
+        add(limit, 1)
+    assert_judged_by_linux(fwd, "the sets have more than 4,194,304 elements")

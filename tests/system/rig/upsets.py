@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+import re
+import resource
 import select
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +12,8 @@ from functools import partial
 from pathlib import Path
 from threading import Event
 
-from lab.daemon import Daemon
+import pytest
+from lab.daemon import Daemon, is_sanitized
 from lab.waiting import PATIENCE, LabError, wait_for
 
 from rig.plan import PORTS
@@ -80,3 +83,12 @@ def deafen(pid):
                 if (sock.family, sock.proto) == (socket.AF_NETLINK, socket.NETLINK_ROUTE):
                     sock.setsockopt(sol_netlink, drop_membership, ipv4_routes)
     os.close(process)
+
+
+def cap_memory(pid):
+    """Lets a process have no more than it has. Returns the function that lifts the cap."""
+    if is_sanitized():
+        pytest.skip("the sanitizers cannot run under a memory cap")
+    in_use = int(re.search(r"VmData:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) << 10
+    resource.prlimit(pid, resource.RLIMIT_DATA, (in_use, resource.RLIM_INFINITY))
+    return partial(resource.prlimit, pid, resource.RLIMIT_DATA, (resource.RLIM_INFINITY,) * 2)

@@ -8,8 +8,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import (connections, disturbance, following, iperf3, loading, machine, many_tables,
-                   pacing, rest, sampling, sets, sockets, speed, tables, traffic_mixes, xdp)
+from bench import (bonding, connections, disturbance, following, iperf3, loading, machine,
+                   many_tables, pacing, rest, sampling, sets, sockets, speed, tables, traffic_mixes,
+                   xdp)
 from bench.doubts import Usage, about_machine, about_spreads, about_workers
 from bench.ending import after_measuring
 from bench.options import LONG_TURNS, Options, parse
@@ -26,7 +27,7 @@ STUDIES: dict[str, Callable[[Session], Result]] = {study.__name__: study for stu
     disturbance.watched, disturbance.churn, tables.table, tables.failover, xdp.linux,
     traffic_mixes.blends, traffic_mixes.topologies, following.flapping, following.veths,
     following.unannounced, speed.firewall, sets.sets, connections.connections, sampling.sampling,
-    sockets.sockets, iperf3.iperf3, many_tables.vrfs)}
+    sockets.sockets, iperf3.iperf3, many_tables.vrfs, bonding.bond)}
 
 
 def compare(options: Options, folder: Path, hugepages: bool, top: Path = TOP) -> list[Result]:

@@ -43,6 +43,7 @@ STUDIES = {
                  (SIMULATED,)),
     "veths": ("what 1,000 and 10,000 new interfaces cost", (SIMULATED,)),
     "vrfs": ("the memory and loading time of 100 and 1,000 tables of 100 routes", (SIMULATED,)),
+    "bond": ("how soon flows leave a member that has gone from a bond", (SIMULATED,)),
     "unannounced": ("how soon an iptables-legacy rule applies, and the CPU that takes",
                     (SIMULATED,)),
     "sets": ("loading and changing a set of 100,000 and of 1,000,000 addresses", (SIMULATED,)),

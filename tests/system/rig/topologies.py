@@ -169,7 +169,8 @@ TOPOLOGIES = {
     "on_vlans_on_bonds_in_a_vrf_behind_a_firewall": in_a_vrf(Topology(
         {0: "bond0.10", 1: "bond1.20"}, VLANS_ON_BONDS, STACKED.vlans, ruleset="""table inet t {
         chain early { type filter hook prerouting priority 0;
-            iifname "bond0.10" meta mark set 1; iifname "red" meta mark 1 meta mark set 2; }
+            iifname { "bond0.10", "bond1.20" } meta mark set 1
+            iifname "red" meta mark 1 meta mark set 2; }
         chain transit { type filter hook forward priority 0; policy drop;
             iifname "red" meta mark 2 oifname { "bond0.10", "bond1.20", "em2" } accept; }
     }""")),

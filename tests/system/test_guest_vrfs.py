@@ -8,15 +8,18 @@ from lab.waiting import wait_for
 from rig import vrfs
 from rig.bgp import BIRD, FRR, FRR_JAIL
 from rig.churn import PolicyChurn
+from rig.connections import REPLY, Tcp, Udp
 from rig.control import answer
+from rig.firewall.checks import chain
 from rig.firewall.trial import seeds
 from rig.frames import arriving, udp
+from rig.gateway import FILTER, NAT, Gateway
 from rig.hosts import HOST as PEER
 from rig.hosts import attach_host
 from rig.pair import fwd_router, router_pair_in
-from rig.plan import FAMILIES, HOST, PORTS, ROUTER, V4, mac
-from rig.policies import Policy, via
-from rig.probes import answered, forwarded
+from rig.plan import FAMILIES, HOST, PORTS, ROUTER, V4, V6, mac
+from rig.policies import Policy, rules, via
+from rig.probes import SMALL_BUCKET, answered, forwarded, lost, tc
 from rig.routers import FwdRouter
 from rig.served import ServingRouter, service
 
@@ -67,6 +70,23 @@ def test_a_route_leaks_by_another_vrfs_interface_or_by_its_device(pair):
     pair.ip(*(f"route delete {route}" for route in leaks))
 
 
+def test_a_route_to_a_vrfs_device_passes_its_egress_chain_and_qdisc(pair):
+    def to(port, size=100):
+        return [udp(family, family.far(1), size, dport=port) for family in FAMILIES]
+
+    leaks = [f"{family.network(1)} dev blue vrf red" for family in FAMILIES]
+    pair.ip(*(f"route add {route}" for route in leaks))
+    pair.nft(chain("egress", "udp dport 666 drop", device="blue"))
+    pair.check(*(lost(packet, "slow_route") for packet in to(666)),
+               *(forwarded(packet, 1, reason="slow_route") for packet in to(667)))
+    pair.nft("flush ruleset")
+    tc(pair, f"qdisc add dev blue {SMALL_BUCKET}")
+    pair.check(*(lost(packet, "slow_route") for packet in to(667, 1400)))
+    tc(pair, "qdisc delete dev blue root")
+    pair.check(*(forwarded(packet, 1) for packet in to(666, 1400)))
+    pair.ip(*(f"route delete {route}" for route in leaks))
+
+
 def test_fwdctl_and_the_stats_know_each_vrfs_table(pair):
     assert {(route["prefix"], route["kind"], route["table"])
             for route in answer(pair.fwd, "routes", "--vrf", "blue", "198.18.0.0/15")} == {
@@ -81,6 +101,25 @@ def test_random_rules_and_leaks_among_vrfs(pair, seed):
     is_tame = seed % 2 == 0
     forwarded, fast = Policy(seed, is_tame, vrfs.TABLES).check(pair, steps=2, packets=160)
     assert fast == forwarded > 0 if is_tame else fast <= forwarded
+
+
+@pytest.mark.long
+def test_a_translated_connection_between_vrfs_needs_its_leaks(pair):
+    """Its flow tells the translation, and never the way."""
+    gateway = Gateway(*pair)
+    out, back = ([f"{network(family)} {via(family, port)} vrf {vrf}" for family in FAMILIES]
+                 for network, port, vrf in ((lambda family: family.network(1), 1, "red"),
+                                            (lambda family: family.sources, 0, "blue")))
+    last = [f"blackhole {family.default} metric 9999 vrf blue" for family in FAMILIES]
+    gateway.ip(*(f"route add {route}" for route in out + back + last))
+    gateway.nft(FILTER.replace('"em0" accept', '"red" accept') + NAT)
+    connections = [gateway.offload(Tcp(V4)), gateway.offload(Udp(V6))]
+    gateway.ip(*(f"route delete {route}" for route in back))
+    for connection in connections:
+        gateway.assert_stopped(connection, REPLY)
+    gateway.nft("flush ruleset")
+    gateway.conntrack("--flush")
+    gateway.ip(*(f"route delete {route}" for route in out + last))
 
 
 def test_nothing_crosses_while_an_interface_changes_its_vrf(guest, pair):
@@ -109,6 +148,11 @@ def test_a_service_belongs_to_one_vrf(guest):
         guest.call(vrfs.make_vrfs, router)
         router.ip(*vrfs.joining(0, "red"))
         router.await_link(0, True)
+        # Linux's own replies are untracked in the first of a VRF's two passes.
+        router.inside.run("nft", "--file", "-", stdin=chain(
+            "output", 'oifname "red" ct state != untracked drop',
+            f'oifname "em0" tcp sport {in_red} ct state untracked drop'))
+        router.sync()
         for family in range(len(FAMILIES)):
             assert [guest.call(vrfs.echoes_from, router, host, family, port)
                     for host in (router.west, router.east) for port in (in_red, in_main)] \
@@ -118,6 +162,14 @@ def test_a_service_belongs_to_one_vrf(guest):
             == {"red": ("red", 2), "main": (None, 2)}
         assert stats["totals"]["punts"]["reply_unresolved"] >= 4
         assert stats["totals"]["punts"]["reply_slow_route"] == 0
+
+        # Linux sends what has to pass a qdisc on the VRF's device, or goes by a rule for its port.
+        tc([router], "qdisc add dev red root pfifo limit 100")
+        for family in FAMILIES:
+            rules([router], family, f"add priority 100 ipproto tcp sport {in_red} lookup {RED}")
+        assert all(guest.call(vrfs.echoes_from, router, router.west, family, in_red)
+                   for family in range(len(FAMILIES)))
+        assert router.stats()["totals"]["punts"]["reply_slow_route"] >= 4
 
 
 FRR_CONFIG = "router bgp 64500 vrf red\n no bgp ebgp-requires-policy\n" + "".join(f"""

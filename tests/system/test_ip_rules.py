@@ -13,7 +13,7 @@ from rig.frames import arriving, leaving, routed, udp
 from rig.pair import fwd_router, router_pair
 from rig.plan import FAMILIES, HOST, V4, V6, mac
 from rig.policies import rules, via
-from rig.probes import Probe, answered, forwarded, lost
+from rig.probes import Probe, answered, forwarded, lost, tc
 from rig.routers import kernel_is_before
 from rig.rules import chain, ruleset, table
 from rig.served import ECHO, ServingRouter, echoes, service
@@ -62,6 +62,17 @@ def test_wg_quicks_rules_pass_over_only_the_default_route(pair, family):
                    forwarded(udp(family, family.near(1, HOST)), 1, mac(1, HOST)))
     pair.check(forwarded(udp(family, family.far(50)), 1))
     pair.ip(f"route delete {family.default}")
+
+
+def test_routes_that_share_a_nexthop_object_are_suppressed_by_their_own_lengths(fwd):
+    """Linux's answer depends on which of them it has cached, so it is no oracle here."""
+    fwd.ip(f"nexthop add id 1 {via(V6, 1)}", f"route add {V6.default} {via(V6, 2)} table 9",
+           f"route add {V6.default} nhid 1", f"route add {V6.network(5)} nhid 1")
+    with in_force([fwd], V6, "lookup main suppress_prefixlength 0", "lookup 9"):
+        packets = {port: udp(V6, V6.far(network)) for network, port in ((5, 1), (6, 2))}
+        assert fwd.exchange([arriving(packet) for packet in packets.values()]) \
+            == [leaving(packet, port) for port, packet in packets.items()]
+        assert not fwd.reasons and fwd.daemon.ask("verify").startswith("fwd agrees")
 
 
 def test_a_neighbor_is_suppressed_with_its_subnet(pair, family):
@@ -247,3 +258,33 @@ def test_a_services_replies_obey_the_rules(family):
             assert echoes(client)
             wait_for("Linux to have sent a reply", lambda: router.stats()["totals"]["punts"][
                 "reply_unresolved"] > punts["reply_unresolved"])
+
+
+def test_a_reply_that_linux_sends_obeys_a_rule_for_its_port(family):
+    """Without its ports, the reply would go east."""
+    def punts(reason):
+        return router.stats()["totals"]["punts"][reason]
+
+    def assert_sent_by_linux(reason):
+        before = punts(reason)
+        assert echoes(client)
+        wait_for("Linux to have sent a reply", lambda: punts(reason) > before)
+
+    far, own = family.far(60), family.near(0, 1)
+    with ServingRouter({"echo": service("echo", ECHO)}) as router, router.client(family) as client:
+        router.west.ip(f"address add {far} dev eth0")
+        router.east.run("nft", "--file", "-", stdin=table(chain(
+            "prerouting", f"tcp sport {ECHO} counter")))
+        router.ip(f"route add {far} via {family.near(1, 20)}",
+                  f"route add {far} via {family.near(0, 20)} table 9",
+                  f"route add {family.default} via {family.near(1, 20)} table 10")
+        rules([router], family, f"add priority 100 ipproto tcp sport {ECHO} lookup 9",
+              f"add priority 101 from {own} to {family.network(60)} lookup 10")
+        client.bind((far, 0))
+        client.connect((own, ECHO))
+        router.ip("neighbor flush dev em0")
+        assert_sent_by_linux("reply_unresolved")
+        tc([router], "qdisc add dev em0 root pfifo limit 100")
+        assert_sent_by_linux("reply_slow_route")
+        assert "packets 0 " in router.east.run("nft", "list", "ruleset")
+        assert router.stats()["totals"]["drops"]["twin_refused"] == 0

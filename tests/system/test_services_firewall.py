@@ -160,6 +160,7 @@ def test_an_ingress_chain_stops_only_what_comes_by_its_port(router, family):
 
 
 def test_replies_pass_the_output_chain(router, family):
+    assert_served(router, family)  # Linux would send the first reply, to an unresolved neighbour
     with ruleset(router, table(chain(
             "output", f'tcp sport {ECHO} ct state established counter accept comment "replies"',
             f"tcp sport {DISCARD} drop"))):
@@ -255,6 +256,17 @@ def test_iptables_legacy_stops_the_services_of_its_family(router, family):
         assert_unserved(router, family, "iptables-legacy")
     finally:
         legacy("-D")
+    assert_served(router, family)
+
+
+@pytest.mark.parametrize("direction", ["in", "out"])
+def test_an_ipsec_policy_for_the_router_stops_the_services(router, family, direction):
+    selector = f"src {family.default} dst {family.default} proto tcp dport 23 dir {direction}"
+    router.ip(f"xfrm policy add {selector} action block")
+    try:
+        assert_unserved(router, family, "IPsec policies")
+    finally:
+        router.ip(f"xfrm policy delete {selector}")
     assert_served(router, family)
 
 

@@ -16,13 +16,23 @@ static inline bool filters_replies(const struct firewall *firewall, enum ip_fami
 	return false;
 }
 
-static void admit_replies(struct filter_pass *pass, const struct adjacency *const *adjacencies,
-                          uint64_t chosen)
+static void set_reply_state(struct inspection *inspection, bool is_tracked)
 {
 	const uint32_t established = ct_word(NF_CT_STATE_BIT(IP_CT_ESTABLISHED), true,
 	                                     IPS_CONFIRMED | IPS_SEEN_REPLY | IPS_ASSURED);
-	struct inspection *inspection = &pass->inspection;
 	uint32_t *ct = field_column(inspection, FIELD_CT);
+
+	for (size_t i = 0; i < RTE_ALIGN_CEIL(inspection->count, LANES); i++)
+		ct[i] = is_tracked ? established : NF_CT_STATE_UNTRACKED_BIT;
+	inspection->traits[TRAIT_CT_KNOWN] = inspection->live;
+	inspection->traits[TRAIT_CT_ENTRY] = is_tracked ? inspection->live : 0;
+	inspection_forget(inspection);
+}
+
+static void admit_replies(struct filter_pass *pass, const struct adjacency *const *adjacencies,
+                          uint64_t chosen)
+{
+	struct inspection *inspection = &pass->inspection;
 
 	for (size_t i = 0; i < RTE_ALIGN_CEIL(inspection->count, LANES); i++) {
 		const size_t like = chosen & bit_of(i) ? i : (size_t)__builtin_ctzll(chosen);
@@ -32,10 +42,8 @@ static void admit_replies(struct filter_pass *pass, const struct adjacency *cons
 		inspection->lengths[i] = packet->data_len - FRAME_IP;
 		inspection->adjacencies[i] = adjacencies[like];
 		pass->ways_out[i] = adjacency_iface_id(adjacencies[like]);
-		ct[i] = established;
 	}
 	inspection->live = pass->plain = pass->outgoing = pass->transit = chosen;
-	inspection->traits[TRAIT_CT_KNOWN] = inspection->traits[TRAIT_CT_ENTRY] = chosen;
 	inspection->traits[TRAIT_LINK_KNOWN] = 0;
 	inspection->ifaces[SUBJECT_IN] = iface_groups_none();
 	find_transport_headers(pass);
@@ -47,7 +55,7 @@ static inline void run_output_hooks(struct inspection *inspection)
 		inspection_run(inspection, place, UINT64_MAX);
 }
 
-/* In a VRF the hooks run twice, first as if the replies left by its device. */
+/* In a VRF the hooks run twice, first untracked and as if the replies left by its device. */
 static inline void stage_output(struct filter_pass *pass, const struct iface *vrf)
 {
 	struct inspection *inspection = &pass->inspection;
@@ -59,8 +67,10 @@ static inline void stage_output(struct filter_pass *pass, const struct iface *vr
 		pass->devices.count = 0;
 		iface_groups_add(&pass->devices, vrf, inspection->live);
 		inspection->ifaces[SUBJECT_OUT] = &pass->devices;
+		set_reply_state(inspection, false);
 		run_output_hooks(inspection);
 	}
+	set_reply_state(inspection, true);
 	group_ways_out(pass, inspection->live);
 	run_output_hooks(inspection);
 	/* Linux routes a reply anew if the output hook has changed what ip rules read. */

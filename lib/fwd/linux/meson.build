@@ -15,6 +15,7 @@ libfwd_sources += files(
   'netns.c',
   'nsid.c',
   'priority.c',
+  'route_query.c',
   'rx_handler.c',
   'shared_netns.c',
   'subscription.c',

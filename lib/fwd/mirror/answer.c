@@ -78,7 +78,7 @@ static int ask_for_match(struct netlink *netlink, const struct question *questio
 {
 	int result;
 
-	question_begin(netlink, question, RTM_F_FIB_MATCH);
+	route_query_begin(netlink, &question->key, RTM_F_FIB_MATCH);
 	match->kind = ROUTE_OTHER;
 	match->list.count = 0;
 	result = netlink_call(netlink, read_match, match);
@@ -210,7 +210,7 @@ bool answer_takes_nexthop_of_linux(struct netlink *netlink,
 	const struct interface_view *interface;
 	struct neighbor_entry neighbor;
 
-	question_begin(netlink, question, 0);
+	route_query_begin(netlink, &question->key, 0);
 	if (answer->kind != ANSWER_ROUTED || netlink_call(netlink, read_nexthop, &nexthop) != 0 ||
 	    (interface = interface_find(interfaces, nexthop.ifindex)) == NULL)
 		return false;

@@ -10,8 +10,7 @@ enum answer_kind {
 	ANSWER_NO_ROUTE,
 	ANSWER_BLACKHOLE,
 	ANSWER_VRF,     /* a lookup in the VRF `vrf` follows */
-	ANSWER_REFUSED, /* Linux does not say, as it may dislike the source, or lacks the interface
-	                 */
+	ANSWER_REFUSED, /* Linux does not say, or not reliably */
 	ANSWER_ROUTED,  /* by the members, or by none yet */
 };
 

@@ -1,8 +1,8 @@
 /* A route lookup that both fwd's tables and Linux can be asked for, as by `ip route get`. */
 #pragma once
 
+#include "fwd/linux/route_query.h"
 #include "fwd/mirror/link/interface_table.h"
-#include "fwd/policy/route_rules.h"
 
 struct question {
 	struct route_key key;   /* with the loopback as its way in, it is the router's own packet */
@@ -11,9 +11,6 @@ struct question {
 
 /* For a UDP packet of the router's own, outside VRFs, that has no source yet. */
 struct question question_for(const struct ip_address *destination);
-
-/* Starts the request. `flags` are RTM_F_ ones. */
-void question_begin(struct netlink *netlink, const struct question *question, unsigned flags);
 
 /* All but the destination, in the words of `ip route get`. */
 void question_describe(const struct question *question, const struct interface_table *interfaces,

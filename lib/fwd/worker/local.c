@@ -103,7 +103,8 @@ static uint16_t nexthop_by_rules(const struct fib *fib, struct route_key key,
 {
 	const struct route_rules *rules = fib_rules(fib, key.family);
 
-	if (vrf != NULL && (rules == NULL || rules->match_vrf_as_iif))
+	if (vrf != NULL &&
+	    (rules == NULL || rules->match_vrf_as_iif || !iface_is_plainly_routed(vrf, key.family)))
 		return NEXTHOP_SLOW;
 	route_key_set_vrf(&key, vrf);
 	key.fields[ROUTE_IIF] = LOOPBACK_IFINDEX;
@@ -172,7 +173,6 @@ static verdict_t route_reply(struct worker *worker, const struct reply_origin *o
 		egress_choose(fib, route, frame, packet->pkt_len, family);
 
 	write_be16(frame + FRAME_TYPE, ether_type_of(family));
-	raw_output_set_vrf(frame, origin->vrf != NULL ? origin->vrf->ifindex : 0);
 	if (likely(packet->pkt_len <= adjacency->max_frame)) {
 		found->routes[i] = route;
 		found->adjacencies[i] = adjacency;
@@ -207,6 +207,34 @@ static void address_replies(struct worker *worker, struct replies replies,
 	}
 }
 
+/* Whether a reply might take another way if its protocol and ports were not looked at. */
+static bool is_way_by_port(const struct fib *fib, const struct iface *vrf,
+                           const struct ip_packet *reply)
+{
+	const struct route_rules *rules = fib_rules(fib, reply->family);
+	struct route_key key;
+	uint16_t nexthop;
+
+	if (rules == NULL || !(rules->fields & ROUTE_TRANSPORT_BITS))
+		return false;
+	key = route_key_of(reply);
+	nexthop = nexthop_by_rules(fib, key, vrf);
+	key.fields[ROUTE_PROTOCOL] = key.fields[ROUTE_PORTS] = 0;
+	return nexthop == NEXTHOP_SLOW || nexthop != nexthop_by_rules(fib, key, vrf);
+}
+
+/* For a reply that Linux is to send. */
+static void leave_note(const struct fib *fib, const struct iface *vrf, struct rte_mbuf *packet)
+{
+	uint8_t *frame = rte_pktmbuf_mtod(packet, uint8_t *);
+	const struct ip_packet reply =
+		ip_parse_frame(frame, packet->data_len, frame[FRAME_IP] >> 4 == 4 ? IPV4 : IPV6);
+	const struct raw_output_note note = {vrf != NULL ? vrf->ifindex : 0,
+	                                     is_way_by_port(fib, vrf, &reply)};
+
+	memcpy(frame, &note, sizeof(note));
+}
+
 void local_send(struct worker *worker, struct rte_mbuf **packets, unsigned count)
 {
 	while (count > 0) {
@@ -225,6 +253,11 @@ void local_send(struct worker *worker, struct rte_mbuf **packets, unsigned count
 			worker,
 			(struct replies){packets, verdicts, taken, found.adjacencies, origin.vrf},
 			&found);
+		for (unsigned i = 0; i < taken; i++) {
+			if (unlikely(!verdict_is_port(verdicts[i])) &&
+			    reason_is_reply(reason_of_verdict(verdicts[i])))
+				leave_note(worker->forwarder.fib, origin.vrf, packets[i]);
+		}
 		counter_add(&worker->counters[origin.port].generated, taken);
 		dispatch_slice(worker, origin.port, packets, verdicts, taken);
 		packets += taken;

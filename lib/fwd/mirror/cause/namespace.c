@@ -53,7 +53,7 @@ static bool run_check(struct namespace_causes *causes, enum namespace_check whic
 		}
 		cause_set(&found.causes[family], UNREADABLE, checks[which].subject,
 		          strerror(-result));
-		if (checks[which].is_polled || which == CHECK_MODULES)
+		if (checks[which].is_polled || which == CHECK_MODULES || which == CHECK_IPSEC)
 			cause_set(&found.input[family], UNREADABLE, checks[which].subject,
 			          strerror(-result));
 	}

@@ -22,6 +22,13 @@ int check_rules(struct namespace_causes *causes, struct finding *finding)
 	return 0;
 }
 
+/* A service can check no policy, and Linux matches its replies without their protocol and ports. */
+static void stop_services(struct finding *finding, const char *text)
+{
+	for (int family = 0; family < IP_FAMILIES; family++)
+		cause_inherit(&finding->input[family], text);
+}
+
 static void read_policy_counts(const struct nlmsghdr *message, void *finding)
 {
 	const struct nlattr *attributes[XFRMA_SPD_INFO + 1];
@@ -31,6 +38,8 @@ static void read_policy_counts(const struct nlmsghdr *message, void *finding)
 	counts = netlink_payload(attributes[XFRMA_SPD_INFO], sizeof(*counts));
 	if (counts != NULL && counts->outcnt + counts->fwdcnt > 0)
 		finding_set_both(finding, "the namespace has IPsec policies");
+	if (counts != NULL && counts->incnt + counts->outcnt > 0)
+		stop_services(finding, "the namespace has IPsec policies for input or output");
 }
 
 static void read_default_policy(const struct nlmsghdr *message, void *finding)
@@ -40,6 +49,8 @@ static void read_default_policy(const struct nlmsghdr *message, void *finding)
 	if (policy != NULL &&
 	    (policy->fwd == XFRM_USERPOLICY_BLOCK || policy->out == XFRM_USERPOLICY_BLOCK))
 		finding_set_both(finding, "IPsec's default policy is to block");
+	if (policy != NULL && policy->in == XFRM_USERPOLICY_BLOCK)
+		stop_services(finding, "IPsec's default policy is to block input");
 }
 
 int check_ipsec(struct namespace_causes *causes, struct finding *finding)

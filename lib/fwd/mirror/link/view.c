@@ -38,13 +38,12 @@ static struct cause tc_cause(const struct link_part *part, const struct interfac
 	return cause;
 }
 
-/* The cause of the bond that an interface is, or is stacked on. */
 static struct cause cause_of_bond(const struct interface_table *table,
                                   const struct interface_view *view, enum direction direction)
 {
-	while (view != NULL && view->kind != INTERFACE_BOND)
-		view = interface_lower(table, view);
-	return view != NULL ? bond_cause(table, view, direction) : (struct cause){0};
+	const struct interface_view *bond = interface_bond_below(table, view);
+
+	return bond != NULL ? bond_cause(table, bond, direction) : (struct cause){0};
 }
 
 /*
@@ -237,6 +236,8 @@ struct interface_view view_derive(const struct link_part *part, const struct int
 		derive_member(part, table, &view, cause_text(&tc));
 	else if (found->kind != INTERFACE_VRF)
 		derive_ingress(part, table, &view, cause_text(&tc));
+	else if (cause_text(&view.slow_egress) == NULL) /* a service's replies pass its qdisc */
+		view.iface.plainly_routed = 1 << IPV4 | 1 << IPV6;
 	return view;
 }
 

@@ -8,7 +8,7 @@ enum {
 };
 
 #define FOR_EACH_SCOPE(scope, resync, family) \
-	for (struct resync_scope *scope = &(resync)->families[family].main; (scope) != NULL; \
+	for (struct resync_scope * (scope) = &(resync)->families[family].main; (scope) != NULL; \
 	     (scope) = (scope)->next)
 
 void resync_destroy(struct resync *resync)

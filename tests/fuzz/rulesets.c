@@ -90,8 +90,9 @@ static bool may_be_punted(const struct rte_mbuf *packet)
 		ip_parse_frame(frame, packet->data_len, frame[FRAME_IP] >> 4 == 4 ? IPV4 : IPV6);
 
 	return is_bfd_echo(&ip) ||
-	       (ip.family == IPV6 && (ipv6_is_extension_header(frame[IPV6_NEXT_HEADER]) ||
-	                              frame[IPV6_NEXT_HEADER] == IPPROTO_AH));
+	       (ip.family == IPV6 &&
+	        (ipv6_is_extension_header(frame[IPV6_NEXT_HEADER]) ||
+	         frame[IPV6_NEXT_HEADER] == IPPROTO_AH || ip.destination[0] == 0));
 }
 
 static void check_transit(struct trial *trial, struct rule_totals *expected)

@@ -129,8 +129,11 @@ static __rte_always_inline uint32_t flow_hash_plain(const uint8_t *frame, enum i
 		.header = frame + FRAME_IP,
 		.source = frame + (family == IPV4 ? IPV4_SOURCE : IPV6_SOURCE),
 		.destination = frame + (family == IPV4 ? IPV4_DESTINATION : IPV6_DESTINATION),
-		.transport = {ip_fixed_header_size(family), PORT_PAIR_BYTES, IPPROTO_TCP,
-	                      frame[family == IPV4 ? IPV4_PROTOCOL : IPV6_NEXT_HEADER]},
+		.transport.offset = ip_fixed_header_size(family),
+		.transport.size = PORT_PAIR_BYTES,
+		.transport.protocol = IPPROTO_TCP, /* any that has ports */
+		.transport.fragment_protocol =
+			frame[family == IPV4 ? IPV4_PROTOCOL : IPV6_NEXT_HEADER],
 	};
 
 	return hash_fields(&packet, fields, false);

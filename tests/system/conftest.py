@@ -17,7 +17,7 @@ from rig.routers import CPUS  # noqa: E402
 
 SHARED_GUEST = "the shared guest"
 OWN_GUEST = ("test_guest_em.py", "test_guest_igb.py", "test_guest_virtual_nics.py")
-LONGEST_BATCHES = (SHARED_GUEST, "test_installed.py", "test_guest_em.py", "test_routes.py")
+LONGEST_BATCHES = (SHARED_GUEST, "test_installed.py", "test_guest_em.py")
 
 
 def batch_of(test_id):
@@ -138,7 +138,7 @@ class SharedPair(ExitStack):
         return self._pair
 
 
-@pytest.fixture(scope="module", params=["tap", pytest.param("xdp", marks=pytest.mark.slow)])
+@pytest.fixture(scope="module", params=["tap", pytest.param("xdp", marks=pytest.mark.long)])
 def module_guest_pair(guest, request):
     with SharedPair(lambda: router_pair_in(guest, xdp=request.param == "xdp")) as shared:
         yield shared

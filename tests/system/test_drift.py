@@ -25,7 +25,7 @@ def possible_nexthops(router, address):
             for gateway, port in re.findall(r"via (\S+) dev em(\d)", route)}
 
 
-@pytest.mark.parametrize("seed, rounds", [(1, 10), pytest.param(2, 40, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seed, rounds", [(1, 10), pytest.param(2, 40, marks=pytest.mark.long)])
 def test_thousands_of_random_changes_leave_no_difference(fwd, seed, rounds):
     churn, fast = Churn(seed), 0
     for _ in range(rounds):
@@ -48,7 +48,7 @@ def test_thousands_of_random_changes_leave_no_difference(fwd, seed, rounds):
     assert fast > 2 * rounds
 
 
-@pytest.mark.parametrize("seed, rounds", [(1, 8), pytest.param(2, 40, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seed, rounds", [(1, 8), pytest.param(2, 40, marks=pytest.mark.long)])
 def test_random_changes_to_rules_tables_and_macvlans_leave_no_difference(fwd, seed, rounds):
     PolicyChurn(seed).check(fwd, rounds, changes=250)
 

@@ -222,7 +222,7 @@ def test_random_churn(pair, family):
     churn(pair, family, seed=1, rounds=15)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_long_random_churn(family):
     """It tries the tables, which are the same for every kind of port."""
     with router_pair(workers=min(2, len(CPUS))) as pair:

@@ -29,6 +29,10 @@ def routes_to(fwd, prefix):
     return " ".join(fwd.inside.run("ip", family, "route", "show", str(prefix)).split())
 
 
+def with_eal_options(options):
+    return ["sh", "-c", f'exec "$0" {options} -- "$@"']
+
+
 @contextmanager
 def route_events(fwd, events):
     """Fills `events` with the type of each route message that Linux announces meanwhile."""
@@ -307,7 +311,8 @@ def test_a_firewall_that_was_bypassed_at_the_start_comes_into_force():
 @pytest.mark.parametrize("ports, mtu", [("jumbo", 9000), ("xdp", 3000)])
 def test_a_larger_mtu_is_in_force_when_the_reload_returns(ports, mtu):
     frame = arriving(unfragmentable(V4, V4.far(1), mtu))
-    with fwd_router(**{ports: True}) as fwd:
+    # The machine may have hugepages enough for a start, and too few for jumbo frames.
+    with fwd_router(**{ports: True}, launcher=with_eal_options("--no-huge")) as fwd:
         report = reload(fwd, port_em0={"mtu": mtu}, port_em1={"mtu": mtu})
         assert sorted(report["applied"]) == [f"[port em{port}] mtu = {mtu}" for port in (0, 1)]
         assert [port["mtu"] for port in fwd.stats()["ports"]] == [mtu, mtu, 1500]
@@ -327,8 +332,7 @@ def test_an_mtu_that_a_port_cannot_carry_changes_nothing(fwd):
 
 
 def test_an_mtu_for_whose_buffers_there_is_no_memory_is_listed_as_failed():
-    launcher = ["sh", "-c", 'exec "$0" --no-huge -m 96 -- "$@"']
-    with FwdRouter(jumbo=True, launcher=launcher) as fwd:
+    with FwdRouter(jumbo=True, launcher=with_eal_options("--no-huge -m 96")) as fwd:
         report = partial_reload(fwd, port_em0={"mtu": 9000}, port_em1={"mtu": 1400})
         assert report["applied"] == ["[port em1] mtu = 1400"]
         assert report["failed"][0].startswith("[port em0] mtu = 9000: the port did not start")

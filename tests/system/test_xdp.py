@@ -1,6 +1,8 @@
 """XDP ports: fwd comes to a Linux router as it stands, and goes, and Linux forwards all along."""
 
+import ctypes
 import json
+import mmap
 import os
 import random
 import re
@@ -13,7 +15,7 @@ from pathlib import Path
 
 import pytest
 from lab.daemon import FWD, Daemon
-from lab.namespace import Namespace
+from lab.namespace import LIBC, Namespace
 from lab.process import Process
 from lab.waiting import PATIENCE, wait_for
 
@@ -28,6 +30,7 @@ from rig.served import ECHO, ServingRouter, assert_same, echoes, read_all, servi
 
 SIDES = (0, 1)
 PING_INTERVAL, LONGEST_GAP = 0.005, 0.2
+FAILS_LATE = {"dashboard": {"listen": f"{V4.far(9)}:80"}}  # no interface has that address
 FILL_RING_OFFSET = 0x100000000  # XDP_UMEM_PGOFF_FILL_RING
 
 
@@ -210,8 +213,7 @@ def attach_foreign_program(standing):
      {"port_wan": {"device": "xdp:br0"}}, "refused the XDP program.*\n.*\n.*no XDP of its own"),
     (None, {"launcher": ["setpriv", "--bounding-set=-sys_admin,-bpf"]},
      "would not load the XDP program.*\n.*CAP_SYS_ADMIN"),
-    (None, {"port_wan": {"address": V4.address(2)}, "dashboard": {"listen": f"{V4.far(9)}:80"}},
-     "dashboard|listen"),
+    (None, {"port_wan": {"address": V4.address(2)}, **FAILS_LATE}, "dashboard|listen"),
 ], ids=["program", "mtu", "peers_mtu", "missing", "loopback", "generic", "privileges",
         "late"])
 def test_a_refusal_leaves_the_interfaces_as_they_were(standing, prepare, changes, complaint):
@@ -233,14 +235,20 @@ def test_the_doctor_finds_another_program(standing):
     assert "ip link set eth1 xdp off" in report
 
 
+def tracing(call, trace):
+    """A launcher. LeakSanitizer cannot run in a process that is traced."""
+    trace.touch()
+    return ["strace", "-D", "-o", trace, "-e", call, "-E", "LSAN_OPTIONS=detect_leaks=0"]
+
+
 def test_a_failed_start_neither_attaches_nor_removes_a_program(standing):
-    bad = {"dashboard": {"listen": f"{V4.far(9)}:80"}}
     trace = standing.folder / "trace"
-    assert standing.fwd(["strace", "-o", trace, "-e", "trace=sendto"], **bad).wait() == 1
-    assert "RTM_SETLINK" in trace.read_text() and "IFLA_XDP" not in trace.read_text()
+    assert standing.fwd(tracing("sendto", trace), **FAILS_LATE).wait() == 1
+    calls = trace.read_text()
+    assert "RTM_SETLINK" in calls and "IFLA_XDP" not in calls
     with standing.fwd():
         programs = standing.programs()
-    assert standing.fwd(**bad).wait() == 1
+    assert standing.fwd(**FAILS_LATE).wait() == 1
     assert standing.programs() == programs != {}
 
 
@@ -284,12 +292,29 @@ def test_linux_takes_over_a_port_whose_program_is_replaced(standing):
     assert standing.programs()["eth1"] == theirs
 
 
-def test_sockets_are_bound_without_need_wakeup(standing):
+def socket_on_queue(namespace, interface):
+    """An AF_XDP socket on queue 0. Python knows neither its options nor its address."""
+    sol_xdp, rx_ring, register, fill_ring, completion_ring = 283, 2, 4, 5, 6
+    with namespace.entered():
+        xsk, ifindex = socket.socket(44, socket.SOCK_RAW), socket.if_nametoindex(interface)
+    with mmap.mmap(-1, 4096) as page:
+        start = ctypes.addressof(ctypes.c_char.from_buffer(page))
+        xsk.setsockopt(sol_xdp, register, struct.pack("2Q2I", start, 4096, 4096, 0))
+    for ring in (rx_ring, fill_ring, completion_ring):
+        xsk.setsockopt(sol_xdp, ring, 1)
+    assert LIBC.bind(xsk.fileno(), struct.pack("2H3I", 44, 0, ifindex, 0, 0), 16) == 0
+    return xsk
+
+
+def test_sockets_wait_for_their_queues_and_are_bound_without_need_wakeup(standing):
     """With that flag, a full ring stops a zero-copy queue. A veth cannot show it."""
     trace = standing.folder / "trace"
-    standing.fwd(["strace", "-o", trace, "-e", "trace=bind"],
-                 dashboard={"listen": f"{V4.far(9)}:80"}).wait()
-    assert re.findall(r"sxdp_flags=([^,]*)", trace.read_text()) == ["0", "0"]
+    with socket_on_queue(standing.linux, "eth1"):
+        fwd = standing.fwd(tracing("bind", trace))
+        wait_for("fwd to find the queue taken", lambda: "EBUSY" in trace.read_text())
+    with fwd:
+        wait_for("fwd to forward", lambda: standing.is_accelerated(V4))
+    assert set(re.findall(r"sxdp_flags=([^,]*)", trace.read_text())) == {"0"}
 
 
 def test_a_promiscuous_interface_stays_so(standing):

@@ -12,7 +12,7 @@
 enum {
 	PAGE = XSK_UMEM__DEFAULT_FRAME_SIZE,
 	NIC_RING_MIN = 512, /* assumed of a driver that names a smaller ring, or none */
-	BIND_TRIES = 200,
+	BIND_TRIES = 500,
 	BIND_PAUSE_MICROSECONDS = 10000,
 };
 

@@ -7,6 +7,7 @@ from functools import partial
 
 import pytest
 from lab.namespace import Namespace
+from lab.waiting import LabError
 
 from rig.firewall.checks import assert_counts_as_linux, chain, dropped
 from rig.frames import arriving, routed, udp
@@ -129,6 +130,12 @@ def test_the_ports_follow_what_the_bond_gives_its_members_also_after_a_restart(g
         assert_in_the_bond()
         assert fwd.daemon.stop() == 0
         fwd.start_again()
+        assert_in_the_bond()
+        assert "nothing has changed" in fwd.daemon.ask("reload")
+        fwd.inside.run("sed", "-i", "s/mtu = 1500/mtu = 1450/", str(fwd.daemon.config))
+        with pytest.raises(LabError, match="is in force"):
+            fwd.daemon.ask("reload")
+        assert "[port em1] mtu = 1450: its bond gives it its MTU" in fwd.daemon.log()
         assert_in_the_bond()
 
 

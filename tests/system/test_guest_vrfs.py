@@ -4,6 +4,7 @@ from functools import partial
 
 import pytest
 from lab.waiting import wait_for
+from scapy.layers.inet6 import ICMPv6ND_RS
 
 from rig import vrfs
 from rig.bgp import BIRD, FRR, FRR_JAIL
@@ -12,7 +13,7 @@ from rig.connections import REPLY, Tcp, Udp
 from rig.control import answer
 from rig.firewall.checks import chain
 from rig.firewall.trial import seeds
-from rig.frames import arriving, udp
+from rig.frames import arriving, header, udp
 from rig.gateway import FILTER, NAT, Gateway
 from rig.hosts import HOST as PEER
 from rig.hosts import attach_host
@@ -85,6 +86,18 @@ def test_a_route_to_a_vrfs_device_passes_its_egress_chain_and_qdisc(pair):
     tc(pair, "qdisc delete dev blue root")
     pair.check(*(forwarded(packet, 1) for packet in to(666, 1400)))
     pair.ip(*(f"route delete {route}" for route in leaks))
+
+
+def test_neighbor_discovery_in_transit_meets_the_rules_for_its_own_interface(pair):
+    """All other IPv6 in a VRF meets those for the VRF's device."""
+    def solicitation():
+        return header(V6, V6.far(2)) / ICMPv6ND_RS()
+
+    rules(pair, V6, "add priority 100 iif em0 blackhole")
+    pair.check(lost(solicitation(), "blackhole"), forwarded(udp(V6, V6.far(2)), 2), at_once=True)
+    rules(pair, V6, "delete priority 100", "add priority 100 iif red blackhole")
+    pair.check(forwarded(solicitation(), 2), lost(udp(V6, V6.far(2)), "blackhole"), at_once=True)
+    rules(pair, V6, "delete priority 100")
 
 
 def test_fwdctl_and_the_stats_know_each_vrfs_table(pair):

@@ -2,6 +2,7 @@
  * What happens to one packet, in the order in which Linux would find it out. Only what Linux would
  * discard whatever its settings is dropped here; where a sysctl has a say, the packet is punted.
  */
+#include <netinet/icmp6.h>
 #include <netinet/in.h>
 
 #include <rte_ip.h>
@@ -345,6 +346,15 @@ static enum reason check_route(struct packet *packet)
 	return check_packet_sockets(packet, reason);
 }
 
+/* Linux routes neighbour discovery by the interface where it arrived, also in a VRF. */
+static bool keeps_its_interface(const struct ip_packet *ip)
+{
+	const uint8_t *icmp = ip_transport(ip, sizeof(struct icmp6_hdr));
+
+	return ip->family == IPV6 && ip->header[IPV6_NEXT_HEADER - FRAME_IP] == IPPROTO_ICMPV6 &&
+	       icmp != NULL && icmp[0] >= ND_ROUTER_SOLICIT && icmp[0] <= ND_REDIRECT;
+}
+
 enum reason packet_check_route(struct packet *packet)
 {
 	struct route_key key;
@@ -356,6 +366,8 @@ enum reason packet_check_route(struct packet *packet)
 	ip = ip_parse_frame(packet->frame, packet->length, packet->family);
 	key = route_key_of(&ip);
 	route_key_set_arrival(&key, packet->in);
+	if (keeps_its_interface(&ip))
+		key.fields[ROUTE_IIF] = packet->in->ifindex;
 	key.fields[ROUTE_MARK] = packet->mark;
 	packet->key = &key;
 	reason = check_route(packet);

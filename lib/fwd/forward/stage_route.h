@@ -93,7 +93,9 @@ static __rte_noinline __rte_unused void route_by_rules(struct columns *columns,
 	}
 	if (fields >> ROUTE_FIRST_WORD & 1)
 		read_words(&route, ROUTE_FIRST_WORD, frames.slice, offset + FRAME_IP);
-	if (fields & ROUTE_TRANSPORT_BITS && rules->read_transport)
+	/* In a VRF, neighbour discovery has another `iif` than the rest, and so goes singly. */
+	if ((fields & ROUTE_TRANSPORT_BITS && rules->read_transport) ||
+	    (frames.shape.family == IPV6 && fields >> ROUTE_IIF & 1 && rules->has_vrfs))
 		packets &= read_transport(&route, columns, frames);
 	route_columns_set_arrivals(&route, arrivals_of(columns), packets);
 	route_column(fib, rules, &route, packets, columns->nexthops);

@@ -24,7 +24,7 @@ JAIL = """
             -o "lowerdir=/$top,upperdir=$folder/changes/$top,workdir=$folder/changes/$top.work"
     done
     cp -r "$package/etc" "$package/usr" /
-    cp -r "$package"/lib/* /usr/lib/
+    [ ! -d "$package/lib" ] || cp -r "$package"/lib/* /usr/lib/
     ln -sf /bin/true /usr/sbin/modprobe
     ln -sf /bin/true /usr/sbin/rmmod
     mount -t tmpfs none /run

@@ -3,6 +3,8 @@
 Each test holds packets to Linux's answer, finds the cause named, and sees the fast path return.
 """
 
+import lzma
+
 import pytest
 from lab.namespace import Namespace
 from scapy.layers.inet import fragment
@@ -123,7 +125,8 @@ def test_an_ipvlan_in_a_namespace_that_cannot_be_reached(guest, guest_pair):
 def test_a_module_from_outside_the_tree_that_fwd_cannot_clear(guest, guest_pair):
     """It is the kernel's own, without its signature and the mark of the tree."""
     fwd = guest_pair.fwd
-    module = next(packages.kernel().glob("lib/modules/*/kernel/lib/crc7.ko")).read_bytes()
+    file = next(packages.kernel().glob("lib/modules/*/kernel/lib/crc7.ko*"))
+    module = lzma.decompress(file.read_bytes()) if file.suffix == ".xz" else file.read_bytes()
     (guest.folder / "crc7.ko").write_bytes(
         module.replace(b"intree=Y", b"foreign=").removesuffix(b"~Module signature appended~\n"))
     guest.run("insmod crc7.ko")

@@ -54,8 +54,8 @@ static uint32_t write_headers(uint8_t *at, const struct endpoint *from, const st
 		                          .proto = IPPROTO_UDP,
 		                          .hop_limits = HOP_LIMIT};
 
-		memcpy(ip.src_addr, from->address.bytes, sizeof(ip.src_addr));
-		memcpy(ip.dst_addr, to->address.bytes, sizeof(ip.dst_addr));
+		memcpy(&ip.src_addr, from->address.bytes, sizeof(ip.src_addr));
+		memcpy(&ip.dst_addr, to->address.bytes, sizeof(ip.dst_addr));
 		sum = rte_ipv6_phdr_cksum(&ip, 0);
 		at = mempcpy(at, &ip, sizeof(ip));
 	}

@@ -13,3 +13,12 @@
 #if RTE_VERSION >= RTE_VERSION_NUM(25, 11, 0, 0) && !defined(RTE_ETHDEV_QUEUE_STAT_CNTRS)
 #define RTE_ETHDEV_QUEUE_STAT_CNTRS 16
 #endif
+
+/* For a call that 25.11 deprecates and has nothing in place of. */
+#define DPDK_DEPRECATED(call) \
+	do { \
+		_Pragma("GCC diagnostic push"); \
+		_Pragma("GCC diagnostic ignored \"-Wdeprecated-declarations\""); \
+		call; \
+		_Pragma("GCC diagnostic pop"); \
+	} while (0)

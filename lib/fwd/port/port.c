@@ -217,7 +217,7 @@ static int set_up_queues(const struct port *port)
 			&device.default_rxconf, port->pool);
 	for (unsigned queue = 0;
 	     port->quirks->maps_queue_counters && queue < port->negotiated.rx_queues; queue++)
-		rte_eth_dev_set_rx_queue_stats_mapping(port->ethdev, queue, queue);
+		queue_drops_map(port->ethdev, queue);
 	for (unsigned queue = 0; result == 0 && queue < all_tx_queues(port); queue++)
 		result =
 			rte_eth_tx_queue_setup(port->ethdev, queue, port->negotiated.tx_descriptors,

@@ -7,6 +7,11 @@
 
 #include "fwd/base/dpdk_versions.h"
 
+void queue_drops_map(uint16_t ethdev, unsigned queue)
+{
+	DPDK_DEPRECATED(rte_eth_dev_set_rx_queue_stats_mapping(ethdev, queue, queue));
+}
+
 uint64_t queue_drops_sum(uint16_t ethdev, unsigned rx_queues)
 {
 	uint64_t ids[RTE_ETHDEV_QUEUE_STAT_CNTRS], drops[RTE_ETHDEV_QUEUE_STAT_CNTRS], sum = 0;

@@ -3,4 +3,7 @@
 
 #include <stdint.h>
 
+/* Gives a queue a counter of its own, for drivers that count no queue otherwise. */
+void queue_drops_map(uint16_t ethdev, unsigned queue);
+
 uint64_t queue_drops_sum(uint16_t ethdev, unsigned rx_queues);

@@ -4,9 +4,10 @@ Each set is downloaded once, and unpacked under the build folder.
 """
 
 import fcntl
-import lzma
 import re
 import shutil
+import struct
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -16,7 +17,6 @@ from lab.waiting import LabError
 
 CACHE = BUILD / "guest"
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
-XZ_HEADER = b"\xfd7zXZ\0\0\1"
 
 
 def cached(name, fill):
@@ -62,6 +62,8 @@ def _fetch_kernel(root):
     version = re.search(r"Depends: linux-image-(\S+)",
                         run("apt-cache", *apt, "depends", "linux-image-amd64"))[1]
     _unpack(apt, [f"linux-image-{version}"], root)
+    if not (root / "lib").exists():  # as on Debian 13
+        (root / "lib").symlink_to("usr/lib")
     for unused in ("sound", "drivers/gpu", "drivers/media", "drivers/net/wireless"):
         shutil.rmtree(root / "lib/modules" / version / "kernel" / unused)
     run("depmod", "--basedir", root, version)
@@ -73,8 +75,12 @@ def unpacked_kernel():
 
     def unpack(root):
         image = packed.read_bytes()
-        (root / "vmlinux").write_bytes(
-            lzma.LZMADecompressor().decompress(image[image.rindex(XZ_HEADER):]))
+        # By the x86 boot protocol. The payload's last four bytes are its size when unpacked.
+        offset, length = struct.unpack_from("<II", image, 0x248)
+        payload = image[(image[0x1f1] + 1) * 512 + offset:][:length - 4]
+        # zstd also reads xz, which Debian 12 uses.
+        subprocess.run(["zstd", "--decompress", "--quiet", "-o", root / "vmlinux"], input=payload,
+                       check=True)
 
     return cached(packed.name, unpack) / "vmlinux"
 

@@ -76,7 +76,10 @@ static struct queued_frame *next_segment(struct sender *sender, unsigned size)
 		                              .next_proto_id = IPPROTO_TCP};
 	else
 		*(struct rte_ipv6_hdr *)(frame->bytes + ip) =
-			(struct rte_ipv6_hdr){htonl(6 << 28), htons(length - tcp), IPPROTO_TCP, 64};
+			(struct rte_ipv6_hdr){.vtc_flow = htonl(6 << 28),
+		                              .payload_len = htons(length - tcp),
+		                              .proto = IPPROTO_TCP,
+		                              .hop_limits = 64};
 	*(struct rte_tcp_hdr *)(frame->bytes + tcp) = (struct rte_tcp_hdr){
 		htons(sender->port), htons(22), htonl(sender->sequence), 1, TCP_BYTES / 4 << 4,
 		RTE_TCP_ACK_FLAG,    512};

@@ -9,7 +9,8 @@ from pathlib import Path
 SEE_ALSO = """
 # SEE ALSO
 
-fwd(8), fwdctl(8), fwd.conf(5), fwd-counters(7), and the other pages in /usr/share/doc/fwd/docs
+fwd(8), fwdctl(8), fwd-enable(8), fwd.conf(5), fwd-counters(7),
+and the other pages in /usr/share/doc/fwd/docs
 """
 
 

@@ -5,6 +5,7 @@ as_man = find_program('as_man.py')
 foreach page : [
   ['fwd', '8', 'fwd.md', 'a DPDK router that keeps Linux as its control plane'],
   ['fwdctl', '8', 'fwdctl.md', 'watch, question and adjust a running fwd'],
+  ['fwd-enable', '8', 'boot.md', 'start fwd, its firewall and its daemons at boot'],
   ['fwd.conf', '5', 'configuration.md', 'the config file and route files of fwd'],
   ['fwd-counters', '7', 'counters.md', 'every reason for which fwd drops or punts a packet'],
 ]

@@ -9,6 +9,7 @@
 #include "host/doctor.h"
 #include "host/notify.h"
 #include "host/privileges.h"
+#include "router/make_twins.h"
 #include "router/remove_twins.h"
 
 enum {
@@ -66,6 +67,13 @@ static int act(struct config *config, const struct options *options, struct erro
 		printf("%s: ok\n", config->path);
 		return 0;
 	}
+	if (options->print_netns) {
+		if (config->netns != NULL)
+			puts(config->netns);
+		return 0;
+	}
+	if (options->make_twins)
+		return make_twins(config, error);
 	if (options->make_netns)
 		return make_netns(config, error);
 	if (options->remove_twins)
@@ -128,5 +136,7 @@ int main(int argc, char **argv)
 		fprintf(stderr, "%s\n", error.text);
 	if (result != 0)
 		return EXIT_FAILURE;
-	return options.check || options.doctor ? flush_output() : EXIT_SUCCESS;
+	return options.check || options.doctor || options.print_netns || options.make_twins
+	               ? flush_output()
+	               : EXIT_SUCCESS;
 }

@@ -29,6 +29,7 @@ app_sources = files(
   'router/interface.c',
   'router/interface_stats.c',
   'router/locals.c',
+  'router/make_twins.c',
   'router/monitor.c',
   'router/notices.c',
   'router/port_state.c',

@@ -1,16 +1,14 @@
 """Built from a fresh copy of the sources, and installed where the machine cannot see it."""
 
 import re
-import shutil
 import shlex
-import signal
 
 import pytest
-from lab.daemon import TOP
 from lab.namespace import run
 
 from guest.bench import Bench
 from guest.machine import Guest
+from rig.package import build_package, package
 from rig.snmp import COLUMNS, snmp_command, snmpd_command
 
 pytestmark = pytest.mark.slow
@@ -26,7 +24,7 @@ SANDBOX = """
 """
 USE = """
     mount -t tmpfs none {sources}
-    for page in fwd fwdctl fwd.conf fwd-counters; do man $page | grep -q SEE.ALSO; done
+    for page in fwd fwdctl fwd-enable fwd.conf fwd-counters; do man $page | grep -q SEE.ALSO; done
     for example in {prefix}/share/doc/fwd/examples/*.conf; do fwd --check --config $example; done
     test -s {prefix}/share/bash-completion/completions/fwdctl
     cd {prefix}/share/doc/fwd
@@ -40,21 +38,7 @@ USE = """
 
 @pytest.fixture(scope="module")
 def sources(tmp_path_factory):
-    """With the package beside them, and its build folder among them."""
-    copy = tmp_path_factory.mktemp("package") / "fwd"
-    for name in run("git", "-c", "safe.directory=*", "-C", TOP, "ls-files", "--cached", "--others",
-                    "--exclude-standard").splitlines():
-        if (TOP / name).exists():
-            (copy / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(TOP / name, copy / name)
-    run("env", "--chdir", copy, "--unset=CFLAGS", "--unset=CPPFLAGS",
-        "DEB_BUILD_OPTIONS=noautodbgsym", "dpkg-buildpackage",
-        "--build=binary", "--no-sign", patience=1200)
-    return copy
-
-
-def package(sources):
-    return next(sources.parent.glob("fwd_*.deb"))
+    return build_package(tmp_path_factory.mktemp("package"))
 
 
 def assert_usable(sources, layers, install, prefix):
@@ -88,13 +72,7 @@ def assert_snmp_starts_at_a_reload(guest):
 def test_under_systemd_it_waits_to_be_started_and_then_routes_in_its_sandbox(sources):
     with Guest(nics=("e1000", "e1000e")) as guest:
         bench = Bench(guest, "em.conf")
-        # A boot empties /tmp, which in the guest would take as long as this machine's is large.
-        guest.run("ln -s /dev/null /etc/systemd/system/systemd-tmpfiles-setup.service\n"
-                  "printf '[Unit]\\n' >/etc/systemd/system/guest.target\n"
-                  "rm -f /usr/sbin/policy-rc.d")
-        guest.run(f"kill -{int(signal.SIGUSR1)} 1")
-        guest.wait_for("systemd", lambda: "active" in guest.run(
-            "systemctl is-active guest.target", check=False).split())
+        guest.start_systemd()
         guest.run(f"dpkg --no-triggers --install {package(sources)}")
         assert guest.run("systemctl show --value -p ActiveState -p UnitFileState fwd").split() \
             == ["inactive", "disabled"]

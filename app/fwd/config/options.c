@@ -12,7 +12,9 @@ enum action {
 	CONFIG,
 	CHECK,
 	DOCTOR,
+	PRINT_NETNS,
 	MAKE_NETNS,
+	MAKE_TWINS,
 	REMOVE_TWINS,
 	OVERRIDE,
 	STATS_PERIOD,
@@ -28,8 +30,11 @@ static const struct flag {
 	{"--config", "FILE", CONFIG, .help = "the config file (" OPTIONS_DEFAULT_CONFIG ")"},
 	{"--check", NULL, CHECK, .help = "check the config and route files, then exit"},
 	{"--doctor", NULL, DOCTOR, .help = "also check binding, hugepages and CPUs, then exit"},
+	{"--print-netns", NULL, PRINT_NETNS, .help = "print the config's netns, if any, and exit"},
 	{"--make-netns", NULL, MAKE_NETNS,
          .help = "create the config's netns if missing, then exit"},
+	{"--make-twins", NULL, MAKE_TWINS,
+         .help = "also create the twins, without carrier, then exit"},
 	{"--remove-twins", NULL, REMOVE_TWINS,
          .help = "delete fwd's twins, XDP programs and routes, then exit"},
 	{"--cpus", "LIST", OVERRIDE, "fwd", "cpus", "run a worker on each, as in 1,4-7"},
@@ -140,6 +145,12 @@ static int act(struct options *options, const struct flag *flag, const char *val
 	case DOCTOR:
 		options->doctor = true;
 		break;
+	case PRINT_NETNS:
+		options->print_netns = true;
+		break;
+	case MAKE_TWINS:
+		options->make_twins = true;
+		break;
 	case MAKE_NETNS:
 		options->make_netns = true;
 		break;
@@ -211,6 +222,14 @@ int options_parse(struct options *options, int argc, char **argv, struct error *
 		return error_set(error, EINVAL,
 		                 "--remove-twins cannot go with --check, --doctor or --make-netns\n"
 		                 "  run one after the other");
+	if ((options->make_twins || options->print_netns) &&
+	    options->check + options->doctor + options->print_netns + options->make_netns +
+	                    options->make_twins + options->remove_twins >
+	            1)
+		return error_set(error, EINVAL,
+		                 "%s cannot go with another flag that makes fwd exit\n"
+		                 "  run one after the other",
+		                 options->make_twins ? "--make-twins" : "--print-netns");
 	return 0;
 }
 

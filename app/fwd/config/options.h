@@ -22,7 +22,7 @@ struct options {
 	int eal_argc;
 	char **eal_argv; /* the words before `--`, without argv[0] */
 	const char *config_path;
-	bool check, doctor, make_netns, remove_twins, help, version;
+	bool check, doctor, print_netns, make_netns, make_twins, remove_twins, help, version;
 	double stats_period; /* seconds; 0 is off */
 	struct override overrides[OVERRIDES_MAX];
 	unsigned override_count;

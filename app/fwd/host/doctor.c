@@ -66,6 +66,8 @@ unsigned doctor_examine(const struct config *config, const struct options *optio
 	else
 		snprintf(doctor.subject, sizeof(doctor.subject), "cpus");
 	doctor_examine_cpus(&doctor, has_nics);
+	snprintf(doctor.subject, sizeof(doctor.subject), "firewall");
+	doctor_examine_firewall(&doctor);
 	if (audience == DOCTOR_REPORT)
 		sum_up(&doctor);
 	return doctor.counts[FINDING_ERROR];

@@ -40,6 +40,7 @@ bool doctor_examine_takeover(struct doctor *doctor, const char *device, const ch
 void doctor_examine_placement(struct doctor *doctor, const struct pci_device *device);
 void doctor_examine_xdp(struct doctor *doctor, const struct port_config *port);
 void doctor_examine_cpus(struct doctor *doctor, bool has_nics);
+void doctor_examine_firewall(struct doctor *doctor);
 
 /* `bypasser` is a device that bypasses the IOMMU and so needs hugepages, or "". */
 void doctor_examine_memory(struct doctor *doctor, const char *bypasser);

@@ -3,6 +3,7 @@ host_sources = files(
   'doctor_cpus.c',
   'doctor_device.c',
   'doctor_driver.c',
+  'doctor_firewall.c',
   'doctor_memory.c',
   'dpdk.c',
   'interface_use.c',

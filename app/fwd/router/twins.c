@@ -48,7 +48,7 @@ static int open_twin(struct router *router, unsigned index, struct error *error)
 	                      : twin_create(twin, &router->netns, &router->netlink, port->name,
 	                                    router->config->keep_twins, error);
 
-	if (result == 0 && twin->adopted)
+	if (result == 0 && twin->adopted && !twin->is_reserved)
 		log_info("%s: adopted the twin of an earlier fwd", twin->name);
 	if (result == 0 && !twin->has_vnet_header)
 		log_warning(
@@ -67,7 +67,8 @@ static int turn_forwarding_on(struct router *router, struct error *error)
 		const struct twin *twin = &router->twins[i];
 		int earlier_ifindex = router->record.owner.interfaces[i].ifindex;
 
-		if (twin->adopted || (twin->borrowed && twin->ifindex == earlier_ifindex))
+		if ((twin->adopted && !twin->is_reserved) ||
+		    (twin->borrowed && twin->ifindex == earlier_ifindex))
 			request.is_restart = true;
 		else
 			request.new_twins[request.new_twin_count++] = twin->name;
@@ -161,7 +162,7 @@ int twins_bring_up(struct router *router, unsigned index, struct error *error)
 	struct record_interface *recorded = &router->record.owner.interfaces[index];
 	struct twin *twin = &router->twins[index];
 	struct port *port = &router->ports[index];
-	bool sets_mac = !twin->adopted || wanted->has_mac || recorded->has_mac;
+	bool sets_mac = !twin->adopted || twin->is_reserved || wanted->has_mac || recorded->has_mac;
 	bool sets_mtu = !twin->adopted || wanted->has_mtu || recorded->has_mtu;
 
 	recorded->has_mac = wanted->has_mac;

@@ -17,6 +17,9 @@
 
 #define MARK_PREFIX "fwd-twin-"
 
+/* How a reserved twin's MAC begins. The rest is random, since a bond may take it over. */
+static const uint8_t placeholder_prefix[] = {0x0e, 'f', 'w', 'd'};
+
 /* Copper at 10G can take this long to train. */
 #define SETTLING_TIME (15 * NANOSECONDS_PER_SECOND)
 
@@ -26,12 +29,15 @@ static void take_link(const struct nlmsghdr *message, void *context)
 	const struct ifinfomsg *header = netlink_header(message, sizeof(*header));
 	const struct nlattr *attributes[IFLA_CARRIER + 1];
 	struct twin *twin = context;
-	const uint8_t *carrier;
+	const uint8_t *carrier, *mac;
 
 	if (header == NULL)
 		return;
 	netlink_attributes(message, sizeof(*header), attributes, MNL_ARRAY_SIZE(attributes));
 	carrier = netlink_payload(attributes[IFLA_CARRIER], sizeof(*carrier));
+	mac = netlink_payload(attributes[IFLA_ADDRESS], MAC_BYTES);
+	twin->is_reserved =
+		mac != NULL && memcmp(mac, placeholder_prefix, sizeof(placeholder_prefix)) == 0;
 	twin->ifindex = header->ifi_index;
 	twin->carrier = carrier != NULL && *carrier;
 }
@@ -274,6 +280,8 @@ static int adjust_adopted(struct twin *twin, struct netlink *netlink, const uint
 	twin->has_old_mac = mac != NULL && memcmp(mac, link.mac, MAC_BYTES) != 0;
 	memcpy(twin->old_mac, link.mac, MAC_BYTES);
 	twin->old_mtu = mtu != 0 ? link.mtu : 0;
+	if (twin->is_reserved && mac != NULL)
+		add_link_local(twin, netlink, mac);
 	return link_change(netlink, twin->ifindex,
 	                   (struct link_change){.mac = twin->has_old_mac ? mac : NULL, .mtu = mtu});
 }
@@ -306,7 +314,7 @@ static int add_mark(const struct twin *twin, struct netlink *netlink)
  * Marks the twin, and only then makes it persistent, so that a kill leaves none unmarked. It gets
  * an owner because Linux lets every user open a persistent TAP that has none.
  */
-static int persist(const struct twin *twin, struct netlink *netlink)
+static int persist(const struct twin *twin, struct netlink *netlink, struct error *error)
 {
 	struct link link;
 	int result = twin_find(netlink, twin->name, &link) ? 0 : add_mark(twin, netlink);
@@ -314,7 +322,33 @@ static int persist(const struct twin *twin, struct netlink *netlink)
 	if (result == 0 && (ioctl(twin->fd, TUNSETOWNER, (unsigned long)geteuid()) != 0 ||
 	                    ioctl(twin->fd, TUNSETPERSIST, 1UL) != 0))
 		result = -errno;
-	return result;
+	if (result != 0)
+		return error_set(error, -result,
+		                 "cannot make %s outlive fwd: %s\n  run fwd on Linux 5.5 or later",
+		                 twin->name, strerror(-result));
+	return 0;
+}
+
+static int explain_refusal(const struct twin *twin, const struct netlink *netlink, int result,
+                           struct error *error)
+{
+	return error_set(error, -result, "Linux would not bring %s up: %s\n  check its mac and mtu",
+	                 twin->name, netlink->refusal);
+}
+
+int twin_reserve(struct twin *twin, struct netlink *netlink, unsigned mtu, struct error *error)
+{
+	struct link link;
+	int result = link_query(netlink, twin->ifindex, &link);
+
+	set_carrier(twin, false);
+	memcpy(link.mac, placeholder_prefix, sizeof(placeholder_prefix));
+	result = result
+	                 ?: link_change(netlink, twin->ifindex,
+	                                (struct link_change){
+						.mac = link.mac, .mtu = mtu, .bring_up = true});
+	return result == 0 ? persist(twin, netlink, error)
+	                   : explain_refusal(twin, netlink, result, error);
 }
 
 int twin_bring_up(struct twin *twin, struct netlink *netlink, const uint8_t *mac, unsigned mtu,
@@ -324,19 +358,12 @@ int twin_bring_up(struct twin *twin, struct netlink *netlink, const uint8_t *mac
 	                           : prepare_new(twin, netlink, mac, mtu);
 
 	if (result != 0)
-		return error_set(error, -result,
-		                 "Linux would not bring %s up: %s\n  check its mac and mtu",
-		                 twin->name, netlink->refusal);
+		return explain_refusal(twin, netlink, result, error);
 	/* Should Linux refuse, it goes on cutting segments and adding up checksums itself. */
 	if (twin->has_vnet_header)
 		ioctl(twin->fd, TUNSETOFFLOAD,
 		      (unsigned long)(TUN_F_CSUM | TUN_F_TSO4 | TUN_F_TSO6));
-	result = persist(twin, netlink);
-	if (result != 0)
-		return error_set(error, -result,
-		                 "cannot make %s outlive fwd: %s\n  run fwd on Linux 5.5 or later",
-		                 twin->name, strerror(-result));
-	return 0;
+	return persist(twin, netlink, error);
 }
 
 bool twin_has_gro(const struct twin *twin, int socket_fd)

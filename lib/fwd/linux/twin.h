@@ -23,8 +23,9 @@ struct twin {
 	bool is_operational;     /* Linux has been told that its carrier means something */
 	struct link_speed speed; /* as last given to it */
 	bool borrowed;
-	bool adopted; /* an earlier fwd made it */
-	pid_t keeper; /* if above 0 */
+	bool adopted;     /* an earlier fwd made it */
+	bool is_reserved; /* adopted, but from twin_reserve(): it has had no port yet */
+	pid_t keeper;     /* if above 0 */
 	/* Until then, a twin from a keeper keeps its carrier while the port finds its link. */
 	uint64_t settles_until;
 	char name[IFNAMSIZ];
@@ -55,6 +56,13 @@ int twin_borrow(struct twin *twin, const struct netns *netns, struct netlink *ne
  */
 int twin_bring_up(struct twin *twin, struct netlink *netlink, const uint8_t *mac, unsigned mtu,
                   struct error *error);
+
+/*
+ * In place of twin_bring_up(), for a new twin whose port is not open. It outlives fwd, up and
+ * without carrier, and has a placeholder for a MAC, by which the next fwd knows to give it the
+ * port's.
+ */
+int twin_reserve(struct twin *twin, struct netlink *netlink, unsigned mtu, struct error *error);
 
 /* A bond reads its member's speed when that gets its carrier, so this comes before. */
 void twin_follow_speed(struct twin *twin, struct netlink *netlink, struct link_speed speed);

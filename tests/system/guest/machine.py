@@ -194,6 +194,21 @@ class Guest(ExitStack):
             raise LabError(f"`{script}` failed in the guest: {job.log()}")
         return job.log()
 
+    def start_systemd(self, *targets):
+        """Makes it the first process, and returns once it has reached `targets`."""
+        units = " ".join(targets)
+        # A boot empties /tmp, which in the guest would take as long as this machine's is large.
+        self.run(f"""
+            cd /etc/systemd
+            ln -sf /dev/null system/systemd-tmpfiles-setup.service
+            ln -sf /dev/null system/tmp.mount
+            printf '[Unit]\\nWants={units}\\nAfter={units}\\n' >system/guest.target
+            printf '[Manager]\\nDefaultTimeoutStartSec={PATIENCE}\\n' >system.conf
+            rm -f /usr/sbin/policy-rc.d /etc/fstab /.dockerenv
+            kill -{int(signal.SIGUSR1)} 1""")
+        self.wait_for("systemd", lambda: self.run("systemctl start guest.target && echo reached",
+                                                  check=False).endswith("reached\n"))
+
     @cached_property
     def call(self):
         """`guest.call(function, *arguments)` runs in the guest's own Python: see remote.py."""

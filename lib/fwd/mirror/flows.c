@@ -41,7 +41,9 @@ static struct flow_report report_entry(const struct flow_table *table, uint32_t 
 	struct flow_report report = {.state = state_of(reply, entry->flags),
 	                             .status = reply->status,
 	                             .mark = entry->mark};
-	uint32_t used_at = reply->protocol == IPPROTO_TCP ? 0 : entry->made_at;
+	uint32_t used_at = reply->protocol == IPPROTO_TCP
+	                           ? 0
+	                           : __atomic_load_n(&entry->made_at, __ATOMIC_RELAXED);
 
 	for (int direction = 0; direction < FLOW_DIRECTIONS; direction++) {
 		const struct flow *flow = flow_of_entry(table, number, direction);
@@ -51,8 +53,10 @@ static struct flow_report report_entry(const struct flow_table *table, uint32_t 
 		report.bytes[direction] = flow->bytes;
 		used_at = RTE_MAX(used_at, (uint32_t)flow->used_at);
 	}
-	report.idle_seconds =
-		(double)(flow_clock() - (used_at ?: entry->asked_at)) / FLOW_TICKS_PER_SECOND;
+	/* An entry that is being added has no time yet. */
+	used_at = used_at ?: __atomic_load_n(&entry->asked_at, __ATOMIC_RELAXED);
+	if (used_at != 0)
+		report.idle_seconds = (double)(flow_clock() - used_at) / FLOW_TICKS_PER_SECOND;
 	return report;
 }
 
@@ -107,6 +111,10 @@ static void write_notice(const struct conntrack_part *part, struct flow_stats *s
 			failure == -ENOMEM
 				? "lower max_flows under [fwd], or raise the limit on memory"
 				: "load the module nf_conntrack_netlink");
+	else if (part->is_full && part->lacks_memory)
+		snprintf(stats->notice, sizeof(stats->notice),
+		         "further connections are left to Linux, because memory for the flow table "
+		         "has run out; raise the limit on memory");
 	else if (part->is_full)
 		snprintf(stats->notice, sizeof(stats->notice),
 		         "further connections are left to Linux, because the flow table is full; "

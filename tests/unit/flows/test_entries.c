@@ -4,6 +4,7 @@
 #include "flows/events.h"
 #include "flows/tuples.h"
 #include "fwd/mirror/conntrack/entries.h"
+#include "fwd/table/node_pool.h"
 
 enum {
 	SECOND = FLOW_TICKS_PER_SECOND,
@@ -16,6 +17,22 @@ static struct reclaim reclaim;
 static struct entry_mirror mirror;
 static struct flow_table *table;
 static int steered;
+static bool is_out_of_memory;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names. */
+__typeof__(array_make_room) __real_array_make_room, __wrap_array_make_room;
+__typeof__(sparse_map) __real_sparse_map, __wrap_sparse_map;
+
+bool __wrap_array_make_room(void **items, size_t count, size_t *room, size_t item_size)
+{
+	return !is_out_of_memory && __real_array_make_room(items, count, room, item_size);
+}
+
+void *__wrap_sparse_map(size_t bytes, int protection, int advice)
+{
+	return is_out_of_memory ? NULL : __real_sparse_map(bytes, protection, advice);
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
 
 static void steer(void *context __rte_unused, const struct flow_tuple *tuple __rte_unused,
                   int change)
@@ -370,5 +387,58 @@ Test(entries, a_full_table_refuses_and_remembers_that)
 	mirror.settings.max_flows = 1;
 	tell(entry_of(IPPROTO_TCP), SOURCE_EVENT);
 	cr_assert(table->count == 1 && mirror.lacks[IPV4] && mirror.counters.refused == 1);
+	cr_assert_not(mirror.lacks_memory);
 	cr_assert_eq(mirror.requests.count, 0, "a refused entry keeps its window check");
+}
+
+Test(entries, after_lost_events_a_flow_that_cannot_be_asked_about_is_shut_until_it_can)
+{
+	const struct conntrack_entry entry = offload(IPPROTO_UDP);
+
+	flow(FLOW_REPLY)->used_at = mirror.now;
+	entries_distrust(&mirror);
+	is_out_of_memory = true;
+	cr_assert(!asks_after(0) && !is_open(FLOW_ORIGINAL) && !is_open(FLOW_REPLY));
+	is_out_of_memory = false;
+	cr_assert(asks_after(1));
+	tell(entry, SOURCE_ANSWER);
+	cr_assert(is_open(FLOW_ORIGINAL) && is_open(FLOW_REPLY));
+}
+
+Test(entries, one_from_a_dump_that_cannot_be_probed_stays_shut_until_it_can)
+{
+	const struct conntrack_entry entry = entry_of(IPPROTO_UDP);
+
+	is_out_of_memory = true;
+	tell(entry, SOURCE_DUMP);
+	cr_assert(!asks_after(1) && mirror.requests.count == 0 && !is_open(FLOW_ORIGINAL));
+	is_out_of_memory = false;
+	cr_assert(!asks_after(1) && !only_request().is_question);
+	echo(entry);
+	cr_assert(is_open(FLOW_ORIGINAL));
+}
+
+Test(entries, an_index_that_cannot_grow_keeps_its_flows_and_refuses_others_for_lack_of_memory)
+{
+	struct conntrack_entry entry = entry_of(IPPROTO_UDP);
+	uint32_t fitting;
+
+	flow_table_destroy(table);
+	mirror.settings.max_flows = 1000;
+	mirror.tables[IPV4] = table = flow_table_create(IPV4, 1000, &reclaim);
+	entry.is_new = true;
+	is_out_of_memory = true;
+	for (uint32_t number = 0; !mirror.lacks[IPV4]; number++) {
+		memcpy(entry.tuples, masqueraded(IPV4, IPPROTO_UDP, number).of,
+		       sizeof(entry.tuples));
+		tell(entry, SOURCE_EVENT);
+	}
+	fitting = table->count;
+	cr_assert(fitting < 1000 && mirror.lacks_memory && mirror.counters.refused == 1);
+	for (uint32_t number = 0; number <= fitting; number++)
+		cr_assert_eq(flow_table_find(table, masqueraded(IPV4, IPPROTO_UDP, number).of) != 0,
+		             number < fitting);
+	is_out_of_memory = false;
+	tell(entry, SOURCE_DUMP);
+	cr_assert_eq(table->count, fitting + 1);
 }

@@ -36,8 +36,10 @@ static void publish_state(struct conntrack_part *part, int failure)
 	if (part->follower.dumping < 0) {
 		if (is_full && !part->is_full)
 			log_warning(
-				"the flow table is full, so further connections go through Linux\n"
-				"  raise max_flows under [fwd]");
+				"the flow table is full, so further connections go through Linux\n  %s",
+				entries->lacks_memory ? "raise the limit on memory"
+						      : "raise max_flows under [fwd]");
+		part->lacks_memory = entries->lacks_memory;
 		part->is_full = is_full;
 		part->failure = failure;
 	}

@@ -17,7 +17,7 @@ struct conntrack_part {
 	/* What the thread tells of itself. */
 	_Atomic unsigned followed;
 	_Atomic int failure; /* -errno, or 0 */
-	atomic_bool is_full;
+	atomic_bool is_full, lacks_memory;
 	_Atomic size_t bytes;
 
 	int wake_fd, served_fd, epoll_fd;

@@ -13,6 +13,12 @@ static void set_flags(struct flow_entry *entry, unsigned flags)
 	atomic_store_explicit(&entry->flags, flags, memory_order_relaxed);
 }
 
+/* The control thread reads an entry's times when it lists flows. */
+static void set_time(uint32_t *field, uint32_t time) /* NOLINT: it is written */
+{
+	__atomic_store_n(field, time, __ATOMIC_RELAXED);
+}
+
 bool entries_request(struct entry_mirror *mirror, const struct flow_table *table, uint32_t number,
                      struct conntrack_request what)
 {
@@ -197,13 +203,14 @@ static uint32_t add(struct entry_mirror *mirror, struct flow_table *table,
 
 	if (number == NO_ENTRY) {
 		mirror->lacks[table->family] = true;
+		mirror->lacks_memory = entries_count(mirror) < mirror->settings.max_flows;
 		counter_add(&mirror->counters.refused, source == SOURCE_EVENT);
 		return NO_ENTRY;
 	}
 	entry->id = found->id;
-	entry->asked_at = mirror->now;
+	set_time(&entry->asked_at, mirror->now);
 	if (found->tuples[FLOW_ORIGINAL].protocol != IPPROTO_TCP)
-		entry->made_at = mirror->now;
+		set_time(&entry->made_at, mirror->now);
 	atomic_store_explicit(&entry->uplink, uplink, memory_order_relaxed);
 	if (uplink != WAY_ANY)
 		atomic_store_explicit(&flow_of_entry(table, number, FLOW_ORIGINAL)->way,
@@ -291,7 +298,7 @@ static unsigned follow_status(const struct entry_mirror *mirror, const struct fl
 	/* Only a packet after the first reply makes UDP a stream. */
 	if (found->tuples[FLOW_ORIGINAL].protocol == IPPROTO_UDP &&
 	    mirror->now - entry->made_at > UDP_STREAM_TICKS)
-		entry->made_at = mirror->now - UDP_STREAM_TICKS;
+		set_time(&entry->made_at, mirror->now - UDP_STREAM_TICKS);
 	return GATE_UNREPLIED | GATE_DIVERTED;
 }
 
@@ -326,7 +333,7 @@ static void update(struct entry_mirror *mirror, const struct flow_table *table, 
 	set_flags(entry, flags);
 	if (source == SOURCE_ANSWER) {
 		left = upkeep_refresh(mirror, table, number, found);
-		entry->asked_at = mirror->now;
+		set_time(&entry->asked_at, mirror->now);
 		if (flags & ENTRY_VERIFYING)
 			clear |= end_verifying(table, number);
 	}

@@ -55,6 +55,7 @@ struct entry_mirror {
 	ARRAY(struct entry_request) requests;
 	size_t unannounced;
 	bool lacks[IP_FAMILIES]; /* an entry was refused, and only a dump will bring it */
+	bool lacks_memory;       /* and the last refusal was not for `max_flows` */
 	struct entry_counters counters;
 };
 

@@ -144,13 +144,17 @@ void upkeep_visit(struct entry_mirror *mirror, const struct flow_table *table, u
                   bool is_thorough)
 {
 	struct flow_entry *entry = &table->entries[number];
+	bool stays_open = entry->flags & ENTRY_ANNOUNCED;
 
-	if (!(entry->flags & (ENTRY_ANNOUNCED | ENTRY_PROBED | ENTRY_STALE)))
+	/* An entry that cannot be asked about, for lack of memory, may have ended in Linux. */
+	if (!(entry->flags & (ENTRY_ANNOUNCED | ENTRY_PROBED | ENTRY_STALE))) {
 		entries_probe(mirror, table, number);
-	else if (needs_asking(mirror, entry, usage_of(table, number), is_thorough))
-		entries_request(mirror, table, number,
-		                (struct conntrack_request){.is_question = true});
-	else if (!(entry->flags & ENTRY_ANNOUNCED))
+		stays_open = entry->flags & ENTRY_PROBED;
+	} else if (needs_asking(mirror, entry, usage_of(table, number), is_thorough)) {
+		stays_open = entries_request(mirror, table, number,
+		                             (struct conntrack_request){.is_question = true});
+	}
+	if (!stays_open)
 		entries_change_gates(table, number, GATE_LINUX, 0);
 }
 

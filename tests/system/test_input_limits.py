@@ -53,6 +53,12 @@ LIMITS = {
     "listen": (16, repeat(PORT + ECHO, lambda n: f"listen = 198.18.0.1:{n + 1}")),
     "allow": (1024, repeat(PORT + ECHO + "listen = *:7\n", lambda n: f"allow = {host(n)}")),
     "dashboard": (8, repeat(PORT + "[dashboard]\n", lambda n: f"listen = 127.0.0.1:{9180 + n}")),
+    "collectors": (8, repeat(PORT + "[sflow]\n", lambda n: f"collector = 198.18.0.9:{n + 1}")),
+    "sflow_rate": (16000000, (PORT + "[sflow]\nrate = {}\n").format),
+    "max_samples": (1000000, (PORT + "[sflow]\nmax_samples = {}\n").format),
+    "sflow_interval": (3600, (PORT + "[sflow]\ninterval = {}\n").format),
+    "agentx": (107, lambda size: PORT + "[snmp]\nagentx = " + "/".ljust(size, "x")),
+    "max_flows": (16000000, (PORT + "[fwd]\nmax_flows = {}\n").format),
 }
 
 

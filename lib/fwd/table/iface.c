@@ -123,7 +123,19 @@ static int list_macvlans(struct iface_table *table)
 	}
 	qsort(list->entries, list->count, sizeof(*list->entries), compare_macvlans);
 	reclaim_defer(table->reclaim, NULL, NULL, atomic_exchange(&table->macvlans, list));
+	table->has_unlisted_macvlans = false;
 	return 0;
+}
+
+void iface_begin_batch(struct iface_table *table)
+{
+	table->is_in_batch = true;
+}
+
+int iface_end_batch(struct iface_table *table)
+{
+	table->is_in_batch = false;
+	return table->has_unlisted_macvlans ? list_macvlans(table) : 0;
 }
 
 /* Each member bids for every bucket, so one that comes or goes moves only its own flows. */
@@ -168,7 +180,9 @@ int iface_set(struct iface_table *table, const struct iface *iface)
 		                                                     : sum_over_workers(table, id)};
 		replace(table, id, &copy->iface);
 	}
-	if (copy != NULL && (iface->macvlan == 0 || list_macvlans(table) == 0))
+	table->has_unlisted_macvlans |= iface->macvlan != 0;
+	if (copy != NULL &&
+	    (iface->macvlan == 0 || table->is_in_batch || list_macvlans(table) == 0))
 		return 0;
 	iface_remove(table, id);
 	return -ENOMEM;

@@ -116,6 +116,7 @@ struct iface_table {
 	 */
 	struct iface_counters *counters;
 	unsigned workers;
+	bool is_in_batch, has_unlisted_macvlans;
 	struct reclaim *reclaim;
 };
 
@@ -245,6 +246,13 @@ void iface_table_destroy(struct iface_table *table);
  */
 int iface_set(struct iface_table *table, const struct iface *iface);
 void iface_remove(struct iface_table *table, uint32_t id);
+
+/*
+ * Between these, iface_set() does not make the list of macvlans anew for each of them. Until an end
+ * returns 0 and not -ENOMEM, frames do not find the new ones.
+ */
+void iface_begin_batch(struct iface_table *table);
+int iface_end_batch(struct iface_table *table);
 
 /* The sums over all workers since the iface was made. Zero for one that is not there. */
 struct iface_totals iface_totals(const struct iface_table *table, uint32_t id);

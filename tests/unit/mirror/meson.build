@@ -6,9 +6,9 @@ wrapped += 'iface_set'
 
 test('mirror',
   executable('test_mirror',
-    'fake_linux.c', 'messages.c', 'rig.c', 'test_links.c', 'test_neighbors.c', 'test_nexthops.c',
-    'test_resync.c', 'test_resync_states.c', 'test_rules.c', 'test_selection.c',
-    'test_silent_deletion.c', 'test_stacks.c', 'test_tables.c',
+    'fake_linux.c', 'messages.c', 'rig.c', 'test_limits.c', 'test_links.c', 'test_neighbors.c',
+    'test_nexthops.c', 'test_resync.c', 'test_resync_states.c', 'test_rules.c',
+    'test_selection.c', 'test_silent_deletion.c', 'test_stacks.c', 'test_tables.c',
     c_args: '-Wno-missing-field-initializers',
     link_args: '-Wl,--wrap=' + ',--wrap='.join(wrapped),
     dependencies: [criterion, libfwd]),

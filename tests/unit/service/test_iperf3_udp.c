@@ -115,6 +115,37 @@ Test(udp, a_closed_tests_place_waits_for_the_workers)
 	cr_assert_eq(udp_rig_test(IPV6, plan), first);
 }
 
+Test(udp, sixty_four_tests_of_the_most_streams_fit_and_no_more)
+{
+	struct iperf3_udp_plan plan = {
+		.inbound = IPERF3_PARALLEL_MAX, .outbound = IPERF3_PARALLEL_MAX, .length = 100};
+
+	for (uint8_t host = 1; host <= 65; host++) {
+		plan.peer = ip_address_of(IPV4, (uint8_t[]){198, 18, 0, host});
+		cr_assert_eq(iperf3_udp_open(udp_rig.udp, &plan) != NULL, host <= 64);
+	}
+}
+
+static const char *refusal_of(const char *key, unsigned value)
+{
+	struct iperf3_request request;
+	char text[64];
+
+	return iperf3_parse_request(
+		text, snprintf(text, sizeof(text), "{\"udp\": true, \"%s\": %u}", key, value),
+		&request);
+}
+
+Test(udp, a_request_beyond_a_limit_is_refused_with_that_limit)
+{
+	cr_assert(!refusal_of("parallel", 128) && !refusal_of("time", 86400));
+	cr_assert(!refusal_of("len", 16) && !refusal_of("len", 65507));
+	cr_assert(strstr(refusal_of("parallel", 129), "to 128"));
+	cr_assert(strstr(refusal_of("time", 86401), "to 86400"));
+	cr_assert(strstr(refusal_of("len", 65508), "to 65507"));
+	cr_assert(strstr(refusal_of("len", 11), "from 16"));
+}
+
 /* Checks that what has left goes on from `*number`. Returns how many datagrams that was. */
 static unsigned collect(uint64_t *number, bool is_long)
 {

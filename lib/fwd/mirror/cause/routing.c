@@ -13,7 +13,9 @@ int check_rules(struct namespace_causes *causes, struct finding *finding)
 	for (int family = 0; family < IP_FAMILIES; family++) {
 		const struct rule_findings *rules = &causes->rules[family];
 
-		if (rules->error != 0)
+		if (rules->error == E2BIG)
+			cause_set(&finding->causes[family], "there are more than 16,384 ip rules");
+		else if (rules->error != 0)
 			cause_set(&finding->causes[family],
 			          "the ip rules could not be followed: %s", strerror(rules->error));
 		if (rules->are_bypassed)

@@ -55,10 +55,11 @@ struct link_part {
 		bool tc, stacking, views, addresses;
 	} outdated;
 	bool may_have[LINK_KINDS];
-	bool is_incomplete;    /* the last reading failed, or lacked a twin or a number */
-	bool has_vrf_changers; /* some view `is_changing_vrf` */
-	ARRAY(int) new_vrfs;   /* announced, and not read yet */
-	size_t vrf_changes;    /* announced since the last reading, and in no hurry */
+	bool is_incomplete;     /* the last reading failed, or lacked a twin or a number */
+	unsigned crowded_kinds; /* a bit for each interface_kind that lacked a number */
+	bool has_vrf_changers;  /* some view `is_changing_vrf` */
+	ARRAY(int) new_vrfs;    /* announced, and not read yet */
+	size_t vrf_changes;     /* announced since the last reading, and in no hurry */
 	uint16_t last_numbers[INTERFACE_KINDS];
 	struct bridged_macs bridged;
 	size_t address_count, address_changes; /* as last read, and announced since */

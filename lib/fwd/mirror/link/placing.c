@@ -1,4 +1,5 @@
 /* Decides which links are followed, and gives each its place in the workers' table of ifaces. */
+#include "fwd/base/log.h"
 #include "fwd/mirror/link/link_part.h"
 
 /* The numbers of bonds, macvlans or VRFs, which count from 1. */
@@ -12,6 +13,7 @@ struct placing {
 	struct link_part *part;
 	struct interface_table *found;
 	bool is_whole;
+	unsigned crowded_kinds;
 };
 
 static unsigned number_of(const struct interface_view *view)
@@ -31,6 +33,21 @@ static void pool_init(struct number_pool *pool, struct link_part *part, enum int
 		pool->is_taken[number_of(view)] = true;
 }
 
+static void note_crowded(struct placing *placing, const struct link *link, enum interface_kind kind,
+                         unsigned most)
+{
+	static const char *const names[INTERFACE_KINDS] = {[INTERFACE_BOND] = "bonds",
+	                                                   [INTERFACE_MACVLAN] = "macvlans",
+	                                                   [INTERFACE_VRF] = "VRFs"};
+
+	if (!((placing->part->crowded_kinds | placing->crowded_kinds) >> kind & 1))
+		log_warning(
+			"fwd follows at most %u %s, so %s and any further ones are left to Linux",
+			most, names[kind], link->name);
+	placing->crowded_kinds |= 1u << kind;
+	placing->is_whole = false;
+}
+
 /* The number that the link had as this kind, or else the next free one, or 0 if none is. */
 static unsigned number_for(struct placing *placing, struct number_pool *pool,
                            const struct link *link, enum interface_kind kind)
@@ -48,8 +65,8 @@ static unsigned number_for(struct placing *placing, struct number_pool *pool,
 			return *pool->last;
 		}
 	}
+	note_crowded(placing, link, kind, pool->most);
 	pool->most = 0; /* spares the others the search */
-	placing->is_whole = false;
 	return 0;
 }
 
@@ -158,7 +175,7 @@ static void place_vrfs(struct placing *placing)
 
 bool link_part_place(struct link_part *part, struct interface_table *found)
 {
-	struct placing placing = {part, found, true};
+	struct placing placing = {part, found, true, 0};
 	size_t kept = 0;
 
 	place_twins_and_bonds(&placing);
@@ -170,5 +187,6 @@ bool link_part_place(struct link_part *part, struct interface_table *found)
 			found->sorted[kept - 1] = found->sorted[i];
 	}
 	found->count = kept;
+	part->crowded_kinds = placing.crowded_kinds;
 	return placing.is_whole;
 }

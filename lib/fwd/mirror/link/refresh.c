@@ -171,6 +171,7 @@ static void follow_all(struct link_part *part, struct interface_table found)
 		if (view_counterpart(&found, &known->sorted[i]) == NULL)
 			forget(part, &known->sorted[i]);
 	}
+	iface_begin_batch(&part->fib->ifaces);
 	for (size_t i = 0; i < found.count; i++) {
 		struct interface_view view = view_derive(part, &found, &found.sorted[i]);
 
@@ -178,6 +179,7 @@ static void follow_all(struct link_part *part, struct interface_table found)
 		found.sorted[i] = view;
 		part->has_vrf_changers |= view.is_changing_vrf;
 	}
+	part->is_incomplete |= iface_end_batch(&part->fib->ifaces) != 0;
 	if (found.sorted != known->sorted)
 		free(known->sorted);
 	*known = found;
@@ -188,13 +190,19 @@ static void follow_all(struct link_part *part, struct interface_table found)
 
 void link_part_refresh(struct link_part *part)
 {
-	struct interface_table found =
-		part->outdated.links ? link_part_read(part) : part->interfaces;
+	const bool has_news = part->outdated.links || part->outdated.views || part->outdated.tc;
+	struct interface_table found;
 
+	/* One that lacked a number is known only to a survey of all links. */
+	if (part->outdated.links && part->crowded_kinds != 0)
+		part->outdated.stacks = part->outdated.vrfs = true;
+	found = part->outdated.links ? link_part_read(part) : part->interfaces;
 	part->outdated.views = false;
 	if (part->outdated.tc)
 		refresh_tc(part, &found);
 	if (part->outdated.stacking || part->stacked_scan.is_running)
 		refresh_stacked(part, &found);
-	follow_all(part, found);
+	/* A scan changes no view before its end, and takes a step for every few interfaces. */
+	if (has_news || !part->stacked_scan.is_running)
+		follow_all(part, found);
 }

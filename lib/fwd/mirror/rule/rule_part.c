@@ -18,6 +18,7 @@ int rule_part_open(struct rule_part *part, const struct netns *netns,
 		return result;
 	part->is_bypassed = is_bypassed;
 	part->routes = routes;
+	part->reader.netns = netns;
 	part->reader.interfaces = interfaces;
 	part->reader.dialect = rule_dialect_of(system.release);
 	rule_part_resync(part);
@@ -59,7 +60,7 @@ static int read_rules(struct rule_part *part, enum ip_family family)
 	const bool is_custom = !rule_list_is_stock(&rules->list);
 
 	rules->needs_reading = false;
-	if (result != 0)
+	if (result != 0 && !(result == -E2BIG && part->is_bypassed))
 		return result;
 	rules->is_custom = is_custom;
 	rules->count_in_linux = rules->list.rules.count;
@@ -98,8 +99,12 @@ bool rule_part_step(struct rule_part *part)
 
 void rule_part_tick(struct rule_part *part)
 {
-	for (int family = 0; family < IP_FAMILIES; family++)
-		part->families[family].needs_reading |= part->families[family].error != 0;
+	for (int family = 0; family < IP_FAMILIES; family++) {
+		struct rule_family *rules = &part->families[family];
+
+		/* Too many rules stay too many until a notification says otherwise. */
+		rules->needs_reading |= rules->error != 0 && rules->error != E2BIG;
+	}
 }
 
 bool rule_part_is_settled(const struct rule_part *part)

@@ -154,6 +154,10 @@ static int dump_rules(struct netlink *netlink, struct rule_dump *dump, bool *cam
 
 		result = netlink_read(netlink, take_rule, dump);
 		*came_in_parts |= before > 0 && dump->messages.count > before;
+		if (dump->messages.count > IP_RULES_MAX) {
+			netlink_close(netlink); /* the only way to end a dump early */
+			return -E2BIG;
+		}
 	}
 	return result == 0 && dump->is_out_of_memory ? -ENOMEM : result;
 }
@@ -166,7 +170,10 @@ int rule_list_read(struct rule_list *list, struct rule_reader *reader, enum ip_f
 
 	list->rules.count = 0;
 	list->came_in_parts = false;
-	result = dump_rules(&reader->netlink, &dump, &list->came_in_parts);
+	result = reader->netlink.socket == NULL
+	                 ? netlink_open(&reader->netlink, reader->netns, NETLINK_ROUTE)
+	                 : 0;
+	result = result ?: dump_rules(&reader->netlink, &dump, &list->came_in_parts);
 	list->names_interfaces = dump.names_interfaces;
 	for (size_t i = 0; result == 0 && i < dump.messages.count; i++) {
 		bind_interfaces(reader, &dump.messages.items[i], family);

@@ -5,6 +5,10 @@
 #include "fwd/mirror/link/interface_table.h"
 #include "fwd/policy/ip_rule.h"
 
+enum {
+	IP_RULES_MAX = 16384, /* of one family */
+};
+
 /* Kernels differ in what `iif` and `tos` match. */
 enum rule_dialect {
 	RULES_BEFORE_5_18, /* a VRF's name stands for its members, whose own names match nothing */
@@ -17,7 +21,8 @@ enum rule_dialect {
 enum rule_dialect rule_dialect_of(const char *release);
 
 struct rule_reader {
-	struct netlink netlink;
+	const struct netns *netns;
+	struct netlink netlink; /* closed after too many rules, until the next reading */
 	const struct interface_table *interfaces;
 	enum rule_dialect dialect;
 };
@@ -28,7 +33,10 @@ struct rule_list {
 	bool came_in_parts;    /* so a change during the dump may have hidden a rule */
 };
 
-/* Empties the list first. A kernel without rules gives the stock ones. Returns 0 or -errno. */
+/*
+ * Empties the list first. A kernel without rules gives the stock ones. Returns 0 or -errno, which
+ * is -E2BIG for more than IP_RULES_MAX.
+ */
 int rule_list_read(struct rule_list *list, struct rule_reader *reader, enum ip_family family);
 
 /* Makes it the rules with which Linux starts. Returns 0 or -ENOMEM. */

@@ -6,6 +6,7 @@ subdir('base')
 subdir('packet')
 subdir('table')
 subdir('policy')
+libfwd_table_sources = libfwd_sources # for tests/unit/races
 subdir('forward')
 subdir('linux')
 subdir('mirror')

@@ -47,9 +47,28 @@ static __rte_always_inline lanes_t hash_lanes(const struct inspection *inspectio
 	return hash ^ hash >> 15;
 }
 
-/* Without its tag, a slot that has it is the least: a flow's number. */
-static __rte_always_inline lanes_t untag_slots(const struct flow_bucket *bucket, uint32_t tag)
+/*
+ * Buckets and flows are read by vector loads while the conntrack thread stores into them. x86 reads
+ * each aligned word of a vector whole, and before any later load. C cannot say so, and so
+ * ThreadSanitizer is given a copy that atomic loads have made.
+ */
+#ifdef __SANITIZE_THREAD__
+static inline const void *copy_words(uint32_t *copy, const void *shared, size_t bytes)
 {
+	for (size_t at = 0; at < bytes / sizeof(*copy); at++)
+		copy[at] = __atomic_load_n((const uint32_t *)shared + at, __ATOMIC_ACQUIRE);
+	return copy;
+}
+
+#define SHARED(address, bytes) copy_words((uint32_t *)(struct flow_bucket[1]){0}, address, bytes)
+#else
+#define SHARED(address, bytes) ((const void *)(address))
+#endif
+
+/* Without its tag, a slot that has it is the least: a flow's number. */
+static __rte_always_inline lanes_t untag_slots(const struct flow_bucket *shared, uint32_t tag)
+{
+	const struct flow_bucket *bucket = SHARED(shared, sizeof(*bucket));
 	const lanes_t slots = LANES_AT(bucket->slots, 0) ^ tag;
 
 	return LANES == FLOW_BUCKET_SLOTS
@@ -65,7 +84,9 @@ static __rte_always_inline void read_flows(const struct flow_columns *columns, s
 
 #pragma GCC unroll 8
 	for (size_t i = 0; i < LANES; i++)
-		rows[i] = row_at(columns->flows[first + i], offset);
+		rows[i] = row_at(
+			SHARED((const uint8_t *)columns->flows[first + i] + offset, sizeof(row_t)),
+			0);
 	rows_transpose(rows, words);
 }
 

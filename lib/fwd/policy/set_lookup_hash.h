@@ -33,6 +33,11 @@ static __rte_always_inline void set_hash_keys(const struct set_store *store,
 }
 
 /* The writer may be setting bits meanwhile, which at worst lets one more key through. */
+static __rte_always_inline uint32_t set_filter_word(const uint32_t *filter, uint32_t place)
+{
+	return __atomic_load_n(&filter[place], __ATOMIC_RELAXED);
+}
+
 static __rte_always_inline uint64_t set_filter(const uint32_t *filter, const struct set_hashes *in,
                                                uint64_t packets)
 {
@@ -40,21 +45,23 @@ static __rte_always_inline uint64_t set_filter(const uint32_t *filter, const str
 
 	if (__builtin_popcountll(packets) <= COLUMN_LENGTH / 4) {
 		FOR_EACH_BIT(i, packets)
-			passed |= (uint64_t)((in->bits[i] & ~filter[in->places[i]]) == 0) << i;
+			passed |= (uint64_t)((in->bits[i] &
+			                      ~set_filter_word(filter, in->places[i])) == 0)
+			          << i;
 		return passed;
 	}
 	FOR_EACH_VECTOR(first, packets) {
 		const uint32_t *at = &in->places[first];
 		lanes_t words = {
-			filter[at[0]],
-			filter[at[1]],
-			filter[at[2]],
-			filter[at[3]],
+			set_filter_word(filter, at[0]),
+			set_filter_word(filter, at[1]),
+			set_filter_word(filter, at[2]),
+			set_filter_word(filter, at[3]),
 #if LANES == 8
-			filter[at[4]],
-			filter[at[5]],
-			filter[at[6]],
-			filter[at[7]],
+			set_filter_word(filter, at[4]),
+			set_filter_word(filter, at[5]),
+			set_filter_word(filter, at[6]),
+			set_filter_word(filter, at[7]),
 #endif
 		};
 

@@ -12,7 +12,7 @@ static unsigned depth;
 
 void nft_rig_start(void)
 {
-	cr_assert_eq(nft_state_init(&state, fib_create(1)), 0);
+	RTE_VERIFY(nft_state_init(&state, fib_create(1)) == 0);
 	install();
 }
 
@@ -230,7 +230,7 @@ void install(void)
 {
 	struct draft_source source = kept_source();
 
-	cr_assert_eq(nft_state_install(&state, &source), 0);
+	RTE_VERIFY(nft_state_install(&state, &source) == 0);
 	nft_state_acknowledge(&state, state.findings_serial);
 	publish();
 }

@@ -1,24 +1,19 @@
 """fwd follows nftables also where Linux's notifications fall short."""
 
-import ctypes
-import os
-import socket
 import struct
-from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 from bench.netlink import NEWSETELEM, Netlink, elements
 from lab.process import Process
 from lab.waiting import wait_for
 
+from rig.faults import NETLINK_NETFILTER, NFTABLES_GROUPS, HeldThread, overflowing
 from rig.frames import arriving, udp
 from rig.pair import fwd_router
 from rig.plan import V4
 from rig.probes import assert_told
 from rig.upsets import cap_memory
 
-NETLINK_NETFILTER, NFTABLES_GROUPS = 12, 1 << 6
 FORWARD = "chain forward { type filter hook forward priority 0; %s; }"
 
 
@@ -52,39 +47,6 @@ def dropped_among(fwd, *ports):
     return dropped
 
 
-def notification_socket(pid):
-    pidfd_getfd = 438
-    process = os.pidfd_open(pid)
-    try:
-        for link in Path(f"/proc/{pid}/fd").iterdir():
-            if link.is_socket() and (copy := ctypes.CDLL(None).syscall(
-                    pidfd_getfd, process, int(link.name), 0)) >= 0:
-                with socket.socket(fileno=copy) as sock:
-                    if ((sock.family, sock.proto) == (socket.AF_NETLINK, NETLINK_NETFILTER)
-                            and sock.getsockname()[1] == NFTABLES_GROUPS):
-                        return sock.dup()
-    finally:
-        os.close(process)
-    pytest.fail("fwd does not listen to nftables")
-
-
-@contextmanager
-def overflowing(fwd):
-    """fwd stands still meanwhile, and its socket holds only the first few notifications."""
-    force_size, memory_info, drops_at = 33, 55, 8 * 4
-
-    def drops():
-        info = sock.getsockopt(socket.SOL_SOCKET, memory_info, 64)
-        return struct.unpack_from("I", info, drops_at)[0]
-
-    with notification_socket(fwd.daemon.pid) as sock, fwd.daemon.paused():
-        size, before = sock.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF), drops()
-        sock.setsockopt(socket.SOL_SOCKET, force_size, 0)
-        yield
-        assert drops() > before
-        sock.setsockopt(socket.SOL_SOCKET, force_size, size // 2)
-
-
 @pytest.mark.parametrize("flags", ["", "flags interval;", "flags timeout; timeout 1h;",
                                    "flags interval, timeout; timeout 1h;"])
 def test_changes_lost_to_an_overflow_are_found(fwd, flags):
@@ -93,7 +55,7 @@ def test_changes_lost_to_an_overflow_are_found(fwd, flags):
         f"{FORWARD % 'udp dport @s drop'}; }}")
     assert dropped_among(fwd, 1, 3) == {1}
     many = range(1001, 9000, 2)
-    with overflowing(fwd):
+    with fwd.daemon.paused(), overflowing(fwd, NFTABLES_GROUPS):
         nft(fwd, f"add element ip t s {{ {', '.join(map(str, many))} }}")
         nft(fwd, "delete element ip t s { 1 }; add rule ip t forward udp dport { 3, 5-6 } drop")
     sample = many[::97]
@@ -102,32 +64,12 @@ def test_changes_lost_to_an_overflow_are_found(fwd, flags):
     assert dropped_among(fwd, 7, 1001, 1003) == {7, 1003}
 
 
-@contextmanager
-def nftables_thread_held(fwd):
-    """As if it were compiling for ever. All other threads go on."""
-    seize, interrupt, detach, all_children = 0x4206, 0x4207, 17, 0x40000000
-    thread = wait_for("the thread", lambda: next(
-        (int(name.parent.name) for name in Path(f"/proc/{fwd.daemon.pid}/task").glob("*/comm")
-         if name.read_text() == "fwd-nftables\n"), None))
-
-    def ptrace(request):
-        assert ctypes.CDLL(None).ptrace(request, thread, None, None) == 0
-
-    ptrace(seize)
-    try:
-        ptrace(interrupt)
-        os.waitpid(thread, all_children)
-        yield
-    finally:
-        ptrace(detach)
-
-
 @pytest.mark.parametrize("change", ["add rule ip t forward udp dport 9 drop",
                                     "add element ip t s { 9 }"], ids=["rule", "element"])
 def test_a_commit_is_heeded_while_the_nftables_thread_is_busy(fwd, change):
     nft(fwd, f"table ip t {{ set s {{ type inet_service; }}; {FORWARD % 'udp dport @s drop'}; }}")
     assert dropped_among(fwd, 9) == set()
-    with nftables_thread_held(fwd):
+    with HeldThread(fwd, "fwd-nftables"):
         nft(fwd, change)
         wait_for("Linux to drop it", lambda: not fwd.exchange([to_port(9)]))
         assert fwd.exchange([to_port(10)])

@@ -93,7 +93,7 @@ def holdings(router):
 
 def memory(router, heap_counts):
     """Resident memory is no measure, as it grows for minutes while buffers are first touched."""
-    blocks, size = struct.unpack("2q", heap_counts.read_bytes())
+    blocks, size = struct.unpack_from("2q", heap_counts.read_bytes())
     status = Path(f"/proc/{router.daemon.pid}/status").read_text()
     return Counter({"blocks": blocks, "heap KiB": size >> 10,
                     "mapped KiB": int(re.search(r"VmData:\s*(\d+)", status)[1])})

@@ -1,11 +1,13 @@
 /*
  * Counts the blocks and bytes that a program holds from malloc, in the file that HEAP_COUNTS names.
  * Unlike resident memory, these return exactly to where they were, so the smallest leak shows.
+ * A test can also write a thread's id into the file, and that thread then gets no memory.
  */
 #include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -18,7 +20,7 @@ void *__libc_memalign(size_t alignment, size_t size);
 void __libc_free(void *block);
 
 struct heap_counts {
-	_Atomic int64_t blocks, bytes;
+	_Atomic int64_t blocks, bytes, starved_thread;
 };
 
 /* What is taken before the file is mapped goes uncounted, so only differences mean anything. */
@@ -46,29 +48,39 @@ static void *counted(void *block, int sign)
 	return block;
 }
 
+static bool is_refused(void)
+{
+	if (counts->starved_thread == 0 || counts->starved_thread != gettid())
+		return false;
+	errno = ENOMEM;
+	return true;
+}
+
 void *malloc(size_t size)
 {
-	return counted(__libc_malloc(size), 1);
+	return is_refused() ? NULL : counted(__libc_malloc(size), 1);
 }
 
 void *calloc(size_t count, size_t size)
 {
-	return counted(__libc_calloc(count, size), 1);
+	return is_refused() ? NULL : counted(__libc_calloc(count, size), 1);
 }
 
 /* glibc's reallocarray() calls this too. */
 void *realloc(void *block, size_t size)
 {
-	void *moved = __libc_realloc(counted(block, -1), size);
-	int has_failed = moved == NULL && size != 0;
+	void *moved;
 
-	counted(has_failed ? block : moved, 1);
+	if (is_refused())
+		return NULL;
+	moved = __libc_realloc(counted(block, -1), size);
+	counted(moved == NULL && size != 0 ? block : moved, 1);
 	return moved;
 }
 
 void *memalign(size_t alignment, size_t size)
 {
-	return counted(__libc_memalign(alignment, size), 1);
+	return is_refused() ? NULL : counted(__libc_memalign(alignment, size), 1);
 }
 
 void *aligned_alloc(size_t alignment, size_t size)

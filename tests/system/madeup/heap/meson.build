@@ -1,2 +1,2 @@
-# test_soak.py preloads it into fwd.
+# rig/heap.py preloads it into fwd.
 shared_module('heap', 'heap.c', name_prefix: '', override_options: ['b_sanitize=none'])

@@ -1,4 +1,6 @@
 /* What workers see of a transaction that the nftables thread is too busy to take. */
+#include <sched.h>
+
 #include "fwd/mirror/nft/watchdog.h"
 #include "nft_rig.h"
 
@@ -127,4 +129,30 @@ Test(watchdog, heeds_only_those_rules_of_a_bridge_that_turn_conntrack_on)
 	expression("ct");
 	hear();
 	cr_assert(!closes_at(0, 0) && closes_at(GRACE, 0));
+}
+
+static void *destroy_state(__rte_unused void *argument)
+{
+	nft_state_destroy(&state);
+	return NULL;
+}
+
+Test(watchdog, a_mirror_that_ends_behind_a_closed_gate_leaves_workers_no_firewall)
+{
+	struct fib *fib = state.fib;
+	struct rte_rcu_qsbr *readers = fib->reclaim.readers;
+	const uint64_t token = readers->token;
+	pthread_t thread;
+
+	cr_assert(nft_gate_close(&state.gate, NULL));
+	rte_rcu_qsbr_thread_online(readers, 0);
+	cr_assert_eq(pthread_create(&thread, NULL, destroy_state, NULL), 0);
+	/* It waits for the reader before it frees anything. */
+	while (__atomic_load_n(&readers->token, __ATOMIC_ACQUIRE) == token)
+		sched_yield();
+	cr_expect_null(fib_firewall(fib));
+	rte_rcu_qsbr_thread_offline(readers, 0);
+	pthread_join(thread, NULL);
+	fib_destroy(fib);
+	state.fib = NULL;
 }

@@ -49,6 +49,9 @@ void nft_state_destroy(struct nft_state *state)
 {
 	if (state->fib == NULL)
 		return;
+	/* Workers may run on, and must not get the closed gate's firewall, which is about to be
+	 * freed. */
+	state->answered_closing = state->gate.closings;
 	show(state, NULL);
 	if (state->generation != NULL)
 		replace_generation(state, NULL);

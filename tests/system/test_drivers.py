@@ -18,8 +18,8 @@ from rig.plan import V4, mac
 OSPF = "01:00:5e:00:00:05"
 
 
-def to_group(group):
-    return Frame(0, bytes.fromhex(group.replace(":", "") + "020000000063 88b5") + bytes(46))
+def to_group(group, port=0):
+    return Frame(port, bytes.fromhex(group.replace(":", "") + "020000000063 88b5") + bytes(46))
 
 
 @pytest.fixture(scope="module")
@@ -66,6 +66,14 @@ def test_a_virtual_function_gets_its_twins_groups_also_after_a_reset(vf):
     assert receives(vf, to_group(OSPF)) and receives(vf, to_group("33:33:00:00:00:01"))
     vf.ip(f"maddress delete {OSPF} dev em0")
     wait_for("the group to be left", lambda: not receives(vf, to_group(OSPF)))
+
+
+def test_a_group_that_was_refused_is_offered_again(vf):
+    vf.switch("pf_down", 2).touch()
+    vf.ip(f"maddress add {OSPF} dev em2")
+    vf.daemon.await_log("em2: the device does not take all")
+    vf.switch("pf_down", 2).unlink()
+    wait_for("the group to be joined", lambda: receives(vf, to_group(OSPF, port=2)))
 
 
 def test_more_groups_than_a_virtual_function_takes_are_warned_of(vf):

@@ -81,14 +81,34 @@ def test_vlans_arrive_on_both(bench):
             trunk.assert_crosses(trunk.arriving(source, packet), trunk.leaving(target, packet))
 
 
-def test_a_virtual_function_gets_its_twins_vlans(bench):
-    tagged = Frame(0, with_tag(arriving(udp(V4, V4.far(1))).data, 70))
-    assert bench.daemon.stop() == 0  # the two would share one CPU
+@pytest.fixture(scope="module")
+def vf(bench):
+    """Its tests come last, as it takes the CPU from the other fwd."""
+    assert bench.daemon.stop() == 0
     with bench.guest.call(ModelledRouter, driver="net_ixgbe_vf") as router:
-        assert not receives(router, tagged)
-        router.ip("link add link em0 name em0.70 up type vlan id 70")
-        assert receives(router, tagged)
-        router.reset_device(0)
-        assert receives(router, tagged)
-        router.ip("link delete em0.70")
-        assert not receives(router, tagged)
+        yield router
+
+
+def test_a_virtual_function_gets_its_twins_vlans(bench, vf):
+    tagged = Frame(0, with_tag(arriving(udp(V4, V4.far(1))).data, 70))
+    assert not receives(vf, tagged)
+    vf.inside.run("touch", vf.switch("pf_down", 0))
+    vf.ip("link add link em0 name em0.70 up type vlan id 70")
+    vf.await_logged("the device refuses VLAN 70", 1)
+    vf.inside.run("rm", vf.switch("pf_down", 0))
+    bench.guest.wait_for("the VLAN to be offered again", lambda: receives(vf, tagged))
+    vf.reset_device(0)
+    assert receives(vf, tagged)
+    vf.ip("link delete em0.70")
+    assert not receives(vf, tagged)
+
+
+def test_a_bonds_member_has_no_carrier_while_it_is_reset(vf):
+    vf.ip("link add bond0 up type bond mode active-backup miimon 100", "link set em1 down",
+          "link set em1 master bond0")
+    vf.await_link(1, True)
+    vf.inside.run("touch", vf.switch("stall", 1), vf.switch("reset", 1))
+    vf.await_logged("is stalled", 1)
+    assert "NO-CARRIER" in vf.inside.ip("link show em1")
+    vf.inside.run("rm", vf.switch("stall", 1))
+    vf.await_link(1, True)

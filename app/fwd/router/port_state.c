@@ -62,8 +62,12 @@ static void begin_next_job(struct router *router, unsigned index, const struct l
 	withdraw_from_workers(router, port);
 	if (port->is_busy)
 		return;
-	if (kind == PORT_JOB_START && port->wants_reset)
+	if (kind == PORT_JOB_START && port->wants_reset) {
 		log_warning("%s: the device asks for a reset", port->name);
+		/* Without carrier, its bond turns to the other members meanwhile. */
+		if (twin->master_kind == LINK_BOND)
+			interface_poll_link(router, index);
+	}
 	state->is_stopped = kind == PORT_JOB_STOP;
 	begin_job(router, index, kind, twin->exists ? twin->mtu : port->mtu);
 }

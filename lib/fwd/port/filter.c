@@ -2,8 +2,11 @@
 
 #include <rte_errno.h>
 
+#include "fwd/base/clock.h"
 #include "fwd/base/log.h"
 #include "fwd/port/port.h"
+
+#define RETRY_PAUSE (2 * NANOSECONDS_PER_SECOND)
 
 static void give_mac(struct port *port)
 {
@@ -33,9 +36,10 @@ static void give_groups(struct port *port)
 {
 	struct port_filter *filter = &port->filter;
 	size_t count = groups_that_fit(port, filter->group_count);
-	bool is_short = rte_eth_dev_set_mc_addr_list(port->ethdev, filter->groups, count) != 0 ||
-	                count < filter->group_count;
+	bool is_refused = rte_eth_dev_set_mc_addr_list(port->ethdev, filter->groups, count) != 0;
+	bool is_short = is_refused || count < filter->group_count;
 
+	filter->has_refused_groups = is_refused;
 	if (is_short && !filter->has_warned_of_groups)
 		log_warning("%s: the device does not take all %zu multicast groups of its twin, so "
 		            "IPv6 neighbours or routing protocols may go unheard\n"
@@ -44,20 +48,26 @@ static void give_groups(struct port *port)
 	filter->has_warned_of_groups = is_short;
 }
 
-static void give_vlans(struct port *port)
+static void give_vlans(struct port *port, bool retries)
 {
 	struct port_filter *filter = &port->filter;
 
 	for (unsigned word = 0; word < RTE_DIM(filter->vlans.words); word++) {
-		uint64_t wanted = filter->vlans.words[word];
+		const uint64_t wanted = filter->vlans.words[word];
+		const uint64_t refused = filter->refused_vlans.words[word] & wanted;
+		uint64_t left =
+			(wanted ^ filter->given_vlans.words[word]) | (retries ? refused : 0);
 
-		for (uint64_t left = wanted ^ filter->given_vlans.words[word]; left != 0;
-		     left &= left - 1) {
+		filter->refused_vlans.words[word] = refused & ~left;
+		for (; left != 0; left &= left - 1) {
 			unsigned bit = __builtin_ctzll(left), id = 64 * word + bit;
 			bool on = wanted >> bit & 1;
 			int result = rte_eth_dev_vlan_filter(port->ethdev, id, on);
 
-			if (result != 0 && on)
+			if (result == 0 || !on)
+				continue;
+			filter->refused_vlans.words[word] |= UINT64_C(1) << bit;
+			if (!(refused >> bit & 1))
 				log_warning(
 					"%s: the device refuses VLAN %u: %s\n"
 					"  on its host, run: ip link set PF vf NUMBER vlan 0 trust on",
@@ -70,6 +80,7 @@ static void give_vlans(struct port *port)
 void port_update_filter(struct port *port)
 {
 	struct port_filter *filter = &port->filter;
+	const bool retries = clock_now() >= filter->retry_at;
 
 	if (port->xdp != NULL || !port_answers(port) || !port->started)
 		return;
@@ -77,9 +88,11 @@ void port_update_filter(struct port *port)
 		give_mac(port);
 	if (filter->mode_is_new)
 		give_mode(port);
-	if (filter->groups_are_new)
+	if (filter->groups_are_new || (retries && filter->has_refused_groups))
 		give_groups(port);
-	give_vlans(port);
+	give_vlans(port, retries);
+	if (retries)
+		filter->retry_at = clock_now() + RETRY_PAUSE;
 	filter->mac_is_new = filter->mode_is_new = filter->groups_are_new = false;
 }
 

@@ -35,6 +35,11 @@ struct port_filter {
 	/* What the device has yet to be told. */
 	bool mac_is_new, mode_is_new, groups_are_new;
 	bool has_warned_of_groups;
+
+	/* What it has refused is offered again from `retry_at`, as its host may have been busy. */
+	struct vlan_set refused_vlans;
+	bool has_refused_groups;
+	uint64_t retry_at;
 };
 
 void port_set_mac(struct port *port, const uint8_t mac[MAC_BYTES]);

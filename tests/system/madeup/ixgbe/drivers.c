@@ -145,6 +145,8 @@ int rte_eth_dev_set_mc_addr_list(uint16_t port, struct rte_ether_addr *groups, u
 {
 	struct nic *nic = &nics[port];
 
+	if (switch_is_on(nic, "pf_down"))
+		return -ETIMEDOUT;
 	return LOCKED(port, {
 		nic->group_count = RTE_MIN(count, RTE_DIM(nic->groups));
 		memcpy(nic->groups, groups, nic->group_count * sizeof(*groups));
@@ -155,6 +157,8 @@ int rte_eth_dev_vlan_filter(uint16_t port, uint16_t id, int on)
 {
 	if ((nics[port].conf.rxmode.offloads & RTE_ETH_RX_OFFLOAD_VLAN_FILTER) == 0)
 		return -ENOSYS;
+	if (switch_is_on(&nics[port], "pf_down"))
+		return -ETIMEDOUT;
 	return LOCKED(port, nics[port].vlans[id] = on);
 }
 

@@ -12,7 +12,7 @@
  *
  *   stallN        a start, or a reading of the transceiver, lasts as long as the file is there
  *   resetN        the device dies, and asks for a reset; the model removes the file
- *   pf_downN      a reset fails
+ *   pf_downN      a reset fails, and so does a change of the multicast or VLAN filter
  *   no_jumboN     a start with an MTU above 1500 fails
  *   transceiverN  holds the transceiver's memory
  */

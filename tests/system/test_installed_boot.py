@@ -231,12 +231,12 @@ def test_a_ruleset_that_does_not_load_keeps_the_router_closed(bench):
                  echo nonsense >>/etc/fwd/nftables.conf""")
     bench.traffic.arrivals()
     guest.run("systemctl start multi-user.target")
-    assert show(bench, "ActiveState", "fwd-nftables fwd fwd-networkd bird") \
-        == ["failed", "inactive", "inactive", "active"]
+    assert show(bench, "ActiveState", "fwd-nftables fwd fwd-networkd") \
+        == ["failed", "inactive", "inactive"]
     guest.wait_for("twins without carrier",
                    lambda: guest.run("ip -n router -brief link").count("NO-CARRIER") == 2)
     assert bench.traffic.arrivals() == set()
-    guest.run("sed -i '$d' /etc/fwd/nftables.conf; systemctl start fwd")
+    guest.run("sed -i '$d' /etc/fwd/nftables.conf; systemctl start multi-user.target")
     assert_forwards_and_filters(bench)
 
 

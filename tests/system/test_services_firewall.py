@@ -9,6 +9,7 @@ from scapy.layers.inet import ICMP, TCP
 from scapy.layers.inet6 import ICMPv6PacketTooBig
 
 from rig.control import answer
+from rig.faults import HeldThread
 from rig.frames import arriving, header
 from rig.hosts import HOST
 from rig.plan import ROUTER, V4
@@ -296,3 +297,16 @@ def test_bypass_lets_services_escape_the_firewall(kind):
         nft(router, closed_but_for())
         assert_served(router, V4)
         assert tried(router, V4, ECHO)["action"] == "consume"
+
+
+def test_a_connection_outlasts_the_wait_for_a_new_ruleset(router, family):
+    def is_dropped():
+        client.sendall(b".")
+        return total(router, "ruleset_changing") > dropped
+
+    dropped = total(router, "ruleset_changing")
+    with router.connect(ECHO, family) as client:
+        with HeldThread(router, "fwd-nftables"):
+            router.inside.run("nft", "add table inet waiting; delete table inet waiting")
+            wait_for("a segment to be dropped", is_dropped)
+        assert converse(client, b"end").lstrip(b".") == b"end"

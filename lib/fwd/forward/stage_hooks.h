@@ -67,6 +67,24 @@ static __rte_noinline void stage_enter_vrfs(struct filter_pass *pass)
 	inspection->is_second_prerouting = false;
 }
 
+/*
+ * In a gap, all that is for the router is Linux's to judge. But Linux would answer a service's
+ * segment with a RST, so that is dropped, and its sender tries again.
+ */
+static __rte_noinline void input_in_gap(struct filter_pass *pass)
+{
+	struct inspection *inspection = &pass->inspection;
+	const uint64_t for_services = pass->local & pass->claimed &
+	                              ~(pass->strays | pass->for_linux | inspection->dropped);
+
+	inspection_punt(inspection, pass->local, NO_SLOT);
+	if (inspection->is_trial)
+		return;
+	inspection->punted &= ~for_services;
+	FOR_EACH_BIT(i, for_services)
+		pass->slice.verdicts[i] = verdict_of_reason(DROP_RULESET_CHANGING);
+}
+
 /* Linux reassembles IPv4 before this hook, and IPv6 after it. */
 static inline void stage_input(struct filter_pass *pass)
 {
@@ -80,7 +98,7 @@ static inline void stage_input(struct filter_pass *pass)
 			track_for_service(pass, i);
 	}
 	if (inspection->firewall->gaps[inspection->family] != GAP_NONE)
-		inspection_punt(inspection, pass->local, NO_SLOT);
+		input_in_gap(pass);
 	else if (inspection->family == IPV4)
 		inspection_punt(inspection, pass->local & pass->fragments, NO_SLOT);
 	inspection_run(inspection, PLACE_INPUT, pass->local);

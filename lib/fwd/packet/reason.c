@@ -91,6 +91,9 @@ const struct reason_info reasons[REASONS] = {
 	[DROP_FIREWALL] = DROP("firewall", "Dropped by a firewall rule or a chain's policy"),
 	[DROP_BAD_RESET] =
 		DROP("bad_reset", "A RST with a sequence number outside its connection's window"),
+	[DROP_RULESET_CHANGING] = DROP(
+		"ruleset_changing",
+		"For a service, while a new ruleset was not yet in force. Linux would have refused it"),
 	[DROP_PORT_DOWN] = DROP("port_down", "The port's twin is down, or the port is restarting"),
 	[DROP_TX_FULL] = DROP("tx_full", "The outgoing port's transmit ring was full"),
 	[DROP_NO_MBUF] =

@@ -110,6 +110,7 @@ Test(hooks, a_gap_punts_what_it_concerns_and_nothing_is_judged_by_the_old_progra
 	rig_commit();
 	cr_assert_eq(SEND(ROUTER), SERVED);
 	rig.firewall->gaps[IPV4] = GAP_LOCAL;
+	service_says = CLAIM_STRAY;
 	cr_assert_eq(SEND(ROUTER), UNSERVED);
 	cr_assert_eq(SEND(TRANSIT), 1);
 	rig.firewall->gaps[IPV4] = GAP_ALL;
@@ -117,6 +118,21 @@ Test(hooks, a_gap_punts_what_it_concerns_and_nothing_is_judged_by_the_old_progra
 	cr_assert_eq(SEND(TRANSIT, .destination_port = 1), PUNTED);
 	cr_assert_eq(SEND("198.19.1.1"), PUNTED);
 	cr_assert_eq(SEND("2001:db8:100::1"), 1);
+}
+
+Test(hooks, a_gap_drops_what_a_service_would_take_so_that_linux_resets_no_connection)
+{
+	rig.lab.forwarder.claim = claim;
+	RULE(rig_chain(CHAIN_PREROUTING, 0), DPORT(1), VERDICT(DROP));
+	rig_commit();
+	for (int gap = GAP_LOCAL; gap <= GAP_ALL; gap++) {
+		rig.firewall->gaps[IPV4] = gap;
+		for (service_says = CLAIM_NONE; service_says <= CLAIM_RELATED; service_says++)
+			cr_assert_eq(SEND(ROUTER),
+			             service_says >= CLAIM_NEW
+			                     ? verdict_of_reason(DROP_RULESET_CHANGING)
+			                     : UNSERVED);
+	}
 }
 
 Test(hooks,

@@ -4,7 +4,6 @@ import os
 import random
 import re
 import socket
-import struct
 import threading
 import time
 from collections import Counter
@@ -13,18 +12,21 @@ from ipaddress import ip_network
 from pathlib import Path
 
 import pytest
-from lab.daemon import BUILD, is_sanitized
+from lab.daemon import is_sanitized
 from lab.waiting import PATIENCE, wait_for
 
 from rig.control import answer
+from rig.heap import Heap
 from rig.hosts import HOST
 from rig.plan import FAMILIES, V4
 from rig.reload import reload
-from rig.served import DISCARD, ECHO, ServingRouter, assert_same, converse, read_all, service
+from rig.served import DISCARD, ECHO, ServingRouter, assert_same, converse, service
+from rig.soaked import SoakedGateway, carry
 
 SECONDS = int(os.environ.get("FWD_SOAK_SECONDS", 8))
 STEPS = 12  # of each activity in each round, at least
-HEAP_COUNTER = BUILD / "tests/system/madeup/heap/heap.so"
+# Seconds between steps. These send all traffic through Linux for a moment, and so come less often.
+PAUSES = {"load_ruleset": 0.2, "fail_over": 0.2}
 # What a round may add. One block that is lost at each step is more than this.
 GROWTH = {"blocks": STEPS // 2, "heap KiB": 256, "mapped KiB": 2048}
 
@@ -32,26 +34,34 @@ GROWTH = {"blocks": STEPS // 2, "heap KiB": 256, "mapped KiB": 2048}
 class Activities:
     """Each is one step, which a thread of its own repeats."""
 
-    def __init__(self, router):
-        self.router = router
+    def __init__(self, gateway):
+        self.gateway, self.router = gateway, gateway.router
 
     def terminated(self, rng):
         data = rng.randbytes(rng.randrange(1, 1 << 20))
         assert_same(converse(self.router.connect(ECHO, rng.choice(FAMILIES)), data), data)
 
     def transit(self, rng):
-        family, data = rng.choice(FAMILIES), rng.randbytes(rng.randrange(1, 1 << 20))
-        with self.router.client(family, host=self.router.east) as listener, \
-                ThreadPoolExecutor(1) as pool:
-            listener.bind((family.near(1, HOST), 0))
-            listener.listen()
-            client = self.router.client(family)
-            client.connect(listener.getsockname())
-            sending = pool.submit(converse, client, data)
-            with listener.accept()[0] as server:
-                server.settimeout(PATIENCE)
-                assert_same(read_all(server), data)
-            sending.result()
+        family = rng.choice(FAMILIES)
+        carry(self.router, family, (family.near(1, HOST), 0), rng.randbytes(rng.randrange(1 << 20)))
+
+    def translated(self, rng):
+        self.gateway.connect(rng.choice(FAMILIES), rng.randbytes(rng.randrange(1 << 18)))
+        if rng.random() < 0.2:
+            self.gateway.forget_connections()
+
+    def datagrams(self, rng):
+        self.gateway.send_datagrams(rng.choice(FAMILIES), rng)
+
+    def load_ruleset(self, rng):
+        self.gateway.load_ruleset(rng)
+
+    def change_sets(self, rng):
+        self.gateway.change_sets(rng)
+
+    def fail_over(self, rng):
+        self.gateway.become_backup(removes_macvlan=rng.random() < 0.3)
+        self.gateway.become_master()
 
     def scatter(self, rng):
         """Into the routes that come and go, and the link that flaps."""
@@ -87,27 +97,28 @@ class Activities:
 def holdings(router):
     stats = router.stats()
     return {"mbufs": stats["mbufs"]["in_use"], "next hops": stats["tables"]["next_hops"],
+            "connections": stats["flows"]["count"],
             "threads": len(os.listdir(f"/proc/{router.daemon.pid}/task")),
             "descriptors": len(os.listdir(f"/proc/{router.daemon.pid}/fd"))}
 
 
-def memory(router, heap_counts):
+def memory(router, heap):
     """Resident memory is no measure, as it grows for minutes while buffers are first touched."""
-    blocks, size = struct.unpack_from("2q", heap_counts.read_bytes())
+    blocks, size = heap.in_use()
     status = Path(f"/proc/{router.daemon.pid}/status").read_text()
     return Counter({"blocks": blocks, "heap KiB": size >> 10,
                     "mapped KiB": int(re.search(r"VmData:\s*(\d+)", status)[1])})
 
 
-def run_all(router, seed):
+def run_all(gateway, seed):
     """Returns how often each activity ran."""
     def repeat(name):
-        rng = random.Random(f"{name} {seed}")
-        while not failed.wait(0.05) and (steps[name] < STEPS or time.monotonic() < end):
+        rng, pause = random.Random(f"{name} {seed}"), PAUSES.get(name, 0.05)
+        while not failed.wait(pause) and (steps[name] < STEPS or time.monotonic() < end):
             getattr(activities, name)(rng)
             steps[name] += 1
 
-    activities, failed, steps = Activities(router), threading.Event(), Counter()
+    activities, failed, steps = Activities(gateway), threading.Event(), Counter()
     names = [name for name in vars(Activities) if not name.startswith("_")]
     end = time.monotonic() + SECONDS / 2
     with ThreadPoolExecutor(len(names)) as pool:
@@ -121,12 +132,13 @@ def run_all(router, seed):
     return steps
 
 
-def soak(router, seed):
-    """Ends with the routes that it began with, and with all that it took given back."""
+def soak(gateway, seed):
+    """Ends with the routes and rules that it began with, and has given back all that it took."""
     def holds_no_more():
         now = holdings(router)
         return now["mbufs"] == before["mbufs"] and all(now[key] <= before[key] for key in now)
 
+    router = gateway.router
     for family in FAMILIES:
         for host, port in ((router.west, 1), (router.east, 0)):
             host.run("ping", "-c", "1", "-w", f"{PATIENCE:.0f}", family.near(port, HOST))
@@ -134,7 +146,8 @@ def soak(router, seed):
     router.ip(*(f"route add blackhole {ip_network(family.network(0)).supernet(6)}"
                 for family in FAMILIES))
     before, start = holdings(router), time.monotonic()
-    steps = run_all(router, seed)
+    steps = run_all(gateway, seed)
+    gateway.reset()
     reload(router)
     assert answer(router, "verify")["differences"] == 0
     router.reset()
@@ -143,25 +156,25 @@ def soak(router, seed):
     totals = router.at_rest()["totals"]
     print(f"\n{time.monotonic() - start:.0f} s, {totals['received']:,} packets, {dict(steps)}")
     assert totals["sent"] > 0 and totals["consumed"] > 0 and totals["drops"]["blackhole"] > 0
+    gateway.check()
 
 
 def test_the_books_balance_after_everything_at_once(tmp_path):
     services = {"echo": service("echo", ECHO)}
     if is_sanitized():  # ASan has a malloc of its own, and makes fwd's exit fail after a leak
         with ServingRouter(services) as router:
-            soak(router, seed=1)
+            soak(SoakedGateway(router), seed=1)
         return
-    assert HEAP_COUNTER.exists(), f"build {HEAP_COUNTER}"
-    heap_counts = tmp_path / "heap"
-    launcher = ["env", f"LD_PRELOAD={HEAP_COUNTER}", f"HEAP_COUNTS={heap_counts}"]
-    with ServingRouter(services, launcher=launcher) as router:
-        soak(router, seed=1)  # in which arrays and caches reach their size
-        held = [memory(router, heap_counts)]
+    heap = Heap(tmp_path)
+    with ServingRouter(services, launcher=heap.launcher) as router:
+        gateway = SoakedGateway(router)
+        soak(gateway, seed=1)  # in which arrays and caches reach their size
+        held = [memory(router, heap)]
         assert held[0]["blocks"] > 0
         # A round may end with a dozen blocks more or fewer than the last. A leak adds to every one.
         for seed in (2, 3, 4):
-            soak(router, seed)
-            held.append(memory(router, heap_counts))
+            soak(gateway, seed)
+            held.append(memory(router, heap))
             grown = held[-1] - held[-2]
             print(f"memory has grown by {dict(grown)}")
             if all(grown[key] <= GROWTH[key] for key in grown):

@@ -144,9 +144,9 @@ def test_the_mtu_is_raised(workers):
 
 
 def test_an_mtu_that_the_port_cannot_carry_is_put_back(own_pair):
-    own_pair.fwd.ip("link set em1 mtu 9000")
+    own_pair.fwd.ip("link set em1 mtu 20000")
     assert " mtu 1500 " in own_pair.fwd.inside.ip("link show em1")
-    assert "9000" in own_pair.fwd.daemon.log()
+    assert "20000" in own_pair.fwd.daemon.log()
     own_pair.check(*(forwarded(sized(family, 1500), 1) for family in FAMILIES))
 
 

@@ -323,6 +323,8 @@ def test_a_larger_mtu_is_in_force_when_the_reload_returns(ports, mtu):
 
 
 def test_an_mtu_that_a_port_cannot_carry_changes_nothing(fwd):
+    if fwd.outside.run("pkg-config", "--modversion", "libdpdk") >= "24.11":
+        pytest.skip("this DPDK's net_tap carries every MTU that the config file can name")
     write(fwd, port_em0={"mtu": 1400}, port_em1={"mtu": 9000})
     assert "net_tap, cannot carry an MTU of 9000" in refusal(fwd, "reload")
     report = partial_reload(fwd, port_em0={"mtu": 1400},

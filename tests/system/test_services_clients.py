@@ -157,7 +157,7 @@ def test_iperf3_is_busy_beyond_64_tests(router):
 def test_nuttcp(router, family):
     before = router.service("nuttcp")["bytes_read"]
     output = router.west.run("nuttcp", "-t", f"-{family.version}", "-l65536", "-n256",
-                             family.near(0, ROUTER))
+                             f"-p{NUTTCP}", family.near(0, ROUTER))
     assert "16.0000 MB" in output
     router.await_service("nuttcp", bytes_read=before + 16 * MEGABYTE)
 

@@ -3,6 +3,7 @@
 import re
 import signal
 from ipaddress import ip_address, ip_network
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -48,9 +49,10 @@ class Demo(Process):
 
 
 @pytest.fixture
-def folder(tmp_path_factory):
-    """With a name short enough for the sockets under it."""
-    return tmp_path_factory.mktemp("d")
+def folder():
+    """Its name is short: sockets under it go into devargs, of which DPDK 24.11 takes 127 bytes."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as name:
+        yield Path(name)
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGHUP], ids=lambda how: how.name)

@@ -245,6 +245,9 @@ static void open_router(void)
 		lab.iface.mtu = RTE_ETHER_MTU;
 		lab_vlan(&lab, 0, lab.iface);
 	}
+	/* A worker would mark it, while another reads it with a vector load, which is not atomic in
+	 * C. */
+	adjacency_mark_used(nexthop_adjacency(&lab.fib->nexthops, lab.gateway_nexthop));
 	RTE_VERIFY(nft_state_init(&state, lab.fib) == 0);
 	install();
 	replace_ruleset(0);

@@ -4,9 +4,10 @@
 #include "fwd/forward/columns.h"
 #include "fwd/forward/reverse_column.h"
 
-/* Fills the four columns of an IPv6 address. */
-static inline void read_addresses(struct route_columns *route, enum route_field field,
-                                  struct slice slice, size_t offset)
+/* Fills the first `count` columns of an IPv6 address. */
+static __rte_always_inline void read_address_words(struct route_columns *route,
+                                                   enum route_field field, struct slice slice,
+                                                   size_t offset, size_t count)
 {
 	for (size_t first = 0; first < slice.count; first += LANES) {
 		struct rte_mbuf *spare[LANES];
@@ -19,10 +20,22 @@ static inline void read_addresses(struct route_columns *route, enum route_field 
 			rows[i] = row_at(packets[i], offset);
 		rows_transpose(rows, words);
 #pragma GCC unroll 4
-		for (size_t word = 0; word < IP_ADDRESS_WORDS; word++)
+		for (size_t word = 0; word < count; word++)
 			LANES_AT(route_columns_add(route, field + word), first) =
 				lanes_reverse_bytes(words[word]);
 	}
+}
+
+/* Fills those that the `fields` need. Most rules stop at 64 bits. */
+static inline void read_addresses(struct route_columns *route, enum route_field field,
+                                  struct slice slice, size_t offset, uint32_t fields)
+{
+	const size_t half = IP_ADDRESS_WORDS / 2;
+
+	if (fields >> (field + half) & first_lanes(half))
+		read_address_words(route, field, slice, offset, IP_ADDRESS_WORDS);
+	else
+		read_address_words(route, field, slice, offset, half);
 }
 
 static inline uint32_t *read_words(struct route_columns *route, enum route_field field,
@@ -81,7 +94,8 @@ static __rte_noinline __rte_unused void route_by_rules(struct columns *columns,
 			column_reverse_bytes(route_columns_add(&route, ROUTE_SOURCE),
 			                     columns->sources, count);
 		else
-			read_addresses(&route, ROUTE_SOURCE, frames.slice, offset + IPV6_SOURCE);
+			read_addresses(&route, ROUTE_SOURCE, frames.slice, offset + IPV6_SOURCE,
+			               fields);
 	}
 	if (fields & address_bits << ROUTE_DESTINATION || checks_sources) {
 		if (is_ipv4)
@@ -89,7 +103,7 @@ static __rte_noinline __rte_unused void route_by_rules(struct columns *columns,
 			                     columns->destinations, count);
 		else
 			read_addresses(&route, ROUTE_DESTINATION, frames.slice,
-			               offset + IPV6_DESTINATION);
+			               offset + IPV6_DESTINATION, fields);
 	}
 	if (fields >> ROUTE_FIRST_WORD & 1)
 		read_words(&route, ROUTE_FIRST_WORD, frames.slice, offset + FRAME_IP);

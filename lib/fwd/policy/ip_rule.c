@@ -124,6 +124,35 @@ static struct route_rule compile_action(const struct ip_rule *rules, size_t coun
 	};
 }
 
+static bool tests_are_equal(const struct route_test *a, const struct route_test *b)
+{
+	return a->field == b->field && memcmp(&a->range, &b->range, sizeof(a->range)) == 0;
+}
+
+static bool are_alternatives(const struct route_rule *a, const struct route_rule *b)
+{
+	const ptrdiff_t last = a->tests_end - a->tests - 1;
+
+	if (last < 0 || b->tests_end - b->tests - 1 != last || a->is_inverted || b->is_inverted ||
+	    a->verdict != b->verdict || a->table != b->table || a->target != b->target ||
+	    a->suppress_length != b->suppress_length)
+		return false;
+	for (ptrdiff_t at = 0; at < last; at++) {
+		if (!tests_are_equal(&a->tests[at], &b->tests[at]))
+			return false;
+	}
+	return a->tests[last].field == b->tests[last].field && a->tests[last].range.span == 0 &&
+	       b->tests[last].range.span == 0;
+}
+
+static void count_alternatives(struct route_rules *list)
+{
+	for (size_t at = list->count; at-- > 1;) {
+		if (are_alternatives(&list->rules[at - 1], &list->rules[at]))
+			list->rules[at - 1].alternatives = list->rules[at].alternatives + 1;
+	}
+}
+
 /* Numbers the tests that come again within a few rules. */
 static void share_tests(struct route_test *tests, size_t count)
 {
@@ -135,8 +164,7 @@ static void share_tests(struct route_test *tests, size_t count)
 
 		for (struct route_test *earlier = test - RTE_MIN(at, reach); earlier < test;
 		     earlier++) {
-			if (earlier->field != test->field ||
-			    memcmp(&earlier->range, &test->range, sizeof(test->range)) != 0)
+			if (!tests_are_equal(earlier, test))
 				continue;
 			if (earlier->shared == NOT_SHARED && numbers < SHARED_TESTS_MAX)
 				earlier->shared = numbers++;
@@ -163,9 +191,6 @@ int route_rules_compile(const struct ip_rule *rules, size_t count, enum ip_famil
 		uint32_t fields = 0;
 
 		*rule = compile_action(rules, count, at);
-		if (at > 0 && rule->table != TABLE_ID_OF_VRF && rule->table == rule[-1].table &&
-		    rule->suppress_length == rule[-1].suppress_length)
-			rule->same_lookups = rule[-1].same_lookups + 1;
 		rule->tests = end;
 		add_tests(&end, &rules[at], family);
 		rule->tests_end = end;
@@ -177,6 +202,7 @@ int route_rules_compile(const struct ip_rule *rules, size_t count, enum ip_famil
 		list->read_transport |=
 			fields & ROUTE_TRANSPORT_BITS && rules[at].iif != LOOPBACK_IFINDEX;
 	}
+	count_alternatives(list);
 	share_tests(tests, end - tests);
 	list->concern_transit = concern_transit(list, rules);
 	if (count == 2 && !list->concern_transit)

@@ -97,6 +97,47 @@ static inline uint64_t walk_match(struct column_walk *walk, const struct route_r
 	return walk->pending & (rule->is_inverted ? ~passing : passing);
 }
 
+/* The packets that pass the last test of a rule, or of one of its alternatives. */
+static inline uint64_t column_among(const uint32_t *column, size_t count,
+                                    const struct route_rule *rule)
+{
+	const struct route_rule *last = rule + rule->alternatives;
+	uint64_t found = 0;
+
+	for (size_t first = 0; first < count; first += 4L * LANES) {
+		lanes_t truths[4] = {0};
+
+		for (const struct route_rule *each = rule; each <= last; each++) {
+			const struct word_range range = each->tests_end[-1].range;
+
+#pragma GCC unroll 4
+			for (size_t at = 0; at < 4; at++)
+				truths[at] |= (lanes_t)((LANES_AT(column, first + at * LANES) &
+				                         range.mask) == range.low);
+		}
+		found |= lanes_bits_of_four(truths) << first;
+	}
+	return found;
+}
+
+/* Matches a rule together with its alternatives, if it can, and then moves on to the last of them.
+ */
+static inline uint64_t walk_match_run(struct column_walk *walk, const struct route_rule **at)
+{
+	const struct route_columns *route = walk->route;
+	const struct route_rule *rule = *at;
+	const uint32_t *column =
+		rule->alternatives != 0 ? route->columns[rule->tests_end[-1].field] : NULL;
+	uint64_t passing = walk->pending;
+
+	if (column == NULL || unlikely(route->common.unknown != 0))
+		return walk_match(walk, rule);
+	*at += rule->alternatives;
+	for (const struct route_test *test = rule->tests; test < rule->tests_end - 1; test++)
+		passing &= walk_test(walk, test);
+	return passing != 0 ? passing & column_among(column, route->count, rule) : 0;
+}
+
 /* Sends those of the packets on to the next rule whose routes this one passes over. */
 static __rte_noinline __rte_unused void
 walk_pass_over(struct column_walk *walk, const struct route_rule *rule, uint64_t packets)
@@ -171,21 +212,6 @@ static inline void walk_table(struct column_walk *walk, const struct route_rule 
 	shares->packets[shares->count++] = packets;
 }
 
-/* Consecutive rules that make the same lookup need only one share, which is the last one's. */
-static inline bool walk_join_share(struct column_walk *walk, const struct route_rule *rule,
-                                   uint64_t packets)
-{
-	const size_t last = walk->shares.count - 1;
-
-	if (rule->same_lookups == 0 || walk->shares.count == 0 ||
-	    walk->rules[last] < rule - rule->same_lookups)
-		return false;
-	walk->pending &= ~packets;
-	walk->rules[last] = rule;
-	walk->shares.packets[last] |= packets;
-	return true;
-}
-
 static inline void walk_rule(struct column_walk *walk, const struct route_rules *rules,
                              const struct route_rule *rule, uint64_t packets)
 {
@@ -196,7 +222,7 @@ static inline void walk_rule(struct column_walk *walk, const struct route_rules 
 		walk_jump(walk, packets, &rules->rules[rule->target]);
 	} else if (unlikely(rule->verdict != NEXTHOP_NONE)) {
 		walk_decide(walk, packets, rule->verdict);
-	} else if (!walk_join_share(walk, rule, packets)) {
+	} else {
 		while (packets != 0) {
 			uint32_t id = rule->table ?: route->common.fields[ROUTE_VRF_TABLE];
 			uint64_t alike = packets;
@@ -240,7 +266,7 @@ walk_rules(struct column_walk *walk, const struct route_rules *rules, const stru
 	const struct route_rule *end = rules->rules + rules->count;
 
 	for (; rule < end && (walk->pending | walk->jump_count) != 0; rule++) {
-		const uint64_t matching = walk_match(walk, rule);
+		const uint64_t matching = walk_match_run(walk, &rule);
 
 		if (matching != 0)
 			walk_rule(walk, rules, rule, matching);

@@ -56,9 +56,12 @@ struct route_rule {
 	uint16_t verdict; /* a fixed nexthop; NEXTHOP_NONE for a lookup or a goto */
 	int16_t suppress_length;
 	uint32_t table;
-	uint32_t same_lookups; /* how many rules just before it make this very lookup */
-	uint32_t target;       /* of a goto: the index of a later rule, or the count. Otherwise 0 */
+	uint32_t target; /* of a goto: the index of a later rule, or the count. Otherwise 0 */
 	uint32_t priority;
+
+	/* How many of the next rules differ only in the prefix or value that their last test wants.
+	 */
+	uint32_t alternatives;
 };
 
 struct route_rules {

@@ -71,7 +71,7 @@ static void draw_rules(enum ip_family family)
 	struct route_rules *compiled;
 
 	for (unsigned at = 1; at < count; at++) {
-		const bool repeats = at > 1 && random_one_in(&chance, 3);
+		const bool repeats = at > 1 && random_one_in(&chance, 2);
 
 		rules[at] = (struct ip_rule){
 			.priority = at,
@@ -82,7 +82,7 @@ static void draw_rules(enum ip_family family)
 			.suppresses = random_one_in(&chance, 8),
 			.from = draw_prefix(family),
 		};
-		if (rules[at].from.length % 2 == 0)
+		if (random_one_in(&chance, 4))
 			rules[at].to = draw_prefix(family);
 	}
 	cr_assert_eq(route_rules_compile(rules, count, family, &compiled), 0);

@@ -45,11 +45,15 @@ def test_every_datagram_that_the_wire_loses_is_reported_even_the_last(router, fa
     with router.losing("udp length 508 numgen inc mod 10 == 9"):
         whole = report(router, "--bitrate 4M --length 500 --blockcount 100 --get-server-output",
                        family)
-    received = whole["end"]["sum_received"]
-    assert (received["packets"], received["lost_packets"], received["bytes"]) == (100, 10, 45_000)
+    # iperf3 3.12 sends just 100, so that its last one is lost. Newer clients overshoot.
+    sent, received = whole["end"]["sum_sent"]["packets"], whole["end"]["sum_received"]
+    lost = sent // 10
+    assert sent >= 100
+    assert (received["packets"], received["lost_packets"], received["bytes"]) \
+        == (sent, lost, 500 * (sent - lost))
     assert received["jitter_ms"] > 0
-    assert re.search(r"10 lost, \d+ out of order, 0 duplicated", whole["server_output_text"])
-    assert router.service("iperf3")["datagrams"] - before["datagrams"] == 91  # and the hello
+    assert re.search(rf"\b{lost} lost, \d+ out of order, 0 duplicated", whole["server_output_text"])
+    assert router.service("iperf3")["datagrams"] - before["datagrams"] == sent - lost + 1  # hello
 
 
 def test_in_reverse_it_sends_until_the_client_has_its_count(router, family):
@@ -93,7 +97,8 @@ def test_a_hello_is_new_to_the_firewall_and_its_stream_established(router):
                   "ct state established accept", f"ct state new th dport {IPERF3} accept",
                   policy="drop")
     with ruleset(router, table(rules)):
-        assert ending(router, "--blockcount 10 --length 100")["sum_received"]["bytes"] == 1000
+        end = ending(router, "--blockcount 10 --length 100")
+    assert end["sum_received"]["bytes"] == end["sum_sent"]["bytes"] >= 1000
 
 
 def test_only_the_host_of_the_control_connection_gets_datagrams(router):

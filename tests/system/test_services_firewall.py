@@ -122,6 +122,8 @@ def test_a_connection_outlives_the_rule_that_let_it_in_but_not_a_rule_against_it
         assert echoes(client)
         with ruleset(router, closed_but_for("ct state established accept")):
             assert echoes(client)
+            wait_for("the client's delayed ACK", lambda: not any(
+                each["unacked_bytes"] for each in answer(router, "sockets")["sockets"]))
             assert_dropped(router, ECHO, family)
             own = ("--sport", str(client.getsockname()[1]))
             assert tried(router, family, ECHO, *own, "--flags", "ack")["action"] == "consume"

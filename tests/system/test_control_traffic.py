@@ -8,7 +8,7 @@ from scapy.layers.inet import UDP
 
 from rig.firewall.checks import chain
 from rig.frames import arriving, header, udp
-from rig.pair import fwd_router, other_kinds_only_if_full
+from rig.pair import fwd_router, xdp_only_if_long
 from rig.plan import HOST, ROUTER, V4
 from rig.probes import Probe, forwarded, lost
 from rig.routers import packet_socket
@@ -83,7 +83,7 @@ def assert_heard(pair, probe):
         assert select.select([listener], [], [], 0)[0] and listener.recv(2000) == probe.frame.data
 
 
-@other_kinds_only_if_full
+@xdp_only_if_long
 def test_a_dhcp_client_hears_an_offer_whatever_ip_does_with_it(own_pair):
     own_pair.ip(f"route add default via {V4.gateway(2)}", f"route add blackhole {V4.network(7)}")
     assert_heard(own_pair, forwarded(offer(V4.far(50), V4.gateway(0)), 2, reason="dhcp"))
@@ -94,7 +94,7 @@ def test_a_dhcp_client_hears_an_offer_whatever_ip_does_with_it(own_pair):
                                 "local" if own_pair.fwd.xdp else "dhcp"))
 
 
-@other_kinds_only_if_full
+@xdp_only_if_long
 def test_a_bfd_daemon_hears_its_echo_under_rp_filter(own_pair):
     own_pair.sysctl({"ipv4/conf/em0/rp_filter": 1})
     own = V4.near(0, ROUTER)

@@ -12,12 +12,12 @@ from rig.firewall.checks import (assert_counts_as_linux, chain, dropped, dropped
                                  iptables, rules_of, transit)
 from rig.frames import (Advertisement, Frame, arriving, comparable, echo_request, header, leaving,
                         routed, solicitation, udp)
-from rig.pair import assert_same, fwd_router, other_kinds_only_if_full
+from rig.pair import assert_same, fwd_router, xdp_only_if_long
 from rig.plan import FAMILIES, HOST, ROUTER, V4, V6, mac
 from rig.probes import Probe, answered, forwarded, lost
 from rig.wire import ETH_P_ALL, packet_socket
 
-pytestmark = other_kinds_only_if_full
+pytestmark = xdp_only_if_long
 
 TRANSIT_HOOKS = {"ingress": "em0", "prerouting": "", "forward": "", "postrouting": "",
                  "egress": "em1"}

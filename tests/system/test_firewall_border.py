@@ -7,11 +7,11 @@ from scapy.layers.inet6 import IPv6ExtHdrRouting
 
 from rig.firewall.checks import assert_counts_as_linux, dropped, dropped_on_input, rules_of
 from rig.frames import Advertisement, arriving, echo_request, header, leaving, solicitation, udp
-from rig.pair import other_kinds_only_if_full
+from rig.pair import xdp_only_if_long
 from rig.plan import GATEWAY, ROUTER, V4, V6, mac
 from rig.probes import Probe, answered, forwarded
 
-pytestmark = other_kinds_only_if_full
+pytestmark = xdp_only_if_long
 
 BORDER = (TOP / "config/border.nft").read_text()
 CUSTOMER = {V4: V4.far(1), V6: "2001:db8:100::7"}

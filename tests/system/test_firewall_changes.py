@@ -11,13 +11,13 @@ from rig.firewall.checks import (assert_counts_as_linux, chain, dropped, iptable
                                  status_of, transit)
 from rig.firewall.counters import listing
 from rig.frames import arriving
-from rig.pair import fwd_router, other_kinds_only_if_full, router_pair
+from rig.pair import fwd_router, xdp_only_if_long, router_pair
 from rig.plan import FAMILIES, V4
 from rig.probes import assert_told, forwarded, lost
 from rig.routers import kernel_is_before
 from rig.upsets import drain, restart, sending, waiting_on
 
-pytestmark = other_kinds_only_if_full
+pytestmark = xdp_only_if_long
 
 SOURCES = {family: family.new_source() for family in FAMILIES}
 BLOCKED = [arriving(transit(family, src=source)).data for family, source in SOURCES.items()] * 8

@@ -11,7 +11,7 @@ from rig.gateway import FILTER, NAT, given_to_linux
 from rig.plan import FAMILIES, ROUTER, V4, neighbors
 
 pytestmark = pytest.mark.parametrize(
-    "kind", ["2_workers", pytest.param("xdp", marks=pytest.mark.slow)], indirect=True)
+    "kind", ["2_workers", pytest.param("xdp", marks=pytest.mark.long)], indirect=True)
 BOTH = (REQUEST, REPLY)
 
 

@@ -6,7 +6,7 @@ from scapy.layers.inet6 import ICMPv6DestUnreach
 from rig.connections import REPLY, REQUEST, Tcp, Udp, packet_in
 from rig.frames import Frame, arriving, header
 from rig.gateway import FILTER, NAT, Gateway
-from rig.pair import other_kinds_only_if_full, router_pair
+from rig.pair import xdp_only_if_long, router_pair
 from rig.plan import FAMILIES, ROUTER, V4, neighbors
 
 SCAN = 100
@@ -36,7 +36,7 @@ def test_a_scan_starves_neither_first_replies_nor_icmp_errors():
             assert sorted(sent) == sorted(gateway.linux.exchange(wanted)) and len(sent) == 3
 
 
-@other_kinds_only_if_full
+@xdp_only_if_long
 def test_replies_stay_in_order_as_they_move(gateway, family):
     fwd, count = gateway.fwd, 200
     connection = Udp(family)
@@ -49,7 +49,7 @@ def test_replies_stay_in_order_as_they_move(gateway, family):
         == list(range(count))
 
 
-@other_kinds_only_if_full
+@xdp_only_if_long
 def test_a_translated_address_needs_no_route_for_its_flows_to_be_new(gateway):
     public = V4.far(9)
     gateway.nft(f"add rule inet nat prerouting ip daddr {public} dnat ip to {V4.gateway(0)}")
@@ -57,7 +57,7 @@ def test_a_translated_address_needs_no_route_for_its_flows_to_be_new(gateway):
     assert gateway.fwd.reasons["new_flow"] == 1
 
 
-@other_kinds_only_if_full
+@xdp_only_if_long
 def test_a_rst_refuses_a_syn_that_meets_a_forgotten_connection(gateway, family):
     connection = gateway.offload(Tcp(family))
     connection.next[REPLY] += 1 << 29
@@ -67,7 +67,7 @@ def test_a_rst_refuses_a_syn_that_meets_a_forgotten_connection(gateway, family):
     gateway.assert_state(connection, "CLOSE")
 
 
-@other_kinds_only_if_full
+@xdp_only_if_long
 def test_a_syn_lets_no_rst_of_its_own_sender_through(gateway, family):
     connection, fwd = gateway.offload(Tcp(family)), gateway.fwd
     fwd.exchange([connection.frame(REQUEST, payload=b"", flags=flags, seq=3 << 30, ack=0)
@@ -75,7 +75,7 @@ def test_a_syn_lets_no_rst_of_its_own_sender_through(gateway, family):
     assert connection.state(fwd) == "ESTABLISHED"
 
 
-@other_kinds_only_if_full
+@xdp_only_if_long
 def test_a_fin_far_outside_the_window_closes_nothing(gateway, family):
     connection = gateway.offload(Tcp(family))
     stray = connection.frame(REQUEST, payload=b"", flags="FA", seq=3 << 29)
@@ -85,7 +85,7 @@ def test_a_fin_far_outside_the_window_closes_nothing(gateway, family):
     gateway.assert_fast(connection)
 
 
-@other_kinds_only_if_full
+@xdp_only_if_long
 def test_a_masquerade_to_the_loopbacks_address_ends_when_its_route_moves(gateway):
     """An uplink without an address borrows it."""
     borrowed = V4.far(9)

@@ -102,7 +102,7 @@ def test_the_example_office_gateway_does_what_it_says(office):
             assert not {"IcmpInEchos", "Icmp6InEchos"} & set(inside.counters() - before)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.skipif(len(CPUS) < 2, reason="needs 2 CPUs")
 @pytest.mark.parametrize("family, ending, state", [(V4, "RST", "CLOSE"), (V6, "FIN", "TIME_WAIT")],
                          ids=str)

@@ -65,6 +65,7 @@ class Flows:
         return {flow: packets[0][0] for flow, packets in seen.items()}
 
 
+@pytest.mark.long
 def test_lacp_with_a_linux_partner(guest, guest_pair):
     def await_states(*wanted):
         """Without a sync, which would have fwd look for what Linux does not announce."""
@@ -117,6 +118,7 @@ def test_active_backup(guest_pair):
         pair.check(*leaving_by(2), *entering_by(2), *entering_by(1))
 
 
+@pytest.mark.long
 def test_the_ports_follow_what_the_bond_gives_its_members_also_after_a_restart(guest):
     def assert_in_the_bond():
         assert [(port["mac"], port["mtu"], port["bond"]) for port in fwd.stats()["ports"][1:]] \

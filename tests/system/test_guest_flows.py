@@ -8,7 +8,7 @@ from rig.plan import FAMILIES, V4
 from rig.topologies import TOPOLOGIES
 from rig.trains import TRAIN, exchange, spoil, train
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 
 @pytest.fixture

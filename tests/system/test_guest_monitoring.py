@@ -12,7 +12,7 @@ from rig.routers import FwdRouter
 from rig.sflow import Collector
 from rig.wire import Frame, with_tag
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 BOND_MAC, GATEWAY, PORT = "02:00:00:00:77:01", "198.18.77.2", 6343
 SETUP = (

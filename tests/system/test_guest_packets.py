@@ -25,6 +25,7 @@ def test_every_kind_of_packet(guest_pair, module_guest_pair, name):
         module_guest_pair.close()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", seeds([0]))
 def test_a_random_ruleset_among_vlans(guest_pair, seed):
     """Here netdev chains run on both a twin and its VLAN, and the kernel is an old one."""

@@ -190,6 +190,7 @@ def test_a_shaper_on_a_vlan_slows_no_other_vlan_of_its_twin(guest_pair):
         assert_all_is_fast(pair)
 
 
+@pytest.mark.long
 def test_a_tc_filter_on_a_vlan_or_below_it(guest_pair):
     with TOPOLOGIES["between_vlans"].built_on(guest_pair) as pair:
         # A twin's filters see the type of the tag, and a VLAN's that of the packet.
@@ -205,6 +206,7 @@ def test_a_tc_filter_on_a_vlan_or_below_it(guest_pair):
             assert_all_is_fast(pair)
 
 
+@pytest.mark.long
 def test_a_flowtable_goes_on_translating_after_the_rules_have_gone(guest_pair, family):
     gateway, connection = Gateway(*guest_pair), Udp(family)
     gateway.nft("""table inet filter {

@@ -16,6 +16,7 @@ def hosts(guest):
         yield guest.call(Hosts, fwd)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("feature", ["vxlan", "gre", "ip_in_ip", "wireguard", "ipsec", "mpls",
                                      "multicast_routing", "bridge"])
 def test_it_works_through_linux(hosts, feature):

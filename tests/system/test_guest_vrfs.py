@@ -149,11 +149,13 @@ def test_nothing_crosses_while_an_interface_changes_its_vrf(guest, pair):
     guest.call(vrfs.arrange, pair.fwd, "red", "blue", None)
 
 
+@pytest.mark.long
 def test_random_changes_to_rules_vrfs_bonds_and_macvlans_leave_no_difference(guest):
     with fwd_router(partial(guest.call, FwdRouter)) as fwd:
         PolicyChurn(3, has_vrfs_and_bonds=True).check(fwd, rounds=4, changes=120)
 
 
+@pytest.mark.long
 def test_a_service_belongs_to_one_vrf(guest):
     in_red, in_main = 7, 8
     services = {"red": service("echo", in_red, vrf="red"), "main": service("echo", in_main)}
@@ -200,6 +202,7 @@ protocol bgp {{
 }}""" for family in FAMILIES)
 
 
+@pytest.mark.long
 @pytest.mark.skipif(not (BIRD.exists() and FRR.exists()),
                     reason="BIRD and FRR are not unpacked: run sudo scripts/test --full")
 def test_frr_runs_bgp_in_a_vrf(guest):

@@ -79,7 +79,7 @@ def test_endless_input_is_refused(tmp_path, feeder, limit):
     assert_refused(check(tmp_path, ROUTES + "file = /dev/stdin\n", feeder=feeder), limit)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_endless_routes_are_refused(tmp_path):
     feeder = ("""awk 'BEGIN { for (n = 0; ; n++) """
               """printf "blackhole 2001:db8::%x:%x\\n", n / 65536, n % 65536 }'""")

@@ -69,6 +69,7 @@ def assert_snmp_starts_at_a_reload(guest):
         "1000\n"))
 
 
+@pytest.mark.long
 def test_under_systemd_it_waits_to_be_started_and_then_routes_in_its_sandbox(sources):
     with Guest(nics=("e1000", "e1000e")) as guest:
         bench = Bench(guest, "em.conf")

@@ -10,13 +10,13 @@ from lab.waiting import wait_for
 from rig import bpf, plan
 from rig.control import answer
 from rig.frames import arriving, leaving, udp
-from rig.pair import fwd_router, other_kinds_only_if_full
+from rig.pair import fwd_router, xdp_only_if_long
 from rig.plan import FAMILIES, V4, mac, neighbor
 from rig.probes import (DROP, SMALL_BUCKET, Probe, assert_fast, assert_slow, assert_told, forwarded,
                         lost, others_are_fast, tc)
 from rig.unnamed import UnnamedNamespace
 
-pytestmark = other_kinds_only_if_full
+pytestmark = xdp_only_if_long
 
 
 @contextmanager

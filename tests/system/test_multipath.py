@@ -8,11 +8,11 @@ from scapy.layers.inet import ICMP, UDP, fragment
 from scapy.layers.inet6 import ICMPv6PacketTooBig, IPv6ExtHdrFragment, fragment6
 
 from rig.frames import arriving, header, leaving, udp, unfragmentable
-from rig.pair import other_kinds_only_if_full
+from rig.pair import xdp_only_if_long
 from rig.plan import GATEWAY, HOST, V4, V6, mac, neighbor
 from rig.probes import answered, forwarded, lost
 
-pytestmark = other_kinds_only_if_full
+pytestmark = xdp_only_if_long
 
 NET = 50
 ONE, TWO, THREE = PATHS = [(1, GATEWAY), (2, GATEWAY), (2, HOST)]

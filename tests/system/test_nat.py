@@ -14,10 +14,10 @@ from rig.connections import PROTOCOLS, REPLY, REQUEST, Echo, End, Tcp, Udp, ends
 from rig.control import answer
 from rig.frames import Frame, arriving, header, meaning
 from rig.gateway import FILTER, SERVER_PORT, WAYS, given_to_linux
-from rig.pair import other_kinds_only_if_full
+from rig.pair import xdp_only_if_long
 from rig.plan import HOST, ROUTER, V4, V6
 
-pytestmark = other_kinds_only_if_full
+pytestmark = xdp_only_if_long
 BOTH = (REQUEST, REPLY)
 
 

@@ -8,7 +8,7 @@ import pytest
 from lab.waiting import wait_for
 
 from rig.frames import Icmp, Solicitation, advertisement, arriving, leaving, meaning, udp
-from rig.pair import other_kinds_only_if_full
+from rig.pair import xdp_only_if_long
 from rig.plan import mac, neighbor
 from rig.probes import Probe, forwarded
 
@@ -88,7 +88,7 @@ class Conversation:
         return outcome.count(leaving(self.packet, 1, lladdr)) == 1
 
 
-@other_kinds_only_if_full
+@xdp_only_if_long
 def test_a_neighbor_in_use_is_confirmed_again_and_again(own_pair, family, role):
     for router in own_pair:
         talk = Conversation(router, family, role)
@@ -101,7 +101,7 @@ def test_a_neighbor_in_use_is_confirmed_again_and_again(own_pair, family, role):
     assert own_pair.fwd.inside.forwarded() == 0
 
 
-@other_kinds_only_if_full
+@xdp_only_if_long
 def test_a_neighbors_new_mac_is_followed(own_pair, family, role):
     for router in own_pair:
         talk = Conversation(router, family, role)
@@ -111,7 +111,7 @@ def test_a_neighbors_new_mac_is_followed(own_pair, family, role):
     assert own_pair.fwd.inside.forwarded() == 0
 
 
-@other_kinds_only_if_full
+@xdp_only_if_long
 def test_a_neighbors_death_is_noticed_and_so_is_its_return(own_pair, family, role):
     for router in own_pair:
         talk = Conversation(router, family, role)

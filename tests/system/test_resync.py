@@ -120,7 +120,7 @@ def test_routes_beyond_the_last_hop_are_punted_until_there_is_room(fwd):
     wait_for("the fast path", lambda: fwd.exchange([arriving(last)]) and not fwd.reasons)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_100000_adds_and_deletes_leave_the_tables_as_they_were(fwd, family):
     addresses = hosts(family, 10000)[::10]
 

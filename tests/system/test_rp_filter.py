@@ -3,11 +3,11 @@
 import pytest
 
 from rig.frames import udp
-from rig.pair import other_kinds_only_if_full
+from rig.pair import xdp_only_if_long
 from rig.plan import HOST, ROUTER, V4, V6
 from rig.probes import forwarded, lost
 
-pytestmark = other_kinds_only_if_full
+pytestmark = xdp_only_if_long
 STRICT, LOOSE = 1, 2
 
 

@@ -10,11 +10,11 @@ from lab.waiting import wait_for
 
 from rig import bpf, plan
 from rig.frames import arriving, leaving, udp
-from rig.pair import fwd_router, other_kinds_only_if_full
+from rig.pair import fwd_router, xdp_only_if_long
 from rig.plan import FAMILIES, HOST, ROUTER, V4, V6, mac, neighbor
 from rig.probes import Probe, assert_fast, assert_slow, assert_told, forwarded, lost
 
-pytestmark = other_kinds_only_if_full
+pytestmark = xdp_only_if_long
 
 
 def test_ipv4_forwarding_is_turned_off_on_one_port(own_pair):

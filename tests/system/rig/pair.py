@@ -14,8 +14,8 @@ KINDS = {"1_worker": {"workers": 1}, "2_workers": {"workers": 2},
          "xdp": {"workers": min(2, len(CPUS)), "xdp": True}}
 
 # For tests that take long and in which the kind plays little part. XDP's has two workers.
-other_kinds_only_if_full = pytest.mark.parametrize(
-    "kind", ["1_worker", pytest.param("xdp", marks=pytest.mark.slow)], indirect=True)
+xdp_only_if_long = pytest.mark.parametrize(
+    "kind", ["1_worker", pytest.param("xdp", marks=pytest.mark.long)], indirect=True)
 
 # What an XDP program may leave to Linux, as a DPDK port would have counted it.
 MAY_PASS_XDP = {"neighbor_discovery", "routing_protocol", "connection", "local", "broadcast",

@@ -5,9 +5,14 @@ import time
 from contextlib import ExitStack
 
 from lab.network import BOB, Network
+from lab.waiting import wait_for
 
 from web.browser import browser
 from web.client import ADDRESS
+
+ARE_CHARTS_DRAWN = """(chart => chart.width > 0 && chart.getContext('2d')
+    .getImageData(0, 0, chart.width, chart.height).data.some(Boolean))
+    (document.querySelector('#total canvas'))"""
 
 
 def main():
@@ -27,7 +32,9 @@ def main():
                 network.traceroute(bob)
             time.sleep(1)
         page.open(f"http://{ADDRESS}/")
-        page.photograph(options.file)
+        wait_for("the charts to be drawn", lambda: page.evaluate(ARE_CHARTS_DRAWN))
+        # Only the window: a picture of the whole page resizes the charts, which blanks them.
+        page.driver.save_screenshot(options.file)
 
 
 if __name__ == "__main__":

@@ -40,20 +40,28 @@ def ending(router, options, family=V4):
     return whole["end"]
 
 
+def beyond(count, length, *others):
+    """Picks the datagrams of that length after the first `count`, and `others`, counted from 0.
+
+    Clients newer than 3.12 overshoot --blockcount. With the excess lost, what arrives is exact.
+    """
+    numbers = ", ".join([*map(str, others), f"{count}-999999"])
+    return f"udp length {8 + length} numgen inc mod 1000000 {{ {numbers} }}"
+
+
 def test_every_datagram_that_the_wire_loses_is_reported_even_the_last(router, family):
     before = router.service("iperf3")
-    with router.losing("udp length 508 numgen inc mod 10 == 9"):
+    with router.losing(beyond(99, 500, *range(9, 99, 10))):
         whole = report(router, "--bitrate 4M --length 500 --blockcount 100 --get-server-output",
                        family)
-    # iperf3 3.12 sends just 100, so that its last one is lost. Newer clients overshoot.
     sent, received = whole["end"]["sum_sent"]["packets"], whole["end"]["sum_received"]
-    lost = sent // 10
+    lost = 10 + (sent - 100)
     assert sent >= 100
     assert (received["packets"], received["lost_packets"], received["bytes"]) \
-        == (sent, lost, 500 * (sent - lost))
+        == (sent, lost, 45_000)
     assert received["jitter_ms"] > 0
     assert re.search(rf"\b{lost} lost, \d+ out of order, 0 duplicated", whole["server_output_text"])
-    assert router.service("iperf3")["datagrams"] - before["datagrams"] == sent - lost + 1  # hello
+    assert router.service("iperf3")["datagrams"] - before["datagrams"] == 91  # and the hello
 
 
 def test_in_reverse_it_sends_until_the_client_has_its_count(router, family):
@@ -96,9 +104,8 @@ def test_a_hello_is_new_to_the_firewall_and_its_stream_established(router):
     rules = chain("input", "icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } accept",
                   "ct state established accept", f"ct state new th dport {IPERF3} accept",
                   policy="drop")
-    with ruleset(router, table(rules)):
-        end = ending(router, "--blockcount 10 --length 100")
-    assert end["sum_received"]["bytes"] == end["sum_sent"]["bytes"] >= 1000
+    with ruleset(router, table(rules)), router.losing(beyond(10, 100)):
+        assert ending(router, "--blockcount 10 --length 100")["sum_received"]["bytes"] == 1000
 
 
 def test_only_the_host_of_the_control_connection_gets_datagrams(router):

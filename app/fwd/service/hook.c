@@ -167,7 +167,7 @@ static enum service_claim claim(void *context, unsigned worker, const struct ifa
 	return udp != NULL ? claim_of_udp(udp, packet) : CLAIM_NONE;
 }
 
-static bool poll_stack(void *context, unsigned worker, uint64_t now)
+static bool poll_tcp_and_udp(void *context, unsigned worker, uint64_t now)
 {
 	struct worker_hook *hook = context;
 	const struct udp_table *udp = atomic_load_explicit(&hook->udp, memory_order_acquire);
@@ -258,7 +258,8 @@ int hook_open(struct worker_hook *hook, const struct tcp_config *tcp, unsigned m
 		return error_set(error, -result,
 		                 "cannot start TCP: %s\n  lower the limits under [tcp]",
 		                 sockrx_config_problem(&config) ?: strerror(-result));
-	hook->calls = (struct local_service){hook, take, poll_stack, deadline, claim, &hook->vrfs};
+	hook->calls =
+		(struct local_service){hook, take, poll_tcp_and_udp, deadline, claim, &hook->vrfs};
 	hook->checksums = tcp->checksums;
 	hook->port_count = ports;
 	return 0;

@@ -80,7 +80,7 @@ void sockbuf_append_unchecked(struct sockbuf *buffer, struct rte_mbuf *mbuf, uin
 	buffer->mbufs++;
 }
 
-bool slice_is_sound(const struct sockbuf_slice *slice)
+bool slice_checksum_is_good(const struct sockbuf_slice *slice)
 {
 	uint32_t length = atomic_load_explicit(&slice->length, memory_order_relaxed);
 

@@ -98,7 +98,7 @@ void sockbuf_append_unchecked(struct sockbuf *buffer, struct rte_mbuf *mbuf, uin
                               uint32_t size, uint16_t header_sum);
 
 /* False only for a SLICE_UNCHECKED with a wrong checksum. */
-bool slice_is_sound(const struct sockbuf_slice *slice);
+bool slice_checksum_is_good(const struct sockbuf_slice *slice);
 
 /*
  * These two need pages, of which the buffer may hold `max_pages` if its share allows. Its first

@@ -93,9 +93,9 @@ static void copy_stream(struct cursor *cursor, int64_t limit, uint8_t *to)
 	}
 }
 
-/* Copies the piece if there is a `to`, and returns whether all of its slice is right. */
-static bool copy_if_sound(const struct sockbuf_slice *slice, uint8_t *to, const struct iovec *piece,
-                          const struct iovec *end)
+/* Copies the piece if there is a `to`, and returns whether its whole slice's checksum is good. */
+static bool copy_and_check_piece(const struct sockbuf_slice *slice, uint8_t *to,
+                                 const struct iovec *piece, const struct iovec *end)
 {
 	if (to && slice->kind == SLICE_UNCHECKED &&
 	    piece->iov_len == atomic_load_explicit(&slice->length, memory_order_relaxed))
@@ -103,7 +103,7 @@ static bool copy_if_sound(const struct sockbuf_slice *slice, uint8_t *to, const 
 		       UINT16_MAX;
 	if (to)
 		copy_piece(to, piece, end);
-	return slice_is_sound(slice);
+	return slice_checksum_is_good(slice);
 }
 
 /* Returns `limit`, or else where the first slice with a wrong checksum begins. */
@@ -118,7 +118,7 @@ static int64_t copy_and_check(struct cursor *cursor, int64_t limit, uint8_t *to)
 		for (; count < PIECES && gather(cursor, limit, &pieces[count], 1); count++)
 			slices[count] = cursor_slice(cursor);
 		for (unsigned i = 0; i < count; i++) {
-			if (!copy_if_sound(slices[i], to, &pieces[i], pieces + count))
+			if (!copy_and_check_piece(slices[i], to, &pieces[i], pieces + count))
 				return position;
 			position += pieces[i].iov_len;
 			to = to ? to + pieces[i].iov_len : NULL;
@@ -148,21 +148,21 @@ static bool pass_checked(struct sockrx_socket *socket, struct cursor *cursor, in
 	if (checked == limit)
 		return true;
 	cursor_skip_to(cursor, checked);
-	int64_t sound = copy_and_check(cursor, limit, to ? to + (cursor->position - start) : NULL);
+	int64_t good_end =
+		copy_and_check(cursor, limit, to ? to + (cursor->position - start) : NULL);
 
 	rte_smp_rmb();
 	if (atomic_load(&buffer->repairs) != repairs)
 		return false;
-	if (sound == limit)
+	if (good_end == limit)
 		return true;
-	atomic_store(&socket->reader.unsound_at, sound);
+	atomic_store(&socket->reader.bad_checksum_at, good_end);
 	atomic_store(&socket->reader.awaited_repair, repairs + 1);
 	worker_request(socket, REQUEST_CHECK);
 	return false;
 }
 
-/* Like copy_stream, but drops the buffer's lock around each copy, and accounts for each mbuf under
- * it. */
+/* Like copy_stream, but accounts for each mbuf under the buffer's lock, and copies outside it. */
 static void copy_generic(struct sockrx_socket *socket, struct cursor *cursor, int64_t room,
                          uint8_t *to, bool peek)
 {

@@ -31,8 +31,11 @@ static bool has_lro(const struct sockrx_worker *worker)
 	return !(worker->stack->config.flags & SOCKRX_NO_LRO);
 }
 
-static bool merge_and_input(struct sockrx_socket *socket, struct segment *segment,
-                            struct remainder *rest)
+/*
+ * Gives a connection the segment, and those of `rest` that continue it: unchecked for the reader to
+ * sum, or else merged. Returns as tcp_input does.
+ */
+static bool input_run(struct sockrx_socket *socket, struct segment *segment, struct remainder *rest)
 {
 	int deferred = has_lro(socket->worker)
 	                       ? tcp_defer(socket, segment, rest->packets, rest->count)
@@ -60,7 +63,7 @@ static bool demux_segment(struct sockrx_worker *worker, struct segment *segment,
 {
 	if (worker->recent && flow_equal(&worker->recent->flow, &segment->flow))
 		return !checksum_passes(worker, segment, rest) ||
-		       merge_and_input(worker->recent, segment, rest);
+		       input_run(worker->recent, segment, rest);
 
 	struct bucket *bucket = flows_bucket(worker->stack, &segment->flow);
 	unsigned owner = flows_claim(bucket, worker);
@@ -73,7 +76,7 @@ static bool demux_segment(struct sockrx_worker *worker, struct segment *segment,
 	if (checksum_passes(worker, segment, rest)) {
 		worker->recent = flows_find(bucket, &segment->flow);
 		if (worker->recent)
-			done = merge_and_input(worker->recent, segment, rest);
+			done = input_run(worker->recent, segment, rest);
 		else if (segment->too_big_mtu)
 			worker_count(worker, SOCKRX_DROP_ICMP);
 		else

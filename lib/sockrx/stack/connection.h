@@ -60,7 +60,7 @@ struct sockrx_socket {
 		_Atomic int64_t head __rte_cache_aligned;
 		_Atomic int64_t wanted;
 		/* Where it has found a wrong checksum, and the repair that will mend that. */
-		_Atomic int64_t unsound_at;
+		_Atomic int64_t bad_checksum_at;
 		_Atomic uint32_t awaited_repair;
 	} reader;
 
@@ -113,7 +113,7 @@ static inline int64_t socket_readable_end(const struct sockrx_socket *socket)
 	uint32_t repairs = atomic_load(&socket->inbound.repairs);
 
 	return atomic_load(&socket->reader.awaited_repair) == repairs + 1
-	               ? atomic_load(&socket->reader.unsound_at)
+	               ? atomic_load(&socket->reader.bad_checksum_at)
 	               : atomic_load(&socket->inbound.tail);
 }
 

@@ -169,7 +169,7 @@ void tcp_check_deferred(struct sockrx_socket *socket)
 		const uint8_t *data;
 
 		cursor_take(&cursor, buffer->appended, &data);
-		if (!slice_is_sound(cursor_slice(&cursor)))
+		if (!slice_checksum_is_good(cursor_slice(&cursor)))
 			break;
 		receiver->rcv_nxt = cursor.position;
 	}

@@ -20,7 +20,7 @@ void tcp_handle_requests(struct sockrx_socket *socket, uint32_t requests)
 	if (requests & REQUEST_CLOSE) {
 		socket->held = false;
 		if (tcp_state(socket) == STATE_FIN_WAIT_2)
-			tcp_set_state(socket, STATE_FIN_WAIT_2);
+			tcp_restart_linger(socket);
 	}
 	/* RFC 2525 2.17: reset if the socket is closed on unread bytes, which are then lost. */
 	if (requests & REQUEST_ABORT ||

@@ -156,7 +156,7 @@ static void on_text(struct sockrx_socket *socket, struct segment *segment, int64
 	/* The FIN again starts TIME-WAIT afresh, as this ACK may be lost too. */
 	if (has_fin && tcp_state(socket) == STATE_TIME_WAIT &&
 	    start + segment->length == tcp->receiver.fin_at)
-		tcp_set_state(socket, STATE_TIME_WAIT);
+		tcp_restart_linger(socket);
 	if (tcp_state(socket) != STATE_CLOSED && (segment->length || has_fin))
 		tcp_receive(socket, segment, start);
 }

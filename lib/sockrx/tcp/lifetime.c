@@ -41,11 +41,18 @@ struct sockrx_socket *tcp_create(struct sockrx_worker *worker, struct sockrx_lis
 	return socket;
 }
 
+void tcp_restart_linger(struct sockrx_socket *socket)
+{
+	enum tcp_state state = tcp_state(socket);
+
+	if (state == STATE_TIME_WAIT || (state == STATE_FIN_WAIT_2 && !socket->held))
+		socket->tcp.due.expiry = socket->worker->now + LINGER;
+}
+
 void tcp_set_state(struct sockrx_socket *socket, enum tcp_state state)
 {
 	atomic_store_explicit(&socket->tcp.state, state, memory_order_relaxed);
-	if (state == STATE_TIME_WAIT || (state == STATE_FIN_WAIT_2 && !socket->held))
-		socket->tcp.due.expiry = socket->worker->now + LINGER;
+	tcp_restart_linger(socket);
 }
 
 void tcp_end(struct sockrx_socket *socket, int error)

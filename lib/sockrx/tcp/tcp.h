@@ -158,6 +158,8 @@ struct sockrx_socket *tcp_create(struct sockrx_worker *worker, struct sockrx_lis
                                  const struct tcp_flow *flow,
                                  const struct tcp_negotiated *negotiated, enum charge charge);
 void tcp_set_state(struct sockrx_socket *socket, enum tcp_state state);
+/* Gives TIME-WAIT, or FIN-WAIT-2 after a close, its full time again. Other states have none. */
+void tcp_restart_linger(struct sockrx_socket *socket);
 /* Ends the connection in silence, or with a reset. An `error` of 0 is an orderly end. */
 void tcp_end(struct sockrx_socket *socket, int error);
 void tcp_abort(struct sockrx_socket *socket, int error);

@@ -9,7 +9,7 @@ from statistics import median
 
 from bench.hosts import Hosts
 from bench.machine import thread_seconds_named
-from bench.result import Result, Target, median_ratio
+from bench.result import Result, Target, cell_text, median_ratio
 from bench.session import Session
 from lab.waiting import PATIENCE, wait_for
 
@@ -75,7 +75,7 @@ def stream(sender: socket.socket, receiver: socket.socket, until: float) -> int:
 
 def sockets(session: Session) -> Result:
     options = session.options
-    seconds, rounds = 25 * options.seconds, (options.rounds + 6) // 7
+    seconds, rounds = 10 * options.seconds, options.rounds
     binaries = {"fwd": options.fwd} | ({"baseline": options.baseline} if options.baseline else {})
     turns: dict[tuple[str, str], list[dict[str, float]]] = {
         (direction, name): [] for direction in (TO_LINUX, FROM_LINUX) for name in binaries}
@@ -94,7 +94,7 @@ def sockets(session: Session) -> Result:
     if options.baseline:
         ratio = median_ratio(column("fwd", CPU), column("baseline", CPU))
         targets.append(Target("its bytes cost the punt thread at most a third of the baseline's",
-                              f"{ratio:.2f}", ratio <= 1 / 3))
+                              cell_text(ratio), ratio <= 1 / 3))
     return Result(
         "Linux's own sockets",
         f"One TCP connection between a host and the router's Linux, over net_af_packet at hz = {HZ}"

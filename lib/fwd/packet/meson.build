@@ -1,1 +1,1 @@
-libfwd_sources += files('parse.c', 'reason.c')
+libfwd_sources += files('checksum.c', 'parse.c', 'reason.c')

@@ -2,8 +2,8 @@
 
 #include <rte_tcp.h>
 
+#include "fwd/packet/checksum.h"
 #include "fwd/packet/parse.h"
-#include "fwd/punt/segment_sums.h"
 
 /* The offsets in a large segment. */
 struct segment_layout {
@@ -27,10 +27,13 @@ static size_t finish_whole(struct cutter *cutter, uint8_t *out)
 
 	if (length > QUEUED_FRAME_MAX || (needs_checksum && field + sizeof(uint16_t) > length))
 		return give_up(cutter);
-	memcpy(out, cutter->frame, length);
-	if (needs_checksum)
-		*(loose_uint16_t *)(out + field) =
-			(uint16_t)~rte_raw_cksum(out + start, length - start) ?: UINT16_MAX;
+	memcpy(out, cutter->frame, needs_checksum ? start : length);
+	if (needs_checksum) {
+		const uint16_t sum =
+			checksum_copy(out + start, cutter->frame + start, length - start);
+
+		*(loose_uint16_t *)(out + field) = (UINT16_MAX - sum) ?: UINT16_MAX;
+	}
 	cutter->length = 0;
 	return length;
 }
@@ -82,7 +85,7 @@ static void adjust_ip(const struct cutter *cutter, const struct segment_layout *
 
 /* The pseudo-header's sum, in the checksum field, counts the length of the whole. */
 static void adjust_tcp(const struct cutter *cutter, const struct segment_layout *layout,
-                       uint8_t *out, size_t length, bool is_last)
+                       uint8_t *out, size_t length, uint16_t payload_sum, bool is_last)
 {
 	struct rte_tcp_hdr *tcp = (void *)(out + layout->tcp);
 	const uint16_t whole = rte_cpu_to_be_16(cutter->length - layout->tcp);
@@ -92,14 +95,16 @@ static void adjust_tcp(const struct cutter *cutter, const struct segment_layout 
 		tcp->tcp_flags &= ~RTE_TCP_CWR_FLAG;
 	if (!is_last)
 		tcp->tcp_flags &= ~(RTE_TCP_PSH_FLAG | RTE_TCP_FIN_FLAG);
-	tcp->cksum = ~sum_fold(rte_raw_cksum(tcp, length - layout->tcp) + (uint16_t)~whole +
-	                       rte_cpu_to_be_16(length - layout->tcp));
+	tcp->cksum =
+		~checksum_fold(rte_raw_cksum(tcp, layout->payload - layout->tcp) + payload_sum +
+	                       (uint16_t)~whole + rte_cpu_to_be_16(length - layout->tcp));
 }
 
 size_t cutter_next(struct cutter *cutter, uint8_t out[QUEUED_FRAME_MAX])
 {
 	struct segment_layout layout;
 	size_t left, size;
+	uint16_t sum;
 
 	if (cutter->header.gso_type == VIRTIO_NET_HDR_GSO_NONE)
 		return finish_whole(cutter, out);
@@ -108,9 +113,10 @@ size_t cutter_next(struct cutter *cutter, uint8_t out[QUEUED_FRAME_MAX])
 	left = cutter->length - layout.payload - cutter->given;
 	size = RTE_MIN(left, (size_t)cutter->header.gso_size);
 	memcpy(out, cutter->frame, layout.payload);
-	memcpy(out + layout.payload, cutter->frame + layout.payload + cutter->given, size);
+	sum = checksum_copy(out + layout.payload, cutter->frame + layout.payload + cutter->given,
+	                    size);
 	adjust_ip(cutter, &layout, out, layout.payload + size);
-	adjust_tcp(cutter, &layout, out, layout.payload + size, size == left);
+	adjust_tcp(cutter, &layout, out, layout.payload + size, sum, size == left);
 	cutter->given += size;
 	if (size == left)
 		cutter->length = 0;

@@ -2,6 +2,11 @@
 
 #include <stddef.h>
 
+enum {
+	PREFETCH_STEPS = 6,
+	CACHE_LINE = 64,
+};
+
 static uint32_t footprint(unsigned length)
 {
 	return (sizeof(struct queued_frame) + length + 7) & ~7u;
@@ -52,15 +57,20 @@ void frame_queue_pop(struct frame_queue *queue, const struct queued_frame *frame
 	advance(&queue->read, frame);
 }
 
-const struct queued_frame *frame_queue_step(const struct frame_queue *queue, uint32_t *position)
+const struct queued_frame *frame_queue_step(const struct frame_queue *queue, uint32_t *position,
+                                            uint32_t end)
 {
 	const struct queued_frame *frame = frame_at(queue, *position);
+	const uint32_t step = footprint(frame->length), ahead = PREFETCH_STEPS * step;
 
-	*position += footprint(frame->length);
+	/* Only a frame tells where the next lies, so fetch later headers on a guess of equal sizes.
+	 */
+	if (ahead < end - *position) {
+		const uint8_t *later = (const uint8_t *)frame_at(queue, *position + ahead);
+
+		__builtin_prefetch(later);
+		__builtin_prefetch(later + CACHE_LINE);
+	}
+	*position += step;
 	return frame;
-}
-
-void frame_queue_pop_until(struct frame_queue *queue, uint32_t position)
-{
-	atomic_store_explicit(&queue->read, position, memory_order_release);
 }

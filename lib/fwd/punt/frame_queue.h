@@ -19,6 +19,7 @@ struct queued_frame {
 	uint16_t length;
 	uint8_t port;
 	uint8_t reason;
+	uint16_t sum; /* of all its bytes, by checksum_copy(); only on the way to Linux */
 	uint8_t bytes[];
 };
 
@@ -46,12 +47,10 @@ void frame_queue_push(struct frame_queue *queue, const struct queued_frame *fram
 const struct queued_frame *frame_queue_peek(const struct frame_queue *queue);
 void frame_queue_pop(struct frame_queue *queue, const struct queued_frame *frame);
 
-/*
- * To use several at once, the reader steps a position from `read` to at most `written`, and then
- * pops all before it.
+/* To use several at once, the reader steps a position from `read` to an `end`, at most `written`.
  */
-const struct queued_frame *frame_queue_step(const struct frame_queue *queue, uint32_t *position);
-void frame_queue_pop_until(struct frame_queue *queue, uint32_t position);
+const struct queued_frame *frame_queue_step(const struct frame_queue *queue, uint32_t *position,
+                                            uint32_t end);
 
 static inline bool frame_queue_is_empty(const struct frame_queue *queue)
 {

@@ -2,9 +2,9 @@
 
 #include <rte_tcp.h>
 
+#include "fwd/packet/checksum.h"
 #include "fwd/packet/parse.h"
 #include "fwd/packet/reason.h"
-#include "fwd/punt/segment_sums.h"
 
 enum {
 	MERGED_BYTES_MAX = UINT16_MAX,
@@ -41,6 +41,19 @@ static unsigned addresses_bytes(const struct batched_frame *segment)
 static const uint8_t *addresses_of(const struct batched_frame *segment)
 {
 	return segment->frame->bytes + segment->tcp - addresses_bytes(segment);
+}
+
+/* For an even number of header bytes, which are too few to be worth a call to memcmp(). */
+static bool is_same(const void *one, const void *other, size_t size)
+{
+	const uint8_t *these = one, *those = other;
+	uint32_t difference = 0;
+	size_t at = 0;
+
+	for (; at + sizeof(uint32_t) <= size; at += sizeof(uint32_t))
+		difference |= *(const loose_uint32_t *)(these + at) ^
+		              *(const loose_uint32_t *)(those + at);
+	return difference == 0 && (at == size || read_be16(these + at) == read_be16(those + at));
 }
 
 static struct batched_frame classify(const struct queued_frame *frame)
@@ -97,24 +110,28 @@ static uint32_t pseudo_header_sum(const struct batched_frame *segment, unsigned 
 	       rte_cpu_to_be_16(IPPROTO_TCP) + rte_cpu_to_be_16(frame_length - segment->tcp);
 }
 
-/* A checksum of all ones is right too, but would leave Linux as zero. */
+/*
+ * The worker summed the frame as it copied it, so the payload need not be read here. A checksum of
+ * all ones is right too, but would leave Linux as zero.
+ */
 static bool has_right_checksums(const struct batched_frame *segment)
 {
-	const unsigned length = segment->frame->length;
+	const struct queued_frame *frame = segment->frame;
+	const uint16_t before_tcp = rte_raw_cksum(frame->bytes, segment->tcp);
 
 	if (segment->family == IPV4 &&
 	    (rte_raw_cksum(ipv4_of(segment), sizeof(struct rte_ipv4_hdr)) != UINT16_MAX ||
 	     ipv4_of(segment)->hdr_checksum == UINT16_MAX))
 		return false;
 	return tcp_of(segment)->cksum != UINT16_MAX &&
-	       sum_fold(pseudo_header_sum(segment, length) +
-	                rte_raw_cksum(tcp_of(segment), length - segment->tcp)) == UINT16_MAX;
+	       checksum_fold(pseudo_header_sum(segment, frame->length) + frame->sum +
+	                     (uint16_t)~before_tcp) == UINT16_MAX;
 }
 
 static bool is_same_connection(const struct batched_frame *one, const struct batched_frame *other)
 {
-	return one->family == other->family && memcmp(addresses_of(one), addresses_of(other),
-	                                              addresses_bytes(one) + PORTS_BYTES) == 0;
+	return one->family == other->family &&
+	       is_same(addresses_of(one), addresses_of(other), addresses_bytes(one) + PORTS_BYTES);
 }
 
 /* Cutting counts the identification up. A socket does not mind one that stays, with DF set. */
@@ -148,7 +165,7 @@ static bool continues_tcp(const struct batched_frame *last, const struct batched
 	       later->recv_ack == earlier->recv_ack && later->data_off == earlier->data_off &&
 	       (later->tcp_flags & ~RTE_TCP_PSH_FLAG) == earlier->tcp_flags &&
 	       later->rx_win == earlier->rx_win && later->tcp_urp == earlier->tcp_urp &&
-	       memcmp(later + 1, earlier + 1, last->payload - last->tcp - sizeof(*earlier)) == 0;
+	       is_same(later + 1, earlier + 1, last->payload - last->tcp - sizeof(*earlier));
 }
 
 /* Only the last segment of a run may be shorter than the first, or be pushed. */
@@ -165,7 +182,7 @@ static bool can_follow(const struct run *run, const struct batched_frame *next)
 	return next->frame->port == last->frame->port && next->ip == last->ip &&
 	       next->payload == last->payload && payload_bytes(next) <= payload_bytes(last) &&
 	       run->length + payload_bytes(next) <= MERGED_BYTES_MAX &&
-	       memcmp(next->frame->bytes, last->frame->bytes, last->ip) == 0 &&
+	       is_same(next->frame->bytes, last->frame->bytes, last->ip) &&
 	       (last->family == IPV4 ? continues_ipv4(last, next) : continues_ipv6(last, next)) &&
 	       continues_tcp(last, next) && has_right_checksums(next) &&
 	       (last != run->first || has_right_checksums(last));
@@ -188,7 +205,7 @@ static void write_headers(const struct run *run, struct twin_write *write)
 			rte_cpu_to_be_16(run->length - first->tcp);
 	}
 	tcp->tcp_flags = tcp_of(run->last)->tcp_flags;
-	tcp->cksum = sum_fold(pseudo_header_sum(first, run->length));
+	tcp->cksum = checksum_fold(pseudo_header_sum(first, run->length));
 	write->header = (struct virtio_net_hdr){
 		.flags = VIRTIO_NET_HDR_F_NEEDS_CSUM,
 		.gso_type =
@@ -236,4 +253,11 @@ void merge_next(struct merge_batch *batch, struct twin_write *write)
 	if (run.last != first)
 		write_headers(&run, write);
 	batch->pending &= ~write->members;
+}
+
+void merge_forget(struct merge_batch *batch, unsigned count)
+{
+	batch->count -= count;
+	batch->pending = count < MERGE_BATCH ? batch->pending >> count : 0;
+	memmove(batch->frames, batch->frames + count, batch->count * sizeof(*batch->frames));
 }

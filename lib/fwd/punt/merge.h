@@ -50,3 +50,6 @@ void merge_add(struct merge_batch *batch, const struct queued_frame *frame, bool
 
 /* Takes the oldest pending frame, and all that can follow it. */
 void merge_next(struct merge_batch *batch, struct twin_write *write);
+
+/* Makes room by removing the first `count` frames, of which none is pending. */
+void merge_forget(struct merge_batch *batch, unsigned count);

@@ -13,6 +13,8 @@ enum {
 	TAKEN_PER_GIVEN =
 		8, /* and more for each that it was given, which may come back in fragments */
 	BACKLOG_WAIT_MS = 1,
+	BULK_WRITE = 16,     /* frames in one write, which show a bulk transfer */
+	BULK_PER_TURN = 512, /* frames; merged, they cost about two batches of single ones */
 };
 
 static bool hand_over(struct punt_thread *punt, const struct queued_frame *frame,
@@ -53,39 +55,71 @@ static uint32_t readable_end(struct punt_thread *punt, unsigned worker, enum pun
 	               : queues[class].read;
 }
 
-/* Returns how many frames. */
-static unsigned give_to_linux(struct punt_thread *punt, struct frame_queue *queue, uint32_t end)
+/* Writes the batch's oldest frame and all that can be merged with it. Returns how many frames. */
+static unsigned write_next(struct punt_thread *punt, struct merge_batch *batch)
 {
-	uint32_t position = queue->read;
-	struct merge_batch batch;
+	const struct queued_frame *first = batch->frames[__builtin_ctzll(batch->pending)].frame;
+	struct port_counters *counters = &punt->counters[first->port];
 	struct twin_write write;
+	unsigned count = 0;
+	bool is_taken;
+
+	merge_next(batch, &write);
+	is_taken = hand_over(punt, first, &write);
+	for (uint64_t rest = write.members; rest != 0; rest &= rest - 1, count++) {
+		const enum reason reason = batch->frames[__builtin_ctzll(rest)].frame->reason;
+
+		counter_add(&counters->reasons[is_taken ? reason : DROP_TWIN_REFUSED], 1);
+	}
+	counter_add(&counters->merged, is_taken ? count - 1 : 0);
+	if (count >= BULK_WRITE)
+		punt->likely_readable |= UINT64_C(1) << first->port;
+	return count;
+}
+
+/* Frees the room, in the batch and in the queue, of the frames before the oldest pending one. */
+static void pop_written(struct merge_batch *batch, struct frame_queue *queue)
+{
+	const unsigned count =
+		batch->pending != 0 ? (unsigned)__builtin_ctzll(batch->pending) : batch->count;
+
+	for (unsigned i = 0; i < count; i++)
+		frame_queue_pop(queue, batch->frames[i].frame);
+	merge_forget(batch, count);
+}
+
+/*
+ * Gives Linux one batch from a worker's queue, and returns how many frames. A bulk transfer to a
+ * socket refills its batch after each large write. That keeps the next write from being cut short
+ * by the batch's end, and lets one look at the twins fetch the ACKs for several.
+ */
+static unsigned give_to_linux(struct punt_thread *punt, unsigned worker, enum punt_class class)
+{
+	struct frame_queue *queue = &punt->exchange->to_linux[worker][class];
+	uint32_t position = queue->read, end = readable_end(punt, worker, class);
+	struct merge_batch batch;
+	unsigned given = 0;
+	bool may_fill = true;
 
 	batch.count = batch.pending = 0;
-	while (batch.count < MERGE_BATCH && position != end) {
-		const struct queued_frame *frame = frame_queue_step(queue, &position);
+	for (;;) {
+		unsigned written;
 
-		merge_add(&batch, frame, punt->ios[frame->port].merges);
-	}
-	while (batch.pending != 0) {
-		const struct queued_frame *first =
-			batch.frames[__builtin_ctzll(batch.pending)].frame;
-		struct port_counters *counters = &punt->counters[first->port];
-		bool is_taken;
+		while (may_fill && batch.count < MERGE_BATCH && position != end) {
+			const struct queued_frame *frame = frame_queue_step(queue, &position, end);
 
-		merge_next(&batch, &write);
-		is_taken = hand_over(punt, first, &write);
-		counter_add(&counters->merged,
-		            is_taken ? __builtin_popcountll(write.members) - 1 : 0);
-		for (uint64_t rest = write.members; rest != 0; rest &= rest - 1) {
-			const enum reason reason =
-				batch.frames[__builtin_ctzll(rest)].frame->reason;
-
-			counter_add(&counters->reasons[is_taken ? reason : DROP_TWIN_REFUSED], 1);
+			merge_add(&batch, frame, punt->ios[frame->port].merges);
 		}
+		if (batch.pending == 0)
+			return given;
+		written = write_next(punt, &batch);
+		given += written;
+		pop_written(&batch, queue);
+		may_fill =
+			class == CLASS_CONNECTION && written >= BULK_WRITE && given < BULK_PER_TURN;
+		if (may_fill)
+			end = readable_end(punt, worker, class);
 	}
-	if (batch.count > 0)
-		frame_queue_pop_until(queue, position);
-	return batch.count;
 }
 
 /* Returns whether the twin has no more. */
@@ -188,23 +222,23 @@ static void await_work(struct punt_thread *punt, struct pollfd *waits)
 	doorbell_disarm(&exchange->punt_bell, bell->revents != 0);
 }
 
-/* Each class gives one batch a turn, so one that has no rate takes only what the others leave. */
+/* Each class has a bounded part of a turn, so one that has no rate takes what the others leave. */
 static void take_turn(struct punt_thread *punt, const struct pollfd *waits)
 {
 	struct punt_exchange *exchange = punt->exchange;
 	uint64_t awaited = 0, emptied = 0;
 	unsigned given = 0;
 
+	punt->likely_readable = 0;
 	for (int class = 0; class < PUNT_CLASSES; class ++) {
 		for (unsigned worker = 0; worker < exchange->workers; worker++)
-			given += give_to_linux(punt, &exchange->to_linux[worker][class],
-			                       readable_end(punt, worker, class));
+			given += give_to_linux(punt, worker, class);
 	}
 	for (unsigned worker = 0; worker < exchange->workers; worker++)
 		awaited |= advance_flush(punt, worker);
 	/* All that was given may come back by one twin, whose queue would otherwise overflow. */
 	for (unsigned port = 0; port < exchange->ports; port++) {
-		if ((waits[port].revents != 0 || awaited >> port & 1 ||
+		if ((waits[port].revents != 0 || (awaited | punt->likely_readable) >> port & 1 ||
 		     cutter_has_more(&punt->ios[port].cutter)) &&
 		    take_from_linux(punt, port, TAKEN_PER_TURN + TAKEN_PER_GIVEN * given))
 			emptied |= UINT64_C(1) << port;

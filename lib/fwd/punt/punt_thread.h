@@ -33,7 +33,8 @@ struct punt_thread {
 	struct netlink netfilter; /* closed if the kernel has none */
 	struct flush_progress flushes[WORKERS_MAX];
 	struct reply_barrier barriers[WORKERS_MAX];
-	struct twin_io *ios; /* for each port */
+	struct twin_io *ios;      /* for each port */
+	uint64_t likely_readable; /* a bit for each twin that has had a large write in this turn */
 	pthread_t thread;
 	sem_t running;
 	bool started;

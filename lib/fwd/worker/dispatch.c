@@ -3,6 +3,7 @@
 #include <emmintrin.h>
 
 #include "fwd/forward/bond.h"
+#include "fwd/packet/checksum.h"
 
 enum {
 	SLICE = DISPATCH_SLICE,
@@ -54,8 +55,10 @@ static __rte_noinline void punt(struct worker *worker, unsigned from, enum reaso
 
 		if (frame == NULL)
 			break;
-		*frame = (struct queued_frame){packet->data_len, from, reason};
-		memcpy(frame->bytes, rte_pktmbuf_mtod(packet, const void *), frame->length);
+		*frame = (struct queued_frame){
+			.length = packet->data_len, .port = from, .reason = reason};
+		frame->sum = checksum_copy(frame->bytes, rte_pktmbuf_mtod(packet, const uint8_t *),
+		                           frame->length);
 		frame_queue_push(queue, frame);
 		if (reason == PUNT_FLOW_REROUTED)
 			(*rerouted_flow(packets[queued]))->gate |= GATE_TRIED;

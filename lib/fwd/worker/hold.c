@@ -31,7 +31,8 @@ void hold_packets(struct worker *worker, unsigned from, struct rte_mbuf **packet
 			release(worker, note.ticket);
 			frame = frame_queue_reserve(queue, length);
 		}
-		*frame = (struct queued_frame){length, from, note.verdict};
+		*frame = (struct queued_frame){
+			.length = length, .port = from, .reason = note.verdict};
 		memcpy(frame->bytes, rte_pktmbuf_mtod(packets[i], const void *), length);
 		frame_queue_push(queue, frame);
 	}

@@ -3,6 +3,7 @@
 #include <rte_ip.h>
 #include <rte_tcp.h>
 
+#include "fwd/packet/checksum.h"
 #include "fwd/packet/headers.h"
 #include "fwd/packet/reason.h"
 #include "fwd/punt/cut.h"
@@ -60,7 +61,7 @@ static struct queued_frame *next_segment(struct sender *sender, unsigned size)
 		     length = tcp + TCP_BYTES + size;
 	struct queued_frame *frame = frame_queue_reserve(&queue, length);
 
-	*frame = (struct queued_frame){length, 0, PUNT_SLOW_ROUTE};
+	*frame = (struct queued_frame){.length = length, .reason = PUNT_SLOW_ROUTE};
 	memset(frame->bytes, 2, tcp + TCP_BYTES);
 	for (unsigned at = 0; at < size; at++)
 		frame->bytes[length - size + at] = (sender->sequence + at) % 251;
@@ -89,8 +90,12 @@ static struct queued_frame *next_segment(struct sender *sender, unsigned size)
 	return frame;
 }
 
-static void add(const struct queued_frame *frame)
+/* Sums the frame as it is by now, as the worker does when it punts one. */
+static void add(struct queued_frame *frame)
 {
+	uint8_t copy[QUEUED_FRAME_MAX];
+
+	frame->sum = checksum_copy(copy, frame->bytes, frame->length);
 	merge_add(&batch, frame, true);
 }
 
@@ -137,6 +142,40 @@ Test(batching, a_write_ends_at_64_kib)
 	for (int count = 0; count < MERGE_BATCH; count++)
 		add(next_segment(&sender, MSS));
 	cr_assert_eq(__builtin_popcountll(write_and_cut()), UINT16_MAX / MSS);
+}
+
+Test(batching, a_refilled_batch_keeps_its_pending_frames_and_gives_another_full_write)
+{
+	const unsigned full = UINT16_MAX / MSS;
+	struct sender sender = {IPV4};
+
+	for (int round = 0; round < 3; round++) {
+		while (batch.count < MERGE_BATCH)
+			add(next_segment(&sender, MSS));
+		cr_assert_eq(write_and_cut(), (UINT64_C(1) << full) - 1);
+		merge_forget(&batch, full);
+		cr_assert_eq(batch.count, MERGE_BATCH - full);
+	}
+}
+
+Test(batching, the_copy_sums_any_length_at_any_alignment)
+{
+	static uint8_t from[UINT16_MAX], to[UINT16_MAX];
+	struct random random = random_seeded(1);
+
+	for (size_t at = 0; at < 2000; at++)
+		from[at] = random_next(&random) | 1;
+	for (size_t size = 0; size < 1600; size++) {
+		const uint8_t *source = from + size % 7;
+		uint8_t *copy = to + size % 5;
+
+		memset(to, 0, 2000);
+		if (checksum_copy(copy, source, size) != rte_raw_cksum(source, size) ||
+		    memcmp(copy, source, size) != 0 || copy[size] != 0)
+			cr_assert_fail("%zu bytes", size);
+	}
+	memset(from, UINT8_MAX, sizeof(from));
+	cr_assert_eq(checksum_copy(to, from, UINT16_MAX - 1), UINT16_MAX);
 }
 
 Test(batching, a_segment_with_a_wrong_checksum_is_written_alone)
@@ -211,7 +250,7 @@ Test(batching, any_mix_of_segments_comes_back_the_same)
 		}
 		for (; batch.pending != 0; writes++)
 			write_and_cut();
-		frame_queue_pop_until(&queue, queue.written);
+		queue.read = queue.written;
 	}
 	cr_assert_lt(writes, frames * 3 / 4);
 }

@@ -1,14 +1,17 @@
-/* The checksum arithmetic that merging and cutting share (RFC 1071). Sums lie as in a packet. */
+/* The arithmetic of the Internet checksum (RFC 1071). Sums lie as in a packet. */
 #pragma once
 
 #include <rte_ip.h>
 
 /* Is 0 only for 0. */
-static inline uint16_t sum_fold(uint32_t sum)
+static inline uint16_t checksum_fold(uint32_t sum)
 {
 	sum = (sum & UINT16_MAX) + (sum >> 16);
 	return sum + (sum >> 16);
 }
+
+/* Copies `size` bytes, under 64 KiB, and returns their sum. That adds little to the copy. */
+uint16_t checksum_copy(uint8_t *to, const uint8_t *from, size_t size);
 
 static inline void ipv4_set_checksum(struct rte_ipv4_hdr *header)
 {

@@ -426,8 +426,11 @@ static __rte_always_inline lanes_t column_max(const uint32_t *column, size_t cou
 /* memset() in whole vectors, so that a vector load just after it need not wait for the cache. */
 static __rte_always_inline void simd_fill_bytes(uint8_t *bytes, uint8_t value, size_t size)
 {
+	row_t row = _mm_set1_epi8((char)value);
+
+	__asm__("" : "+x"(row)); /* or GCC takes a string instruction, which is slow to start */
 	for (size_t at = 0; at < size; at += sizeof(row_t))
-		row_store(bytes + at, _mm_set1_epi8((char)value));
+		row_store(bytes + at, row);
 }
 
 /* Whether any value of a column's vectors, taken as signed, is above `limit`. */

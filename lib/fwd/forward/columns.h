@@ -59,8 +59,6 @@ struct columns {
 	uint64_t entered; /* those that were counted for a VLAN or macvlan, if they have one */
 	const struct route_rules *rules;
 
-	column_t *fields; /* for a firewall, which gets IPv4's columns in the same pass; or NULL */
-
 	/* Whether any packet needs a step that most bursts skip. */
 	bool has_padding, needs_checksums, has_fragments, has_suspect_transport, needs_rules,
 		has_rp_filter;

@@ -15,10 +15,6 @@
 #include "fwd/forward/stage_output.h"
 #include "fwd/forward/stage_verdicts.h"
 
-enum {
-	FETCH_TURNS = 4,
-};
-
 /* The CPU stalls if it is asked for too many lines at once, so they are fetched between stages. */
 static __rte_always_inline void fetch_routes(const struct fib *fib, enum ip_family family,
                                              const uint32_t *destinations, size_t count,
@@ -39,6 +35,7 @@ static void run_hooks(struct filter_pass *pass)
 	if (pass->plain != 0)
 		fetch_routes(inspection->fib, inspection->family, pass->destinations,
 		             inspection->count, 2);
+	flow_probe_continue(&pass->flows);
 	find_transport_headers(pass);
 	if (pass->plain != 0)
 		fetch_routes(inspection->fib, inspection->family, pass->destinations,
@@ -69,11 +66,14 @@ static __rte_always_inline bool find_plain(struct filter_pass *pass, struct fram
                                            size_t tolerance)
 {
 	const struct fib *fib = pass->forwarder->fib;
+	const struct firewall_wants wants = {
+		pass->inspection.columns,
+		pass->expects_flows && pass->flows.table != NULL ? &pass->flows : NULL};
 	struct columns columns;
 
-	columns.fields = pass->inspection.columns;
-	if (!stage_parse(&columns, frames, fib, pass->port, FETCH_TURNS, tolerance))
+	if (!stage_parse(&columns, frames, fib, pass->port, &wants, tolerance))
 		return false;
+	flow_probe_continue(&pass->flows);
 	stage_ingress(&columns, frames, pass->forwarder, pass->port);
 	fetch_routes(fib, frames.shape.family, columns.destinations, frames.slice.count, 1);
 	admit_plain(pass, &columns, frames);

@@ -36,6 +36,7 @@ struct filter_pass {
 	uint64_t offered, claimed; /* to the services, and by them */
 	uint64_t strays;           /* those of the claimed that are of no connection */
 
+	bool expects_flows; /* the last slice was tracked, so the search for them starts early */
 	struct flow_columns flows;
 	struct iface_groups ins, outs;
 	struct iface_groups routed_ins; /* `ins`, with each VRF in place of its members */

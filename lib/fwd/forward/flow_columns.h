@@ -6,9 +6,9 @@
 
 /* They say which lanes of the columns mean anything. If none is tracked, the rest are stale. */
 struct flow_masks {
-	uint64_t tracked;    /* they were live at conntrack's hook, and not exempt */
-	uint64_t found;      /* they have a flow, whatever becomes of them */
-	uint64_t carried;    /* and that is open, so its state and translation hold */
+	_Alignas(32) uint64_t tracked; /* they were live at conntrack's hook, and not exempt */
+	uint64_t found;                /* they have a flow, whatever becomes of them */
+	uint64_t carried;              /* and that is open, so its state and translation hold */
 	uint64_t unusual;    /* of the tracked: a protocol or fragment that never has a flow */
 	uint64_t syn_acks;   /* of the tracked */
 	uint64_t echoes;     /* of the carried */
@@ -19,10 +19,20 @@ struct flow_masks {
 	uint64_t waiting;   /* they must wait for earlier packets, under their lane of `tickets` */
 };
 
+/* How far flow_probe.h has come. */
+struct flow_probe {
+	struct flow_index index;
+	size_t hashed;  /* lanes */
+	size_t stepped; /* LANES for each step */
+	column_t homes; /* the bucket's offset in bytes */
+	column_t tags;
+};
+
 struct flow_columns {
 	struct flow_masks masks;
 	const struct flow_table *table; /* or NULL */
 	uint32_t now;
+	struct flow_probe probe;
 
 	struct flow *flows[COLUMN_LENGTH]; /* never NULL, if there is a table */
 	column_t numbers;

@@ -1,79 +1,17 @@
 /*
- * Looks a slice up in the flow table, in passes that let all its cache misses overlap: hash, fetch
- * the buckets, fetch the flows, compare. It only proves that a packet is ordinary TCP or UDP of an
- * open flow that lies in its own bucket. flow_pass_track() is the definition, and gets the rest.
+ * Looks a slice up in the flow table, by comparing each packet with flow_probe.h's guess. It only
+ * proves that a packet is ordinary TCP or UDP of an open flow that lies in its own bucket.
+ * flow_pass_track() is the definition, and gets the rest.
  */
 #pragma once
 
 #include "fwd/forward/flow_pass.h"
+#include "fwd/forward/flow_probe.h"
 #include "fwd/policy/matches.h"
-
-enum {
-	FLOWS_AHEAD = 24, /* of the compare: about as many lines as a CPU can fetch at once */
-};
 
 static inline unsigned address_words(enum ip_family family)
 {
 	return ip_bits(family) / 32;
-}
-
-/* flow_key_hash() for each lane. */
-static __rte_always_inline lanes_t hash_lanes(const struct inspection *inspection,
-                                              enum ip_family family, const uint32_t *secret,
-                                              size_t first)
-{
-	const unsigned words = flow_key_words(family);
-	wide_lanes_t evens = {0}, odds = {0};
-	lanes_t hash;
-
-#pragma GCC unroll 5
-	for (unsigned at = 0; at < words; at += 2) {
-		const unsigned field = address_field(family, true) + at;
-		const bool is_last = at == words - 2;
-		const lanes_t one =
-			LANES_AT(inspection->columns[is_last ? FIELD_TRANSPORT : field], first) +
-			secret[at];
-		const lanes_t other =
-			LANES_AT(inspection->columns[is_last ? FIELD_PROTOCOL : field + 1], first) +
-			secret[at + 1];
-
-		evens += lanes_multiply_evens(one, other);
-		odds += lanes_multiply_evens((lanes_t)((wide_lanes_t)one >> 32),
-		                             (lanes_t)((wide_lanes_t)other >> 32));
-	}
-	hash = (lanes_t)((evens & UINT32_MAX) | odds << 32) +
-	       (lanes_t)(evens >> 32 | (odds & ~(uint64_t)UINT32_MAX)) * secret[FLOW_KEY_WORDS_MAX];
-	hash = (hash ^ hash >> 16) * FLOW_HASH_MULTIPLIER;
-	return hash ^ hash >> 15;
-}
-
-/*
- * Buckets and flows are read by vector loads while the conntrack thread stores into them. x86 reads
- * each aligned word of a vector whole, and before any later load. C cannot say so, and so
- * ThreadSanitizer is given a copy that atomic loads have made.
- */
-#ifdef __SANITIZE_THREAD__
-static inline const void *copy_words(uint32_t *copy, const void *shared, size_t bytes)
-{
-	for (size_t at = 0; at < bytes / sizeof(*copy); at++)
-		copy[at] = __atomic_load_n((const uint32_t *)shared + at, __ATOMIC_ACQUIRE);
-	return copy;
-}
-
-#define SHARED(address, bytes) copy_words((uint32_t *)(struct flow_bucket[1]){0}, address, bytes)
-#else
-#define SHARED(address, bytes) ((const void *)(address))
-#endif
-
-/* Without its tag, a slot that has it is the least: a flow's number. */
-static __rte_always_inline lanes_t untag_slots(const struct flow_bucket *shared, uint32_t tag)
-{
-	const struct flow_bucket *bucket = SHARED(shared, sizeof(*bucket));
-	const lanes_t slots = LANES_AT(bucket->slots, 0) ^ tag;
-
-	return LANES == FLOW_BUCKET_SLOTS
-	               ? slots
-	               : lanes_min(slots, LANES_AT(bucket->slots, FLOW_BUCKET_SLOTS - LANES) ^ tag);
 }
 
 /* The four words at `offset` in each flow of a vector, as they lie. */
@@ -154,68 +92,17 @@ static __rte_always_inline uint64_t find_suspect_checksums(struct slice slice, s
 	return suspects;
 }
 
-/* Where each lane's flow would be in the index. */
-struct flow_places {
-	struct flow_index index;
-	column_t homes; /* the bucket's offset in bytes */
-	column_t tags;
-};
-
-/* Starts to fetch the buckets. Meanwhile it finds the packets that are not ordinary, to return. */
-static __rte_always_inline uint64_t fetch_buckets(const struct filter_pass *pass,
-                                                  enum ip_family family, struct flow_places *places)
+/* The packets for which it is not enough to find an open flow. */
+static __rte_always_inline uint64_t find_unusual(const struct filter_pass *pass)
 {
-	const struct flow_table *table = pass->flows.table;
-	const struct flow_index index = *atomic_load_explicit(&table->index, memory_order_acquire);
-	const struct slice slice = pass->slice;
-	uint32_t secret[RTE_DIM(table->secret)];
-	uint64_t others = 0;
+	uint64_t unusual = pass->fragments | -(uint64_t)pass->inspection.is_trial;
 
-	memcpy(secret, table->secret, sizeof(secret));
-	places->index = index;
-	for (size_t first = 0; first < slice.count; first += LANES) {
-		const lanes_t hashes = hash_lanes(&pass->inspection, family, secret, first);
-
-		LANES_AT(places->homes, first) =
-			(hashes & index.bucket_mask) * sizeof(struct flow_bucket);
-		LANES_AT(places->tags, first) = (hashes | FLOW_SLOT_TAKEN) & ~index.number_mask;
-		others |= lanes_signs(find_unsound(&pass->inspection, first)) << first;
+	for (size_t first = 0; first < pass->slice.count; first += LANES) {
+		unusual |= lanes_signs(find_unsound(&pass->inspection, first)) << first;
 		if (pass->may_have_suspect_transport)
-			others |= find_suspect_checksums(slice, first) << first;
-#pragma GCC unroll 8
-		for (size_t lane = 0; lane < LANES; lane++)
-			__builtin_prefetch((const uint8_t *)index.buckets +
-			                   places->homes[first + lane]);
+			unusual |= find_suspect_checksums(pass->slice, first) << first;
 	}
-	return others;
-}
-
-/* Gives each lane of a vector the flow that its packet most likely has, and starts to fetch that.
- */
-static __rte_always_inline void fetch_flows(struct flow_columns *columns, enum ip_family family,
-                                            const struct flow_places *places, size_t first)
-{
-	const uint8_t *const buckets = (const uint8_t *)places->index.buckets;
-	const uint32_t number_mask = places->index.number_mask;
-	const uintptr_t flows = (uintptr_t)columns->table->flows;
-	lanes_t slots[LANES], numbers;
-
-#pragma GCC unroll 8
-	for (size_t lane = 0; lane < LANES; lane++)
-		slots[lane] = untag_slots((const void *)(buckets + places->homes[first + lane]),
-		                          places->tags[first + lane]);
-	atomic_signal_fence(memory_order_acquire);
-	numbers = lanes_least_of_each(slots);
-	numbers &= (lanes_t)((numbers & ~number_mask) == 0);
-	LANES_AT(columns->numbers, first) = numbers;
-	lanes_store_addresses(&columns->flows[first], flows, numbers,
-	                      __builtin_ctz(flow_bytes(family)));
-#pragma GCC unroll 8
-	for (size_t lane = 0; lane < LANES; lane++) {
-		__builtin_prefetch(columns->flows[first + lane]);
-		if (family == IPV6)
-			__builtin_prefetch(&flow_as_ipv6(columns->flows[first + lane])->arrives);
-	}
+	return unusual;
 }
 
 static __rte_always_inline void store_ipv6(struct flow_columns *columns, size_t first,
@@ -316,26 +203,28 @@ static __rte_always_inline uint64_t look_up_flows(struct filter_pass *pass, enum
                                                   uint64_t packets)
 {
 	const size_t count = pass->inspection.count;
-	struct flow_places places;
 	const bool translates = pass->inspection.program->needs.translates;
+	struct flow_columns *columns = &pass->flows;
 	uint64_t hits = 0, translated = 0;
 
-	packets &= ~(fetch_buckets(pass, family, &places) | pass->fragments |
-	             -(uint64_t)pass->inspection.is_trial);
-	for (size_t first = 0; first < count + FLOWS_AHEAD; first += LANES) {
-		if (first < count)
-			fetch_flows(&pass->flows, family, &places, first);
-		if (first >= FLOWS_AHEAD) {
-			const unsigned lanes =
-				compare_flows(pass, family, packets, first - FLOWS_AHEAD);
-
-			use_flows(pass, lanes, first - FLOWS_AHEAD);
-			hits |= (uint64_t)lanes << (first - FLOWS_AHEAD);
-			if (translates)
-				translated |= read_translations(&pass->flows, first - FLOWS_AHEAD,
-				                                family);
-		}
+	for (size_t first = columns->probe.hashed; first < count; first += LANES) {
+		flow_probe_step(columns, family);
+		flow_probe_hash(columns, family, pass->inspection.columns, first);
 	}
-	pass->flows.masks.translated = hits & translated;
+	flow_probe_step(columns, family);
+	packets &= ~find_unusual(pass);
+	for (size_t first = 0; first < count; first += LANES) {
+		unsigned lanes;
+
+		do
+			flow_probe_step(columns, family);
+		while (columns->probe.stepped <= first + COMPARE_LAG);
+		lanes = compare_flows(pass, family, packets, first);
+		use_flows(pass, lanes, first);
+		hits |= (uint64_t)lanes << first;
+		if (translates)
+			translated |= read_translations(columns, first, family);
+	}
+	columns->masks.translated = hits & translated;
 	return hits;
 }

@@ -24,8 +24,7 @@ static __rte_always_inline bool pipeline_run(const struct forwarder *forwarder,
 	const struct fib *fib = forwarder->fib;
 	struct columns columns;
 
-	columns.fields = NULL;
-	if (!stage_parse(&columns, frames, fib, port, 1, tolerance))
+	if (!stage_parse(&columns, frames, fib, port, NULL, tolerance))
 		return false;
 	stage_ingress(&columns, frames, forwarder, port);
 	stage_route(&columns, frames, fib);

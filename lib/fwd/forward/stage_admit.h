@@ -5,7 +5,16 @@
 #pragma once
 
 #include "fwd/forward/filter_pass.h"
+#include "fwd/forward/flow_probe.h"
 #include "fwd/policy/matches.h"
+
+static inline const struct flow_table *
+flows_to_use(const struct fib *fib, const struct program *program, enum ip_family family)
+{
+	return program->needs.tracks && !program->needs.hides_deletions
+	               ? atomic_load_explicit(&fib->flows[family], memory_order_acquire)
+	               : NULL;
+}
 
 static void begin_pass(struct filter_pass *pass, const struct firewall *firewall,
                        enum ip_family family)
@@ -16,12 +25,14 @@ static void begin_pass(struct filter_pass *pass, const struct firewall *firewall
 	pass->fragments = pass->for_linux = pass->offered = pass->claimed = pass->strays = 0;
 	pass->outgoing = pass->transit = pass->direct = pass->local = pass->discarded = 0;
 	pass->ins.count = pass->bonded = 0;
+	pass->expects_flows = pass->flows.masks.tracked != 0;
 	pass->flows.masks.tracked = 0;
 	pass->may_have_fragments = pass->may_have_suspect_transport = true;
 	pass->sole_way = NULL;
 	inspection->fib = pass->forwarder->fib;
 	inspection->firewall = firewall;
 	inspection->program = firewall->programs[family] ?: &no_chains;
+	flow_probe_begin(&pass->flows, flows_to_use(inspection->fib, inspection->program, family));
 	inspection->rules = fib_rules(inspection->fib, family);
 	inspection->family = family;
 	inspection->is_second_prerouting = false;

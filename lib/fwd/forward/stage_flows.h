@@ -48,10 +48,6 @@ static __rte_always_inline void track_transit(struct filter_pass *pass, enum ip_
 	struct flow_masks *masks = &columns->masks;
 	uint64_t hits = 0;
 
-	columns->table = inspection->program->needs.hides_deletions
-	                         ? NULL
-	                         : atomic_load_explicit(&inspection->fib->flows[family],
-	                                                memory_order_acquire);
 	field_column(inspection, FIELD_CT);
 	if (likely(columns->table != NULL)) {
 		columns->now = flow_clock();
@@ -81,7 +77,8 @@ static __rte_noinline void flows_track(struct filter_pass *pass)
 
 	if (!inspection->program->needs.tracks || without_entry(inspection) == 0)
 		return;
-	pass->flows.masks = (struct flow_masks){.tracked = without_entry(inspection)};
+	simd_fill_bytes((uint8_t *)&pass->flows.masks, 0, sizeof(pass->flows.masks));
+	pass->flows.masks.tracked = without_entry(inspection);
 	if (inspection->family == IPV4)
 		track_transit(pass, IPV4);
 	else

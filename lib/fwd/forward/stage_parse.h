@@ -12,8 +12,19 @@
 #include <netinet/in.h>
 
 #include "fwd/forward/columns.h"
+#include "fwd/forward/flow_probe.h"
 #include "fwd/policy/field.h"
 #include "fwd/table/table_column.h"
+
+enum {
+	FETCH_TURNS = 4, /* behind a firewall: in so many turns are a slice's routes fetched */
+};
+
+/* What a firewall has the stage do for IPv4, while each packet is at hand. */
+struct firewall_wants {
+	column_t *fields;
+	struct flow_columns *flows; /* to begin the search for them, or NULL */
+};
 
 /* The bits that are not as expected, in one packet or in any of several. */
 struct mismatch {
@@ -146,6 +157,7 @@ static __rte_always_inline void parse_fields(column_t *fields, size_t first, con
 	for (size_t i = 0; i < LANES; i++)
 		rows[i] = row_at(packets[i], offset + IPV4_PAYLOAD);
 	rows_transpose(rows, transport);
+	LANES_AT(fields[FIELD_PROTOCOL], first) = words[1] >> 8 & 0xff;
 #pragma GCC unroll 4
 	for (size_t word = 0; word < 4; word++) {
 		LANES_AT(fields[FIELD_TRANSPORT + word], first) =
@@ -172,18 +184,19 @@ static __rte_always_inline uint64_t find_mismatches(struct frames frames, struct
 
 /*
  * Returns false if more than `tolerance` packets are not of this shape, or not as expected. With a
- * large table it starts to fetch the routes of one vector in every `turns`.
+ * large table it starts to fetch the routes, or with `wants` those of the first turn.
  */
 static __rte_always_inline bool stage_parse(struct columns *columns, struct frames frames,
                                             const struct fib *fib, const struct iface *port,
-                                            size_t turns, size_t tolerance)
+                                            const struct firewall_wants *wants, size_t tolerance)
 {
 	const struct mismatch expected = expected_of(frames, port);
 	const bool is_ipv4 = frames.shape.family == IPV4;
 	const size_t offset = frame_offset(frames), tag = tag_bytes(frames.shape);
 	const struct table *table = &fib->tables[frames.shape.family];
 	const bool prefetches = atomic_load_explicit(&table->is_large, memory_order_relaxed);
-	column_t *const fields = is_ipv4 ? columns->fields : NULL;
+	const bool has_fields = is_ipv4 && wants != NULL;
+	const size_t turns = wants != NULL ? FETCH_TURNS : 1;
 	lanes_t padding = {0};
 	row_t fragments = {0};
 	struct mismatch all = {0};
@@ -195,13 +208,15 @@ static __rte_always_inline bool stage_parse(struct columns *columns, struct fram
 		row_t rows[LANES];
 		lanes_t words[4];
 
+		if (has_fields && wants->flows != NULL)
+			flow_probe_step(wants->flows, IPV4);
 #pragma GCC unroll 8
 		for (size_t i = 0; i < LANES; i++) {
 			struct mismatch one = mismatch_of(packets[i], offset, expected);
 
 			all.frame = row_accumulate(all.frame, one.frame);
 			all.mbuf = row_accumulate(all.mbuf, one.mbuf);
-			if (fields != NULL)
+			if (has_fields)
 				fragments = row_accumulate(
 					fragments, row_at(packets[i], offset + IPV4_TTL - 4));
 			rows[i] = is_ipv4 ? ipv4_row(packets[i], offset)
@@ -212,15 +227,17 @@ static __rte_always_inline bool stage_parse(struct columns *columns, struct fram
 			padding |= parse_ipv4(columns, first, words, tag);
 		else
 			padding |= parse_ipv6(columns, first, words, tag);
-		if (fields != NULL)
-			parse_fields(fields, first, words, packets, offset);
+		if (has_fields)
+			parse_fields(wants->fields, first, words, packets, offset);
+		if (has_fields && wants->flows != NULL)
+			flow_probe_hash(wants->flows, IPV4, wants->fields, first);
 		if (prefetches && first / LANES % turns == 0)
 			table_prefetch(table, frames.shape.family, words[is_ipv4 ? 3 : 2]);
 	}
 	columns->has_padding = lanes_any(padding);
 	columns->needs_checksums = is_ipv4 && !checksums_are_good(all);
 	columns->has_fragments =
-		fields == NULL ||
+		!has_fields ||
 		!row_is_zero(
 			fragments &
 			row_of((uint32_t)RTE_BE16(RTE_IPV4_HDR_MF_FLAG | RTE_IPV4_HDR_OFFSET_MASK)

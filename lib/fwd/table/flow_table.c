@@ -7,8 +7,9 @@
 #include "fwd/table/node_pool.h"
 
 enum {
-	BUCKETS_MIN = 128,
-	REBUILD_BATCH = 16, /* flows whose buckets are fetched at once */
+	BUCKETS_MIN = 64,
+	FLOWS_PER_BUCKET_MAX = 10, /* in the mean: one flow in 180 then finds its bucket full */
+	REBUILD_BATCH = 16,        /* flows whose buckets are fetched at once */
 
 	/* Entries that have been removed and wait for a grace period do not count against the
 	 * limit. */
@@ -25,9 +26,16 @@ static size_t buckets_bytes(const struct flow_index *index)
 	return ((size_t)index->bucket_mask + 1) * sizeof(struct flow_bucket);
 }
 
+/* Half a huge page is worth a whole one, as every packet reads the index at random. */
+static bool is_on_huge_pages(const struct flow_index *index)
+{
+	return buckets_bytes(index) >= HUGE_PAGE_BYTES / 2;
+}
+
 static size_t flows_bytes(const struct flow_table *table, size_t entries)
 {
-	return entries * FLOW_DIRECTIONS * flow_bytes(table->family);
+	return RTE_ALIGN_CEIL(entries, (size_t)FLOW_RUN) * FLOW_DIRECTIONS *
+	       flow_bytes(table->family);
 }
 
 static void index_destroy(void *owner __attribute__((unused)), void *object)
@@ -47,10 +55,9 @@ static struct flow_index *index_create(uint32_t buckets)
 		return NULL;
 	index->passed = (_Atomic uint8_t *)(index + 1);
 	index->bucket_mask = buckets - 1;
-	index->number_mask = buckets * (FLOW_BUCKET_SLOTS / 2) - 1;
+	index->number_mask = buckets * FLOW_BUCKET_SLOTS - 1;
 	index->buckets = sparse_map(in_huge_pages(buckets_bytes(index)), PROT_READ | PROT_WRITE,
-	                            buckets_bytes(index) >= HUGE_PAGE_BYTES ? MADV_HUGEPAGE
-	                                                                    : MADV_NOHUGEPAGE);
+	                            is_on_huge_pages(index) ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 	if (index->buckets != NULL)
 		return index;
 	free(index);
@@ -124,6 +131,11 @@ static void index_fill(const struct flow_table *table, const struct flow_index *
 				              flow_index_tag(index, hashes[i]) | (first + i));
 		}
 	}
+}
+
+static bool index_has_room(const struct flow_index *index, uint32_t entry)
+{
+	return FLOW_DIRECTIONS * entry < (index->bucket_mask + 1) * FLOWS_PER_BUCKET_MAX;
 }
 
 static bool grow_index(struct flow_table *table)
@@ -224,7 +236,7 @@ static uint32_t take_entry(struct flow_table *table)
 	}
 	entry = table->carved;
 	if (entry == table->capacity ||
-	    (FLOW_DIRECTIONS * entry > table->index->number_mask && !grow_index(table)))
+	    (!index_has_room(table->index, entry) && !grow_index(table)))
 		return NO_ENTRY;
 	for (int direction = 0; direction < FLOW_DIRECTIONS; direction++)
 		atomic_init(&flow_of_entry(table, entry, direction)->gate, GATE_GONE);
@@ -291,8 +303,9 @@ void flow_table_remove(struct flow_table *table, uint32_t entry)
 size_t flow_table_bytes(const struct flow_table *table)
 {
 	const struct flow_index *index = table->index;
+	const size_t buckets = is_on_huge_pages(index) ? in_huge_pages(buckets_bytes(index))
+	                                               : buckets_bytes(index);
 
 	return in_huge_pages(flows_bytes(table, table->carved)) +
-	       table->carved * sizeof(struct flow_entry) + buckets_bytes(index) +
-	       index->bucket_mask + 1;
+	       table->carved * sizeof(struct flow_entry) + buckets + index->bucket_mask + 1;
 }

@@ -5,10 +5,10 @@
  * count in them, and a number is used again only after a grace period. Entry 0 stands for none: its
  * flows exist and match nothing, so that a lookup needs no test before it reads one.
  *
- * The index finds a flow's number. A bucket has eight slots, each with a number and, above it, bits
- * of the flow's hash. A flow that finds its bucket full takes the next with room. The index is at
- * most half full, and is replaced whole when it must grow. The hash is keyed with a random secret,
- * so nobody outside can choose tuples that collide.
+ * The index finds a flow's number. A bucket is a cache line of slots, each with a number and, above
+ * it, bits of the flow's hash. A flow that finds its bucket full takes the next with room. The
+ * index is at most five eighths full, and is replaced whole when it must grow. The hash is keyed
+ * with a random secret, so nobody outside can choose tuples that collide.
  */
 #pragma once
 
@@ -18,16 +18,17 @@
 #include "fwd/table/reclaim.h"
 
 enum {
-	FLOW_BUCKET_SLOTS = 8,
+	FLOW_BUCKET_SLOTS = 16,
 	FLOW_KEY_WORDS_MAX = 10,
 	NO_ENTRY = 0,
+	FLOW_RUN = 64, /* entries whose flows of one direction lie side by side */
 };
 
 #define FLOW_HASH_MULTIPLIER UINT32_C(0x9e3779b1) /* a prime near 2^32 over the golden ratio */
 #define FLOW_SLOT_TAKEN (UINT32_C(1) << 31)
 
 struct flow_bucket {
-	_Alignas(32) _Atomic uint32_t slots[FLOW_BUCKET_SLOTS]; /* 0 where free */
+	_Alignas(64) _Atomic uint32_t slots[FLOW_BUCKET_SLOTS]; /* 0 where free */
 };
 
 struct flow_index {
@@ -55,9 +56,18 @@ static inline size_t flow_bytes(enum ip_family family)
 	return family == IPV4 ? sizeof(struct flow) : sizeof(struct flow_ipv6);
 }
 
+/*
+ * Where a flow lies among all, for a number or a vector of them. Each page of memory has flows of
+ * one direction. The two directions often reach two workers, and a CPU that reads one line also
+ * takes its neighbours from the other CPU.
+ */
+#define FLOW_POSITION(number) \
+	(((number) & ~(FLOW_DIRECTIONS * FLOW_RUN - 1u)) | (number) % FLOW_DIRECTIONS * FLOW_RUN | \
+	 (number) / FLOW_DIRECTIONS % FLOW_RUN)
+
 static inline struct flow *flow_table_flow(const struct flow_table *table, uint32_t number)
 {
-	return (struct flow *)(table->flows + number * flow_bytes(table->family));
+	return (struct flow *)(table->flows + FLOW_POSITION(number) * flow_bytes(table->family));
 }
 
 static inline struct flow *flow_of_entry(const struct flow_table *table, uint32_t entry,

@@ -5,6 +5,7 @@
 #include <rte_tcp.h>
 
 #include "flows/tuples.h"
+#include "fwd/forward/filter_pass.h"
 #include "fwd/table/flow_table.h"
 #include "policy/firewall_rig.h"
 #include "support/random.h"
@@ -52,7 +53,7 @@ static void close_gateway(void)
 
 TestSuite(flow_stage, .init = open_gateway, .fini = close_gateway);
 
-/* Returns the original direction, after which in the table comes the reply. */
+/* Returns the original direction. */
 static struct flow *offload(const struct tuple_pair *pair)
 {
 	struct flow_table *table = rig.lab.fib->flows[pair->of[0].source.family];
@@ -181,7 +182,7 @@ Test(flow_stage, every_variant_translates_known_flows_to_the_byte_and_punts_othe
 	static const char *const names[] = {"scalar", "baseline", "avx2"};
 	static const uint8_t protocols[] = {IPPROTO_TCP, IPPROTO_UDP, IPPROTO_ICMP};
 	const unsigned connections =
-		2040; /* just before the index grows, so some buckets overflow */
+		2550; /* just before the index grows, so some buckets overflow */
 	struct random random = random_seeded(1);
 
 	for (unsigned number = 0; number < IP_FAMILIES * connections; number++) {
@@ -195,6 +196,56 @@ Test(flow_stage, every_variant_translates_known_flows_to_the_byte_and_punts_othe
 
 		if (variant != NULL)
 			check_burst(variant, &random, connections);
+	}
+}
+
+/* A wrong guess costs only time, so the test above would pass if every one were wrong. */
+static void check_guesses(const struct forward_variant *variant, enum ip_family family,
+                          unsigned count)
+{
+	const struct flow_table *table = rig.lab.fib->flows[family];
+	const struct flow_columns *columns = &rig.lab.forwarder.pass->flows;
+	struct burst burst = {.count = count};
+
+	for (unsigned i = 0; i < count; i++) {
+		const struct tuple_pair pair = masqueraded(family, IPPROTO_UDP, i);
+
+		burst.packets[i] = packet_of(&pair.of[i % 2], (struct segment_spec){0});
+	}
+	variant->forward(&rig.lab.forwarder, &rig.lab.iface, &burst);
+	for (unsigned i = 0; i < count; i++) {
+		const struct flow_bucket *home =
+			&table->index->buckets[columns->probe.homes[i] / sizeof(*home)];
+		unsigned found = 0;
+
+		for (unsigned at = 0; at < FLOW_BUCKET_SLOTS; at++)
+			found += home->slots[at] == (columns->probe.tags[i] | columns->numbers[i]);
+		cr_assert(burst.verdicts[i] == OUT && found == 1, "%s: packet %u", variant->name,
+		          i);
+	}
+	rte_pktmbuf_free_bulk(burst.packets, count);
+}
+
+Test(flow_stage, the_vectors_hash_as_the_table_does_whether_they_begin_early_or_late)
+{
+	static const char *const names[] = {"baseline", "avx2"};
+
+	for (unsigned number = 0; number < IP_FAMILIES * COLUMN_LENGTH; number++) {
+		const struct tuple_pair pair = masqueraded(number % 2, IPPROTO_UDP, number / 2);
+
+		offload(&pair);
+	}
+	for (size_t at = 0; at < IP_FAMILIES * RTE_DIM(names); at++) {
+		const struct forward_variant *variant =
+			forward_variant_find(names[at / IP_FAMILIES]);
+
+		for (unsigned count = 2; variant != NULL && count <= COLUMN_LENGTH; count++) {
+			rig.lab.forwarder.pass->flows.masks.tracked = 0;
+			check_guesses(variant, at % IP_FAMILIES, count);
+			cr_assert(!rig.lab.forwarder.pass->expects_flows);
+			check_guesses(variant, at % IP_FAMILIES, count);
+			cr_assert(rig.lab.forwarder.pass->expects_flows);
+		}
 	}
 }
 

@@ -91,7 +91,7 @@ static int read_ports(struct flow_tuple *tuple, const struct control_call *call,
 	return 0;
 }
 
-/* Names with commas between. */
+/* Names with a comma or a space between. */
 static int read_tcp_flags(uint8_t *flags, const char *text, struct error *error)
 {
 	/* In the order of their bits. The last is past the byte. */
@@ -100,17 +100,12 @@ static int read_tcp_flags(uint8_t *flags, const char *text, struct error *error)
 
 	*flags = 0;
 	do {
-		size_t length = strcspn(text, ",");
-		char name[64];
-		int bit;
+		int bit = value_next_choice("flags", &text, names, error);
 
-		snprintf(name, sizeof(name), "%.*s", (int)length, text);
-		bit = value_choice("flags", name, names, error);
 		if (bit < 0)
 			return bit;
 		*flags |= (uint8_t)(1 << bit);
-		text += length;
-	} while (*text++ == ',');
+	} while (*text++ != '\0');
 	return 0;
 }
 

@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/un.h>
@@ -81,16 +80,11 @@ static int set_bypass(const struct setting *setting, struct error *error)
 	unsigned bypass = 0;
 
 	for (const char *text = setting->value; *(text += strspn(text, ", ")) != '\0';) {
-		size_t length = strcspn(text, ", ");
-		char word[32];
-		int choice;
+		int choice = value_next_choice("bypass", &text, kinds, error);
 
-		snprintf(word, sizeof(word), "%.*s", (int)length, text);
-		choice = value_choice("bypass", word, kinds, error);
 		if (choice < 0)
 			return choice;
 		bypass |= 1 << choice;
-		text += length;
 	}
 	if (bypass > 1 << BYPASS_KINDS)
 		return error_set(error, EINVAL,

@@ -54,6 +54,17 @@ int value_choice(const char *name, const char *text, const char *const *choices,
 	                 suggestion_cure(&suggestion));
 }
 
+int value_next_choice(const char *name, const char **text, const char *const *choices,
+                      struct error *error)
+{
+	size_t length = strcspn(*text, ", ");
+	char word[64];
+
+	snprintf(word, sizeof(word), "%.*s", (int)length, *text);
+	*text += length;
+	return value_choice(name, word, choices, error);
+}
+
 int value_switch(const char *name, const char *text, bool *is_on, struct error *error)
 {
 	static const char *const words[] = {"on", "off", "yes", "no", "true", "false", NULL};

@@ -22,6 +22,10 @@ int value_number(const char *name, const char *text, struct number_range range, 
 int value_choice(const char *name, const char *text, const char *const *choices,
                  struct error *error);
 
+/* The same for one word of a list. Moves `*text` to the comma, space or end that follows it. */
+int value_next_choice(const char *name, const char **text, const char *const *choices,
+                      struct error *error);
+
 /* on, yes or true; off, no or false. */
 int value_switch(const char *name, const char *text, bool *is_on, struct error *error);
 

@@ -11,6 +11,7 @@ pytest.register_assert_rewrite("rig")
 
 from guest.machine import Guest  # noqa: E402
 from rig.gateway import Gateway  # noqa: E402
+from rig.package import build_package, package  # noqa: E402
 from rig.pair import KINDS, fwd_router, router_pair, router_pair_in  # noqa: E402
 from rig.plan import FAMILIES  # noqa: E402
 from rig.routers import CPUS  # noqa: E402
@@ -116,6 +117,11 @@ def fwd():
 def namespace():
     with Namespace("outside") as outside:
         yield outside
+
+
+@pytest.fixture(scope="session")
+def deb(tmp_path_factory):
+    return package(build_package(tmp_path_factory.mktemp("package")))
 
 
 @pytest.fixture(scope="session")

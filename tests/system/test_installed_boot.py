@@ -13,8 +13,8 @@ from lab.daemon import TOP
 from lab.process import Process
 
 from guest.bench import Bench
+from guest.debian import install
 from guest.machine import Guest
-from rig.package import build_package, package
 from rig.snmp import COLUMNS
 from web.programs import program
 
@@ -25,22 +25,7 @@ ALLOWED, FORBIDDEN = 5000, 5001
 SERVICES = "nftables bird frr ssh snmpd keepalived networkd"
 UNITS = "fwd fwd-nftables bird frr fwd-ssh snmpd keepalived fwd-networkd"
 MACHINES_UNITS = "nftables ssh systemd-networkd"
-# Under emulation they take most of a boot's time.
-NEEDLESS_UNITS = ("systemd-networkd-wait-online systemd-udev-trigger systemd-logind systemd-binfmt "
-                  "systemd-journal-flush modprobe@.service getty.target timers.target")
 
-# What installing the daemons' packages would do, but for starting them.
-INSTALL_DAEMONS = """
-    for name in bird2 frr keepalived openssh-server snmpd; do
-        tar --create --directory /usr/local/lib/fwd-test/$name --exclude ./usr/share \
-            --exclude ./etc/init.d . | tar --extract --keep-directory-symlink --directory /
-    done
-    for user in bird frr frrvty sshd Debian-snmp; do id $user || useradd -r -U $user; done
-    usermod --append --groups frrvty frr
-    mkdir --parents /etc/fwd/network /etc/systemd/system/frr.service.d
-    install --directory --owner frr /var/log/frr
-    ssh-keygen -q -t ed25519 -N '' -f /etc/ssh/test_key
-"""
 FILES = {
     # It accepts by default, so a rule that is missing or names an old ifindex lets packets by.
     "/etc/fwd/nftables.conf": f"""flush ruleset
@@ -125,11 +110,6 @@ class Traffic(threading.Thread):
 
 
 @pytest.fixture(scope="module")
-def deb(tmp_path_factory):
-    return package(build_package(tmp_path_factory.mktemp("package")))
-
-
-@pytest.fixture(scope="module")
 def bench(deb):
     with Guest(nics=("e1000", "e1000e")) as guest:
         bench = Bench(guest, "em.conf")
@@ -143,12 +123,12 @@ def bench(deb):
 
         files = {**FILES, "/etc/fwd/fwd.conf": f"{bench.config.read_text()}[snmp]",
                  "/etc/dpdk/interfaces": "\n".join(f"pci {at} vfio-pci" for at in bench.devices)}
-        guest.run(f"dpkg --no-triggers --install {deb}\n{INSTALL_DAEMONS}" + "".join(
+        install(guest, deb)
+        guest.run("mkdir --parents /etc/fwd/network /etc/systemd/system/frr.service.d\n" + "".join(
             f"cat >{path} <<'END'\n{text}\nEND\n"
             for path, text in files.items()))
-        guest.run(f"""rm -r /etc/systemd/system/*.wants
+        guest.run(f"""ssh-keygen -q -t ed25519 -N '' -f /etc/ssh/test_key
                       systemctl enable dpdk {MACHINES_UNITS}
-                      systemctl mask {NEEDLESS_UNITS}
                       fwd-enable {SERVICES}""")
         guest.start_systemd("multi-user.target")
         yield bench

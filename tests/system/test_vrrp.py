@@ -1,4 +1,4 @@
-"""Stock keepalived fails over between two fwd routers, set up as docs/redundancy.md has it.
+"""Stock keepalived fails over between two fwd routers, set up as docs/redundant-pair.md has it.
 
     west ── switch 0 ── router a or b ── switch 1 ── east
 """

@@ -7,6 +7,12 @@
 #include "fwd/punt/frame_queue.h"
 #include "fwd/punt/policer.h"
 
+/* Runs of CLASS_CONNECTION's frames, as a bulk transfer to a socket brings them. */
+enum {
+	BULK_FRAMES_MIN = 16,  /* in one burst or write, to count as bulk */
+	BULK_FRAMES_MAX = 512, /* in one turn; merged, they cost about as much as 128 single ones */
+};
+
 /*
  * A worker raises `asked`. The punt thread copies that to `done` once Linux has had all that the
  * worker had punted, and what Linux sent for it is in `from_linux`.

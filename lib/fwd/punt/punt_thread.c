@@ -13,8 +13,6 @@ enum {
 	TAKEN_PER_GIVEN =
 		8, /* and more for each that it was given, which may come back in fragments */
 	BACKLOG_WAIT_MS = 1,
-	BULK_WRITE = 16,     /* frames in one write, which show a bulk transfer */
-	BULK_PER_TURN = 512, /* frames; merged, they cost about two batches of single ones */
 };
 
 static bool hand_over(struct punt_thread *punt, const struct queued_frame *frame,
@@ -72,7 +70,7 @@ static unsigned write_next(struct punt_thread *punt, struct merge_batch *batch)
 		counter_add(&counters->reasons[is_taken ? reason : DROP_TWIN_REFUSED], 1);
 	}
 	counter_add(&counters->merged, is_taken ? count - 1 : 0);
-	if (count >= BULK_WRITE)
+	if (count >= BULK_FRAMES_MIN)
 		punt->likely_readable |= UINT64_C(1) << first->port;
 	return count;
 }
@@ -115,8 +113,8 @@ static unsigned give_to_linux(struct punt_thread *punt, unsigned worker, enum pu
 		written = write_next(punt, &batch);
 		given += written;
 		pop_written(&batch, queue);
-		may_fill =
-			class == CLASS_CONNECTION && written >= BULK_WRITE && given < BULK_PER_TURN;
+		may_fill = class == CLASS_CONNECTION && written >= BULK_FRAMES_MIN &&
+		           given < BULK_FRAMES_MAX;
 		if (may_fill)
 			end = readable_end(punt, worker, class);
 	}

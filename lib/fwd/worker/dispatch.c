@@ -39,6 +39,37 @@ static __rte_always_inline void transmit_on_port(struct worker *worker, unsigned
 		drop(worker, to, DROP_TX_FULL, &packets[sent], count - sent);
 }
 
+static void wake_punt_thread(struct worker *worker)
+{
+	worker->bulk.frames = 0;
+	doorbell_ring(&worker->exchange->punt_bell);
+}
+
+/*
+ * Wakes the punt thread, unless the frames look like part of a bulk transfer to a socket. More are
+ * then likely to be in the ring, and the thread's writes are larger if it finds them all queued.
+ */
+static void announce_punts(struct worker *worker, enum punt_class class, unsigned count)
+{
+	const struct frame_queue *queue = &worker->exchange->to_linux[worker->index][class];
+
+	if (class == CLASS_CONNECTION && count >= BULK_FRAMES_MIN &&
+	    worker->bulk.frames + count < BULK_FRAMES_MAX &&
+	    queue->written - queue->read < LARGE_QUEUE_BYTES / 2) {
+		worker->bulk.frames += count;
+		worker->bulk.has_grown = true;
+	} else {
+		wake_punt_thread(worker);
+	}
+}
+
+void dispatch_follow_bulk(struct worker *worker)
+{
+	if (!worker->bulk.has_grown)
+		wake_punt_thread(worker);
+	worker->bulk.has_grown = false;
+}
+
 /* What is queued here is counted by the punt thread, once Linux has taken or refused it. */
 static __rte_noinline void punt(struct worker *worker, unsigned from, enum reason reason,
                                 struct rte_mbuf **packets, unsigned count)
@@ -64,7 +95,7 @@ static __rte_noinline void punt(struct worker *worker, unsigned from, enum reaso
 			(*rerouted_flow(packets[queued]))->gate |= GATE_TRIED;
 	}
 	if (queued > 0)
-		doorbell_ring(&exchange->punt_bell);
+		announce_punts(worker, class, queued);
 	show(worker, (struct capture_point){.port = from, .reason = reason}, packets, queued);
 	rte_pktmbuf_free_bulk(packets, queued);
 	drop(worker, from, punt_classes[class].excess, &packets[queued], count - queued);

@@ -21,6 +21,9 @@ static inline void dispatch_burst(struct worker *worker, unsigned from, struct b
 		               RTE_MIN(burst->count - first, (unsigned)DISPATCH_SLICE));
 }
 
+/* Ends a round that has `bulk.frames`: wakes the punt thread if the round added none. */
+void dispatch_follow_bulk(struct worker *worker);
+
 /* Transmits some of the frames that Linux has left for `port`. */
 void dispatch_from_linux(struct worker *worker, unsigned port);
 

@@ -123,6 +123,8 @@ bool worker_round(struct worker *worker, uint64_t now)
 		worked |= hold_step(worker);
 	if (worker->service != NULL)
 		worked |= worker->service->poll(worker->service->context, worker->index, now);
+	if (unlikely(worker->bulk.frames != 0))
+		dispatch_follow_bulk(worker);
 	return worked;
 }
 

@@ -52,6 +52,12 @@ struct worker {
 	int interrupts_fd; /* an epoll set of its queues */
 	bool awaits_interrupts;
 
+	/* Punts of a bulk transfer for which the punt thread has not been woken yet. */
+	struct {
+		unsigned frames;
+		bool has_grown; /* in this round */
+	} bulk;
+
 	struct sampler sampler;
 	struct hold hold;
 	struct forwarder forwarder;

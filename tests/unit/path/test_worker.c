@@ -1,5 +1,6 @@
 #include <criterion/criterion.h>
 
+#include "fwd/worker/dispatch.h"
 #include "path/rig.h"
 
 TestSuite(worker, .init = rig_open, .fini = rig_close);
@@ -64,6 +65,40 @@ Test(worker, a_port_that_is_down_or_stopped_passes_nothing)
 	rig_run();
 	cr_assert_eq(rig.worker->counters[0].reasons[DROP_PORT_DOWN], 7);
 	cr_assert_eq(rig.fakes[1].sent_count + rig.fakes[2].sent_count, 0);
+}
+
+/* A round in which so many frames are punted. Returns whether it woke the punt thread. */
+static bool round_wakes(enum reason reason, unsigned count)
+{
+	struct doorbell *bell = &rig.worker->exchange->punt_bell;
+	struct fake_port *fake = &rig.fakes[0];
+	verdict_t verdicts[DISPATCH_SLICE];
+
+	memset(verdicts, verdict_of_reason(reason), sizeof(verdicts));
+	doorbell_arm(bell);
+	rig_arrive(0, count, (struct packet_spec){.to = "198.18.0.1"});
+	if (count > 0)
+		dispatch_slice(rig.worker, 0, fake->arriving, verdicts, count);
+	fake->arrived = 0;
+	worker_round(rig.worker, rig.now);
+	return !bell->armed;
+}
+
+Test(worker, a_bulk_transfer_wakes_the_punt_thread_when_it_pauses_or_has_filled_a_turn)
+{
+	rig_start();
+	punt_exchange_set_rate(rig.worker->exchange, CLASS_CONNECTION, PUNT_RATE_MAX,
+	                       NANOSECONDS_PER_SECOND);
+	cr_assert(round_wakes(PUNT_CONNECTION, BULK_FRAMES_MIN - 1));
+	cr_assert_not(round_wakes(PUNT_CONNECTION, BULK_FRAMES_MIN));
+	cr_assert(round_wakes(PUNT_CONNECTION, 0));
+	cr_assert_not(round_wakes(PUNT_CONNECTION, 0));
+
+	for (unsigned frames = DISPATCH_SLICE; frames <= BULK_FRAMES_MAX; frames += DISPATCH_SLICE)
+		cr_assert_eq(round_wakes(PUNT_CONNECTION, DISPATCH_SLICE),
+		             frames == BULK_FRAMES_MAX);
+	cr_assert_not(round_wakes(PUNT_CONNECTION, BULK_FRAMES_MIN));
+	cr_assert(round_wakes(PUNT_LOCAL, BULK_FRAMES_MIN), "another class never waits");
 }
 
 Test(worker, a_flood_in_one_class_leaves_the_others_their_queues_and_holds_no_mbuf)

@@ -9,6 +9,7 @@
 struct raw_output {
 	int fds[IP_FAMILIES]; /* negative where the kernel lacks the family */
 	struct netlink routes;
+	uint64_t next_warning_at; /* by clock_now() */
 };
 
 /* A frame for raw_output_send() needs no MACs, and has this in their place. */

@@ -179,8 +179,11 @@ static verdict_t route_reply(struct worker *worker, const struct reply_origin *o
 		found->sendable[family] |= UINT64_C(1) << i;
 		return adjacency->port;
 	}
-	if (adjacency->kind == ADJACENCY_UNRESOLVED)
+	if (adjacency->kind == ADJACENCY_UNRESOLVED) {
+		/* The mirror resolves the gateway if the reply cannot: see routes_by_port(). */
+		adjacency_mark_used(route);
 		return verdict_of_reason(PUNT_REPLY_UNRESOLVED);
+	}
 	if (adjacency->kind == ADJACENCY_SLOW_EGRESS || adjacency->kind == ADJACENCY_VRF ||
 	    (adjacency->kind == ADJACENCY_SLOW && nexthop >= NEXTHOP_SLOW))
 		return verdict_of_reason(PUNT_REPLY_SLOW_ROUTE);

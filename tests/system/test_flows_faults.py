@@ -173,6 +173,25 @@ def test_connections_outlast_a_restart_on_dpdk_ports(how):
         gateway.assert_state(connections[0], "CLOSE")
 
 
+def test_sync_finds_the_end_of_an_entry_that_was_muted_before_fwd_started():
+    def mute(command):
+        for router in gateway:
+            router.inside.run("iptables-nft", "-t", "raw", command, "PREROUTING",
+                              "-j", "CT", "--ctevents", "new,reply,assured")
+            router.sync()
+
+    with own_gateway(jumbo=True) as gateway:
+        mute("--append")
+        connections = [gateway.open(Udp(V4)) for _ in range(3)]
+        mute("--delete")
+        gateway.fwd.daemon.stop()
+        gateway.fwd.start_again()
+        for connection in connections:
+            gateway.await_fast(connection)
+            gateway.conntrack("--delete", *connection.selector())
+            gateway.assert_stopped(connection, REPLY)
+
+
 def test_on_xdp_ports_linux_takes_connections_over_and_gives_them_back():
     with own_gateway(xdp=True, workers=min(2, len(CPUS))) as gateway:
         old = [gateway.offload(protocol(family)) for family in FAMILIES for protocol in PROTOCOLS]

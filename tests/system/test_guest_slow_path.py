@@ -130,7 +130,7 @@ def test_a_module_from_outside_the_tree_that_fwd_cannot_clear(guest, guest_pair)
     (guest.folder / "crc7.ko").write_bytes(
         module.replace(b"intree=Y", b"foreign=").removesuffix(b"~Module signature appended~\n"))
     guest.run("insmod crc7.ko")
-    guest.wait_for("the slow path", lambda: fwd.stats()["notices"])
+    fwd.sync()
     assert_told(fwd, "module crc7 may have a netfilter hook: its file in /lib/modules is another")
     guest_pair.check(forwarded(udp(V4, V4.far(1)), 1, reason="slow_port"))
     guest.run("rmmod crc7")

@@ -165,6 +165,10 @@ def test_a_macvlan_is_followed_in_a_namespace_that_only_a_process_leads_to(own_p
         container.ip("link set top up")
         own_pair.fwd.sync()
         assert_fast(own_pair, *FAMILIES)
+        for mode in ("source", "bridge") * 2:
+            container.ip(f"link set top type macvlan mode {mode}")
+            own_pair.fwd.sync()
+            assert bool(own_pair.fwd.port_stats(0)["slow_path"]["ipv4"]) == (mode == "source")
         container.ip("link set top type macvlan mode source")
         wait_for("the slow path", lambda: own_pair.fwd.stats()["notices"])
         assert_told(own_pair.fwd, "the macvlan interface top, in another namespace")

@@ -64,15 +64,33 @@ def test_wg_quicks_rules_pass_over_only_the_default_route(pair, family):
     pair.ip(f"route delete {family.default}")
 
 
-def test_routes_that_share_a_nexthop_object_are_suppressed_by_their_own_lengths(fwd):
-    """Linux's answer depends on which of them it has cached, so it is no oracle here."""
-    fwd.ip(f"nexthop add id 1 {via(V6, 1)}", f"route add {V6.default} {via(V6, 2)} table 9",
-           f"route add {V6.default} nhid 1", f"route add {V6.network(5)} nhid 1")
-    with in_force([fwd], V6, "lookup main suppress_prefixlength 0", "lookup 9"):
-        packets = {port: udp(V6, V6.far(network)) for network, port in ((5, 1), (6, 2))}
-        assert fwd.exchange([arriving(packet) for packet in packets.values()]) \
-            == [leaving(packet, port) for port, packet in packets.items()]
-        assert not fwd.reasons and fwd.daemon.ask("verify").startswith("fwd agrees")
+@pytest.mark.parametrize("sharer", ["nhid 1", "nhid 3", "nhid 1 expires 600", "nhid 1 table 8"])
+def test_ipv6_routes_that_share_a_nexthop_object_are_suppressed_by_linux(pair, sharer):
+    """Linux goes by the length of whichever of them each CPU has cached."""
+    def assert_left_to_linux():
+        sent = pair.fwd.exchange([arriving(shared)])
+        assert pair.fwd.reasons == {"slow_route": 1}
+        assert sent in ([leaving(shared, 1)], [leaving(shared, 2)])
+
+    shared, apart, default = udp(V6, V6.far(5)), udp(V6, V6.far(6)), f"{V6.default} {sharer}"
+    pair.ip(f"nexthop add id 1 {via(V6, 1)}", f"nexthop add id 2 {via(V6, 1)}",
+            "nexthop add id 3 group 1", f"route add {V6.network(5)} nhid 1",
+            f"route add {V6.far(7)} nhid 1", f"route add {V6.network(6)} nhid 2",
+            f"route add {default}")
+    pair.check(forwarded(shared, 1))
+    with in_force(pair, V6, "uidrange 1000-1000 lookup 8", "lookup main suppress_prefixlength 0",
+                  f"lookup {LARGE}"):
+        assert_left_to_linux()
+        pair.check(forwarded(apart, 1))
+        pair.ip(f"route delete {default}")
+        assert_left_to_linux()  # its copy stays in the cache until a route is added
+        pair.ip(f"route add {V6.far(8)} nhid 2")
+        pair.check(forwarded(shared, 1))
+        pair.ip(f"route add {default}")
+        assert_left_to_linux()
+        assert pair.fwd.daemon.ask("verify").startswith("fwd agrees")
+    pair.check(forwarded(shared, 1))
+    pair.ip("nexthop flush")
 
 
 def test_a_neighbor_is_suppressed_with_its_subnet(pair, family):

@@ -122,6 +122,12 @@ def test_a_learned_path_mtu_limits_ipv6_transit_and_not_ipv4():
                    forwarded(unfragmentable(V6, V6.far(1), 1300), 1),
                    forwarded(unfragmentable(V6, V6.far(1, 8), 1500), 1),
                    forwarded(unfragmentable(V4, V4.far(1), 1500), 1))
+        for router in pair:
+            router.exchange([arriving(too_big_for_the_router(V6, V6.far(1, 9), 1400), 1)])
+            wait_for("Linux to learn it",
+                     lambda: "mtu 1400" in router.inside.ip(f"route get {V6.far(1, 9)}"))
+        pair.fwd.sync()
+        pair.check(answered(unfragmentable(V6, V6.far(1, 9), 1401), "too big", "too_big", 1400))
         pair.fwd.daemon.ask("verify")
         pair.ip(f"route replace {V6.network(1)} via {V6.gateway(2)}")
         pair.check(forwarded(unfragmentable(V6, V6.far(1), 1300), 2))

@@ -152,6 +152,15 @@ def test_sync_covers_what_linux_does_not_announce(own_pair):
             assert bool(fwd.port_stats(0)["slow_path"]["ipv4"]) == (policy == "DROP")
 
 
+def test_sync_covers_a_sysctl_and_without_it_fwd_follows_all_the_same(own_pair):
+    fwd = own_pair.fwd
+    for value in (1, 0) * 3:
+        fwd.sysctl({"ipv4/ip_forward_use_pmtu": value})
+        assert bool(fwd.port_stats(0)["slow_path"]["ipv4"]) == value
+    fwd.inside.sysctl({"ipv4/ip_forward_use_pmtu": 1})
+    wait_for("the slow path", lambda: fwd.port_stats(0)["slow_path"]["ipv4"])
+
+
 def test_a_firewall_that_cannot_be_read_is_not_bypassed(own_pair):
     fwd = own_pair.fwd
     pid = fwd.daemon.pid
@@ -228,7 +237,7 @@ def test_a_bpf_program_on_a_netfilter_hook(own_pair, family):
 
 def test_forwarding_by_learned_path_mtus(own_pair):
     own_pair.sysctl({"ipv4/ip_forward_use_pmtu": 1})
-    own_pair.fwd.daemon.await_log("ip_forward_use_pmtu is on")
+    assert "ip_forward_use_pmtu is on" in own_pair.fwd.daemon.log()
     assert_slow(own_pair, V4, forwarded(udp(V4, V4.far(1)), 1, reason="slow_port"))
     assert_fast(own_pair, V6)
 

@@ -42,7 +42,8 @@ static const char *kind_of(const struct rib_route *route)
 	};
 	const struct rib_group *group = route->group;
 
-	if (route->stale || (group != NULL && (group->orphaned || group->unread)))
+	if (route->stale || route->kind == ROUTE_OTHER ||
+	    (group != NULL && (group->orphaned || group->unread)))
 		return kinds[ROUTE_OTHER];
 	return kinds[group != NULL && group->member_count == 0 ? ROUTE_BLACKHOLE : route->kind];
 }

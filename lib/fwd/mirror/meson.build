@@ -58,6 +58,7 @@ libfwd_sources += files(
   'nft/xt_match.c',
   'nft/xt_target.c',
   'question.c',
+  'route/cached_length.c',
   'route/choice.c',
   'route/dependents.c',
   'route/nexthop_object.c',

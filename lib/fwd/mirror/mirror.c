@@ -248,6 +248,8 @@ void mirror_poll(struct mirror *mirror)
 /* A ticket has the low half of each of two parts' numbers. */
 uint64_t mirror_request_poll(struct mirror *mirror)
 {
+	cause_part_resync(&mirror->causes);
+	route_part_sync(&mirror->routes);
 	conntrack_part_request_sync(&mirror->conntrack);
 	return nft_part_request_sync(&mirror->nft) << 32 |
 	       (uint32_t)link_part_request_round(&mirror->links);

@@ -60,8 +60,9 @@ enum mirror_progress mirror_work(struct mirror *mirror);
 void mirror_poll(struct mirror *mirror);
 
 /*
- * Part of a poll runs on other threads. The first asks for one more, and gives a ticket, never 0.
- * The second tells whether a turn has taken in its result, and nftables' commits are in force.
+ * The first looks for all that Linux does not announce, also what only ticks look for. Part of that
+ * runs on other threads, so it gives a ticket, never 0. The second tells whether a turn has taken
+ * in the result, and nftables' commits are in force.
  */
 uint64_t mirror_request_poll(struct mirror *mirror);
 bool mirror_has_polled(const struct mirror *mirror, uint64_t ticket);

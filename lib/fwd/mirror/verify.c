@@ -44,25 +44,6 @@ struct verification {
 	struct netlink questions, dump;
 };
 
-/*
- * Linux holds suppress_prefixlength against the copy of an IPv6 route that it has cached in the
- * nexthop. That of a nexthop object is a copy of whichever of its routes the CPU used first.
- */
-static bool may_depend_on_cache(const struct verification *run, const struct route_key *key)
-{
-	const struct route_selection *selection = &run->mirror->routes.selection;
-	const struct route_rules *rules = fib_rules(selection->fib, key->family);
-	const struct rib_group *group;
-	bool suppresses = false;
-
-	for (size_t at = 0; key->family == IPV6 && rules != NULL && at < rules->count; at++)
-		suppresses |= rules->rules[at].suppress_length != SUPPRESSES_NOTHING;
-	if (!suppresses)
-		return false;
-	group = selection->groups.by_fib_nexthop[route_look_up(selection->fib, rules, key, NULL)];
-	return run->in_linux.may_mislead || (group != NULL && group->spec.nexthop_id != 0);
-}
-
 static bool agrees(struct verification *run, const struct question *question, bool afresh)
 {
 	const struct route_selection *selection = &run->mirror->routes.selection;
@@ -80,8 +61,6 @@ static bool agrees(struct verification *run, const struct question *question, bo
 	     answer_takes_nexthop_of_linux(&run->questions, selection->interfaces, question,
 	                                   &run->in_fwd)))
 		return true;
-	if (may_depend_on_cache(run, &question->key))
-		run->in_linux.kind = ANSWER_REFUSED;
 	return run->in_linux.kind == ANSWER_REFUSED;
 }
 

@@ -89,6 +89,7 @@ static void steer(const struct entry_mirror *mirror, const struct flow_table *ta
 void entries_remove(struct entry_mirror *mirror, struct flow_table *table, uint32_t number)
 {
 	mirror->unannounced -= !(table->entries[number].flags & ENTRY_ANNOUNCED);
+	mirror->inherited -= (table->entries[number].flags & ENTRY_INHERITED) != 0;
 	steer(mirror, table, number, -1);
 	flow_table_remove(table, number);
 	counter_add(&mirror->counters.removed[table->family], 1);
@@ -223,6 +224,7 @@ static uint32_t add(struct entry_mirror *mirror, struct flow_table *table,
 	if (has_passed_port(mirror, found))
 		set_flags(entry, entry->flags | ENTRY_PASSED_PORT);
 	mirror->unannounced++;
+	mirror->inherited += (entry->flags & ENTRY_INHERITED) != 0;
 	steer(mirror, table, number, 1);
 	counter_add(&mirror->counters.added[table->family], 1);
 	return number;

@@ -53,7 +53,7 @@ struct entry_mirror {
 	unsigned muted; /* a bit for each family whose entries may not announce their end */
 
 	ARRAY(struct entry_request) requests;
-	size_t unannounced;
+	size_t unannounced, inherited;
 	bool lacks[IP_FAMILIES]; /* an entry was refused, and only a dump will bring it */
 	bool lacks_memory;       /* and the last refusal was not for `max_flows` */
 	struct entry_counters counters;
@@ -99,7 +99,7 @@ void entries_change_gates(const struct flow_table *table, uint32_t number, unsig
 
 /*
  * upkeep.c. A pass visits every entry, and asks Linux about those that need it. With `is_thorough`
- * that includes every unannounced one.
+ * that includes every one that is unannounced or inherited.
  */
 void upkeep_visit(struct entry_mirror *mirror, const struct flow_table *table, uint32_t number,
                   bool is_thorough);

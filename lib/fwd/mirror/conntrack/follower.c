@@ -266,7 +266,8 @@ void follower_begin_sync(struct conntrack_follower *follower)
 	follower->refill_due = 0;
 	if (follower->families != 0)
 		conntrack_timeouts_read(&follower->entries.timeouts, follower->entries.netns);
-	if (follower->entries.unannounced > 0 || follower->pass.is_urgent)
+	if (follower->entries.unannounced > 0 || follower->entries.inherited > 0 ||
+	    follower->pass.is_urgent)
 		begin_pass(follower, clock_now(), true);
 }
 

@@ -128,7 +128,7 @@ static bool needs_asking(const struct entry_mirror *mirror, struct flow_entry *e
 	const bool is_announced = entry->flags & ENTRY_ANNOUNCED;
 
 	if (needs_verifying(entry, usage) || entry->flags & ENTRY_STALE ||
-	    mirror->now >= entry->expires_at ||
+	    mirror->now >= entry->expires_at || (is_thorough && entry->flags & ENTRY_INHERITED) ||
 	    (!is_announced && (is_thorough || waited >= REFRESH_TICKS_MAX)))
 		return true;
 	if (usage.at < entry->asked_at || entry->flags & (ENTRY_HELPED | ENTRY_CLOSING))

@@ -286,6 +286,9 @@ void link_part_poll(struct link_part *part)
 uint64_t link_part_request_round(struct link_part *part)
 {
 	part->outdated.links |= part->vrf_changes > 0;
+	/* A scan that is running may have passed a macvlan before it changed. */
+	if (part->stacked_scan.needs_repeating)
+		part->outdated.stacking = part->outdated.views = true;
 	part->awaited_round = part->poller.begun + 1;
 	link_part_poll(part);
 	return part->awaited_round;

@@ -1,5 +1,7 @@
 #include "fwd/mirror/route/choice.h"
 
+#include "fwd/mirror/route/cached_length.h"
+
 static const uint16_t fixed_nexthops[] = {
 	[ROUTE_LOCAL] = NEXTHOP_LOCAL,         [ROUTE_BROADCAST] = NEXTHOP_BROADCAST,
 	[ROUTE_BLACKHOLE] = NEXTHOP_BLACKHOLE, [ROUTE_REJECT] = NEXTHOP_REJECT,
@@ -98,7 +100,8 @@ static bool choose_neighbor(struct route_selection *selection, const struct rout
 	if (neighbor_position(neighbors, address) == neighbor_position_past(neighbors, address))
 		return false;
 	route = choice_match(table, address, &subnet);
-	if (route == NULL || route->group == NULL || route->group->connected == 0 || route->stale ||
+	if (route == NULL || route->kind != ROUTE_UNICAST || route->group->connected == 0 ||
+	    route->stale || cached_length_may_decide(table, route) ||
 	    has_rival(address->family, route))
 		return false;
 	/* nftables' `fib` calls a subnet's first address anycast, and goes by the nexthop. */
@@ -136,7 +139,7 @@ static struct choice choose_route(struct route_selection *selection,
 	     choose_neighbor(selection, table, &prefix->address, &choice)) ||
 	    best == NULL)
 		return choice;
-	if (best->stale)
+	if (best->stale || cached_length_may_decide(table, best))
 		choice.fixed = NEXTHOP_SLOW;
 	else if (has_rival(table->family, best))
 		choice = choice_of_group(acquire_siblings(selection, best), prefix->length);

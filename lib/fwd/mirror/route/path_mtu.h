@@ -32,6 +32,12 @@ struct path_mtu_watch {
 bool path_mtus_poll(struct path_mtu_watch *watch, const struct netns *netns,
                     struct netlink *netlink, struct path_mtu_list *list);
 
+/* Has the next poll make a dump that was planned for later. */
+static inline void path_mtus_hasten(struct path_mtu_watch *watch)
+{
+	watch->dump_in = watch->dump_in > 0;
+}
+
 /* The index of the first entry whose destination is not below `address`. */
 size_t path_mtu_position(const struct path_mtu_list *list, const struct ip_address *address);
 

@@ -42,8 +42,13 @@ static void set_suppress_length(struct route_selection *selection, struct route_
 		return;
 	table->suppress_length = length;
 	table->marked_length = RTE_MIN(table->marked_length, length);
-	/* The usual rule suppresses only default routes, which is not worth a full table's walk. */
-	if (is_marked && length == 0 && table->marked_length == SUPPRESSES_NOTHING) {
+	selection->groups.lengths_changed |= table->family == IPV6;
+	/*
+	 * The usual rule suppresses only default routes, which is not worth a full table's walk. By
+	 * nexthop objects it may concern longer IPv6 routes too: see cached_length.h.
+	 */
+	if (is_marked && length == 0 && table->marked_length == SUPPRESSES_NOTHING &&
+	    (table->family == IPV4 || LIST_EMPTY(&selection->groups.objects))) {
 		select_prefix(selection, table, &everything);
 		table->marked_length = 0;
 	} else {

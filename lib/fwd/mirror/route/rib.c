@@ -81,6 +81,8 @@ int rib_add(struct rib *rib, const struct ip_prefix *prefix, const struct rib_ro
 	}
 	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the union hides that the tree has it. */
 	rib_group_hold(route->group);
+	rib_group_count_route(route->group, prefix->length, 1);
+	rib_group_count_route(former, prefix->length, -1);
 	rib_group_release(former);
 	rib->route_count += is_new;
 	return 0;
@@ -100,6 +102,7 @@ void rib_remove_if(struct rib *rib, const struct ip_prefix *prefix, route_filter
 			continue;
 		}
 		*link = route->next;
+		rib_group_count_route(route->group, prefix->length, -1);
 		rib_group_release(route->group);
 		free(route);
 		removed++;

@@ -51,6 +51,7 @@ static void set_members(struct rib_group *group, const struct nexthop *nexthops,
 	free_members(group->table, group->members, group->member_count);
 	group->members = members;
 	group->member_count = count;
+	group->table->lengths_changed |= group->routes_of_length != NULL;
 }
 
 static void unindex(struct rib_group *group)
@@ -90,6 +91,7 @@ struct rib_group *rib_group_acquire(struct rib_group_table *table,
                                     const struct rib_group_spec *spec)
 {
 	struct rib_group **found = tfind(spec, &table->index, compare_specs), *group;
+	const bool counts_routes = spec->nexthop_id != 0 && spec->family == IPV6;
 	bool choices_changed = table->choices_changed;
 
 	if (found != NULL)
@@ -101,7 +103,11 @@ struct rib_group *rib_group_acquire(struct rib_group_table *table,
 	for (unsigned i = 0; i < spec->nexthop_count; i++)
 		group->nexthops[i] = spec->nexthops[i];
 	group->spec.nexthops = group->nexthops;
-	if (tsearch(&group->spec, &table->index, compare_specs) == NULL) {
+	if (counts_routes)
+		group->routes_of_length = calloc(IPV6_PREFIX_LENGTHS, sizeof(uint32_t));
+	if ((counts_routes && group->routes_of_length == NULL) ||
+	    tsearch(&group->spec, &table->index, compare_specs) == NULL) {
+		free(group->routes_of_length);
 		free(group);
 		return NULL;
 	}
@@ -122,6 +128,29 @@ struct rib_group *rib_group_hold(struct rib_group *group)
 	return group;
 }
 
+void rib_group_count_route(struct rib_group *group, unsigned length, int change)
+{
+	uint32_t *count;
+
+	if (group == NULL || group->routes_of_length == NULL)
+		return;
+	count = &group->routes_of_length[length];
+	group->table->lengths_changed |= *count == 0 || *count + change == 0;
+	*count += change;
+	for (unsigned i = 0; *count == 0 && i < rib_group_cache_count(group); i++) {
+		const struct departed_route route = {rib_group_cache_id(group, i), length};
+
+		group->table->misses_departed |= !array_push(&group->table->departed, route);
+	}
+}
+
+void rib_groups_forget_departed(struct rib_group_table *table)
+{
+	table->lengths_changed |= table->departed.count > 0 || table->misses_departed;
+	table->departed.count = 0;
+	table->misses_departed = false;
+}
+
 static void destroy(struct rib_group *group)
 {
 	unindex(group);
@@ -129,6 +158,7 @@ static void destroy(struct rib_group *group)
 	if (group->spec.nexthop_id != 0)
 		LIST_REMOVE(group, of_objects);
 	free_members(group->table, group->members, group->member_count);
+	free(group->routes_of_length);
 	free(group);
 }
 
@@ -150,6 +180,7 @@ void rib_group_table_clear(struct rib_group_table *table)
 		next = LIST_NEXT(group, of_table);
 		destroy(group);
 	}
+	free(table->departed.items);
 }
 
 uint16_t rib_group_into_fib_nexthop(struct rib_group *group)

@@ -6,11 +6,16 @@
  */
 #pragma once
 
+#include "fwd/base/array.h"
 #include "fwd/linux/netlink.h"
 #include "fwd/mirror/link/interface_table.h"
 #include "fwd/mirror/neighbor/neighbor_table.h"
 #include "fwd/mirror/route/nexthop.h"
 #include "fwd/table/nexthop.h"
+
+enum {
+	IPV6_PREFIX_LENGTHS = 129,
+};
 
 /* What tells one group from another. */
 struct rib_group_spec {
@@ -46,11 +51,20 @@ struct rib_group {
 	unsigned member_count; /* 0 for a blackhole object */
 	struct rib_nexthop *members;
 
+	uint32_t *routes_of_length; /* counts, for an object that carries IPv6; else NULL */
+
 	/* What the choice among routes depends on. */
 	bool alive;    /* Linux would not pass over it */
 	int connected; /* the ifindex, if it leads straight to the hosts of one link; else 0 */
+	bool has_mixed_lengths; /* see cached_length.h */
 
 	struct nexthop nexthops[]; /* the spec's */
+};
+
+/* The last route of its length has left an object, whose cache may still have it. */
+struct departed_route {
+	uint32_t object;
+	uint8_t length;
 };
 
 struct rib_group_table {
@@ -63,10 +77,13 @@ struct rib_group_table {
 	LIST_HEAD(, rib_group) all, objects; /* the second has those with a nexthop_id */
 	uint64_t clock;                      /* how many times an object has been read */
 	struct rib_group *by_fib_nexthop[NEXTHOPS];
+	ARRAY(struct departed_route) departed;
+	bool misses_departed; /* for want of memory */
 
 	bool choices_changed; /* some group's `alive` or `connected` has; for the owner to clear */
 	bool has_new_orphans; /* likewise */
 	bool needs_resync; /* likewise: only a dump tells what has become of an object's routes */
+	bool lengths_changed; /* likewise: something that cached_length.h goes by has */
 	bool out_of_nexthops;
 };
 
@@ -76,6 +93,24 @@ struct rib_group *rib_group_acquire(struct rib_group_table *table,
 struct rib_group *rib_group_hold(struct rib_group *group);
 void rib_group_release(struct rib_group *group);
 void rib_group_table_clear(struct rib_group_table *table);
+
+/* A route of this length comes to the group (1) or leaves it (-1). The group may be NULL. */
+void rib_group_count_route(struct rib_group *group, unsigned length, int change);
+
+/* For the addition of any IPv6 route, which outdates all that Linux has cached. */
+void rib_groups_forget_departed(struct rib_group_table *table);
+
+/* The objects that cache a group's IPv6 routes are its members. A blackhole caches its own. */
+static inline unsigned rib_group_cache_count(const struct rib_group *group)
+{
+	return group->routes_of_length != NULL ? RTE_MAX(group->member_count, 1u) : 0;
+}
+
+static inline uint32_t rib_group_cache_id(const struct rib_group *group, unsigned nth)
+{
+	return group->member_count > 0 ? group->members[nth].spec.nexthop_id
+	                               : group->spec.nexthop_id;
+}
 
 /* Turns a use of the group into one of its number. NEXTHOP_SLOW for NULL, or if none is left. */
 uint16_t rib_group_into_fib_nexthop(struct rib_group *group);
@@ -111,5 +146,8 @@ void rib_group_publish(struct rib_group *group);
 void rib_groups_publish_all(struct rib_group_table *table);
 void rib_groups_publish_through(const struct neighbor_entry *neighbor);
 
-/* Marks as `in_use` the neighbours of the groups that workers have used. */
-void rib_groups_mark_neighbors(struct rib_group_table *table);
+/*
+ * Marks as `in_use` the neighbours of the groups that workers have used. A group's only neighbour
+ * counts while it is unresolved only with `resolves_all`.
+ */
+void rib_groups_mark_neighbors(struct rib_group_table *table, bool resolves_all);

@@ -193,7 +193,7 @@ void rib_groups_publish_through(const struct neighbor_entry *neighbor)
 }
 
 /* An unresolved member of several counts too: no packet makes Linux resolve it. */
-void rib_groups_mark_neighbors(struct rib_group_table *table)
+void rib_groups_mark_neighbors(struct rib_group_table *table, bool resolves_all)
 {
 	const struct rib_group *group;
 
@@ -206,9 +206,10 @@ void rib_groups_mark_neighbors(struct rib_group_table *table)
 			enum rib_nexthop_state state = rib_nexthop_state(member);
 
 			if (member->neighbor != NULL)
-				member->neighbor->in_use |= state == RIB_NEXTHOP_READY ||
-				                            (state == RIB_NEXTHOP_UNRESOLVED &&
-				                             group->member_count > 1);
+				member->neighbor->in_use |=
+					state == RIB_NEXTHOP_READY ||
+					(state == RIB_NEXTHOP_UNRESOLVED &&
+				         (group->member_count > 1 || resolves_all));
 		}
 	}
 }

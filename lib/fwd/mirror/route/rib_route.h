@@ -21,7 +21,7 @@ enum {
 struct rib_route {
 	struct rib_route *next;  /* for the same prefix, in the order in which Linux tries them */
 	uint64_t identity;       /* a hash of what tells it from others of its rank */
-	struct rib_group *group; /* of a unicast route; else NULL */
+	struct rib_group *group; /* of a unicast route, or any by an IPv6 object; else NULL */
 	int ifindex;             /* that the route itself names; or 0, or SEVERAL_INTERFACES */
 
 	/* Its rank among the prefix's routes. */

@@ -4,6 +4,7 @@
 #include <linux/rtnetlink.h>
 
 #include "fwd/linux/sysctl.h"
+#include "fwd/mirror/route/cached_length.h"
 #include "fwd/mirror/route/reached_tables.h"
 
 enum {
@@ -287,6 +288,7 @@ bool route_part_step(struct route_part *part)
 	enum resync_state state = resync_begin_turn(&part->resync);
 
 	is_caught_up = follow_routes(part);
+	cached_lengths_follow(&part->selection);
 	part->has_marked |=
 		walk_step(&part->walk, &part->selection, &part->resync, PREFIXES_PER_STEP);
 	advance_resync(part, state, is_caught_up);
@@ -294,17 +296,40 @@ bool route_part_step(struct route_part *part)
 	return !objects_caught_up || !is_caught_up || has_work(part);
 }
 
-void route_part_tick(struct route_part *part)
+static void read_unannounced(struct route_part *part)
 {
 	struct path_mtu_list path_mtus;
 
 	read_flow_fields(part);
-	rib_groups_retry(&part->selection.groups);
-	rib_groups_mark_neighbors(&part->selection.groups);
-	walk_tick(&part->selection);
-	resync_tick(&part->resync);
 	if (path_mtus_poll(&part->path_mtu_watch, part->netns, &part->requests, &path_mtus))
 		select_path_mtus(&part->selection, path_mtus);
+}
+
+/* A service's reply may then find no way through Linux, and so not have its gateway resolved. */
+static bool routes_by_port(const struct fib *fib)
+{
+	for (int family = 0; family < IP_FAMILIES; family++) {
+		const struct route_rules *rules = fib_rules(fib, family);
+
+		if (rules != NULL && rules->fields & ROUTE_TRANSPORT_BITS)
+			return true;
+	}
+	return false;
+}
+
+void route_part_tick(struct route_part *part)
+{
+	rib_groups_retry(&part->selection.groups);
+	rib_groups_mark_neighbors(&part->selection.groups, routes_by_port(part->selection.fib));
+	walk_tick(&part->selection);
+	resync_tick(&part->resync);
+	read_unannounced(part);
+}
+
+void route_part_sync(struct route_part *part)
+{
+	path_mtus_hasten(&part->path_mtu_watch);
+	read_unannounced(part);
 }
 
 bool route_part_is_settled(const struct route_part *part)

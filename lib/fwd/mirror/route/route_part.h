@@ -51,6 +51,9 @@ bool route_part_step(struct route_part *part);
 void route_part_tick(struct route_part *part);
 bool route_part_is_settled(const struct route_part *part);
 
+/* Reads at once what Linux does not announce, and would else wait for a tick. */
+void route_part_sync(struct route_part *part);
+
 /* What the parts below report. The second is a neighbor_listener. */
 void route_part_follow_links(struct route_part *part, struct link_changes changes);
 void route_part_follow_neighbor(void *context, struct neighbor_entry *neighbor);

@@ -47,7 +47,10 @@ static void add_route(struct route_part *part, struct route_table *table,
 {
 	struct route_selection *selection = &part->selection;
 	enum ip_family family = decoder->prefix.address.family;
-	bool needs_group = route->kind == ROUTE_UNICAST;
+	/* One that only Linux follows still shares its object's cache: see cached_length.h. */
+	bool needs_group =
+		route->kind == ROUTE_UNICAST ||
+		(route->kind == ROUTE_OTHER && family == IPV6 && decoder->group.nexthop_id != 0);
 
 	if (!is_worth_keeping(part, &decoder->prefix, route))
 		return;
@@ -112,13 +115,17 @@ void route_update_notified(const struct nlmsghdr *message, void *context)
 	struct route_message decoder;
 	struct route_table *table;
 
-	if (!route_message_open(&decoder, message) ||
-	    (table = table_of(part, decoder.table, &decoder.prefix)) == NULL)
+	if (!route_message_open(&decoder, message))
 		return;
-	if (message->nlmsg_type == RTM_DELROUTE)
+	table = table_of(part, decoder.table, &decoder.prefix);
+	if (table != NULL && message->nlmsg_type == RTM_DELROUTE)
 		apply_deletion(part, table, &decoder);
-	else
+	else if (table != NULL)
 		apply_addition(part, table, &decoder, message->nlmsg_flags);
+	if (message->nlmsg_type == RTM_NEWROUTE && decoder.prefix.address.family == IPV6)
+		rib_groups_forget_departed(&part->selection.groups);
+	if (table == NULL)
+		return;
 	select_prefix(&part->selection, table, &decoder.prefix);
 	part->dumped.was_selected |=
 		part->resync.state == RESYNC_DUMPING && is_at(&part->dumped, &decoder);

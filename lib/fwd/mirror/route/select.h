@@ -20,6 +20,7 @@ struct route_selection {
 
 	bool rebuilding; /* set even the nexthops that seem right: their nodes may be missing */
 	bool needs_walk; /* some table does */
+	bool suppresses_ipv6;      /* some rule did, when cached_length.h last looked */
 	bool starved[IP_FAMILIES]; /* memory ran out, so the family's tables cannot be trusted */
 };
 

@@ -79,6 +79,25 @@ static void note_reached(struct rule_draft *draft, struct ip_rule *rule, uint32_
 	draft->is_out_of_memory |= !array_push(&draft->tables, table);
 }
 
+/*
+ * Tables that only other users' sockets reach share nexthop objects with the rest, and so bear on
+ * what IPv6's rules suppress: see ../route/cached_length.h.
+ */
+static void note_sharing_tables(struct rule_draft *draft, const struct rule_list *list)
+{
+	bool suppresses = false;
+
+	for (size_t i = 0; draft->family == IPV6 && i < draft->tables.count; i++)
+		suppresses |= draft->tables.items[i].suppress_length != SUPPRESSES_NOTHING;
+	for (size_t i = 0; suppresses && i < list->rules.count; i++) {
+		const struct ip_rule *rule = &list->rules.items[i];
+		const struct reached_table table = {rule->table, SUPPRESSES_NOTHING};
+
+		if (rule->table != 0 && !rule->is_l3mdev)
+			draft->is_out_of_memory |= !array_push(&draft->tables, table);
+	}
+}
+
 /* `local` has only fixed nexthops, which have no length, so it can never suppress. */
 static void punt_if_unmarked(struct rule_draft *draft, struct ip_rule *rule, uint32_t id)
 {
@@ -129,6 +148,7 @@ static int publish_draft(struct rule_draft *draft, struct rule_family *rules)
 
 	keep_useful_rules(draft, &rules->list);
 	visit_tables(draft, note_reached);
+	note_sharing_tables(draft, &rules->list);
 	if (draft->is_out_of_memory ||
 	    reach_tables(&routes->selection, &routes->resync, draft->family, draft->tables.items,
 	                 draft->tables.count) != 0)

@@ -207,8 +207,8 @@ def plug_in_a_second_router(reader, stack):
                 *(f"route replace {default} via {router}"
                   for default, router in zip(("0.0.0.0/0", "::/0"), addresses(port, 1))))
     folder = reader.guest.folder
-    (folder / "second.conf").write_text(written(
-        "redundant-pair.md", "/etc/keepalived/keepalived.conf").replace(" 200", " 100"))
+    config = written("redundant-pair.md", "/etc/keepalived/keepalived.conf")
+    (folder / "second.conf").write_text(config.replace("priority 200", "priority 100"))
     reader.start_daemon(stack, second, "keepalived", "--dont-fork", "--log-console", "--no-syslog",
                         "--vrrp", f"--use-file={folder}/second.conf", f"--pid={folder}/second.pid",
                         f"--vrrp_pid={folder}/second-vrrp.pid")
@@ -240,8 +240,8 @@ def test_a_redundant_pair(reader):
 
         stop, start = blocks(page, "5. Try a failover")
         reader.type(stop)
+        guest.wait_for("the second to be master", lambda: held(second.ip("address show")) == 4)
         bench.await_crossing()
-        assert held(second.ip("address show")) == 4
         reader.type(start)
         assert_first_carries()
 

@@ -1,10 +1,13 @@
 """Who may use the control socket, and that a bad client harms nothing."""
 
 import json
+import os
+import re
 import shutil
 import socket
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import pytest
 from lab.daemon import FWDCTL
@@ -13,6 +16,7 @@ from lab.waiting import wait_for
 from rig.control import connection, fwdctl, reply_to
 from rig.pair import fwd_router
 from rig.routers import FwdRouter
+from rig.upsets import copies_of_sockets
 
 CLIENTS_MAX = 32
 NOBODY, GROUP = 65534, 54321
@@ -100,3 +104,31 @@ def test_stalled_clients_do_not_delay_the_exit():
         assert is_open(silent)
         assert fwd.daemon.stop() == 0
         assert not fwd.daemon.socket.exists()
+
+
+def watched_inodes(pid):
+    """Those of the files in all the process's epoll sets."""
+    lines = ""
+    for info in Path(f"/proc/{pid}/fdinfo").iterdir():
+        with suppress(FileNotFoundError):
+            lines += info.read_text()
+    return {int(inode, 16) for inode in re.findall(r"(?m)^tfd:.* ino:([0-9a-f]+)", lines)}
+
+
+def test_a_client_is_forgotten_even_if_another_process_has_a_copy_of_its_socket(fwd):
+    """Or its next event would write into freed memory."""
+    pid = fwd.daemon.pid
+    with connection(fwd) as client:
+        client.bind("")  # to a name of Linux's choice, by which fwd's end is found
+        fwd.daemon.ask("stats")  # comes later, so the first has been accepted
+        with copies_of_sockets(pid) as copies:
+            inode, = (os.fstat(copy.fileno()).st_ino for copy in copies
+                      if copy.family == socket.AF_UNIX and peer_of(copy) == client.getsockname())
+            assert inode in watched_inodes(pid)
+            client.close()
+            wait_for("the watch to end", lambda: inode not in watched_inodes(pid))
+
+
+def peer_of(sock):
+    with suppress(OSError):
+        return sock.getpeername()

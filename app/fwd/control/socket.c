@@ -63,7 +63,7 @@ int control_socket_open(struct control_socket *control, const char *path, struct
 	return result;
 }
 
-static void drop_client(struct control_client **slot)
+static void drop_client(const struct control_socket *control, struct control_client **slot)
 {
 	struct control_client *client = *slot;
 
@@ -71,6 +71,8 @@ static void drop_client(struct control_client **slot)
 		return;
 	if (client->call.stream != NULL)
 		client->call.stream->close(client->call.stream);
+	/* close() ends the watch only if no other process, such as a new child, has the socket. */
+	watch(control, EPOLL_CTL_DEL, client->fd, NULL);
 	close(client->fd);
 	json_decref(client->request);
 	free(client->output);
@@ -81,7 +83,7 @@ static void drop_client(struct control_client **slot)
 void control_socket_drop_clients(struct control_socket *control)
 {
 	for (unsigned i = 0; i < CONTROL_CLIENTS_MAX; i++)
-		drop_client(&control->clients[i]);
+		drop_client(control, &control->clients[i]);
 }
 
 void control_socket_close(struct control_socket *control)
@@ -122,7 +124,7 @@ static struct control_client **find_slot(struct control_socket *control, uint64_
 			stalled = &control->clients[i];
 	}
 	if (stalled != NULL)
-		drop_client(stalled);
+		drop_client(control, stalled);
 	return stalled;
 }
 
@@ -289,7 +291,7 @@ bool control_socket_answer(struct control_socket *control, uint64_t now, control
 		if (serve(client, now, handler, context))
 			streaming |= client->call.stream != NULL;
 		else
-			drop_client(&control->clients[i]);
+			drop_client(control, &control->clients[i]);
 	}
 	return streaming;
 }

@@ -7,7 +7,7 @@ import resource
 import select
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from threading import Event
@@ -72,17 +72,24 @@ def drain(fwd, frames):
     return fwd.exchange([])
 
 
+@contextmanager
+def copies_of_sockets(pid):
+    """Shares all the sockets of a process, as a child does until it has closed them."""
+    pidfd_getfd, process = 438, os.pidfd_open(pid)
+    with ExitStack() as stack:
+        stack.callback(os.close, process)
+        copies = [ctypes.CDLL(None).syscall(pidfd_getfd, process, int(link.name), 0)
+                  for link in Path(f"/proc/{pid}/fd").iterdir() if link.is_socket()]
+        yield [stack.enter_context(socket.socket(fileno=copy)) for copy in copies if copy >= 0]
+
+
 def deafen(pid):
     """Takes a process's netlink sockets out of the group that hears of IPv4 routes."""
-    pidfd_getfd, sol_netlink, drop_membership, ipv4_routes = 438, 270, 2, 7
-    process = os.pidfd_open(pid)
-    for link in Path(f"/proc/{pid}/fd").iterdir():
-        if link.is_socket() and (copy := ctypes.CDLL(None).syscall(
-                pidfd_getfd, process, int(link.name), 0)) >= 0:
-            with socket.socket(fileno=copy) as sock:
-                if (sock.family, sock.proto) == (socket.AF_NETLINK, socket.NETLINK_ROUTE):
-                    sock.setsockopt(sol_netlink, drop_membership, ipv4_routes)
-    os.close(process)
+    sol_netlink, drop_membership, ipv4_routes = 270, 2, 7
+    with copies_of_sockets(pid) as copies:
+        for sock in copies:
+            if (sock.family, sock.proto) == (socket.AF_NETLINK, socket.NETLINK_ROUTE):
+                sock.setsockopt(sol_netlink, drop_membership, ipv4_routes)
 
 
 def cap_memory(pid):

@@ -1,5 +1,6 @@
 """The study of bulk TCP between a host and a socket of the router's Linux, across a twin."""
 
+import os
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -23,6 +24,10 @@ class Connection:
 
     def __init__(self, stack: ExitStack, session: Session, binary: Path) -> None:
         self._hosts = hosts = Hosts(stack, session, binary=binary, hz=HZ)
+        # Linux charges the host's timers and veths to whichever thread they interrupt. So the host
+        # runs on the worker's CPU, and the punt thread's time is its own.
+        self._host = stack.enter_context(ThreadPoolExecutor(
+            1, initializer=os.sched_setaffinity, initargs=(0, session.options.cpus[-1:])))
         self._far = stack.enter_context(hosts.near.open_socket())
         self._far.settimeout(PATIENCE)
         with hosts.twins.open_socket() as listener:
@@ -46,9 +51,15 @@ class Connection:
                 self._hosts.fwd.stats()["totals"]["drops"]["excess_connection"])
 
     def transfer(self, direction: str, seconds: float) -> dict[str, float]:
-        ends = (self._far, self._own) if direction == TO_LINUX else (self._own, self._far)
         before, began = self._counts(direction), time.monotonic()
-        size = stream(*ends, began + seconds)
+        if direction == TO_LINUX:
+            sending = self._host.submit(send, self._far, began + seconds)
+            size = receive(self._own)
+            sending.result()
+        else:
+            receiving = self._host.submit(receive, self._far)
+            send(self._own, began + seconds)
+            size = receiving.result()
         took = time.monotonic() - began
         on_twin, packets, used, lost = (new - old for new, old
                                         in zip(self._counts(direction), before))
@@ -56,20 +67,19 @@ class Connection:
                 LOST: lost}
 
 
-def stream(sender: socket.socket, receiver: socket.socket, until: float) -> int:
-    """Sends zeros until that time, and then a one. Returns how many bytes arrived."""
-    def send() -> None:
-        zeros = bytes(CHUNK)
-        while time.monotonic() < until:
-            sender.sendall(zeros)
-        sender.sendall(b"\1")
+def send(sender: socket.socket, until: float) -> None:
+    """Zeros until that time, and then a one."""
+    zeros = bytes(CHUNK)
+    while time.monotonic() < until:
+        sender.sendall(zeros)
+    sender.sendall(b"\1")
 
+
+def receive(receiver: socket.socket) -> int:
+    """Returns how many bytes arrived up to the one."""
     buffer, total, size = bytearray(CHUNK), 0, 1
-    with ThreadPoolExecutor(1) as pool:
-        sending = pool.submit(send)
-        while size and not buffer[size - 1]:
-            total += (size := receiver.recv_into(buffer))
-        sending.result()
+    while size and not buffer[size - 1]:
+        total += (size := receiver.recv_into(buffer))
     return total
 
 
@@ -98,7 +108,8 @@ def sockets(session: Session) -> Result:
     return Result(
         "Linux's own sockets",
         f"One TCP connection between a host and the router's Linux, over net_af_packet at hz = {HZ}"
-        " and an MTU of 1500. The punt thread's time includes what Linux does within its writes",
+        " and an MTU of 1500. The punt thread's time includes what Linux does within its writes. "
+        "The host shares the worker's CPU, which limits the rates",
         [{"direction": direction, "program": name,
           **{heading: median(each[heading] for each in figures) for heading in figures[0]}}
          for (direction, name), figures in turns.items()],

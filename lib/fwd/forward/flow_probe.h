@@ -148,13 +148,14 @@ static __rte_always_inline void flow_probe_step(struct flow_columns *columns, en
 {
 	const size_t at = columns->probe.stepped, hashed = columns->probe.hashed;
 
-	/* A difference that would be negative is huge. */
+	/* A difference that would be negative is huge. The fetches come last, to stall only once.
+	 */
+	if (at - BUCKET_READ_LAG < hashed)
+		read_buckets(columns, family, at - BUCKET_READ_LAG);
 	if (at - BUCKET_FETCH_LAG < hashed)
 		fetch_buckets(&columns->probe, at - BUCKET_FETCH_LAG);
 	if (at - FLOW_FETCH_LAG < hashed)
 		fetch_flows(columns, family, at - FLOW_FETCH_LAG);
-	if (at - BUCKET_READ_LAG < hashed)
-		read_buckets(columns, family, at - BUCKET_READ_LAG);
 	columns->probe.stepped = at + LANES;
 }
 

@@ -66,8 +66,11 @@ static __rte_always_inline void track_transit(struct filter_pass *pass, enum ip_
 		field_column(inspection, FIELD_CT_MARK)[i] = flow_columns_entry(columns, i)->mark;
 	for (size_t first = 0; inspection->program->needs.translates && masks->carried != hits &&
 	                       first < inspection->count;
-	     first += LANES)
-		masks->translated |= masks->carried & read_translations(columns, first, family);
+	     first += LANES) {
+		if ((masks->carried & ~hits) >> first & first_lanes(LANES))
+			masks->translated |=
+				masks->carried & read_translations(columns, first, family);
+	}
 }
 
 /* Priority -200. */

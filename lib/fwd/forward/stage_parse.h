@@ -168,6 +168,18 @@ static __rte_always_inline void parse_fields(column_t *fields, size_t first, con
 	}
 }
 
+/* A round that also searches for flows is too long for the CPU to see the next one's loads. */
+static __rte_always_inline void fetch_packets(struct frames frames, size_t first)
+{
+	if (first + LANES > frames.slice.count)
+		return;
+#pragma GCC unroll 8
+	for (size_t i = 0; i < LANES; i++) {
+		__builtin_prefetch(frames.slice.packets[first + i]);
+		__builtin_prefetch(frame_at(frames, first + i));
+	}
+}
+
 /* The packets that have made a slice fail is_as_expected(). */
 static __rte_always_inline uint64_t find_mismatches(struct frames frames, struct mismatch expected)
 {
@@ -208,8 +220,10 @@ static __rte_always_inline bool stage_parse(struct columns *columns, struct fram
 		row_t rows[LANES];
 		lanes_t words[4];
 
-		if (has_fields && wants->flows != NULL)
+		if (has_fields && wants->flows != NULL) {
 			flow_probe_step(wants->flows, IPV4);
+			fetch_packets(frames, first + LANES);
+		}
 #pragma GCC unroll 8
 		for (size_t i = 0; i < LANES; i++) {
 			struct mismatch one = mismatch_of(packets[i], offset, expected);

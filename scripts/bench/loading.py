@@ -1,5 +1,6 @@
 """Studies of programs under a measured load: past their capacity, at its edge, and well below."""
 
+import math
 import time
 from dataclasses import replace
 from functools import reduce
@@ -19,18 +20,22 @@ PERCENTILES = (50, 90, 99, 99.9)
 
 
 def overload(session: Session) -> Result:
-    def output(testbed: Testbed, times: float) -> float:
-        offer = Offer(evenly(times * capacity[testbed]))
-        return testbed.trial(offer, session.options.seconds).steady.mpps()
+    def turn(testbed: Testbed) -> dict[float, float]:
+        """Capacity is measured in each turn, as it follows the machine's speed."""
+        capacity = session.capacity(testbed)
+        return {math.inf: capacity} | {
+            times: testbed.trial(Offer(evenly(1e6 * times * capacity)),
+                                 session.options.seconds).steady.mpps() for times in LOADS}
 
     load = session.workload()
     with session.running(session.rivals(load)) as testbeds:
-        saturated = session.rounds(testbeds, session.capacity)
-        session.check_rates(load.name, saturated)
-        capacity = {testbeds[label]: 1e6 * median(some) for label, some in saturated.items()}
-        rates = session.sweep(testbeds, LOADS, output)
+        turns = session.rounds(testbeds, turn)
+        rates = {(label, times): [each[times] for each in some]
+                 for label, some in turns.items() for times in some[0]}
+        session.check_rates(load.name, {label: rates[label, math.inf] for label in testbeds})
         with testbeds["fwd"].turn():
-            delay, lost, offered = flood_one_port(testbeds["fwd"], 4 * capacity[testbeds["fwd"]],
+            delay, lost, offered = flood_one_port(testbeds["fwd"],
+                                                  4e6 * median(rates["fwd", math.inf]),
                                                   session.options.rounds * session.options.seconds)
     result = Result("Output under overload",
                     f"Mpps of {load.name}; each program is offered multiples of its own capacity. "

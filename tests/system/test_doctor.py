@@ -293,6 +293,19 @@ def test_too_few_hugepages_get_amounts_and_a_command_that_covers_those_in_use(ma
     assert not any(finding.startswith("warning") for finding in machine.findings())
 
 
+def test_hugepages_are_a_must_where_vfio_cannot_map_enough_ordinary_ones(machine):
+    version = run("pkg-config", "--modversion", "libdpdk").split(".")
+    maps_each_page = (int(version[0]), int(version[1])) >= (24, 11)
+    limit = "module/vfio_iommu_type1/parameters/dma_entry_limit"
+    machine.add_device(NIC)
+    machine.set_hugepages(0)
+    machine.write(limit, "1000")
+    assert (re.search(r"VFIO cannot map .*\n.*--reserve", machine.only("error")) if maps_each_page
+            else "runs without hugepages" in machine.only("warning"))
+    machine.write(limit, "1000000")
+    assert "runs without hugepages" in machine.only("warning")
+
+
 def test_gigabyte_pages_count(machine):
     machine.add_device(NIC)
     machine.set_hugepages(0)

@@ -165,10 +165,17 @@ def test_a_reset_that_shows_in_linuxs_count_clears_fwds_too(pair):
 
 
 def test_iptables_counters_survive_its_other_changes(pair, family):
-    for command in ("-A FORWARD -p udp", "-I FORWARD -i em0", "-A FORWARD -o em1", "-D FORWARD 1",
-                    "-P FORWARD ACCEPT", "-R FORWARD 2 -o em+"):
-        iptables(pair, family, command)
-        pair.check(forwarded(transit(family), 1))
+    def change(*commands):
+        for command in commands:
+            iptables(pair, family, command)
+            pair.check(forwarded(transit(family), 1))
+
+    change("-A FORWARD -p udp", "-I FORWARD -i em0", "-A FORWARD -o em1", "-D FORWARD 1",
+           "-A FORWARD -p udp --dport 666 -j LOG")
+    # With -P, iptables 1.8.11 also resets the policy's counter, which shows only in Linux's share.
+    pair.check(forwarded(transit(family, dport=666), 1, reason="slow_rule"))
+    assert_counts_as_linux(pair)
+    change("-P FORWARD ACCEPT", "-R FORWARD 2 -o em+")
     assert_counts_as_linux(pair)
 
 

@@ -122,7 +122,7 @@ def test_an_ipvlan_in_a_namespace_that_cannot_be_reached(guest, guest_pair):
     assert_all_is_fast(guest_pair)
 
 
-def test_a_module_from_outside_the_tree_that_fwd_cannot_clear(guest, guest_pair):
+def test_a_module_from_outside_the_tree_is_a_cause_unless_linux_lists_its_hooks(guest, guest_pair):
     """It is the kernel's own, without its signature and the mark of the tree."""
     fwd = guest_pair.fwd
     file = next(packages.kernel().glob("lib/modules/*/kernel/lib/crc7.ko*"))
@@ -131,8 +131,12 @@ def test_a_module_from_outside_the_tree_that_fwd_cannot_clear(guest, guest_pair)
         module.replace(b"intree=Y", b"foreign=").removesuffix(b"~Module signature appended~\n"))
     guest.run("insmod crc7.ko")
     fwd.sync()
-    assert_told(fwd, "module crc7 may have a netfilter hook: its file in /lib/modules is another")
-    guest_pair.check(forwarded(udp(V4, V4.far(1)), 1, reason="slow_port"))
+    if any(packages.kernel().glob("lib/modules/*/kernel/net/netfilter/nfnetlink_hook.ko*")):
+        assert_all_is_fast(guest_pair)
+    else:
+        assert_told(fwd, "module crc7 may have a netfilter hook: "
+                         "its file in /lib/modules is another")
+        guest_pair.check(forwarded(udp(V4, V4.far(1)), 1, reason="slow_port"))
     guest.run("rmmod crc7")
     guest.wait_for("the fast path", lambda: not fwd.stats()["notices"])
 

@@ -1,6 +1,7 @@
 """Punts are policed by class, and what cannot be sent is counted."""
 
 import socket
+import tempfile
 
 import pytest
 from lab.daemon import Daemon
@@ -148,9 +149,16 @@ def test_a_connection_that_linux_has_half_closed_keeps_its_class(fwd):
     assert fwd.reasons == {"connection": 1}
 
 
-def test_what_a_full_ring_refuses_is_counted_and_freed(workers, tmp_path):
+@pytest.fixture
+def short_path():
+    """DPDK 24.11 takes at most 127 characters of arguments for a virtual device."""
+    with tempfile.TemporaryDirectory(prefix="fwd-") as folder:
+        yield folder
+
+
+def test_what_a_full_ring_refuses_is_counted_and_freed(workers, tmp_path, short_path):
     """A second fwd at the far end of a 16-slot memif stops taking packets."""
-    memif = f"net_memif0,rsize=4,socket={tmp_path}/memif,socket-abstract=no"
+    memif = f"net_memif0,rsize=4,socket={short_path}/memif,socket-abstract=no"
     narrow = {"device": f"{memif},role=server", "address": V4.address(3)}
     with fwd_router(workers=workers, sections={"port em3": {**narrow, "rx_queues": 1}}) as router, \
             Daemon(router.outside, tmp_path,

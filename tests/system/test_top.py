@@ -46,6 +46,7 @@ class Terminal:
 def top(fwd, tmp_path, locale="C.UTF-8"):
     terminal = Terminal(tmp_path / "tmux")
     terminal.tmux("new-session", "-d", "-x", "120", "-y", "40",
+                  "unset LINES COLUMNS;"  # which Python may have set, and curses would obey
                   f"LC_ALL={locale} {FWDCTL} --socket {fwd.daemon.socket} top -d 0.2;"
                   "echo status $?; stty -a; exec cat")
     try:

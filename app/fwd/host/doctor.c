@@ -34,7 +34,7 @@ unsigned doctor_examine(const struct config *config, const struct options *optio
 	struct doctor doctor = {config, options, plan_make(config, options), audience,
 	                        .subject = ""};
 	struct pci_device bypasser = {0};
-	bool has_nics = false;
+	bool has_nics = false, uses_vfio = false;
 
 	for (unsigned i = 0; i < config->port_count; i++) {
 		const struct port_config *port = &config->ports[i];
@@ -57,9 +57,10 @@ unsigned doctor_examine(const struct config *config, const struct options *optio
 		if (pci_bypasses_iommu(&device))
 			bypasser = device;
 		has_nics = true;
+		uses_vfio |= device.holder == PCI_VFIO;
 	}
 	snprintf(doctor.subject, sizeof(doctor.subject), "hugepages");
-	doctor_examine_memory(&doctor, bypasser.address);
+	doctor_examine_memory(&doctor, bypasser.address, uses_vfio);
 	if (config->cpus_line != 0)
 		snprintf(doctor.subject, sizeof(doctor.subject), "%s:%u: cpus", config->path,
 		         config->cpus_line);

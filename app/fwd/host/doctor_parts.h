@@ -43,4 +43,4 @@ void doctor_examine_cpus(struct doctor *doctor, bool has_nics);
 void doctor_examine_firewall(struct doctor *doctor);
 
 /* `bypasser` is a device that bypasses the IOMMU and so needs hugepages, or "". */
-void doctor_examine_memory(struct doctor *doctor, const char *bypasser);
+void doctor_examine_memory(struct doctor *doctor, const char *bypasser, bool uses_vfio);

@@ -14,6 +14,9 @@
 #define RTE_ETHDEV_QUEUE_STAT_CNTRS 16
 #endif
 
+/* Whether VFIO is given one DMA mapping for each page, and not one for each run of them. */
+#define DPDK_MAPS_EACH_PAGE (RTE_VERSION >= RTE_VERSION_NUM(24, 11, 0, 0))
+
 /* For a call that 25.11 deprecates and has nothing in place of. */
 #define DPDK_DEPRECATED(call) \
 	do { \

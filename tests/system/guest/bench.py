@@ -35,6 +35,9 @@ class Bench:
         return host
 
     def bind(self, driver):
+        """The guest has no hugepages, and DPDK 24.11 takes a DMA mapping for each ordinary one."""
+        if driver == "vfio-pci":
+            self.guest.run("echo 1000000 >/sys/module/vfio_iommu_type1/parameters/dma_entry_limit")
         self.guest.run(f"dpdk-devbind.py --bind {driver} {' '.join(self.devices)}")
 
     def fwd(self, options=""):

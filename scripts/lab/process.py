@@ -43,7 +43,11 @@ class Process:
             self.check_alive()
             return text in self.log()
 
-        wait_for(f"{self.name} to print '{text}'", logged)
+        try:
+            wait_for(f"{self.name} to print '{text}'", logged)
+        except LabError as error:
+            self.check_alive()
+            raise LabError(f"{error}:\n{self.log()[-2000:]}") from None
 
     def type(self, line: str) -> None:
         assert self._child.stdin

@@ -8,6 +8,8 @@ import re
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
+from lab.waiting import wait_for
+
 from rig import plan
 from rig.cases import CASES
 from rig.plan import FAMILIES, PORTS, ROUTER, mac
@@ -76,6 +78,9 @@ class Topology:
                            for port in self.macvlans), *self.links,
                          *(f"link set {self.interface(port)} up" for port in PORTS))
         names = self.interfaces.values()
+        for line in self.links:
+            if " type bridge" in line:
+                _await_bridge(router, line.split()[2])
         router.inside.sysctl({f"ipv4/conf/{name}/forwarding": 1 for name in names} | {
             f"{family}/neigh/{name}/{key}": value
             for family in FAMILIES for name in names for key, value in SLOW_TIMERS.items()})
@@ -102,6 +107,16 @@ class Topology:
                 router.await_link(port, True)
         router.reset()
         router.exchange([])
+
+
+def _await_bridge(router, name):
+    """It forwards only once Linux has got round to its port's carrier, and then to its own."""
+    def forwards():
+        ports = router.inside.run("ip", "-details", "link", "show", "master", name)
+        return "state forwarding" in ports and "state DOWN" not in router.inside.ip(
+            f"link show {name}")
+
+    wait_for(f"{name} to forward", forwards)
 
 
 def _without_addresses():

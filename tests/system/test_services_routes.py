@@ -24,8 +24,8 @@ BY_IPV6 = f"via inet6 {V6.near(0, HOST)} dev em0"
 TUNSETIFF, IFF_TUN_WITHOUT_HEADER = 0x400454ca, 0x1001
 
 
-@pytest.fixture(scope="module")
-def router():
+@contextmanager
+def serving_router():
     """The clients are in the west, and only table 9 will lead to them."""
     with ServingRouter({"echo": service("echo", ECHO)}) as router:
         for family in FAMILIES:
@@ -33,6 +33,12 @@ def router():
         with router.inside.entered():
             router.enter_context(socket.create_server(("", LINUX), family=socket.AF_INET6,
                                                       dualstack_ipv6=True))
+        yield router
+
+
+@pytest.fixture(scope="module")
+def router():
+    with serving_router() as router:
         yield router
 
 
@@ -134,9 +140,10 @@ def test_a_rule_for_the_port_leads_into_a_tunnel(router, family):
                 wait_for(f"port {port} to answer in the tunnel", lambda: hears_syn_ack(port))
 
 
-def test_the_log_gives_the_rule_that_a_route_with_encap_needs(router):
+def test_the_log_gives_the_rule_that_a_route_with_encap_needs():
+    """On a router of its own, as the warning comes at most once a minute."""
     family, own = V4, V4.near(0, ROUTER)
-    with routed(router, family, BY_PORT, encapsulated(family)), \
+    with serving_router() as router, routed(router, family, BY_PORT, encapsulated(family)), \
             calling(router, family, ECHO) as client:
         router.daemon.await_log(f"without ports for that table, such as one with `from {own}`")
         rules([router], family, f"add priority 101 from {own} lookup 9")

@@ -158,15 +158,24 @@ static __rte_always_inline lanes_t lanes_pick_bytes(lanes_t lanes, uint32_t firs
                                                     uint32_t third, uint32_t fourth)
 {
 	uint32_t picks = first | second << 8 | third << 16 | fourth << 24;
-	__m128i order =
-		_mm_setr_epi32(picks, picks + 0x04040404, picks + 0x08080808, picks + 0x0c0c0c0c);
+#if LANES == 8
+	const lanes_t places = {0, 1, 2, 3, 0, 1, 2, 3};
+#else
+	const lanes_t places = {0, 1, 2, 3};
+#endif
 
-	return lanes_shuffle_bytes(lanes, lanes_of_row(order));
+	return lanes_shuffle_bytes(lanes, picks + places * 0x04040404);
 }
 
 static __rte_always_inline lanes_t lanes_reverse_bytes(lanes_t lanes)
 {
 	return lanes_pick_bytes(lanes, 3, 2, 1, 0);
+}
+
+/* A step in folding a checksum. */
+static __rte_always_inline lanes_t lanes_add_halves(lanes_t lanes)
+{
+	return (lanes & UINT16_MAX) + (lanes >> 16);
 }
 
 /* All ones in each lane of the vector at `first` whose bit is in `mask`. */
@@ -423,7 +432,7 @@ static __rte_always_inline lanes_t column_max(const uint32_t *column, size_t cou
 	return greatest;
 }
 
-/* memset() in whole vectors, so that a vector load just after it need not wait for the cache. */
+/* memset() of whole rows, so that a vector load just after it need not wait for the cache. */
 static __rte_always_inline void simd_fill_bytes(uint8_t *bytes, uint8_t value, size_t size)
 {
 	row_t row = _mm_set1_epi8((char)value);

@@ -54,8 +54,8 @@ static __rte_always_inline uint32_t bond_hash_of(enum bond_policy policy,
 }
 
 /*
- * From the EtherType or tag on: the bits that are fixed in a packet whose ports follow its IP
- * header, and their values. The protocol is below 64.
+ * has_plain_ports() as one row, from the EtherType or tag on: the bits that are fixed in a packet
+ * whose ports follow its IP header, and their values. The protocol is below 64.
  */
 struct plain_head {
 	uint8_t mask[sizeof(row_t)], bits[sizeof(row_t)];

@@ -3,6 +3,7 @@
 
 #include "fwd/forward/control_traffic.h"
 #include "fwd/forward/egress.h"
+#include "fwd/packet/checksum.h"
 
 enum {
 	TRANSPORT_OFFSET_MAX = 1024, /* a row read from there ends within any mbuf */
@@ -279,8 +280,7 @@ void filter_pass_edit(const struct filter_pass *pass, size_t i)
 	*(loose_uint32_t *)header = __builtin_bswap32(word);
 	if (inspection->family != IPV4)
 		return;
-	sum = (sum & 0xffff) + (sum >> 16);
-	sum = (uint16_t) ~(sum + (sum >> 16));
+	sum = (uint16_t)~checksum_fold(sum);
 	write_be16(checksum, sum == 0 && inspection->edited_late & bit_of(i) ? 0xffff : sum);
 }
 

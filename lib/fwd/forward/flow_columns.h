@@ -19,6 +19,8 @@ struct flow_masks {
 	uint64_t waiting;   /* they must wait for earlier packets, under their lane of `tickets` */
 };
 
+_Static_assert(sizeof(struct flow_masks) % sizeof(row_t) == 0, "they are cleared in whole rows");
+
 /* How far flow_probe.h has come. */
 struct flow_probe {
 	struct flow_index index;

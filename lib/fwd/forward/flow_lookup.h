@@ -209,7 +209,8 @@ static __rte_always_inline uint64_t look_up_flows(struct filter_pass *pass, enum
 
 	for (size_t first = columns->probe.hashed; first < count; first += LANES) {
 		flow_probe_step(columns, family);
-		flow_probe_hash(columns, family, pass->inspection.columns, first);
+		flow_probe_hash(columns, family, pass->inspection.columns,
+		                LANES_AT(pass->inspection.columns[FIELD_PROTOCOL], first), first);
 	}
 	flow_probe_step(columns, family);
 	packets &= ~find_unusual(pass);

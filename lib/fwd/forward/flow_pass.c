@@ -120,10 +120,11 @@ static void keep_order(const struct tracked_packet *packet)
 	const struct hold_tickets *tickets = &packet->pass->forwarder->tickets;
 	_Atomic uint8_t *ticket = &flow_columns_entry(columns, packet->i)
 	                                   ->tickets[columns->numbers[packet->i] % FLOW_DIRECTIONS];
-	uint8_t own = atomic_load_explicit(ticket, memory_order_relaxed);
+	uint8_t own;
 
 	if (packet->pass->inspection.is_trial || !(packet->gate & (GATE_FRESH | GATE_HELD)))
 		return;
+	own = atomic_load_explicit(ticket, memory_order_relaxed);
 	if (packet->gate & GATE_FRESH) {
 		own = tickets->open;
 		atomic_store_explicit(ticket, own, memory_order_relaxed);
@@ -249,7 +250,11 @@ static void count_packet(const struct tracked_packet *packet)
 /* A flow that is about to open stays in the class of its earlier packets, and so behind them. */
 static void track_known(const struct tracked_packet *packet)
 {
-	const unsigned flags = flow_columns_entry(&packet->pass->flows, packet->i)->flags;
+	/* The entry would have to come from memory, and an ordinary packet does not need it. */
+	const bool is_ordinary =
+		!(packet->gate & GATES_SHUT) && packet->tcp_flags == RTE_TCP_ACK_FLAG;
+	const unsigned flags =
+		is_ordinary ? 0 : flow_columns_entry(&packet->pass->flows, packet->i)->flags;
 
 	if (packet->gate & GATE_UNREPLIED && !(flags & ENTRY_HELPED)) {
 		divert(packet);
@@ -257,11 +262,10 @@ static void track_known(const struct tracked_packet *packet)
 	} else if (packet->tcp_flags & RTE_TCP_RST_FLAG && flags & ENTRY_LIBERAL &&
 	           !(flags & ENTRY_HELPED)) {
 		track_reset(packet);
-	} else if (!(packet->gate & GATES_SHUT) && packet->tcp_flags == RTE_TCP_ACK_FLAG &&
-	           flow_is_unanswered(packet->flow, packet->opposite)) {
+	} else if (is_ordinary && flow_is_unanswered(packet->flow, packet->opposite)) {
 		flow_pass_punt(packet->pass, packet->i, PUNT_UNANSWERED);
 	} else if (!(packet->gate & GATES_SHUT)) {
-		if (packet->tcp_flags == RTE_TCP_ACK_FLAG || is_stray_fin(packet)) {
+		if (is_ordinary || is_stray_fin(packet)) {
 			carry(packet);
 			return;
 		}

@@ -4,9 +4,11 @@
  *
  * A bucket and then a flow may each have to come from memory, and a CPU stalls if it is asked for
  * many lines at once. So the search is a conveyor, which other stages move by a step between their
- * own work. Each step starts the fetches of two vectors:
+ * own work. Each step moves every vector on by one place:
  *
- *   hash ▶ fetch the buckets ▶ · ▶ read the buckets ▶ fetch the flows ▶ · ▶ · ▶ compare
+ *   hash ▶ fetch buckets ▶ · ▶ read buckets ▶ fetch flows ▶ · ▶ fetch flows again ▶ compare
+ *
+ * A busy CPU ignores a few requests to fetch. Asking twice costs less than waiting for those.
  */
 #pragma once
 
@@ -18,12 +20,14 @@ enum {
 	BUCKET_FETCH_LAG = LANES,
 	BUCKET_READ_LAG = 24,
 	FLOW_FETCH_LAG = BUCKET_READ_LAG + LANES,
-	COMPARE_LAG = FLOW_FETCH_LAG + 24,
+	FLOW_REFETCH_LAG = FLOW_FETCH_LAG + 16,
+	COMPARE_LAG = FLOW_REFETCH_LAG + 8,
 };
 
 /* flow_key_hash() for each lane. */
-static __rte_always_inline lanes_t hash_lanes(const column_t *fields, enum ip_family family,
-                                              const uint32_t *secret, size_t first)
+static __rte_always_inline lanes_t hash_lanes(const column_t *fields, lanes_t protocols,
+                                              enum ip_family family, const uint32_t *secret,
+                                              size_t first)
 {
 	const unsigned words = flow_key_words(family);
 	wide_lanes_t evens = {0}, odds = {0};
@@ -36,8 +40,7 @@ static __rte_always_inline lanes_t hash_lanes(const column_t *fields, enum ip_fa
 		const lanes_t one =
 			LANES_AT(fields[is_last ? FIELD_TRANSPORT : field], first) + secret[at];
 		const lanes_t other =
-			LANES_AT(fields[is_last ? FIELD_PROTOCOL : field + 1], first) +
-			secret[at + 1];
+			(is_last ? protocols : LANES_AT(fields[field + 1], first)) + secret[at + 1];
 
 		evens += lanes_multiply_evens(one, other);
 		odds += lanes_multiply_evens((lanes_t)((wide_lanes_t)one >> 32),
@@ -87,12 +90,13 @@ static inline void flow_probe_begin(struct flow_columns *columns, const struct f
 		columns->probe.index = *atomic_load_explicit(&table->index, memory_order_acquire);
 }
 
-/* Puts the next vector on the conveyor. Its addresses, ports and protocol are in `fields`. */
+/* Puts the next vector on the conveyor. Its addresses and ports are in `fields`. */
 static __rte_always_inline void flow_probe_hash(struct flow_columns *columns, enum ip_family family,
-                                                const column_t *fields, size_t first)
+                                                const column_t *fields, lanes_t protocols,
+                                                size_t first)
 {
 	struct flow_probe *probe = &columns->probe;
-	const lanes_t hashes = hash_lanes(fields, family, columns->table->secret, first);
+	const lanes_t hashes = hash_lanes(fields, protocols, family, columns->table->secret, first);
 
 	LANES_AT(probe->homes, first) =
 		(hashes & probe->index.bucket_mask) * sizeof(struct flow_bucket);
@@ -148,14 +152,15 @@ static __rte_always_inline void flow_probe_step(struct flow_columns *columns, en
 {
 	const size_t at = columns->probe.stepped, hashed = columns->probe.hashed;
 
-	/* A difference that would be negative is huge. The fetches come last, to stall only once.
-	 */
+	/* A negative difference wraps, and is huge. The fetches come last, to stall only once. */
 	if (at - BUCKET_READ_LAG < hashed)
 		read_buckets(columns, family, at - BUCKET_READ_LAG);
 	if (at - BUCKET_FETCH_LAG < hashed)
 		fetch_buckets(&columns->probe, at - BUCKET_FETCH_LAG);
 	if (at - FLOW_FETCH_LAG < hashed)
 		fetch_flows(columns, family, at - FLOW_FETCH_LAG);
+	if (at - FLOW_REFETCH_LAG < hashed)
+		fetch_flows(columns, family, at - FLOW_REFETCH_LAG);
 	columns->probe.stepped = at + LANES;
 }
 

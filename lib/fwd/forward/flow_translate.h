@@ -6,6 +6,7 @@
 
 #include "fwd/forward/flow_lookup.h"
 #include "fwd/forward/stage_rewrite.h"
+#include "fwd/packet/checksum.h"
 
 /* Takes the chosen bits of each lane from `from`. Returns those that it has changed. */
 static inline lanes_t patch_lanes(uint32_t *column, const uint32_t *from, size_t first,
@@ -45,14 +46,6 @@ static __rte_always_inline void translate_columns(struct filter_pass *pass, enum
 	inspection_forget(inspection);
 }
 
-/* RFC 1624 3. The result is never 0xffff, as with Linux. */
-static inline uint16_t mend_checksum(uint16_t checksum, uint16_t delta)
-{
-	const uint32_t sum = (uint16_t)~checksum + delta;
-
-	return ~(sum + (sum >> 16));
-}
-
 static __rte_always_inline void write_addresses(uint8_t *header, const struct flow *flow,
                                                 enum ip_family family)
 {
@@ -63,7 +56,7 @@ static __rte_always_inline void write_addresses(uint8_t *header, const struct fl
 		       sizeof(struct flow_addresses));
 		return;
 	}
-	*checksum = mend_checksum(*checksum, flow->ip_delta);
+	*checksum = checksum_mend(*checksum, flow->ip_delta);
 	memcpy(header + IPV4_SOURCE - FRAME_IP, &flow->leaves, 2 * sizeof(uint32_t));
 }
 
@@ -74,7 +67,7 @@ static __rte_always_inline void write_ports(uint8_t *transport, const struct flo
 	loose_uint16_t *checksum =
 		(loose_uint16_t *)(transport + (is_udp ? offsetof(struct rte_udp_hdr, dgram_cksum)
 	                                               : offsetof(struct rte_tcp_hdr, cksum)));
-	const uint16_t old = *checksum, new = mend_checksum(old, flow->transport_delta);
+	const uint16_t old = *checksum, new = checksum_mend(old, flow->transport_delta);
 
 	*(loose_uint32_t *)transport = flow->leaves.ports;
 	if (is_udp && unlikely(old == 0 || new == 0))
@@ -87,7 +80,7 @@ static inline void write_echo(uint8_t *transport, const struct flow *flow)
 {
 	loose_uint16_t *checksum = (loose_uint16_t *)(transport + ECHO_CHECKSUM);
 
-	*checksum = mend_checksum(*checksum, flow->transport_delta);
+	*checksum = checksum_mend(*checksum, flow->transport_delta);
 	*(loose_uint16_t *)(transport + ECHO_IDENTIFIER) = flow->leaves.ports >> 16;
 }
 
@@ -121,13 +114,10 @@ static __rte_always_inline void write_translations(const struct filter_pass *pas
 	}
 }
 
-/* mend_checksum() for each lane. A delta may have up to 17 bits. */
+/* checksum_mend() for each lane. A delta may have up to 17 bits. */
 static inline lanes_t mend_lanes(lanes_t checksums, lanes_t deltas)
 {
-	lanes_t sums = (~checksums & UINT16_MAX) + deltas;
-
-	sums = (sums & UINT16_MAX) + (sums >> 16);
-	return ~(sums + (sums >> 16)) & UINT16_MAX;
+	return ~lanes_add_halves(lanes_add_halves((~checksums & UINT16_MAX) + deltas)) & UINT16_MAX;
 }
 
 /* Words of IPv4 packets as they leave, and as they lie in a frame. */
@@ -185,7 +175,7 @@ static __rte_always_inline void write_ipv4_rows(const struct filter_pass *pass, 
 			*(loose_uint32_t *)(frame + IPV4_PAYLOAD + sizeof(flow->leaves.ports)) =
 				mended->datagrams[i];
 		else
-			*tcp_checksum = mend_checksum(*tcp_checksum, flow->transport_delta);
+			*tcp_checksum = checksum_mend(*tcp_checksum, flow->transport_delta);
 	}
 }
 

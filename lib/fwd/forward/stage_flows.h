@@ -41,6 +41,19 @@ static inline void flows_reassemble(struct filter_pass *pass)
 		inspection_punt(&pass->inspection, pass->fragments, NO_SLOT);
 }
 
+/* For the packets that the lookup has missed, and that flow_pass_track() has then carried. */
+static __rte_always_inline void read_late_translations(struct filter_pass *pass,
+                                                       enum ip_family family, uint64_t packets)
+{
+	struct flow_columns *columns = &pass->flows;
+
+	for (size_t first = 0; first < pass->inspection.count; first += LANES) {
+		if (packets >> first & first_lanes(LANES))
+			columns->masks.translated |=
+				packets & read_translations(columns, first, family);
+	}
+}
+
 static __rte_always_inline void track_transit(struct filter_pass *pass, enum ip_family family)
 {
 	struct inspection *inspection = &pass->inspection;
@@ -64,13 +77,8 @@ static __rte_always_inline void track_transit(struct filter_pass *pass, enum ip_
 		return;
 	FOR_EACH_BIT(i, inspection->program->reads_ct_mark ? masks->carried : 0)
 		field_column(inspection, FIELD_CT_MARK)[i] = flow_columns_entry(columns, i)->mark;
-	for (size_t first = 0; inspection->program->needs.translates && masks->carried != hits &&
-	                       first < inspection->count;
-	     first += LANES) {
-		if ((masks->carried & ~hits) >> first & first_lanes(LANES))
-			masks->translated |=
-				masks->carried & read_translations(columns, first, family);
-	}
+	if (unlikely(masks->carried != hits) && inspection->program->needs.translates)
+		read_late_translations(pass, family, masks->carried & ~hits);
 }
 
 /* Priority -200. */
@@ -169,8 +177,7 @@ static inline uint64_t flows_translated(const struct filter_pass *pass)
 	return pass->flows.masks.tracked != 0 ? pass->flows.masks.translated : 0;
 }
 
-/* For translated packets that leave: the `direct` ones are as they came, and the others rewritten.
- */
+/* Of translated packets that leave, the `direct` are as they came, and the others rewritten. */
 static __rte_noinline void flows_write(const struct filter_pass *pass, uint64_t direct,
                                        uint64_t others)
 {

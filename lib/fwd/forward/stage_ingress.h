@@ -88,26 +88,21 @@ static __rte_always_inline void enter_uppers(struct columns *columns, struct fra
 	columns->entered = entered;
 }
 
-static inline lanes_t add_halves(lanes_t words)
-{
-	return (words & 0xffff) + (words >> 16);
-}
-
 /* RFC 1071: a sound header's 16-bit words add up to 0xffff, with each carry added back in. */
 static __rte_always_inline void verify_checksums(struct columns *columns, struct frames frames)
 {
 	for (size_t first = 0; first < frames.slice.count; first += LANES) {
 		struct rte_mbuf *spare[LANES];
 		struct rte_mbuf *const *packets = lane_packets(frames.slice, first, spare);
-		lanes_t words[4], sum = add_halves(LANES_AT(columns->destinations, first));
+		lanes_t words[4], sum = lanes_add_halves(LANES_AT(columns->destinations, first));
 		row_t rows[LANES];
 
 		for (size_t i = 0; i < LANES; i++)
 			rows[i] = row_at(packets[i], frame_offset(frames) + FRAME_IP);
 		rows_transpose(rows, words);
 		for (size_t word = 0; word < 4; word++)
-			sum += add_halves(words[word]);
-		LANES_AT(columns->lengths, first) |= (lanes_t)(add_halves(sum) != 0xffff);
+			sum += lanes_add_halves(words[word]);
+		LANES_AT(columns->lengths, first) |= (lanes_t)(lanes_add_halves(sum) != 0xffff);
 	}
 }
 

@@ -157,7 +157,6 @@ static __rte_always_inline void parse_fields(column_t *fields, size_t first, con
 	for (size_t i = 0; i < LANES; i++)
 		rows[i] = row_at(packets[i], offset + IPV4_PAYLOAD);
 	rows_transpose(rows, transport);
-	LANES_AT(fields[FIELD_PROTOCOL], first) = words[1] >> 8 & 0xff;
 #pragma GCC unroll 4
 	for (size_t word = 0; word < 4; word++) {
 		LANES_AT(fields[FIELD_TRANSPORT + word], first) =
@@ -244,7 +243,8 @@ static __rte_always_inline bool stage_parse(struct columns *columns, struct fram
 		if (has_fields)
 			parse_fields(wants->fields, first, words, packets, offset);
 		if (has_fields && wants->flows != NULL)
-			flow_probe_hash(wants->flows, IPV4, wants->fields, first);
+			flow_probe_hash(wants->flows, IPV4, wants->fields, words[1] >> 8 & 0xff,
+			                first);
 		if (prefetches && first / LANES % turns == 0)
 			table_prefetch(table, frames.shape.family, words[is_ipv4 ? 3 : 2]);
 	}

@@ -26,16 +26,23 @@ static __rte_always_inline void read_address_words(struct route_columns *route,
 	}
 }
 
-/* Fills those that the `fields` need. Most rules stop at 64 bits. */
-static inline void read_addresses(struct route_columns *route, enum route_field field,
-                                  struct slice slice, size_t offset, uint32_t fields)
+/* Fills those columns of one address that the `fields` need. Most IPv6 rules stop at 64 bits. */
+static __rte_always_inline void read_addresses(struct route_columns *route, enum route_field field,
+                                               const struct columns *columns, struct frames frames,
+                                               uint32_t fields)
 {
+	const bool is_source = field == ROUTE_SOURCE;
+	const size_t offset = frame_offset(frames) + (is_source ? IPV6_SOURCE : IPV6_DESTINATION);
 	const size_t half = IP_ADDRESS_WORDS / 2;
 
-	if (fields >> (field + half) & first_lanes(half))
-		read_address_words(route, field, slice, offset, IP_ADDRESS_WORDS);
+	if (frames.shape.family == IPV4)
+		column_reverse_bytes(route_columns_add(route, field),
+		                     is_source ? columns->sources : columns->destinations,
+		                     frames.slice.count);
+	else if (fields >> (field + half) & first_lanes(half))
+		read_address_words(route, field, frames.slice, offset, IP_ADDRESS_WORDS);
 	else
-		read_address_words(route, field, slice, offset, half);
+		read_address_words(route, field, frames.slice, offset, half);
 }
 
 static inline uint32_t *read_words(struct route_columns *route, enum route_field field,
@@ -89,22 +96,10 @@ static __rte_noinline __rte_unused void route_by_rules(struct columns *columns,
 	route.to = (struct ipv6_destinations){columns->destinations, columns->destinations_more,
 	                                      (void *const *)frames.slice.packets,
 	                                      offset + IPV6_DESTINATION};
-	if (fields & address_bits << ROUTE_SOURCE || checks_sources) {
-		if (is_ipv4)
-			column_reverse_bytes(route_columns_add(&route, ROUTE_SOURCE),
-			                     columns->sources, count);
-		else
-			read_addresses(&route, ROUTE_SOURCE, frames.slice, offset + IPV6_SOURCE,
-			               fields);
-	}
-	if (fields & address_bits << ROUTE_DESTINATION || checks_sources) {
-		if (is_ipv4)
-			column_reverse_bytes(route_columns_add(&route, ROUTE_DESTINATION),
-			                     columns->destinations, count);
-		else
-			read_addresses(&route, ROUTE_DESTINATION, frames.slice,
-			               offset + IPV6_DESTINATION, fields);
-	}
+	if (fields & address_bits << ROUTE_SOURCE || checks_sources)
+		read_addresses(&route, ROUTE_SOURCE, columns, frames, fields);
+	if (fields & address_bits << ROUTE_DESTINATION || checks_sources)
+		read_addresses(&route, ROUTE_DESTINATION, columns, frames, fields);
 	if (fields >> ROUTE_FIRST_WORD & 1)
 		read_words(&route, ROUTE_FIRST_WORD, frames.slice, offset + FRAME_IP);
 	/* In a VRF, neighbour discovery has another `iif` than the rest, and so goes singly. */

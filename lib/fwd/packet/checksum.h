@@ -10,6 +10,14 @@ static inline uint16_t checksum_fold(uint32_t sum)
 	return sum + (sum >> 16);
 }
 
+/* For data whose sum has grown by `delta` (RFC 1624 3). It is never 0xffff, as with Linux. */
+static inline uint16_t checksum_mend(uint16_t checksum, uint16_t delta)
+{
+	const uint32_t sum = (uint16_t)~checksum + delta;
+
+	return ~(sum + (sum >> 16));
+}
+
 /* Copies `size` bytes, under 64 KiB, and returns their sum. That adds little to the copy. */
 uint16_t checksum_copy(uint8_t *to, const uint8_t *from, size_t size);
 

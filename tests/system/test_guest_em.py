@@ -1,6 +1,7 @@
 """The em example, on QEMU's 82540EM and 82574L, with DPDK's own drivers and a CPU without AVX."""
 
 import json
+from collections import Counter
 
 import pytest
 from lab.process import Process
@@ -96,11 +97,17 @@ def test_vlans_are_routed_as_linux_routes_them(trunk, family):
              for source in trunk.SEGMENTS for target in trunk.SEGMENTS if source != target
              for size in (64, 1500)]
     frames = [trunk.arriving(source, packet) for source, _, packet in cases]
-    wanted = sorted(trunk.leaving(target, packet) for _, target, packet in cases)
-    assert trunk.exchange(frames) == (wanted, {})
-    with trunk.left_to_linux():
+    wanted = Counter(trunk.leaving(target, packet) for _, target, packet in cases)
+
+    def punts_of_a_right_round():
         came, punts = trunk.exchange(frames)
-    assert came == wanted and sum(punts.values()) >= len(frames)
+        missing, extra = wanted - Counter(came), Counter(came) - wanted
+        assert not missing and not extra, f"missing: {missing}\nextra: {extra}\npunts: {punts}"
+        return punts
+
+    assert punts_of_a_right_round() == {}
+    with trunk.left_to_linux():
+        assert sum(punts_of_a_right_round().values()) >= len(frames)
 
 
 def test_a_vlan_counts_its_own_frames(trunk):

@@ -17,7 +17,7 @@ from xml.etree import ElementTree
 import pytest
 from bench import doubts, machine, main, prefixes, workload
 from bench.options import STUDIES, parse
-from bench.panel import Offer
+from bench.panel import MISSED, RECEIVED, Offer
 from bench.plain_linux import PlainLinux
 from bench.programs import ProgramUnderTest
 from bench.result import read_table
@@ -206,6 +206,18 @@ def test_a_turn_lasts_until_the_program_has_run(tmp_path):
         assert testbed.trial(Offer(), 0, lambda _: resume.start()).steady.mpps() > 0
     finally:
         testbed.stop()
+
+
+@slow
+def test_trains_come_only_to_the_port_that_is_offered_them(tmp_path):
+    load = workload.make("small4", tmp_path, 1, None, 64)
+    testbed = Testbed(ProgramUnderTest("fwd", load, CPUS[-1:], 64, 512), tmp_path, hugepages=False)
+    try:
+        testbed.start_silent()
+        counts = testbed.feed(Offer((1e6, 0), train=100, period=0.005), 0, 500)
+    finally:
+        testbed.stop()
+    assert counts.total(RECEIVED, 1) + counts.total(MISSED, 1) == 0
 
 
 @slow

@@ -32,7 +32,7 @@ static uint64_t due_by(const struct arrivals *arrivals, uint64_t now)
 
 	if (arrivals->period == 0)
 		return elapsed * arrivals->packets_per_cycle;
-	if (elapsed < arrivals->period)
+	if (elapsed < arrivals->period || arrivals->packets_per_cycle == 0)
 		return 0;
 	of_this_train = (double)(elapsed % arrivals->period) * arrivals->packets_per_cycle;
 	return (elapsed / arrivals->period - 1) * arrivals->train +

@@ -118,8 +118,12 @@ def frames(session: Session) -> Result:
     result = Result("Saturated rate by frame size", f"Mpps of {name}, both ports together",
                     plot=Plot(["fwd", "l3fwd", "testpmd-io"], "Mpps", log_x=True,
                               guides={"10G line rate": None}))
+    # All sizes take turns in each round, so that the rows can be compared with one another.
+    rivals = {size: session.rivals(session.workload(frame_size=size)) for size in FRAME_SIZES}
+    measured = session.capacities({(size, label): program for size in FRAME_SIZES
+                                   for label, program in rivals[size].items()})
     for size in FRAME_SIZES:
-        rates = session.capacities(session.rivals(session.workload(frame_size=size)))
+        rates = {label: measured[size, label] for label in rivals[size]}
         result.add({"frame bytes": size, "10G line rate": line_rate(size) / 1e6}, rates)
         result.rows[-1] |= {f"fwd/{other}": median_ratio(rates["fwd"], rates[other])
                             for other in rates if other != "fwd"}

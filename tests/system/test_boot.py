@@ -240,6 +240,13 @@ def test_a_service_that_cannot_work_is_refused_and_nothing_is_enabled(machine, s
     assert machine.enablements() == []
 
 
+def test_so_is_a_port_that_would_cut_the_machine_off_at_the_next_boot(machine):
+    machine.outside.ip("link add eno1 up type veth", "address add 198.18.0.1/24 dev eno1")
+    machine.configure({"port em0": {"device": "net_tap0,iface=tap0,remote=eno1"}})
+    assert "this machine has the address 198.18.0.1" in machine.sh("fwd-enable", 1)
+    assert machine.enablements() == []
+
+
 # The doctor
 
 

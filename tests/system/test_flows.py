@@ -216,6 +216,34 @@ def test_an_entry_made_under_ctevents_stays_in_linux_when_the_rule_has_gone(gate
     gateway.assert_stopped(muted, REPLY)
 
 
+@pytest.mark.parametrize("choice", ['udp dport 5060 ct timeout set "long"',
+                                    'ct timeout set udp dport map { 5060 : "long" }', None],
+                         ids=["by_name", "by_map", "by_iptables"])
+def test_a_timeout_policy_that_differs_only_for_streams_is_kept(gateway, choice):
+    if choice:
+        gateway.nft(f"""table ip policies {{
+            ct timeout long {{ protocol udp; policy = {{ replied : 3600 }}; }}
+            chain c {{ type filter hook prerouting priority filter; ct state new {choice}; }}
+        }}""")
+    else:
+        for router in gateway:
+            router.inside.run("nfct", "add", "timeout", "long", "inet", "udp", "replied", "3600")
+            router.inside.run("iptables-nft", "-t", "raw", "-A", "PREROUTING", "-p", "udp",
+                              "--dport", "5060", "-j", "CT", "--timeout", "long")
+            router.sync()
+    call, other = gateway.open(Udp(V4, dport=5060)), gateway.open(Udp(V4))
+
+    def are_streams():
+        gateway.carry(call)
+        gateway.carry(other)
+        return all("ASSURED" in each.entry(router) for each in (call, other) for router in gateway)
+
+    wait_for("both to be streams", are_streams)
+    gateway.await_fast(other)
+    assert gateway.carry(call) == 2
+    assert call.timeout(gateway.fwd) > 3000 and other.timeout(gateway.fwd) <= 120
+
+
 def test_a_new_drop_rule_stops_connections_at_once_and_only_while_it_lasts(gateway, connections):
     gateway.nft("table inet block { chain c { type filter hook forward priority -1; drop; }; }")
     for connection in connections:
@@ -241,6 +269,17 @@ def test_a_route_that_moves_to_another_uplink_takes_its_address(gateway, family,
         gateway.fwd.sync()
         gateway.await_fast(connection)
         assert source_of(connection.delivered) == family.near(2, ROUTER)
+
+
+def test_corrupt_packets_do_not_make_a_new_uplink_seem_right(gateway, family):
+    """Linux drops them as invalid before masquerade sees their way, and so keeps the entry."""
+    connection = gateway.offload(Udp(family))
+    gateway.ip(f"route replace {family.network(1)} via {family.gateway(2)}")
+    for _ in range(8):  # several passes of fwd's upkeep
+        assert gateway.send(connection.frame(REQUEST, chksum=1)).frames == []
+        time.sleep(0.25)
+    gateway.assert_stopped(connection, REQUEST)
+    assert connection.entry(gateway.fwd) is None
 
 
 def test_a_route_that_changes_its_gateway_keeps_connections_fast(gateway, family, connections):

@@ -409,6 +409,22 @@ void flow_pass_check_way(struct filter_pass *pass, size_t i)
 		entry->tried = ifindex ?: WAY_UNKNOWN;
 }
 
+/* With a bad checksum, Linux would call it invalid and keep the entry whatever the way. */
+void flow_pass_try_way(struct filter_pass *pass, size_t i)
+{
+	const struct inspection *inspection = &pass->inspection;
+	const struct ip_packet ip =
+		ip_parse(inspection->headers[i], inspection->lengths[i], inspection->family);
+	const uint8_t *transport = ip.header + ip.transport.offset;
+	const bool has_checksum = !inspection->is_trial &&
+	                          (ip.transport.protocol != IPPROTO_UDP ||
+	                           ((const struct rte_udp_hdr *)transport)->dgram_cksum != 0);
+
+	flow_pass_punt(pass, i,
+	               has_checksum && !has_right_checksum(&ip, transport) ? PUNT_FLOW
+	                                                                   : PUNT_FLOW_REROUTED);
+}
+
 static void hold_back(struct filter_pass *pass, size_t i)
 {
 	verdict_t *verdict = &pass->slice.verdicts[i];

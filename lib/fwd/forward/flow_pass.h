@@ -41,6 +41,9 @@ void flow_pass_track(struct filter_pass *pass, size_t i);
  */
 void flow_pass_check_way(struct filter_pass *pass, size_t i);
 
+/* Punts a packet that would leave by another way than its flow's, for Linux to judge that way. */
+void flow_pass_try_way(struct filter_pass *pass, size_t i);
+
 /* For a live packet that has a flow. */
 void flow_pass_punt(struct filter_pass *pass, size_t i, enum reason reason);
 

@@ -147,7 +147,7 @@ static inline void flows_translate_sources(struct filter_pass *pass)
 	if (!flows_may_translate(pass))
 		return;
 	FOR_EACH_BIT(i, columns->masks.rerouted & inspection->live)
-		flow_pass_punt(pass, i, PUNT_FLOW_REROUTED);
+		flow_pass_try_way(pass, i);
 	/* Linux would send an invalid packet on as it is, with its private address. */
 	FOR_EACH_BIT(i, columns->masks.bad_resets) {
 		if (flow_is_translated(columns->flows[i]))

@@ -18,6 +18,7 @@ libfwd_sources += files(
   'conntrack/follower.c',
   'conntrack/own_addresses.c',
   'conntrack/requests.c',
+  'conntrack/timeout_policy.c',
   'conntrack/timeouts.c',
   'conntrack/upkeep.c',
   'firewall.c',

@@ -127,14 +127,10 @@ int mirror_fd(const struct mirror *mirror)
 
 static void pass_on_ruleset(struct mirror *mirror)
 {
-	const struct conntrack_needs *needs = mirror->nft.findings.needs;
-
 	if (!mirror->nft.changed)
 		return;
 	cause_part_follow_ruleset(&mirror->causes, &mirror->nft.findings);
-	conntrack_part_follow(
-		&mirror->conntrack, needs[IPV4].tracks << IPV4 | needs[IPV6].tracks << IPV6,
-		needs[IPV4].hides_deletions << IPV4 | needs[IPV6].hides_deletions << IPV6);
+	conntrack_part_follow(&mirror->conntrack, mirror->nft.findings.needs);
 	mirror->nft.changed = false;
 }
 

@@ -434,6 +434,10 @@ const char *compile_rule(struct rule_compiler *compiler, const struct rule *rule
 		progress = compile_expression(compiler, &rule->expressions.items[at]);
 	/* Linux runs the whole rule, also where the compiler has stopped early. */
 	for (size_t at = 0; progress == RULE_UNSUPPORTED && at < rule->expressions.count; at++) {
+		const struct expression *expression = &rule->expressions.items[at];
+
+		program->needs.sets_timeouts |= expression->kind == EXPRESSION_UNSUPPORTED &&
+		                                expression->unsupported.sets_timeouts;
 		if (!hides_deletions(rule, at))
 			continue;
 		program->needs.hides_deletions = true;

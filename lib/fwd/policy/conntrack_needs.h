@@ -8,4 +8,5 @@ struct conntrack_needs {
 	bool tracks;      /* transit depends on it, so Linux must see each connection begin */
 	bool translates;  /* there is a NAT chain, so the translations of entries are in force */
 	bool hides_deletions; /* a rule may keep an entry from announcing its end */
+	bool sets_timeouts;   /* a rule may give an entry a timeout policy */
 };

@@ -100,6 +100,7 @@ struct expression {
 		struct {
 			char name[32]; /* for the operator: "reject", "xt match recent/1" */
 			bool may_use_conntrack; /* true unless it is known not to */
+			bool sets_timeouts;     /* of the packet's conntrack entry */
 		} unsupported;
 		uint8_t data[DATA_BYTES];
 		struct {

@@ -110,6 +110,7 @@ enum entry_flag {
 	ENTRY_INHERITED =
 		1 << 9, /* a dump brought it, so it may be muted by a rule that has gone */
 	ENTRY_PASSED_PORT = 1 << 10, /* a worker saw its handshake */
+	ENTRY_SURVIVED = 1 << 11,    /* Linux has kept it after one packet by another way */
 };
 
 _Static_assert(sizeof(struct flow) == 64 && sizeof(struct flow_ipv6) == 128, "whole cache lines");

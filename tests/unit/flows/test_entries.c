@@ -50,7 +50,8 @@ static void open_mirror(void)
 	                               {table},
 	                               .timeouts = conntrack_timeouts_default(),
 	                               .requester = REQUESTER,
-	                               .now = 1000 * SECOND};
+	                               .now = 1000 * SECOND,
+	                               .pass_ticks = 3};
 	RTE_VERIFY(array_push(&mirror.addresses.sorted, own));
 }
 
@@ -209,6 +210,46 @@ Test(entries, a_helper_or_a_timeout_policy_keeps_a_flow_in_linux)
 	entry.timeout = 7;
 	tell(entry, SOURCE_EVENT);
 	cr_assert(table->count == 2 && !is_open(FLOW_ORIGINAL));
+}
+
+Test(entries, under_timeout_policies_udp_with_a_reply_opens_once_its_stream_has_the_usual_timeout)
+{
+	mirror.timed = 1 << IPV4;
+	for (int has_policy = 0; has_policy < 2; has_policy++) {
+		struct conntrack_entry entry = entry_of(IPPROTO_UDP);
+
+		entry.status &= ~IPS_SEEN_REPLY;
+		entry.is_new = true;
+		tell(entry, SOURCE_EVENT);
+		cr_assert(is_open(FLOW_ORIGINAL));
+		entry = entry_of(IPPROTO_UDP);
+		tell(entry, SOURCE_EVENT);
+		mirror.now += 3 * SECOND;
+		flow(FLOW_ORIGINAL)->used_at = mirror.now;
+		tell(entry, SOURCE_ANSWER);
+		cr_assert(!is_open(FLOW_ORIGINAL) && mirror.requests.count == 0);
+		entry.status |= IPS_ASSURED;
+		entry.timeout = has_policy ? 3600 : 120;
+		tell(entry, SOURCE_EVENT);
+		cr_assert_eq(is_open(FLOW_ORIGINAL), !has_policy);
+	}
+}
+
+Test(entries, under_timeout_policies_tcp_opens_only_if_it_began_with_the_usual_timeout)
+{
+	struct conntrack_entry entry = entry_of(IPPROTO_TCP);
+
+	mirror.timed = 1 << IPV4;
+	tell(entry, SOURCE_DUMP);
+	echo(entry);
+	cr_assert_not(is_open(FLOW_ORIGINAL));
+	entry.id++;
+	entry.timeout = 300; /* as for unacknowledged data */
+	tell(entry, SOURCE_EVENT);
+	echo(entry);
+	cr_assert_not(is_open(FLOW_ORIGINAL));
+	offload(IPPROTO_TCP);
+	cr_assert(is_open(FLOW_ORIGINAL));
 }
 
 Test(entries, a_new_entry_displaces_one_with_its_tuple_and_outlives_that_ones_late_end)
@@ -378,7 +419,24 @@ Test(entries, a_lost_fin_and_a_new_way_out_are_settled_by_asking_a_pass_later)
 	cr_assert(asks_after(3));
 	cr_assert_eq(table->entries[1].uplink, UPLINK);
 	tell(entry, SOURCE_ANSWER);
-	cr_assert(is_open(FLOW_ORIGINAL) && table->entries[1].uplink == UPLINK + 1);
+	cr_assert(is_open(FLOW_ORIGINAL));
+	cr_assert_eq(table->entries[1].uplink, UPLINK, "Linux may have dropped that one packet");
+	flow(FLOW_ORIGINAL)->gate |= GATE_TRIED;
+	cr_assert(!asks_after(3) && asks_after(3));
+	tell(entry, SOURCE_ANSWER);
+	cr_assert_eq(table->entries[1].uplink, UPLINK + 1);
+}
+
+Test(entries, an_idle_flow_is_shut_by_the_last_pass_before_its_end_however_rare_passes_are)
+{
+	struct conntrack_entry entry = offload(IPPROTO_UDP);
+
+	mirror.pass_ticks = SECOND + 1;
+	cr_assert_not(asks_after(28 * SECOND));
+	cr_assert(asks_after(SECOND));
+	entry.timeout = 1;
+	tell(entry, SOURCE_ANSWER);
+	cr_assert_not(is_open(FLOW_ORIGINAL));
 }
 
 Test(entries, a_full_table_refuses_and_remembers_that)

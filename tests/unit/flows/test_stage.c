@@ -329,6 +329,7 @@ Test(flow_stage, a_masqueraded_flow_leaves_only_by_its_uplink_also_among_equal_p
 	                                       {lab_neighbor(OUT, 2, 1500), 2, 1}};
 	const struct tuple_pair pair = masqueraded(IPV4, IPPROTO_UDP, 1);
 	const uint16_t group = nexthop_take(&rig.lab.fib->nexthops);
+	struct rte_mbuf *corrupt;
 
 	offload(&pair)->way = WAY_UNKNOWN;
 	rig.lab.fib->flows[IPV4]->entries[1].uplink = UPLINK;
@@ -336,6 +337,9 @@ Test(flow_stage, a_masqueraded_flow_leaves_only_by_its_uplink_also_among_equal_p
 	lab_route(&rig.lab, "198.19.128.0/24", rig.lab.default_nexthop);
 	cr_assert_eq(SEND(pair.of[FLOW_ORIGINAL], ACK), AS(PUNT_FLOW_REROUTED));
 	cr_assert_eq(rig.lab.fib->flows[IPV4]->entries[1].tried, UPLINK + 1);
+	corrupt = packet_of(&pair.of[FLOW_ORIGINAL], (struct segment_spec){0});
+	*checksum_of(transport_of(corrupt), IPPROTO_UDP) ^= 1;
+	cr_assert_eq(send_packet(corrupt), AS(PUNT_FLOW), "it would prove nothing of the way");
 	cr_assert_eq(SEND(pair.of[FLOW_REPLY], ACK), OUT);
 	nexthop_set_group(&rig.lab.fib->nexthops, group, members, RTE_DIM(members));
 	lab_route(&rig.lab, "198.19.128.0/24", group);

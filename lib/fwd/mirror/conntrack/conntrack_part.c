@@ -52,10 +52,11 @@ static int take_turn(struct conntrack_part *part, uint64_t *begun)
 {
 	struct conntrack_follower *follower = &part->follower;
 	const uint64_t asked = part->asked;
-	const unsigned families = part->families, muted = part->muted;
+	const unsigned families = part->families, muted = part->muted, timed = part->timed;
 	int result = families != follower->families ? follower_choose(follower, families) : 0;
 
 	entries_mute(&follower->entries, muted);
+	follower->entries.timed |= timed;
 	if (*begun != asked)
 		follower_begin_sync(follower);
 	*begun = asked;
@@ -68,6 +69,7 @@ static int take_turn(struct conntrack_part *part, uint64_t *begun)
 		/* Only now have all entries been heard of that were made under a rule which has
 		 * gone. */
 		follower->entries.muted = muted;
+		follower->entries.timed = timed;
 		part->served = asked;
 		eventfd_write(part->served_fd, 1);
 	}
@@ -189,11 +191,20 @@ static void ask(struct conntrack_part *part)
 	eventfd_write(part->wake_fd, 1);
 }
 
-void conntrack_part_follow(struct conntrack_part *part, unsigned families, unsigned muted)
+void conntrack_part_follow(struct conntrack_part *part,
+                           const struct conntrack_needs needs[IP_FAMILIES])
 {
-	if (part->families == families && part->muted == muted)
+	unsigned families = 0, muted = 0, timed = 0;
+
+	for (int family = 0; family < IP_FAMILIES; family++) {
+		families |= needs[family].tracks << family;
+		muted |= needs[family].hides_deletions << family;
+		timed |= needs[family].sets_timeouts << family;
+	}
+	if (part->families == families && part->muted == muted && part->timed == timed)
 		return;
 	part->muted = muted;
+	part->timed = timed;
 	part->families = families;
 	ask(part);
 }

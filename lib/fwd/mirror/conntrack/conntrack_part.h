@@ -7,10 +7,11 @@
 #include <pthread.h>
 
 #include "fwd/mirror/conntrack/follower.h"
+#include "fwd/policy/conntrack_needs.h"
 
 struct conntrack_part {
 	/* The control thread's wishes. Each raises `asked`, which the thread copies to `served`. */
-	_Atomic unsigned families, muted;
+	_Atomic unsigned families, muted, timed; /* a bit for each family: see entry_mirror */
 	_Atomic uint64_t asked, served;
 	atomic_bool is_stopping;
 
@@ -34,11 +35,8 @@ void conntrack_part_step(struct conntrack_part *part);
 /* Whether all is done that was asked for, by the next two. */
 bool conntrack_part_is_settled(const struct conntrack_part *part);
 
-/*
- * `families` has a bit for each whose transit depends on conntrack, and `muted` for each in which a
- * rule may keep entries from announcing their end.
- */
-void conntrack_part_follow(struct conntrack_part *part, unsigned families, unsigned muted);
+void conntrack_part_follow(struct conntrack_part *part,
+                           const struct conntrack_needs needs[IP_FAMILIES]);
 
 /* Asks that all which has happened in conntrack by now be applied. */
 void conntrack_part_request_sync(struct conntrack_part *part);

@@ -217,7 +217,7 @@ static uint32_t add(struct entry_mirror *mirror, struct flow_table *table,
 		atomic_store_explicit(&flow_of_entry(table, number, FLOW_ORIGINAL)->way,
 		                      WAY_UNKNOWN, memory_order_relaxed);
 	if (mirror->muted >> table->family & 1 ||
-	    (source == SOURCE_EVENT && upkeep_has_timeout_policy(mirror, found)))
+	    timeout_policy_shows_at_first(mirror, found, source))
 		set_flags(entry, ENTRY_HELPED);
 	else if (source == SOURCE_DUMP)
 		set_flags(entry, ENTRY_INHERITED);
@@ -304,13 +304,20 @@ static unsigned follow_status(const struct entry_mirror *mirror, const struct fl
 	return GATE_UNREPLIED | GATE_DIVERTED;
 }
 
-/* Linux has had the packet that diverted or tried the entry, and has kept it. Returns as above. */
+/*
+ * Linux has had the packet that diverted or tried the entry, and has kept it. A new way is taken as
+ * right the second time, since a `limit` may have dropped one packet before masquerade saw it.
+ * Returns as above.
+ */
 static unsigned end_verifying(const struct flow_table *table, uint32_t number)
 {
 	struct flow_entry *entry = &table->entries[number];
 
-	if (flow_of_entry(table, number, FLOW_ORIGINAL)->gate & GATE_TRIED)
-		entry->uplink = entry->tried;
+	if (flow_of_entry(table, number, FLOW_ORIGINAL)->gate & GATE_TRIED) {
+		if (entry->flags & ENTRY_SURVIVED)
+			entry->uplink = entry->tried;
+		set_flags(entry, entry->flags | ENTRY_SURVIVED);
+	}
 	set_flags(entry, entry->flags & ~(ENTRY_WAITED | ENTRY_VERIFYING));
 	return GATE_DIVERTED | GATE_TRIED;
 }
@@ -326,7 +333,10 @@ static void update(struct entry_mirror *mirror, const struct flow_table *table, 
 {
 	struct flow_entry *entry = &table->entries[number];
 	const struct flow *original = flow_of_entry(table, number, FLOW_ORIGINAL);
-	const unsigned flags = flags_after(mirror, entry->flags, found, source);
+	const unsigned flags =
+		flags_after(mirror, entry->flags, found, source) |
+		(timeout_policy_shows_in_stream(mirror, found, original->status) ? ENTRY_HELPED
+	                                                                         : 0);
 	const bool is_tcp = original->protocol == IPPROTO_TCP;
 	uint32_t left = RTE_MIN(found->timeout, (uint32_t)TIMEOUT_SECONDS_MAX);
 	unsigned set = 0, clear = follow_status(mirror, table, number, found);
@@ -341,13 +351,13 @@ static void update(struct entry_mirror *mirror, const struct flow_table *table, 
 	}
 	if (!found->has_timeout)
 		left = UNTOLD_TIMEOUT;
-	/* In an entry's last second only Linux can tell whether a packet is still in time. */
-	atomic_store_explicit(&entry->expires_at,
-	                      mirror->now +
-	                              (left > 0 ? left * FLOW_TICKS_PER_SECOND - EXPIRY_LEAD_TICKS
-	                                        : FLOW_TICKS_PER_SECOND + 1),
+	left *= FLOW_TICKS_PER_SECOND;
+	/* Linux rounds down, so an entry with no time left may last for another second. */
+	atomic_store_explicit(&entry->expires_at, mirror->now + (left ?: FLOW_TICKS_PER_SECOND + 1),
 	                      memory_order_relaxed);
-	if (left == 0 || !suits_fast_path(flags, is_tcp))
+	/* If it may end before the next pass, a packet that fwd carried would not keep it alive. */
+	if (left <= mirror->pass_ticks || !suits_fast_path(flags, is_tcp) ||
+	    timeout_policy_is_undecided(mirror, found))
 		set = GATE_LINUX;
 	else if (flags & ENTRY_ANNOUNCED || source == SOURCE_ANSWER)
 		clear |= GATE_LINUX;

@@ -24,7 +24,6 @@ enum {
 	UDP_STREAM_TICKS =
 		2 * FLOW_TICKS_PER_SECOND, /* the age from which replied UDP is a stream */
 	IN_USE_TICKS = 10 * FLOW_TICKS_PER_SECOND,
-	EXPIRY_LEAD_TICKS = 3, /* over a pass, so that Linux is asked before an entry ends */
 };
 
 struct entry_request {
@@ -50,7 +49,9 @@ struct entry_mirror {
 	uint64_t reread_in_vain_at; /* by clock_now() */
 	uint32_t requester;         /* the netlink port id from which the requests are sent */
 	uint32_t now;
-	unsigned muted; /* a bit for each family whose entries may not announce their end */
+	uint32_t pass_ticks; /* the next pass visits each entry within this time */
+	unsigned muted;      /* a bit for each family whose entries may not announce their end */
+	unsigned timed;      /* and for each in which a rule gives entries a timeout policy */
 
 	ARRAY(struct entry_request) requests;
 	size_t unannounced, inherited;
@@ -114,5 +115,15 @@ uint32_t upkeep_refresh(struct entry_mirror *mirror, const struct flow_table *ta
 /* Given the echo of a request: mends the timeout of an entry that began to close just before. */
 void upkeep_check_echo(struct entry_mirror *mirror, const struct conntrack_entry *found);
 
-/* Given the event that brings an entry: whether a rule has given it timeouts of its own. */
-bool upkeep_has_timeout_policy(struct entry_mirror *mirror, const struct conntrack_entry *found);
+/* timeout_policy.c. Given the message that brings an entry: whether it may have a policy. */
+bool timeout_policy_shows_at_first(struct entry_mirror *mirror, const struct conntrack_entry *found,
+                                   enum entry_source source);
+
+/*
+ * A policy may differ from the sysctls only for a UDP stream. So an entry with a reply is
+ * undecided, and its packets go through Linux, until that has made it a stream and set its timeout.
+ */
+bool timeout_policy_is_undecided(const struct entry_mirror *mirror,
+                                 const struct conntrack_entry *found);
+bool timeout_policy_shows_in_stream(struct entry_mirror *mirror,
+                                    const struct conntrack_entry *found, unsigned old_status);

@@ -224,13 +224,15 @@ static int step_dump(struct conntrack_follower *follower)
 static void begin_pass(struct conntrack_follower *follower, uint64_t now, bool is_thorough)
 {
 	struct entry_mirror *entries = &follower->entries;
+	const uint64_t wanted = entries_count(entries) * PASS_PERIOD_PER_ENTRY;
 	const uint64_t period =
-		RTE_MAX(PASS_PERIOD, entries_count(entries) * PASS_PERIOD_PER_ENTRY);
+		wanted < PASS_PERIOD ? PASS_PERIOD : RTE_MIN(wanted, PASS_PERIOD_MAX);
 
+	entries->pass_ticks = period * FLOW_TICKS_PER_SECOND / NANOSECONDS_PER_SECOND + 1;
 	follower->pass = (struct upkeep_pass){.is_running = true,
 	                                      .is_thorough = is_thorough,
 	                                      .is_urgent = follower->pass.is_urgent,
-	                                      .due = now + RTE_MIN(period, PASS_PERIOD_MAX)};
+	                                      .due = now + period};
 	if (now - entries->timeouts.read_at >= NANOSECONDS_PER_SECOND)
 		conntrack_timeouts_read(&entries->timeouts, entries->netns);
 }

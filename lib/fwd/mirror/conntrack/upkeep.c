@@ -8,7 +8,6 @@
 #include <linux/netfilter/nf_conntrack_common.h>
 #include <linux/netfilter/nf_conntrack_tcp.h>
 
-#include "fwd/base/clock.h"
 #include "fwd/mirror/conntrack/entries.h"
 
 enum {
@@ -17,8 +16,6 @@ enum {
 	AGREEMENT_TICKS = 2 * SECOND, /* Linux rounds down to seconds, and events come late */
 	INHERITED_PER_TICK = 1000,    /* questions, which then take a small share of the CPU */
 };
-
-#define REREAD_PERIOD (5 * NANOSECONDS_PER_MILLISECOND)
 
 /* An entry's two flows, and when either was last used. */
 struct usage {
@@ -127,8 +124,12 @@ static bool needs_asking(const struct entry_mirror *mirror, struct flow_entry *e
 	const uint32_t waited = mirror->now - entry->asked_at;
 	const bool is_announced = entry->flags & ENTRY_ANNOUNCED;
 
+	/* An open flow is asked about at the last pass before its end. */
+	const uint32_t lead = usage.original->gate & GATE_LINUX ? 0 : mirror->pass_ticks;
+
 	if (needs_verifying(entry, usage) || entry->flags & ENTRY_STALE ||
-	    mirror->now >= entry->expires_at || (is_thorough && entry->flags & ENTRY_INHERITED) ||
+	    mirror->now + lead >= entry->expires_at ||
+	    (is_thorough && entry->flags & ENTRY_INHERITED) ||
 	    (!is_announced && (is_thorough || waited >= REFRESH_TICKS_MAX)))
 		return true;
 	if (usage.at < entry->asked_at || entry->flags & (ENTRY_HELPED | ENTRY_CLOSING))
@@ -184,7 +185,7 @@ uint32_t upkeep_refresh(struct entry_mirror *mirror, const struct flow_table *ta
 		.timeout = wanted > mirror->now ? (wanted - mirror->now + SECOND - 1) / SECOND : 0};
 
 	if (usage.at < entry->asked_at || entry->flags & (ENTRY_HELPED | ENTRY_CLOSING) ||
-	    is_unanswered(usage))
+	    is_unanswered(usage) || timeout_policy_is_undecided(mirror, found))
 		return left;
 	change.sets_timeout =
 		found->has_timeout && !(found->status & IPS_FIXED_TIMEOUT) &&
@@ -219,44 +220,4 @@ void upkeep_check_echo(struct entry_mirror *mirror, const struct conntrack_entry
 		mirror->timeouts.seconds[TIMEOUT_TCP_SYN_SENT + state - TCP_CONNTRACK_SYN_SENT];
 	if (found->timeout > request.what.timeout)
 		(void)array_push(&mirror->requests, request);
-}
-
-static bool is_about(const struct entry_mirror *mirror, uint32_t timeout,
-                     enum conntrack_timeout which)
-{
-	return timeout <= mirror->timeouts.seconds[which] &&
-	       timeout + 1 >= mirror->timeouts.seconds[which];
-}
-
-static bool has_usual_timeout(const struct entry_mirror *mirror,
-                              const struct conntrack_entry *found)
-{
-	switch (found->tuples[FLOW_ORIGINAL].protocol) {
-	case IPPROTO_TCP:
-		return found->tcp_state != TCP_CONNTRACK_ESTABLISHED ||
-		       is_about(mirror, found->timeout, TIMEOUT_TCP_ESTABLISHED) ||
-		       is_about(mirror, found->timeout, TIMEOUT_TCP_UNACKNOWLEDGED) ||
-		       is_about(mirror, found->timeout, TIMEOUT_TCP_RETRANSMITTING);
-	case IPPROTO_UDP:
-		return !found->is_new || is_about(mirror, found->timeout, TIMEOUT_UDP);
-	case IPPROTO_ICMP:
-		return !found->is_new || is_about(mirror, found->timeout, TIMEOUT_ICMP);
-	default:
-		return !found->is_new || is_about(mirror, found->timeout, TIMEOUT_ICMPV6);
-	}
-}
-
-/* ctnetlink does not name a policy. It shows in a first timeout that no sysctl explains. */
-bool upkeep_has_timeout_policy(struct entry_mirror *mirror, const struct conntrack_entry *found)
-{
-	if (found->sender != 0 || !found->has_timeout || found->status & IPS_OFFLOAD ||
-	    has_usual_timeout(mirror, found))
-		return false;
-	/* A sysctl may have changed just now. Reads are spaced only while they explain nothing. */
-	if (mirror->netns != NULL && clock_now() - mirror->reread_in_vain_at > REREAD_PERIOD) {
-		conntrack_timeouts_read(&mirror->timeouts, mirror->netns);
-		if (!has_usual_timeout(mirror, found))
-			mirror->reread_in_vain_at = clock_now();
-	}
-	return !has_usual_timeout(mirror, found);
 }

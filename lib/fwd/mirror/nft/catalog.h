@@ -78,7 +78,7 @@ struct nft_set {
 	struct nft_item item;
 	struct set_shape shape;
 	uint8_t key_bytes, value_bytes;
-	bool gives_verdicts;
+	bool gives_verdicts, gives_timeout_policies;
 	bool is_fixed; /* anonymous or constant: its elements cannot change while a rule uses it */
 	bool may_use_conntrack;
 	bool has_statements; /* each element has its own, such as a counter */

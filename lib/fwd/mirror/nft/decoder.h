@@ -40,6 +40,7 @@ bool decoder_may_use_conntrack(const char *name);
 void decoder_emit(struct rule_decoder *decoder, struct expression expression);
 void decoder_emit_unsupported(struct rule_decoder *decoder, const char *name,
                               bool may_use_conntrack);
+void decoder_emit_timeout_policy(struct rule_decoder *decoder);
 bool decoder_emit_limit(struct rule_decoder *decoder, struct limit_settings settings);
 
 static inline bool decoder_is_at_last(const struct rule_decoder *decoder)

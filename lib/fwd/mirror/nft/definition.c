@@ -205,6 +205,8 @@ static const char *read_set(const struct nft_attributes *attributes, struct nft_
 	set->is_fixed = flags & (NFT_SET_ANONYMOUS | NFT_SET_CONSTANT) && !(flags & NFT_SET_EVAL);
 	set->gives_verdicts =
 		flags & NFT_SET_MAP && nft_u32(of[NFTA_SET_DATA_TYPE], 0) == NFT_DATA_VERDICT;
+	set->gives_timeout_policies = flags & NFT_SET_OBJECT &&
+	                              nft_u32(of[NFTA_SET_OBJ_TYPE], 0) == NFT_OBJECT_CT_TIMEOUT;
 	set->may_use_conntrack = conntrack_use_by_set(attributes) ||
 	                         (flags & NFT_SET_OBJECT &&
 	                          conntrack_use_by_object(nft_u32(of[NFTA_SET_OBJ_TYPE], 0)));

@@ -30,6 +30,14 @@ void decoder_emit_unsupported(struct rule_decoder *decoder, const char *name,
 	decoder_emit(decoder, expression);
 }
 
+void decoder_emit_timeout_policy(struct rule_decoder *decoder)
+{
+	decoder_emit(decoder, (struct expression){.kind = EXPRESSION_UNSUPPORTED,
+	                                          .unsupported = {"a timeout policy",
+	                                                          .may_use_conntrack = true,
+	                                                          .sets_timeouts = true}});
+}
+
 /* For a decoder's last line. */
 static bool emit(struct rule_decoder *decoder, struct expression expression)
 {
@@ -331,6 +339,10 @@ static bool decode_objref(struct rule_decoder *decoder, const struct nlattr *con
 		decoder->catalog, (struct nft_key){decoder->item->key.table, ITEM_OBJECT, type,
 	                                           netlink_text(of[NFTA_OBJREF_IMM_NAME]), 0});
 
+	if (type == NFT_OBJECT_CT_TIMEOUT || (map != NULL && map->gives_timeout_policies)) {
+		decoder_emit_timeout_policy(decoder);
+		return true;
+	}
 	if (of[NFTA_OBJREF_SET_NAME] != NULL)
 		return emit_unsupported(decoder, "a map of objects",
 		                        map == NULL || map->may_use_conntrack);

@@ -42,8 +42,9 @@ union xt_info {
 	struct xt_conntrack_mtinfo1 conntrack1;
 	struct xt_conntrack_mtinfo2 conntrack2; /* revision 3 only adds to its end */
 	struct xt_ct_target_info ct;
-	struct xt_dscp_info dscp; /* the target's is its first byte */
-	struct ipt_icmp icmp;     /* ICMPv6's is the same */
+	struct xt_ct_target_info_v1 ct1; /* it begins as `ct` does */
+	struct xt_dscp_info dscp;        /* the target's is its first byte */
+	struct ipt_icmp icmp;            /* ICMPv6's is the same */
 	struct xt_iprange_mtinfo iprange;
 	struct xt_length_info length;
 	struct xt_rateinfo limit;

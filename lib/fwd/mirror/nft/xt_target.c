@@ -87,12 +87,21 @@ static bool lower_ct(struct rule_decoder *decoder, const union xt_info *info)
 	       lower_notrack(decoder, info);
 }
 
+static bool lower_ct1(struct rule_decoder *decoder, const union xt_info *info)
+{
+	if (info->ct1.flags & XT_CT_NOTRACK || info->ct1.timeout[0] == '\0')
+		return lower_ct(decoder, info);
+	decoder_emit_timeout_policy(decoder);
+	lower_ct(decoder, info); /* for its events, if it sets them too */
+	return true;
+}
+
 const struct xt_type xt_targets[] = {
 	{"CONNMARK", 1, SIZE_OF(connmark1), lower_set_connmark1},
 	{"CONNMARK", 2, SIZE_OF(connmark2), lower_set_connmark2},
 	{"CT", 0, SIZE_OF(ct), lower_ct},
-	{"CT", 1, SIZE_OF(ct), lower_ct},
-	{"CT", 2, SIZE_OF(ct), lower_ct},
+	{"CT", 1, SIZE_OF(ct1), lower_ct1},
+	{"CT", 2, SIZE_OF(ct1), lower_ct1},
 	{"DSCP", 0, SIZE_OF(dscp.dscp), lower_set_dscp},
 	{"MARK", 2, SIZE_OF(set_mark), lower_set_mark},
 	{"NOTRACK", 0, 0, lower_notrack},

@@ -295,7 +295,7 @@ def test_too_few_hugepages_get_amounts_and_a_command_that_covers_those_in_use(ma
 
 def test_hugepages_are_a_must_where_vfio_cannot_map_enough_ordinary_ones(machine):
     version = run("pkg-config", "--modversion", "libdpdk").split(".")
-    maps_each_page = (int(version[0]), int(version[1])) >= (24, 11)
+    maps_each_page = (int(version[0]), int(version[1])) >= (23, 7)
     limit = "module/vfio_iommu_type1/parameters/dma_entry_limit"
     machine.add_device(NIC)
     machine.set_hugepages(0)

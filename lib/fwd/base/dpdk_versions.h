@@ -15,7 +15,7 @@
 #endif
 
 /* Whether VFIO is given one DMA mapping for each page, and not one for each run of them. */
-#define DPDK_MAPS_EACH_PAGE (RTE_VERSION >= RTE_VERSION_NUM(24, 11, 0, 0))
+#define DPDK_MAPS_EACH_PAGE (RTE_VERSION >= RTE_VERSION_NUM(23, 7, 0, 0))
 
 /* For a call that 25.11 deprecates and has nothing in place of. */
 #define DPDK_DEPRECATED(call) \

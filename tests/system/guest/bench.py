@@ -35,7 +35,7 @@ class Bench:
         return host
 
     def bind(self, driver):
-        """The guest has no hugepages, and DPDK 24.11 takes a DMA mapping for each ordinary one."""
+        """The guest has no hugepages, and DPDK from 23.07 takes a DMA mapping for each page."""
         if driver == "vfio-pci":
             self.guest.run("echo 1000000 >/sys/module/vfio_iommu_type1/parameters/dma_entry_limit")
         self.guest.run(f"dpdk-devbind.py --bind {driver} {' '.join(self.devices)}")

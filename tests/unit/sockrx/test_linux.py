@@ -74,8 +74,7 @@ class Echo(unittest.TestCase):
         prefix = next(root.rglob("include/sockrx")).parents[1]
         description = next(root.rglob("sockrx.pc"))
         description.write_text(f"prefix={prefix}\n" + description.read_text().split("\n", 1)[1])
-        flags = run(["pkg-config", "--cflags", "--libs", "sockrx"],
-                    env={**os.environ, "PKG_CONFIG_PATH": str(description.parent)})
+        flags = run(["pkg-config", "--cflags", "--libs", description])
         cls.program = root / "echo"
         run(["cc", "-O2", "-Wall", "-Wextra", "-Werror", *CFLAGS, EXAMPLE, *shlex.split(flags),
              f"-Wl,-rpath,{cls.libdir}", "-o", cls.program])

@@ -2,18 +2,17 @@
 
 import json
 import os
-import re
 import shutil
 import socket
 import subprocess
 from contextlib import ExitStack, suppress
-from pathlib import Path
 
 import pytest
 from lab.daemon import FWDCTL
 from lab.waiting import wait_for
 
 from rig.control import connection, fwdctl, reply_to
+from rig.descriptors import watched_inodes
 from rig.pair import fwd_router
 from rig.routers import FwdRouter
 from rig.upsets import copies_of_sockets
@@ -104,15 +103,6 @@ def test_stalled_clients_do_not_delay_the_exit():
         assert is_open(silent)
         assert fwd.daemon.stop() == 0
         assert not fwd.daemon.socket.exists()
-
-
-def watched_inodes(pid):
-    """Those of the files in all the process's epoll sets."""
-    lines = ""
-    for info in Path(f"/proc/{pid}/fdinfo").iterdir():
-        with suppress(FileNotFoundError):
-            lines += info.read_text()
-    return {int(inode, 16) for inode in re.findall(r"(?m)^tfd:.* ino:([0-9a-f]+)", lines)}
 
 
 def test_a_client_is_forgotten_even_if_another_process_has_a_copy_of_its_socket(fwd):

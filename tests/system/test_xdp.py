@@ -21,6 +21,7 @@ from lab.waiting import PATIENCE, wait_for
 
 from rig import bpf
 from rig.control import fwdctl
+from rig.descriptors import watched_inodes, xdp_inodes
 from rig.frames import arriving, udp
 from rig.pair import fwd_router
 from rig.plan import FAMILIES, HOST, ROUTER, V4
@@ -407,12 +408,8 @@ def test_a_full_ring_costs_only_transit_and_is_counted_as_missed():
 
 def test_an_idle_worker_waits_on_its_sockets():
     with fwd_router(xdp=True) as fwd:
-        process = Path(f"/proc/{fwd.daemon.pid}")
-        sockets = {fd.name for fd in (process / "fd").iterdir() if fd.is_socket()
-                   and os.getxattr(fd, "system.sockprotoname") == b"XDP\0"}
-        watched = {fd for info in (process / "fdinfo").iterdir()
-                   for fd in re.findall(r"tfd: *(\d+)", info.read_text())}
-        assert len(sockets) == 3 and sockets <= watched
+        sockets = xdp_inodes(fwd.daemon.pid)
+        assert len(sockets) == 3 and sockets <= watched_inodes(fwd.daemon.pid)
 
 
 def test_a_reload_moves_a_listener_between_linux_and_the_workers(family):

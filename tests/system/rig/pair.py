@@ -38,6 +38,9 @@ def _exchange(router, probes, at_once=False):
     """Returns the frames that came out, and how many packets the router's Linux forwarded."""
     before = router.inside.counters()
     seen = router.exchange([probe.frame for probe in probes], at_once)
+    # A macvlan gets broadcasts and multicasts from a work queue, so its answers may come late.
+    if any(probe.frame[1][0] & 1 for probe in probes if probe.outcome):
+        seen += router.stragglers(sum(len(probe.outcome) for probe in probes) - len(seen))
     counted = router.inside.counters() - before
     assert counted["IcmpOutErrors"] + counted["Icmp6OutErrors"] == 0, ICMP_STARVED
     return seen, counted["IpForwDatagrams"] + counted["Ip6OutForwDatagrams"]

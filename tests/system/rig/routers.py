@@ -158,6 +158,13 @@ class Router(ExitStack):
                 transmit(self._wires[wire], with_tag(data, vlan))
         return self._collect()
 
+    def stragglers(self, count):
+        """Waits for `count` frames that come after their exchange, and returns all that did."""
+        frames, wires = [], [self._wires[port] for port in self.live_ports]
+        while len(frames) < count and select.select(wires, [], [], PATIENCE)[0]:
+            frames += self._collect()
+        return frames
+
     def listen(self):
         """From now on, heard() gives the frames that have reached Linux by a twin."""
         if not self._listeners:

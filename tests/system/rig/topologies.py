@@ -68,9 +68,11 @@ class Topology:
     def built_on(self, pair):
         for router in pair:
             self._build(router)
-        yield pair
-        for router in pair:
-            self._remove(router)
+        try:
+            yield pair
+        finally:
+            for router in pair:
+                self._remove(router)
 
     def _build(self, router):
         router.inside.ip(*_without_addresses(),

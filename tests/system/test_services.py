@@ -151,13 +151,20 @@ def test_only_allowed_peers_get_in(router, family):
 
 def test_a_reply_to_an_unresolved_neighbor_is_delivered(router, family):
     router.west.ip(f"neighbor replace {family.near(0, ROUTER)} lladdr {mac(0, ROUTER)} dev eth0")
+    peer = f"to {family.near(0, HOST)} dev em0"
+
+    def echoes_unresolved():
+        """Linux may learn the neighbour again before the echo, and then nothing is punted."""
+        before = router.stats()["totals"]["punts"]["reply_unresolved"]
+        router.ip(f"neighbor flush {peer}")
+        assert echoes(client)
+        assert "lladdr" in router.inside.ip(f"neighbor show {peer}"), "fwd kept a flushed entry"
+        return router.at_rest()["totals"]["punts"]["reply_unresolved"] > before
+
     with router.connect(ECHO, family) as client:
         for _ in range(2):
-            before = router.stats()["totals"]["punts"]["reply_unresolved"]
-            router.ip(f"neighbor flush to {family.near(0, HOST)} dev em0")
-            assert echoes(client)
-            assert router.at_rest()["totals"]["punts"]["reply_unresolved"] > before
-    router.ip(f"neighbor flush to {family.near(0, HOST)} dev em0")
+            wait_for("a reply to find its neighbour unresolved", echoes_unresolved)
+    router.ip(f"neighbor flush {peer}")
     assert_echo(router, family, 1 << 20)
 
 

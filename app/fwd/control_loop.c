@@ -98,6 +98,7 @@ void control_loop_run(struct router *router, struct control_socket *control, int
 		{.fd = control->epoll_fd, .events = POLLIN},
 		{.fd = mirror_fd(router->mirror), .events = POLLIN},
 		{.fd = dashboard_fd(router->dashboard), .events = POLLIN},
+		{.fd = sampling_fd(router->exports.sampling), .events = POLLIN},
 	};
 	struct loop loop = {
 		.router = router,
@@ -129,7 +130,7 @@ void control_loop_run(struct router *router, struct control_socket *control, int
 		router->progress = mirror_work(router->mirror);
 		loop.is_busy = router->progress == MIRROR_BUSY ||
 		               verifier_work(&context.verifier, router->mirror);
-		expecting |= sampling_work(router->exports.sampling);
+		sampling_work(router->exports.sampling, waits[4].revents != 0);
 		expecting |= control_socket_answer(control, now, commands_run, &context);
 		if (dashboard_wants_snapshot(router->dashboard))
 			dashboard_publish(router->dashboard, stats_snapshot(router));

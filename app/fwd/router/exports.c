@@ -17,7 +17,10 @@ int exports_start(struct router *router, struct error *error)
 	exports->sampling =
 		sampling_create(router->config, &router->datapath, router->fib, router->mirror);
 	if (exports->sampling == NULL)
-		return error_set(error, ENOMEM, "out of memory");
+		return error_set(
+			error, errno,
+			"cannot set up sampling: %s\n  raise the limits on memory and open files",
+			strerror(errno));
 	exports->subagent = (struct subagent){.control_socket = router->config->socket,
 	                                      .netns = &router->netns};
 	subagent_configure(&exports->subagent, router->config->agentx);

@@ -11,7 +11,7 @@
 struct backoff backoff_start(uint32_t least_rate, uint32_t max_samples, uint64_t now,
                              uint64_t packets)
 {
-	return (struct backoff){least_rate, max_samples, least_rate, now, packets, 0};
+	return (struct backoff){least_rate, max_samples, least_rate, now, packets};
 }
 
 void backoff_update(struct backoff *backoff, uint64_t now, uint64_t packets)
@@ -32,7 +32,6 @@ void backoff_update(struct backoff *backoff, uint64_t now, uint64_t packets)
 	while (backoff->rate > backoff->least_rate &&
 	       2 * per_second / backoff->rate < MARGIN * backoff->max_samples)
 		backoff->rate /= 2;
-	backoff->samples_per_second = per_second / backoff->rate;
 	backoff->since = now;
 	backoff->packets = packets;
 }

@@ -14,7 +14,6 @@ struct backoff {
 	uint32_t rate;    /* in force: the least, times a power of two */
 	uint64_t since;   /* when the present measurement began, in nanoseconds */
 	uint64_t packets; /* that the port had received then */
-	double samples_per_second;
 };
 
 struct backoff backoff_start(uint32_t least_rate, uint32_t max_samples, uint64_t now,

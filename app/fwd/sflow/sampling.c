@@ -11,9 +11,6 @@
 #define LEASE (60 * NANOSECONDS_PER_SECOND)
 #define FLUSH_PERIOD (200 * NANOSECONDS_PER_MILLISECOND)
 
-/* Over this many samples a second, a ring might fill between the control loop's usual turns. */
-#define LEISURELY_SAMPLES (SAMPLE_RING_SLOTS / 4.0 * 1000 / MIRROR_POLL_MILLISECONDS)
-
 struct sampled_port {
 	struct backoff backoff;
 	uint64_t received, lost; /* at the last turn */
@@ -39,6 +36,7 @@ struct sampling {
 
 	json_t *dashboard_talkers; /* or NULL; it is dropped every second */
 	struct talkers talkers;
+	struct doorbell bell;
 	struct sample_ring rings[];
 };
 
@@ -115,6 +113,10 @@ struct sampling *sampling_create(const struct config *config, struct datapath *d
 
 	if (sampling == MAP_FAILED)
 		return NULL;
+	if (doorbell_init(&sampling->bell) != 0) {
+		munmap(sampling, size_for(datapath));
+		return NULL;
+	}
 	sampling->datapath = datapath;
 	sampling->port_count = config->port_count;
 	sampling->config = config->sflow;
@@ -124,6 +126,7 @@ struct sampling *sampling_create(const struct config *config, struct datapath *d
 	sampling->counter_round = 1;
 	exporter_init(&sampling->exporter, &sampling->config);
 	datapath->live.sampling.rings = sampling->rings;
+	datapath->live.sampling.bell = &sampling->bell;
 	apply(sampling);
 	return sampling;
 }
@@ -132,9 +135,10 @@ void sampling_destroy(struct sampling *sampling)
 {
 	if (sampling == NULL)
 		return;
-	sampling_work(sampling);
+	sampling_work(sampling, false);
 	exporter_close(&sampling->exporter);
 	json_decref(sampling->dashboard_talkers);
+	doorbell_destroy(&sampling->bell);
 	munmap(sampling, size_for(sampling->datapath));
 }
 
@@ -147,7 +151,7 @@ void sampling_configure(struct sampling *sampling, const struct sflow_config *co
 {
 	if (sflow_config_equal(config, &sampling->config))
 		return;
-	sampling_work(sampling);
+	sampling_work(sampling, false);
 	exporter_close(&sampling->exporter);
 	if (config->interval != sampling->config.interval) {
 		sampling->counter_round += sampling->counter_second != 0;
@@ -174,13 +178,19 @@ static void take_sample(const struct sample *sample, void *context)
 	datagram_add_flow(exporter_reserve(&sampling->exporter), &flow);
 }
 
-bool sampling_work(struct sampling *sampling)
+int sampling_fd(const struct sampling *sampling)
 {
-	double samples_per_second = 0;
+	return sampling->bell.fd;
+}
+
+void sampling_work(struct sampling *sampling, bool is_readable)
+{
 	uint64_t now;
 
+	doorbell_disarm(&sampling->bell, is_readable);
+	doorbell_arm(&sampling->bell);
 	if (!sampling->is_on)
-		return false;
+		return;
 	now = clock_now();
 	read_counters(sampling);
 	for (unsigned index = 0; index < sampling->port_count; index++) {
@@ -188,7 +198,6 @@ bool sampling_work(struct sampling *sampling)
 
 		backoff_update(&port->backoff, now, port->received);
 		publish_rate(sampling, index);
-		samples_per_second += port->backoff.samples_per_second;
 	}
 	for (unsigned worker = 0; worker < sampling->datapath->worker_count; worker++)
 		sample_ring_drain(&sampling->rings[worker], take_sample, sampling);
@@ -197,7 +206,6 @@ bool sampling_work(struct sampling *sampling)
 		exporter_flush(&sampling->exporter);
 		sampling->flushed_at = now;
 	}
-	return samples_per_second > LEISURELY_SAMPLES;
 }
 
 bool sampling_wants_counters(const struct sampling *sampling)
@@ -239,7 +247,7 @@ json_t *sampling_talkers(struct sampling *sampling, unsigned limit)
 		sampling->leased_until = clock_now() + LEASE;
 	if (!sampling->is_on)
 		apply(sampling);
-	sampling_work(sampling);
+	sampling_work(sampling, false);
 	if (sampling->drained_at - sampling->talkers.started_at < NANOSECONDS_PER_SECOND)
 		return NULL;
 	return talkers_report(&sampling->talkers, sampling->drained_at, limit);

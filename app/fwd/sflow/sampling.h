@@ -14,7 +14,7 @@
 
 struct sampling;
 
-/* Returns NULL without memory. Destroy it once the workers have stopped; NULL is accepted. */
+/* Returns NULL with errno set. Destroy it once the workers have stopped; NULL is accepted. */
 struct sampling *sampling_create(const struct config *config, struct datapath *datapath,
                                  const struct fib *fib, const struct mirror *mirror);
 void sampling_destroy(struct sampling *sampling);
@@ -22,8 +22,11 @@ void sampling_destroy(struct sampling *sampling);
 const struct sflow_config *sampling_config(const struct sampling *sampling);
 void sampling_configure(struct sampling *sampling, const struct sflow_config *config);
 
-/* At each turn of the control loop. Returns whether the next must come within a millisecond. */
-bool sampling_work(struct sampling *sampling);
+/* It is readable when a worker's samples cannot wait for the control loop's next turn. */
+int sampling_fd(const struct sampling *sampling);
+
+/* At each turn of the control loop, with what the poll said of that descriptor. */
+void sampling_work(struct sampling *sampling, bool is_readable);
 
 /* Once a second. `entries` may be empty unless sampling_wants_counters(). */
 bool sampling_wants_counters(const struct sampling *sampling);

@@ -19,13 +19,14 @@ static uint32_t draw_skip(struct sampler *sampler, uint32_t rate)
 	return (sampler->random >> 32) * (2 * rate - 1) >> 32;
 }
 
-static bool has_room(struct sampler *sampler)
+/* It reads the control thread's cache line only if the answer may be yes. */
+static bool holds_at_least(struct sampler *sampler, uint32_t count)
 {
 	const uint32_t next = sampler->written + sampler->pending;
 
-	if (next - sampler->read == SAMPLE_RING_SLOTS)
+	if (next - sampler->read >= count)
 		sampler->read = atomic_load_explicit(&sampler->ring->read, memory_order_acquire);
-	return next - sampler->read < SAMPLE_RING_SLOTS;
+	return next - sampler->read >= count;
 }
 
 /* Copies whole cache lines, as every buffer has that much room past a short frame. */
@@ -49,7 +50,7 @@ void sampler_take(struct sampler *sampler, struct sample_countdown *countdown, u
 	for (; position < burst->count; position += 1 + draw_skip(sampler, rate)) {
 		struct sample *sample = slot_at(sampler, sampler->written + sampler->pending);
 
-		if (unlikely(!has_room(sampler))) {
+		if (unlikely(holds_at_least(sampler, SAMPLE_RING_SLOTS))) {
 			counter_add(&sampler->ring->lost[port], 1);
 			continue;
 		}
@@ -124,13 +125,16 @@ void sampler_note_drops(struct sampler *sampler, enum reason reason,
 	}
 }
 
-__attribute__((target("prfchw"))) void sampler_publish(struct sampler *sampler)
+__attribute__((target("prfchw"))) void sampler_publish(struct sampler *sampler,
+                                                       struct doorbell *bell)
 {
 	const struct sample *next;
 
 	sampler->written += sampler->pending;
 	sampler->pending = 0;
 	atomic_store_explicit(&sampler->ring->written, sampler->written, memory_order_release);
+	if (unlikely(holds_at_least(sampler, SAMPLE_BACKLOG)))
+		doorbell_ring(bell);
 	/* Claim the next slot now: the control thread read it last, and a store would wait. */
 	next = slot_at(sampler, sampler->written);
 	for (size_t offset = 0; offset < sizeof(*next); offset += LINE)

@@ -7,11 +7,14 @@
  */
 #pragma once
 
+#include "fwd/base/doorbell.h"
 #include "fwd/forward/forward.h"
 
 enum {
 	SAMPLE_HEADER_BYTES = 128,
 	SAMPLE_RING_SLOTS = 2048,
+	SAMPLE_BACKLOG =
+		SAMPLE_RING_SLOTS / 4, /* so many do not wait for the control loop's next turn */
 	SAMPLE_RATE_MAX = 1 << 30,
 };
 
@@ -42,9 +45,10 @@ struct sample_ring {
 	struct sample slots[SAMPLE_RING_SLOTS];
 };
 
-/* The control thread's orders. It sets `rings`, one for each worker, before any rate. */
+/* The control thread's orders. It sets `rings`, one for each worker, and `bell` before any rate. */
 struct sample_settings {
 	struct sample_ring *rings;
+	struct doorbell *bell;
 	_Atomic uint32_t rates[PORTS_MAX]; /* one packet in this many, or 0 for none */
 };
 
@@ -83,8 +87,8 @@ void sampler_note_verdicts(struct sampler *sampler, const struct burst *burst);
 void sampler_note_drops(struct sampler *sampler, enum reason reason,
                         struct rte_mbuf *const *packets, unsigned count);
 
-/* After it is dispatched. */
-void sampler_publish(struct sampler *sampler);
+/* After it is dispatched. It rings the bell if SAMPLE_BACKLOG samples are waiting. */
+void sampler_publish(struct sampler *sampler, struct doorbell *bell);
 
 /* For the control thread: passes each sample that is waiting to `visit`, and frees its slot. */
 void sample_ring_drain(struct sample_ring *ring, void (*visit)(const struct sample *, void *),

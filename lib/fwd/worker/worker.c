@@ -47,7 +47,7 @@ static __rte_noinline void serve_with_samples(struct worker *worker, struct work
 	forward_burst(worker, queue->port);
 	sampler_note_verdicts(sampler, &worker->burst);
 	dispatch_burst(worker, queue->port, &worker->burst);
-	sampler_publish(sampler);
+	sampler_publish(sampler, worker->shared->sampling.bell);
 }
 
 static bool serve_queue(struct worker *worker, struct worker_queue *queue)

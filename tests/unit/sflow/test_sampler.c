@@ -1,3 +1,5 @@
+#include <sys/eventfd.h>
+
 #include <criterion/criterion.h>
 
 #include "path/rig.h"
@@ -6,6 +8,7 @@
 TestSuite(sampler, .init = rig_open, .fini = rig_close);
 
 static struct sample_ring ring;
+static struct doorbell bell;
 
 /* What the samples of one drain or more have said. */
 struct seen {
@@ -17,6 +20,7 @@ static void start(uint32_t rate)
 {
 	rig_start();
 	rig.datapath.live.sampling.rings = &ring;
+	rig.datapath.live.sampling.bell = &bell;
 	rig.datapath.live.sampling.rates[0] = rate;
 	rig.worker->sampler.random = 1;
 }
@@ -103,6 +107,26 @@ Test(sampler, a_full_ring_loses_samples_and_no_packet)
 	sample_ring_drain(&ring, see, &seen);
 	cr_assert_eq(seen.count, SAMPLE_RING_SLOTS + 1000);
 	cr_assert_eq(ring.lost[0], 3000 - SAMPLE_RING_SLOTS);
+}
+
+Test(sampler, a_backlog_wakes_the_control_thread_once_and_long_before_the_ring_is_full)
+{
+	struct seen seen = {0};
+	eventfd_t rings;
+
+	cr_assert_eq(doorbell_init(&bell), 0);
+	start(1);
+	for (unsigned round = 0; round < 3; round++) {
+		doorbell_arm(&bell);
+		forward(SAMPLE_BACKLOG - 1);
+		cr_assert_eq(eventfd_read(bell.fd, &rings), -1);
+		forward(1);
+		cr_assert(eventfd_read(bell.fd, &rings) == 0 && rings == 1);
+		forward(100);
+		cr_assert_eq(eventfd_read(bell.fd, &rings), -1);
+		sample_ring_drain(&ring, see, &seen);
+	}
+	doorbell_destroy(&bell);
 }
 
 Test(sampler, a_flood_gives_few_samples_whose_rates_still_add_up_to_its_packets)

@@ -12,10 +12,9 @@ from lab.daemon import FWDCTL
 from lab.waiting import wait_for
 
 from rig.control import connection, fwdctl, reply_to
-from rig.descriptors import watched_inodes
+from rig.descriptors import copies_of_sockets, watched_inodes
 from rig.pair import fwd_router
 from rig.routers import FwdRouter
-from rig.upsets import copies_of_sockets
 
 CLIENTS_MAX = 32
 NOBODY, GROUP = 65534, 54321

@@ -10,8 +10,10 @@ from pathlib import Path
 
 from lab.waiting import PATIENCE, LabError, wait_for
 
+from rig.descriptors import netlink_sockets
+
 NETLINK_NETFILTER, NFTABLES_GROUPS, CONNTRACK_GROUPS = 12, 1 << 6, 0b111
-SYS_SENDTO, SYS_EPOLL_WAIT, SYS_PIDFD_GETFD = 44, 232, 438
+SYS_SENDTO, SYS_EPOLL_WAIT = 44, 232
 PTRACE_DETACH, PTRACE_SYSCALL, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 24, 0x4206, 0x4207
 ALL_CHILDREN = 0x40000000
 LIBC = ctypes.CDLL(None)
@@ -79,24 +81,6 @@ class HeldThread:
         assert LIBC.ptrace(request, self.id, None, None) == 0
 
 
-def _listeners(pid, groups):
-    """Copies of a process's sockets that hear these groups of netfilter's."""
-    process = os.pidfd_open(pid)
-    for link in Path(f"/proc/{pid}/fd").iterdir():
-        if link.is_socket() and (copy := LIBC.syscall(
-                SYS_PIDFD_GETFD, process, int(link.name), 0)) >= 0:
-            # Python cannot find out the family of an AF_XDP socket, and so is given one.
-            sock = socket.socket(socket.AF_NETLINK, fileno=copy)
-            domain = sock.getsockopt(socket.SOL_SOCKET, socket.SO_DOMAIN)
-            protocol = sock.getsockopt(socket.SOL_SOCKET, socket.SO_PROTOCOL)
-            if ((domain, protocol) == (socket.AF_NETLINK, NETLINK_NETFILTER)
-                    and sock.getsockname()[1] == groups):
-                yield sock
-            else:
-                sock.close()
-    os.close(process)
-
-
 @contextmanager
 def overflowing(fwd, groups):
     """Its sockets hold only the first few notifications. Their thread must stand still."""
@@ -106,8 +90,8 @@ def overflowing(fwd, groups):
         return sum(struct.unpack_from("I", sock.getsockopt(socket.SOL_SOCKET, memory_info, 64),
                                       drops_at)[0] for sock in sockets)
 
-    with ExitStack() as stack:
-        sockets = [stack.enter_context(sock) for sock in _listeners(fwd.daemon.pid, groups)]
+    with netlink_sockets(fwd.daemon.pid, NETLINK_NETFILTER) as copies, ExitStack() as stack:
+        sockets = [sock for sock in copies if sock.getsockname()[1] == groups]
         before = drops()
         for sock in sockets:
             size = sock.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF)

@@ -1,13 +1,11 @@
 """Restarting fwd, and keeping traffic going meanwhile or through any other change."""
 
-import ctypes
-import os
 import re
 import resource
 import select
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from threading import Event
@@ -16,6 +14,7 @@ import pytest
 from lab.daemon import Daemon, is_sanitized
 from lab.waiting import PATIENCE, LabError, wait_for
 
+from rig.descriptors import netlink_sockets
 from rig.plan import PORTS
 
 
@@ -72,24 +71,12 @@ def drain(fwd, frames):
     return fwd.exchange([])
 
 
-@contextmanager
-def copies_of_sockets(pid):
-    """Shares all the sockets of a process, as a child does until it has closed them."""
-    pidfd_getfd, process = 438, os.pidfd_open(pid)
-    with ExitStack() as stack:
-        stack.callback(os.close, process)
-        copies = [ctypes.CDLL(None).syscall(pidfd_getfd, process, int(link.name), 0)
-                  for link in Path(f"/proc/{pid}/fd").iterdir() if link.is_socket()]
-        yield [stack.enter_context(socket.socket(fileno=copy)) for copy in copies if copy >= 0]
-
-
 def deafen(pid):
     """Takes a process's netlink sockets out of the group that hears of IPv4 routes."""
     sol_netlink, drop_membership, ipv4_routes = 270, 2, 7
-    with copies_of_sockets(pid) as copies:
-        for sock in copies:
-            if (sock.family, sock.proto) == (socket.AF_NETLINK, socket.NETLINK_ROUTE):
-                sock.setsockopt(sol_netlink, drop_membership, ipv4_routes)
+    with netlink_sockets(pid, socket.NETLINK_ROUTE) as sockets:
+        for sock in sockets:
+            sock.setsockopt(sol_netlink, drop_membership, ipv4_routes)
 
 
 def cap_memory(pid):

@@ -11,3 +11,9 @@ static inline void counter_add(counter_t *counter, uint64_t amount) /* NOLINT: i
 {
 	__asm__ volatile("addq %1, %0" : "+m"(*(uint64_t *)counter) : "er"(amount));
 }
+
+/* The same for one that wraps at 2^32. */
+static inline void narrow_counter_add(_Atomic uint32_t *counter, uint32_t amount) /* NOLINT: too */
+{
+	__asm__ volatile("addl %1, %0" : "+m"(*(uint32_t *)counter) : "er"(amount));
+}

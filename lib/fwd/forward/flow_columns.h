@@ -38,16 +38,52 @@ struct flow_columns {
 
 	struct flow *flows[COLUMN_LENGTH]; /* never NULL, if there is a table */
 	column_t numbers;
-	column_t ways;
 
-	/* What the packets leave with, as big-endian words. */
-	column_t sources[IP_ADDRESS_WORDS], destinations[IP_ADDRESS_WORDS], ports;
-	column_t deltas; /* for the IP checksum in the high half, and the transport's in the low */
+	/* Of the translated packets. Addresses and ports are what they leave with, big-endian. */
+	column_t uplinks;
+	column_t address[IP_ADDRESS_WORDS]; /* the destination, and after routing the source */
+	column_t ports;
+	column_t deltas; /* IPv4: for its checksum in the high half, and the transport's in the low
+	                  */
 
 	uint8_t reasons[COLUMN_LENGTH], tickets[COLUMN_LENGTH];
 };
 
+static inline unsigned address_words(enum ip_family family)
+{
+	return ip_bits(family) / 32;
+}
+
 static inline struct flow_entry *flow_columns_entry(const struct flow_columns *columns, size_t i)
 {
 	return &columns->table->entries[columns->numbers[i] / FLOW_DIRECTIONS];
+}
+
+static __rte_always_inline void flow_columns_read_address(struct flow_columns *columns, size_t i,
+                                                          enum ip_family family, bool is_source)
+{
+	const loose_uint32_t *address = flow_new_address(columns->flows[i], family, is_source);
+
+#pragma GCC unroll 4
+	for (unsigned word = 0; word < address_words(family); word++)
+		columns->address[word][i] = __builtin_bswap32(address[word]);
+}
+
+/* Fills the lanes of one translated packet. */
+static __rte_always_inline void flow_columns_read_translation(struct flow_columns *columns,
+                                                              size_t i, enum ip_family family)
+{
+	const struct flow *flow = columns->flows[i];
+
+	flow_columns_read_address(columns, i, family, false);
+	columns->ports[i] = __builtin_bswap32(flow_new_ports(flow, family, false));
+	if (family == IPV6) {
+		columns->uplinks[i] = columns->numbers[i] % FLOW_DIRECTIONS == FLOW_ORIGINAL
+		                              ? flow_columns_entry(columns, i)->uplink
+		                              : UPLINK_ANY;
+		return;
+	}
+	columns->uplinks[i] = flow->ipv4.uplink;
+	columns->deltas[i] = (uint32_t)__builtin_bswap16(flow->ipv4.ip_delta) << 16 |
+	                     __builtin_bswap16(flow->ipv4.transport_delta);
 }

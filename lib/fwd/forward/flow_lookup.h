@@ -9,11 +9,6 @@
 #include "fwd/forward/flow_probe.h"
 #include "fwd/policy/matches.h"
 
-static inline unsigned address_words(enum ip_family family)
-{
-	return ip_bits(family) / 32;
-}
-
 /* The four words at `offset` in each flow of a vector, as they lie. */
 static __rte_always_inline void read_flows(const struct flow_columns *columns, size_t first,
                                            size_t offset, lanes_t words[ROW_WORDS])
@@ -36,8 +31,8 @@ static __rte_always_inline lanes_t compare_ipv6(const struct filter_pass *pass, 
 	lanes_t words[ROW_WORDS], differences = {0};
 
 	read_flows(&pass->flows, first,
-	           is_source ? offsetof(struct flow_ipv6, arrives.source)
-	                     : offsetof(struct flow_ipv6, arrives.destination),
+	           is_source ? offsetof(struct flow, ipv6.source)
+	                     : offsetof(struct flow, ipv6.destination),
 	           words);
 #pragma GCC unroll 4
 	for (size_t word = 0; word < ROW_WORDS; word++)
@@ -105,36 +100,34 @@ static __rte_always_inline uint64_t find_unusual(const struct filter_pass *pass)
 	return unusual;
 }
 
-static __rte_always_inline void store_ipv6(struct flow_columns *columns, size_t first,
-                                           size_t offset, column_t *address)
+/* flow_columns_read_translation() for a vector of IPv4. */
+static __rte_always_inline void read_translations(struct flow_columns *columns, size_t first)
 {
 	lanes_t words[ROW_WORDS];
 
-	read_flows(columns, first, offset, words);
-#pragma GCC unroll 4
-	for (size_t word = 0; word < ROW_WORDS; word++)
-		LANES_AT(address[word], first) = lanes_reverse_bytes(words[word]);
+	read_flows(columns, first, offsetof(struct flow, ipv4.leaves.destination), words);
+	LANES_AT(columns->address[0], first) = lanes_reverse_bytes(words[0]);
+	LANES_AT(columns->ports, first) = lanes_reverse_bytes(words[1]);
+	LANES_AT(columns->uplinks, first) = words[2];
+	LANES_AT(columns->deltas, first) = lanes_reverse_bytes(words[3]);
 }
 
-/* Fills in what a vector's packets leave with, and returns those whose flows are translated. */
-static __rte_always_inline uint64_t read_translations(struct flow_columns *columns, size_t first,
-                                                      enum ip_family family)
+/* Starts to fetch what flow_columns_read_translation() needs for IPv6. */
+static inline void fetch_translations(const struct flow_columns *columns, uint64_t packets)
 {
-	lanes_t words[ROW_WORDS];
-
-	read_flows(columns, first, offsetof(struct flow, ip_delta), words);
-	LANES_AT(columns->deltas, first) = lanes_reverse_bytes(words[0]);
-	LANES_AT(columns->ports, first) = lanes_reverse_bytes(words[3]);
-	if (family == IPV4) {
-		LANES_AT(columns->sources[0], first) = lanes_reverse_bytes(words[1]);
-		LANES_AT(columns->destinations[0], first) = lanes_reverse_bytes(words[2]);
-	} else {
-		store_ipv6(columns, first, offsetof(struct flow_ipv6, leaves.source),
-		           columns->sources);
-		store_ipv6(columns, first, offsetof(struct flow_ipv6, leaves.destination),
-		           columns->destinations);
+	FOR_EACH_BIT(i, packets) {
+		__builtin_prefetch(flow_opposite(columns->flows[i]));
+		if (columns->numbers[i] % FLOW_DIRECTIONS == FLOW_ORIGINAL)
+			__builtin_prefetch(&flow_columns_entry(columns, i)->uplink);
 	}
-	return lanes_signs((lanes_t)(words[0] != 0)) << first;
+}
+
+/* Those of a vector whose flows are translated, by their FIELD_CT. */
+static inline uint64_t find_translated(const struct inspection *inspection, size_t first)
+{
+	const lanes_t words = LANES_AT(inspection->columns[FIELD_CT], first);
+
+	return lanes_signs(-(words & IPS_NAT_MASK << CT_STATUS_SHIFT)) << first;
 }
 
 /* Returns a vector's lanes of `packets` whose flow is theirs and open, and gives them its state. */
@@ -146,7 +139,8 @@ static __rte_always_inline unsigned compare_flows(struct filter_pass *pass, enum
 
 	read_flows(&pass->flows, first, 0, words);
 	differences = ((words[0] & 0xffff) ^ LANES_AT(columns[FIELD_PROTOCOL], first) << 8) |
-	              (lanes_reverse_bytes(words[3]) ^ LANES_AT(columns[FIELD_TRANSPORT], first));
+	              (lanes_reverse_bytes(words[family == IPV4 ? 3 : 1]) ^
+	               LANES_AT(columns[FIELD_TRANSPORT], first));
 	if (family == IPV4)
 		differences |= (lanes_reverse_bytes(words[1]) ^
 		                LANES_AT(columns[address_field(IPV4, true)], first)) |
@@ -161,22 +155,16 @@ static __rte_always_inline unsigned compare_flows(struct filter_pass *pass, enum
 	return lanes_signs(same);
 }
 
-static __rte_always_inline void use_flow(struct filter_pass *pass, size_t i, uint32_t now)
-{
-	struct flow *flow = pass->flows.flows[i];
-
-	pass->flows.ways[i] = atomic_load_explicit(&flow->way, memory_order_relaxed);
-	flow_use(flow, pass->inspection.lengths[i], now);
-}
-
 /* For the chosen lanes of a vector. */
-static __rte_always_inline void use_flows(struct filter_pass *pass, unsigned lanes, size_t first)
+static __rte_always_inline void use_flows(struct filter_pass *pass, unsigned lanes, size_t first,
+                                          uint32_t now)
 {
 	const struct inspection *inspection = &pass->inspection;
 	const column_t *transport = &inspection->columns[FIELD_TRANSPORT];
 	const lanes_t protocols = LANES_AT(inspection->columns[FIELD_PROTOCOL], first);
 	const unsigned segments = lanes & lanes_signs((lanes_t)(protocols == IPPROTO_TCP));
-	const uint32_t now = pass->flows.now;
+	struct flow *const *flows = &pass->flows.flows[first];
+	const uint32_t *lengths = &inspection->lengths[first];
 
 	if (segments != 0) {
 		const lanes_t ends = LANES_AT(transport[1], first) +
@@ -185,17 +173,16 @@ static __rte_always_inline void use_flows(struct filter_pass *pass, unsigned lan
 		                     (LANES_AT(transport[3], first) >> 28 << 2);
 
 		FOR_EACH_BIT(lane, segments)
-			flow_note_segment(pass->flows.flows[first + lane],
-			                  transport[2][first + lane], ends[lane]);
+			flow_note_segment(flows[lane], transport[2][first + lane], ends[lane]);
 	}
 	if (likely(lanes == first_lanes(LANES))) {
 #pragma GCC unroll 8
 		for (size_t lane = 0; lane < LANES; lane++)
-			use_flow(pass, first + lane, now);
+			flow_use(flows[lane], lengths[lane], now);
 		return;
 	}
 	FOR_EACH_BIT(lane, lanes)
-		use_flow(pass, first + lane, now);
+		flow_use(flows[lane], lengths[lane], now);
 }
 
 /* Returns those of the packets that it has dealt with. The address and port columns are filled. */
@@ -205,27 +192,35 @@ static __rte_always_inline uint64_t look_up_flows(struct filter_pass *pass, enum
 	const size_t count = pass->inspection.count;
 	const bool translates = pass->inspection.program->needs.translates;
 	struct flow_columns *columns = &pass->flows;
+	const uint32_t now = columns->now;
 	uint64_t hits = 0, translated = 0;
 
 	for (size_t first = columns->probe.hashed; first < count; first += LANES) {
-		flow_probe_step(columns, family);
+		flow_probe_step(columns);
 		flow_probe_hash(columns, family, pass->inspection.columns,
 		                LANES_AT(pass->inspection.columns[FIELD_PROTOCOL], first), first);
 	}
-	flow_probe_step(columns, family);
+	flow_probe_step(columns);
 	packets &= ~find_unusual(pass);
 	for (size_t first = 0; first < count; first += LANES) {
 		unsigned lanes;
 
 		do
-			flow_probe_step(columns, family);
+			flow_probe_step(columns);
 		while (columns->probe.stepped <= first + COMPARE_LAG);
 		lanes = compare_flows(pass, family, packets, first);
-		use_flows(pass, lanes, first);
 		hits |= (uint64_t)lanes << first;
-		if (translates)
-			translated |= read_translations(columns, first, family);
+		if (translates) {
+			translated |= find_translated(&pass->inspection, first);
+			if (family == IPV4)
+				read_translations(columns, first);
+			else
+				fetch_translations(columns, (uint64_t)lanes << first & translated);
+		}
+		use_flows(pass, lanes, first, now);
 	}
 	columns->masks.translated = hits & translated;
+	FOR_EACH_BIT(i, family == IPV6 ? hits & translated : 0)
+		flow_columns_read_translation(columns, i, IPV6);
 	return hits;
 }

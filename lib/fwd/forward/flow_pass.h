@@ -1,21 +1,8 @@
 /* What the flow stage does for one packet at a time. */
 #pragma once
 
-#include <rte_tcp.h>
-#include <rte_udp.h>
-
 #include "fwd/forward/filter_pass.h"
-
-enum {
-	UDP_HEADER_BYTES = sizeof(struct rte_udp_hdr),
-	TCP_HEADER_BYTES = sizeof(struct rte_tcp_hdr),
-	ECHO_HEADER_BYTES = 8,
-	ECHO_CHECKSUM = 2,
-	ECHO_IDENTIFIER = 4,
-
-	/* Those that conntrack's states go by. With ACK alone, a segment changes none. */
-	TCP_STATE_FLAGS = RTE_TCP_FIN_FLAG | RTE_TCP_SYN_FLAG | RTE_TCP_RST_FLAG | RTE_TCP_ACK_FLAG,
-};
+#include "fwd/forward/flow_packet.h"
 
 static inline void flow_note_segment(struct flow *flow, uint32_t ack, uint32_t end)
 {
@@ -26,7 +13,7 @@ static inline void flow_note_segment(struct flow *flow, uint32_t ack, uint32_t e
 /* A TCP flow that has been used has its numbers, so those come first. */
 static inline void flow_use(struct flow *flow, uint32_t length, uint32_t now)
 {
-	counter_add(&flow->packets, 1);
+	narrow_counter_add(&flow->packets, 1);
 	counter_add(&flow->bytes, length);
 	atomic_store_explicit(&flow->used_at, now, memory_order_release);
 }

@@ -118,8 +118,7 @@ static __rte_always_inline void fetch_buckets(const struct flow_probe *probe, si
 }
 
 /* Gives each lane the flow that has its tag, or else that of NO_ENTRY. */
-static __rte_always_inline void read_buckets(struct flow_columns *columns, enum ip_family family,
-                                             size_t first)
+static __rte_always_inline void read_buckets(struct flow_columns *columns, size_t first)
 {
 	const struct flow_probe *probe = &columns->probe;
 	lanes_t slots[LANES], numbers;
@@ -133,34 +132,30 @@ static __rte_always_inline void read_buckets(struct flow_columns *columns, enum 
 	numbers &= (lanes_t)((numbers & ~probe->index.number_mask) == 0);
 	LANES_AT(columns->numbers, first) = numbers;
 	lanes_store_addresses(&columns->flows[first], (uintptr_t)columns->table->flows,
-	                      FLOW_POSITION(numbers), __builtin_ctz(flow_bytes(family)));
+	                      FLOW_POSITION(numbers), __builtin_ctz(sizeof(struct flow)));
 }
 
-static __rte_always_inline void fetch_flows(const struct flow_columns *columns,
-                                            enum ip_family family, size_t first)
+static __rte_always_inline void fetch_flows(const struct flow_columns *columns, size_t first)
 {
 #pragma GCC unroll 8
-	for (size_t lane = 0; lane < LANES; lane++) {
+	for (size_t lane = 0; lane < LANES; lane++)
 		__builtin_prefetch(columns->flows[first + lane]);
-		if (family == IPV6)
-			__builtin_prefetch(&flow_as_ipv6(columns->flows[first + lane])->arrives);
-	}
 }
 
 /* There is one step before each vector is hashed, and any number after the last. */
-static __rte_always_inline void flow_probe_step(struct flow_columns *columns, enum ip_family family)
+static __rte_always_inline void flow_probe_step(struct flow_columns *columns)
 {
 	const size_t at = columns->probe.stepped, hashed = columns->probe.hashed;
 
 	/* A negative difference wraps, and is huge. The fetches come last, to stall only once. */
 	if (at - BUCKET_READ_LAG < hashed)
-		read_buckets(columns, family, at - BUCKET_READ_LAG);
+		read_buckets(columns, at - BUCKET_READ_LAG);
 	if (at - BUCKET_FETCH_LAG < hashed)
 		fetch_buckets(&columns->probe, at - BUCKET_FETCH_LAG);
 	if (at - FLOW_FETCH_LAG < hashed)
-		fetch_flows(columns, family, at - FLOW_FETCH_LAG);
+		fetch_flows(columns, at - FLOW_FETCH_LAG);
 	if (at - FLOW_REFETCH_LAG < hashed)
-		fetch_flows(columns, family, at - FLOW_REFETCH_LAG);
+		fetch_flows(columns, at - FLOW_REFETCH_LAG);
 	columns->probe.stepped = at + LANES;
 }
 
@@ -168,5 +163,5 @@ static __rte_always_inline void flow_probe_step(struct flow_columns *columns, en
 static __rte_always_inline void flow_probe_continue(struct flow_columns *columns)
 {
 	if (columns->probe.hashed != 0)
-		flow_probe_step(columns, IPV4);
+		flow_probe_step(columns);
 }

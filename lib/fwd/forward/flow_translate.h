@@ -8,14 +8,26 @@
 #include "fwd/forward/stage_rewrite.h"
 #include "fwd/packet/checksum.h"
 
-/* Takes the chosen bits of each lane from `from`. Returns those that it has changed. */
-static inline lanes_t patch_lanes(uint32_t *column, const uint32_t *from, size_t first,
-                                  lanes_t chosen)
+/* Takes the chosen bits of each lane from `from`. */
+static inline void patch_lanes(uint32_t *column, const uint32_t *from, size_t first, lanes_t chosen)
 {
-	const lanes_t changes = (LANES_AT(column, first) ^ LANES_AT(from, first)) & chosen;
+	LANES_AT(column, first) ^= (LANES_AT(column, first) ^ LANES_AT(from, first)) & chosen;
+}
 
-	LANES_AT(column, first) ^= changes;
-	return changes;
+/* Of translated packets: those of a connection with DNAT, and the replies of one with SNAT. */
+static inline uint64_t find_new_destinations(const struct inspection *inspection)
+{
+	uint64_t found = 0;
+
+	for (size_t first = 0; first < inspection->count; first += LANES) {
+		const lanes_t words = LANES_AT(inspection->columns[FIELD_CT], first);
+		const lanes_t is_reply = words << (31 - CT_DIRECTION_SHIFT);
+		const lanes_t has_snat = words << (31 - CT_STATUS_SHIFT - IPS_SRC_NAT_BIT);
+		const lanes_t has_dnat = words << (31 - CT_STATUS_SHIFT - IPS_DST_NAT_BIT);
+
+		found |= lanes_signs((is_reply & has_snat) | (~is_reply & has_dnat)) << first;
+	}
+	return found;
 }
 
 /* An echo has no ports. Its identifier has no column either, so it counts as changed at once. */
@@ -23,65 +35,71 @@ static __rte_always_inline void translate_columns(struct filter_pass *pass, enum
                                                   bool is_source)
 {
 	struct inspection *inspection = &pass->inspection;
-	const struct flow_columns *flows = &pass->flows;
-	const column_t *address = is_source ? flows->sources : flows->destinations;
-	const uint64_t packets = flows->masks.translated & inspection->live;
+	struct flow_columns *flows = &pass->flows;
+	const uint64_t packets =
+		flows->masks.translated & inspection->live &
+		(is_source ? UINT64_MAX : find_new_destinations(inspection) | flows->masks.echoes);
 	const uint64_t with_ports = packets & ~flows->masks.echoes;
 	const size_t count = inspection->count;
-	uint64_t unchanged = 0;
 
+	if (packets == 0)
+		return;
+	FOR_EACH_BIT(i, is_source ? packets : 0)
+		flow_columns_read_address(flows, i, family, true);
 	for (size_t first = 0; first < count; first += LANES) {
-		lanes_t changes = patch_lanes(
-			inspection->columns[FIELD_TRANSPORT], flows->ports, first,
-			lanes_of_mask(with_ports, first) & (is_source ? 0xffff0000 : 0xffff));
-
+		patch_lanes(inspection->columns[FIELD_TRANSPORT], flows->ports, first,
+		            lanes_of_mask(with_ports, first) & (is_source ? 0xffff0000 : 0xffff));
 #pragma GCC unroll 4
 		for (unsigned word = 0; word < address_words(family); word++)
-			changes |= patch_lanes(
-				inspection->columns[address_field(family, is_source) + word],
-				address[word], first, lanes_of_mask(packets, first));
-		unchanged |= lanes_signs((lanes_t)(changes == 0)) << first;
+			patch_lanes(inspection->columns[address_field(family, is_source) + word],
+			            flows->address[word], first, lanes_of_mask(packets, first));
 	}
-	inspection->traits[TRAIT_UNTRANSLATED] &= ~(packets & (~unchanged | flows->masks.echoes));
+	inspection->traits[TRAIT_UNTRANSLATED] &= ~packets;
 	inspection_forget(inspection);
 }
 
-static __rte_always_inline void write_addresses(uint8_t *header, const struct flow *flow,
-                                                enum ip_family family)
+/* Returns what the sum of the transport's checksum grows by, once `ports` are written too. */
+static __rte_always_inline uint16_t write_addresses(uint8_t *header, const struct flow *flow,
+                                                    enum ip_family family, uint32_t ports)
 {
 	loose_uint16_t *checksum = (loose_uint16_t *)(header + IPV4_CHECKSUM - FRAME_IP);
+	const struct ipv6_ends *answer = &flow_opposite(flow)->ipv6;
 
-	if (family == IPV6) {
-		memcpy(header + IPV6_SOURCE - FRAME_IP, &flow_as_ipv6(flow)->leaves,
-		       sizeof(struct flow_addresses));
-		return;
+	if (family == IPV4) {
+		*checksum = checksum_mend(*checksum, flow->ipv4.ip_delta);
+		memcpy(header + IPV4_SOURCE - FRAME_IP, &flow->ipv4.leaves, 2 * sizeof(uint32_t));
+		return flow->ipv4.transport_delta;
 	}
-	*checksum = checksum_mend(*checksum, flow->ip_delta);
-	memcpy(header + IPV4_SOURCE - FRAME_IP, &flow->leaves, 2 * sizeof(uint32_t));
+	memcpy(header + IPV6_SOURCE - FRAME_IP, answer->destination, IP_ADDRESS_BYTES);
+	memcpy(header + IPV6_DESTINATION - FRAME_IP, answer->source, IP_ADDRESS_BYTES);
+	return checksum_delta(checksum_change(flow_old_addresses(flow, IPV6),
+	                                      flow_old_addresses(flow_opposite(flow), IPV6),
+	                                      2L * IP_ADDRESS_BYTES) +
+	                      checksum_change(&flow->ipv6.ports, &ports, sizeof(ports)));
 }
 
 /* RFC 768: a zero checksum means none, so a computed zero is sent as all ones. */
-static __rte_always_inline void write_ports(uint8_t *transport, const struct flow *flow,
+static __rte_always_inline void write_ports(uint8_t *transport, uint32_t ports, uint16_t delta,
                                             bool is_udp)
 {
 	loose_uint16_t *checksum =
 		(loose_uint16_t *)(transport + (is_udp ? offsetof(struct rte_udp_hdr, dgram_cksum)
 	                                               : offsetof(struct rte_tcp_hdr, cksum)));
-	const uint16_t old = *checksum, new = checksum_mend(old, flow->transport_delta);
+	const uint16_t old = *checksum, new = checksum_mend(old, delta);
 
-	*(loose_uint32_t *)transport = flow->leaves.ports;
+	*(loose_uint32_t *)transport = ports;
 	if (is_udp && unlikely(old == 0 || new == 0))
 		*checksum = old == 0 ? 0 : UINT16_MAX;
 	else
 		*checksum = new;
 }
 
-static inline void write_echo(uint8_t *transport, const struct flow *flow)
+static inline void write_echo(uint8_t *transport, uint32_t ports, uint16_t delta)
 {
 	loose_uint16_t *checksum = (loose_uint16_t *)(transport + ECHO_CHECKSUM);
 
-	*checksum = checksum_mend(*checksum, flow->transport_delta);
-	*(loose_uint16_t *)(transport + ECHO_IDENTIFIER) = flow->leaves.ports >> 16;
+	*checksum = checksum_mend(*checksum, delta);
+	*(loose_uint16_t *)(transport + ECHO_IDENTIFIER) = ports >> 16;
 }
 
 /*
@@ -101,16 +119,17 @@ static __rte_always_inline void write_translations(const struct filter_pass *pas
 		uint8_t *header = inspection->headers[i];
 		uint8_t *transport = header + (family == IPV4 ? sizeof(struct rte_ipv4_hdr)
 		                                              : inspection->transport_offsets[i]);
+		const uint32_t ports = flow_new_ports(flow, family, protocol == IPPROTO_ICMP);
+		const uint16_t delta = write_addresses(header, flow, family, ports);
 
 		if (is_direct) {
 			verdicts[i] = adjacency->port;
 			rewrite_frame(header - FRAME_IP, family, row_at(adjacency, 0));
 		}
-		write_addresses(header, flow, family);
 		if (protocol == IPPROTO_ICMP)
-			write_echo(transport, flow);
+			write_echo(transport, ports, delta);
 		else
-			write_ports(transport, flow, protocol == IPPROTO_UDP);
+			write_ports(transport, ports, delta, protocol == IPPROTO_UDP);
 	}
 }
 
@@ -169,13 +188,13 @@ static __rte_always_inline void write_ipv4_rows(const struct filter_pass *pass, 
 			verdicts[i] = inspection->adjacencies[i]->port;
 		write_macs(frame, has_sole_way ? macs : row_at(inspection->adjacencies[i], 0));
 		row_store(frame + IPV4_TTL,
-		          row_with_first_word(row_at(flow, offsetof(struct flow, ip_delta)),
+		          row_with_first_word(row_at(flow, offsetof(struct flow, ipv4.for_ttl)),
 		                              mended->ttls[i]));
 		if (is_udp)
-			*(loose_uint32_t *)(frame + IPV4_PAYLOAD + sizeof(flow->leaves.ports)) =
+			*(loose_uint32_t *)(frame + IPV4_PAYLOAD + sizeof(uint32_t)) =
 				mended->datagrams[i];
 		else
-			*tcp_checksum = checksum_mend(*tcp_checksum, flow->transport_delta);
+			*tcp_checksum = checksum_mend(*tcp_checksum, flow->ipv4.transport_delta);
 	}
 }
 

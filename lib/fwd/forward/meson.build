@@ -1,7 +1,9 @@
 libfwd_sources += files(
   'control_traffic.c',
   'filter_pass.c',
-  'flow_pass.c',
+  'flow_settle.c',
+  'flow_track.c',
+  'flow_way.c',
   'forward_scalar.c',
   'triage.c',
   'variant.c',

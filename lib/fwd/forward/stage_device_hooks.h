@@ -7,7 +7,7 @@
 
 #include "fwd/forward/bond.h"
 #include "fwd/forward/filter_pass.h"
-#include "fwd/policy/evaluate.h"
+#include "fwd/policy/base_chains.h"
 
 enum device_level {
 	LEVEL_PORT,

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "fwd/forward/flow_translate.h"
-#include "fwd/policy/evaluate.h"
+#include "fwd/policy/base_chains.h"
 
 /* A service's connections have no entry in Linux, so the service tells their state. */
 static void track_for_service(struct filter_pass *pass, size_t i)
@@ -41,25 +41,11 @@ static inline void flows_reassemble(struct filter_pass *pass)
 		inspection_punt(&pass->inspection, pass->fragments, NO_SLOT);
 }
 
-/* For the packets that the lookup has missed, and that flow_pass_track() has then carried. */
-static __rte_always_inline void read_late_translations(struct filter_pass *pass,
-                                                       enum ip_family family, uint64_t packets)
-{
-	struct flow_columns *columns = &pass->flows;
-
-	for (size_t first = 0; first < pass->inspection.count; first += LANES) {
-		if (packets >> first & first_lanes(LANES))
-			columns->masks.translated |=
-				packets & read_translations(columns, first, family);
-	}
-}
-
 static __rte_always_inline void track_transit(struct filter_pass *pass, enum ip_family family)
 {
 	struct inspection *inspection = &pass->inspection;
 	struct flow_columns *columns = &pass->flows;
 	struct flow_masks *masks = &columns->masks;
-	uint64_t hits = 0;
 
 	field_column(inspection, FIELD_CT);
 	if (likely(columns->table != NULL)) {
@@ -67,7 +53,7 @@ static __rte_always_inline void track_transit(struct filter_pass *pass, enum ip_
 		field_column(inspection, address_field(family, true));
 		field_column(inspection, address_field(family, false));
 		field_column(inspection, FIELD_TRANSPORT);
-		masks->found = masks->carried = hits = look_up_flows(pass, family, masks->tracked);
+		masks->found = masks->carried = look_up_flows(pass, family, masks->tracked);
 	}
 	FOR_EACH_BIT(i, masks->tracked & ~masks->found)
 		flow_pass_track(pass, i);
@@ -77,8 +63,6 @@ static __rte_always_inline void track_transit(struct filter_pass *pass, enum ip_
 		return;
 	FOR_EACH_BIT(i, inspection->program->reads_ct_mark ? masks->carried : 0)
 		field_column(inspection, FIELD_CT_MARK)[i] = flow_columns_entry(columns, i)->mark;
-	if (unlikely(masks->carried != hits) && inspection->program->needs.translates)
-		read_late_translations(pass, family, masks->carried & ~hits);
 }
 
 /* Priority -200. */
@@ -125,16 +109,23 @@ static inline void flows_translate_destinations(struct filter_pass *pass)
 static inline void flows_check_ways(struct filter_pass *pass)
 {
 	const struct flow_columns *columns = &pass->flows;
-	uint64_t right = 0;
+	const size_t count = pass->inspection.count;
+	uint64_t pending, doubtful = 0;
 
 	if (!flows_may_translate(pass))
 		return;
-	for (size_t first = 0; first < pass->inspection.count; first += LANES)
-		right |= lanes_signs((lanes_t)((LANES_AT(columns->ways, first) == WAY_ANY) |
-		                               (LANES_AT(columns->ways, first) ==
-		                                LANES_AT(pass->ways_out, first) + 1)))
-		         << first;
-	FOR_EACH_BIT(i, columns->masks.carried & pass->outgoing & pass->inspection.live & ~right)
+	pending = columns->masks.translated & pass->outgoing & pass->inspection.live &
+	          ~column_equal(columns->uplinks, count, UPLINK_ANY);
+	while (pending != 0) {
+		const uint32_t id = pass->ways_out[__builtin_ctzll(pending)];
+		const struct iface *out = iface_at(&pass->inspection.fib->ifaces, id);
+		const uint64_t packets = pending & column_equal(pass->ways_out, count, id);
+
+		pending &= ~packets;
+		doubtful |= packets & ~column_equal(columns->uplinks, count,
+		                                    out != NULL ? out->ifindex : UPLINK_ANY);
+	}
+	FOR_EACH_BIT(i, doubtful)
 		flow_pass_check_way(pass, i);
 }
 

@@ -220,7 +220,7 @@ static __rte_always_inline bool stage_parse(struct columns *columns, struct fram
 		lanes_t words[4];
 
 		if (has_fields && wants->flows != NULL) {
-			flow_probe_step(wants->flows, IPV4);
+			flow_probe_step(wants->flows);
 			fetch_packets(frames, first + LANES);
 		}
 #pragma GCC unroll 8

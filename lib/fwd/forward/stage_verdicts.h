@@ -6,7 +6,7 @@
 #include "fwd/forward/stage_flows.h"
 #include "fwd/forward/stage_rewrite.h"
 #include "fwd/forward/triage.h"
-#include "fwd/policy/evaluate.h"
+#include "fwd/policy/base_chains.h"
 
 /* A drop is only Linux's to make if it does something with the packet first. */
 static inline void punt_drops(struct filter_pass *pass, uint64_t packets)

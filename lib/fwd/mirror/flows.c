@@ -49,7 +49,7 @@ static struct flow_report report_entry(const struct flow_table *table, uint32_t 
 		const struct flow *flow = flow_of_entry(table, number, direction);
 
 		report.tuples[direction] = flow_tuple_of(flow, table->family);
-		report.packets[direction] = flow->packets;
+		report.packets[direction] = flow_packets(flow, entry->half_laps[direction]);
 		report.bytes[direction] = flow->bytes;
 		used_at = RTE_MAX(used_at, (uint32_t)flow->used_at);
 	}

@@ -32,6 +32,11 @@ enum {
 enum {
 	CT_DIRECTION_SHIFT = 7,
 	CT_STATUS_SHIFT = 8,
+	CT_STATE_BITS = (1 << CT_DIRECTION_SHIFT) - 1,
+
+	/* iptables' conntrack match has nftables' state bits, but for these. */
+	XT_STATE_NAT_SHIFT = 2, /* from IPS_SRC_NAT and IPS_DST_NAT */
+	XT_STATE_UNTRACKED = 1 << 8,
 };
 
 /* `state` is a bit of nftables' `ct state`, and `status` has conntrack's IPS_* bits. */

@@ -9,12 +9,9 @@
 
 enum {
 	ROW_WORDS = sizeof(row_t) / sizeof(uint32_t),
-
-	/* iptables' conntrack match has nftables' state bits, but for these. */
-	XT_STATE_NAT_SHIFT = 2, /* from IPS_SRC_NAT and IPS_DST_NAT */
-	XT_STATE_UNTRACKED = 1 << 8,
 };
 
+static void fill_fixed(struct inspection *inspection, unsigned number);
 static void fill_field(struct inspection *inspection, unsigned number);
 
 /* NOLINTBEGIN(misc-no-recursion): a field is made from fields of lower numbers. */
@@ -23,7 +20,7 @@ static void fill_field(struct inspection *inspection, unsigned number);
 static __rte_always_inline uint32_t *field_column(struct inspection *inspection, unsigned number)
 {
 	if (!inspection_has(inspection, number))
-		fill_field(inspection, number);
+		(number < FIXED_FIELDS ? fill_fixed : fill_field)(inspection, number);
 	return inspection->columns[number];
 }
 
@@ -71,6 +68,7 @@ static void fill_fixed(struct inspection *inspection, unsigned number)
 			LANES_AT(column, first) =
 				lanes_of(number == FIELD_CT ? NF_CT_STATE_INVALID_BIT : 0);
 	}
+	inspection->filled[0] |= UINT64_C(1) << number;
 }
 
 static inline lanes_t derive(lanes_t lanes, struct derivation derivation)
@@ -249,9 +247,7 @@ static __rte_noinline void fill_field(struct inspection *inspection, unsigned nu
 		field_column(inspection, field.parent);
 	if (field.kind == FIELD_XOR)
 		field_column(inspection, field.other);
-	if (field.kind == FIELD_FIXED) {
-		fill_fixed(inspection, number);
-	} else if (field.kind <= LAST_FORMULA) {
+	if (field.kind <= LAST_FORMULA) {
 		for (size_t first = 0; first < lanes; first += LANES)
 			LANES_AT(column, first) = compute_lanes(inspection, &field, first);
 	} else if (field.kind == FIELD_IFACE) {

@@ -1,6 +1,6 @@
 /*
  * Up to 64 packets of one family on their way through a program. The pipeline describes them here,
- * and has evaluate.h run each place's chains on them.
+ * and has base_chains.h run each place's chains on them.
  *
  * Rules change columns, never frames. What they count is only noted, since a packet that is punted
  * later on is counted by Linux.
@@ -16,7 +16,9 @@
 enum {
 	IFACE_ANSWERS = 256,
 	MAP_ANSWERS = 32,
-	TALLIES_MAX = 8192, /* packets that would need more are punted */
+	WAYS_KNOWN = 32,
+	WAY_COUNTERS_MAX = 11, /* so that a way fills a cache line */
+	TALLIES_MAX = 8192,    /* packets that would need more are punted */
 
 	/* As a transport offset it leaves no bytes, and its low half is safe to read at. */
 	NO_TRANSPORT = 1 << 16,
@@ -61,6 +63,14 @@ struct map_answer {
 	bool is_found;
 };
 
+/* What a base chain did with the established packets of an earlier slice: see established.h. */
+struct established_way {
+	uint64_t serial;
+	uint32_t chain;
+	bool ends_in_policy; /* or else a rule has accepted them */
+	uint32_t counter_count, counters[WAY_COUNTERS_MAX];
+};
+
 struct inspection {
 	const struct fib *fib;
 	const struct firewall *firewall;
@@ -92,6 +102,7 @@ struct inspection {
 	enum place place;
 	bool is_second_prerouting; /* a VRF's, so conntrack has been already */
 	bool precedes_conntrack;   /* so `ct state` is invalid, or untracked */
+	bool went_by_state;        /* the base chain has so far run only state rules */
 	uint64_t scope;            /* those that this place was given */
 	const struct iface_groups *ifaces[SUBJECTS];
 
@@ -104,6 +115,7 @@ struct inspection {
 	/* These alone outlast the slice. */
 	struct iface_answer answers[IFACE_ANSWERS];
 	struct map_answer map_answers[MAP_ANSWERS];
+	_Alignas(64) struct established_way ways[IP_FAMILIES][WAYS_KNOWN];
 
 	size_t tally_count;
 	struct tally tallies[TALLIES_MAX];

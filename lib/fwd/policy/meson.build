@@ -18,4 +18,5 @@ libfwd_sources += files(
   'set_rows.c',
   'set_sorted.c',
   'set_store.c',
+  'state_rules.c',
 )

@@ -6,6 +6,7 @@
 
 #include "fwd/policy/hooks.h"
 #include "fwd/policy/rule_compiler.h"
+#include "fwd/policy/state_rules.h"
 
 static int compare_slots(uint32_t one, uint32_t other)
 {
@@ -76,6 +77,7 @@ static int compile_chain(struct rule_compiler *compiler, struct compiled_chain *
 			return -ENOMEM;
 	}
 	compiled->end_rule = program->rules.count;
+	compiled->end_state_rule = state_rules_end(program, compiled);
 	if (classifiers_add(program, compiled) != 0)
 		return -ENOMEM;
 	for (uint32_t at = compiled->first_rule; at < compiled->end_rule; at++) {

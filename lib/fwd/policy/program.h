@@ -84,6 +84,7 @@ struct compiled_rule {
 struct compiled_chain {
 	uint32_t slot;
 	uint32_t first_rule, end_rule;
+	uint32_t end_state_rule; /* see state_rules.h */
 };
 
 /* The stretches of netfilter's hooks, between which conntrack and routing do their work. */

@@ -1,77 +1,52 @@
 #include "fwd/table/flow.h"
 
-#include <stddef.h>
+#include "fwd/packet/checksum.h"
 
-/* One's complement sums are the same in either byte order (RFC 1071 2), so none is swapped. */
-static uint32_t sum_change(const void *old, const void *new, size_t size)
+static struct ipv4_ends ipv4_ends_of(const struct flow_tuple *tuple)
 {
-	uint32_t sum = 0;
+	struct ipv4_ends ends = {.ports = ports_of_tuple(tuple)};
 
-	for (size_t at = 0; at < size / 2; at++)
-		sum += (uint16_t) ~((const loose_uint16_t *)old)[at] +
-		       ((const loose_uint16_t *)new)[at];
-	return sum;
-}
-
-static uint16_t fold(uint32_t sum)
-{
-	return sum % UINT16_MAX ?: UINT16_MAX;
-}
-
-static struct flow_ends ends_of(const struct flow_tuple *tuple)
-{
-	struct flow_ends ends = {.ports = ports_of_tuple(tuple)};
-
-	if (tuple->source.family == IPV4) {
-		memcpy(&ends.source, tuple->source.bytes, sizeof(ends.source));
-		memcpy(&ends.destination, tuple->destination.bytes, sizeof(ends.destination));
-	}
+	memcpy(&ends.source, tuple->source.bytes, sizeof(ends.source));
+	memcpy(&ends.destination, tuple->destination.bytes, sizeof(ends.destination));
 	return ends;
 }
 
-static struct flow_addresses addresses_of(const struct flow_tuple *tuple)
+static void init_ipv4(struct ipv4_flow *flow, const struct flow_tuple *arrives,
+                      const struct flow_tuple *leaves)
 {
-	struct flow_addresses addresses;
+	const struct ipv4_ends old = ipv4_ends_of(arrives), new = ipv4_ends_of(leaves);
+	const uint64_t addresses = checksum_change(&old, &new, 2 * sizeof(old.source));
+	const uint64_t ports = checksum_change(&old.ports, &new.ports, sizeof(old.ports));
 
-	memcpy(addresses.source, tuple->source.bytes, IP_ADDRESS_BYTES);
-	memcpy(addresses.destination, tuple->destination.bytes, IP_ADDRESS_BYTES);
-	return addresses;
+	flow->arrives = old;
+	flow->leaves = new;
+	flow->ip_delta = checksum_delta(addresses);
+	/* ICMP alone has no pseudo-header. */
+	flow->transport_delta =
+		checksum_delta(ports + (flow_tuple_is_echo(arrives) ? 0 : addresses));
 }
 
 void flow_init(struct flow *flow, const struct flow_tuple *arrives, const struct flow_tuple *leaves)
 {
-	const struct flow_addresses old = addresses_of(arrives), new = addresses_of(leaves);
-	const enum ip_family family = arrives->source.family;
-	uint32_t addresses = sum_change(&old, &new, sizeof(old));
-
 	memset((uint8_t *)flow + sizeof(flow->gate), 0, sizeof(*flow) - sizeof(flow->gate));
 	flow->protocol = arrives->protocol;
-	flow->arrives = ends_of(arrives);
-	flow->leaves = ends_of(leaves);
-	if (family == IPV6) {
-		flow_as_ipv6(flow)->arrives = old;
-		flow_as_ipv6(flow)->leaves = new;
-	}
-	if (flow_tuple_equal(arrives, leaves))
+	if (arrives->source.family == IPV4) {
+		init_ipv4(&flow->ipv4, arrives, leaves);
 		return;
-	flow->ip_delta = fold(addresses);
-	/* ICMP alone has no pseudo-header. */
-	if (family == IPV4 && flow_tuple_is_echo(arrives))
-		addresses = 0;
-	flow->transport_delta = fold(addresses + sum_change(&flow->arrives.ports,
-	                                                    &flow->leaves.ports, sizeof(uint32_t)));
+	}
+	flow->ipv6.ports = ports_of_tuple(arrives);
+	memcpy(flow->ipv6.source, arrives->source.bytes, IP_ADDRESS_BYTES);
+	memcpy(flow->ipv6.destination, arrives->destination.bytes, IP_ADDRESS_BYTES);
 }
 
 struct flow_tuple flow_tuple_of(const struct flow *flow, enum ip_family family)
 {
-	const struct flow_addresses *wide = family == IPV6 ? &flow_as_ipv6(flow)->arrives : NULL;
-	const uint32_t ports = __builtin_bswap32(flow->arrives.ports);
+	const uint8_t *addresses = flow_old_addresses(flow, family);
+	const uint32_t ports = __builtin_bswap32(flow_old_ports(flow, family));
 
 	return (struct flow_tuple){
-		ip_address_of(family,
-	                      wide != NULL ? (const void *)wide->source : &flow->arrives.source),
-		ip_address_of(family, wide != NULL ? (const void *)wide->destination
-	                                           : &flow->arrives.destination),
+		ip_address_of(family, addresses),
+		ip_address_of(family, addresses + ip_bits(family) / 8),
 		ports >> 16,
 		ports & UINT16_MAX,
 		flow->protocol,

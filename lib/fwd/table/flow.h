@@ -1,13 +1,14 @@
 /*
  * One direction of a conntrack entry: all that a packet of it reads and writes, in one cache line.
- * IPv6 has its addresses in a second line.
+ * Only a translated IPv6 packet needs more. It leaves with the opposite flow's addresses and ports.
  *
- * The conntrack thread makes flows. Workers write the counters, the time of use, the way out and
+ * The conntrack thread makes flows. Workers write the counters, the time of use, the uplink and
  * TCP's numbers with plain stores, as one direction nearly always reaches one worker. Where two
  * share one, a count can be lost, and nothing else.
  */
 #pragma once
 
+#include <linux/netfilter/nf_conntrack_common.h>
 #include <stdatomic.h>
 #include <time.h>
 
@@ -17,7 +18,9 @@
 enum {
 	FLOW_TICKS_PER_SECOND = 10,
 	UNANSWERED_PACKETS_MAX =
-		64, /* more than TCP sends to a silent peer, with all its retries */
+		64,    /* more than TCP sends to a silent peer, with all its retries */
+	FLOW_RUN = 64, /* entries whose flows of one direction lie side by side */
+	HALF_LAP_BITS = 31,
 };
 
 /* What keeps a flow's packets from the quickest loop. Any thread changes these, atomically. */
@@ -34,42 +37,45 @@ enum flow_gate {
 	GATES_SHUT = GATE_LINUX | GATE_UNREPLIED | GATE_DIVERTED,
 };
 
-/* A flow's `way` is one of these, or 1 + the iface_id() by which its packets may leave. */
-#define WAY_ANY 0
-#define WAY_UNKNOWN UINT32_MAX
-#define WAY_FIRST (UINT32_MAX - 1) /* only an `uplink`: the first that a packet takes is right */
+/* An `uplink` is one of these, or the ifindex by which a flow's packets must leave. */
+#define UPLINK_ANY 0
+#define UPLINK_UNKNOWN UINT32_MAX
+#define UPLINK_FIRST (UINT32_MAX - 1) /* the first that a packet takes is right */
 
 /* As they lie in a packet. An echo has its type, code and identifier for ports. */
-struct flow_ends {
-	uint32_t source, destination; /* IPv4 */
-	uint32_t ports;
+struct ipv4_ends {
+	uint32_t source, destination, ports;
 };
 
-struct flow_addresses {
+struct ipv6_ends {
+	uint32_t ports;
 	uint8_t source[IP_ADDRESS_BYTES], destination[IP_ADDRESS_BYTES];
 };
 
+/* Its order suits the vector code, which takes sixteen bytes at a time. */
+struct ipv4_flow {
+	struct ipv4_ends arrives;
+	uint32_t for_ttl; /* unused: with `leaves`, it lies as a packet does from its TTL on */
+	struct ipv4_ends leaves;
+	_Atomic uint32_t uplink; /* the entry's, so that a packet need not read that */
+
+	/* What translation adds to each checksummed sum (RFC 1624). */
+	uint16_t ip_delta, transport_delta;
+};
+
 struct flow {
-	/* These sixteen bytes lie as in an IPv4 packet from its TTL on, so one vector compares
-	 * them. */
 	_Alignas(64) _Atomic uint8_t gate;
 	uint8_t protocol;
 	_Atomic uint16_t status; /* conntrack's IPS_* bits */
-	struct flow_ends arrives;
+	union {
+		struct ipv4_flow ipv4;
+		struct ipv6_ends ipv6; /* as its packets arrive */
+	};
 
-	/* What translation adds to each checksummed sum (RFC 1624), or 0 if it changes nothing. */
-	uint16_t ip_delta, transport_delta;
-	struct flow_ends leaves;
-
-	counter_t packets, bytes; /* of IP */
-	_Atomic uint32_t used_at; /* by flow_clock(), or 0 */
-	_Atomic uint32_t way;
+	counter_t bytes;           /* of IP */
+	_Atomic uint32_t packets;  /* it wraps: see flow_packets() */
+	_Atomic uint32_t used_at;  /* by flow_clock(), or 0 */
 	_Atomic uint32_t ack, end; /* of the last TCP segment: what it acknowledged, and its end */
-};
-
-struct flow_ipv6 {
-	struct flow flow;
-	struct flow_addresses arrives, leaves;
 };
 
 /* What the two flows of a conntrack entry share, and few packets need. */
@@ -77,9 +83,8 @@ struct flow_entry {
 	_Atomic uint32_t mark;
 
 	/*
-	 * Linux ends a masqueraded connection when it leaves by another interface. `uplink` is the
-	 * ifindex that is known to be right, or a WAY_*. Workers write `tried`, and replace
-	 * WAY_FIRST.
+	 * Linux ends a masqueraded connection when its original direction leaves by another
+	 * interface than `uplink`. Workers write `tried`, and replace UPLINK_FIRST.
 	 */
 	_Atomic uint32_t uplink, tried;
 	_Atomic uint8_t tickets[FLOW_DIRECTIONS]; /* workers': see GATE_HELD */
@@ -95,6 +100,9 @@ struct flow_entry {
 	};
 	uint32_t asked_at;
 	_Atomic uint32_t expires_at; /* about when Linux ends it, unless that sees packets */
+
+	/* How often the top bit of each flow's `packets` has changed. */
+	_Atomic uint16_t half_laps[FLOW_DIRECTIONS];
 };
 
 enum entry_flag {
@@ -113,8 +121,7 @@ enum entry_flag {
 	ENTRY_SURVIVED = 1 << 11,    /* Linux has kept it after one packet by another way */
 };
 
-_Static_assert(sizeof(struct flow) == 64 && sizeof(struct flow_ipv6) == 128, "whole cache lines");
-_Static_assert(sizeof(struct flow_entry) == 32, "two to a cache line");
+_Static_assert(sizeof(struct flow) == 64, "one cache line");
 
 /* In ticks, and never 0. It costs a few nanoseconds, and no system call. */
 static inline uint32_t flow_clock(void)
@@ -126,14 +133,55 @@ static inline uint32_t flow_clock(void)
 	       (uint32_t)now.tv_nsec / (1000000000 / FLOW_TICKS_PER_SECOND) + 1;
 }
 
-static inline struct flow_ipv6 *flow_as_ipv6(const struct flow *flow)
+/* The other direction of its entry. A table begins on a huge page: see FLOW_POSITION(). */
+static inline struct flow *flow_opposite(const struct flow *flow)
 {
-	return (struct flow_ipv6 *)flow;
+	return (struct flow *)((uintptr_t)flow ^ FLOW_RUN * sizeof(*flow));
 }
 
 static inline bool flow_is_translated(const struct flow *flow)
 {
-	return flow->transport_delta != 0;
+	return (flow->status & IPS_NAT_MASK) != 0;
+}
+
+/* The source and then the destination that its packets arrive with, as they lie in a packet. */
+static inline const void *flow_old_addresses(const struct flow *flow, enum ip_family family)
+{
+	return family == IPV4 ? (const void *)&flow->ipv4.arrives : flow->ipv6.source;
+}
+
+static inline uint32_t flow_old_ports(const struct flow *flow, enum ip_family family)
+{
+	return family == IPV4 ? flow->ipv4.arrives.ports : flow->ipv6.ports;
+}
+
+/* The source or destination that its packets leave with, as it lies in a packet. */
+static inline const void *flow_new_address(const struct flow *flow, enum ip_family family,
+                                           bool is_source)
+{
+	if (family == IPV4)
+		return is_source ? &flow->ipv4.leaves.source : &flow->ipv4.leaves.destination;
+	return is_source ? flow_opposite(flow)->ipv6.destination : flow_opposite(flow)->ipv6.source;
+}
+
+/* Likewise their ports. An echo keeps its type and code. */
+static inline uint32_t flow_new_ports(const struct flow *flow, enum ip_family family, bool is_echo)
+{
+	uint32_t answer;
+
+	if (family == IPV4)
+		return flow->ipv4.leaves.ports;
+	answer = flow_opposite(flow)->ipv6.ports;
+	return is_echo ? (answer & ~UINT16_MAX) | (flow->ipv6.ports & UINT16_MAX)
+	               : answer << 16 | answer >> 16;
+}
+
+/* The whole count. `half_laps` may be one behind, and the top bit of `packets` shows if it is. */
+static inline uint64_t flow_packets(const struct flow *flow, unsigned half_laps)
+{
+	const uint64_t known = (uint64_t)half_laps << HALF_LAP_BITS;
+
+	return known + (uint32_t)(flow->packets - known);
 }
 
 static inline uint32_t flows_packets(const struct flow *one, const struct flow *other)

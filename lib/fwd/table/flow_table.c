@@ -32,10 +32,9 @@ static bool is_on_huge_pages(const struct flow_index *index)
 	return buckets_bytes(index) >= HUGE_PAGE_BYTES / 2;
 }
 
-static size_t flows_bytes(const struct flow_table *table, size_t entries)
+static size_t flows_bytes(size_t entries)
 {
-	return RTE_ALIGN_CEIL(entries, (size_t)FLOW_RUN) * FLOW_DIRECTIONS *
-	       flow_bytes(table->family);
+	return RTE_ALIGN_CEIL(entries, (size_t)FLOW_RUN) * FLOW_DIRECTIONS * sizeof(struct flow);
 }
 
 static void index_destroy(void *owner __attribute__((unused)), void *object)
@@ -80,10 +79,8 @@ static uint32_t hash_of(const struct flow_table *table, const void *addresses, u
 
 static uint32_t hash_flow(const struct flow_table *table, const struct flow *flow)
 {
-	const void *addresses =
-		table->family == IPV4 ? (const void *)&flow->arrives : &flow_as_ipv6(flow)->arrives;
-
-	return hash_of(table, addresses, flow->arrives.ports, flow->protocol);
+	return hash_of(table, flow_old_addresses(flow, table->family),
+	               flow_old_ports(flow, table->family), flow->protocol);
 }
 
 /* A count that has reached its greatest value stays there, until the index is replaced. */
@@ -162,7 +159,7 @@ struct flow_table *flow_table_create(enum ip_family family, uint32_t limit, stru
 	                             .carved = 1,
 	                             .capacity = limit + SPARE_ENTRIES,
 	                             .reclaim = reclaim};
-	table->flows = sparse_map(in_huge_pages(flows_bytes(table, table->capacity)),
+	table->flows = sparse_map(in_huge_pages(flows_bytes(table->capacity)),
 	                          PROT_READ | PROT_WRITE, MADV_HUGEPAGE);
 	table->entries = sparse_map(in_huge_pages(table->capacity * sizeof(struct flow_entry)),
 	                            PROT_READ | PROT_WRITE, MADV_NOHUGEPAGE);
@@ -182,7 +179,7 @@ void flow_table_destroy(struct flow_table *table)
 	if (table == NULL)
 		return;
 	if (table->flows != NULL)
-		munmap(table->flows, in_huge_pages(flows_bytes(table, table->capacity)));
+		munmap(table->flows, in_huge_pages(flows_bytes(table->capacity)));
 	if (table->entries != NULL)
 		munmap(table->entries, in_huge_pages(table->capacity * sizeof(struct flow_entry)));
 	index_destroy(NULL, (void *)table->index);
@@ -192,16 +189,18 @@ void flow_table_destroy(struct flow_table *table)
 static bool arrives_as(const struct flow_table *table, const struct flow *flow,
                        const uint8_t *addresses, const struct flow_tuple *tuple)
 {
-	return flow->arrives.ports == ports_of_tuple(tuple) && flow->protocol == tuple->protocol &&
-	       (table->family == IPV4 ? memcmp(&flow->arrives, addresses, 2 * sizeof(uint32_t))
-	                              : memcmp(&flow_as_ipv6(flow)->arrives, addresses,
-	                                       sizeof(struct flow_addresses))) == 0;
+	return flow_old_ports(flow, table->family) == ports_of_tuple(tuple) &&
+	       flow->protocol == tuple->protocol &&
+	       (table->family == IPV4
+	                ? memcmp(flow_old_addresses(flow, IPV4), addresses, 2 * sizeof(uint32_t))
+	                : memcmp(flow_old_addresses(flow, IPV6), addresses,
+	                         2L * IP_ADDRESS_BYTES)) == 0;
 }
 
 uint32_t flow_table_find(const struct flow_table *table, const struct flow_tuple *tuple)
 {
 	const struct flow_index *index = atomic_load_explicit(&table->index, memory_order_acquire);
-	uint8_t addresses[sizeof(struct flow_addresses)];
+	uint8_t addresses[2 * IP_ADDRESS_BYTES];
 	uint32_t bucket, tag;
 	uint32_t hash;
 
@@ -300,12 +299,23 @@ void flow_table_remove(struct flow_table *table, uint32_t entry)
 	reclaim_defer(table->reclaim, give_entry, table, &table->entries[entry]);
 }
 
+void flow_table_count_laps(const struct flow_table *table, uint32_t entry)
+{
+	for (int direction = 0; direction < FLOW_DIRECTIONS; direction++) {
+		_Atomic uint16_t *half_laps = &table->entries[entry].half_laps[direction];
+
+		if (flow_of_entry(table, entry, direction)->packets >> HALF_LAP_BITS !=
+		    *half_laps % 2u)
+			++*half_laps;
+	}
+}
+
 size_t flow_table_bytes(const struct flow_table *table)
 {
 	const struct flow_index *index = table->index;
 	const size_t buckets = is_on_huge_pages(index) ? in_huge_pages(buckets_bytes(index))
 	                                               : buckets_bytes(index);
 
-	return in_huge_pages(flows_bytes(table, table->carved)) +
+	return in_huge_pages(flows_bytes(table->carved)) +
 	       table->carved * sizeof(struct flow_entry) + buckets + index->bucket_mask + 1;
 }

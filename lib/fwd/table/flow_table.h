@@ -21,7 +21,6 @@ enum {
 	FLOW_BUCKET_SLOTS = 16,
 	FLOW_KEY_WORDS_MAX = 10,
 	NO_ENTRY = 0,
-	FLOW_RUN = 64, /* entries whose flows of one direction lie side by side */
 };
 
 #define FLOW_HASH_MULTIPLIER UINT32_C(0x9e3779b1) /* a prime near 2^32 over the golden ratio */
@@ -40,7 +39,7 @@ struct flow_index {
 
 struct flow_table {
 	const struct flow_index *_Atomic index;
-	uint8_t *flows;
+	struct flow *flows;
 	struct flow_entry *entries;
 	uint32_t secret[FLOW_KEY_WORDS_MAX + 1];
 	enum ip_family family;
@@ -50,11 +49,6 @@ struct flow_table {
 	uint32_t count, capacity, first_free;
 	struct reclaim *reclaim;
 };
-
-static inline size_t flow_bytes(enum ip_family family)
-{
-	return family == IPV4 ? sizeof(struct flow) : sizeof(struct flow_ipv6);
-}
 
 /*
  * Where a flow lies among all, for a number or a vector of them. Each page of memory has flows of
@@ -67,7 +61,7 @@ static inline size_t flow_bytes(enum ip_family family)
 
 static inline struct flow *flow_table_flow(const struct flow_table *table, uint32_t number)
 {
-	return (struct flow *)(table->flows + FLOW_POSITION(number) * flow_bytes(table->family));
+	return &table->flows[FLOW_POSITION(number)];
 }
 
 static inline struct flow *flow_of_entry(const struct flow_table *table, uint32_t entry,
@@ -130,5 +124,8 @@ uint32_t flow_table_find(const struct flow_table *table, const struct flow_tuple
  */
 uint32_t flow_table_add(struct flow_table *table, const struct flow_tuple *tuples);
 void flow_table_remove(struct flow_table *table, uint32_t entry);
+
+/* Keeps flow_packets() right, if it is called before a flow has had another 2^31 packets. */
+void flow_table_count_laps(const struct flow_table *table, uint32_t entry);
 
 size_t flow_table_bytes(const struct flow_table *table);

@@ -9,9 +9,9 @@
 
 /* Where packets are. A punt or a drop has the port under which it is counted. */
 struct capture_point {
-	uint8_t port;
-	uint8_t reason; /* REASON_NONE: they have just arrived, unless `leaving` */
-	bool leaving;   /* they are about to be handed to the port */
+	_Alignas(4) uint8_t port; /* so that it is put together in a register */
+	uint8_t reason;           /* REASON_NONE: they have just arrived, unless `leaving` */
+	bool leaving;             /* they are about to be handed to the port */
 };
 
 /* It is published in live_settings, and must outlast a grace period once it is withdrawn. */

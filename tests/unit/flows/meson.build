@@ -1,6 +1,6 @@
 test('flows',
-  executable('test_flows', '../policy/firewall_rig.c', 'test_decoder.c', 'test_entries.c',
-    'test_stage.c', 'test_table.c',
+  executable('test_flows', '../policy/firewall_rig.c', 'gateway.c', 'test_decoder.c',
+    'test_entries.c', 'test_established.c', 'test_stage.c', 'test_table.c', 'test_translation.c',
     c_args: '-Wno-missing-field-initializers',
     # test_entries.c makes these fail.
     link_args: '-Wl,--wrap=array_make_room,--wrap=sparse_map',

@@ -196,6 +196,44 @@ Test(entries, the_routers_own_connections_are_left_alone)
 	}
 }
 
+Test(entries, one_is_left_alone_if_its_tuples_differ_where_its_status_has_no_nat)
+{
+	static const unsigned kinds[] = {0, IPS_SRC_NAT, IPS_DST_NAT, IPS_NAT_MASK};
+
+	for (unsigned at = 0; at < 2 * RTE_DIM(kinds) * RTE_DIM(kinds); at++) {
+		const struct tuple_pair pair =
+			connection(IPV4, at < 16 ? IPPROTO_UDP : IPPROTO_ICMP, at, kinds[at % 4]);
+		const unsigned status = kinds[at / 4 % 4];
+		struct conntrack_entry entry = {
+			{pair.of[0], pair.of[1]}, at, IPS_CONFIRMED | status};
+
+		tell(entry, SOURCE_EVENT);
+		cr_assert_eq(table->count, (pair.nat & ~status) == 0, "case %u", at);
+		entry.is_destroyed = true;
+		tell(entry, SOURCE_EVENT);
+		reclaim_wait(&reclaim);
+	}
+}
+
+Test(entries, a_count_of_packets_goes_past_32_bits_and_is_right_between_passes)
+{
+	uint64_t count = 0;
+
+	offload(IPPROTO_UDP);
+	for (int pass = 0; pass < 20; pass++) {
+		flow(FLOW_REPLY)->packets = count += INT32_MAX;
+		cr_assert_eq(
+			flow_packets(flow(FLOW_REPLY), table->entries[1].half_laps[FLOW_REPLY]),
+			count);
+		asks_after(1);
+		cr_assert_eq(
+			flow_packets(flow(FLOW_REPLY), table->entries[1].half_laps[FLOW_REPLY]),
+			count);
+	}
+	cr_assert_eq(flow_packets(flow(FLOW_ORIGINAL), table->entries[1].half_laps[FLOW_ORIGINAL]),
+	             0);
+}
+
 Test(entries, a_helper_or_a_timeout_policy_keeps_a_flow_in_linux)
 {
 	struct conntrack_entry entry = entry_of(IPPROTO_TCP);

@@ -100,16 +100,18 @@ Test(flow_table, is_right_even_if_all_flows_collide)
 
 Test(flow_table, spreads_tuples_that_differ_only_in_a_port_and_takes_under_200_bytes_for_each)
 {
-	size_t displaced = 0;
+	for (int family = 0; family < IP_FAMILIES; family++) {
+		size_t displaced = 0;
 
-	open_table(IPV4, 1000000);
-	for (uint32_t number = 0; number < 250000; number++)
-		add(number);
-	for (uint32_t bucket = 0; bucket <= table->index->bucket_mask; bucket++)
-		displaced += table->index->passed[bucket];
-	cr_assert_lt(displaced, 2 * table->count / 50);
-	cr_assert_leq(flow_table_bytes(table), 200 * table->count);
-	close_table();
+		open_table(family, 1000000);
+		for (uint32_t number = 0; number < 250000; number++)
+			add(number);
+		for (uint32_t bucket = 0; bucket <= table->index->bucket_mask; bucket++)
+			displaced += table->index->passed[bucket];
+		cr_assert_lt(displaced, 2 * table->count / 50);
+		cr_assert_leq(flow_table_bytes(table), 200 * table->count);
+		close_table();
+	}
 }
 
 Test(flow_table, refuses_more_than_its_limit_and_keeps_a_number_from_reuse_while_it_may_be_read)

@@ -49,6 +49,11 @@ uint32_t rig_add_rule(size_t chain, const struct expression *expressions, size_t
 /* Compiles the ruleset, and puts it in force. */
 void rig_commit(void);
 
+static inline struct rule_totals rig_totals(uint32_t slot)
+{
+	return rule_counters_sum(&rig.counters, slot);
+}
+
 #define LOAD(header, at, bytes) \
 	{ \
 		EXPRESSION_PAYLOAD, .length = (bytes), .payload = { \
@@ -61,6 +66,7 @@ void rig_commit(void);
 		EXPRESSION_RANGE, .length = (bytes), .range = { {__VA_ARGS__}, {__VA_ARGS__} } \
 	}
 #define DPORT(port) LOAD(TRANSPORT, 2, 2), EQUALS(2, (port) >> 8, (port)&0xff)
+#define CT_STATE(state) {EXPRESSION_CT, .key = NFT_CT_STATE}, EQUALS(1, NF_CT_STATE_BIT(state))
 #define COUNTER \
 	{ \
 		EXPRESSION_COUNTER \

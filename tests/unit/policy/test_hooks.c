@@ -16,7 +16,6 @@ TestSuite(hooks, .init = rig_open, .fini = rig_close);
 	{ \
 		EXPRESSION_UNSUPPORTED, .unsupported = { "reject" } \
 	}
-#define CT_STATE(state) {EXPRESSION_CT, .key = NFT_CT_STATE}, EQUALS(1, NF_CT_STATE_BIT(state))
 
 enum {
 	BURST = 10,
@@ -55,11 +54,6 @@ static verdict_t send_burst(struct packet_spec spec)
 	return burst.verdicts[0];
 }
 
-static struct rule_totals totals(uint32_t slot)
-{
-	return rule_counters_sum(&rig.counters, slot);
-}
-
 Test(hooks, a_rule_that_fwd_lacks_punts_only_what_reaches_it_and_linux_counts_those)
 {
 	uint32_t counter = RULE(rig_chain(CHAIN_PREROUTING, 0), COUNTER);
@@ -69,11 +63,11 @@ Test(hooks, a_rule_that_fwd_lacks_punts_only_what_reaches_it_and_linux_counts_th
 	cr_assert_str_eq(rig.slow_rule, "4: it uses reject");
 	cr_assert_eq(SEND(TRANSIT, .destination_port = 25), PUNTED);
 	cr_assert_eq(SEND(TRANSIT, .ttl = 1), verdict_of_reason(PUNT_TTL_EXPIRED));
-	cr_assert_eq(totals(counter).packets, 0);
-	cr_assert_eq(totals(reject).punted, BURST);
+	cr_assert_eq(rig_totals(counter).packets, 0);
+	cr_assert_eq(rig_totals(reject).punted, BURST);
 	cr_assert_eq(SEND(TRANSIT, .destination_port = 26), 1);
 	cr_assert_eq(SEND("198.19.1.1"), verdict_of_reason(DROP_BLACKHOLE));
-	cr_assert_eq(totals(counter).packets, 2 * BURST);
+	cr_assert_eq(rig_totals(counter).packets, 2 * BURST);
 }
 
 Test(hooks, what_would_be_punted_anyway_is_dropped_if_linux_would_filter_it_first)
@@ -167,12 +161,12 @@ Test(hooks, a_service_gets_only_what_input_accepts_in_the_state_that_it_claims)
 	cr_assert_eq(SEND(ROUTER, .destination_port = 80), SERVED);
 	cr_assert_eq(SEND(ROUTER, .destination_port = 81), DROPPED);
 	cr_assert_eq(SEND(ROUTER, .destination_port = 25), UNSERVED);
-	cr_assert_eq(totals(reject).unserved, BURST);
+	cr_assert_eq(rig_totals(reject).unserved, BURST);
 	service_says = CLAIM_ESTABLISHED;
 	cr_assert_eq(SEND(ROUTER, .destination_port = 81), SERVED);
 	for (service_says = CLAIM_NONE; service_says <= CLAIM_STRAY; service_says++)
 		cr_assert_eq(SEND(ROUTER, .destination_port = 80), UNSERVED);
-	cr_assert_eq(totals(established).packets, BURST);
+	cr_assert_eq(rig_totals(established).packets, BURST);
 	cr_assert_eq(SEND(TRANSIT, .fragment = 1), 1,
 	             "conntrack on input alone leaves transit alone");
 }
@@ -200,7 +194,7 @@ Test(hooks, a_services_replies_pass_output_as_established)
 	             1);
 	cr_assert_eq(verdicts[1], verdict_of_reason(PUNT_REPLY_SLOW_ROUTE));
 	cr_assert_eq(verdicts[2], DROPPED);
-	cr_assert_eq(totals(counter).packets, 2);
+	cr_assert_eq(rig_totals(counter).packets, 2);
 	rte_pktmbuf_free_bulk(packets, 3);
 }
 
@@ -225,7 +219,7 @@ Test(hooks, packets_that_pass_more_counters_than_can_be_noted_are_punted_uncount
 		RULE(chain, COUNTER);
 	rig_commit();
 	cr_assert_eq(SEND(TRANSIT), PUNTED);
-	cr_assert_eq(totals(first).packets, 0);
+	cr_assert_eq(rig_totals(first).packets, 0);
 }
 
 Test(hooks, a_test_of_an_interface_follows_its_name_and_the_set)
@@ -265,7 +259,7 @@ Test(hooks, a_trial_names_the_rule_and_counts_nothing)
 		cr_assert_eq(trace.action, port == 1 ? ACTION_ACCEPT : ACTION_DROP);
 		rte_pktmbuf_free(packet);
 	}
-	cr_assert_eq(totals(accept).packets, 0);
+	cr_assert_eq(rig_totals(accept).packets, 0);
 }
 
 Test(hooks, a_limit_passes_its_burst_and_then_its_rate)

@@ -153,6 +153,27 @@ static bool is_transit(const struct entry_mirror *mirror, const struct conntrack
 }
 
 /*
+ * Linux translates what an entry's status says, and fwd what its tuples say. They differ only if a
+ * program has made the entry with a reply tuple of its own choosing.
+ */
+static bool tuples_agree_with_status(const struct conntrack_entry *found)
+{
+	const struct flow_tuple *arrives = &found->tuples[FLOW_ORIGINAL];
+	struct flow_tuple leaves = flow_tuple_inverse(&found->tuples[FLOW_REPLY]);
+
+	if (found->status & IPS_SRC_NAT) {
+		leaves.source = arrives->source;
+		leaves.source_port = arrives->source_port;
+	}
+	if (found->status & IPS_DST_NAT)
+		leaves.destination = arrives->destination;
+	/* Either kind of NAT may change an echo's identifier. */
+	if (found->status & (flow_tuple_is_echo(arrives) ? IPS_NAT_MASK : IPS_DST_NAT))
+		leaves.destination_port = arrives->destination_port;
+	return flow_tuple_equal(arrives, &leaves);
+}
+
+/*
  * TCP is taken once its handshake is over, so that a SYN flood fills no table. It is kept while it
  * closes, so that those segments can be told from a flood.
  */
@@ -180,8 +201,8 @@ static uint32_t uplink_of(const struct entry_mirror *mirror, const struct conntr
 	                      : 0;
 
 	if (ifindex < 0)
-		return WAY_UNKNOWN;
-	return ifindex == LOOPBACK_IFINDEX ? WAY_FIRST : (uint32_t)ifindex;
+		return UPLINK_UNKNOWN;
+	return ifindex == LOOPBACK_IFINDEX ? UPLINK_FIRST : (uint32_t)ifindex;
 }
 
 /* Both ends of a hairpin send to the router, which an XDP port leaves to Linux at first. */
@@ -213,9 +234,9 @@ static uint32_t add(struct entry_mirror *mirror, struct flow_table *table,
 	if (found->tuples[FLOW_ORIGINAL].protocol != IPPROTO_TCP)
 		set_time(&entry->made_at, mirror->now);
 	atomic_store_explicit(&entry->uplink, uplink, memory_order_relaxed);
-	if (uplink != WAY_ANY)
-		atomic_store_explicit(&flow_of_entry(table, number, FLOW_ORIGINAL)->way,
-		                      WAY_UNKNOWN, memory_order_relaxed);
+	if (table->family == IPV4)
+		atomic_store_explicit(&flow_of_entry(table, number, FLOW_ORIGINAL)->ipv4.uplink,
+		                      uplink, memory_order_relaxed);
 	if (mirror->muted >> table->family & 1 ||
 	    timeout_policy_shows_at_first(mirror, found, source))
 		set_flags(entry, ENTRY_HELPED);
@@ -391,7 +412,8 @@ void entries_follow(struct entry_mirror *mirror, const struct conntrack_entry *f
 	number = find_same(table, found);
 	if (number == NO_ENTRY) {
 		if (found->is_destroyed || !remove_rivals(mirror, table, found, source) ||
-		    !is_wanted(found) || !is_transit(mirror, found))
+		    !is_wanted(found) || !is_transit(mirror, found) ||
+		    !tuples_agree_with_status(found))
 			return;
 		number = add(mirror, table, found, source);
 	} else if (source == SOURCE_DUMP && table->entries[number].flags & ENTRY_ANNOUNCED) {

@@ -147,6 +147,7 @@ void upkeep_visit(struct entry_mirror *mirror, const struct flow_table *table, u
 	struct flow_entry *entry = &table->entries[number];
 	bool stays_open = entry->flags & ENTRY_ANNOUNCED;
 
+	flow_table_count_laps(table, number);
 	/* An entry that cannot be asked about, for lack of memory, may have ended in Linux. */
 	if (!(entry->flags & (ENTRY_ANNOUNCED | ENTRY_PROBED | ENTRY_STALE))) {
 		entries_probe(mirror, table, number);

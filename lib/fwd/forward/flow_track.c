@@ -1,6 +1,5 @@
+/* Conntrack's work for one packet: whether its flow carries it, and what it does to that flow. */
 #include "fwd/forward/flow_pass.h"
-
-#include <linux/netfilter/nf_conntrack_common.h>
 
 enum {
 	/* How far a RST may be past the other side's last ACK: Linux's own largest usual window. */
@@ -17,26 +16,6 @@ struct tracked_packet {
 	struct flow *flow, *opposite;
 	unsigned gate;
 };
-
-static bool is_echo(const struct ip_packet *ip)
-{
-	const uint8_t *icmp = ip_transport(ip, ECHO_HEADER_BYTES);
-
-	return ip->transport.protocol == icmp_protocol_of(ip->family) && icmp != NULL &&
-	       (read_be16(icmp) == echo_kind(ip->family, FLOW_ORIGINAL) ||
-	        read_be16(icmp) == echo_kind(ip->family, FLOW_REPLY));
-}
-
-static bool has_right_checksum(const struct ip_packet *ip, const uint8_t *transport)
-{
-	uint32_t sum = rte_raw_cksum(transport, ip->transport.size);
-
-	if (ip->family == IPV6 || ip->transport.protocol != IPPROTO_ICMP)
-		sum += rte_raw_cksum(ip->source, ip_bits(ip->family) / 4) +
-		       rte_cpu_to_be_16(ip->transport.protocol) +
-		       rte_cpu_to_be_16(ip->transport.size);
-	return sum % UINT16_MAX == 0;
-}
 
 static uint32_t tcp_header_bytes(const uint8_t *transport)
 {
@@ -84,33 +63,14 @@ static bool is_sound(struct tracked_packet *packet)
 	default:
 		is_suspect = true;
 	}
-	return !is_suspect || has_right_checksum(&packet->ip, packet->transport);
-}
-
-/* `transport` has the ports, or an echo's header. */
-static struct flow_tuple tuple_of(const struct ip_packet *ip, const uint8_t *transport)
-{
-	return (struct flow_tuple){
-		ip_address_of(ip->family, ip->source),
-		ip_address_of(ip->family, ip->destination),
-		read_be16(transport),
-		read_be16(transport + (is_echo(ip) ? ECHO_IDENTIFIER : sizeof(uint16_t))),
-		ip->transport.protocol,
-	};
+	return !is_suspect || ip_has_right_checksum(&packet->ip, packet->transport);
 }
 
 static uint32_t find_flow(const struct flow_table *table, const struct tracked_packet *packet)
 {
-	const struct flow_tuple tuple = tuple_of(&packet->ip, packet->transport);
+	const struct flow_tuple tuple = ip_flow_tuple(&packet->ip, packet->transport);
 
 	return flow_table_find(table, &tuple);
-}
-
-void flow_pass_punt(struct filter_pass *pass, size_t i, enum reason reason)
-{
-	pass->flows.masks.overruled |= bit_of(i);
-	pass->flows.reasons[i] = reason;
-	inspection_punt(&pass->inspection, bit_of(i), NO_SLOT);
 }
 
 /* Notes whether the packet must wait for earlier ones of its flow, and for how long. */
@@ -170,8 +130,11 @@ static void carry(const struct tracked_packet *packet)
 	set_state(packet, ct_word(NF_CT_STATE_BIT(flow_state(status)),
 	                          columns->numbers[i] % FLOW_DIRECTIONS, status));
 	columns->masks.carried |= bit_of(i);
-	columns->masks.echoes |= is_echo(&packet->ip) ? bit_of(i) : 0;
-	columns->ways[i] = packet->flow->way;
+	columns->masks.echoes |= ip_is_echo(&packet->ip) ? bit_of(i) : 0;
+	if (packet->pass->inspection.program->needs.translates && status & IPS_NAT_MASK) {
+		columns->masks.translated |= bit_of(i);
+		flow_columns_read_translation(columns, i, packet->ip.family);
+	}
 	keep_order(packet);
 }
 
@@ -312,7 +275,7 @@ static void note_without_flow(const struct tracked_packet *packet)
 	    ip_transport(&packet->ip, TCP_HEADER_BYTES) == NULL ||
 	    packet->pass->inspection.is_trial)
 		return;
-	tuple = tuple_of(&packet->ip, packet->transport);
+	tuple = ip_flow_tuple(&packet->ip, packet->transport);
 	recent_tuples_note(packet->pass->inspection.fib->recent_tuples, &tuple);
 }
 
@@ -328,7 +291,7 @@ void flow_pass_track(struct filter_pass *pass, size_t i)
 	uint32_t number;
 
 	if (packet.ip.transport.is_fragment ||
-	    (protocol != IPPROTO_TCP && protocol != IPPROTO_UDP && !is_echo(&packet.ip))) {
+	    (protocol != IPPROTO_TCP && protocol != IPPROTO_UDP && !ip_is_echo(&packet.ip))) {
 		columns->masks.unusual |= bit_of(i);
 		return;
 	}
@@ -355,155 +318,4 @@ void flow_pass_track(struct filter_pass *pass, size_t i)
 	count_packet(&packet);
 	if (packet.gate & GATE_ASKED && !(packet.tcp_flags & RTE_TCP_RST_FLAG))
 		packet.flow->gate &= ~GATE_ASKED;
-}
-
-static uint32_t ifindex_of(const struct filter_pass *pass, const struct adjacency *adjacency)
-{
-	const struct iface *iface = adjacency_iface(&pass->inspection.fib->ifaces, adjacency);
-
-	return iface != NULL ? iface->ifindex : 0;
-}
-
-/* Of equal paths, one that leaves by the interface, and if possible one that can send. Or NULL. */
-static const struct adjacency *member_by(const struct filter_pass *pass, size_t i, uint32_t ifindex)
-{
-	const struct adjacency *found = NULL;
-	const struct nexthop_group *group;
-
-	if (pass->direct & bit_of(i) || pass->routes[i]->kind != ADJACENCY_GROUP)
-		return NULL;
-	group = group_of(pass->routes[i]);
-	for (unsigned at = 0; at < group->count && (found == NULL || found->max_frame == 0); at++) {
-		if (ifindex_of(pass, &group->members[at].adjacency) == ifindex)
-			found = &group->members[at].adjacency;
-	}
-	return found;
-}
-
-void flow_pass_check_way(struct filter_pass *pass, size_t i)
-{
-	struct inspection *inspection = &pass->inspection;
-	struct flow_entry *entry = flow_columns_entry(&pass->flows, i);
-	struct flow *flow = pass->flows.flows[i];
-	const uint32_t known = entry->uplink,
-		       ifindex = ifindex_of(pass, inspection->adjacencies[i]);
-	const uint32_t uplink = known == WAY_FIRST && ifindex != 0 ? ifindex : known;
-	const struct adjacency *member = ifindex != uplink ? member_by(pass, i, uplink) : NULL;
-
-	if (member != NULL && inspection->lengths[i] + FRAME_IP > member->max_frame) {
-		flow_pass_punt(pass, i, PUNT_FLOW);
-	} else if (member != NULL) {
-		inspection->adjacencies[i] = member;
-		pass->ways_out[i] = adjacency_iface_id(member);
-		pass->transit |= bit_of(i);
-	} else if (ifindex != uplink) {
-		pass->flows.masks.rerouted |= bit_of(i);
-	}
-	if (inspection->is_trial || member != NULL)
-		return;
-	if (uplink != known)
-		entry->uplink = uplink;
-	atomic_store_explicit(&flow->way, ifindex == uplink ? pass->ways_out[i] + 1 : WAY_UNKNOWN,
-	                      memory_order_relaxed);
-	if (ifindex != uplink && !(flow->gate & GATE_TRIED))
-		entry->tried = ifindex ?: WAY_UNKNOWN;
-}
-
-/* With a bad checksum, Linux would call it invalid and keep the entry whatever the way. */
-void flow_pass_try_way(struct filter_pass *pass, size_t i)
-{
-	const struct inspection *inspection = &pass->inspection;
-	const struct ip_packet ip =
-		ip_parse(inspection->headers[i], inspection->lengths[i], inspection->family);
-	const uint8_t *transport = ip.header + ip.transport.offset;
-	const bool has_checksum = !inspection->is_trial &&
-	                          (ip.transport.protocol != IPPROTO_UDP ||
-	                           ((const struct rte_udp_hdr *)transport)->dgram_cksum != 0);
-
-	flow_pass_punt(pass, i,
-	               has_checksum && !has_right_checksum(&ip, transport) ? PUNT_FLOW
-	                                                                   : PUNT_FLOW_REROUTED);
-}
-
-static void hold_back(struct filter_pass *pass, size_t i)
-{
-	verdict_t *verdict = &pass->slice.verdicts[i];
-
-	if (!verdict_is_port(*verdict) && *verdict != verdict_of_reason(PUNT_FLOW) &&
-	    *verdict != verdict_of_reason(PUNT_FLOW_RESET))
-		return;
-	*held_note(pass->slice.packets[i]) = (struct held_note){*verdict, pass->flows.tickets[i]};
-	*verdict = VERDICT_HELD;
-}
-
-/*
- * Under NAT, what is addressed to the router stays `local` only if it is for a socket there, or an
- * echo. So no scan, and no flood at a forwarded port, locks out an operator or a BGP peer.
- */
-static bool stays_local(const struct filter_pass *pass, size_t i)
-{
-	const struct inspection *inspection = &pass->inspection;
-	const struct ip_packet ip =
-		ip_parse(inspection->headers[i], inspection->lengths[i], inspection->family);
-	const uint8_t *transport = ip_transport(&ip, UDP_HEADER_BYTES);
-	struct flow_tuple tuple;
-
-	if (!inspection->program->needs.translates || transport == NULL || is_echo(&ip))
-		return true;
-	tuple = tuple_of(&ip, transport);
-	return local_port_is_served(&inspection->fib->local_ports, &tuple, flow_clock());
-}
-
-/*
- * For a punted packet that has no flow. It was routed by its destination as it came, so under NAT
- * what seems to be for the router, or to have no route, may be transit.
- */
-static verdict_t verdict_without_flow(const struct filter_pass *pass, size_t i)
-{
-	const struct flow_masks *masks = &pass->flows.masks;
-	const verdict_t verdict = pass->slice.verdicts[i];
-	const enum reason reason = reason_of_verdict(verdict);
-	const bool translates = pass->inspection.program->needs.translates;
-
-	if (masks->unusual & bit_of(i))
-		return reason == PUNT_FIREWALL || (translates && reason == PUNT_LOCAL)
-		               ? verdict_of_reason(PUNT_CONNTRACK)
-		               : verdict;
-	if (reason != PUNT_FIREWALL && reason != PUNT_UNRESOLVED &&
-	    !(translates &&
-	      (reason == PUNT_LOCAL || reason == PUNT_NO_ROUTE || reason == PUNT_REJECT_ROUTE)))
-		return verdict;
-	if (masks->syn_acks & bit_of(i))
-		return verdict_of_reason(PUNT_FIRST_REPLY);
-	return reason == PUNT_LOCAL && stays_local(pass, i) ? verdict
-	                                                    : verdict_of_reason(PUNT_NEW_FLOW);
-}
-
-void flow_pass_settle(struct filter_pass *pass)
-{
-	const struct inspection *inspection = &pass->inspection;
-	const struct flow_masks masks = pass->flows.masks;
-	const uint64_t punted = inspection->punted;
-	verdict_t *verdicts = pass->slice.verdicts;
-
-	FOR_EACH_BIT(i, punted & masks.tracked & ~inspection->traits[TRAIT_CT_KNOWN])
-		verdicts[i] = verdict_without_flow(pass, i);
-	/* Punted before its destination was translated, transit seems to be for the router. */
-	FOR_EACH_BIT(i, punted & masks.translated & pass->local)
-		verdicts[i] = verdict_of_reason(PUNT_FIREWALL);
-	/* With no ACK to go by, Linux would let any RST end the entry. */
-	FOR_EACH_BIT(i, masks.bad_resets & ~inspection->dropped) {
-		if (!verdict_is_port(verdicts[i]))
-			verdicts[i] = verdict_of_reason(DROP_BAD_RESET);
-	}
-	FOR_EACH_BIT(i, masks.overruled) {
-		/* A flow that is about to open stays behind its earlier packets, which were
-		 * `local`. */
-		if (pass->flows.reasons[i] != PUNT_NEW_FLOW ||
-		    reason_of_verdict(verdicts[i]) != PUNT_LOCAL || !stays_local(pass, i))
-			verdicts[i] = verdict_of_reason(pass->flows.reasons[i]);
-		*rerouted_flow(pass->slice.packets[i]) = pass->flows.flows[i];
-	}
-	FOR_EACH_BIT(i, masks.waiting)
-		hold_back(pass, i);
 }

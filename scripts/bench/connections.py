@@ -23,12 +23,13 @@ NEW_LOST, OTHERS_LOST = "first packets lost", "established lost"
 RING_FULL, KEPT_OFF = "of these, at a full ring", "worker kept off its CPU, ms"
 
 
-def make_workload(session: Session, count: int) -> Workload:
+def make_workload(session: Session, family: int, count: int) -> Workload:
     """Port 0 opens a connection with each packet. Port 1 has replies to the first few."""
-    routes, packets = rulesets.masqueraded(rulesets.per_port(1, ESTABLISHED + count + SPARE),
-                                           random.Random(session.options.seed))
+    routes, packets = rulesets.masqueraded(
+        family, rulesets.per_port(1, ESTABLISHED + count + SPARE),
+        random.Random(session.options.seed))
     packets += [*map(rulesets.reply_to, packets[:ESTABLISHED])] * (len(packets) // ESTABLISHED)
-    return workload.of_scenario("nat4", session.folder, rulesets.Scenario(
+    return workload.of_scenario(f"nat{family}", session.folder, rulesets.Scenario(
         routes, packets, rulesets.Policy(rulesets.GATEWAY)))
 
 
@@ -90,20 +91,24 @@ def connections(session: Session) -> Result:
     if CONNTRACK_MAX.exists() and int(CONNTRACK_MAX.read_text()) < most + ESTABLISHED + SPARE:
         raise LabError(f"net.netfilter.nf_conntrack_max is too low for {most:,} connections\n"
                        f"  raise it to {most + ESTABLISHED + SPARE}, or give a lower --scale")
-    load = make_workload(session, most)
+    load = make_workload(session, 4, most)
     few, many, faster = (measure(session, load, count, pps) for count, pps
                          in ((most // 10, OFFERED), (most, OFFERED), (most, 2 * REQUIRED)))
+    ipv6 = measure(session, make_workload(session, 6, most), most, OFFERED)
+    memory = max(many[MEMORY], ipv6[MEMORY])
     growth, losses = many[CPU] / few[CPU], many[NEW_LOST] + many[OTHERS_LOST]
     return Result(
         "New connections", "One-way UDP through masquerade, with 4,096 descriptors, while "
         f"{ESTABLISHED:,} established connections carry {ESTABLISHED_PPS // 1000} kpps. The CPU "
         "time is that of all threads but the worker, and includes Linux's forwarding. The ring "
         f"bridges {4096_000 // ESTABLISHED_PPS} ms in which the worker does not run",
-        [dict(few), dict(many), dict(faster)], turns="one run for each row",
+        [*({"workload": "nat4", **row} for row in (few, many, faster)),
+         {"workload": "nat6", **ipv6}],
+        turns="one run for each row",
         targets=[Target(f"{REQUIRED:,} connections a second reach the fast path",
                         f"{many[RATE]:,}", many[RATE] >= REQUIRED),
                  Target("no packet is lost at that rate", f"{losses:,} were", losses == 0),
                  Target("a connection takes at most 200 bytes of fwd's memory",
-                        f"{many[MEMORY]:.0f}", many[MEMORY] <= 200),
+                        f"{memory:.0f}", memory <= 200),
                  Target("CPU time grows linearly, within a quarter",
                         f"{growth:.2f} times as much for each connection", growth <= 1.25)])

@@ -10,7 +10,8 @@ NAMES = {"small4": "IPv4, small table", "small6": "IPv6, small table", "full4": 
          "full6": "IPv6, full table", "mixed": "Both families, 1% bad packets",
          "edge4": "IPv4, full table and border filter",
          "edge6": "IPv6, full table and border filter", "acl4": "IPv4, 1,000 rules",
-         "acl6": "IPv6, 1,000 rules", "nat4": "NAT of 65,536 connections"}
+         "acl6": "IPv6, 1,000 rules", "nat4": "NAT of 65,536 connections",
+         "nat6": "IPv6, NAT of 65,536 connections"}
 RATIO = "fwd/l3fwd"
 HEADINGS = {"fwd": "Mpps", RATIO: "Times l3fwd's rate", "fwd/Linux": "Times Linux's"}
 

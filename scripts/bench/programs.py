@@ -132,6 +132,8 @@ def l3fwd_command(program: ProgramUnderTest, devices: Sequence[str], hugepages: 
             *(["--force-max-simd-bitwidth=512"] if program.variant.endswith("512") else []), "--",
             "-p3", "-P", f"--config={queues}", f"--lookup={program.variant[:3]}",
             f"--rx-queue-size={program.descriptors}", f"--tx-queue-size={program.descriptors}",
+            # Its exact-match lookup loads the rules of one family only.
+            *(["--ipv6"] if program.variant == "em" and 6 in program.workload.routes else []),
             f"--rule_ipv4={folder}/rules4", f"--rule_ipv6={folder}/rules6"]
 
 

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from ipaddress import IPv4Address, IPv6Address, ip_network
+from ipaddress import IPv4Address, IPv6Address, ip_interface, ip_network
 from socket import IPPROTO_TCP as TCP, IPPROTO_UDP as UDP
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ BOGONS = {4: ["172.16.0.0/12", "10.0.0.0/8", "100.64.0.0/10", "169.254.0.0/16", 
               "3ffe::/16", "5f00::/16", "fec0::/10"]}
 REFLECTORS = [19, 111, 137, 161, 389, 1900, 3702, 11211]  # UDP ports that amplify floods
 
-GATEWAY = """table ip gateway {
+GATEWAY = """table inet gateway {
     chain input { type filter hook input priority filter; policy drop;
         ct state established,related accept
     }
@@ -78,6 +78,9 @@ class Network(NamedTuple):
 
     def __str__(self) -> str:
         return f"{address_text(self.family, self.first)}/{self.length}"
+
+    def prefix(self) -> Prefix:
+        return self.first >> WIDTH[self.family] - BITS[self.family], self.length
 
     def covers(self, address: int) -> bool:
         return (self.first ^ address) >> WIDTH[self.family] - self.length == 0
@@ -213,13 +216,14 @@ def exact_route(family: int, flow: Flow, port: int) -> str:
             f"{flow.dport} {flow.sport} {flow.protocol} {port}\n")
 
 
-def masqueraded(count: int, rng: random.Random) -> tuple[Routes, list[Packet]]:
+def masqueraded(family: int, count: int, rng: random.Random) -> tuple[Routes, list[Packet]]:
     """A packet from each of so many connections. No two need the same port, so none changes."""
-    clients, servers = Network.parse("198.19.0.0/20"), Network.parse("198.19.128.0/17")
-    outside = int(IPv4Address(port_addresses(1)[0].partition("/")[0]))
+    clients, servers = map(Network.parse, ("198.19.0.0/20", "198.19.128.0/17") if family == 4
+                           else ("2001:db8:f00::/48", "2001:db8:f01::/48"))
+    outside = int(ip_interface(port_addresses(1)[family == 6]).ip)
     flows = (Flow(clients.pick(rng), servers.first + (draw & 0x7fff), EPHEMERAL[draw >> 15], 443)
              for draw in rng.sample(range(len(EPHEMERAL) << 15), count))
-    return ({(clients.first, clients.length): 0, (servers.first, servers.length): 1},
+    return ({clients.prefix(): 0, servers.prefix(): 1},
             [Packet(flow, flow._replace(source=outside), 1) for flow in flows])
 
 
@@ -228,7 +232,7 @@ def reply_to(request: Packet) -> Packet:
 
 
 def nat(family: int, _: Routes, scale: float, rng: random.Random) -> Scenario:
-    routes, packets = masqueraded(per_port(scale), rng)
+    routes, packets = masqueraded(family, per_port(scale), rng)
     packets += map(reply_to, rng.sample(packets, len(packets)))
     tuples = "".join(exact_route(family, packet.arrives, packet.hop) for packet in packets)
     return Scenario(routes, packets, Policy(GATEWAY, "em", tuples, is_stateful=True))

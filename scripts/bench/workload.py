@@ -56,6 +56,7 @@ RECIPES = {
     "acl6": Recipe("the same in IPv6, with 82-byte frames", (6,), scenario=rulesets.acl),
     "nat4": Recipe("65,536 UDP connections, filtered and masqueraded; l3fwd only looks them up",
                    (4,), scenario=rulesets.nat),
+    "nat6": Recipe("the same in IPv6, with 82-byte frames", (6,), scenario=rulesets.nat),
 }
 WITH_RULESETS = [name for name, recipe in RECIPES.items() if recipe.scenario]
 

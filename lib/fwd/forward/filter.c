@@ -49,7 +49,7 @@ static void run_hooks(struct filter_pass *pass)
 	if (unlikely(inspection->in_vrf != 0))
 		stage_enter_vrfs(pass);
 	stage_route_once(pass);
-	flows_check_ways(pass);
+	flows_check_uplinks(pass);
 	stage_input(pass);
 	if (pass->outgoing & inspection->live) {
 		stage_forward(pass);

@@ -43,8 +43,8 @@ struct flow_columns {
 	column_t uplinks;
 	column_t address[IP_ADDRESS_WORDS]; /* the destination, and after routing the source */
 	column_t ports;
-	column_t deltas; /* IPv4: for its checksum in the high half, and the transport's in the low
-	                  */
+	column_t
+		deltas; /* of IPv4: the header's in the high half, and the transport's in the low */
 
 	uint8_t reasons[COLUMN_LENGTH], tickets[COLUMN_LENGTH];
 };

@@ -26,10 +26,10 @@ void flow_pass_track(struct filter_pass *pass, size_t i);
 
 /* For a routed packet whose flow is not known to be right for its way out. It may choose another.
  */
-void flow_pass_check_way(struct filter_pass *pass, size_t i);
+void flow_pass_check_uplink(struct filter_pass *pass, size_t i);
 
 /* Punts a packet that would leave by another way than its flow's, for Linux to judge that way. */
-void flow_pass_try_way(struct filter_pass *pass, size_t i);
+void flow_pass_try_uplink(struct filter_pass *pass, size_t i);
 
 /* For a live packet that has a flow. */
 void flow_pass_punt(struct filter_pass *pass, size_t i, enum reason reason);

@@ -120,12 +120,14 @@ static __rte_always_inline void write_translations(const struct filter_pass *pas
 		uint8_t *transport = header + (family == IPV4 ? sizeof(struct rte_ipv4_hdr)
 		                                              : inspection->transport_offsets[i]);
 		const uint32_t ports = flow_new_ports(flow, family, protocol == IPPROTO_ICMP);
-		const uint16_t delta = write_addresses(header, flow, family, ports);
+		uint16_t delta;
 
+		/* This comes first: the parse stage has passed only the old checksum for it. */
 		if (is_direct) {
 			verdicts[i] = adjacency->port;
 			rewrite_frame(header - FRAME_IP, family, row_at(adjacency, 0));
 		}
+		delta = write_addresses(header, flow, family, ports);
 		if (protocol == IPPROTO_ICMP)
 			write_echo(transport, ports, delta);
 		else

@@ -3,7 +3,7 @@ libfwd_sources += files(
   'filter_pass.c',
   'flow_settle.c',
   'flow_track.c',
-  'flow_way.c',
+  'flow_uplink.c',
   'forward_scalar.c',
   'triage.c',
   'variant.c',

@@ -106,11 +106,11 @@ static inline void flows_translate_destinations(struct filter_pass *pass)
 }
 
 /* After routing: finds the masqueraded packets that would leave by another interface. */
-static inline void flows_check_ways(struct filter_pass *pass)
+static inline void flows_check_uplinks(struct filter_pass *pass)
 {
 	const struct flow_columns *columns = &pass->flows;
 	const size_t count = pass->inspection.count;
-	uint64_t pending, doubtful = 0;
+	uint64_t pending, mismatches = 0;
 
 	if (!flows_may_translate(pass))
 		return;
@@ -122,11 +122,11 @@ static inline void flows_check_ways(struct filter_pass *pass)
 		const uint64_t packets = pending & column_equal(pass->ways_out, count, id);
 
 		pending &= ~packets;
-		doubtful |= packets & ~column_equal(columns->uplinks, count,
-		                                    out != NULL ? out->ifindex : UPLINK_ANY);
+		mismatches |= packets & ~column_equal(columns->uplinks, count,
+		                                      out != NULL ? out->ifindex : UPLINK_ANY);
 	}
-	FOR_EACH_BIT(i, doubtful)
-		flow_pass_check_way(pass, i);
+	FOR_EACH_BIT(i, mismatches)
+		flow_pass_check_uplink(pass, i);
 }
 
 /* Priority 100 of postrouting. */
@@ -138,7 +138,7 @@ static inline void flows_translate_sources(struct filter_pass *pass)
 	if (!flows_may_translate(pass))
 		return;
 	FOR_EACH_BIT(i, columns->masks.rerouted & inspection->live)
-		flow_pass_try_way(pass, i);
+		flow_pass_try_uplink(pass, i);
 	/* Linux would send an invalid packet on as it is, with its private address. */
 	FOR_EACH_BIT(i, columns->masks.bad_resets) {
 		if (flow_is_translated(columns->flows[i]))

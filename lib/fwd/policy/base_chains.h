@@ -1,5 +1,4 @@
-/* Runs the base chains of a place, and counts for their rules. It is compiled for each instruction
- * set. */
+/* Runs a place's base chains, and counts for their rules. Compiled for each instruction set. */
 #pragma once
 
 #include "fwd/policy/established.h"

@@ -16,9 +16,9 @@
 enum {
 	IFACE_ANSWERS = 256,
 	MAP_ANSWERS = 32,
-	WAYS_KNOWN = 32,
-	WAY_COUNTERS_MAX = 11, /* so that a way fills a cache line */
-	TALLIES_MAX = 8192,    /* packets that would need more are punted */
+	CHAIN_ANSWERS = 32,
+	ANSWER_COUNTERS_MAX = 11, /* so that an answer fills a cache line */
+	TALLIES_MAX = 8192,       /* packets that would need more are punted */
 
 	/* As a transport offset it leaves no bytes, and its low half is safe to read at. */
 	NO_TRANSPORT = 1 << 16,
@@ -64,11 +64,11 @@ struct map_answer {
 };
 
 /* What a base chain did with the established packets of an earlier slice: see established.h. */
-struct established_way {
+struct chain_answer {
 	uint64_t serial;
 	uint32_t chain;
 	bool ends_in_policy; /* or else a rule has accepted them */
-	uint32_t counter_count, counters[WAY_COUNTERS_MAX];
+	uint32_t counter_count, counters[ANSWER_COUNTERS_MAX];
 };
 
 struct inspection {
@@ -115,7 +115,7 @@ struct inspection {
 	/* These alone outlast the slice. */
 	struct iface_answer answers[IFACE_ANSWERS];
 	struct map_answer map_answers[MAP_ANSWERS];
-	_Alignas(64) struct established_way ways[IP_FAMILIES][WAYS_KNOWN];
+	_Alignas(64) struct chain_answer chain_answers[IP_FAMILIES][CHAIN_ANSWERS];
 
 	size_t tally_count;
 	struct tally tallies[TALLIES_MAX];

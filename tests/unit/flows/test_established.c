@@ -1,4 +1,4 @@
-/* A worker may skip a chain for established packets only if nothing else can change their way. */
+/* A worker may skip a chain for established packets only if nothing but their state matters. */
 #include <criterion/criterion.h>
 
 #include "flows/gateway.h"
@@ -27,11 +27,11 @@ static void open_connections(void)
 
 TestSuite(established, .init = open_connections, .fini = close_gateway);
 
-static bool knows_way(void)
+static bool knows_answer(void)
 {
 	const struct inspection *inspection = &rig.lab.forwarder.pass->inspection;
 
-	return inspection->ways[IPV4][forward_chain].serial == rig.firewall->serial;
+	return inspection->chain_answers[IPV4][forward_chain].serial == rig.firewall->serial;
 }
 
 static struct expression jump_to(size_t chain)
@@ -53,7 +53,7 @@ Test(established, counters_on_the_way_count_each_packet_and_those_behind_it_none
 	rig_commit();
 	for (unsigned count = 1; count <= 4; count++) {
 		cr_assert_eq(SEND(translated.of[count % 2], ACK), OUT);
-		cr_assert(knows_way());
+		cr_assert(knows_answer());
 		cr_assert(rig_totals(jump).packets == count && rig_totals(accept).packets == count);
 		cr_assert_eq(rig_totals(accept).bytes, count * (40 + PAYLOAD));
 	}
@@ -83,7 +83,7 @@ Test(established, other_packets_of_the_same_slice_meet_the_rules)
 			cr_assert_eq(burst.verdicts[i], i % 3 == 0 ? AS(DROP_FIREWALL) : OUT);
 		rte_pktmbuf_free_bulk(burst.packets, burst.count);
 	}
-	cr_assert(knows_way());
+	cr_assert(knows_answer());
 }
 
 Test(established, a_new_state_teaches_nothing_and_the_policy_still_applies)
@@ -97,7 +97,7 @@ Test(established, a_new_state_teaches_nothing_and_the_policy_still_applies)
 	for (int round = 0; round < 2; round++) {
 		cr_assert_eq(SEND(unreplied.of[FLOW_ORIGINAL], ACK), OUT);
 		cr_assert_eq(SEND(plain.of[FLOW_ORIGINAL], ACK), AS(DROP_FIREWALL));
-		cr_assert(knows_way());
+		cr_assert(knows_answer());
 	}
 }
 
@@ -109,7 +109,7 @@ Test(established, a_change_to_a_verdict_map_applies_at_once)
 	     {EXPRESSION_LOOKUP, .lookup = {map, true}});
 	rig_commit();
 	cr_assert_eq(SEND(plain.of[FLOW_ORIGINAL], ACK), OUT);
-	cr_assert(knows_way());
+	cr_assert(knows_answer());
 	rig_element(map, (struct set_element){{ESTABLISHED_BIT << 24}, .value = {ACTION_DROP}});
 	rig.firewall->sets[map] = set_commit(rig.sets[map].set, clock_now());
 	rig.firewall->serial++;
@@ -155,11 +155,11 @@ Test(established, nor_one_with_iptables_state_snat)
 	check_still_dropped(&translated.of[FLOW_ORIGINAL]);
 }
 
-Test(established, more_counters_than_a_way_has_room_for_all_count)
+Test(established, more_counters_than_an_answer_has_room_for_all_count)
 {
 	uint32_t last = 0;
 
-	for (int count = 0; count <= WAY_COUNTERS_MAX; count++)
+	for (int count = 0; count <= ANSWER_COUNTERS_MAX; count++)
 		last = RULE(forward_chain, COUNTER);
 	rig_commit();
 	for (int round = 0; round < 2; round++)

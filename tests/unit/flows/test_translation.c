@@ -2,6 +2,7 @@
 #include <criterion/criterion.h>
 
 #include "flows/gateway.h"
+#include "fwd/packet/checksum.h"
 #include "support/random.h"
 
 enum {
@@ -102,6 +103,50 @@ Test(translation, every_variant_shows_rules_the_new_source_after_nat)
 	rig_commit();
 	from_router = check_bursts();
 	cr_assert_eq(rig_totals(ipv4).packets + rig_totals(ipv6).packets, from_router);
+}
+
+static struct rte_mbuf *packet_with_id(const struct flow_tuple *tuple, uint8_t ttl, uint16_t id)
+{
+	struct rte_mbuf *packet = packet_of(tuple, (struct segment_spec){.ttl = ttl});
+	struct rte_ipv4_hdr *header = (void *)(frame_of(packet) + FRAME_IP);
+
+	header->packet_id = id;
+	ipv4_set_checksum(header);
+	return packet;
+}
+
+/* Each identification gives the header another checksum. */
+static void check_header_checksums(const struct forward_variant *variant, uint8_t protocol)
+{
+	const struct tuple_pair pair = masqueraded(IPV4, protocol, 1);
+	const struct flow_tuple leaves = flow_tuple_inverse(&pair.of[FLOW_REPLY]);
+
+	offload(&pair);
+	for (unsigned first = 0; first <= UINT16_MAX; first += COLUMN_LENGTH) {
+		struct burst burst = {.count = COLUMN_LENGTH};
+		unsigned right = 0;
+
+		for (unsigned i = 0; i < burst.count; i++)
+			burst.packets[i] = packet_with_id(&pair.of[FLOW_ORIGINAL], 64, first + i);
+		variant->forward(&rig.lab.forwarder, &rig.lab.iface, &burst);
+		for (unsigned i = 0; i < burst.count; i++) {
+			struct rte_mbuf *wanted = packet_with_id(&leaves, 63, first + i);
+
+			right += have_same_ip(burst.packets[i], wanted);
+			rte_pktmbuf_free(wanted);
+		}
+		rte_pktmbuf_free_bulk(burst.packets, burst.count);
+		cr_assert_eq(right, burst.count, "protocol %u, from id %u", protocol, first);
+	}
+}
+
+Test(translation, every_checksum_of_an_ipv4_header_comes_out_as_with_linux)
+{
+	const struct forward_variant *variant = forward_variant_find("baseline");
+
+	check_header_checksums(variant, IPPROTO_ICMP);
+	check_header_checksums(variant, IPPROTO_TCP);
+	check_header_checksums(variant, IPPROTO_UDP);
 }
 
 Test(translation, a_udp_checksum_of_none_stays_and_one_that_comes_to_zero_is_all_ones)

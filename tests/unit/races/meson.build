@@ -12,7 +12,7 @@ test('races',
 if get_option('b_sanitize') == 'none' and criterion.found()
   shared_by_threads = libfwd_table_sources
   foreach name : ['forward/filter', 'forward/filter_pass', 'forward/flow_settle',
-                  'forward/flow_track', 'forward/flow_way',
+                  'forward/flow_track', 'forward/flow_uplink',
                   'forward/forward_scalar', 'forward/forward_vector',
                   'mirror/conntrack/entries', 'mirror/conntrack/upkeep', 'mirror/flows',
                   'mirror/nft/catalog', 'mirror/nft/elements',

@@ -1,9 +1,10 @@
-#include <sys/eventfd.h>
+#include <poll.h>
 
 #include <criterion/criterion.h>
 
 #include "path/rig.h"
 #include "sflow/backoff.h"
+#include "sflow/sampling.h"
 
 TestSuite(sampler, .init = rig_open, .fini = rig_close);
 
@@ -109,24 +110,29 @@ Test(sampler, a_full_ring_loses_samples_and_no_packet)
 	cr_assert_eq(ring.lost[0], 3000 - SAMPLE_RING_SLOTS);
 }
 
-Test(sampler, a_backlog_wakes_the_control_thread_once_and_long_before_the_ring_is_full)
+static bool is_readable(int fd)
 {
-	struct seen seen = {0};
-	eventfd_t rings;
+	return poll(&(struct pollfd){fd, POLLIN}, 1, 0) == 1;
+}
 
-	cr_assert_eq(doorbell_init(&bell), 0);
-	start(1);
+Test(sampler, each_backlog_wakes_the_control_thread_long_before_the_ring_is_full)
+{
+	static const struct config config = {
+		.port_count = 1, .sflow = {.is_on = true, .rate = 1, .max_samples = 1000000}};
+	struct sampling *sampling;
+
+	rig_start();
+	sampling = sampling_create(&config, &rig.datapath, rig.worker->forwarder.fib, NULL);
+	sampling_work(sampling, false);
 	for (unsigned round = 0; round < 3; round++) {
-		doorbell_arm(&bell);
 		forward(SAMPLE_BACKLOG - 1);
-		cr_assert_eq(eventfd_read(bell.fd, &rings), -1);
+		cr_assert_not(is_readable(sampling_fd(sampling)));
 		forward(1);
-		cr_assert(eventfd_read(bell.fd, &rings) == 0 && rings == 1);
-		forward(100);
-		cr_assert_eq(eventfd_read(bell.fd, &rings), -1);
-		sample_ring_drain(&ring, see, &seen);
+		cr_assert(is_readable(sampling_fd(sampling)));
+		sampling_work(sampling, true);
 	}
-	doorbell_destroy(&bell);
+	cr_assert_not(is_readable(sampling_fd(sampling)));
+	sampling_destroy(sampling);
 }
 
 Test(sampler, a_flood_gives_few_samples_whose_rates_still_add_up_to_its_packets)

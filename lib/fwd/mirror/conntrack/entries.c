@@ -153,8 +153,8 @@ static bool is_transit(const struct entry_mirror *mirror, const struct conntrack
 }
 
 /*
- * Linux translates what an entry's status says, and fwd what its tuples say. They differ only if a
- * program has made the entry with a reply tuple of its own choosing.
+ * Linux translates what an entry's status says, and fwd what its tuples say. They differ if
+ * something other than NAT, such as `conntrack -I`, has chosen the reply tuple.
  */
 static bool tuples_agree_with_status(const struct conntrack_entry *found)
 {

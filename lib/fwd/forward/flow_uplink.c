@@ -24,7 +24,7 @@ static const struct adjacency *member_by(const struct filter_pass *pass, size_t 
 	return found;
 }
 
-void flow_pass_check_way(struct filter_pass *pass, size_t i)
+void flow_pass_check_uplink(struct filter_pass *pass, size_t i)
 {
 	struct inspection *inspection = &pass->inspection;
 	struct flow_entry *entry = flow_columns_entry(&pass->flows, i);
@@ -56,7 +56,7 @@ void flow_pass_check_way(struct filter_pass *pass, size_t i)
 }
 
 /* With a bad checksum, Linux would call it invalid and keep the entry whatever the way. */
-void flow_pass_try_way(struct filter_pass *pass, size_t i)
+void flow_pass_try_uplink(struct filter_pass *pass, size_t i)
 {
 	const struct inspection *inspection = &pass->inspection;
 	const struct ip_packet ip =

@@ -8,7 +8,7 @@ from pathlib import Path
 from bench import rulesets, workload
 from bench.machine import helper_seconds, processor_seconds, resident_bytes, thread_seconds_named
 from bench.panel import MISSED, RECEIVED, SENT, Counts, Offer
-from bench.result import Result, Target
+from bench.result import Cell, Result, Target
 from bench.session import Session
 from bench.testbed import OPENING_PPS, Testbed
 from bench.workload import Workload
@@ -97,14 +97,15 @@ def connections(session: Session) -> Result:
     ipv6 = measure(session, make_workload(session, 6, most), most, OFFERED)
     memory = max(many[MEMORY], ipv6[MEMORY])
     growth, losses = many[CPU] / few[CPU], many[NEW_LOST] + many[OTHERS_LOST]
+    rows: list[dict[str, Cell]] = [{"workload": name} for name in ("nat4", "nat4", "nat4", "nat6")]
+    for row, figures in zip(rows, (few, many, faster, ipv6)):
+        row.update(figures)
     return Result(
         "New connections", "One-way UDP through masquerade, with 4,096 descriptors, while "
         f"{ESTABLISHED:,} established connections carry {ESTABLISHED_PPS // 1000} kpps. The CPU "
         "time is that of all threads but the worker, and includes Linux's forwarding. The ring "
         f"bridges {4096_000 // ESTABLISHED_PPS} ms in which the worker does not run",
-        [*({"workload": "nat4", **row} for row in (few, many, faster)),
-         {"workload": "nat6", **ipv6}],
-        turns="one run for each row",
+        rows, turns="one run for each row",
         targets=[Target(f"{REQUIRED:,} connections a second reach the fast path",
                         f"{many[RATE]:,}", many[RATE] >= REQUIRED),
                  Target("no packet is lost at that rate", f"{losses:,} were", losses == 0),

@@ -136,6 +136,7 @@ static inline uint32_t flow_clock(void)
 /* The other direction of its entry. A table begins on a huge page: see FLOW_POSITION(). */
 static inline struct flow *flow_opposite(const struct flow *flow)
 {
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): the two differ in one bit of the address */
 	return (struct flow *)((uintptr_t)flow ^ FLOW_RUN * sizeof(*flow));
 }
 

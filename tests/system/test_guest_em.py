@@ -26,6 +26,10 @@ def unbound():
 
 @pytest.fixture(scope="module")
 def bench(unbound):
+    # Without hugepages a jumbo mbuf spans pages, and QEMU's 82574L silently drops a frame that is
+    # not contiguous in the guest's memory.
+    assert int(unbound.guest.run("echo 256 >/proc/sys/vm/nr_hugepages; "
+                                 "cat /proc/sys/vm/nr_hugepages")) == 256
     unbound.bind("vfio-pci")
     unbound.start()
     yield unbound

@@ -49,7 +49,6 @@ static void run_hooks(struct filter_pass *pass)
 	if (unlikely(inspection->in_vrf != 0))
 		stage_enter_vrfs(pass);
 	stage_route_once(pass);
-	flows_check_uplinks(pass);
 	stage_input(pass);
 	if (pass->outgoing & inspection->live) {
 		stage_forward(pass);

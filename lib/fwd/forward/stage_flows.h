@@ -105,28 +105,30 @@ static inline void flows_translate_destinations(struct filter_pass *pass)
 		translate_columns(pass, IPV6, false);
 }
 
-/* After routing: finds the masqueraded packets that would leave by another interface. */
-static inline void flows_check_uplinks(struct filter_pass *pass)
+/*
+ * After routing: finds the masqueraded packets that would leave by another interface. Returns
+ * whether there are any, as they may then have changed their way out.
+ */
+static inline bool flows_check_uplinks(struct filter_pass *pass)
 {
 	const struct flow_columns *columns = &pass->flows;
+	const struct iface_groups *outs = &pass->outs;
 	const size_t count = pass->inspection.count;
-	uint64_t pending, mismatches = 0;
+	uint64_t masqueraded, mismatches = 0;
 
 	if (!flows_may_translate(pass))
-		return;
-	pending = columns->masks.translated & pass->outgoing & pass->inspection.live &
-	          ~column_equal(columns->uplinks, count, UPLINK_ANY);
-	while (pending != 0) {
-		const uint32_t id = pass->ways_out[__builtin_ctzll(pending)];
-		const struct iface *out = iface_at(&pass->inspection.fib->ifaces, id);
-		const uint64_t packets = pending & column_equal(pass->ways_out, count, id);
+		return false;
+	masqueraded = columns->masks.translated & ~column_equal(columns->uplinks, count, UPLINK_ANY);
+	for (size_t group = 0; group < outs->count; group++) {
+		const uint64_t packets = masqueraded & outs->packets[group];
 
-		pending &= ~packets;
-		mismatches |= packets & ~column_equal(columns->uplinks, count,
-		                                      out != NULL ? out->ifindex : UPLINK_ANY);
+		if (packets != 0)
+			mismatches |= packets & ~column_equal(columns->uplinks, count,
+			                                      outs->ifaces[group]->ifindex);
 	}
 	FOR_EACH_BIT(i, mismatches)
 		flow_pass_check_uplink(pass, i);
+	return mismatches != 0;
 }
 
 /* Priority 100 of postrouting. */

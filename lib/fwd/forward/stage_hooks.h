@@ -104,11 +104,12 @@ static inline void stage_input(struct filter_pass *pass)
 	inspection_run(inspection, PLACE_INPUT, pass->local);
 }
 
-/* Groups packets by the interface that `ways_out` has for them. */
-static void group_ways_out(struct filter_pass *pass, uint64_t pending)
+/* Groups the outgoing packets by the interface that `ways_out` has for them. */
+static void group_ways_out(struct filter_pass *pass)
 {
 	struct inspection *inspection = &pass->inspection;
 	struct iface_groups *groups = &pass->outs;
+	uint64_t pending = pass->outgoing & inspection->live;
 
 	for (groups->count = 0; pending != 0;) {
 		const uint32_t id = pass->ways_out[__builtin_ctzll(pending)];
@@ -135,7 +136,9 @@ static inline void stage_forward(struct filter_pass *pass)
 
 	for (size_t first = 0; first < inspection->count; first += LANES)
 		LANES_AT(words, first) -= is_ipv4 ? 1u << 24 : 1;
-	group_ways_out(pass, pass->outgoing & inspection->live);
+	group_ways_out(pass);
+	if (unlikely(flows_check_uplinks(pass)))
+		group_ways_out(pass);
 	inspection_run(inspection, PLACE_FORWARD, pass->outgoing);
 }
 

@@ -71,7 +71,7 @@ static inline void stage_output(struct filter_pass *pass, const struct iface *vr
 		run_output_hooks(inspection);
 	}
 	set_reply_state(inspection, true);
-	group_ways_out(pass, inspection->live);
+	group_ways_out(pass);
 	run_output_hooks(inspection);
 	/* Linux routes a reply anew if the output hook has changed what ip rules read. */
 	if (inspection->rules == NULL)

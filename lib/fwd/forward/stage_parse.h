@@ -207,6 +207,7 @@ static __rte_always_inline bool stage_parse(struct columns *columns, struct fram
 	const struct table *table = &fib->tables[frames.shape.family];
 	const bool prefetches = atomic_load_explicit(&table->is_large, memory_order_relaxed);
 	const bool has_fields = is_ipv4 && wants != NULL;
+	const bool has_flows = has_fields && wants->flows != NULL;
 	const size_t turns = wants != NULL ? FETCH_TURNS : 1;
 	lanes_t padding = {0};
 	row_t fragments = {0};
@@ -219,10 +220,8 @@ static __rte_always_inline bool stage_parse(struct columns *columns, struct fram
 		row_t rows[LANES];
 		lanes_t words[4];
 
-		if (has_fields && wants->flows != NULL) {
+		if (has_flows)
 			flow_probe_step(wants->flows);
-			fetch_packets(frames, first + LANES);
-		}
 #pragma GCC unroll 8
 		for (size_t i = 0; i < LANES; i++) {
 			struct mismatch one = mismatch_of(packets[i], offset, expected);
@@ -235,6 +234,8 @@ static __rte_always_inline bool stage_parse(struct columns *columns, struct fram
 			rows[i] = is_ipv4 ? ipv4_row(packets[i], offset)
 			                  : ipv6_row(packets[i], offset);
 		}
+		if (has_flows)
+			fetch_packets(frames, first + LANES);
 		rows_transpose(rows, words);
 		if (is_ipv4)
 			padding |= parse_ipv4(columns, first, words, tag);
@@ -242,7 +243,7 @@ static __rte_always_inline bool stage_parse(struct columns *columns, struct fram
 			padding |= parse_ipv6(columns, first, words, tag);
 		if (has_fields)
 			parse_fields(wants->fields, first, words, packets, offset);
-		if (has_fields && wants->flows != NULL)
+		if (has_flows)
 			flow_probe_hash(wants->flows, IPV4, wants->fields, words[1] >> 8 & 0xff,
 			                first);
 		if (prefetches && first / LANES % turns == 0)

@@ -37,6 +37,15 @@ static inline unsigned take_spare(struct rx_queue *queue, struct rte_mbuf **pack
 	return count;
 }
 
+/* Starts to fetch what a worker will read first, so that it comes while the driver is at work. */
+static inline void fetch_first_packets(struct rte_mbuf *const *packets)
+{
+	for (unsigned i = 0; i < RX_GRAIN; i++) {
+		__builtin_prefetch(packets[i]);
+		__builtin_prefetch((const uint8_t *)(packets[i] + 1) + RTE_PKTMBUF_HEADROOM);
+	}
+}
+
 /* Takes up to `wanted` packets, whatever requests the driver likes. Never waits for more. */
 static inline unsigned port_receive(struct rx_queue *queue, struct rte_mbuf **packets,
                                     unsigned wanted)
@@ -54,6 +63,8 @@ static inline unsigned port_receive(struct rx_queue *queue, struct rte_mbuf **pa
 		count += got;
 		if (got < RTE_MIN(asked, (unsigned)RX_CALL_MAX))
 			return count;
+		if (count == RX_CALL_MAX)
+			fetch_first_packets(packets);
 	}
 	if (unlikely(count < wanted)) {
 		queue->spare_count = rte_eth_rx_burst(ethdev, id, queue->spare, RX_GRAIN);

@@ -13,6 +13,7 @@ typedef bool filter_function(const struct forwarder *forwarder, const struct ifa
                              const struct firewall *firewall, size_t tolerance);
 
 filter_function filter_slice_baseline, filter_slice_avx2;
+filter_function filter_full_slice_baseline, filter_full_slice_avx2; /* of COLUMN_LENGTH packets */
 
 /* Whose firewall a frame is for. One that is not IP counts as IPv4, and is never judged. */
 static inline enum ip_family family_of_frame(const struct rte_mbuf *mbuf)

@@ -1,4 +1,4 @@
-/* What the stages of filter.c share: one slice on its way through netfilter's hooks. */
+/* What the stages of filter_slice.h share: one slice on its way through netfilter's hooks. */
 #pragma once
 
 #include "fwd/forward/filter.h"

@@ -92,7 +92,7 @@ static __rte_always_inline uint64_t find_unusual(const struct filter_pass *pass)
 {
 	uint64_t unusual = pass->fragments | -(uint64_t)pass->inspection.is_trial;
 
-	for (size_t first = 0; first < pass->slice.count; first += LANES) {
+	for (size_t first = 0; first < inspection_count(&pass->inspection); first += LANES) {
 		unusual |= lanes_signs(find_unsound(&pass->inspection, first)) << first;
 		if (pass->may_have_suspect_transport)
 			unusual |= find_suspect_checksums(pass->slice, first) << first;
@@ -189,7 +189,7 @@ static __rte_always_inline void use_flows(struct filter_pass *pass, unsigned lan
 static __rte_always_inline uint64_t look_up_flows(struct filter_pass *pass, enum ip_family family,
                                                   uint64_t packets)
 {
-	const size_t count = pass->inspection.count;
+	const size_t count = inspection_count(&pass->inspection);
 	const bool translates = pass->inspection.program->needs.translates;
 	struct flow_columns *columns = &pass->flows;
 	const uint32_t now = columns->now;

@@ -19,7 +19,7 @@ static inline uint64_t find_new_destinations(const struct inspection *inspection
 {
 	uint64_t found = 0;
 
-	for (size_t first = 0; first < inspection->count; first += LANES) {
+	for (size_t first = 0; first < inspection_count(inspection); first += LANES) {
 		const lanes_t words = LANES_AT(inspection->columns[FIELD_CT], first);
 		const lanes_t is_reply = words << (31 - CT_DIRECTION_SHIFT);
 		const lanes_t has_snat = words << (31 - CT_STATUS_SHIFT - IPS_SRC_NAT_BIT);
@@ -40,7 +40,7 @@ static __rte_always_inline void translate_columns(struct filter_pass *pass, enum
 		flows->masks.translated & inspection->live &
 		(is_source ? UINT64_MAX : find_new_destinations(inspection) | flows->masks.echoes);
 	const uint64_t with_ports = packets & ~flows->masks.echoes;
-	const size_t count = inspection->count;
+	const size_t count = inspection_count(inspection);
 
 	if (packets == 0)
 		return;
@@ -152,7 +152,7 @@ static inline void mend_words(const struct filter_pass *pass, struct mended_word
 	const uint32_t ttl_delta = UINT16_MAX - 0x100;
 	const column_t *columns = pass->inspection.columns;
 
-	for (size_t first = 0; first < pass->inspection.count; first += LANES) {
+	for (size_t first = 0; first < inspection_count(&pass->inspection); first += LANES) {
 		const lanes_t deltas = LANES_AT(pass->flows.deltas, first);
 		const lanes_t ttl = LANES_AT(columns[IPV4_TTL_FIELD], first);
 		const lanes_t datagram = LANES_AT(columns[FIELD_TRANSPORT + 1], first);
@@ -204,8 +204,9 @@ static __rte_always_inline void translate_frames(const struct filter_pass *pass,
                                                  enum ip_family family, bool is_direct)
 {
 	const uint64_t echoes = packets & pass->flows.masks.echoes;
-	const uint64_t udp = packets & column_equal(pass->inspection.columns[FIELD_PROTOCOL],
-	                                            pass->inspection.count, IPPROTO_UDP);
+	const uint64_t udp =
+		packets & column_equal(pass->inspection.columns[FIELD_PROTOCOL],
+	                               inspection_count(&pass->inspection), IPPROTO_UDP);
 	const uint64_t tcp = packets & ~udp & ~echoes;
 	struct mended_words mended;
 

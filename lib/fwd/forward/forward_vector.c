@@ -1,7 +1,7 @@
 /*
  * Cuts a burst into slices of one shape for the pipeline. This file is compiled once for each
  * instruction set, with FORWARD_BURST and SELECT_PACKETS as the names of its entry points, and
- * FILTER_SLICE as that of filter.c's.
+ * FILTER_SLICE and FILTER_FULL_SLICE as those of the firewall's.
  */
 #include "fwd/forward/filter.h"
 #include "fwd/forward/pipeline.h"
@@ -55,10 +55,11 @@ static __rte_always_inline bool run(const struct forwarder *forwarder, const str
                                     struct slice slice, struct shape shape, size_t tolerance)
 {
 	const struct firewall *firewall = fib_firewall(forwarder->fib);
+	filter_function *filter = slice.count == COLUMN_LENGTH ? FILTER_FULL_SLICE : FILTER_SLICE;
 	size_t data_off = slice.packets[0]->data_off;
 
 	if (unlikely(firewall_filters(firewall, shape.family)))
-		return FILTER_SLICE(forwarder, port, slice, shape, firewall, tolerance);
+		return filter(forwarder, port, slice, shape, firewall, tolerance);
 	if (!may_be_fast(port, shape))
 		return false;
 	if (unlikely(shape.tagged || port->has_macvlans || slice.count != COLUMN_LENGTH ||

@@ -26,9 +26,11 @@ if get_option('b_sanitize') != 'none'
 endif
 libfwd_variants = []
 foreach name, flags : {'baseline': [], 'avx2': ['-mavx2', '-mbmi', '-mbmi2', '-mmovbe']}
-  libfwd_variants += static_library('forward_' + name, 'forward_vector.c', 'filter.c',
+  libfwd_variants += static_library('forward_' + name,
+    'forward_vector.c', 'filter.c', 'filter_full.c',
     c_args: [flags, variant_flags, '-DFORWARD_BURST=forward_burst_' + name,
              '-DSELECT_PACKETS=select_packets_' + name, '-DFILTER_SLICE=filter_slice_' + name,
+             '-DFILTER_FULL_SLICE=filter_full_slice_' + name,
              '-DFILTER_REPLIES=filter_replies_' + name],
     include_directories: libfwd_includes,
     dependencies: libfwd_dependencies)

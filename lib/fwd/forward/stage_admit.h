@@ -97,11 +97,11 @@ static __rte_always_inline void admit_plain(struct filter_pass *pass, const stru
 static uint64_t admit_exceptions(struct filter_pass *pass)
 {
 	struct inspection *inspection = &pass->inspection;
-	const size_t count = pass->slice.count;
+	const size_t count = inspection_count(inspection);
 	uint64_t others = 0;
 
 	inspection->live = pass->plain;
-	FOR_EACH_BIT(i, slice_mask(pass->slice) & ~pass->plain) {
+	FOR_EACH_BIT(i, first_lanes(count) & ~pass->plain) {
 		/* Whole columns are read, so even a packet that is never live has its lanes. */
 		inspection->headers[i] = rte_pktmbuf_mtod(pass->slice.packets[i], uint8_t *);
 		inspection->lengths[i] = UINT16_MAX;
@@ -126,7 +126,7 @@ static __rte_always_inline void find_protocols(struct inspection *inspection, en
 	const uint32_t *words =
 		field_column(inspection, family == IPV4 ? IPV4_TTL_FIELD : IPV6_TTL_FIELD);
 	const uint32_t header_bytes = ip_fixed_header_size(family);
-	const size_t count = inspection->count;
+	const size_t count = inspection_count(inspection);
 	lanes_t least = lanes_of(UINT16_MAX);
 
 	for (size_t first = 0; first < count; first += LANES) {
@@ -150,13 +150,13 @@ static void find_transport_headers(struct filter_pass *pass)
 
 	if (inspection->family == IPV6) {
 		find_protocols(inspection, IPV6);
-		unusual = column_in_range(inspection->columns[FIELD_PROTOCOL], inspection->count,
-		                          extensions);
+		unusual = column_in_range(inspection->columns[FIELD_PROTOCOL],
+		                          inspection_count(inspection), extensions);
 	} else {
 		find_protocols(inspection, IPV4);
 		if (pass->may_have_fragments)
 			unusual = lanes_outside(field_column(inspection, FIELD_NETWORK + 1),
-			                        inspection->count, whole);
+			                        inspection_count(inspection), whole);
 	}
 	FOR_EACH_BIT(i, inspection->live & (unusual | ~pass->plain))
 		filter_pass_parse(pass, i);

@@ -113,12 +113,13 @@ static inline bool flows_check_uplinks(struct filter_pass *pass)
 {
 	const struct flow_columns *columns = &pass->flows;
 	const struct iface_groups *outs = &pass->outs;
-	const size_t count = pass->inspection.count;
+	const size_t count = inspection_count(&pass->inspection);
 	uint64_t masqueraded, mismatches = 0;
 
 	if (!flows_may_translate(pass))
 		return false;
-	masqueraded = columns->masks.translated & ~column_equal(columns->uplinks, count, UPLINK_ANY);
+	masqueraded =
+		columns->masks.translated & ~column_equal(columns->uplinks, count, UPLINK_ANY);
 	for (size_t group = 0; group < outs->count; group++) {
 		const uint64_t packets = masqueraded & outs->packets[group];
 

@@ -22,7 +22,7 @@ static inline void stage_prerouting(struct filter_pass *pass)
 /* Linux does not show these to a VRF's prerouting, and takes them all for itself. */
 static inline uint64_t kept_to_link(struct inspection *inspection, uint64_t packets)
 {
-	const size_t count = inspection->count;
+	const size_t count = inspection_count(inspection);
 	const uint32_t *firsts = field_column(inspection, address_field(inspection->family, false));
 	uint64_t kept = may_be_reserved(firsts, count, inspection->family);
 
@@ -115,7 +115,7 @@ static void group_ways_out(struct filter_pass *pass)
 		const uint32_t id = pass->ways_out[__builtin_ctzll(pending)];
 		const struct iface *iface = iface_at(&inspection->fib->ifaces, id);
 		const uint64_t packets =
-			pending & column_equal(pass->ways_out, inspection->count, id);
+			pending & column_equal(pass->ways_out, inspection_count(inspection), id);
 
 		pending &= ~packets;
 		if (unlikely(iface == NULL)) {
@@ -134,7 +134,7 @@ static inline void stage_forward(struct filter_pass *pass)
 	const bool is_ipv4 = inspection->family == IPV4;
 	uint32_t *words = inspection->columns[is_ipv4 ? IPV4_TTL_FIELD : IPV6_TTL_FIELD];
 
-	for (size_t first = 0; first < inspection->count; first += LANES)
+	for (size_t first = 0; first < inspection_count(inspection); first += LANES)
 		LANES_AT(words, first) -= is_ipv4 ? 1u << 24 : 1;
 	group_ways_out(pass);
 	if (unlikely(flows_check_uplinks(pass)))

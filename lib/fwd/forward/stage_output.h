@@ -22,7 +22,7 @@ static void set_reply_state(struct inspection *inspection, bool is_tracked)
 	                                     IPS_CONFIRMED | IPS_SEEN_REPLY | IPS_ASSURED);
 	uint32_t *ct = field_column(inspection, FIELD_CT);
 
-	for (size_t i = 0; i < RTE_ALIGN_CEIL(inspection->count, LANES); i++)
+	for (size_t i = 0; i < RTE_ALIGN_CEIL(inspection_count(inspection), LANES); i++)
 		ct[i] = is_tracked ? established : NF_CT_STATE_UNTRACKED_BIT;
 	inspection->traits[TRAIT_CT_KNOWN] = inspection->live;
 	inspection->traits[TRAIT_CT_ENTRY] = is_tracked ? inspection->live : 0;
@@ -34,7 +34,7 @@ static void admit_replies(struct filter_pass *pass, const struct adjacency *cons
 {
 	struct inspection *inspection = &pass->inspection;
 
-	for (size_t i = 0; i < RTE_ALIGN_CEIL(inspection->count, LANES); i++) {
+	for (size_t i = 0; i < RTE_ALIGN_CEIL(inspection_count(inspection), LANES); i++) {
 		const size_t like = chosen & bit_of(i) ? i : (size_t)__builtin_ctzll(chosen);
 		const struct rte_mbuf *packet = pass->slice.packets[like];
 
@@ -77,10 +77,10 @@ static inline void stage_output(struct filter_pass *pass, const struct iface *vr
 	if (inspection->rules == NULL)
 		return;
 	if (inspection->rules->fields >> ROUTE_MARK & 1)
-		inspection_punt(
-			inspection,
-			~column_equal(field_column(inspection, FIELD_MARK), inspection->count, 0),
-			NO_SLOT);
+		inspection_punt(inspection,
+		                ~column_equal(field_column(inspection, FIELD_MARK),
+		                              inspection_count(inspection), 0),
+		                NO_SLOT);
 	if (inspection->rules->fields >> ROUTE_FIRST_WORD & 1)
 		inspection_punt(inspection, inspection->edited, NO_SLOT);
 }
@@ -99,6 +99,6 @@ static uint64_t settle_replies(struct filter_pass *pass)
 	}
 	FOR_EACH_BIT(i, inspection->live & inspection->edited)
 		filter_pass_edit(pass, i);
-	inspection_count(inspection, inspection->live | inspection->dropped, counters);
+	inspection_add_tallies(inspection, inspection->live | inspection->dropped, counters);
 	return inspection->live;
 }

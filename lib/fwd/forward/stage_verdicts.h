@@ -22,7 +22,7 @@ static inline uint64_t give_transport(struct route_columns *route, struct filter
 {
 	struct inspection *inspection = &pass->inspection;
 	const uint32_t *protocols = inspection->columns[FIELD_PROTOCOL];
-	const size_t count = inspection->count;
+	const size_t count = inspection_count(inspection);
 
 	route->columns[ROUTE_PROTOCOL] = protocols;
 	route->columns[ROUTE_PORTS] = field_column(inspection, FIELD_TRANSPORT);
@@ -69,7 +69,7 @@ static __rte_always_inline void read_adjacencies(struct filter_pass *pass, const
 {
 	struct inspection *inspection = &pass->inspection;
 	const struct nexthop_table *table = &inspection->fib->nexthops;
-	const size_t count = inspection->count;
+	const size_t count = inspection_count(inspection);
 
 	if (pass->plain == first_lanes(count) && column_is_uniform(nexthops, count)) {
 		const struct adjacency *adjacency = nexthop_adjacency(table, nexthops[0]);
@@ -99,7 +99,7 @@ static __rte_always_inline void read_adjacencies(struct filter_pass *pass, const
 static inline void stage_route_once(struct filter_pass *pass)
 {
 	struct inspection *inspection = &pass->inspection;
-	const size_t count = inspection->count;
+	const size_t count = inspection_count(inspection);
 	uint64_t undropped, too_long = 0;
 	column_t nexthops;
 
@@ -219,10 +219,10 @@ static inline void stage_settle(struct filter_pass *pass)
 		return;
 	}
 	counters = rule_counters_of(inspection->firewall->counters, forwarder->worker);
-	inspection_count(inspection,
-	                 inspection->dropped | served |
-	                         (inspection->live & (pass->transit | pass->discarded)),
-	                 counters);
+	inspection_add_tallies(inspection,
+	                       inspection->dropped | served |
+	                               (inspection->live & (pass->transit | pass->discarded)),
+	                       counters);
 	if (inspection->punted != 0)
 		count_punts(pass, counters);
 }

@@ -80,8 +80,8 @@ static inline void inspection_run(struct inspection *inspection, enum place plac
 }
 
 /* Adds the packets whose verdict was fwd's to the counters that they have passed. */
-static void inspection_count(const struct inspection *inspection, uint64_t decided,
-                             struct rule_counter *counters)
+static void inspection_add_tallies(const struct inspection *inspection, uint64_t decided,
+                                   struct rule_counter *counters)
 {
 	const struct tally *end = inspection->tallies + inspection->tally_count;
 
@@ -95,7 +95,7 @@ static void inspection_count(const struct inspection *inspection, uint64_t decid
 		if (count == 0)
 			continue;
 		bytes += count == 1 ? sizes[__builtin_ctzll(packets)]
-		                    : column_sum(sizes, inspection->count, packets);
+		                    : column_sum(sizes, inspection_count(inspection), packets);
 		counter_add(&traffic->packets, count);
 		counter_add(&traffic->bytes, bytes);
 	}

@@ -17,7 +17,7 @@ static inline void find_classes(struct inspection *inspection, const struct clas
                                 struct dimension dimension, uint32_t *classes)
 {
 	const uint32_t *values = field_column(inspection, dimension.field);
-	const size_t count = RTE_ALIGN_CEIL(inspection->count, LANES);
+	const size_t count = RTE_ALIGN_CEIL(inspection_count(inspection), LANES);
 	const uint16_t *entries = classifier->entries;
 	column_t places;
 

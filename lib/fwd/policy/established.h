@@ -12,8 +12,9 @@ static inline uint64_t find_established(const struct inspection *inspection, uin
 	packets &= inspection->traits[TRAIT_CT_KNOWN];
 	if (packets == 0)
 		return 0;
-	return packets & column_masked_equal(inspection->columns[FIELD_CT], inspection->count,
-	                                     CT_STATE_BITS, NF_CT_STATE_BIT(IP_CT_ESTABLISHED));
+	return packets & column_masked_equal(inspection->columns[FIELD_CT],
+	                                     inspection_count(inspection), CT_STATE_BITS,
+	                                     NF_CT_STATE_BIT(IP_CT_ESTABLISHED));
 }
 
 /* The packets have all gone by their state, and left the tallies from `first_tally` on. */

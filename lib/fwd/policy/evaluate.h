@@ -32,7 +32,7 @@ struct chain_call {
 /* In vectors, as a loop over a few packets would end at an unforeseeable turn. */
 static inline void note_deciders(struct inspection *inspection, uint64_t packets, uint32_t slot)
 {
-	for (size_t first = 0; first < inspection->count; first += LANES)
+	for (size_t first = 0; first < inspection_count(inspection); first += LANES)
 		LANES_AT(inspection->deciders, first) ^=
 			(LANES_AT(inspection->deciders, first) ^ slot) &
 			lanes_of_mask(packets, first);
@@ -179,7 +179,7 @@ static inline void store_lanes(struct inspection *inspection, unsigned field, ui
 {
 	uint32_t *column = field_column(inspection, field);
 
-	for (size_t first = 0; first < inspection->count; first += LANES)
+	for (size_t first = 0; first < inspection_count(inspection); first += LANES)
 		LANES_AT(column, first) ^= (LANES_AT(column, first) ^ LANES_AT(values, first)) &
 		                           lanes_of_mask(packets, first);
 	inspection_forget(inspection);
@@ -190,7 +190,7 @@ static inline void set_bits(struct inspection *inspection, const struct step *st
 {
 	uint32_t *column = field_column(inspection, step->field);
 
-	for (size_t first = 0; first < inspection->count; first += LANES)
+	for (size_t first = 0; first < inspection_count(inspection); first += LANES)
 		LANES_AT(column, first) ^=
 			((LANES_AT(column, first) & ~step->range.mask) ^ step->range.low) &
 			lanes_of_mask(packets, first);
@@ -289,7 +289,7 @@ static inline uint64_t take_shortcuts(struct chain_call *call, const struct clas
                                       const uint32_t *firsts, uint64_t packets)
 {
 	struct inspection *inspection = call->inspection;
-	const size_t count = inspection->count;
+	const size_t count = inspection_count(inspection);
 	const uint64_t quick = packets & inspection->traits[TRAIT_HAS_TRANSPORT];
 	struct tally *tally = &inspection->tallies[inspection->tally_count];
 	const uint32_t place = inspection->place;
@@ -335,7 +335,8 @@ static __rte_noinline void run_classified(struct chain_call *call,
 			lowest = RTE_MIN(lowest, candidates.firsts[i]);
 		if (lowest == classifier->rule_count)
 			return;
-		together = column_equal(candidates.firsts, inspection->count, lowest) & waiting;
+		together = column_equal(candidates.firsts, inspection_count(inspection), lowest) &
+		           waiting;
 		waiting &= ~together;
 		run_rule(call, &rules[lowest], together);
 		together = still_in_chain(call, together);
@@ -351,8 +352,8 @@ static __rte_always_inline bool is_passed_over(struct inspection *inspection,
 	const struct step *step = &inspection->program->steps.items[rule->first_step];
 
 	return rule->is_selective &&
-	       (packets & column_in_range(field_column(inspection, step->field), inspection->count,
-	                                  step->range)) == 0;
+	       (packets & column_in_range(field_column(inspection, step->field),
+	                                  inspection_count(inspection), step->range)) == 0;
 }
 
 /* Packets that reach the chain's end count as returned. */

@@ -28,7 +28,7 @@ static __rte_always_inline uint32_t *field_column(struct inspection *inspection,
 static __rte_always_inline void fill_rows(struct inspection *inspection, unsigned first_field,
                                           size_t offset, const uint32_t *offsets)
 {
-	const size_t count = inspection->count;
+	const size_t count = inspection_count(inspection);
 
 	for (size_t first = 0; first < count; first += LANES) {
 		row_t rows[LANES];
@@ -55,7 +55,7 @@ static void fill_fixed(struct inspection *inspection, unsigned number)
 
 	if (number < lone_words) {
 #pragma GCC unroll 4
-		for (size_t i = 0; i < inspection->count; i++)
+		for (size_t i = 0; i < inspection_count(inspection); i++)
 			column[i] = __builtin_bswap32(
 				read_word(inspection->headers[i] + sizeof(uint32_t) * number));
 	} else if (number < FIELD_TRANSPORT) {
@@ -64,7 +64,7 @@ static void fill_fixed(struct inspection *inspection, unsigned number)
 	} else if (number < FIELD_PROTOCOL) {
 		fill_rows(inspection, FIELD_TRANSPORT, 0, inspection->transport_offsets);
 	} else {
-		for (size_t first = 0; first < inspection->count; first += LANES)
+		for (size_t first = 0; first < inspection_count(inspection); first += LANES)
 			LANES_AT(column, first) =
 				lanes_of(number == FIELD_CT ? NF_CT_STATE_INVALID_BIT : 0);
 	}
@@ -128,10 +128,10 @@ addresses_to_look_up(struct inspection *inspection, bool is_source, struct looku
 		inspection, address_field(inspection->family, is_source));
 	const size_t offset = (is_source ? IPV6_SOURCE : IPV6_DESTINATION) - FRAME_IP;
 
-	column_reverse_bytes(room->firsts, words[0], inspection->count);
+	column_reverse_bytes(room->firsts, words[0], inspection_count(inspection));
 	if (inspection->family == IPV6) {
-		column_reverse_bytes(room->seconds, words[1], inspection->count);
-		for (size_t i = 0; i < inspection->count; i++)
+		column_reverse_bytes(room->seconds, words[1], inspection_count(inspection));
+		for (size_t i = 0; i < inspection_count(inspection); i++)
 			room->bases[i] = inspection->headers[i] + offset;
 		FOR_EACH_BIT(i, ~inspection->traits[TRAIT_UNTRANSLATED] & inspection->live) {
 			room->translated[i] = inspection_address(inspection, i, is_source);
@@ -149,9 +149,9 @@ static void inspection_route(struct inspection *inspection, bool is_source, uint
 	const struct ipv6_destinations to = addresses_to_look_up(inspection, is_source, &room);
 
 	if (inspection->family == IPV4)
-		table_lookup_ipv4(table, to.first, nexthops, inspection->count);
+		table_lookup_ipv4(table, to.first, nexthops, inspection_count(inspection));
 	else
-		table_lookup_ipv6(table, to, nexthops, inspection->count);
+		table_lookup_ipv6(table, to, nexthops, inspection_count(inspection));
 }
 
 /* Gives a lookup through the ip rules both addresses, which change places if `is_source`. */
@@ -160,7 +160,7 @@ static void begin_route(struct inspection *inspection, struct route_columns *rou
 {
 	const enum ip_family family = inspection->family;
 
-	route_columns_begin(route, family, inspection->count);
+	route_columns_begin(route, family, inspection_count(inspection));
 	route->to = addresses_to_look_up(inspection, is_source, room);
 	for (unsigned word = 0; word < ip_bits(family) / 32; word++) {
 		route->columns[ROUTE_SOURCE + word] =

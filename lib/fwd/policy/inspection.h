@@ -121,10 +121,21 @@ struct inspection {
 	struct tally tallies[TALLIES_MAX];
 };
 
+#ifndef ONLY_FULL_SLICES
+#define ONLY_FULL_SLICES false /* a file that promises them gets loops of a constant count */
+#endif
+
+/* How many packets it has. */
+static inline size_t inspection_count(const struct inspection *inspection)
+{
+	return ONLY_FULL_SLICES ? COLUMN_LENGTH : inspection->count;
+}
+
 /* How many lanes a subject's columns have. */
 static inline size_t inspection_lanes(const struct inspection *inspection, enum subject subject)
 {
-	return subject == SUBJECT_PACKET ? inspection->count : inspection->ifaces[subject]->count;
+	return subject == SUBJECT_PACKET ? inspection_count(inspection)
+	                                 : inspection->ifaces[subject]->count;
 }
 
 /* What Linux has of each packet at this place, from the IP header on. */

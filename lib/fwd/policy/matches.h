@@ -37,7 +37,8 @@ static uint64_t test_any_range(struct inspection *inspection, const struct any_r
 		const uint32_t *column = field_column(inspection, any->fields[field]);
 
 		for (unsigned at = 0; at < any->count; at++)
-			found |= column_in_range(column, inspection->count, any->ranges[at]);
+			found |= column_in_range(column, inspection_count(inspection),
+			                         any->ranges[at]);
 	}
 	return found;
 }
@@ -180,8 +181,8 @@ static __rte_always_inline uint64_t test_step(struct inspection *inspection,
                                               const struct step *step, uint64_t packets)
 {
 	if (step->kind == STEP_RANGE && step->subject == SUBJECT_PACKET)
-		return column_in_range(field_column(inspection, step->field), inspection->count,
-		                       step->range);
+		return column_in_range(field_column(inspection, step->field),
+		                       inspection_count(inspection), step->range);
 	if (step->kind == STEP_TRANSPORT_BYTES &&
 	    likely(step->index <= inspection->least_transport))
 		return packets;

@@ -11,8 +11,8 @@ test('races',
 # share are compiled again for it, and the linker takes them in place of the library's.
 if get_option('b_sanitize') == 'none' and criterion.found()
   shared_by_threads = libfwd_table_sources
-  foreach name : ['forward/filter', 'forward/filter_pass', 'forward/flow_settle',
-                  'forward/flow_track', 'forward/flow_uplink',
+  foreach name : ['forward/filter', 'forward/filter_full', 'forward/filter_pass',
+                  'forward/flow_settle', 'forward/flow_track', 'forward/flow_uplink',
                   'forward/forward_scalar', 'forward/forward_vector',
                   'mirror/conntrack/entries', 'mirror/conntrack/upkeep', 'mirror/flows',
                   'mirror/nft/catalog', 'mirror/nft/elements',
@@ -23,7 +23,8 @@ if get_option('b_sanitize') == 'none' and criterion.found()
     command: executable('test_races_sanitized', races_sources, shared_by_threads,
       c_args: ['-fsanitize=thread', '-Og', '-Dalways_inline=unused', '-U_FORTIFY_SOURCE',
                '-DFORWARD_BURST=forward_burst_baseline', '-DSELECT_PACKETS=select_packets_baseline',
-               '-DFILTER_SLICE=filter_slice_baseline', '-DFILTER_REPLIES=filter_replies_baseline'],
+               '-DFILTER_SLICE=filter_slice_baseline', '-DFILTER_REPLIES=filter_replies_baseline',
+               '-DFILTER_FULL_SLICE=filter_full_slice_baseline'],
       link_args: '-fsanitize=thread',
       override_options: ['warning_level=0', 'werror=false'],
       dependencies: races_dependencies,

@@ -34,7 +34,7 @@ static void run_hooks(struct filter_pass *pass)
 	if (pass->plain != 0)
 		fetch_routes(inspection->fib, inspection->family, pass->destinations,
 		             inspection_count(inspection), 2);
-	flow_probe_continue(&pass->flows);
+	flow_probe_continue(&pass->flows, STEP_BEFORE_HOOKS, inspection_count(inspection));
 	find_transport_headers(pass);
 	if (pass->plain != 0)
 		fetch_routes(inspection->fib, inspection->family, pass->destinations,
@@ -71,7 +71,7 @@ static __rte_always_inline bool find_plain(struct filter_pass *pass, struct fram
 
 	if (!stage_parse(&columns, frames, fib, pass->port, &wants, tolerance))
 		return false;
-	flow_probe_continue(&pass->flows);
+	flow_probe_continue(&pass->flows, STEP_AFTER_PARSING, frames.slice.count);
 	stage_ingress(&columns, frames, pass->forwarder, pass->port);
 	fetch_routes(fib, frames.shape.family, columns.destinations, frames.slice.count, 1);
 	admit_plain(pass, &columns, frames);

@@ -21,11 +21,10 @@ struct flow_masks {
 
 _Static_assert(sizeof(struct flow_masks) % sizeof(row_t) == 0, "they are cleared in whole rows");
 
-/* How far flow_probe.h has come. */
+/* flow_probe.h's own. */
 struct flow_probe {
 	struct flow_index index;
-	size_t hashed;  /* lanes */
-	size_t stepped; /* LANES for each step */
+	bool has_begun;
 	column_t homes; /* the bucket's offset in bytes */
 	column_t tags;
 };
@@ -43,8 +42,7 @@ struct flow_columns {
 	column_t uplinks;
 	column_t address[IP_ADDRESS_WORDS]; /* the destination, and after routing the source */
 	column_t ports;
-	column_t
-		deltas; /* of IPv4: the header's in the high half, and the transport's in the low */
+	column_t deltas; /* IPv4's: the header's in the high half, the transport's in the low */
 
 	uint8_t reasons[COLUMN_LENGTH], tickets[COLUMN_LENGTH];
 };

@@ -193,21 +193,20 @@ static __rte_always_inline uint64_t look_up_flows(struct filter_pass *pass, enum
 	const bool translates = pass->inspection.program->needs.translates;
 	struct flow_columns *columns = &pass->flows;
 	const uint32_t now = columns->now;
+	size_t at = flow_probe_place(STEP_IN_TRACKING, count);
 	uint64_t hits = 0, translated = 0;
 
-	for (size_t first = columns->probe.hashed; first < count; first += LANES) {
-		flow_probe_step(columns);
-		flow_probe_hash(columns, family, pass->inspection.columns,
-		                LANES_AT(pass->inspection.columns[FIELD_PROTOCOL], first), first);
-	}
-	flow_probe_step(columns);
+	if (!columns->probe.has_begun)
+		flow_probe_catch_up(columns, family, pass->inspection.columns, count);
+	do {
+		flow_probe_step(columns, at, count);
+		at += LANES;
+	} while (at < COMPARE_LAG);
 	packets &= ~find_unusual(pass);
 	for (size_t first = 0; first < count; first += LANES) {
 		unsigned lanes;
 
-		do
-			flow_probe_step(columns);
-		while (columns->probe.stepped <= first + COMPARE_LAG);
+		flow_probe_step(columns, at + first, count);
 		lanes = compare_flows(pass, family, packets, first);
 		hits |= (uint64_t)lanes << first;
 		if (translates) {

@@ -24,6 +24,13 @@ enum {
 	COMPARE_LAG = FLOW_REFETCH_LAG + 8,
 };
 
+/* The first steps after the last vector's, by where they are taken. */
+enum probe_step {
+	STEP_AFTER_PARSING,
+	STEP_BEFORE_HOOKS,
+	STEP_IN_TRACKING
+};
+
 /* flow_key_hash() for each lane. */
 static __rte_always_inline lanes_t hash_lanes(const column_t *fields, lanes_t protocols,
                                               enum ip_family family, const uint32_t *secret,
@@ -85,7 +92,7 @@ static __rte_always_inline lanes_t untag_slots(const struct flow_bucket *shared,
 static inline void flow_probe_begin(struct flow_columns *columns, const struct flow_table *table)
 {
 	columns->table = table;
-	columns->probe.hashed = columns->probe.stepped = 0;
+	columns->probe.has_begun = false;
 	if (table != NULL)
 		columns->probe.index = *atomic_load_explicit(&table->index, memory_order_acquire);
 }
@@ -101,7 +108,7 @@ static __rte_always_inline void flow_probe_hash(struct flow_columns *columns, en
 	LANES_AT(probe->homes, first) =
 		(hashes & probe->index.bucket_mask) * sizeof(struct flow_bucket);
 	LANES_AT(probe->tags, first) = (hashes | FLOW_SLOT_TAKEN) & ~probe->index.number_mask;
-	probe->hashed = first + LANES;
+	probe->has_begun = true;
 }
 
 static __rte_always_inline const struct flow_bucket *home_of_lane(const struct flow_probe *probe,
@@ -142,26 +149,47 @@ static __rte_always_inline void fetch_flows(const struct flow_columns *columns, 
 		__builtin_prefetch(columns->flows[first + lane]);
 }
 
-/* There is one step before each vector is hashed, and any number after the last. */
-static __rte_always_inline void flow_probe_step(struct flow_columns *columns)
+/*
+ * There is one step before each vector is hashed, and `at` is its first lane. More follow the last
+ * vector, as if the slice went on. The caller counts them, so that for a full slice the compiler
+ * knows what each has to do. None may be left out.
+ */
+static __rte_always_inline void flow_probe_step(struct flow_columns *columns, size_t at,
+                                                size_t count)
 {
-	const size_t at = columns->probe.stepped, hashed = columns->probe.hashed;
-
 	/* A negative difference wraps, and is huge. The fetches come last, to stall only once. */
-	if (at - BUCKET_READ_LAG < hashed)
+	if (at - BUCKET_READ_LAG < count)
 		read_buckets(columns, at - BUCKET_READ_LAG);
-	if (at - BUCKET_FETCH_LAG < hashed)
+	if (at - BUCKET_FETCH_LAG < count)
 		fetch_buckets(&columns->probe, at - BUCKET_FETCH_LAG);
-	if (at - FLOW_FETCH_LAG < hashed)
+	if (at - FLOW_FETCH_LAG < count)
 		fetch_flows(columns, at - FLOW_FETCH_LAG);
-	if (at - FLOW_REFETCH_LAG < hashed)
+	if (at - FLOW_REFETCH_LAG < count)
 		fetch_flows(columns, at - FLOW_REFETCH_LAG);
-	columns->probe.stepped = at + LANES;
+}
+
+static inline size_t flow_probe_place(enum probe_step step, size_t count)
+{
+	return RTE_ALIGN_CEIL(count, LANES) + (size_t)step * LANES;
 }
 
 /* For the stages between IPv4's parse stage, which may have begun the search, and conntrack's. */
-static __rte_always_inline void flow_probe_continue(struct flow_columns *columns)
+static __rte_always_inline void flow_probe_continue(struct flow_columns *columns,
+                                                    enum probe_step step, size_t count)
 {
-	if (columns->probe.hashed != 0)
-		flow_probe_step(columns);
+	if (columns->probe.has_begun)
+		flow_probe_step(columns, flow_probe_place(step, count), count);
+}
+
+/* Does all up to STEP_IN_TRACKING, for a search that the parse stage has not begun. */
+static __rte_always_inline void flow_probe_catch_up(struct flow_columns *columns,
+                                                    enum ip_family family, const column_t *fields,
+                                                    size_t count)
+{
+	for (size_t at = 0; at < flow_probe_place(STEP_IN_TRACKING, count); at += LANES) {
+		flow_probe_step(columns, at, count);
+		if (at < count)
+			flow_probe_hash(columns, family, fields,
+			                LANES_AT(fields[FIELD_PROTOCOL], at), at);
+	}
 }

@@ -221,7 +221,7 @@ static __rte_always_inline bool stage_parse(struct columns *columns, struct fram
 		lanes_t words[4];
 
 		if (has_flows)
-			flow_probe_step(wants->flows);
+			fetch_packets(frames, first + LANES);
 #pragma GCC unroll 8
 		for (size_t i = 0; i < LANES; i++) {
 			struct mismatch one = mismatch_of(packets[i], offset, expected);
@@ -234,8 +234,6 @@ static __rte_always_inline bool stage_parse(struct columns *columns, struct fram
 			rows[i] = is_ipv4 ? ipv4_row(packets[i], offset)
 			                  : ipv6_row(packets[i], offset);
 		}
-		if (has_flows)
-			fetch_packets(frames, first + LANES);
 		rows_transpose(rows, words);
 		if (is_ipv4)
 			padding |= parse_ipv4(columns, first, words, tag);
@@ -243,9 +241,11 @@ static __rte_always_inline bool stage_parse(struct columns *columns, struct fram
 			padding |= parse_ipv6(columns, first, words, tag);
 		if (has_fields)
 			parse_fields(wants->fields, first, words, packets, offset);
-		if (has_flows)
+		if (has_flows) {
+			flow_probe_step(wants->flows, first, frames.slice.count);
 			flow_probe_hash(wants->flows, IPV4, wants->fields, words[1] >> 8 & 0xff,
 			                first);
+		}
 		if (prefetches && first / LANES % turns == 0)
 			table_prefetch(table, frames.shape.family, words[is_ipv4 ? 3 : 2]);
 	}

@@ -104,6 +104,47 @@ static void apply(struct sampling *sampling)
 	}
 }
 
+static void take_sample(const struct sample *sample, void *context)
+{
+	struct sampling *sampling = context;
+	struct sampled_port *port = &sampling->ports[sample->port];
+	struct sflow_flow flow;
+
+	port->samples++;
+	talkers_add(&sampling->talkers, sample, sampling->drained_at);
+	if (sampling->config.collector_count == 0 ||
+	    !sample_describe(sample, &sampling->tables, &flow))
+		return;
+	flow.sequence = ++port->sequence;
+	flow.pool = port->received;
+	flow.lost = port->lost;
+	datagram_add_flow(exporter_reserve(&sampling->exporter), &flow);
+}
+
+/* Takes the workers' samples, and fits each port's rate to its traffic. */
+static void drain_rings(struct sampling *sampling)
+{
+	uint64_t now;
+
+	if (!sampling->is_on)
+		return;
+	now = clock_now();
+	read_counters(sampling);
+	for (unsigned index = 0; index < sampling->port_count; index++) {
+		struct sampled_port *port = &sampling->ports[index];
+
+		backoff_update(&port->backoff, now, port->received);
+		publish_rate(sampling, index);
+	}
+	for (unsigned worker = 0; worker < sampling->datapath->worker_count; worker++)
+		sample_ring_drain(&sampling->rings[worker], take_sample, sampling);
+	sampling->drained_at = now;
+	if (now - sampling->flushed_at >= FLUSH_PERIOD) {
+		exporter_flush(&sampling->exporter);
+		sampling->flushed_at = now;
+	}
+}
+
 struct sampling *sampling_create(const struct config *config, struct datapath *datapath,
                                  const struct fib *fib, const struct mirror *mirror)
 {
@@ -135,7 +176,7 @@ void sampling_destroy(struct sampling *sampling)
 {
 	if (sampling == NULL)
 		return;
-	sampling_work(sampling, false);
+	drain_rings(sampling);
 	exporter_close(&sampling->exporter);
 	json_decref(sampling->dashboard_talkers);
 	doorbell_destroy(&sampling->bell);
@@ -151,7 +192,7 @@ void sampling_configure(struct sampling *sampling, const struct sflow_config *co
 {
 	if (sflow_config_equal(config, &sampling->config))
 		return;
-	sampling_work(sampling, false);
+	drain_rings(sampling);
 	exporter_close(&sampling->exporter);
 	if (config->interval != sampling->config.interval) {
 		sampling->counter_round += sampling->counter_second != 0;
@@ -161,23 +202,6 @@ void sampling_configure(struct sampling *sampling, const struct sflow_config *co
 	apply(sampling);
 }
 
-static void take_sample(const struct sample *sample, void *context)
-{
-	struct sampling *sampling = context;
-	struct sampled_port *port = &sampling->ports[sample->port];
-	struct sflow_flow flow;
-
-	port->samples++;
-	talkers_add(&sampling->talkers, sample, sampling->drained_at);
-	if (sampling->config.collector_count == 0 ||
-	    !sample_describe(sample, &sampling->tables, &flow))
-		return;
-	flow.sequence = ++port->sequence;
-	flow.pool = port->received;
-	flow.lost = port->lost;
-	datagram_add_flow(exporter_reserve(&sampling->exporter), &flow);
-}
-
 int sampling_fd(const struct sampling *sampling)
 {
 	return sampling->bell.fd;
@@ -185,27 +209,9 @@ int sampling_fd(const struct sampling *sampling)
 
 void sampling_work(struct sampling *sampling, bool is_readable)
 {
-	uint64_t now;
-
 	doorbell_disarm(&sampling->bell, is_readable);
 	doorbell_arm(&sampling->bell);
-	if (!sampling->is_on)
-		return;
-	now = clock_now();
-	read_counters(sampling);
-	for (unsigned index = 0; index < sampling->port_count; index++) {
-		struct sampled_port *port = &sampling->ports[index];
-
-		backoff_update(&port->backoff, now, port->received);
-		publish_rate(sampling, index);
-	}
-	for (unsigned worker = 0; worker < sampling->datapath->worker_count; worker++)
-		sample_ring_drain(&sampling->rings[worker], take_sample, sampling);
-	sampling->drained_at = now;
-	if (now - sampling->flushed_at >= FLUSH_PERIOD) {
-		exporter_flush(&sampling->exporter);
-		sampling->flushed_at = now;
-	}
+	drain_rings(sampling);
 }
 
 bool sampling_wants_counters(const struct sampling *sampling)
@@ -247,7 +253,7 @@ json_t *sampling_talkers(struct sampling *sampling, unsigned limit)
 		sampling->leased_until = clock_now() + LEASE;
 	if (!sampling->is_on)
 		apply(sampling);
-	sampling_work(sampling, false);
+	drain_rings(sampling);
 	if (sampling->drained_at - sampling->talkers.started_at < NANOSECONDS_PER_SECOND)
 		return NULL;
 	return talkers_report(&sampling->talkers, sampling->drained_at, limit);

@@ -260,7 +260,7 @@ static void track_opening(const struct tracked_packet *packet)
 			: 0;
 
 	if (number != 0)
-		flow_table_flow(columns->table, number ^ 1)->gate |= GATE_ASKED;
+		flow_opposite(flow_table_flow(columns->table, number))->gate |= GATE_ASKED;
 	if (packet->tcp_flags == (RTE_TCP_SYN_FLAG | RTE_TCP_ACK_FLAG))
 		columns->masks.syn_acks |= bit_of(packet->i);
 }
@@ -305,7 +305,7 @@ void flow_pass_track(struct filter_pass *pass, size_t i)
 		return;
 	}
 	packet.flow = flow_table_flow(columns->table, number);
-	packet.opposite = flow_table_flow(columns->table, number ^ 1);
+	packet.opposite = flow_opposite(packet.flow);
 	packet.gate = packet.flow->gate;
 	if (packet.gate & GATE_GONE)
 		return;

@@ -63,15 +63,16 @@ static __rte_always_inline uint16_t write_addresses(uint8_t *header, const struc
                                                     enum ip_family family, uint32_t ports)
 {
 	loose_uint16_t *checksum = (loose_uint16_t *)(header + IPV4_CHECKSUM - FRAME_IP);
-	const struct ipv6_ends *answer = &flow_opposite(flow)->ipv6;
 
 	if (family == IPV4) {
 		*checksum = checksum_mend(*checksum, flow->ipv4.ip_delta);
 		memcpy(header + IPV4_SOURCE - FRAME_IP, &flow->ipv4.leaves, 2 * sizeof(uint32_t));
 		return flow->ipv4.transport_delta;
 	}
-	memcpy(header + IPV6_SOURCE - FRAME_IP, answer->destination, IP_ADDRESS_BYTES);
-	memcpy(header + IPV6_DESTINATION - FRAME_IP, answer->source, IP_ADDRESS_BYTES);
+	memcpy(header + IPV6_SOURCE - FRAME_IP, flow_new_address(flow, IPV6, true),
+	       IP_ADDRESS_BYTES);
+	memcpy(header + IPV6_DESTINATION - FRAME_IP, flow_new_address(flow, IPV6, false),
+	       IP_ADDRESS_BYTES);
 	return checksum_delta(checksum_change(flow_old_addresses(flow, IPV6),
 	                                      flow_old_addresses(flow_opposite(flow), IPV6),
 	                                      2L * IP_ADDRESS_BYTES) +

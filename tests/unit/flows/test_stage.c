@@ -6,7 +6,7 @@
 
 TestSuite(flow_stage, .init = open_gateway, .fini = close_gateway);
 
-/* A wrong guess costs only time, so the test above would pass if every one were wrong. */
+/* A wrong guess costs only time, so the other tests would pass if every one were wrong. */
 static void check_guesses(const struct forward_variant *variant, enum ip_family family,
                           unsigned count)
 {

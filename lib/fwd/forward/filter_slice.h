@@ -86,15 +86,16 @@ static __rte_noinline bool find_plain_of_shape(struct filter_pass *pass, struct 
 	                            inspection_count(&pass->inspection)};
 	const size_t data_off = slice.packets[0]->data_off;
 	const bool has_macvlans = pass->port->has_macvlans;
-	const struct frames usual_ipv4 = {slice, {IPV4, false}, RTE_PKTMBUF_HEADROOM, false},
-			    ipv4 = {slice, {IPV4, false}, data_off, has_macvlans},
+	const struct frames ipv4 = {slice, {IPV4, false}, data_off, has_macvlans},
 			    ipv6 = {slice, {IPV6, false}, data_off, has_macvlans},
 			    tagged_ipv4 = {slice, {IPV4, true}, data_off, false},
 			    tagged_ipv6 = {slice, {IPV6, true}, data_off, false};
 
 	if (likely(ONLY_FULL_SLICES && !shape.tagged && !has_macvlans &&
 	           data_off == RTE_PKTMBUF_HEADROOM && shape.family == IPV4))
-		return find_plain(pass, usual_ipv4, tolerance);
+		return find_plain(
+			pass, (struct frames){slice, {IPV4, false}, RTE_PKTMBUF_HEADROOM, false},
+			tolerance);
 	if (shape.tagged)
 		return shape.family == IPV4 ? find_plain(pass, tagged_ipv4, tolerance)
 		                            : find_plain(pass, tagged_ipv6, tolerance);

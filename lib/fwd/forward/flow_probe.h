@@ -8,19 +8,21 @@
  *
  *   hash ▶ fetch buckets ▶ · ▶ read buckets ▶ fetch flows ▶ · ▶ fetch flows again ▶ compare
  *
- * A busy CPU ignores a few requests to fetch. Asking twice costs less than waiting for those.
+ * The first request for a flow brings it to the L2 cache, and the second to L1. That also makes up
+ * for the few requests that a busy CPU ignores.
  */
 #pragma once
 
+#include "fwd/base/prefetch.h"
 #include "fwd/forward/flow_columns.h"
 #include "fwd/policy/inspection.h"
 
 /* By how many lanes each of those follows the hash. */
 enum {
 	BUCKET_FETCH_LAG = LANES,
-	BUCKET_READ_LAG = 24,
+	BUCKET_READ_LAG = 32,
 	FLOW_FETCH_LAG = BUCKET_READ_LAG + LANES,
-	FLOW_REFETCH_LAG = FLOW_FETCH_LAG + 16,
+	FLOW_REFETCH_LAG = FLOW_FETCH_LAG + 32,
 	COMPARE_LAG = FLOW_REFETCH_LAG + 8,
 };
 
@@ -121,7 +123,7 @@ static __rte_always_inline void fetch_buckets(const struct flow_probe *probe, si
 {
 #pragma GCC unroll 8
 	for (size_t lane = 0; lane < LANES; lane++)
-		__builtin_prefetch(home_of_lane(probe, first + lane));
+		prefetch_far(home_of_lane(probe, first + lane));
 }
 
 /* Gives each lane the flow that has its tag, or else that of NO_ENTRY. */
@@ -146,6 +148,13 @@ static __rte_always_inline void fetch_flows(const struct flow_columns *columns, 
 {
 #pragma GCC unroll 8
 	for (size_t lane = 0; lane < LANES; lane++)
+		prefetch_far(columns->flows[first + lane]);
+}
+
+static __rte_always_inline void refetch_flows(const struct flow_columns *columns, size_t first)
+{
+#pragma GCC unroll 8
+	for (size_t lane = 0; lane < LANES; lane++)
 		__builtin_prefetch(columns->flows[first + lane]);
 }
 
@@ -165,7 +174,7 @@ static __rte_always_inline void flow_probe_step(struct flow_columns *columns, si
 	if (at - FLOW_FETCH_LAG < count)
 		fetch_flows(columns, at - FLOW_FETCH_LAG);
 	if (at - FLOW_REFETCH_LAG < count)
-		fetch_flows(columns, at - FLOW_REFETCH_LAG);
+		refetch_flows(columns, at - FLOW_REFETCH_LAG);
 }
 
 static inline size_t flow_probe_place(enum probe_step step, size_t count)

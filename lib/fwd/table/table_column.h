@@ -15,6 +15,7 @@
 
 #include <rte_branch_prediction.h>
 
+#include "fwd/base/prefetch.h"
 #include "fwd/table/own_sources.h"
 #include "fwd/table/table.h"
 
@@ -337,7 +338,10 @@ static __rte_always_inline void table_lookup_ipv6(const struct table *table,
 			roots, nexthops, count);
 }
 
-/* Starts to fetch what the lookups of these addresses, or their first four bytes, read first. */
+/*
+ * Starts to fetch what the lookups of these addresses, or their first four bytes, read first.
+ * IPv6's buckets go straight to the L1 cache, since they gain nothing from prefetch_far().
+ */
 static __rte_always_inline void table_prefetch(const struct table *table, enum ip_family family,
                                                lanes_t addresses)
 {
@@ -350,8 +354,12 @@ static __rte_always_inline void table_prefetch(const struct table *table, enum i
 
 	__asm__("" : "+m"(offsets)); /* or GCC extracts each lane, which is slower than a load */
 #pragma GCC unroll 8
-	for (size_t i = 0; i < LANES; i++)
-		__builtin_prefetch(base + offsets[i]);
+	for (size_t i = 0; i < LANES; i++) {
+		if (family == IPV4)
+			prefetch_far(base + offsets[i]);
+		else
+			__builtin_prefetch(base + offsets[i]);
+	}
 }
 
 /* Those of the packets whose word, as it lies in a packet, passes both filters of own addresses. */

@@ -65,9 +65,9 @@ class ProgramUnderTest:
         return max(16384, 2 * ports * len(self.cpus) * (self.descriptors + 512))
 
     def megabytes(self, ports: int) -> int:
-        """Enough of DPDK's memory for it."""
+        """Enough of DPDK's memory for it. l3fwd's tables take 1 MiB for each 780 routes of room."""
         if self.kind == "l3fwd":
-            return 1024 if self.variant == "em" else 512 + self.route_room // 1000
+            return 1024 if self.variant == "em" else 512 + self.route_room // 750
         return 128 + self.mbufs(ports) // 300
 
 

@@ -134,6 +134,19 @@ def test_hugepages_are_reserved_for_as_many_programs_as_run(tmp_path):
     assert (machine.HUGEPAGES / "nr_hugepages").read_text() == before
 
 
+@slow
+def test_l3fwd_has_room_for_a_full_table_in_the_hugepages_reserved_for_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(ProgramUnderTest, "route_room", 2_000_000)
+    l3fwd = ProgramUnderTest("l3fwd-fib", workload.make("small4", tmp_path, 1, None, 64),
+                             CPUS[-1:], 64, 512)
+    with machine.hugepages(l3fwd.megabytes(2)) as available:
+        if not available:
+            pytest.skip("this machine gives too few hugepages")
+        session = Session(SimpleNamespace(ports=None, memif=False), tmp_path, hugepages=True)
+        with session.running({"l3fwd": l3fwd}) as testbeds:
+            assert testbeds["l3fwd"].verified
+
+
 @pytest.mark.long
 def test_every_sweep_fills_its_table(namespace, tmp_path):
     sweeps = [name for name in STUDIES if name not in ("versus", "firewall")]

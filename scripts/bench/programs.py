@@ -65,8 +65,9 @@ class ProgramUnderTest:
         return max(16384, 2 * ports * len(self.cpus) * (self.descriptors + 512))
 
     def megabytes(self, ports: int) -> int:
-        """Enough of DPDK's memory for it. l3fwd's tables take 1 MiB for each 780 routes of room."""
+        """Enough of DPDK's memory for it."""
         if self.kind == "l3fwd":
+            # Its tables take 1 MiB for about 800 routes of room; 750 leaves a margin.
             return 1024 if self.variant == "em" else 512 + self.route_room // 750
         return 128 + self.mbufs(ports) // 300
 

@@ -42,9 +42,11 @@ def test_a_syn_flood_starves_neither_connections_nor_their_closing_nor_bgp(famil
                   by_rst.frame(REPLY, payload=b"", flags="RA"),
                   arriving(header(family, family.near(0, ROUTER), family.gateway(0), ttl=1)
                            / TCP(sport=40000, dport=BGP, flags="S"))]
-        # Each SYN is from another port. The urgent pointer keeps its checksum right.
-        port, syn = Tcp(family, family.far(2), sport=1).frame(REQUEST, payload=b"", flags="S")
-        flood = [Frame(port, syn[:-20] + (1 + n).to_bytes(2) + syn[-18:-2]
+        # Each SYN is from another port, and none from BGP's, by which the router's answer is known
+        # below. The urgent pointer keeps the checksum right.
+        first = 1024
+        port, syn = Tcp(family, family.far(2), sport=first).frame(REQUEST, payload=b"", flags="S")
+        flood = [Frame(port, syn[:-20] + (first + n).to_bytes(2) + syn[-18:-2]
                        + (0xffff - n).to_bytes(2)) for n in range(FLOOD)]
         share = FLOOD // len(wanted)
         sent = fwd.exchange([frame for number, one in enumerate(wanted)

@@ -92,6 +92,62 @@ Test(upkeep, a_refresh_counts_from_the_last_packet_and_makes_udp_a_stream)
 	cr_assert(mirror.requests.count == 0 && !is_open(FLOW_ORIGINAL));
 }
 
+/* In ticks from an entry's beginning. */
+struct life {
+	uint32_t shut_at, ends_at;
+};
+
+/*
+ * Plays Linux from an echo's first packet until its entry ends. A worker carries a packet in each
+ * tick up to `last_use`, and a pass comes in each tick that is `phase` past a multiple of `period`.
+ */
+static struct life live(uint32_t last_use, uint32_t period, uint32_t phase)
+{
+	struct conntrack_entry entry = offload(IPPROTO_ICMP);
+	struct life life = {UINT32_MAX, entry.timeout * SECOND};
+
+	mirror.pass_ticks = period + 1;
+	for (uint32_t tick = 1; tick < life.ends_at; tick++) {
+		mirror.now++;
+		if (tick <= last_use)
+			flow(FLOW_ORIGINAL)->used_at = mirror.now;
+		if (tick % period == phase && asks_after(0)) {
+			entry.timeout = (life.ends_at - tick) / SECOND;
+			tell(entry, SOURCE_ANSWER);
+			if (mirror.requests.count != 0) {
+				entry.timeout = only_request().timeout;
+				life.ends_at = tick + entry.timeout * SECOND;
+				echo(entry);
+			}
+		}
+		if (!is_open(FLOW_ORIGINAL))
+			life.shut_at = RTE_MIN(life.shut_at, tick);
+	}
+	entries_remove(&mirror, table, 1);
+	reclaim_wait(&reclaim);
+	return life;
+}
+
+Test(upkeep, an_entry_never_ends_sooner_than_in_linux_and_its_flow_is_shut_only_just_before)
+{
+	for (uint32_t period = 2; period <= SECOND; period++) {
+		for (uint32_t phase = 0; phase < period; phase++) {
+			for (uint32_t last_use = 1; last_use < 40 * SECOND; last_use++) {
+				const struct life life = live(last_use, period, phase);
+				const uint32_t due = last_use + 30 * SECOND;
+
+				if (life.ends_at < due || life.ends_at > due + SECOND ||
+				    life.shut_at >= life.ends_at ||
+				    life.shut_at + SECOND + period < due)
+					cr_assert_fail("due at %u, shut at %u, ends at %u: period "
+					               "%u, phase %u",
+					               due, life.shut_at, life.ends_at, period,
+					               phase);
+			}
+		}
+	}
+}
+
 Test(upkeep, unacknowledged_data_shortens_tcps_life_unless_linux_has_seen_packets_since)
 {
 	struct conntrack_entry entry = offload(IPPROTO_TCP);

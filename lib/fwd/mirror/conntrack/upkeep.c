@@ -188,10 +188,11 @@ uint32_t upkeep_refresh(struct entry_mirror *mirror, const struct flow_table *ta
 	if (usage.at < entry->asked_at || entry->flags & (ENTRY_HELPED | ENTRY_CLOSING) ||
 	    is_unanswered(usage) || timeout_policy_is_undecided(mirror, found))
 		return left;
+	/* Even a fraction of a second is added: if no packet follows, there is no other refresh. */
 	change.sets_timeout =
 		found->has_timeout && !(found->status & IPS_FIXED_TIMEOUT) &&
-		(wanted > in_linux + SECOND || (wanted + AGREEMENT_TICKS < in_linux &&
-	                                        knows_last_packet(mirror, entry, usage, in_linux)));
+		(wanted > in_linux || (wanted + AGREEMENT_TICKS < in_linux &&
+	                               knows_last_packet(mirror, entry, usage, in_linux)));
 	if (becomes_assured(entry, usage))
 		change.status = (found->status & (IPS_EXPECTED | IPS_CONFIRMED | IPS_SEEN_REPLY)) |
 		                IPS_ASSURED;

@@ -89,8 +89,12 @@ def test_a_closed_connections_ports_can_be_used_again(gateway, family):
 
 
 def test_entries_live_while_traffic_flows_and_end_when_linuxs_do(gateway):
-    """Traffic outlasts the timeout. Linux's own entries, which it sees in use, are the clock."""
-    timeout, grace = 3, 2
+    """Traffic outlasts the timeout. Linux's own entries, which it sees in use, are the clock.
+
+    A flow is shut for its entry's last second, and a renewal comes when half of the time has run.
+    So the timeout decides how long a busy machine may hold up this test, or fwd.
+    """
+    timeout, grace = 10, 2
     gateway.tune(**dict.fromkeys(("udp_timeout", "udp_timeout_stream", "icmp_timeout",
                                   "icmpv6_timeout", "tcp_timeout_established"), timeout))
     connections, one_way = [], []
@@ -102,7 +106,7 @@ def test_entries_live_while_traffic_flows_and_end_when_linuxs_do(gateway):
 
     closed = gateway.offload(Tcp(V4))
     gateway.close(closed)
-    # On a busy machine, opening them all takes longer than the first would last unused.
+    # On a busy machine, opening them all may take longer than the first would last unused.
     for family in FAMILIES:
         for protocol in PROTOCOLS:
             connections.append(gateway.offload(protocol(family)))

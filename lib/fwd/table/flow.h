@@ -99,6 +99,7 @@ struct flow_entry {
 		_Atomic uint32_t zero_window_at;
 	};
 	uint32_t asked_at;
+	uint32_t refreshed_for;      /* Linux's timeout allows for the packets up to this time */
 	_Atomic uint32_t expires_at; /* about when Linux ends it, unless that sees packets */
 
 	/* How often the top bit of each flow's `packets` has changed. */

@@ -84,9 +84,9 @@ Test(upkeep, a_refresh_counts_from_the_last_packet_and_makes_udp_a_stream)
 	cr_assert(asks_after(2 * SECOND));
 	entry.timeout = 23;
 	tell(entry, SOURCE_ANSWER);
-	cr_assert(only_request().timeout == 118 && only_request().status & IPS_ASSURED);
+	cr_assert(only_request().timeout == 119 && only_request().status & IPS_ASSURED);
 	cr_assert_not(asks_after(100 * SECOND), "an idle entry costs no request");
-	cr_assert(asks_after(18 * SECOND));
+	cr_assert(asks_after(19 * SECOND));
 	entry.timeout = 0;
 	tell(entry, SOURCE_ANSWER);
 	cr_assert(mirror.requests.count == 0 && !is_open(FLOW_ORIGINAL));
@@ -134,7 +134,8 @@ Test(upkeep, an_entry_never_ends_sooner_than_in_linux_and_its_flow_is_shut_only_
 		for (uint32_t phase = 0; phase < period; phase++) {
 			for (uint32_t last_use = 1; last_use < 40 * SECOND; last_use++) {
 				const struct life life = live(last_use, period, phase);
-				const uint32_t due = last_use + 30 * SECOND;
+				/* The packet may have come at the very end of its tick. */
+				const uint32_t due = last_use + 1 + 30 * SECOND;
 
 				if (life.ends_at < due || life.ends_at > due + SECOND ||
 				    life.shut_at >= life.ends_at ||
@@ -146,6 +147,22 @@ Test(upkeep, an_entry_never_ends_sooner_than_in_linux_and_its_flow_is_shut_only_
 			}
 		}
 	}
+}
+
+Test(upkeep, a_packet_counts_though_its_worker_was_held_up_until_after_a_refresh)
+{
+	struct conntrack_entry entry = offload(IPPROTO_ICMP);
+
+	flow(FLOW_ORIGINAL)->used_at = mirror.now + SECOND;
+	cr_assert(asks_after(15 * SECOND));
+	entry.timeout = 15;
+	tell(entry, SOURCE_ANSWER);
+	cr_assert_eq(only_request().timeout, 17);
+	flow(FLOW_ORIGINAL)->used_at = mirror.now - 1;
+	cr_assert(asks_after(9 * SECOND));
+	entry.timeout = 8;
+	tell(entry, SOURCE_ANSWER);
+	cr_assert_eq(only_request().timeout, 21);
 }
 
 Test(upkeep, unacknowledged_data_shortens_tcps_life_unless_linux_has_seen_packets_since)
@@ -161,7 +178,7 @@ Test(upkeep, unacknowledged_data_shortens_tcps_life_unless_linux_has_seen_packet
 	cr_assert(asks_after(60 * SECOND));
 	entry.timeout -= 60;
 	tell(entry, SOURCE_ANSWER);
-	cr_assert(only_request().sets_timeout && only_request().timeout == 240);
+	cr_assert(only_request().sets_timeout && only_request().timeout == 241);
 }
 
 Test(upkeep, a_zero_window_shortens_tcps_life_until_another_segment_follows)
@@ -176,13 +193,13 @@ Test(upkeep, a_zero_window_shortens_tcps_life_until_another_segment_follows)
 	cr_assert(asks_after(40 * SECOND));
 	entry.timeout -= 50;
 	tell(entry, SOURCE_ANSWER);
-	cr_assert(only_request().sets_timeout && only_request().timeout == 260);
+	cr_assert(only_request().sets_timeout && only_request().timeout == 261);
 	flow(FLOW_ORIGINAL)->packets = 1;
 	flow(FLOW_ORIGINAL)->used_at = mirror.now;
 	cr_assert(asks_after(60 * SECOND));
 	entry.timeout = 200;
 	tell(entry, SOURCE_ANSWER);
-	cr_assert_eq(only_request().timeout, 432000 - 60);
+	cr_assert_eq(only_request().timeout, 432000 - 59);
 }
 
 Test(upkeep, a_refresh_that_lands_on_a_closed_entry_is_undone)

@@ -32,6 +32,12 @@ static struct usage usage_of(const struct flow_table *table, uint32_t number)
 	return usage;
 }
 
+/* `asked_at` does not tell: a worker that was held up notes a use with a time from before it. */
+static bool has_missed_packets(const struct flow_entry *entry, struct usage usage)
+{
+	return usage.at > entry->refreshed_for && !(entry->flags & (ENTRY_HELPED | ENTRY_CLOSING));
+}
+
 static bool is_stream(const struct flow_entry *entry, struct usage usage)
 {
 	return usage.original->protocol == IPPROTO_UDP && usage.original->status & IPS_SEEN_REPLY &&
@@ -132,7 +138,7 @@ static bool needs_asking(const struct entry_mirror *mirror, struct flow_entry *e
 	    (is_thorough && entry->flags & ENTRY_INHERITED) ||
 	    (!is_announced && (is_thorough || waited >= REFRESH_TICKS_MAX)))
 		return true;
-	if (usage.at < entry->asked_at || entry->flags & (ENTRY_HELPED | ENTRY_CLOSING))
+	if (!has_missed_packets(entry, usage))
 		return false;
 	if (entry->flags & ENTRY_INHERITED &&
 	    waited >= RTE_MAX((size_t)SECOND, entries_count(mirror) / INHERITED_PER_TICK))
@@ -177,16 +183,20 @@ static bool knows_last_packet(const struct entry_mirror *mirror, const struct fl
 uint32_t upkeep_refresh(struct entry_mirror *mirror, const struct flow_table *table,
                         uint32_t number, const struct conntrack_entry *found)
 {
-	const struct flow_entry *entry = &table->entries[number];
+	struct flow_entry *entry = &table->entries[number];
 	const struct usage usage = usage_of(table, number);
 	const uint32_t left = RTE_MIN(found->timeout, (uint32_t)TIMEOUT_SECONDS_MAX);
-	const uint32_t wanted = usage.at + timeout_of(mirror, entry, usage) * SECOND;
+	/* A packet may have come at the very end of its tick, unless that is still running. */
+	const uint32_t used_until = RTE_MIN(usage.at + 1, mirror->now);
+	const uint32_t wanted = used_until + timeout_of(mirror, entry, usage) * SECOND;
 	const uint32_t in_linux = mirror->now + left * SECOND;
 	struct conntrack_request change = {
 		.timeout = wanted > mirror->now ? (wanted - mirror->now + SECOND - 1) / SECOND : 0};
 
-	if (usage.at < entry->asked_at || entry->flags & (ENTRY_HELPED | ENTRY_CLOSING) ||
-	    is_unanswered(usage) || timeout_policy_is_undecided(mirror, found))
+	if (!has_missed_packets(entry, usage))
+		return left;
+	entry->refreshed_for = used_until - 1;
+	if (is_unanswered(usage) || timeout_policy_is_undecided(mirror, found))
 		return left;
 	/* Even a fraction of a second is added: if no packet follows, there is no other refresh. */
 	change.sets_timeout =
